@@ -1,0 +1,3 @@
+//! The linker.
+
+fn main() {}

@@ -1,0 +1,4 @@
+//! A linker for Cortex-M and RISC-V firmware.
+
+pub mod dialect;
+pub mod options;

@@ -1,0 +1,5 @@
+//! GNU ld's and lld's command lines.
+
+mod model;
+
+pub use model::*;

@@ -1,0 +1,255 @@
+//! What a command line asks for.
+
+use std::path::PathBuf;
+
+use firmld_grammar::Sort;
+
+use crate::dialect::Dialect;
+
+/// What to do.
+#[derive(Debug)]
+pub enum Request {
+    /// Link.
+    Link(Box<Options>),
+    /// Print this text and stop, as for `--help` and `--version`.
+    Print(String),
+    /// Print a folder for gcc's `-B`.
+    GccDir,
+}
+
+/// The settings of one link.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Whose behaviour to follow where GNU ld and lld disagree.
+    pub dialect: Dialect,
+    /// Files, scripts and `--defsym`, in command-line order.
+    pub inputs: Vec<Input>,
+    /// `-o`
+    pub output: Option<PathBuf>,
+    /// `--oformat`, as given.
+    pub output_format: Option<String>,
+    /// `-L`, with `--sysroot` applied.
+    pub search_dirs: Vec<PathBuf>,
+    /// `-nostdlib`: scripts add no search folders.
+    pub only_command_line_dirs: bool,
+    /// `-m`, as given.
+    pub emulation: Option<String>,
+    /// `-e`
+    pub entry: Option<String>,
+    /// `-u`
+    pub undefined: Vec<String>,
+    /// `--require-defined`
+    pub required: Vec<String>,
+    /// `--wrap`
+    pub wrapped: Vec<String>,
+    /// `--section-start`, `-Ttext`, `-Tdata` and `-Tbss`.
+    pub section_starts: Vec<(String, u64)>,
+    /// `--gc-sections`
+    pub gc_sections: bool,
+    /// `--gc-keep-exported` or `--export-dynamic`: visible symbols are roots.
+    pub keep_exported: bool,
+    /// `-z start-stop-gc` or `-z nostart-stop-gc`
+    pub start_stop_gc: Option<bool>,
+    /// `-z muldefs`
+    pub allow_multiple_definitions: bool,
+    /// `--unresolved-symbols`, `--warn-unresolved-symbols`
+    pub unresolved: Response,
+    /// `--orphan-handling`
+    pub orphans: Orphans,
+    /// `--sort-section`
+    pub sort_section: Option<Sort>,
+    /// `--enable-non-contiguous-regions`
+    pub non_contiguous_regions: bool,
+    /// `--no-check-sections`
+    pub allow_overlaps: bool,
+    /// `--no-warn-mismatch`
+    pub allow_mismatch: bool,
+    /// `--no-relax`
+    pub no_relax: bool,
+    /// `--relax-gp` or `--no-relax-gp`
+    pub relax_gp: Option<bool>,
+    /// `--target1-rel`
+    pub target1_relative: bool,
+    /// `--target2`
+    pub target2: Option<Target2>,
+    /// `--pic-veneer`
+    pub pic_veneers: bool,
+    /// `--no-merge-exidx-entries`
+    pub keep_repeated_unwind_entries: bool,
+    /// `--eh-frame-hdr`
+    pub eh_frame_hdr: bool,
+    /// `--build-id`
+    pub build_id: Option<BuildId>,
+    /// `--package-metadata`
+    pub package_metadata: Option<String>,
+    /// `-z max-page-size`
+    pub max_page_size: Option<u64>,
+    /// `-z common-page-size`
+    pub common_page_size: Option<u64>,
+    /// `-n` or `-N`: segments are not aligned to pages.
+    pub no_paging: bool,
+    /// `-z execstack` or `-z noexecstack`
+    pub executable_stack: Option<bool>,
+    /// `-S`, or `-s`
+    pub strip_debug: bool,
+    /// `-s`
+    pub strip_symbols: bool,
+    /// `-x`, `-X`, `--discard-none`
+    pub locals: Locals,
+    /// `--compress-debug-sections`
+    pub compress_debug: Option<Compression>,
+    /// `-r`
+    pub relocatable: bool,
+    /// `-d`
+    pub define_commons: bool,
+    /// `--emit-relocs`
+    pub emit_relocs: bool,
+    /// `--icf`
+    pub fold: Option<Fold>,
+    /// `--cmse-implib`
+    pub cmse: bool,
+    /// `--in-implib`
+    pub in_implib: Option<PathBuf>,
+    /// `--out-implib`
+    pub out_implib: Option<PathBuf>,
+    /// `-plugin`
+    pub plugin: Option<PathBuf>,
+    /// `-plugin-opt`
+    pub plugin_options: Vec<String>,
+    /// `-Map`; `-M` gives `-`.
+    pub map: Option<PathBuf>,
+    /// `--cref`
+    pub cross_references: bool,
+    /// `--report`
+    pub report: Option<PathBuf>,
+    /// `--dependency-file`
+    pub dependency_file: Option<PathBuf>,
+    /// `--print-memory-usage`
+    pub print_memory_usage: bool,
+    /// `--print-gc-sections`
+    pub print_gc_sections: bool,
+    /// `-t` or `--verbose`: name each input that is read.
+    pub trace_files: bool,
+    /// `-y`
+    pub traced_symbols: Vec<String>,
+    /// `-v`: print the version, then link.
+    pub print_version: bool,
+    /// `--warn-common`
+    pub warn_common: bool,
+    /// `--fatal-warnings`
+    pub fatal_warnings: bool,
+    /// `-w`
+    pub no_warnings: bool,
+    /// `--error-handling-script`
+    pub error_script: Option<PathBuf>,
+    /// `--no-demangle`
+    pub no_demangle: bool,
+    /// `--color-diagnostics`; unset means on a terminal.
+    pub color: Option<bool>,
+    /// `--threads`; unset means as many as pay.
+    pub threads: Option<usize>,
+}
+
+/// An argument whose position matters.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// An object, archive or script, by its path.
+    File(PathBuf, InputMode),
+    /// `-l`, with what follows it, such as `c` or `:sdk.a`.
+    Library(String, InputMode),
+    /// `-T`
+    Script(PathBuf),
+    /// `--defsym`, with its `name=value`.
+    Defsym(String),
+    /// `--just-symbols`
+    JustSymbols(PathBuf),
+    /// `--start-group`
+    StartGroup,
+    /// `--end-group`. The parser pairs every group.
+    EndGroup,
+}
+
+/// The position-dependent options that apply to a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct InputMode {
+    /// `--whole-archive`
+    pub whole_archive: bool,
+    /// `-b binary`
+    pub binary: bool,
+}
+
+/// How to respond to a finding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Response {
+    /// Fail the link.
+    #[default]
+    Error,
+    /// Say so and go on.
+    Warn,
+    /// Go on.
+    Ignore,
+}
+
+/// What happens to a section that no rule matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Orphans {
+    /// It goes next to similar sections.
+    #[default]
+    Place,
+    /// The same, with a warning.
+    Warn,
+    /// The link fails.
+    Error,
+    /// It is dropped.
+    Discard,
+}
+
+/// The meaning of `R_ARM_TARGET2`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target2 {
+    /// `abs`
+    Absolute,
+    /// `rel`
+    Relative,
+    /// `got-rel`
+    GotRelative,
+}
+
+/// The contents of the build id note.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BuildId {
+    /// A digest of this many bytes: 20 for `sha1` and `tree`, 16 for `md5` and `uuid`, 8 for `fast`.
+    Digest(usize),
+    /// `0x...`
+    Given(Vec<u8>),
+}
+
+/// Which local symbols the output keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Locals {
+    /// `--discard-none`
+    All,
+    /// All but the assembler's `.L` labels.
+    #[default]
+    Named,
+    /// `-x`
+    None,
+}
+
+/// A compression format for debug sections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    /// `zlib` or `zlib-gabi`
+    Zlib,
+    /// `zstd`
+    Zstd,
+}
+
+/// Which identical sections may share an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    /// Those whose address nothing can observe.
+    Safe,
+    /// All code.
+    All,
+}

@@ -1,0 +1,1 @@
+//! Tests and benchmark of firmld.
