@@ -2,3 +2,4 @@
 
 pub mod dialect;
 pub mod options;
+pub mod report;
