@@ -1,0 +1,138 @@
+//! Input section descriptions.
+
+use crate::reader::{Pair, Pairs, Reader, Result, Rule, take, unquoted};
+use crate::{InputRule, Order, SectionPattern, Sort, SyntaxError, constants};
+
+impl Reader<'_> {
+    pub(crate) fn input_rule(&self, pair: Pair) -> Result<InputRule> {
+        let mut rule = InputRule {
+            span: self.span(&pair),
+            keep: pair.as_rule() == Rule::kept_inputs,
+            ..Default::default()
+        };
+        let mut parts = pair.into_inner();
+        while let Some(part) = parts.next() {
+            match part.as_rule() {
+                Rule::section_flags => self.section_flags(&mut rule, part)?,
+                Rule::section_list => {
+                    self.patterns(
+                        &mut rule.patterns,
+                        part.into_inner(),
+                        Order::default(),
+                        &mut Vec::new(),
+                    )?;
+                    return Ok(rule);
+                }
+                Rule::open_bracket => {
+                    rule.file = "*".to_owned();
+                    self.patterns(&mut rule.patterns, parts, Order::default(), &mut Vec::new())?;
+                    return Ok(rule);
+                }
+                _ => {
+                    // The pair of a bare file pattern takes in the white space after it.
+                    if parts.is_empty() && !rule.keep {
+                        rule.span.end = self.span(&part).end;
+                    }
+                    self.files(&mut rule, part)?;
+                }
+            }
+        }
+        rule.patterns.push(SectionPattern {
+            glob: "*".to_owned(),
+            ..Default::default()
+        });
+        Ok(rule)
+    }
+
+    fn section_flags(&self, rule: &mut InputRule, pair: Pair) -> Result<()> {
+        let mut forbidden = false;
+        for part in pair.into_inner() {
+            let bits = match part.as_rule() {
+                Rule::not => {
+                    forbidden = true;
+                    continue;
+                }
+                Rule::number => self.number(&part)?,
+                _ => constants::section_flag(&unquoted(&part)).ok_or_else(|| {
+                    SyntaxError::new(
+                        self.span(&part),
+                        format!("`{}` is not a section flag", part.as_str()),
+                    )
+                })?,
+            };
+            if std::mem::take(&mut forbidden) {
+                rule.without_flags |= bits;
+            } else {
+                rule.with_flags |= bits;
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self, rule: &mut InputRule, pair: Pair) -> Result<()> {
+        match pair.as_rule() {
+            Rule::excluded => rule
+                .excluded_files
+                .extend(pair.into_inner().map(|file| unquoted(&file))),
+            Rule::sorted_files => {
+                let mut parts = pair.into_inner();
+                rule.file_order = self.nest(rule.file_order, &take(&mut parts))?;
+                parts.try_for_each(|part| self.files(rule, part))?;
+            }
+            _ => rule.file = unquoted(&pair),
+        }
+        Ok(())
+    }
+
+    /// Appends the patterns of a list. `excluded` waits for the next pattern, even inside a sort.
+    fn patterns(
+        &self,
+        patterns: &mut Vec<SectionPattern>,
+        items: Pairs,
+        order: Order,
+        excluded: &mut Vec<String>,
+    ) -> Result<()> {
+        let first = patterns.len();
+        patterns.reserve(items.len());
+        for item in items {
+            match item.as_rule() {
+                Rule::excluded => excluded.extend(item.into_inner().map(|file| unquoted(&file))),
+                Rule::sorted_globs => {
+                    let mut parts = item.into_inner();
+                    let order = self.nest(order, &take(&mut parts))?;
+                    self.patterns(patterns, parts, order, excluded)?;
+                }
+                _ => patterns.push(SectionPattern {
+                    glob: unquoted(&item),
+                    excluded_files: std::mem::take(excluded),
+                    order,
+                    continues_sort: order != Order::default() && patterns.len() > first,
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    /// The order inside one more sort keyword.
+    fn nest(&self, mut order: Order, keyword: &Pair) -> Result<Order> {
+        let sort = match keyword.as_str() {
+            "SORT" | "SORT_BY_NAME" => Some(Sort::Name),
+            "SORT_BY_ALIGNMENT" => Some(Sort::Alignment),
+            "SORT_BY_INIT_PRIORITY" => Some(Sort::InitPriority),
+            "SORT_NONE" => Some(Sort::Never),
+            _ => None,
+        };
+        match sort {
+            None if !order.reverse => order.reverse = true,
+            Some(_) if order.first.is_none() => order.first = sort,
+            Some(_) if order.second.is_none() => order.second = sort,
+            _ => {
+                return Err(SyntaxError::new(
+                    self.span(keyword),
+                    "a pattern has at most two sorts and one `REVERSE`",
+                ));
+            }
+        }
+        Ok(order)
+    }
+}
