@@ -1,0 +1,97 @@
+//! What the subcommand and the wrapper of rustc tell each other, through Cargo.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use firmld_linker::report::Region;
+use serde::{Deserialize, Serialize};
+
+/// How to link. Executables depend on its text, so any change to it links them again.
+#[derive(Deserialize, Serialize)]
+pub struct Settings {
+    /// The linker.
+    pub firmld: FileVersion,
+    /// This program.
+    pub cargo_link: FileVersion,
+    /// The project's own wrapper of rustc.
+    pub inner_wrapper: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The environment variable that carries the settings as JSON.
+    pub const VARIABLE: &str = "CARGO_LINK_SETTINGS";
+
+    /// Settings for the firmld that is installed beside this program.
+    pub fn new(inner_wrapper: Option<PathBuf>) -> Result<Self> {
+        let this = env::current_exe().context("cannot find the path of cargo-link")?;
+        let firmld = this.with_file_name(format!("firmld{}", env::consts::EXE_SUFFIX));
+        Ok(Self {
+            firmld: FileVersion::of(&firmld)
+                .context("firmld must be installed beside cargo-link")?,
+            cargo_link: FileVersion::of(&this)?,
+            inner_wrapper,
+        })
+    }
+
+    /// The settings of the `cargo link` that this process runs under, if any.
+    pub fn from_environment() -> Result<Option<Self>> {
+        let parse = |text: String| serde_json::from_str(&text);
+        let settings = env::var(Self::VARIABLE).ok().map(parse).transpose();
+        settings.with_context(|| format!("{} is malformed", Self::VARIABLE))
+    }
+}
+
+/// A file as it was at one moment.
+#[derive(Deserialize, PartialEq, Serialize)]
+pub struct FileVersion {
+    /// Where it is.
+    pub path: PathBuf,
+    length: u64,
+    modified: SystemTime,
+}
+
+impl FileVersion {
+    /// The file as it is now.
+    pub fn of(path: &Path) -> Result<Self> {
+        let facts =
+            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self {
+            path: std::path::absolute(path)?,
+            length: facts.len(),
+            modified: facts.modified()?,
+        })
+    }
+
+    /// Whether the file is still the same.
+    pub fn is_current(&self) -> bool {
+        Self::of(&self.path).is_ok_and(|now| now == *self)
+    }
+}
+
+/// The summary of one link.
+#[derive(Deserialize, Serialize)]
+pub struct Record {
+    /// The target's name.
+    pub triple: String,
+    /// Whether the crate was compiled as a test.
+    pub test: bool,
+    /// The memory regions.
+    pub regions: Vec<Region>,
+    /// The scripts that were read.
+    pub scripts: Vec<FileVersion>,
+    /// Rendered warnings.
+    pub warnings: Vec<String>,
+}
+
+/// A record as a line of rustc's JSON output.
+///
+/// Cargo hands on any JSON that the compiler prints, stores it with the executable's fingerprint,
+/// and repeats it for as long as the executable is fresh. A record therefore lives exactly as long
+/// as the link that it describes.
+#[derive(Deserialize, Serialize)]
+pub struct RecordMessage {
+    /// The record, under a key that no message of rustc's has.
+    pub firmld: Record,
+}

@@ -1,0 +1,138 @@
+//! `cargo link run`: boots an image and shows what it prints.
+
+mod logs;
+mod qemu;
+mod rzcobs;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::{fs, iter};
+
+use anyhow::{Context, Result, bail};
+use defmt_decoder::Table;
+
+use crate::build::Image;
+use crate::config::{self, Config};
+use crate::flags::CargoFlags;
+use crate::terminal;
+
+/// Runners that decode defmt themselves or talk to the user, and so keep the terminal.
+const INTERACTIVE: &[&str] = &[
+    "probe-rs",
+    "probe-run",
+    "espflash",
+    "qemu-run",
+    "elf2uf2",
+    "picotool",
+    "gdb",
+    "lldb",
+];
+
+/// The options of `cargo link run`.
+pub struct RunOptions {
+    /// The QEMU machine to use in place of the runner.
+    pub machine: Option<String>,
+    /// Further arguments for the runner or QEMU.
+    pub arguments: Vec<OsString>,
+}
+
+/// Selects the manifest's `default-run` when the flags select no executable, as `cargo run` does.
+pub fn select_default_binary(flags: &mut CargoFlags) -> Result<()> {
+    if ["bin", "example", "test", "bench"]
+        .iter()
+        .any(|flag| flags.has(flag))
+    {
+        return Ok(());
+    }
+    let metadata = config::metadata(flags)?;
+    let mut packages = metadata.workspace_default_packages();
+    if flags.has("package") {
+        packages = metadata.workspace_packages();
+        packages.retain(|package| {
+            flags
+                .values("package")
+                .any(|spec| spec.split('@').next() == Some(package.name.as_str()))
+        });
+    }
+    let defaults: Vec<_> = packages
+        .iter()
+        .filter_map(|package| package.default_run.as_deref())
+        .collect();
+    if let [name] = defaults[..] {
+        flags.add("bin", name);
+    }
+    Ok(())
+}
+
+/// Boots the build's one image and waits for it to end.
+pub fn run(
+    images: &[Image],
+    options: &RunOptions,
+    config: &Config,
+    quiet: bool,
+) -> Result<ExitStatus> {
+    let [image] = images else {
+        let paths: Vec<_> = images
+            .iter()
+            .map(|image| terminal::relative(&image.path))
+            .collect();
+        bail!(
+            "there are several executables to run: {}\n\
+             help: choose one with `--bin`, `--example` or the manifest's `default-run`",
+            paths.join(", ")
+        );
+    };
+    let mut command = match config.runner(&image.record.triple)? {
+        Some(runner) if options.machine.is_none() => runner,
+        _ => qemu::command(&image.record, options.machine.as_deref())?,
+    };
+    command
+        .arg(terminal::relative(&image.path))
+        .args(&options.arguments);
+    command.envs(
+        image
+            .manifest
+            .parent()
+            .map(|folder| ("CARGO_MANIFEST_DIR", folder)),
+    );
+
+    let table = if is_interactive(&command) {
+        None
+    } else {
+        defmt_table(&image.path)?
+    };
+    if table.is_some() {
+        command.stdout(Stdio::piped());
+    }
+    if !quiet {
+        let words = iter::once(command.get_program()).chain(command.get_args());
+        let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+        terminal::status("Running", format_args!("`{}`", words.join(" ")));
+    }
+    let started = command.spawn();
+    let mut child =
+        started.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    if let (Some(table), Some(output)) = (table, child.stdout.take())
+        && let Err(error) = logs::show(&table, output)
+    {
+        // Firmware seldom ends by itself, and nobody is listening any more.
+        child.kill()?;
+        terminal::unless_closed(Err(error))?;
+    }
+    Ok(child.wait()?)
+}
+
+fn is_interactive(command: &Command) -> bool {
+    let name = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default();
+    INTERACTIVE
+        .iter()
+        .any(|tool| name.to_string_lossy().contains(tool))
+}
+
+fn defmt_table(path: &Path) -> Result<Option<Table>> {
+    let parse = || Table::parse(&fs::read(path)?);
+    parse().with_context(|| format!("cannot read the defmt table of {}", path.display()))
+}

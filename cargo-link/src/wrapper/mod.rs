@@ -1,0 +1,97 @@
+//! The wrapper of rustc, which swaps the linker without Cargo's knowledge.
+//!
+//! Cargo's fingerprints cover the configured linker and the rustflags, so changing either would
+//! recompile every crate. They do not cover the wrapper. It hands each compilation on untouched,
+//! except one that links firmware: that one gets firmld, and its result gets the extra
+//! dependencies that make Cargo redo it at the right times.
+
+mod dep_info;
+mod invocation;
+mod linker;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, ensure};
+use firmld_linker::report::Report;
+
+use self::invocation::FirmwareLink;
+use self::linker::Linker;
+use crate::record::{FileVersion, Record, RecordMessage, Settings};
+
+/// Runs `command_line`, which is a compiler and its arguments.
+pub fn compile(settings: &Settings, command_line: &[OsString]) -> Result<ExitStatus> {
+    let inner = settings.inner_wrapper.iter().map(|path| path.as_os_str());
+    let mut words = inner.chain(command_line.iter().map(OsString::as_os_str));
+    let mut rustc = Command::new(words.next().context("no compiler was given")?);
+    rustc.args(words);
+    match FirmwareLink::recognise(command_line)? {
+        Some(link) => link_firmware(settings, rustc, link),
+        None => wait_for(&mut rustc),
+    }
+}
+
+fn link_firmware(
+    settings: &Settings,
+    mut rustc: Command,
+    link: FirmwareLink,
+) -> Result<ExitStatus> {
+    let report_path = link.beside_output("firmld.json");
+    match fs::remove_file(&report_path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(error).with_context(|| format!("cannot remove {}", report_path.display()));
+        }
+        _ => {}
+    }
+    let linker = Linker::configured(link.linker.as_deref(), link.flavor.as_deref());
+    rustc.args(linker.replacement(&settings.firmld.path, &report_path)?);
+    let status = wait_for(&mut rustc)?;
+
+    if !report_path.exists() {
+        ensure!(
+            !status.success(),
+            "the configured linker did not call firmld\n\
+             help: remove `-fuse-ld` and `-B` from the link arguments"
+        );
+        return Ok(status);
+    }
+    let mut report = read_report(&report_path)
+        .with_context(|| format!("cannot read {}", report_path.display()))?;
+    report.warnings.extend(linker.warning());
+    // A script that is gone was a temporary file of rustc's or gcc's.
+    let scripts = report
+        .scripts
+        .iter()
+        .filter_map(|path| FileVersion::of(path).ok());
+    let scripts: Vec<_> = scripts.collect();
+    if status.success() {
+        dep_info::amend(
+            &link.beside_output("d"),
+            &scripts,
+            &env::var(Settings::VARIABLE)?,
+        )?;
+    }
+    let record = Record {
+        triple: link.triple,
+        test: link.test,
+        regions: report.regions,
+        scripts,
+        warnings: report.warnings,
+    };
+    eprintln!(
+        "{}",
+        serde_json::to_string(&RecordMessage { firmld: record })?
+    );
+    Ok(status)
+}
+
+fn read_report(path: &Path) -> Result<Report> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+fn wait_for(command: &mut Command) -> Result<ExitStatus> {
+    let status = command.status();
+    status.with_context(|| format!("cannot start {}", command.get_program().display()))
+}
