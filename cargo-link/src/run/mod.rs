@@ -72,7 +72,13 @@ pub fn run(
     config: &Config,
     quiet: bool,
 ) -> Result<ExitStatus> {
-    let [image] = images else {
+    // Cargo builds the package's binaries along with an integration test.
+    let testing = images.iter().any(|image| image.record.test);
+    let images: Vec<_> = images
+        .iter()
+        .filter(|image| image.record.test == testing)
+        .collect();
+    let [image] = images[..] else {
         let paths: Vec<_> = images
             .iter()
             .map(|image| terminal::relative(&image.path))

@@ -68,6 +68,15 @@ fn prefers_the_projects_runner_and_default_binary() {
     project.link("run --bin my-app -- -semihosting");
 }
 
+#[test]
+fn runs_a_test_rather_than_the_binary_built_with_it() {
+    let project = Project::new();
+    let rest = "[workspace]\n[[test]]\nname = 'check'\nharness = false";
+    project.write("Cargo.toml", &manifest("my-app", rest));
+    project.write("tests/check.rs", &program("9"));
+    project.link_exits(9, "run --test check");
+}
+
 const MIXED: &str = r#"
 #![no_std]
 #![no_main]
