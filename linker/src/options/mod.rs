@@ -1,5 +1,17 @@
 //! GNU ld's and lld's command lines.
+//!
+//! The rows in `table/` drive parsing, `--help` and suggestions. A new option is one row.
 
+mod help;
+mod lookup;
 mod model;
+mod parser;
+mod response;
+mod table;
+#[cfg(test)]
+mod tests;
+mod value;
 
+pub use help::{IDENTITY, version};
 pub use model::*;
+pub use parser::parse;

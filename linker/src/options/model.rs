@@ -1,9 +1,10 @@
 //! What a command line asks for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use firmld_grammar::Sort;
 
+use super::value::os_string;
 use crate::dialect::Dialect;
 
 /// What to do.
@@ -30,6 +31,8 @@ pub struct Options {
     pub output_format: Option<String>,
     /// `-L`, with `--sysroot` applied.
     pub search_dirs: Vec<PathBuf>,
+    /// `--sysroot`
+    pub sysroot: Option<PathBuf>,
     /// `-nostdlib`: scripts add no search folders.
     pub only_command_line_dirs: bool,
     /// `-m`, as given.
@@ -58,6 +61,8 @@ pub struct Options {
     pub orphans: Orphans,
     /// `--sort-section`
     pub sort_section: Option<Sort>,
+    /// `--sort-common`
+    pub sort_common: Option<CommonOrder>,
     /// `--enable-non-contiguous-regions`
     pub non_contiguous_regions: bool,
     /// `--no-check-sections`
@@ -102,6 +107,8 @@ pub struct Options {
     pub relocatable: bool,
     /// `-d`
     pub define_commons: bool,
+    /// `--force-group-allocation`
+    pub dissolve_groups: bool,
     /// `--emit-relocs`
     pub emit_relocs: bool,
     /// `--icf`
@@ -148,6 +155,27 @@ pub struct Options {
     pub color: Option<bool>,
     /// `--threads`; unset means as many as pay.
     pub threads: Option<usize>,
+}
+
+impl Options {
+    /// Replaces a path's leading `=` or `$SYSROOT` with the `--sysroot`.
+    pub fn in_sysroot(&self, path: &Path) -> PathBuf {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        match bytes
+            .strip_prefix(b"=")
+            .or_else(|| bytes.strip_prefix(b"$SYSROOT"))
+        {
+            None => path.to_owned(),
+            Some(rest) => {
+                let mut rooted = self.sysroot.clone().unwrap_or_default().into_os_string();
+                if !rooted.is_empty() && !rest.starts_with(b"/") && !rest.starts_with(b"\\") {
+                    rooted.push("/");
+                }
+                rooted.push(os_string(rest));
+                rooted.into()
+            }
+        }
+    }
 }
 
 /// An argument whose position matters.
@@ -202,6 +230,15 @@ pub enum Orphans {
     Error,
     /// It is dropped.
     Discard,
+}
+
+/// The order of common symbols, by alignment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommonOrder {
+    /// The least aligned first.
+    Ascending,
+    /// The most aligned first.
+    Descending,
 }
 
 /// The meaning of `R_ARM_TARGET2`.

@@ -1,0 +1,162 @@
+//! Walks the arguments, and keeps the state that options share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::lookup::{self, Found};
+use super::response::{self, Quoting};
+use super::table::{Effect, Takes};
+use super::value::Value;
+use super::{Input, InputMode, Options, Request, Response, help};
+use crate::dialect::Dialect;
+
+/// What the arguments so far have said.
+#[derive(Default)]
+pub(super) struct Parser {
+    pub options: Options,
+    /// What to do instead of linking.
+    pub request: Option<Request>,
+    pub mode: InputMode,
+    pub saved_modes: Vec<InputMode>,
+    pub open_groups: usize,
+    pub default_script: Option<PathBuf>,
+    pub ignore_unresolved: bool,
+}
+
+/// Reads a command line, without the program's name. An error is a whole message.
+pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Request, String> {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let quoting = quoting(&args)?;
+    let args = response::expand(args, quoting)?;
+    let mut parser = Parser::default();
+    if has_flavor(&args) {
+        parser.options.dialect = Dialect::Lld;
+    }
+    let mut args = args.iter().map(|arg| arg.as_encoded_bytes());
+    while let Some(arg) = args.next() {
+        match arg {
+            b"--" => args.by_ref().for_each(|path| parser.add_file(path)),
+            [b'-', _, ..] => {
+                for found in lookup::options(arg)? {
+                    parser.apply(found, &mut args)?;
+                }
+            }
+            _ => parser.add_file(arg),
+        }
+    }
+    parser.finish()
+}
+
+fn has_flavor(args: &[OsString]) -> bool {
+    args.first().is_some_and(|arg| arg == "-flavor")
+}
+
+/// The quoting must be known before the response files, and so the other options, are read.
+fn quoting(args: &[OsString]) -> Result<Quoting, String> {
+    let mut quoting = if cfg!(windows) && has_flavor(args) {
+        Quoting::Windows
+    } else {
+        Quoting::Posix
+    };
+    let mut args = args.iter().map(|arg| arg.as_encoded_bytes());
+    while let Some(arg) = args.next() {
+        let name = match arg
+            .strip_prefix(b"--rsp-quoting")
+            .or_else(|| arg.strip_prefix(b"-rsp-quoting"))
+        {
+            Some([]) => args.next(),
+            Some([b'=', name @ ..]) => Some(name),
+            _ => None,
+        };
+        if let Some(name) = name {
+            quoting = Quoting::named(Value(name))
+                .map_err(|problem| format!("`--rsp-quoting`: {problem}"))?;
+        }
+    }
+    Ok(quoting)
+}
+
+impl Parser {
+    fn apply<'a>(
+        &mut self,
+        found: Found<'a>,
+        rest: &mut dyn Iterator<Item = &'a [u8]>,
+    ) -> Result<(), String> {
+        let Found { row, name, value } = found;
+        let mut value = || match (row.takes, value) {
+            (Takes::Nothing, Some(_)) => Err(format!("`{name}` takes no value")),
+            (Takes::Value(what), None) => rest
+                .next()
+                .filter(|_| !name.starts_with("-z "))
+                .ok_or_else(|| format!("`{name}` needs a value: {what}")),
+            (_, value) => Ok(value.unwrap_or_default()),
+        };
+        match row.effect {
+            Effect::Refused(reason) => Err(format!("`{name}` is not supported: {reason}")),
+            Effect::Harmless => value().map(drop),
+            Effect::Apply(_, apply) => {
+                apply(self, Value(value()?)).map_err(|problem| format!("`{name}`: {problem}"))
+            }
+            Effect::Keyword => {
+                let keyword = lookup::keyword(value()?)?;
+                self.apply(keyword, rest)
+            }
+        }
+    }
+
+    fn add_file(&mut self, path: &[u8]) {
+        self.options
+            .inputs
+            .push(Input::File(Value(path).path(), self.mode));
+    }
+
+    pub(super) fn start_group(&mut self) {
+        self.open_groups += 1;
+        self.options.inputs.push(Input::StartGroup);
+    }
+
+    pub(super) fn end_group(&mut self) -> Result<(), String> {
+        self.open_groups = self.open_groups.checked_sub(1).ok_or("no group is open")?;
+        self.options.inputs.push(Input::EndGroup);
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Request, String> {
+        if let Some(request) = self.request {
+            return Ok(request);
+        }
+        let mut options = self.options;
+        let mut inputs = std::mem::take(&mut options.inputs);
+        inputs.extend(std::iter::repeat_n(Input::EndGroup, self.open_groups));
+        if !inputs.iter().any(|input| matches!(input, Input::Script(_))) {
+            inputs.extend(self.default_script.map(Input::Script));
+        }
+        if inputs.iter().all(|input| {
+            matches!(
+                input,
+                Input::StartGroup | Input::EndGroup | Input::Defsym(_)
+            )
+        }) {
+            return match options.print_version || options.trace_files {
+                true => Ok(Request::Print(help::version())),
+                false => Err("no input files".to_owned()),
+            };
+        }
+        // `--sysroot` also governs the arguments before it.
+        for input in &mut inputs {
+            if let Input::File(path, _) = input {
+                *path = options.in_sysroot(path);
+            }
+        }
+        options.search_dirs = options
+            .search_dirs
+            .iter()
+            .map(|folder| options.in_sysroot(folder))
+            .collect();
+        options.inputs = inputs;
+        if self.ignore_unresolved {
+            options.unresolved = Response::Ignore;
+        }
+        Ok(Request::Link(Box::new(options)))
+    }
+}

@@ -1,0 +1,133 @@
+//! The options that do nothing, or that fail the link. `docs/options.md` lists them all.
+
+use super::{Effect, Row, Takes};
+
+const fn harmless(takes: Takes, names: &'static [&'static str]) -> Row {
+    Row {
+        names,
+        takes,
+        effect: Effect::Harmless,
+    }
+}
+
+const fn refused(reason: &'static str, names: &'static [&'static str]) -> Row {
+    Row {
+        names,
+        takes: Takes::Nothing,
+        effect: Effect::Refused(reason),
+    }
+}
+
+#[rustfmt::skip]
+pub(super) const HARMLESS: &[Row] = &[
+    // No shared library is read or written.
+    harmless(Takes::Nothing, &[
+        "--as-needed", "--no-as-needed", "-Bstatic", "-static", "-dn", "-non_shared", "-Bdynamic",
+        "-dy", "-call_shared", "-Bsymbolic", "-Bsymbolic-functions", "-Bsymbolic-non-weak",
+        "-Bsymbolic-non-weak-functions", "-Bno-symbolic", "-Bgroup", "-no-pie",
+        "--no-dynamic-linker", "--allow-shlib-undefined", "--no-allow-shlib-undefined",
+        "--copy-dt-needed-entries", "--no-copy-dt-needed-entries", "--enable-new-dtags",
+        "--disable-new-dtags", "--undefined-version", "--no-undefined-version",
+        "--apply-dynamic-relocs", "--no-apply-dynamic-relocs", "--gnu-unique", "--no-gnu-unique",
+        "--long-plt", "-z now", "-z lazy", "-z relro", "-z norelro", "-z text", "-z notext",
+        "-z textoff", "-z combreloc", "-z nocombreloc", "-z nocopyreloc", "-z nodefaultlib",
+        "-z nodelete", "-z nodlopen", "-z origin",
+    ]),
+    harmless(Takes::Value("VALUE"), &[
+        "--hash-style", "-rpath", "-rpath-link", "--exclude-libs", "--spare-dynamic-tags",
+        "--pack-dyn-relocs",
+    ]),
+    // firmld already behaves so.
+    harmless(Takes::Nothing, &[
+        "-EL", "--strip-discarded", "-z noseparate-code", "--no-gdb-index", "--no-debug-names",
+        "--no-execute-only", "--no-fortran-common", "--no-dependent-libraries",
+        "--no-warn-backrefs", "--no-print-icf-sections", "--no-accept-unknown-input-arch",
+        "--no-warn-search-mismatch",
+    ]),
+    // They concern Arm state or cores that are not M-profile.
+    harmless(Takes::Nothing, &[
+        "--use-blx", "--fix-v4bx", "--fix-v4bx-interworking", "--fix-cortex-a8",
+        "--no-fix-cortex-a8", "--fix-arm1176", "--no-fix-arm1176",
+    ]),
+    harmless(Takes::Value("VALUE"), &[
+        "--vfp11-denorm-fix",
+    ]),
+    // They switch or limit diagnostics of the other linkers.
+    harmless(Takes::Nothing, &[
+        "--warn-rwx-segments", "--no-warn-rwx-segments", "--warn-execstack",
+        "--no-warn-execstack", "--no-enum-size-warning", "--no-wchar-size-warning", "--warn-once",
+        "--warn-section-align", "--warn-constructors", "--warn-multiple-gp", "--warn-textrel",
+        "--warn-shared-textrel", "--warn-alternate-em",
+        "--enable-non-contiguous-regions-warnings", "--print-map-discarded",
+        "--no-print-map-discarded", "--stats",
+    ]),
+    harmless(Takes::Value("VALUE"), &[
+        "--error-limit",
+    ]),
+    // They tune the other linkers' own time, memory or veneer grouping.
+    harmless(Takes::Nothing, &[
+        "--no-keep-memory", "--reduce-memory-overheads", "--mmap-output-file",
+        "--no-mmap-output-file", "--map-whole-files", "--no-map-whole-files",
+    ]),
+    harmless(Takes::Value("VALUE"), &[
+        "-O", "--hash-size", "--max-cache-size", "--stub-group-size",
+    ]),
+    // They are meant for the compiler, and GNU ld ignores them too.
+    harmless(Takes::Nothing, &[
+        "-g", "-Qy",
+    ]),
+    harmless(Takes::Value("VALUE"), &[
+        "-G", "--gpsize",
+    ]),
+    harmless(Takes::Optional("VALUE"), &[
+        "-flto", "-flto-partition", "-fuse-ld",
+    ]),
+];
+
+#[rustfmt::skip]
+pub(super) const REFUSED: &[Row] = &[
+    refused("firmware is linked statically", &[
+        "-shared", "-Bshareable", "-pie", "--pic-executable", "-h", "-soname", "-I",
+        "--dynamic-linker", "-f", "--auxiliary", "-F", "--filter", "-init", "-fini",
+        "--version-script", "--default-symver", "--dynamic-list*", "--export-dynamic-symbol*",
+        "--audit", "-P", "--depaudit",
+    ]),
+    refused("only little-endian targets are linked", &[
+        "-EB", "--be8",
+    ]),
+    refused("use an archive, or name the objects themselves", &[
+        "--start-lib", "--end-lib",
+    ]),
+    refused("place the sections with a script or `--section-start`", &[
+        "--image-base", "-Ttext-segment", "-Trodata-segment", "-Tldata-segment", "--rosegment",
+        "--no-rosegment", "-z separate-code", "--unique", "--symbol-ordering-file",
+        "--call-graph-*", "--shuffle-sections", "--split-by-file", "--split-by-reloc", "-c",
+        "--mri-script",
+    ]),
+    refused("name each symbol with `-u` or `--defsym`", &[
+        "--undefined-glob", "--ignore-unresolved-symbol",
+    ]),
+    refused("a failed link writes no output", &[
+        "--noinhibit-exec",
+    ]),
+    refused("link-time optimisation is done by a plugin, and set with `-plugin-opt`", &[
+        "--lto*", "--thinlto-*", "-mllvm", "--fat-lto-objects", "--load-pass-plugin",
+        "--opt-remarks-*", "--save-temps",
+    ]),
+    refused("code is not rewritten for errata", &[
+        "--fix-stm32l4xx-629360", "--fix-cortex-a53-843419",
+    ]),
+    refused("use `-Map`, `--report` or `-y`", &[
+        "--why-live", "--why-extract", "--print-archive-stats", "--print-icf-sections",
+        "--warn-backrefs", "--time-trace", "--reproduce", "--print-output-format",
+        "--print-sysroot",
+    ]),
+    refused("run `objcopy` or a debugger's tool on the output", &[
+        "--retain-symbols-file", "--compress-sections", "--gdb-index", "--debug-names",
+    ]),
+    refused("it has no use in Cortex-M or RISC-V firmware", &[
+        "-Ur", "-A", "--architecture", "--accept-unknown-input-arch", "--embedded-relocs",
+        "--traditional-format", "--no-define-common", "--fortran-common", "--execute-only",
+        "-z stack-size",
+    ]),
+];
