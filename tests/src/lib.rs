@@ -1,1 +1,30 @@
-//! Tests and benchmark of firmld.
+//! Shared machinery of firmld's tests and benchmark. `docs/testing.md` is the manual.
+
+pub mod arch;
+pub mod case;
+pub mod folder;
+pub mod image;
+pub mod linker;
+pub mod process;
+
+use libtest_mimic::{Arguments, Trial};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The folder of this crate.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A test that reports a failure with its chain of causes.
+pub fn trial(
+    name: impl Into<String>,
+    test: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+) -> Trial {
+    Trial::test(name, || test().map_err(|error| format!("{error:#}").into()))
+}
+
+/// The `main` of a test target.
+pub fn run_trials(trials: Vec<Trial>) -> ExitCode {
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
