@@ -6,6 +6,7 @@ use crate::{Command, ExprKind, MemoryItem, Name, ProgramHeader, Region, SyntaxEr
 impl Reader<'_> {
     pub(crate) fn command(&self, pair: Pair) -> Result<Command> {
         Ok(match pair.as_rule() {
+            Rule::address_line => Command::Assign(self.address_line(&pair)?),
             Rule::assignment => Command::Assign(self.assignment(pair)?),
             Rule::assertion => Command::Assert(self.expr(pair)?),
             Rule::include => Command::Include(self.last_name(pair)),

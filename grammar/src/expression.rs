@@ -6,7 +6,7 @@ use pest::pratt_parser::{Assoc, Op, PrattParser};
 
 use crate::reader::{Pair, Reader, Result, Rule, take, unquoted};
 use crate::{
-    Assignment, BinaryOp, Expr, ExprKind, Fill, Query, Span, SyntaxError, UnaryOp, number,
+    Assignment, BinaryOp, Expr, ExprKind, Fill, Name, Query, Span, SyntaxError, UnaryOp, number,
 };
 
 /// The most levels that an expression's tree has, so that it is safe to walk recursively.
@@ -151,6 +151,39 @@ impl Reader<'_> {
         })
     }
 
+    /// Reads `name = 0x...;` or `PROVIDE(name = 0x...);` from the text of its one pair.
+    pub(crate) fn address_line(&self, pair: &Pair) -> Result<Assignment> {
+        let line = pair.as_span();
+        let provide = line.as_str().ends_with(");");
+        let head = line.as_str().trim_end_matches([';', ')', ' ']);
+        let value_start = head
+            .bytes()
+            .rposition(|byte| byte == b' ')
+            .map_or(0, |at| at + 1);
+        let (head, digits) = head.split_at(value_start);
+        let head = head.trim_end_matches(['=', ' ']);
+        let name = match provide {
+            true => head["PROVIDE".len()..].trim_start_matches(['(', ' ']),
+            false => head,
+        };
+        let at = |offset, text: &str| {
+            self.range(line.start() + offset, line.start() + offset + text.len())
+        };
+        let span = at(value_start, digits);
+        Ok(Assignment {
+            target: Name {
+                text: name.to_owned(),
+                span: at(head.len() - name.len(), name),
+            },
+            value: Expr {
+                kind: ExprKind::Number(self.literal(digits, span)?),
+                span,
+            },
+            provide,
+            hidden: false,
+        })
+    }
+
     /// Reads `FILL(pattern)` or `= pattern`.
     pub(crate) fn fill(&self, clause: Pair) -> Result<Fill> {
         let pattern = take(&mut clause.into_inner());
@@ -176,16 +209,16 @@ impl Reader<'_> {
     }
 
     pub(crate) fn number(&self, pair: &Pair) -> Result<u64> {
-        let text = pair.as_str();
+        self.literal(pair.as_str(), self.span(pair))
+    }
+
+    fn literal(&self, text: &str, span: Span) -> Result<u64> {
         let problem = match number::parse(text, self.0.leading_zero_is_octal) {
             Some(literal) if !literal.too_wide => return Ok(literal.value),
             Some(_) => "does not fit in 64 bits",
             None => "is not a number; the size suffixes are `K` and `M`",
         };
-        Err(SyntaxError::new(
-            self.span(pair),
-            format!("`{text}` {problem}"),
-        ))
+        Err(SyntaxError::new(span, format!("`{text}` {problem}")))
     }
 
     fn tree(&self, pair: Pair, nesting: usize) -> Result<Tree> {
