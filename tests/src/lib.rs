@@ -2,13 +2,17 @@
 
 pub mod arch;
 pub mod case;
+pub mod compare;
 pub mod folder;
 pub mod image;
+pub mod job;
 pub mod linker;
 pub mod process;
+pub mod scale;
+pub mod workload;
 
 use libtest_mimic::{Arguments, Trial};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// The folder of this crate.
@@ -27,4 +31,11 @@ pub fn trial(
 /// The `main` of a test target.
 pub fn run_trials(trials: Vec<Trial>) -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// A folder under `target/` for things that are slow to build and kept between runs.
+pub fn cache(name: &str) -> anyhow::Result<PathBuf> {
+    let folder = linker::workspace().join("target/workloads").join(name);
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
 }

@@ -1,0 +1,7 @@
+//! Large firmware for boards that QEMU lacks, compared with rust-lld's image.
+
+use firmld_tests::{run_trials, workload};
+
+fn main() -> std::process::ExitCode {
+    run_trials(workload::trials(workload::large()))
+}
