@@ -45,8 +45,8 @@ impl Job {
         })
     }
 
-    /// Saves a linker's arguments as a job, and links its reference.
-    pub fn save(folder: &Path, arch: Arch, arguments: &[String]) -> Result<Self> {
+    /// Saves a linker's arguments as a job, and has `usual` link its reference.
+    pub fn save(folder: &Path, arch: Arch, usual: Dialect, arguments: &[String]) -> Result<Self> {
         let (dialect, arguments) = match arguments {
             [flavor, _, rest @ ..] if flavor == "-flavor" => (Dialect::Lld, rest),
             _ => (Dialect::Gnu, arguments),
@@ -70,7 +70,7 @@ impl Job {
             arch,
             dialect,
         };
-        tool(&mut job.replay(dialect.oracle(arch), &folder.join(REFERENCE)))?;
+        tool(&mut job.replay(usual.oracle(arch), &folder.join(REFERENCE)))?;
         Ok(job)
     }
 

@@ -4,6 +4,7 @@ pub mod arch;
 pub mod case;
 pub mod compare;
 pub mod folder;
+pub mod generate;
 pub mod image;
 pub mod job;
 pub mod linker;

@@ -6,6 +6,7 @@
 use crate::arch::Arch;
 use crate::cache;
 use crate::job::Job;
+use crate::linker::Dialect;
 use crate::process::tool;
 use anyhow::Result;
 use fastrand::Rng;
@@ -53,7 +54,7 @@ pub fn job(arch: Arch, objects: usize) -> Result<Job> {
         arguments.push(archive);
     }
     arguments.push("--end-group".to_owned());
-    Job::save(&folder, arch, &arguments)
+    Job::save(&folder, arch, Dialect::Lld, &arguments)
 }
 
 fn name(index: usize) -> String {

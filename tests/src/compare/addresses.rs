@@ -91,7 +91,8 @@ impl<'a> Addresses<'a> {
                 .rev()
                 .take_while(|mark| Some(mark.theirs) == below.last().map(|last| last.theirs))
         };
-        let same_offset = |mark: &Landmark| ours.wrapping_sub(mark.ours) == theirs - mark.theirs;
+        let same_offset =
+            |mark: &Landmark| ours.wrapping_sub(mark.ours) == theirs.wrapping_sub(mark.theirs);
         // The address just past an object belongs to it too.
         let mut enclosing = below
             .iter()
@@ -106,7 +107,10 @@ impl<'a> Addresses<'a> {
         }
         match (locate(self.ours, ours), locate(self.theirs, theirs)) {
             (Some((section, a)), Some((same, b))) if section.name == same.name && !b.is_empty() => {
+                // A very short constant has other neighbours, but then it has moved with a symbol.
+                let mut around = nearest().chain(self.landmarks.get(below.len()));
                 self.same_constant(a, b, depth)
+                    || (a.first() == b.first() && around.any(same_offset))
             }
             // Unnamed memory without contents, or no memory at all.
             _ => nearest().any(same_offset),

@@ -4,7 +4,7 @@ use super::{Recipe, Runtime, Workload};
 use crate::arch::Arch;
 use crate::folder::Folder;
 use crate::job::Job;
-use crate::linker::{CARGO_JSON, cargo, cargo_executable, firmld};
+use crate::linker::{CARGO_JSON, Dialect, cargo, cargo_executable, firmld};
 use crate::process::{run, tool, words};
 use crate::{cache, root};
 use anyhow::{Context, Result, ensure};
@@ -45,7 +45,14 @@ impl Workload {
                 words(link.context("the driver runs no linker")?)?.split_off(1)
             }
         };
-        Job::save(&folder, self.arch, &arguments)
+        let usual = match self.recipe {
+            Recipe::C {
+                driver: "gcc" | "g++",
+                ..
+            } => Dialect::Gnu,
+            _ => Dialect::Lld,
+        };
+        Job::save(&folder, self.arch, usual, &arguments)
     }
 
     /// Has the workload's driver link it with firmld, which must say nothing.
@@ -154,7 +161,7 @@ impl Runtime {
         );
         let script = |name| format!("-T{}", source(name).display());
         match self {
-            // Passed with -Wl, the script keeps its place after the symbols that it uses.
+            // Passed with -Xlinker, the script keeps its place after the symbols that it uses.
             Self::None => vec![memories, "-Xlinker".to_owned(), script("c/bare.ld")],
             Self::Newlib | Self::NewlibNano => vec![script("c/mps2.ld")],
             Self::Picolibc => vec![memories],
