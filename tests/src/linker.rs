@@ -80,7 +80,8 @@ pub fn workspace() -> &'static Path {
 
 /// Cargo, run in `folder`.
 pub fn cargo(folder: &Path) -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
+    // Through rustup, which keeps a dependency's rust-toolchain file from choosing the compiler.
+    let mut cargo = Command::new("cargo");
     cargo.current_dir(folder);
     // Cargo sets these for a test. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {

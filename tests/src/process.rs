@@ -84,7 +84,13 @@ pub fn tool(command: &mut Command) -> Result<Outcome> {
         stdout: output.stdout,
         stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
     };
-    outcome.success().with_context(|| format!("{command:?}"))
+    // Only stderr explains a failure; stdout is the tool's product.
+    let Outcome { status, stderr, .. } = &outcome;
+    ensure!(
+        status.success(),
+        "{command:?} gave {status}\n{stderr:.6000}"
+    );
+    Ok(outcome)
 }
 
 /// Splits a command line as a shell would.

@@ -81,10 +81,14 @@ fn main() -> Result<()> {
             .filter_map(|(name, row)| Some((name, row.as_ref().err()?)))
         {
             let reason = error.to_string();
+            let cause = reason
+                .lines()
+                .skip(1)
+                .find(|line| !line.contains("warning"));
             println!(
                 "{linker} fails on {}: {:.140}",
                 job.name(),
-                reason.lines().nth(1).unwrap_or(&reason).trim()
+                cause.unwrap_or(&reason).trim()
             );
         }
     }

@@ -29,11 +29,14 @@ impl Workload {
                 // Without save-temps, rustc deletes the objects that it links.
                 cargo_executable(rebuild(package, profile)?.args(["-Csave-temps", &print]))?;
                 let command = words(&fs::read_to_string(line)?)?;
-                let after_program = command.into_iter().skip_while(|word| word != "-flavor");
-                // Scripts are also found in the folder where rustc runs the linker.
-                after_program
-                    .chain([format!("-L{}", source(package).display())])
-                    .collect()
+                let mut arguments: Vec<_> = command
+                    .into_iter()
+                    .skip_while(|word| word != "-flavor")
+                    .collect();
+                ensure!(arguments.len() > 2, "rustc does not call an lld");
+                // Scripts are also found where rustc runs the linker. GNU ld needs -L before -T.
+                arguments.insert(2, format!("-L{}", source(package).display()));
+                arguments
             }
             Recipe::C {
                 driver,
