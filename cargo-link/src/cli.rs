@@ -22,12 +22,7 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         Some(("run", run)) => {
             let options = RunOptions {
                 machine: run.get_one("machine").cloned(),
-                arguments: run
-                    .get_many("arguments")
-                    .into_iter()
-                    .flatten()
-                    .cloned()
-                    .collect(),
+                arguments: run.get_many("arguments").into_iter().flatten().cloned().collect(),
             };
             (Action::Run(options), CargoFlags::from_matches(run))
         }

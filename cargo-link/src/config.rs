@@ -25,8 +25,7 @@ impl Config {
     pub fn load(flags: &CargoFlags) -> Result<Self> {
         let read = |given: &str| {
             let text = fs::read_to_string(given).unwrap_or_else(|_| given.to_owned());
-            toml::from_str(&text)
-                .with_context(|| format!("`--config {given}` is neither TOML nor a file of TOML"))
+            toml::from_str(&text).with_context(|| format!("`--config {given}` is neither TOML nor a file of TOML"))
         };
         Ok(Self {
             stored: cargo_config2::Config::load()?,
@@ -50,9 +49,7 @@ impl Config {
 
     /// The project's own wrapper of rustc, such as sccache.
     pub fn rustc_wrapper(&self) -> Option<PathBuf> {
-        let overridden = self
-            .overridden(&["build", "rustc-wrapper"])
-            .and_then(Value::as_str);
+        let overridden = self.overridden(&["build", "rustc-wrapper"]).and_then(Value::as_str);
         env::var_os("RUSTC_WRAPPER")
             .map(PathBuf::from)
             .or_else(|| overridden.map(PathBuf::from))

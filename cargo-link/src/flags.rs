@@ -70,9 +70,7 @@ impl CargoFlags {
                 .help(help)
                 .help_heading("Options of `cargo build`");
             let with_value = |flag: Arg, value: &'static str| {
-                flag.value_name(value)
-                    .action(ArgAction::Append)
-                    .allow_negative_numbers(true)
+                flag.value_name(value).action(ArgAction::Append).allow_negative_numbers(true)
             };
             match takes {
                 Nothing => flag.action(ArgAction::SetTrue),
@@ -91,10 +89,7 @@ impl CargoFlags {
                 Nothing => vec![None; matches.get_flag(name).into()],
                 Count => vec![None; matches.get_count(name).into()],
                 Value(_) | OptionalValue(_) => {
-                    let uses = matches
-                        .get_occurrences::<String>(name)
-                        .into_iter()
-                        .flatten();
+                    let uses = matches.get_occurrences::<String>(name).into_iter().flatten();
                     uses.map(|mut values| values.next().cloned()).collect()
                 }
             };
@@ -121,8 +116,7 @@ impl CargoFlags {
 
     /// Whether Cargo's JSON messages were asked for.
     pub fn wants_json(&self) -> bool {
-        self.values("message-format")
-            .any(|format| format.to_lowercase().starts_with("json"))
+        self.values("message-format").any(|format| format.to_lowercase().starts_with("json"))
     }
 
     /// Spells out the flags whose names pass `keep`.

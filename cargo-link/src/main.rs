@@ -66,22 +66,14 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
     );
     match action {
         Action::Build => Ok(ExitCode::SUCCESS),
-        Action::Run(options) => {
-            run::run(&build.images, &options, &config, flags.has("quiet")).map(exit_code)
-        }
+        Action::Run(options) => run::run(&build.images, &options, &config, flags.has("quiet")).map(exit_code),
     }
 }
 
 /// Prints the linker's warnings, which rustc hides, and a table for each link.
 fn show(build: &Build, out: &mut impl Write) -> Result<()> {
-    let linked = build
-        .images
-        .iter()
-        .map(|image| (terminal::relative(&image.path), &image.record));
-    let failed = build
-        .failures
-        .iter()
-        .map(|link| (format!("{} (not linked)", link.unit.name), &link.record));
+    let linked = build.images.iter().map(|image| (terminal::relative(&image.path), &image.record));
+    let failed = build.failures.iter().map(|link| (format!("{} (not linked)", link.unit.name), &link.record));
     for (title, record) in linked.chain(failed) {
         for warning in &record.warnings {
             anstream::eprintln!("{}", warning.trim_end());

@@ -28,8 +28,7 @@ impl Settings {
         let this = env::current_exe().context("cannot find the path of cargo-link")?;
         let firmld = this.with_file_name(format!("firmld{}", env::consts::EXE_SUFFIX));
         Ok(Self {
-            firmld: FileVersion::of(&firmld)
-                .context("firmld must be installed beside cargo-link")?,
+            firmld: FileVersion::of(&firmld).context("firmld must be installed beside cargo-link")?,
             cargo_link: FileVersion::of(&this)?,
             inner_wrapper,
         })
@@ -55,13 +54,8 @@ pub struct FileVersion {
 impl FileVersion {
     /// The file as it is now.
     pub fn of(path: &Path) -> Result<Self> {
-        let facts =
-            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self {
-            path: std::path::absolute(path)?,
-            length: facts.len(),
-            modified: facts.modified()?,
-        })
+        let facts = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { path: std::path::absolute(path)?, length: facts.len(), modified: facts.modified()? })
     }
 
     /// Whether the file is still the same.

@@ -24,13 +24,7 @@ pub fn render(title: &str, regions: &[Region]) -> String {
 }
 
 fn row(region: &Region, name_width: usize) -> String {
-    let Region {
-        name,
-        origin,
-        length,
-        used,
-        ..
-    } = region;
+    let Region { name, origin, length, used, .. } = region;
     let share = *used as f64 / (*length).max(1) as f64;
     let (style, note) = if used > length {
         (ERROR, format!("  {} too small", size(used - length)))
@@ -67,12 +61,7 @@ mod tests {
 
     #[test]
     fn draws_empty_partial_and_overflowing_regions() {
-        let regions = [
-            ("FLASH", 0x10000, 0x8100),
-            ("RAM", 1024, 1030),
-            ("NONE", 0, 0),
-        ]
-        .map(|(name, length, used)| {
+        let regions = [("FLASH", 0x10000, 0x8100), ("RAM", 1024, 1030), ("NONE", 0, 0)].map(|(name, length, used)| {
             let mut region = Region::default();
             (region.name, region.length, region.used) = (name.into(), length, used);
             region

@@ -34,9 +34,7 @@ impl Architecture {
             ("riscv32", Self::Rv32),
             ("riscv64", Self::Rv64),
         ];
-        let found = prefixes
-            .into_iter()
-            .find(|(prefix, _)| first.starts_with(prefix));
+        let found = prefixes.into_iter().find(|(prefix, _)| first.starts_with(prefix));
         found.map(|(_, architecture)| architecture)
     }
 }
@@ -47,19 +45,9 @@ mod tests {
 
     #[test]
     fn only_bare_metal_microcontrollers_count() {
-        assert_eq!(
-            Architecture::of("thumbv8m.main-none-eabihf"),
-            Some(Architecture::V8M)
-        );
-        assert_eq!(
-            Architecture::of("riscv32imc-unknown-none-elf"),
-            Some(Architecture::Rv32)
-        );
-        for other in [
-            "riscv32imc-esp-espidf",
-            "riscv64gc-unknown-linux-gnu",
-            "armv7r-none-eabi",
-        ] {
+        assert_eq!(Architecture::of("thumbv8m.main-none-eabihf"), Some(Architecture::V8M));
+        assert_eq!(Architecture::of("riscv32imc-unknown-none-elf"), Some(Architecture::Rv32));
+        for other in ["riscv32imc-esp-espidf", "riscv64gc-unknown-linux-gnu", "armv7r-none-eabi"] {
             assert_eq!(Architecture::of(other), None);
         }
     }

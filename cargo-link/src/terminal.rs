@@ -26,10 +26,7 @@ pub fn error(message: impl Display) {
 /// A path as seen from the current folder, if it lies below it.
 pub fn relative(path: &Path) -> String {
     let here = env::current_dir().unwrap_or_default();
-    path.strip_prefix(here)
-        .unwrap_or(path)
-        .display()
-        .to_string()
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
 }
 
 /// Forgives a failed write whose reader has left, as `head` does.

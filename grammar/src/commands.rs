@@ -12,12 +12,8 @@ impl Reader<'_> {
             Rule::include => Command::Include(self.last_name(pair)),
             Rule::memory => Command::Memory(self.each(after_keyword(pair), Self::memory_item)?),
             Rule::phdrs => Command::Phdrs(self.each(after_keyword(pair), Self::program_header)?),
-            Rule::sections => {
-                Command::Sections(self.each(after_keyword(pair), Self::sections_item)?)
-            }
-            Rule::overwrite_sections => {
-                Command::OverwriteSections(self.each(pair.into_inner(), Self::output_section)?)
-            }
+            Rule::sections => Command::Sections(self.each(after_keyword(pair), Self::sections_item)?),
+            Rule::overwrite_sections => Command::OverwriteSections(self.each(pair.into_inner(), Self::output_section)?),
             Rule::name_command => self.name_command(pair),
             Rule::list_command => self.list_command(pair)?,
             Rule::insert => {
@@ -66,9 +62,7 @@ impl Reader<'_> {
             "OUTPUT_FORMAT" if matches!(names.len(), 1 | 3) => Command::OutputFormat(names),
             "OUTPUT_FORMAT" => return Err(takes("one or three formats")),
             "REGION_ALIAS" => {
-                let [alias, region] = names
-                    .try_into()
-                    .map_err(|_| takes("an alias and a region"))?;
+                let [alias, region] = names.try_into().map_err(|_| takes("an alias and a region"))?;
                 Command::RegionAlias(alias, region)
             }
             _ => Command::Unsupported(self.name(keyword)),
@@ -85,9 +79,7 @@ impl Reader<'_> {
         let origin = take(&mut parts.by_ref().rev());
         Ok(MemoryItem::Region(Region {
             name,
-            attributes: parts
-                .map(|letters| letters.as_str().to_ascii_lowercase())
-                .collect(),
+            attributes: parts.map(|letters| letters.as_str().to_ascii_lowercase()).collect(),
             origin: self.expr(origin)?,
             length: self.expr(length)?,
         }))
@@ -98,17 +90,10 @@ impl Reader<'_> {
         let name = self.name(take(&mut parts));
         let mut kind = self.expr(take(&mut parts))?;
         if let ExprKind::Symbol(word) = &kind.kind {
-            let unknown =
-                || SyntaxError::new(kind.span, format!("`{word}` is not a program header type"));
+            let unknown = || SyntaxError::new(kind.span, format!("`{word}` is not a program header type"));
             kind.kind = ExprKind::Number(constants::segment_type(word).ok_or_else(unknown)?);
         }
-        let mut header = ProgramHeader {
-            name,
-            kind,
-            holds_headers: false,
-            load_address: None,
-            flags: None,
-        };
+        let mut header = ProgramHeader { name, kind, holds_headers: false, load_address: None, flags: None };
         for clause in parts {
             match clause.as_rule() {
                 Rule::load_address => header.load_address = Some(self.argument(clause)?),

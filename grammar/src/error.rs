@@ -18,10 +18,7 @@ pub struct SyntaxError {
 
 impl SyntaxError {
     pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
-        Self {
-            span,
-            message: message.into(),
-        }
+        Self { span, message: message.into() }
     }
 
     pub(crate) fn too_nested(span: Span) -> Self {
@@ -41,9 +38,7 @@ impl std::error::Error for SyntaxError {}
 fn complaint(rule: Rule) -> Option<&'static str> {
     Some(match rule {
         Rule::no_attribute => "expected `)` or a region attribute out of `rwxail!`",
-        Rule::no_classes => {
-            "expected an input section description; section classes are not supported"
-        }
+        Rule::no_classes => "expected an input section description; section classes are not supported",
         Rule::no_close => "expected `)`",
         Rule::no_close_brace => "expected `}`",
         Rule::no_close_bracket => "expected `]`",
@@ -75,12 +70,9 @@ fn first_token(text: &str) -> &str {
     let in_word = |c: char| c.is_alphanumeric() || "_.$".contains(c);
     let end = match text.chars().next() {
         Some(first) if !in_word(first) => first.len_utf8(),
-        _ => text
-            .char_indices()
-            .take(60)
-            .take_while(|&(_, c)| in_word(c))
-            .last()
-            .map_or(0, |(at, c)| at + c.len_utf8()),
+        _ => {
+            text.char_indices().take(60).take_while(|&(_, c)| in_word(c)).last().map_or(0, |(at, c)| at + c.len_utf8())
+        }
     };
     &text[..end]
 }
@@ -103,27 +95,18 @@ impl Reader<'_> {
         if text.starts_with("/*") {
             return SyntaxError::new(self.range(start, start + 2), "this comment never ends");
         }
-        if text
-            .strip_prefix('"')
-            .is_some_and(|text| !text.contains('"'))
-        {
+        if text.strip_prefix('"').is_some_and(|text| !text.contains('"')) {
             return SyntaxError::new(self.range(start, start + 1), "this string never ends");
         }
         // What is missing belongs after the previous token, which may be many lines up.
         let before = self.0.text[..start].trim_end();
-        let previous = self.range(
-            before.char_indices().next_back().map_or(0, |(at, _)| at),
-            before.len(),
-        );
+        let previous = self.range(before.char_indices().next_back().map_or(0, |(at, _)| at), before.len());
         match first_token(text) {
             _ if rest.as_rule() == Rule::no_semicolon => SyntaxError::new(previous, complaint),
             "" => SyntaxError::new(previous, format!("{complaint}, but the text ends")),
             found => SyntaxError::new(
                 self.range(start, start + found.len()),
-                format!(
-                    "{complaint}, found `{}`",
-                    found.replace(char::is_control, "\u{fffd}")
-                ),
+                format!("{complaint}, found `{}`", found.replace(char::is_control, "\u{fffd}")),
             ),
         }
     }

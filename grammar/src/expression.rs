@@ -5,9 +5,7 @@ use std::sync::LazyLock;
 use pest::pratt_parser::{Assoc, Op, PrattParser};
 
 use crate::reader::{Pair, Reader, Result, Rule, take, unquoted};
-use crate::{
-    Assignment, BinaryOp, Expr, ExprKind, Fill, Name, Query, Span, SyntaxError, UnaryOp, number,
-};
+use crate::{Assignment, BinaryOp, Expr, ExprKind, Fill, Name, Query, Span, SyntaxError, UnaryOp, number};
 
 /// The most levels that an expression's tree has, so that it is safe to walk recursively.
 pub const MAX_DEPTH: usize = 1000;
@@ -44,10 +42,7 @@ struct Tree {
 
 impl Tree {
     fn leaf(span: Span, kind: ExprKind) -> Self {
-        Self {
-            expr: Expr { kind, span },
-            depth: 1,
-        }
+        Self { expr: Expr { kind, span }, depth: 1 }
     }
 
     fn node<const N: usize>(
@@ -57,16 +52,10 @@ impl Tree {
     ) -> Result<Self> {
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         if depth > MAX_DEPTH {
-            return Err(SyntaxError::new(
-                span,
-                format!("this expression is more than {MAX_DEPTH} operators deep"),
-            ));
+            return Err(SyntaxError::new(span, format!("this expression is more than {MAX_DEPTH} operators deep")));
         }
         let kind = kind(children.map(|child| Box::new(child.expr)));
-        Ok(Self {
-            expr: Expr { kind, span },
-            depth,
-        })
+        Ok(Self { expr: Expr { kind, span }, depth })
     }
 
     fn unary(span: Span, operator: UnaryOp, value: Tree) -> Result<Self> {
@@ -74,9 +63,7 @@ impl Tree {
     }
 
     fn binary(span: Span, operator: BinaryOp, left: Tree, right: Tree) -> Result<Self> {
-        Self::node(span, [left, right], |[left, right]| {
-            ExprKind::Binary(operator, left, right)
-        })
+        Self::node(span, [left, right], |[left, right]| ExprKind::Binary(operator, left, right))
     }
 }
 
@@ -135,10 +122,7 @@ impl Reader<'_> {
             let operator = binary_operator(next.as_str().trim_end_matches('='));
             let old = Tree::leaf(self.span(&part), symbol(&part));
             let change = self.tree(take(&mut parts), 0)?;
-            let span = Span {
-                end: change.expr.span.end,
-                ..old.expr.span
-            };
+            let span = Span { end: change.expr.span.end, ..old.expr.span };
             Tree::binary(span, operator, old, change)?.expr
         } else {
             self.expr(next)?
@@ -156,29 +140,18 @@ impl Reader<'_> {
         let line = pair.as_span();
         let provide = line.as_str().ends_with(");");
         let head = line.as_str().trim_end_matches([';', ')', ' ']);
-        let value_start = head
-            .bytes()
-            .rposition(|byte| byte == b' ')
-            .map_or(0, |at| at + 1);
+        let value_start = head.bytes().rposition(|byte| byte == b' ').map_or(0, |at| at + 1);
         let (head, digits) = head.split_at(value_start);
         let head = head.trim_end_matches(['=', ' ']);
         let name = match provide {
             true => head["PROVIDE".len()..].trim_start_matches(['(', ' ']),
             false => head,
         };
-        let at = |offset, text: &str| {
-            self.range(line.start() + offset, line.start() + offset + text.len())
-        };
+        let at = |offset, text: &str| self.range(line.start() + offset, line.start() + offset + text.len());
         let span = at(value_start, digits);
         Ok(Assignment {
-            target: Name {
-                text: name.to_owned(),
-                span: at(head.len() - name.len(), name),
-            },
-            value: Expr {
-                kind: ExprKind::Number(self.literal(digits, span)?),
-                span,
-            },
+            target: Name { text: name.to_owned(), span: at(head.len() - name.len(), name) },
+            value: Expr { kind: ExprKind::Number(self.literal(digits, span)?), span },
             provide,
             hidden: false,
         })
@@ -190,22 +163,11 @@ impl Reader<'_> {
         let mut terms = pattern.clone().into_inner();
         let first = take(&mut terms);
         let Some(bytes) = number::hex_bytes(first.as_str()).filter(|_| terms.is_empty()) else {
-            return Ok(Fill {
-                value: self.expr(pattern)?,
-                literal: None,
-            });
+            return Ok(Fill { value: self.expr(pattern)?, literal: None });
         };
-        let low_bits = bytes
-            .iter()
-            .fold(0, |value, &byte| value << 8 | u64::from(byte));
-        let value = Expr {
-            kind: ExprKind::Number(low_bits),
-            span: self.span(&first),
-        };
-        Ok(Fill {
-            value,
-            literal: Some(bytes),
-        })
+        let low_bits = bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let value = Expr { kind: ExprKind::Number(low_bits), span: self.span(&first) };
+        Ok(Fill { value, literal: Some(bytes) })
     }
 
     pub(crate) fn number(&self, pair: &Pair) -> Result<u64> {
@@ -260,10 +222,7 @@ impl Reader<'_> {
     }
 
     fn prefixed(&self, operator: &Pair, mut value: Tree) -> Result<Tree> {
-        let span = Span {
-            end: value.expr.span.end,
-            ..self.span(operator)
-        };
+        let span = Span { end: value.expr.span.end, ..self.span(operator) };
         match operator.as_rule() {
             Rule::negate => Tree::unary(span, UnaryOp::Negate, value),
             Rule::not => Tree::unary(span, UnaryOp::Not, value),
@@ -276,10 +235,7 @@ impl Reader<'_> {
     }
 
     fn joined(&self, left: Tree, operator: Pair, right: Tree, nesting: usize) -> Result<Tree> {
-        let span = Span {
-            end: right.expr.span.end,
-            ..left.expr.span
-        };
+        let span = Span { end: right.expr.span.end, ..left.expr.span };
         if operator.as_rule() != Rule::choice {
             return Tree::binary(span, binary_operator(operator.as_str()), left, right);
         }
@@ -296,16 +252,12 @@ impl Reader<'_> {
         let first = take(&mut parts);
         if rule == Rule::segment_start {
             let default = self.tree(take(&mut parts), nesting)?;
-            return Tree::node(span, [default], |[default]| {
-                ExprKind::SegmentStart(unquoted(&first), default)
-            });
+            return Tree::node(span, [default], |[default]| ExprKind::SegmentStart(unquoted(&first), default));
         }
         let mut inner = self.tree(first, nesting)?;
         if rule == Rule::assertion {
             let message = unquoted(&take(&mut parts));
-            return Tree::node(span, [inner], |[condition]| {
-                ExprKind::Assert(condition, message)
-            });
+            return Tree::node(span, [inner], |[condition]| ExprKind::Assert(condition, message));
         }
         inner.expr.span = span;
         Ok(inner)
@@ -325,10 +277,7 @@ impl Reader<'_> {
             (_, "MAXPAGESIZE") => return Ok(ExprKind::MaxPageSize),
             (_, "COMMONPAGESIZE") => return Ok(ExprKind::CommonPageSize),
             _ => {
-                return Err(SyntaxError::new(
-                    name.span,
-                    "expected `MAXPAGESIZE` or `COMMONPAGESIZE`",
-                ));
+                return Err(SyntaxError::new(name.span, "expected `MAXPAGESIZE` or `COMMONPAGESIZE`"));
             }
         };
         Ok(ExprKind::Query(query, name.text))
@@ -339,11 +288,7 @@ impl Reader<'_> {
         let mut parts = pair.into_inner();
         let function = take(&mut parts).as_str();
         let (of_one, of_two, arguments) = match function {
-            "ALIGN" => (
-                Some(UnaryOp::Align),
-                Some(BinaryOp::Align),
-                "one or two arguments",
-            ),
+            "ALIGN" => (Some(UnaryOp::Align), Some(BinaryOp::Align), "one or two arguments"),
             "BLOCK" | "NEXT" => (Some(UnaryOp::Align), None, "one argument"),
             "ABSOLUTE" => (Some(UnaryOp::Absolute), None, "one argument"),
             "LOG2CEIL" => (Some(UnaryOp::Log2Ceil), None, "one argument"),
@@ -356,13 +301,8 @@ impl Reader<'_> {
         let first = self.tree(take(&mut parts), nesting)?;
         match (parts.len(), of_one, of_two) {
             (0, Some(operator), _) => Tree::unary(span, operator, first),
-            (1, _, Some(operator)) => {
-                Tree::binary(span, operator, first, self.tree(take(&mut parts), nesting)?)
-            }
-            _ => Err(SyntaxError::new(
-                span,
-                format!("`{function}` takes {arguments}"),
-            )),
+            (1, _, Some(operator)) => Tree::binary(span, operator, first, self.tree(take(&mut parts), nesting)?),
+            _ => Err(SyntaxError::new(span, format!("`{function}` takes {arguments}"))),
         }
     }
 }

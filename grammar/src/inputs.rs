@@ -5,22 +5,14 @@ use crate::{InputRule, Order, SectionPattern, Sort, SyntaxError, constants};
 
 impl Reader<'_> {
     pub(crate) fn input_rule(&self, pair: Pair) -> Result<InputRule> {
-        let mut rule = InputRule {
-            span: self.span(&pair),
-            keep: pair.as_rule() == Rule::kept_inputs,
-            ..Default::default()
-        };
+        let mut rule =
+            InputRule { span: self.span(&pair), keep: pair.as_rule() == Rule::kept_inputs, ..Default::default() };
         let mut parts = pair.into_inner();
         while let Some(part) = parts.next() {
             match part.as_rule() {
                 Rule::section_flags => self.section_flags(&mut rule, part)?,
                 Rule::section_list => {
-                    self.patterns(
-                        &mut rule.patterns,
-                        part.into_inner(),
-                        Order::default(),
-                        &mut Vec::new(),
-                    )?;
+                    self.patterns(&mut rule.patterns, part.into_inner(), Order::default(), &mut Vec::new())?;
                     return Ok(rule);
                 }
                 Rule::open_bracket => {
@@ -37,10 +29,7 @@ impl Reader<'_> {
                 }
             }
         }
-        rule.patterns.push(SectionPattern {
-            glob: "*".to_owned(),
-            ..Default::default()
-        });
+        rule.patterns.push(SectionPattern { glob: "*".to_owned(), ..Default::default() });
         Ok(rule)
     }
 
@@ -54,10 +43,7 @@ impl Reader<'_> {
                 }
                 Rule::number => self.number(&part)?,
                 _ => constants::section_flag(&unquoted(&part)).ok_or_else(|| {
-                    SyntaxError::new(
-                        self.span(&part),
-                        format!("`{}` is not a section flag", part.as_str()),
-                    )
+                    SyntaxError::new(self.span(&part), format!("`{}` is not a section flag", part.as_str()))
                 })?,
             };
             if std::mem::take(&mut forbidden) {
@@ -71,9 +57,7 @@ impl Reader<'_> {
 
     fn files(&self, rule: &mut InputRule, pair: Pair) -> Result<()> {
         match pair.as_rule() {
-            Rule::excluded => rule
-                .excluded_files
-                .extend(pair.into_inner().map(|file| unquoted(&file))),
+            Rule::excluded => rule.excluded_files.extend(pair.into_inner().map(|file| unquoted(&file))),
             Rule::sorted_files => {
                 let mut parts = pair.into_inner();
                 rule.file_order = self.nest(rule.file_order, &take(&mut parts))?;
@@ -127,10 +111,7 @@ impl Reader<'_> {
             Some(_) if order.first.is_none() => order.first = sort,
             Some(_) if order.second.is_none() => order.second = sort,
             _ => {
-                return Err(SyntaxError::new(
-                    self.span(keyword),
-                    "a pattern has at most two sorts and one `REVERSE`",
-                ));
+                return Err(SyntaxError::new(self.span(keyword), "a pattern has at most two sorts and one `REVERSE`"));
             }
         }
         Ok(order)

@@ -25,21 +25,13 @@ pub(crate) fn parse(text: &str, leading_zero_is_octal: bool) -> Option<Literal> 
         _ if leading_zero_is_octal && text.starts_with('0') => (unscaled, 8, 10),
         _ => (unscaled, 10, 10),
     };
-    if !digits
-        .bytes()
-        .all(|digit| char::from(digit).is_digit(alphabet))
-    {
+    if !digits.bytes().all(|digit| char::from(digit).is_digit(alphabet)) {
         return None;
     }
     // GNU ld stops at the first digit that the radix lacks: `16B` is 1.
-    let digits = digits
-        .bytes()
-        .map_while(|digit| char::from(digit).to_digit(radix));
+    let digits = digits.bytes().map_while(|digit| char::from(digit).to_digit(radix));
     let steps = digits.map(|digit| (radix, digit)).chain([(scale, 0)]);
-    let mut literal = Literal {
-        value: 0,
-        too_wide: false,
-    };
+    let mut literal = Literal { value: 0, too_wide: false };
     for (factor, digit) in steps {
         let wide = u128::from(literal.value) * u128::from(factor) + u128::from(digit);
         literal.value = wide as u64;
@@ -55,14 +47,8 @@ fn hex_digits(text: &str) -> Option<&str> {
 /// The big-endian bytes of a plain `0x` literal of any length.
 pub(crate) fn hex_bytes(text: &str) -> Option<Vec<u8>> {
     let digits = hex_digits(text).filter(|digits| !digits.is_empty())?;
-    let nibbles: Vec<u32> = digits
-        .chars()
-        .map(|digit| digit.to_digit(16))
-        .collect::<Option<_>>()?;
-    let byte = |pair: &[u32]| {
-        pair.iter()
-            .fold(0, |byte, nibble| byte << 4 | *nibble as u8)
-    };
+    let nibbles: Vec<u32> = digits.chars().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+    let byte = |pair: &[u32]| pair.iter().fold(0, |byte, nibble| byte << 4 | *nibble as u8);
     Some(nibbles.rchunks(2).rev().map(byte).collect())
 }
 

@@ -19,23 +19,15 @@ impl Reader<'_> {
     /// Parses the source as `rule`, and builds a node from each of its statements.
     pub fn parse<T>(&self, rule: Rule, build: impl Fn(&Self, Pair) -> Result<T>) -> Result<Vec<T>> {
         if u32::try_from(self.0.text.len()).is_err() {
-            return Err(SyntaxError::new(
-                self.range(0, 0),
-                "this script is larger than 4 GiB",
-            ));
+            return Err(SyntaxError::new(self.range(0, 0), "this script is larger than 4 GiB"));
         }
-        let statements =
-            Grammar::parse(rule, self.0.text).map_err(|error| self.out_of_stack(&error))?;
+        let statements = Grammar::parse(rule, self.0.text).map_err(|error| self.out_of_stack(&error))?;
         self.check_syntax(&statements)?;
         self.each(statements, build)
     }
 
     /// Builds a node from each pair.
-    pub fn each<T>(
-        &self,
-        pairs: Pairs,
-        build: impl Fn(&Self, Pair) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    pub fn each<T>(&self, pairs: Pairs, build: impl Fn(&Self, Pair) -> Result<T>) -> Result<Vec<T>> {
         let mut nodes = Vec::with_capacity(pairs.len());
         for pair in pairs {
             nodes.push(build(self, pair)?);
@@ -44,11 +36,7 @@ impl Reader<'_> {
     }
 
     pub fn range(&self, start: usize, end: usize) -> Span {
-        Span {
-            source: self.0.id,
-            start: start as u32,
-            end: end as u32,
-        }
+        Span { source: self.0.id, start: start as u32, end: end as u32 }
     }
 
     pub fn span(&self, pair: &Pair) -> Span {
@@ -57,10 +45,7 @@ impl Reader<'_> {
     }
 
     pub fn name(&self, pair: Pair) -> Name {
-        Name {
-            span: self.span(&pair),
-            text: unquoted(&pair),
-        }
+        Name { span: self.span(&pair), text: unquoted(&pair) }
     }
 
     /// The name that ends a construct such as `INCLUDE file` or `> region`.
@@ -84,10 +69,7 @@ pub(crate) fn after_keyword(pair: Pair) -> Pairs {
 /// The characters of a word or a string.
 pub(crate) fn unquoted(pair: &Pair) -> String {
     let text = pair.as_str();
-    match text
-        .strip_prefix('"')
-        .and_then(|text| text.strip_suffix('"'))
-    {
+    match text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
         Some(inside) => inside.replace("\r\n", "\n"),
         None => text.to_owned(),
     }

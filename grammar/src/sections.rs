@@ -2,8 +2,8 @@
 
 use crate::reader::{Pair, Reader, Result, Rule, take, unquoted};
 use crate::{
-    Constraint, Expr, ExprKind, OutputSection, Overlay, Placement, SectionItem, SectionKind,
-    SectionsItem, SyntaxError, constants, number,
+    Constraint, Expr, ExprKind, OutputSection, Overlay, Placement, SectionItem, SectionKind, SectionsItem, SyntaxError,
+    constants, number,
 };
 
 impl Reader<'_> {
@@ -20,10 +20,7 @@ impl Reader<'_> {
 
     pub(crate) fn output_section(&self, pair: Pair) -> Result<OutputSection> {
         let mut parts = pair.into_inner();
-        let mut section = OutputSection {
-            name: self.name(take(&mut parts)),
-            ..Default::default()
-        };
+        let mut section = OutputSection { name: self.name(take(&mut parts)), ..Default::default() };
         for clause in parts {
             match clause.as_rule() {
                 Rule::body => section.body = self.each(clause.into_inner(), Self::section_item)?,
@@ -79,17 +76,9 @@ impl Reader<'_> {
     }
 
     /// Clauses may come in any order, but a second one must not silently replace the first.
-    fn once<T>(
-        &self,
-        slot: &mut Option<T>,
-        clause: Pair,
-        read: impl Fn(&Self, Pair) -> Result<T>,
-    ) -> Result<()> {
+    fn once<T>(&self, slot: &mut Option<T>, clause: Pair, read: impl Fn(&Self, Pair) -> Result<T>) -> Result<()> {
         if slot.is_some() {
-            return Err(SyntaxError::new(
-                self.span(&clause),
-                "the section already has such a clause",
-            ));
+            return Err(SyntaxError::new(self.span(&clause), "the section already has such a clause"));
         }
         *slot = Some(read(self, clause)?);
         Ok(())
@@ -119,8 +108,7 @@ impl Reader<'_> {
     fn elf_type(&self, pair: Pair) -> Result<Expr> {
         let mut value = self.expr(pair)?;
         if let ExprKind::Symbol(word) = &value.kind {
-            let unknown =
-                || SyntaxError::new(value.span, format!("`{word}` is not a section type"));
+            let unknown = || SyntaxError::new(value.span, format!("`{word}` is not a section type"));
             value.kind = ExprKind::Number(constants::section_type(word).ok_or_else(unknown)?);
         }
         Ok(value)
@@ -133,9 +121,7 @@ impl Reader<'_> {
             Rule::assertion => SectionItem::Assert(self.expr(pair)?),
             Rule::include => SectionItem::Include(self.last_name(pair)),
             Rule::fill => SectionItem::Fill(self.fill(pair)?),
-            Rule::asciz => SectionItem::Bytes(number::zero_terminated(&unquoted(&take(
-                &mut pair.into_inner(),
-            )))),
+            Rule::asciz => SectionItem::Bytes(number::zero_terminated(&unquoted(&take(&mut pair.into_inner())))),
             Rule::data => {
                 let mut parts = pair.into_inner();
                 let width = match take(&mut parts).as_str() {

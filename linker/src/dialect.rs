@@ -9,3 +9,74 @@ pub enum Dialect {
     /// lld's.
     Lld,
 }
+
+macro_rules! differences {
+    ($($(#[$doc:meta])* $name:ident: $dialect:ident,)*) => {
+        impl Dialect {
+            $($(#[$doc])* pub fn $name(self) -> bool { self == Self::$dialect })*
+        }
+    };
+}
+
+differences! {
+    /// `010` is 8.
+    leading_zero_is_octal: Gnu,
+    /// Inside a section, numbers are offsets and arithmetic works on offsets.
+    values_are_section_relative: Gnu,
+    /// `/` and `%` are signed.
+    division_is_signed: Gnu,
+    /// A Thumb function's address is even in expressions, and its bit is set after the addend.
+    thumb_bit_is_a_property: Gnu,
+    /// `LONG(symbol)` and its relatives see a symbol's last value.
+    data_sees_final_values: Lld,
+    /// `SIZEOF` of the current section is its size so far.
+    size_of_current_section_grows: Lld,
+    /// `DEFINED` in `MEMORY` sees assignments that come later.
+    regions_see_later_assignments: Gnu,
+    /// A fill is four bytes, and the last `FILL` covers the whole section.
+    fill_is_one_word_per_section: Lld,
+    /// Padding between Arm code is `d4`.
+    pads_arm_code_with_traps: Lld,
+    /// `SUBALIGN` sets the output section's alignment too.
+    subalign_aligns_the_section: Lld,
+    /// `INSERT` takes assignments along, and passes those that follow its anchor.
+    insert_passes_assignments: Gnu,
+    /// `EXCLUDE_FILE` inside a list covers all later patterns.
+    exclusion_covers_later_patterns: Lld,
+    /// A file pattern is matched against the one string `archive:member`.
+    file_patterns_see_joined_names: Lld,
+    /// An object that a rule names is loaded even if nothing else names it.
+    rules_load_files: Gnu,
+    /// Each `SORT` in a list sorts its own sections.
+    sorts_patterns_apart: Lld,
+    /// COMMON symbols lie among their object's sections.
+    commons_follow_their_object: Gnu,
+    /// An archive serves later references too, and the first one that defines a name wins.
+    archives_stay_open: Lld,
+    /// `--wrap` applies inside the defining object.
+    wraps_own_definitions: Lld,
+    /// `__start_X` keeps the sections named X under `--gc-sections`.
+    bounds_keep_sections: Gnu,
+    /// Constructor tables, `.init` and `.fini` survive `--gc-sections` without `KEEP`.
+    keeps_start_up_sections: Lld,
+    /// `-b binary` inputs come last, aligned to 8.
+    binary_inputs_come_last: Lld,
+    /// Merged constants are pooled in the first section of their kind.
+    pools_merged_sections: Lld,
+    /// `R_ARM_TARGET2` goes through the GOT.
+    target2_uses_the_got: Lld,
+    /// A call to a weak symbol that nothing defines becomes a no-op, not a call to the next instruction.
+    replaces_missing_calls: Gnu,
+    /// The GOT's origin is the start of its output section.
+    got_starts_with_its_output: Gnu,
+    /// `.ARM.exidx` covers all code, ends in a sentinel, and folds whole sections only.
+    unwind_index_covers_all_code: Lld,
+    /// `.eh_frame` ends in a zero word even if no input brings one.
+    terminates_frames: Lld,
+    /// RISC-V addresses near `__global_pointer$` are relaxed by default.
+    relaxes_to_gp: Gnu,
+    /// Without an entry symbol, the entry is the start of `.text` rather than 0.
+    enters_at_the_code: Gnu,
+    /// Hidden symbols of objects become local in the output.
+    localises_hidden_symbols: Lld,
+}

@@ -1,5 +1,111 @@
-//! A linker for Cortex-M and RISC-V firmware.
+//! A linker for Cortex-M and RISC-V firmware. `docs/architecture.md` describes the stages.
 
+pub mod arch;
+pub mod diagnostic;
 pub mod dialect;
+pub mod graph;
+pub mod ids;
+pub mod input;
+pub mod layout;
+pub mod names;
 pub mod options;
+mod parallel;
+mod partial;
+pub mod place;
+pub mod plan;
 pub mod report;
+pub mod resolve;
+pub mod store;
+pub mod synthetic;
+pub mod write;
+
+use std::path::Path;
+
+use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::options::Options;
+use crate::plan::Plan;
+use crate::store::Store;
+use crate::synthetic::debug_strings::StringInputs;
+use crate::write::{Image, OutputFile, SymbolTable};
+
+/// What a link does differently after a first attempt has failed.
+#[derive(Clone, Copy, Default)]
+struct Attempt {
+    /// Archives serve the references that come after them, as they do in lld.
+    searches_again: bool,
+    /// No instruction is shortened, since that can push another's target out of reach.
+    keeps_instructions: bool,
+}
+
+/// Links, and writes the output and the reports. `done` is called as soon as they are in place,
+/// so that a program can exit without freeing what the link has built.
+pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Result<()> {
+    let mut attempt = Attempt { keeps_instructions: options.no_relax, ..Attempt::default() };
+    let first_failure = match link_once(options, store, log, attempt, done) {
+        Ok(()) => return Ok(()),
+        Err(failure) => failure,
+    };
+    let mut failure = &first_failure;
+    let second_failure;
+    if failure.has("undefined-symbol") && !options.dialect.archives_stay_open() {
+        attempt.searches_again = true;
+        log.clear();
+        let Err(error) = link_once(options, store, log, attempt, done) else { return Ok(()) };
+        second_failure = error;
+        failure = &second_failure;
+    }
+    if failure.has("out-of-range") && !attempt.keeps_instructions {
+        attempt.keeps_instructions = true;
+        log.clear();
+        if link_once(options, store, log, attempt, done).is_ok() {
+            return Ok(());
+        }
+    }
+    Err(Failure(failure.0.clone()))
+}
+
+fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
+    let (mut plan, steps) = plan::load(options, store, log)?;
+    let program = resolve::resolve(options, store, log, (&plan, &steps), attempt.searches_again)?;
+    if options.relocatable {
+        return finish(partial::link(plan, &program, store, log)?, options, log, done);
+    }
+    let matches = place::match_rules(&plan, &program);
+    let mut contents = graph::mark_live(&program, &matches, log)?;
+    let members = place::gather(&mut plan, &program, &matches, &contents, store);
+    let strings = StringInputs::find(&plan, &program, &members);
+    let assembled = synthetic::assemble(&plan, &program, &members, &mut contents, store, log)?;
+    let outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
+
+    let build = || -> Result<_> {
+        let layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, !attempt.keeps_instructions)?;
+        let built = layout::validate(&layout).and_then(|()| Ok((Image::build(&layout)?, SymbolTable::build(&layout))));
+        Ok((layout, built))
+    };
+    let (built, strings) = parallel::join(parallel::threads_for(options, strings.size()), build, || strings.merge());
+    let (layout, built) = built?;
+    let written = built.and_then(|(image, symbols)| {
+        let file = OutputFile::create(output_path(options, &plan), true)?;
+        write::write_elf(&layout, &image, &symbols, &strings, &file, log)?;
+        Ok(file)
+    });
+    let reported = report::write_all(&layout, store, log);
+    let file = written?;
+    reported?;
+    finish(file, options, log, done)
+}
+
+fn finish(file: OutputFile, options: &Options, log: &Log, done: &dyn Fn()) -> Result<()> {
+    if options.fatal_warnings && !options.no_warnings && !log.warnings().is_empty() {
+        return Err(
+            Diagnostic::error("fatal-warnings", "there are warnings, and --fatal-warnings makes them errors").into()
+        );
+    }
+    file.finish()?;
+    done();
+    Ok(())
+}
+
+fn output_path<'a>(options: &'a Options, plan: &Plan<'a>) -> &'a Path {
+    options.output.as_deref().unwrap_or(Path::new(plan.output_path.unwrap_or("a.out")))
+}

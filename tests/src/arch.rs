@@ -31,11 +31,7 @@ impl Arch {
     }
 
     fn triple(self) -> &'static str {
-        if self.is_arm() {
-            "arm-none-eabi"
-        } else {
-            "riscv64-unknown-elf"
-        }
+        if self.is_arm() { "arm-none-eabi" } else { "riscv64-unknown-elf" }
     }
 
     fn flags(self) -> &'static [&'static str] {

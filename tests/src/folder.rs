@@ -40,9 +40,7 @@ impl Folder {
 
     /// Makes the folders that lead to a file.
     pub fn make_parent(&self, name: &str) -> Result<()> {
-        Ok(fs::create_dir_all(
-            self.join(name).parent().unwrap_or(self.path()),
-        )?)
+        Ok(fs::create_dir_all(self.join(name).parent().unwrap_or(self.path()))?)
     }
 
     /// A new folder with the same contents.

@@ -80,26 +80,20 @@ impl Image {
             .collect();
         let load_address = |(offset, size): (u64, u64)| {
             let mut loads = loads.iter();
-            let (start, _, physical) = loads
-                .rfind(|(start, length, _)| *start <= offset && offset + size <= start + length)?;
+            let (start, _, physical) =
+                loads.rfind(|(start, length, _)| *start <= offset && offset + size <= start + length)?;
             Some(physical + offset - start)
         };
 
         let mut sections = Vec::new();
         for section in file.sections() {
-            let is_allocated = section
-                .elf_section_header()
-                .sh_flags(endian)
-                .contains(elf::SHF_ALLOC);
+            let is_allocated = section.elf_section_header().sh_flags(endian).contains(elf::SHF_ALLOC);
             sections.push(Section {
                 name: String::from_utf8_lossy(section.name_bytes()?).into_owned(),
                 address: section.address(),
                 size: section.size(),
                 is_allocated,
-                load_address: section
-                    .file_range()
-                    .filter(|_| is_allocated)
-                    .and_then(load_address),
+                load_address: section.file_range().filter(|_| is_allocated).and_then(load_address),
                 bytes: section.data()?.to_vec(),
             });
         }
@@ -121,9 +115,7 @@ impl Image {
         Ok(Self {
             architecture: file.architecture(),
             entry: file.entry(),
-            loads_header: loads
-                .iter()
-                .any(|&(start, length, _)| start == 0 && length > 0),
+            loads_header: loads.iter().any(|&(start, length, _)| start == 0 && length > 0),
             sections,
             symbols,
         })
@@ -138,16 +130,12 @@ impl Image {
     /// The value of a symbol, be it local or global.
     pub fn symbol(&self, name: &str) -> Result<u64> {
         let found = self.symbols.iter().rfind(|symbol| symbol.name == name);
-        Ok(found
-            .with_context(|| format!("there is no symbol {name}"))?
-            .value)
+        Ok(found.with_context(|| format!("there is no symbol {name}"))?.value)
     }
 
     /// The sections that take up memory.
     pub fn allocated(&self) -> impl Iterator<Item = &Section> {
-        self.sections
-            .iter()
-            .filter(|section| section.is_allocated && section.size > 0)
+        self.sections.iter().filter(|section| section.is_allocated && section.size > 0)
     }
 
     /// The size of the allocated sections that carry bytes.
@@ -158,10 +146,7 @@ impl Image {
     fn facts(&self) -> BTreeMap<String, Fact<'_>> {
         let mut facts = BTreeMap::from([("entry".to_owned(), Fact::Number(self.entry))]);
         for symbol in self.symbols.iter().filter(|symbol| symbol.is_exported) {
-            facts.insert(
-                format!("symbol {}", symbol.name),
-                Fact::Number(symbol.value),
-            );
+            facts.insert(format!("symbol {}", symbol.name), Fact::Number(symbol.value));
         }
         for section in self.allocated() {
             let mut name = section.name.clone();
@@ -205,10 +190,7 @@ fn describe(key: &str, ours: Option<&Fact>, theirs: Option<&Fact>) -> String {
     let show = |fact: Option<&Fact>| match fact {
         None => "absent".to_owned(),
         Some(Fact::Number(number)) => format!("{number:#x}"),
-        Some(Fact::Bytes(bytes)) => format!(
-            "[{}]",
-            hex::encode(&bytes[start..bytes.len().min(start + 12)])
-        ),
+        Some(Fact::Bytes(bytes)) => format!("[{}]", hex::encode(&bytes[start..bytes.len().min(start + 12)])),
     };
     format!("{key} is {}, not {}", show(ours), show(theirs))
 }
@@ -216,10 +198,6 @@ fn describe(key: &str, ours: Option<&Fact>, theirs: Option<&Fact>) -> String {
 /// Fails with the first of some differences, if there are any.
 pub fn require_none(differences: &[String]) -> Result<()> {
     let shown = differences[..differences.len().min(30)].join("\n    ");
-    anyhow::ensure!(
-        differences.is_empty(),
-        "{} differences\n    {shown}",
-        differences.len()
-    );
+    anyhow::ensure!(differences.is_empty(), "{} differences\n    {shown}", differences.len());
     Ok(())
 }

@@ -33,16 +33,8 @@ impl Job {
             Architecture::Riscv64 => Arch::Rv64,
             other => bail!("{} is a job for {other:?}", folder.display()),
         };
-        let dialect = if folder.join("flavor").exists() {
-            Dialect::Lld
-        } else {
-            Dialect::Gnu
-        };
-        Ok(Self {
-            folder: path::absolute(folder)?,
-            arch,
-            dialect,
-        })
+        let dialect = if folder.join("flavor").exists() { Dialect::Lld } else { Dialect::Gnu };
+        Ok(Self { folder: path::absolute(folder)?, arch, dialect })
     }
 
     /// Saves a linker's arguments as a job, and has `usual` link its reference.
@@ -54,9 +46,7 @@ impl Job {
         let (mut words, mut response) = (arguments.iter(), String::new());
         while let Some(word) = words.next() {
             if word == "-o" || word == "-plugin" {
-                words
-                    .next()
-                    .with_context(|| format!("{word} has no value"))?;
+                words.next().with_context(|| format!("{word} has no value"))?;
             } else if !word.starts_with("-plugin-opt") {
                 response.push_str(&format!("{}\n", shlex::try_quote(word)?));
             }
@@ -65,22 +55,14 @@ impl Job {
         if dialect == Dialect::Lld {
             fs::write(folder.join("flavor"), "-flavor gnu\n")?;
         }
-        let job = Self {
-            folder: folder.to_owned(),
-            arch,
-            dialect,
-        };
+        let job = Self { folder: folder.to_owned(), arch, dialect };
         tool(&mut job.replay(usual.oracle(arch), &folder.join(REFERENCE)))?;
         Ok(job)
     }
 
     /// The name of the job's folder.
     pub fn name(&self) -> String {
-        self.folder
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string()
+        self.folder.file_name().unwrap_or_default().display().to_string()
     }
 
     /// The image made by the toolchain's usual linker.
@@ -90,10 +72,7 @@ impl Job {
 
     /// Adds the job's arguments to a linker's command.
     pub fn replay(&self, mut linker: Command, output: &Path) -> Command {
-        linker
-            .arg(format!("@{}", self.folder.join("args").display()))
-            .arg("-o")
-            .arg(output);
+        linker.arg(format!("@{}", self.folder.join("args").display())).arg("-o").arg(output);
         linker
     }
 

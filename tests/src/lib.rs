@@ -22,10 +22,7 @@ pub fn root() -> &'static Path {
 }
 
 /// A test that reports a failure with its chain of causes.
-pub fn trial(
-    name: impl Into<String>,
-    test: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
-) -> Trial {
+pub fn trial(name: impl Into<String>, test: impl FnOnce() -> anyhow::Result<()> + Send + 'static) -> Trial {
     Trial::test(name, || test().map_err(|error| format!("{error:#}").into()))
 }
 

@@ -69,8 +69,7 @@ pub fn firmld_built_with(flags: &[&str]) -> &'static Path {
         Some(path) => Ok(path::absolute(workspace().join(path))?),
         None => build(flags),
     });
-    path.as_ref()
-        .unwrap_or_else(|error| panic!("cannot build firmld: {error:#}"))
+    path.as_ref().unwrap_or_else(|error| panic!("cannot build firmld: {error:#}"))
 }
 
 /// The root of the repository.
@@ -100,10 +99,7 @@ pub fn cargo_executable(cargo: &mut Command) -> Result<PathBuf> {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         message["executable"].as_str().map(PathBuf::from)
     };
-    messages
-        .lines()
-        .find_map(executable)
-        .context("Cargo built no executable")
+    messages.lines().find_map(executable).context("Cargo built no executable")
 }
 
 /// The flag that [`cargo_executable`] needs.

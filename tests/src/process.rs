@@ -67,18 +67,12 @@ pub fn run(command: &mut Command) -> Result<Outcome> {
         child.wait()?;
         bail!("{program} still runs after {HANG:?}");
     };
-    Ok(Outcome {
-        status,
-        stdout: contents(stdout)?,
-        stderr: String::from_utf8_lossy(&contents(stderr)?).into_owned(),
-    })
+    Ok(Outcome { status, stdout: contents(stdout)?, stderr: String::from_utf8_lossy(&contents(stderr)?).into_owned() })
 }
 
 /// Runs a build tool, for however long it takes, and fails if it does.
 pub fn tool(command: &mut Command) -> Result<Outcome> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let output = command.output().with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let outcome = Outcome {
         status: output.status,
         stdout: output.stdout,
@@ -86,10 +80,7 @@ pub fn tool(command: &mut Command) -> Result<Outcome> {
     };
     // Only stderr explains a failure; stdout is the tool's product.
     let Outcome { status, stderr, .. } = &outcome;
-    ensure!(
-        status.success(),
-        "{command:?} gave {status}\n{stderr:.6000}"
-    );
+    ensure!(status.success(), "{command:?} gave {status}\n{stderr:.6000}");
     Ok(outcome)
 }
 

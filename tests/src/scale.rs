@@ -20,10 +20,7 @@ const MODULES: usize = 96;
 /// Writes the job for a firmware of `objects` times 100 functions.
 pub fn job(arch: Arch, objects: usize) -> Result<Job> {
     let count = objects * FUNCTIONS_PER_OBJECT;
-    let folder = cache(&format!(
-        "scale-{}-{count}",
-        if arch.is_arm() { "arm" } else { "rv32" }
-    ))?;
+    let folder = cache(&format!("scale-{}-{count}", if arch.is_arm() { "arm" } else { "rv32" }))?;
     let path = |name: String| folder.join(name).display().to_string();
     let script_path = path("link.ld".to_owned());
     fs::write(&script_path, script())?;
@@ -33,19 +30,9 @@ pub fn job(arch: Arch, objects: usize) -> Result<Job> {
     for unit in 0..objects {
         let (source, object) = (path("unit.s".to_owned()), path(format!("unit{unit}.o")));
         let indices = unit * FUNCTIONS_PER_OBJECT..(unit + 1) * FUNCTIONS_PER_OBJECT;
-        fs::write(
-            &source,
-            indices
-                .map(|index| function(arch, index, count, &mut rng))
-                .collect::<String>(),
-        )?;
+        fs::write(&source, indices.map(|index| function(arch, index, count, &mut rng)).collect::<String>())?;
         tool(arch.compiler("gcc").args(["-c", &source, "-o", &object]))?;
-        if unit % 2 == 0 {
-            &mut arguments
-        } else {
-            &mut members
-        }
-        .push(object);
+        if unit % 2 == 0 { &mut arguments } else { &mut members }.push(object);
     }
     arguments.push("--start-group".to_owned());
     for (number, members) in members.chunks(OBJECTS_PER_ARCHIVE).enumerate() {
@@ -65,41 +52,23 @@ fn function(arch: Arch, index: usize, count: usize, rng: &mut Rng) -> String {
     // The last digit is the depth in the call graph: 0 is a root, 8 a leaf, and 9 is never called.
     let depth = index % 10;
     let near = (index + rng.usize(..600)).saturating_sub(300);
-    let targets = [index, near, rng.usize(..count)]
-        .into_iter()
-        .filter(|_| depth != 8);
+    let targets = [index, near, rng.usize(..count)].into_iter().filter(|_| depth != 8);
     let call = if arch.is_arm() { "bl" } else { "call" };
-    let calls: String = targets
-        .map(|to| format!("{call} {}\n", name(to % count / 10 * 10 + (depth + 1) % 10)))
-        .collect();
+    let calls: String =
+        targets.map(|to| format!("{call} {}\n", name(to % count / 10 * 10 + (depth + 1) % 10))).collect();
 
     let me = name(index);
     let body = if arch.is_arm() {
-        format!(
-            "push {{r4, lr}}\nldr r0, =.Ls{index}\nldr r1, ={me}_var\n{calls}pop {{r4, pc}}\n.ltorg"
-        )
+        format!("push {{r4, lr}}\nldr r0, =.Ls{index}\nldr r1, ={me}_var\n{calls}pop {{r4, pc}}\n.ltorg")
     } else {
         format!(
             "addi sp, sp, -16\nsw ra, 12(sp)\nlla a0, .Ls{index}\nlui a1, %hi({me}_var)\n\
              lw a1, %lo({me}_var)(a1)\n{calls}lw ra, 12(sp)\naddi sp, sp, 16\nret"
         )
     };
-    let root = if depth == 0 {
-        format!(".section .commands,\"a\"\n.word {me}\n")
-    } else {
-        String::new()
-    };
-    let message = if index.is_multiple_of(3) {
-        format!("{me} is not ready")
-    } else {
-        format!("fault {}", index % 997)
-    };
-    let (kind, value) = [
-        ("data", index),
-        ("bss", 0),
-        ("rodata", index),
-        ("rodata", index),
-    ][index % 4];
+    let root = if depth == 0 { format!(".section .commands,\"a\"\n.word {me}\n") } else { String::new() };
+    let message = if index.is_multiple_of(3) { format!("{me} is not ready") } else { format!("fault {}", index % 997) };
+    let (kind, value) = [("data", index), ("bss", 0), ("rodata", index), ("rodata", index)][index % 4];
     let place = if index % 50 == 25 { "ramfunc" } else { "text" };
     format!(
         "{root}.section .rodata.str1.1,\"aMS\",%progbits,1\n.Ls{index}: .asciz \"{message}\"\n\
@@ -110,9 +79,7 @@ fn function(arch: Arch, index: usize, count: usize, rng: &mut Rng) -> String {
 
 fn script() -> String {
     let [text, rodata, data] = ["text", "rodata", "data"].map(|kind| {
-        let modules: String = (0..MODULES)
-            .map(|module| format!("    *(.{kind}.mod{module}_*)\n"))
-            .collect();
+        let modules: String = (0..MODULES).map(|module| format!("    *(.{kind}.mod{module}_*)\n")).collect();
         format!("{{\n{modules}    *(.{kind} .{kind}.*)\n  }}")
     });
     format!(

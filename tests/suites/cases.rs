@@ -12,14 +12,8 @@ fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
     for path in glob::glob(&pattern)? {
         let path = path?;
-        let name = path
-            .strip_prefix(&cases)?
-            .with_extension("")
-            .display()
-            .to_string();
-        trials.push(trial(name, || {
-            Case::parse(&fs::read_to_string(path)?)?.check()
-        }));
+        let name = path.strip_prefix(&cases)?.with_extension("").display().to_string();
+        trials.push(trial(name, || Case::parse(&fs::read_to_string(path)?)?.check()));
     }
     anyhow::ensure!(!trials.is_empty(), "no cases in {}", cases.display());
     Ok(run_trials(trials))

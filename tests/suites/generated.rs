@@ -12,17 +12,11 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 fn main() -> Result<ExitCode> {
-    let seeds = env::var("FIRMLD_SEEDS")
-        .map_or(Ok(0..200), |text| parse_seeds(&text))
-        .context("FIRMLD_SEEDS")?;
-    let to_shrink = env::var("FIRMLD_SHRINK")
-        .map_or(Ok(1), |text| text.parse())
-        .context("FIRMLD_SHRINK")?;
+    let seeds = env::var("FIRMLD_SEEDS").map_or(Ok(0..200), |text| parse_seeds(&text)).context("FIRMLD_SEEDS")?;
+    let to_shrink = env::var("FIRMLD_SHRINK").map_or(Ok(1), |text| text.parse()).context("FIRMLD_SHRINK")?;
     let trials = [Dialect::Gnu, Dialect::Lld].map(|dialect| {
         let seeds = seeds.clone();
-        trial(format!("agrees-with-{dialect}"), move || {
-            agrees(dialect, seeds, to_shrink)
-        })
+        trial(format!("agrees-with-{dialect}"), move || agrees(dialect, seeds, to_shrink))
     });
     Ok(run_trials(trials.into()))
 }
@@ -47,20 +41,12 @@ fn agrees(dialect: Dialect, seeds: Range<u64>, to_shrink: usize) -> Result<()> {
             verdict if reports.len() < to_shrink => {
                 let (program, verdict) = program.shrink(verdict)?;
                 let case = program.to_case(&format!("Generated from seed {seed}."));
-                reports.push(format!(
-                    "seed {seed}, reduced: {}\n\n{case}",
-                    summary(&verdict, 12)
-                ));
+                reports.push(format!("seed {seed}, reduced: {}\n\n{case}", summary(&verdict, 12)));
             }
             verdict => reports.push(format!("seed {seed}: {}", summary(&verdict, 2))),
         }
     }
-    ensure!(
-        reports.is_empty(),
-        "{} of {total} seeds disagree\n{}",
-        reports.len(),
-        reports.join("\n")
-    );
+    ensure!(reports.is_empty(), "{} of {total} seeds disagree\n{}", reports.len(), reports.join("\n"));
     // Agreement means little if most programs are never compared.
     ensure!(
         refusals.len() <= total.div_ceil(10) && refusals.len() < total,

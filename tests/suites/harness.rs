@@ -27,12 +27,9 @@ fn a_printed_case_is_the_same_link_as_its_generated_objects() -> Result<()> {
 /// Links a program with its sections in the given order, and with one symbol swapped for another.
 fn link(arch: &str, body: &str, sort: &str, swap: (&str, &str)) -> Result<Image> {
     let function = |name, body: &str| {
-        format!(
-            ".section .text.{name},\"ax\"; .type {name}, %function; {name}: {body}; .size {name}, . - {name}\n"
-        )
+        format!(".section .text.{name},\"ax\"; .type {name}, %function; {name}: {body}; .size {name}, . - {name}\n")
     };
-    let variable =
-        |name| format!(".section .data.{name},\"aw\"; {name}: .word 1, 1; .size {name}, 8\n");
+    let variable = |name| format!(".section .data.{name},\"aw\"; {name}: .word 1, 1; .size {name}, 8\n");
     let source = [
         function("main", &body.replace(swap.0, swap.1)),
         function("callee", "nop"),
@@ -40,11 +37,7 @@ fn link(arch: &str, body: &str, sort: &str, swap: (&str, &str)) -> Result<Image>
         variable("variable"),
         variable("second"),
     ];
-    let syntax = if arch == "rv32" {
-        ".option norelax"
-    } else {
-        ".syntax unified"
-    };
+    let syntax = if arch == "rv32" { ".option norelax" } else { ".syntax unified" };
     let case = format!(
         "about = ''\narch = '{arch}'\nargs = '-T link.ld a.o'\noracle = 'lld'\n[files]\n'a.s' = '''{syntax}\n{}'''\n\
          'link.ld' = 'SECTIONS {{ .text 0x1000 : {{ *({sort}(.text.*)) }} .data 0x9000 : {{ *({sort}(.data.*)) }} }}'",
@@ -56,15 +49,9 @@ fn link(arch: &str, body: &str, sort: &str, swap: (&str, &str)) -> Result<Image>
 #[test]
 fn comparing_functions_ignores_the_layout_but_not_the_targets() -> Result<()> {
     let programs = [
-        (
-            "thumbv7m",
-            "bl callee; movw r0, #:lower16:variable; movt r0, #:upper16:variable",
-        ),
+        ("thumbv7m", "bl callee; movw r0, #:lower16:variable; movt r0, #:upper16:variable"),
         ("thumbv7m", "beq.w callee; ldr r0, =variable; .ltorg"),
-        (
-            "rv32",
-            "call callee; lui a0, %hi(variable); sw a1, %lo(variable)(a0)",
-        ),
+        ("rv32", "call callee; lui a0, %hi(variable); sw a1, %lo(variable)(a0)"),
         ("rv32", "jal callee; lla a0, variable"),
     ];
     for (arch, body) in programs {
@@ -72,17 +59,9 @@ fn comparing_functions_ignores_the_layout_but_not_the_targets() -> Result<()> {
         let moved = link(arch, body, "SORT", ("", ""))?;
         assert!(!moved.differences(&reference, &[]).is_empty(), "{body}");
         require_none(&compare::functions(&moved, &reference)?.differences).context(body)?;
-        for swap in [
-            ("callee", "another"),
-            ("variable", "second+4"),
-            ("variable", "variable+4"),
-        ] {
+        for swap in [("callee", "another"), ("variable", "second+4"), ("variable", "variable+4")] {
             let wrong = link(arch, body, "SORT", swap)?;
-            assert_eq!(
-                compare::functions(&wrong, &reference)?.differences.len(),
-                1,
-                "{body} {swap:?}"
-            );
+            assert_eq!(compare::functions(&wrong, &reference)?.differences.len(), 1, "{body} {swap:?}");
         }
     }
     Ok(())
@@ -90,18 +69,9 @@ fn comparing_functions_ignores_the_layout_but_not_the_targets() -> Result<()> {
 
 #[test]
 fn a_case_must_expect_something_and_use_known_keys() {
-    let parse = |keys| {
-        Case::parse(&format!(
-            "about = ''\narch = 'rv32'\nargs = ''\n{keys}\n[files]"
-        ))
-    };
+    let parse = |keys| Case::parse(&format!("about = ''\narch = 'rv32'\nargs = ''\n{keys}\n[files]"));
     assert!(parse("boots = true").is_ok());
-    for keys in [
-        "",
-        "silent = true",
-        "boot = true",
-        "boots = true\nerror = []",
-    ] {
+    for keys in ["", "silent = true", "boot = true", "boots = true\nerror = []"] {
         assert!(parse(keys).is_err(), "{keys}");
     }
 }

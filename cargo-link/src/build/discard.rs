@@ -20,10 +20,7 @@ pub struct Outdated {
 ///
 /// The original's place is Cargo's own affair, so it is found by its name and contents.
 pub fn discard(executable: &Outdated, metadata: &Metadata) -> Result<()> {
-    let root = metadata
-        .build_directory
-        .as_ref()
-        .unwrap_or(&metadata.target_directory);
+    let root = metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory);
     let folder = root.as_std_path().join(&executable.triple);
     let remove = || {
         let contents = fs::read(&executable.path)?;
@@ -40,9 +37,7 @@ fn remove_copies(folder: &Path, crate_name: &str, contents: &[u8]) -> io::Result
         if kind.is_dir() && name != "incremental" {
             remove_copies(&entry.path(), crate_name, contents)?;
         } else if kind.is_file()
-            && name
-                .to_string_lossy()
-                .starts_with(&format!("{crate_name}-"))
+            && name.to_string_lossy().starts_with(&format!("{crate_name}-"))
             && entry.metadata()?.len() == contents.len() as u64
             && fs::read(entry.path())? == contents
         {

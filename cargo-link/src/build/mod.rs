@@ -57,11 +57,7 @@ pub struct Unit {
 
 impl Unit {
     fn new(package: PackageId, target: Target) -> Self {
-        Self {
-            package,
-            kind: target.kind,
-            name: target.name,
-        }
+        Self { package, kind: target.kind, name: target.name }
     }
 }
 

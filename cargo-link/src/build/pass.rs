@@ -43,17 +43,10 @@ impl Outcome {
 
 /// Runs Cargo with this program as its wrapper of rustc.
 pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Outcome> {
-    let mut cargo = command(pass, flags, settings)?
-        .spawn()
-        .context("cannot start cargo")?;
+    let mut cargo = command(pass, flags, settings)?.spawn().context("cannot start cargo")?;
     let lines = BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n');
-    let mut reader = Reader {
-        pass,
-        json: flags.wants_json(),
-        links: Vec::new(),
-        images: Vec::new(),
-        outdated: Vec::new(),
-    };
+    let mut reader =
+        Reader { pass, json: flags.wants_json(), links: Vec::new(), images: Vec::new(), outdated: Vec::new() };
     for line in lines {
         let line = line?;
         if reader.read(&line) {
@@ -65,9 +58,7 @@ pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Outcom
 
 fn command(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Command> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo
-        .arg("build")
-        .args(flags.spell(|name| name != "message-format"));
+    cargo.arg("build").args(flags.spell(|name| name != "message-format"));
     cargo.arg(format!("--message-format={}", message_format(pass, flags)));
     if pass == Pass::Relink && !flags.has("quiet") && !flags.has("verbose") {
         cargo.arg("--quiet");
@@ -126,10 +117,7 @@ impl Reader {
             }
             Ok(Message::CompilerMessage(compiler)) => {
                 let diagnostic = compiler.message;
-                let error = matches!(
-                    diagnostic.level,
-                    DiagnosticLevel::Error | DiagnosticLevel::Ice
-                );
+                let error = matches!(diagnostic.level, DiagnosticLevel::Error | DiagnosticLevel::Ice);
                 if error && !self.json {
                     anstream::eprint!("{}", diagnostic.rendered.unwrap_or(diagnostic.message));
                 }
@@ -140,10 +128,7 @@ impl Reader {
             Err(_) => match serde_json::from_slice::<Envelope>(line) {
                 Ok(envelope) => {
                     let unit = Unit::new(envelope.package_id, envelope.target);
-                    self.links.push(Link {
-                        unit,
-                        record: envelope.message.firmld,
-                    });
+                    self.links.push(Link { unit, record: envelope.message.firmld });
                     false
                 }
                 // Procedural macros, and build scripts under `-vv`, print what they like.
@@ -163,37 +148,20 @@ impl Reader {
         };
         let unit = Unit::new(artifact.package_id, artifact.target);
         let position = self.links.iter().position(|link| {
-            link.unit == unit
-                && link.record.triple == triple
-                && link.record.test == artifact.profile.test
+            link.unit == unit && link.record.triple == triple && link.record.test == artifact.profile.test
         });
         let record = position.map(|position| self.links.remove(position).record);
         // Cargo notices only a script that is newer than the link, not an older one moved in.
         let current = |scripts: &[FileVersion]| scripts.iter().all(FileVersion::is_current);
         match record.filter(|record| !artifact.fresh || current(&record.scripts)) {
-            Some(record) => self.images.push(Image {
-                path,
-                manifest: artifact.manifest_path.into(),
-                record,
-            }),
-            None => self.outdated.push(Outdated {
-                name: unit.name,
-                path,
-                triple,
-            }),
+            Some(record) => self.images.push(Image { path, manifest: artifact.manifest_path.into(), record }),
+            None => self.outdated.push(Outdated { name: unit.name, path, triple }),
         }
     }
 
     fn finish(mut self, status: ExitStatus) -> Outcome {
         self.links.retain(|link| !link.record.regions.is_empty());
-        Outcome {
-            build: Build {
-                status,
-                images: self.images,
-                failures: self.links,
-            },
-            outdated: self.outdated,
-        }
+        Outcome { build: Build { status, images: self.images, failures: self.links }, outdated: self.outdated }
     }
 }
 

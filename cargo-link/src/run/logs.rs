@@ -106,10 +106,7 @@ impl Printer<'_> {
     /// Shows the text that has waited since the last call.
     fn release_text(&mut self) -> io::Result<()> {
         let is_text = |byte: &&u8| !byte.is_ascii_control() || b"\t\n\r\x07\x08\x1b".contains(byte);
-        let length = self.held[self.shown..self.aged]
-            .iter()
-            .take_while(is_text)
-            .count();
+        let length = self.held[self.shown..self.aged].iter().take_while(is_text).count();
         self.pass_through(self.shown + length)?;
         self.forget(self.shown.saturating_sub(LOOK_BACK));
         self.aged = self.held.len();
@@ -142,11 +139,7 @@ impl Printer<'_> {
                 "info" if self.color => GOOD,
                 _ => Style::new(),
             };
-            write!(
-                self.out,
-                "{style}{:5}{style:#} ",
-                level.as_str().to_uppercase()
-            )?;
+            write!(self.out, "{style}{:5}{style:#} ", level.as_str().to_uppercase())?;
         }
         writeln!(self.out, "{}", frame.display_message())
     }

@@ -18,16 +18,7 @@ use crate::flags::CargoFlags;
 use crate::terminal;
 
 /// Runners that decode defmt themselves or talk to the user, and so keep the terminal.
-const INTERACTIVE: &[&str] = &[
-    "probe-rs",
-    "probe-run",
-    "espflash",
-    "qemu-run",
-    "elf2uf2",
-    "picotool",
-    "gdb",
-    "lldb",
-];
+const INTERACTIVE: &[&str] = &["probe-rs", "probe-run", "espflash", "qemu-run", "elf2uf2", "picotool", "gdb", "lldb"];
 
 /// The options of `cargo link run`.
 pub struct RunOptions {
@@ -39,10 +30,7 @@ pub struct RunOptions {
 
 /// Selects the manifest's `default-run` when the flags select no executable, as `cargo run` does.
 pub fn select_default_binary(flags: &mut CargoFlags) -> Result<()> {
-    if ["bin", "example", "test", "bench"]
-        .iter()
-        .any(|flag| flags.has(flag))
-    {
+    if ["bin", "example", "test", "bench"].iter().any(|flag| flags.has(flag)) {
         return Ok(());
     }
     let metadata = config::metadata(flags)?;
@@ -50,15 +38,10 @@ pub fn select_default_binary(flags: &mut CargoFlags) -> Result<()> {
     if flags.has("package") {
         packages = metadata.workspace_packages();
         packages.retain(|package| {
-            flags
-                .values("package")
-                .any(|spec| spec.split('@').next() == Some(package.name.as_str()))
+            flags.values("package").any(|spec| spec.split('@').next() == Some(package.name.as_str()))
         });
     }
-    let defaults: Vec<_> = packages
-        .iter()
-        .filter_map(|package| package.default_run.as_deref())
-        .collect();
+    let defaults: Vec<_> = packages.iter().filter_map(|package| package.default_run.as_deref()).collect();
     if let [name] = defaults[..] {
         flags.add("bin", name);
     }
@@ -66,23 +49,12 @@ pub fn select_default_binary(flags: &mut CargoFlags) -> Result<()> {
 }
 
 /// Boots the build's one image and waits for it to end.
-pub fn run(
-    images: &[Image],
-    options: &RunOptions,
-    config: &Config,
-    quiet: bool,
-) -> Result<ExitStatus> {
+pub fn run(images: &[Image], options: &RunOptions, config: &Config, quiet: bool) -> Result<ExitStatus> {
     // Cargo builds the package's binaries along with an integration test.
     let testing = images.iter().any(|image| image.record.test);
-    let images: Vec<_> = images
-        .iter()
-        .filter(|image| image.record.test == testing)
-        .collect();
+    let images: Vec<_> = images.iter().filter(|image| image.record.test == testing).collect();
     let [image] = images[..] else {
-        let paths: Vec<_> = images
-            .iter()
-            .map(|image| terminal::relative(&image.path))
-            .collect();
+        let paths: Vec<_> = images.iter().map(|image| terminal::relative(&image.path)).collect();
         bail!(
             "there are several executables to run: {}\n\
              help: choose one with `--bin`, `--example` or the manifest's `default-run`",
@@ -93,21 +65,10 @@ pub fn run(
         Some(runner) if options.machine.is_none() => runner,
         _ => qemu::command(&image.record, options.machine.as_deref())?,
     };
-    command
-        .arg(terminal::relative(&image.path))
-        .args(&options.arguments);
-    command.envs(
-        image
-            .manifest
-            .parent()
-            .map(|folder| ("CARGO_MANIFEST_DIR", folder)),
-    );
+    command.arg(terminal::relative(&image.path)).args(&options.arguments);
+    command.envs(image.manifest.parent().map(|folder| ("CARGO_MANIFEST_DIR", folder)));
 
-    let table = if is_interactive(&command) {
-        None
-    } else {
-        defmt_table(&image.path)?
-    };
+    let table = if is_interactive(&command) { None } else { defmt_table(&image.path)? };
     if table.is_some() {
         command.stdout(Stdio::piped());
     }
@@ -117,8 +78,7 @@ pub fn run(
         terminal::status("Running", format_args!("`{}`", words.join(" ")));
     }
     let started = command.spawn();
-    let mut child =
-        started.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let mut child = started.with_context(|| format!("cannot start {}", command.get_program().display()))?;
     if let (Some(table), Some(output)) = (table, child.stdout.take())
         && let Err(error) = logs::show(&table, output)
     {
@@ -130,12 +90,8 @@ pub fn run(
 }
 
 fn is_interactive(command: &Command) -> bool {
-    let name = Path::new(command.get_program())
-        .file_name()
-        .unwrap_or_default();
-    INTERACTIVE
-        .iter()
-        .any(|tool| name.to_string_lossy().contains(tool))
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default();
+    INTERACTIVE.iter().any(|tool| name.to_string_lossy().contains(tool))
 }
 
 fn defmt_table(path: &Path) -> Result<Option<Table>> {

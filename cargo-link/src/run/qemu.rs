@@ -41,20 +41,12 @@ const MACHINES: &[Machine] = &[
 impl Machine {
     fn holds(&self, region: &Region) -> bool {
         let end = region.origin.saturating_add(region.length);
-        self.memory
-            .iter()
-            .any(|&(origin, length)| origin <= region.origin && end <= origin + length)
+        self.memory.iter().any(|&(origin, length)| origin <= region.origin && end <= origin + length)
     }
 
     fn boots(&self, regions: &[Region]) -> bool {
-        let starts = regions.is_empty()
-            || regions
-                .iter()
-                .any(|region| region.origin == self.memory[0].0);
-        starts
-            && regions
-                .iter()
-                .all(|region| region.used == 0 || self.holds(region))
+        let starts = regions.is_empty() || regions.iter().any(|region| region.origin == self.memory[0].0);
+        starts && regions.iter().all(|region| region.used == 0 || self.holds(region))
     }
 }
 
@@ -63,20 +55,14 @@ fn choose(architecture: Architecture, regions: &[Region]) -> Option<&'static str
     MACHINES
         .iter()
         .filter(|machine| machine.runs.contains(&architecture) && machine.boots(regions))
-        .min_by_key(|machine| {
-            regions
-                .iter()
-                .filter(|region| !machine.holds(region))
-                .count()
-        })
+        .min_by_key(|machine| regions.iter().filter(|region| !machine.holds(region)).count())
         .map(|machine| machine.name)
 }
 
 /// The QEMU command for a link, short of the image's path.
 pub fn command(record: &Record, machine: Option<&str>) -> Result<Command> {
     let triple = &record.triple;
-    let architecture =
-        Architecture::of(triple).with_context(|| format!("QEMU cannot run {triple}"))?;
+    let architecture = Architecture::of(triple).with_context(|| format!("QEMU cannot run {triple}"))?;
     let machine = machine.or_else(|| choose(architecture, &record.regions)).with_context(|| {
         format!(
             "no QEMU machine for {triple} has these memory regions\n\

@@ -23,8 +23,7 @@ pub fn last_frame<'t>(table: &'t Table, run: &[u8]) -> Option<(usize, Frame<'t>)
         let bytes = &decoded[decoded.len() - length..];
         let (frame, consumed) = table.decode(bytes).ok()?;
         let padding = &bytes[consumed..];
-        (padding.len() <= PADDING && padding.iter().all(|&byte| byte == 0))
-            .then_some((start, frame))
+        (padding.len() <= PADDING && padding.iter().all(|&byte| byte == 0)).then_some((start, frame))
     })
 }
 

@@ -29,8 +29,7 @@ impl FirmwareLink {
         for word in command_line.iter().map(|word| word.to_string_lossy()) {
             match word.strip_prefix('@') {
                 Some(path) => {
-                    let text =
-                        fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+                    let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
                     words.extend(text.lines().map(str::to_owned));
                 }
                 None => words.push(word.into_owned()),
@@ -41,10 +40,7 @@ impl FirmwareLink {
 
     fn from_arguments(arguments: &Arguments) -> Option<Self> {
         let target = arguments.values("--target").last()?;
-        let triple = Path::new(target)
-            .file_name()?
-            .to_str()?
-            .trim_end_matches(".json");
+        let triple = Path::new(target).file_name()?.to_str()?.trim_end_matches(".json");
         Architecture::of(triple)?;
         let emits = |kind| {
             let mut lists = arguments.values("--emit");
@@ -59,8 +55,7 @@ impl FirmwareLink {
         let suffix = arguments.codegen("extra-filename").unwrap_or_default();
         Some(Self {
             triple: triple.to_owned(),
-            test: arguments.0.iter().any(|word| word == "--test")
-                || arguments.values("--cfg").any(|cfg| cfg == "test"),
+            test: arguments.0.iter().any(|word| word == "--test") || arguments.values("--cfg").any(|cfg| cfg == "test"),
             linker: arguments.codegen("linker"),
             flavor: arguments.codegen("linker-flavor"),
             stem: Path::new(arguments.values("--out-dir").last()?).join(format!("{name}{suffix}")),
@@ -77,21 +72,17 @@ struct Arguments(Vec<String>);
 
 impl Arguments {
     fn values<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().enumerate().filter_map(move |(index, word)| {
-            match word.strip_prefix(option)? {
-                "" => self.0.get(index + 1).map(String::as_str),
-                joined if option.starts_with("--") => joined.strip_prefix('='),
-                joined => Some(joined),
-            }
+        self.0.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(option)? {
+            "" => self.0.get(index + 1).map(String::as_str),
+            joined if option.starts_with("--") => joined.strip_prefix('='),
+            joined => Some(joined),
         })
     }
 
     fn codegen(&self, name: &str) -> Option<String> {
         let options = self.values("--codegen").chain(self.values("-C"));
         let settings = options.filter_map(|option| option.split_once('='));
-        let (_, value) = settings
-            .filter(|(key, _)| key.replace('_', "-") == name)
-            .last()?;
+        let (_, value) = settings.filter(|(key, _)| key.replace('_', "-") == name).last()?;
         Some(value.to_owned())
     }
 }

@@ -47,15 +47,9 @@ impl Linker {
 
     /// The arguments that make rustc link with `firmld` and have it write `report`.
     pub fn replacement(&self, firmld: &Path, report: &Path) -> Result<Vec<String>> {
-        let direct = |flavor| {
-            vec![
-                format!("-Clinker={}", firmld.display()),
-                format!("-Clinker-flavor={flavor}"),
-            ]
-        };
+        let direct = |flavor| vec![format!("-Clinker={}", firmld.display()), format!("-Clinker-flavor={flavor}")];
         // Unlike `-Wl,`, `-Xlinker` does not split a path at its commas.
-        let through_driver =
-            |choice| vec![format!("-Clink-arg={choice}"), "-Clink-arg=-Xlinker".into()];
+        let through_driver = |choice| vec![format!("-Clink-arg={choice}"), "-Clink-arg=-Xlinker".into()];
         let mut arguments = match self {
             Self::Lld | Self::Other(_) => direct("ld.lld"),
             Self::GnuLd => direct("ld"),
@@ -73,20 +67,14 @@ impl Linker {
             "flip-link" => "the stack is not moved below the statics",
             _ => "whatever it adds to a link is left out",
         };
-        Some(format!(
-            "{WARNING}warning{WARNING:#}: firmld takes the place of `{name}`, so {loss}"
-        ))
+        Some(format!("{WARNING}warning{WARNING:#}: firmld takes the place of `{name}`, so {loss}"))
     }
 }
 
 fn gcc_folder(firmld: &Path) -> Result<String> {
     let output = Command::new(firmld).arg("--gcc-dir").output();
     let output = output.with_context(|| format!("cannot start {}", firmld.display()))?;
-    ensure!(
-        output.status.success(),
-        "`firmld --gcc-dir` failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    ensure!(output.status.success(), "`firmld --gcc-dir` failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
 }
 

@@ -33,11 +33,7 @@ pub fn compile(settings: &Settings, command_line: &[OsString]) -> Result<ExitSta
     }
 }
 
-fn link_firmware(
-    settings: &Settings,
-    mut rustc: Command,
-    link: FirmwareLink,
-) -> Result<ExitStatus> {
+fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) -> Result<ExitStatus> {
     let report_path = link.beside_output("firmld.json");
     match fs::remove_file(&report_path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -57,33 +53,17 @@ fn link_firmware(
         );
         return Ok(status);
     }
-    let mut report = read_report(&report_path)
-        .with_context(|| format!("cannot read {}", report_path.display()))?;
+    let mut report = read_report(&report_path).with_context(|| format!("cannot read {}", report_path.display()))?;
     report.warnings.extend(linker.warning());
     // A script that is gone was a temporary file of rustc's or gcc's.
-    let scripts = report
-        .scripts
-        .iter()
-        .filter_map(|path| FileVersion::of(path).ok());
+    let scripts = report.scripts.iter().filter_map(|path| FileVersion::of(path).ok());
     let scripts: Vec<_> = scripts.collect();
     if status.success() {
-        dep_info::amend(
-            &link.beside_output("d"),
-            &scripts,
-            &env::var(Settings::VARIABLE)?,
-        )?;
+        dep_info::amend(&link.beside_output("d"), &scripts, &env::var(Settings::VARIABLE)?)?;
     }
-    let record = Record {
-        triple: link.triple,
-        test: link.test,
-        regions: report.regions,
-        scripts,
-        warnings: report.warnings,
-    };
-    eprintln!(
-        "{}",
-        serde_json::to_string(&RecordMessage { firmld: record })?
-    );
+    let record =
+        Record { triple: link.triple, test: link.test, regions: report.regions, scripts, warnings: report.warnings };
+    eprintln!("{}", serde_json::to_string(&RecordMessage { firmld: record })?);
     Ok(status)
 }
 

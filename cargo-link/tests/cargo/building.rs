@@ -40,20 +40,14 @@ fn selects_what_cargo_build_selects() {
 fn keeps_rustflags_from_every_source() {
     let project = Project::new();
     project.configure("");
-    for variable in [
-        "RUSTFLAGS",
-        "CARGO_ENCODED_RUSTFLAGS",
-        "CARGO_BUILD_RUSTFLAGS",
-        "CARGO_TARGET_THUMBV7M_NONE_EABI_RUSTFLAGS",
-    ] {
+    for variable in
+        ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "CARGO_TARGET_THUMBV7M_NONE_EABI_RUSTFLAGS"]
+    {
         let mut command = project.link_command("");
         Printed::by(command.env(variable, "-Clink-arg=-Tlink.x"), 0).shows("of 64 KiB");
     }
-    project
-        .link("--config build.rustflags=['-Clink-arg=-Tlink.x']")
-        .shows("of 64 KiB");
-    project
-        .configure("[target.'cfg(target_os = \"none\")']\nrustflags = ['-C', 'link-arg=-Tlink.x']");
+    project.link("--config build.rustflags=['-Clink-arg=-Tlink.x']").shows("of 64 KiB");
+    project.configure("[target.'cfg(target_os = \"none\")']\nrustflags = ['-C', 'link-arg=-Tlink.x']");
     project.link("").shows("of 64 KiB");
 }
 
@@ -69,9 +63,7 @@ fn takes_the_place_of_any_configured_linker() {
         project.link("").shows("256 B of 1 KiB");
         assert!(project.is_firmlds(APP), "{settings}");
     }
-    project
-        .link("")
-        .says("the stack is not moved below the statics");
+    project.link("").says("the stack is not moved below the statics");
 }
 
 #[test]
@@ -85,12 +77,7 @@ fn keeps_the_projects_wrapper_of_rustc() {
             std::process::exit(status.unwrap().code().unwrap())
         }"#,
     );
-    Printed::by(
-        Command::new("rustc")
-            .arg("wrap.rs")
-            .current_dir(project.path("")),
-        0,
-    );
+    Printed::by(Command::new("rustc").arg("wrap.rs").current_dir(project.path("")), 0);
     project.write("src/main.rs", &program(r#"env!("WRAPPED").len()"#));
     let wrapper = project.path(format!("wrap{EXE_SUFFIX}"));
     for variable in ["RUSTC_WRAPPER", "CARGO_BUILD_RUSTC_WRAPPER"] {
@@ -104,37 +91,23 @@ fn keeps_the_projects_wrapper_of_rustc() {
 fn an_overflow_fails_and_still_has_a_table() {
     let project = Project::new();
     project.write("memory.x", &memory("8"));
-    project
-        .link_exits(101, "")
-        .says("FLASH")
-        .shows("my-app (not linked)")
-        .shows("too small");
+    project.link_exits(101, "").says("FLASH").shows("my-app (not linked)").shows("too small");
 
     // The same in the pass that replaces another linker's work, which Cargo does not see as stale.
     project.write("memory.x", &memory("64K"));
     project.cargo("build");
     project.write("memory.x", &memory("8"));
-    project
-        .link_exits(101, "")
-        .says("Relinking")
-        .says("FLASH")
-        .shows("too small");
+    project.link_exits(101, "").says("Relinking").says("FLASH").shows("too small");
 }
 
 #[test]
 fn diagnostics_and_the_table_have_colour_on_request() {
     let project = Project::new();
-    project
-        .link("--color always")
-        .shows("\x1b[32m█")
-        .says("\x1b[");
+    project.link("--color always").shows("\x1b[32m█").says("\x1b[");
     assert!(!project.link("").out.contains('\x1b'));
     project.write("src/main.rs", &program("missing"));
     let failed = project.link_exits(101, "--color always");
-    assert_eq!(
-        failed.says("\x1b[").says("cannot find value `missing`").out,
-        ""
-    );
+    assert_eq!(failed.says("\x1b[").says("cannot find value `missing`").out, "");
 }
 
 #[test]
@@ -142,8 +115,6 @@ fn a_build_for_the_host_keeps_its_linker_and_is_refused() {
     let project = Project::empty();
     project.write("Cargo.toml", &manifest("tool", "[workspace]"));
     project.write("src/main.rs", r#"fn main() { print!("ran") }"#);
-    project
-        .link_exits(1, "")
-        .says("no Cortex-M or RISC-V executable");
+    project.link_exits(1, "").says("no Cortex-M or RISC-V executable");
     assert_eq!(project.cargo("run").shows("ran").rebuilt(), [""; 0]);
 }

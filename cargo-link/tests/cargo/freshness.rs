@@ -16,12 +16,7 @@ fn switching_relinks_the_executable_and_nothing_else() {
         assert!(!project.is_firmlds(APP));
         // Verbose, Cargo names everything that it compiles in either pass.
         let switched = project.link("-v");
-        assert_eq!(
-            switched.err.matches("Running").count(),
-            1,
-            "{}",
-            switched.err
-        );
+        assert_eq!(switched.err.matches("Running").count(), 1, "{}", switched.err);
         switched.says("--crate-name my_app").shows("256 B of 1 KiB");
         assert!(project.is_firmlds(APP));
 
@@ -37,10 +32,7 @@ fn switching_relinks_the_executable_and_nothing_else() {
 #[test]
 fn switching_works_with_separate_build_and_target_folders() {
     let project = Project::new();
-    for (flags, folder) in [
-        ("--target-dir out", "out"),
-        ("--config build.build-dir='work'", "target"),
-    ] {
+    for (flags, folder) in [("--target-dir out", "out"), ("--config build.build-dir='work'", "target")] {
         project.cargo(&format!("build {flags}"));
         project.link(flags);
         assert!(project.is_firmlds(&APP.replacen("target", folder, 1)));
@@ -78,26 +70,15 @@ fn a_new_firmld_relinks() {
     fs::hard_link(env!("CARGO_BIN_EXE_cargo-link"), &project.tool).unwrap();
     project.link("");
     assert_eq!(project.link("").rebuilt(), [""; 0]);
-    File::options()
-        .append(true)
-        .open(firmld)
-        .unwrap()
-        .set_modified(SystemTime::now())
-        .unwrap();
+    File::options().append(true).open(firmld).unwrap().set_modified(SystemTime::now()).unwrap();
     assert_eq!(project.link("").rebuilt(), ["my-app"]);
 }
 
 #[test]
 fn the_table_follows_the_features_when_nothing_is_rebuilt() {
     let project = Project::new();
-    project.write(
-        "Cargo.toml",
-        &manifest("my-app", "[workspace]\n[features]\nmore = []"),
-    );
-    project.write(
-        "more.x",
-        "SECTIONS { .more (NOLOAD) : { . += 256; } > RAM }",
-    );
+    project.write("Cargo.toml", &manifest("my-app", "[workspace]\n[features]\nmore = []"));
+    project.write("more.x", "SECTIONS { .more (NOLOAD) : { . += 256; } > RAM }");
     project.configure("");
     project.write(
         "build.rs",
@@ -124,9 +105,6 @@ fn warnings_and_json_messages_come_once_across_a_switch() {
     let printed = project.link("--message-format json");
     let reason = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["reason"].clone();
     let reasons: Vec<_> = printed.out.lines().map(reason).collect();
-    assert_eq!(
-        reasons,
-        ["compiler-message", "compiler-artifact", "build-finished"]
-    );
+    assert_eq!(reasons, ["compiler-message", "compiler-artifact", "build-finished"]);
     printed.says("256 B of 1 KiB");
 }

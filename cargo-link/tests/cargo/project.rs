@@ -58,9 +58,7 @@ pub fn program(status: &str) -> String {
 
 /// A `memory.x` with this much flash.
 pub fn memory(flash: &str) -> String {
-    format!(
-        "MEMORY {{\n FLASH : ORIGIN = 0, LENGTH = {flash}\n RAM : ORIGIN = 0x20000000, LENGTH = 1K\n}}\n"
-    )
+    format!("MEMORY {{\n FLASH : ORIGIN = 0, LENGTH = {flash}\n RAM : ORIGIN = 0x20000000, LENGTH = 1K\n}}\n")
 }
 
 /// The manifest of a package, followed by `rest`.
@@ -76,10 +74,7 @@ pub struct Project {
 
 impl Project {
     pub fn empty() -> Self {
-        Self {
-            folder: TempDir::with_prefix("a project, ").unwrap(),
-            tool: env!("CARGO_BIN_EXE_cargo-link").into(),
-        }
+        Self { folder: TempDir::with_prefix("a project, ").unwrap(), tool: env!("CARGO_BIN_EXE_cargo-link").into() }
     }
 
     /// The package `my-app`, which builds with rust-lld and has no dependencies.
@@ -99,33 +94,19 @@ impl Project {
         let rest = "[workspace]\n[features]\nthree = []\n\
                     [dependencies]\nhal.path = 'hal'\nmacros.path = 'macros'";
         project.write("Cargo.toml", &manifest("my-app", rest));
-        project.write(
-            "build.rs",
-            r#"fn main() { println!("cargo::rerun-if-changed=build.rs") }"#,
-        );
-        project.write(
-            "src/main.rs",
-            &program(r#"hal::ZERO + macros::same!(cfg!(feature = "three")) as usize * 3"#),
-        );
+        project.write("build.rs", r#"fn main() { println!("cargo::rerun-if-changed=build.rs") }"#);
+        project.write("src/main.rs", &program(r#"hal::ZERO + macros::same!(cfg!(feature = "three")) as usize * 3"#));
         project.write("hal/Cargo.toml", &manifest("hal", ""));
         project.write("hal/src/lib.rs", "#![no_std] pub const ZERO: usize = 0;");
-        project.write(
-            "macros/Cargo.toml",
-            &manifest("macros", "[lib]\nproc-macro = true"),
-        );
-        project.write(
-            "macros/src/lib.rs",
-            "use proc_macro::TokenStream as T; #[proc_macro] pub fn same(t: T) -> T { t }",
-        );
+        project.write("macros/Cargo.toml", &manifest("macros", "[lib]\nproc-macro = true"));
+        project
+            .write("macros/src/lib.rs", "use proc_macro::TokenStream as T; #[proc_macro] pub fn same(t: T) -> T { t }");
         project
     }
 
     /// Sets the default target, with these settings for it.
     pub fn configure(&self, settings: &str) {
-        self.write(
-            ".cargo/config.toml",
-            &format!("build.target = '{TARGET}'\n[target.{TARGET}]\n{settings}\n"),
-        );
+        self.write(".cargo/config.toml", &format!("build.target = '{TARGET}'\n[target.{TARGET}]\n{settings}\n"));
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -143,15 +124,8 @@ impl Project {
         let mut command = Command::new(program.as_ref());
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
-            let prefixes = [
-                "CARGO_BUILD_",
-                "CARGO_TARGET_",
-                "CARGO_TERM_",
-                "CLICOLOR",
-                "DEFMT_",
-            ];
-            if text.ends_with("RUSTFLAGS") || prefixes.iter().any(|prefix| text.starts_with(prefix))
-            {
+            let prefixes = ["CARGO_BUILD_", "CARGO_TARGET_", "CARGO_TERM_", "CLICOLOR", "DEFMT_"];
+            if text.ends_with("RUSTFLAGS") || prefixes.iter().any(|prefix| text.starts_with(prefix)) {
                 command.env_remove(name);
             }
         }
@@ -178,11 +152,7 @@ impl Project {
 
     #[track_caller]
     pub fn cargo(&self, arguments: &str) -> Printed {
-        Printed::by(
-            self.command(env!("CARGO"))
-                .args(arguments.split_whitespace()),
-            0,
-        )
+        Printed::by(self.command(env!("CARGO")).args(arguments.split_whitespace()), 0)
     }
 
     /// Whether firmld has signed this executable.
@@ -205,53 +175,32 @@ impl Printed {
         let output = command.output().unwrap();
         let out = String::from_utf8_lossy(&output.stdout).into_owned();
         let err = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{command:?}\n{out}{err}"
-        );
+        assert_eq!(output.status.code(), Some(status), "{command:?}\n{out}{err}");
         Self { out, err }
     }
 
     #[track_caller]
     pub fn shows(&self, text: &str) -> &Self {
-        assert!(
-            self.out.contains(text),
-            "no {text:?} on stdout:\n{}{}",
-            self.out,
-            self.err
-        );
+        assert!(self.out.contains(text), "no {text:?} on stdout:\n{}{}", self.out, self.err);
         self
     }
 
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {
-        assert!(
-            self.err.contains(text),
-            "no {text:?} on stderr:\n{}{}",
-            self.out,
-            self.err
-        );
+        assert!(self.err.contains(text), "no {text:?} on stderr:\n{}{}", self.out, self.err);
         self
     }
 
     /// The packages that Cargo compiled, or that were linked again.
     pub fn rebuilt(&self) -> Vec<&str> {
         let lines = self.err.lines().map(str::trim_start);
-        let subjects = lines.filter_map(|line| {
-            line.strip_prefix("Compiling ")
-                .or(line.strip_prefix("Relinking "))
-        });
-        subjects
-            .filter_map(|subject| subject.split(' ').next())
-            .collect()
+        let subjects = lines.filter_map(|line| line.strip_prefix("Compiling ").or(line.strip_prefix("Relinking ")));
+        subjects.filter_map(|subject| subject.split(' ').next()).collect()
     }
 
     /// The file names of the executables that have a table.
     pub fn tables(&self) -> Vec<&str> {
         let titles = self.out.lines().filter(|line| !line.starts_with(' '));
-        titles
-            .filter_map(|title| title.rsplit(['/', '\\']).next())
-            .collect()
+        titles.filter_map(|title| title.rsplit(['/', '\\']).next()).collect()
     }
 }

@@ -57,22 +57,10 @@ fn runaway_nesting_is_refused() {
         ("v = ", "1 ? 1 : ", "1", ""),
         ("v = ", "1 ? ", "1", " : 1"),
         ("v = ", "1 + ", "1", ""),
-        (
-            "v = ",
-            "1 || 1 && 1 | 1 ^ 1 & 1 == 1 < 1 << 1 + 1 * (",
-            "1",
-            ")",
-        ),
+        ("v = ", "1 || 1 && 1 | 1 ^ 1 & 1 == 1 < 1 << 1 + 1 * (", "1", ")"),
     ] {
         for count in [MAX_DEPTH + 1, 20_000] {
-            let text = [
-                start,
-                &repeated.repeat(count),
-                end,
-                &closer.repeat(count),
-                ";",
-            ]
-            .concat();
+            let text = [start, &repeated.repeat(count), end, &closer.repeat(count), ";"].concat();
             let error = parse_script(source(&text)).expect_err(repeated);
             assert!(error.message.contains("deep"), "`{repeated}` gave: {error}");
         }
@@ -91,10 +79,7 @@ fn runaway_nesting_is_refused() {
 
 #[test]
 fn depth_within_the_limits_is_accepted() {
-    assert_eq!(
-        script(&format!("v = 1{};", " + 1".repeat(MAX_DEPTH - 1))).len(),
-        1
-    );
+    assert_eq!(script(&format!("v = 1{};", " + 1".repeat(MAX_DEPTH - 1))).len(), 1);
     let (open, close) = ("(".repeat(MAX_NESTING), ")".repeat(MAX_NESTING));
     assert_eq!(script(&format!("v = {open}1{close};")).len(), 1);
 }
@@ -124,10 +109,7 @@ fn token_soup_gives_a_tree_or_a_located_error() {
         }
         let text = mutant.join(if below(8) == 0 { "" } else { " " });
         if let Err(error) = parse_script(source(&text)) {
-            assert!(
-                !covered(&text, error.span).is_empty(),
-                "`{text}` gave {error:?}"
-            );
+            assert!(!covered(&text, error.span).is_empty(), "`{text}` gave {error:?}");
             assert!(!error.message.contains("deep"), "`{text}` gave {error:?}");
         }
     }

@@ -7,11 +7,7 @@ mod trees;
 use firmld_grammar::*;
 
 fn source(text: &str) -> Source<'_> {
-    Source {
-        text,
-        id: 7,
-        leading_zero_is_octal: true,
-    }
+    Source { text, id: 7, leading_zero_is_octal: true }
 }
 
 fn script(text: &str) -> Vec<Command> {
@@ -31,7 +27,5 @@ fn shape(node: &impl std::fmt::Debug) -> String {
     for piece in pieces {
         text += piece.split_once('}').unwrap().1;
     }
-    text.replace("Expr { kind: ", "{")
-        .replace("Name { text: ", "{")
-        .replace(" }", "}")
+    text.replace("Expr { kind: ", "{").replace("Name { text: ", "{").replace(" }", "}")
 }

@@ -25,9 +25,7 @@ pub(super) fn help() -> String {
         for row in *rows {
             match row.effect {
                 Effect::Apply(purpose, _) => text += &entry(row, purpose),
-                Effect::Keyword => {
-                    text += &entry(row, "Apply a keyword; each is listed under its topic")
-                }
+                Effect::Keyword => text += &entry(row, "Apply a keyword; each is listed under its topic"),
                 Effect::Harmless | Effect::Refused(_) => listed.extend(row.names),
             }
         }

@@ -31,17 +31,13 @@ fn exact<'a>(word: &[u8], value: Option<&'a [u8]>) -> Option<Found<'a>> {
         [family @ .., b'*'] => word.starts_with(family),
         name => name == word,
     };
-    spellings()
-        .find(|(name, _)| names(name))
-        .map(|(name, row)| Found { row, name, value })
+    spellings().find(|(name, _)| names(name)).map(|(name, row)| Found { row, name, value })
 }
 
 /// The long options that start with `word`. A refused one never makes another ambiguous.
 fn abbreviated<'a>(word: &[u8], value: Option<&'a [u8]>) -> Vec<Found<'a>> {
     let mut found: Vec<Found> = spellings()
-        .filter(|(name, _)| {
-            !word.is_empty() && !name.starts_with("-z ") && bare(name).starts_with(word)
-        })
+        .filter(|(name, _)| !word.is_empty() && !name.starts_with("-z ") && bare(name).starts_with(word))
         .map(|(name, row)| Found { row, name, value })
         .collect();
     let usable = |found: &Found| !matches!(found.row.effect, Effect::Refused(_));
@@ -63,16 +59,12 @@ fn joined(text: &[u8]) -> Option<Found<'_>> {
 
 /// Reads `-sx` as `-s -x`.
 fn bundled(text: &[u8]) -> Option<Vec<Found<'_>>> {
-    text.chunks(1)
-        .map(|letter| exact(letter, None).filter(|found| found.row.takes == Takes::Nothing))
-        .collect()
+    text.chunks(1).map(|letter| exact(letter, None).filter(|found| found.row.takes == Takes::Nothing)).collect()
 }
 
 /// The options in an argument that starts with a dash, by the rules of GNU's `getopt_long_only`.
 pub(super) fn options(arg: &[u8]) -> Result<Vec<Found<'_>>, String> {
-    let (text, one_dash) = arg
-        .strip_prefix(b"--")
-        .map_or((&arg[1..], true), |text| (text, false));
+    let (text, one_dash) = arg.strip_prefix(b"--").map_or((&arg[1..], true), |text| (text, false));
     let (word, value) = split_value(text);
     let short = || joined(text).filter(|_| one_dash);
     // `-lc` is no abbreviation, and both linkers read `-omagic` as `-o magic`.
@@ -90,49 +82,32 @@ pub(super) fn options(arg: &[u8]) -> Result<Vec<Found<'_>>, String> {
     if candidates.len() == 1 {
         return Ok(candidates);
     }
-    if let Some(found) = short()
-        .map(|found| vec![found])
-        .or_else(|| bundled(text).filter(|_| one_dash))
-    {
+    if let Some(found) = short().map(|found| vec![found]).or_else(|| bundled(text).filter(|_| one_dash)) {
         return Ok(found);
     }
     let given = String::from_utf8_lossy(arg);
     if candidates.is_empty() {
         return Err(unknown(&given, word));
     }
-    let names: Vec<String> = candidates
-        .iter()
-        .map(|found| format!("`{}`", found.name))
-        .collect();
-    Err(format!(
-        "`{given}` is ambiguous: it starts {}",
-        names.join(", ")
-    ))
+    let names: Vec<String> = candidates.iter().map(|found| format!("`{}`", found.name)).collect();
+    Err(format!("`{given}` is ambiguous: it starts {}", names.join(", ")))
 }
 
 /// The option `-z keyword`.
 pub(super) fn keyword(text: &[u8]) -> Result<Found<'_>, String> {
     let (word, value) = split_value(text);
     let word = [b"z ", word].concat();
-    exact(&word, value)
-        .ok_or_else(|| unknown(&format!("-z {}", String::from_utf8_lossy(text)), &word))
+    exact(&word, value).ok_or_else(|| unknown(&format!("-z {}", String::from_utf8_lossy(text)), &word))
 }
 
 fn unknown(given: &str, word: &[u8]) -> String {
     if given.starts_with("-Wl,") {
-        return format!(
-            "unknown option `{given}`; `-Wl,` is for a compiler driver, so pass what follows it"
-        );
+        return format!("unknown option `{given}`; `-Wl,` is for a compiler driver, so pass what follows it");
     }
     let word = String::from_utf8_lossy(word);
     let nearest = spellings()
         .filter(|(_, row)| !matches!(row.effect, Effect::Refused(_)))
-        .map(|(name, _)| {
-            (
-                strsim::osa_distance(&word, name.trim_start_matches('-')),
-                name,
-            )
-        })
+        .map(|(name, _)| (strsim::osa_distance(&word, name.trim_start_matches('-')), name))
         .min_by_key(|(distance, _)| *distance)
         .filter(|(distance, _)| *distance <= word.len() / 3);
     match nearest {

@@ -161,10 +161,7 @@ impl Options {
     /// Replaces a path's leading `=` or `$SYSROOT` with the `--sysroot`.
     pub fn in_sysroot(&self, path: &Path) -> PathBuf {
         let bytes = path.as_os_str().as_encoded_bytes();
-        match bytes
-            .strip_prefix(b"=")
-            .or_else(|| bytes.strip_prefix(b"$SYSROOT"))
-        {
+        match bytes.strip_prefix(b"=").or_else(|| bytes.strip_prefix(b"$SYSROOT")) {
             None => path.to_owned(),
             Some(rest) => {
                 let mut rooted = self.sysroot.clone().unwrap_or_default().into_os_string();

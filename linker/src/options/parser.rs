@@ -53,35 +53,23 @@ fn has_flavor(args: &[OsString]) -> bool {
 
 /// The quoting must be known before the response files, and so the other options, are read.
 fn quoting(args: &[OsString]) -> Result<Quoting, String> {
-    let mut quoting = if cfg!(windows) && has_flavor(args) {
-        Quoting::Windows
-    } else {
-        Quoting::Posix
-    };
+    let mut quoting = if cfg!(windows) && has_flavor(args) { Quoting::Windows } else { Quoting::Posix };
     let mut args = args.iter().map(|arg| arg.as_encoded_bytes());
     while let Some(arg) = args.next() {
-        let name = match arg
-            .strip_prefix(b"--rsp-quoting")
-            .or_else(|| arg.strip_prefix(b"-rsp-quoting"))
-        {
+        let name = match arg.strip_prefix(b"--rsp-quoting").or_else(|| arg.strip_prefix(b"-rsp-quoting")) {
             Some([]) => args.next(),
             Some([b'=', name @ ..]) => Some(name),
             _ => None,
         };
         if let Some(name) = name {
-            quoting = Quoting::named(Value(name))
-                .map_err(|problem| format!("`--rsp-quoting`: {problem}"))?;
+            quoting = Quoting::named(Value(name)).map_err(|problem| format!("`--rsp-quoting`: {problem}"))?;
         }
     }
     Ok(quoting)
 }
 
 impl Parser {
-    fn apply<'a>(
-        &mut self,
-        found: Found<'a>,
-        rest: &mut dyn Iterator<Item = &'a [u8]>,
-    ) -> Result<(), String> {
+    fn apply<'a>(&mut self, found: Found<'a>, rest: &mut dyn Iterator<Item = &'a [u8]>) -> Result<(), String> {
         let Found { row, name, value } = found;
         let mut value = || match (row.takes, value) {
             (Takes::Nothing, Some(_)) => Err(format!("`{name}` takes no value")),
@@ -94,9 +82,7 @@ impl Parser {
         match row.effect {
             Effect::Refused(reason) => Err(format!("`{name}` is not supported: {reason}")),
             Effect::Harmless => value().map(drop),
-            Effect::Apply(_, apply) => {
-                apply(self, Value(value()?)).map_err(|problem| format!("`{name}`: {problem}"))
-            }
+            Effect::Apply(_, apply) => apply(self, Value(value()?)).map_err(|problem| format!("`{name}`: {problem}")),
             Effect::Keyword => {
                 let keyword = lookup::keyword(value()?)?;
                 self.apply(keyword, rest)
@@ -105,9 +91,7 @@ impl Parser {
     }
 
     fn add_file(&mut self, path: &[u8]) {
-        self.options
-            .inputs
-            .push(Input::File(Value(path).path(), self.mode));
+        self.options.inputs.push(Input::File(Value(path).path(), self.mode));
     }
 
     pub(super) fn start_group(&mut self) {
@@ -131,12 +115,7 @@ impl Parser {
         if !inputs.iter().any(|input| matches!(input, Input::Script(_))) {
             inputs.extend(self.default_script.map(Input::Script));
         }
-        if inputs.iter().all(|input| {
-            matches!(
-                input,
-                Input::StartGroup | Input::EndGroup | Input::Defsym(_)
-            )
-        }) {
+        if inputs.iter().all(|input| matches!(input, Input::StartGroup | Input::EndGroup | Input::Defsym(_))) {
             return match options.print_version || options.trace_files {
                 true => Ok(Request::Print(help::version())),
                 false => Err("no input files".to_owned()),
@@ -148,11 +127,7 @@ impl Parser {
                 *path = options.in_sysroot(path);
             }
         }
-        options.search_dirs = options
-            .search_dirs
-            .iter()
-            .map(|folder| options.in_sysroot(folder))
-            .collect();
+        options.search_dirs = options.search_dirs.iter().map(|folder| options.in_sysroot(folder)).collect();
         options.inputs = inputs;
         if self.ignore_unresolved {
             options.unresolved = Response::Ignore;

@@ -25,12 +25,7 @@ impl Quoting {
 
 /// Replaces each `@file` with its contents.
 pub(super) fn expand(args: Vec<OsString>, quoting: Quoting) -> Result<Vec<OsString>, String> {
-    let mut expansion = Expansion {
-        quoting,
-        args: Vec::with_capacity(args.len()),
-        open: Vec::new(),
-        files: 0,
-    };
+    let mut expansion = Expansion { quoting, args: Vec::with_capacity(args.len()), open: Vec::new(), files: 0 };
     expansion.append(args)?;
     Ok(expansion.args)
 }
@@ -64,8 +59,7 @@ impl Expansion {
             return Err(fail("is one of too many response files"));
         }
         let bytes = fs::read(&path).map_err(|error| fail(&format!("cannot be read: {error}")))?;
-        let args = split(&without_byte_order_mark(bytes), self.quoting)
-            .ok_or_else(|| fail("ends inside quotes"))?;
+        let args = split(&without_byte_order_mark(bytes), self.quoting).ok_or_else(|| fail("ends inside quotes"))?;
         self.open.push(path);
         self.append(args)?;
         self.open.pop();
@@ -110,9 +104,7 @@ fn posix_argument(text: &mut &[u8]) -> Option<Vec<u8>> {
     while let Some(&byte) = text.split_off_first() {
         match (byte, text.first()) {
             // A backslash before what needs no escape belongs to a path such as `C:\sdk\libc.a`.
-            (b'\\', Some(&next))
-                if next.is_ascii() && !next.is_ascii_alphanumeric() && !b"._".contains(&next) =>
-            {
+            (b'\\', Some(&next)) if next.is_ascii() && !next.is_ascii_alphanumeric() && !b"._".contains(&next) => {
                 arg.push(next);
                 text.split_off_first();
             }

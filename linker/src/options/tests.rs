@@ -37,22 +37,9 @@ fn file(path: &str) -> Input {
 #[test]
 fn spellings_of_one_option_agree() {
     for spellings in [
-        &[
-            "--gc-sections",
-            "-gc-sections",
-            "--gc-sec",
-            "-gc-s",
-            "--no-gc-sections --gc-sections",
-        ][..],
+        &["--gc-sections", "-gc-sections", "--gc-sec", "-gc-s", "--no-gc-sections --gc-sections"][..],
         &["-Map=x.map", "-Map x.map", "--Map=x.map", "--Map x.map"],
-        &[
-            "-T x.ld",
-            "-Tx.ld",
-            "--script=x.ld",
-            "-script x.ld",
-            "--scr=x.ld",
-            "-dT y.ld -Tx.ld",
-        ],
+        &["-T x.ld", "-Tx.ld", "--script=x.ld", "-script x.ld", "--scr=x.ld", "-dT y.ld -Tx.ld"],
         &[
             "-Ttext=0x8000",
             "-Ttext 8000",
@@ -70,21 +57,13 @@ fn spellings_of_one_option_agree() {
         &["-u f", "-uf", "--undefined=f", "-undefined f"],
         &["-wrap=f", "--wrap f", "--wr=f"],
         &["-defsym f=1", "--defsym=f=1"],
-        &[
-            "-z max-page-size=512",
-            "-zmax-page-size=0x200",
-            "-z max-page-size=01000",
-        ],
+        &["-z max-page-size=512", "-zmax-page-size=0x200", "-z max-page-size=01000"],
         &["-z muldefs", "-zmuldefs", "--allow-multiple-definition"],
         &["-melf32lriscv", "-m elf32lriscv"],
         &["-nmagic", "--nmagic", "-n", "-N", "--omagic"],
         &["-icf=all", "--icf all"],
         &["-s -x", "-sx", "--strip-all --discard-all"],
-        &[
-            "--start-group -lc --end-group",
-            "-( -lc -)",
-            "--start -lc --end",
-        ],
+        &["--start-group -lc --end-group", "-( -lc -)", "--start -lc --end"],
         &["-build-id", "--build-id=sha1", "--build-id=none --build-id"],
     ] {
         let first = format!("{:?}", options(spellings[0]));
@@ -108,10 +87,7 @@ fn values_reach_their_fields() {
     assert_eq!((given.threads, given.color), (Some(2), Some(false)));
     assert_eq!(given.map, Some("-".into()));
     assert_eq!(given.section_starts, [(".bss".to_owned(), 0x20)]);
-    assert_eq!(
-        (given.target2, given.orphans),
-        (Some(Target2::GotRelative), Orphans::Warn)
-    );
+    assert_eq!((given.target2, given.orphans), (Some(Target2::GotRelative), Orphans::Warn));
     assert_eq!(given.compress_debug, Some(Compression::Zlib));
     assert_eq!(given.sort_common, Some(CommonOrder::Descending));
     assert_eq!(given.common_page_size, Some(0x20));
@@ -148,10 +124,7 @@ fn the_first_arguments_choose_the_dialect() {
 
 #[test]
 fn inputs_keep_their_order_and_mode() {
-    let mode = |whole_archive, binary| InputMode {
-        whole_archive,
-        binary,
-    };
+    let mode = |whole_archive, binary| InputMode { whole_archive, binary };
     let line = "-dT d.ld --whole-archive -l:x.a --push-state --no-whole-archive -b binary logo --pop-state \
                 y.a --no-whole-archive -( --defsym a=1 -( -R boot.elf -) -- -odd.o";
     assert_eq!(
@@ -175,24 +148,15 @@ fn inputs_keep_their_order_and_mode() {
 #[test]
 fn ignoring_undefined_symbols_outranks_warning_about_them() {
     let unresolved = |line| options(line).unresolved;
-    assert_eq!(
-        unresolved("--unresolved-symbols=ignore-in-object-files --warn-unresolved-symbols"),
-        Response::Ignore
-    );
-    assert_eq!(
-        unresolved("--warn-unresolved-symbols --unresolved-symbols=report-all"),
-        Response::Warn
-    );
+    assert_eq!(unresolved("--unresolved-symbols=ignore-in-object-files --warn-unresolved-symbols"), Response::Ignore);
+    assert_eq!(unresolved("--warn-unresolved-symbols --unresolved-symbols=report-all"), Response::Warn);
     assert_eq!(unresolved("-z undefs --no-undefined"), Response::Error);
 }
 
 #[test]
 fn the_sysroot_replaces_its_prefixes() {
     let given = options("-L=/lib -L $SYSROOT/usr -L=rel -L/plain =/crt0.o --sysroot=/sdk");
-    assert_eq!(
-        given.search_dirs,
-        ["/sdk/lib", "/sdk/usr", "/sdk/rel", "/plain"].map(PathBuf::from)
-    );
+    assert_eq!(given.search_dirs, ["/sdk/lib", "/sdk/usr", "/sdk/rel", "/plain"].map(PathBuf::from));
     assert_eq!(given.inputs[0], file("/sdk/crt0.o"));
     assert_eq!(options("-L=/lib").search_dirs, [Path::new("/lib")]);
 }
@@ -201,19 +165,13 @@ fn the_sysroot_replaces_its_prefixes() {
 #[test]
 fn paths_need_not_be_utf8() {
     let given = link(parse([value::os_string(b"-Lcaf\xe9"), "a.o".into()]));
-    assert_eq!(
-        given.search_dirs[0].as_os_str().as_encoded_bytes(),
-        b"caf\xe9"
-    );
+    assert_eq!(given.search_dirs[0].as_os_str().as_encoded_bytes(), b"caf\xe9");
 }
 
 #[test]
 fn mistakes_are_explained() {
     for (line, message) in [
-        (
-            "--gc-sectoins",
-            "unknown option `--gc-sectoins`; did you mean `--gc-sections`?",
-        ),
+        ("--gc-sectoins", "unknown option `--gc-sectoins`; did you mean `--gc-sections`?"),
         ("-fatal-warnigns", "did you mean `--fatal-warnings`?"),
         ("-z noexecstak", "did you mean `-z noexecstack`?"),
         ("--frobnicate", "`--help` lists"),
@@ -224,10 +182,7 @@ fn mistakes_are_explained() {
         ("a.o -T", "`-T` needs a value"),
         ("-z max-page-size 4", "needs a value"),
         ("--gc-sections=yes", "takes no value"),
-        (
-            "--icf=some",
-            "`--icf`: `some` is not one of none, safe, all",
-        ),
+        ("--icf=some", "`--icf`: `some` is not one of none, safe, all"),
         ("-z max-page-size=3", "power of two"),
         ("-Ttext=xyz", "hexadecimal"),
         ("--section-start=.a", "SECTION=ADDRESS"),
@@ -236,10 +191,7 @@ fn mistakes_are_explained() {
         ("--end-group", "no group is open"),
         ("--pop-state", "no state was pushed"),
         ("-flavor link", "`link` is not one of"),
-        (
-            "-shared",
-            "`-shared` is not supported: firmware is linked statically",
-        ),
+        ("-shared", "`-shared` is not supported: firmware is linked statically"),
         ("-EB --be8", "little-endian"),
         ("--lto-O2", "plugin"),
         ("--gc-sections", "no input files"),
@@ -251,19 +203,9 @@ fn mistakes_are_explained() {
 
 #[test]
 fn the_version_is_printed_with_or_without_a_link() {
-    for line in [
-        "--version",
-        "-v",
-        "-V",
-        "-flavor gnu --version",
-        "-X crt0.o --version -lc",
-    ] {
+    for line in ["--version", "-v", "-V", "-flavor gnu --version", "-X crt0.o --version -lc"] {
         let text = printed(line);
-        assert!(
-            text.starts_with(IDENTITY)
-                && text.contains("GNU ld version 2.")
-                && !text.contains("LLD")
-        );
+        assert!(text.starts_with(IDENTITY) && text.contains("GNU ld version 2.") && !text.contains("LLD"));
     }
     assert!(options("-v").print_version);
     assert!(matches!(request("--gcc-dir"), Ok(Request::GccDir)));
@@ -275,32 +217,19 @@ fn each_spelling_has_one_row_and_is_documented() {
     let mut seen = HashSet::new();
     for row in table::rows() {
         for name in row.names {
-            assert!(
-                seen.insert(name.trim_start_matches('-')),
-                "{name} has two rows"
-            );
+            assert!(seen.insert(name.trim_start_matches('-')), "{name} has two rows");
             assert!(help.contains(name), "--help lacks {name}");
             match row.effect {
                 Effect::Refused(reason) => {
                     assert!(request(name).unwrap_err().contains(reason), "{name}")
                 }
                 Effect::Harmless => {
-                    let value = if matches!(row.takes, Takes::Value(_)) {
-                        "1"
-                    } else {
-                        ""
-                    };
-                    assert_eq!(
-                        format!("{:?}", options(&format!("{name} {value}"))),
-                        format!("{:?}", options(""))
-                    );
+                    let value = if matches!(row.takes, Takes::Value(_)) { "1" } else { "" };
+                    assert_eq!(format!("{:?}", options(&format!("{name} {value}"))), format!("{:?}", options("")));
                 }
                 _ => continue,
             }
-            assert!(
-                manual.contains(&format!("`{name}`")),
-                "docs/options.md lacks {name}"
-            );
+            assert!(manual.contains(&format!("`{name}`")), "docs/options.md lacks {name}");
         }
     }
 }
@@ -311,50 +240,20 @@ fn respond(quoting: &str, files: &[&[u8]]) -> Result<Request, String> {
     let prefix = format!("@{}/", folder.path().display()).replace('\\', "/");
     for (index, text) in files.iter().enumerate() {
         let pieces: Vec<&[u8]> = text.split(|&byte| byte == b'@').collect();
-        fs::write(
-            folder.path().join(index.to_string()),
-            pieces.join(prefix.as_bytes()),
-        )
-        .unwrap();
+        fs::write(folder.path().join(index.to_string()), pieces.join(prefix.as_bytes())).unwrap();
     }
-    parse([
-        format!("{prefix}0").into(),
-        format!("--rsp-quoting={quoting}").into(),
-    ])
+    parse([format!("{prefix}0").into(), format!("--rsp-quoting={quoting}").into()])
 }
 
 #[test]
 fn response_files_nest_and_quote() {
     let outer = b"\xef\xbb\xbf'a b.o' \"@1\"\r\nc\\ d.o \"it's.o\" C:\\sdk\\e.o C:\\\\sdk\\\\f.o \"@1\"\r\n";
     let inputs = link(respond("posix", &[outer, b"\xff\xfex\0.\0o\0\r\0\n\0"])).inputs;
-    assert_eq!(
-        inputs,
-        [
-            "a b.o",
-            "x.o",
-            "c d.o",
-            "it's.o",
-            r"C:\sdk\e.o",
-            r"C:\sdk\f.o",
-            "x.o"
-        ]
-        .map(file)
-    );
+    assert_eq!(inputs, ["a b.o", "x.o", "c d.o", "it's.o", r"C:\sdk\e.o", r"C:\sdk\f.o", "x.o"].map(file));
 
     let windows = br#""C:\my sdk\a.o" \\host\b.o it's.o "dir\\" q\"x "y""z""#;
     let inputs = link(respond("windows", &[windows])).inputs;
-    assert_eq!(
-        inputs,
-        [
-            r"C:\my sdk\a.o",
-            r"\\host\b.o",
-            "it's.o",
-            r"dir\",
-            "q\"x",
-            "y\"z"
-        ]
-        .map(file)
-    );
+    assert_eq!(inputs, [r"C:\my sdk\a.o", r"\\host\b.o", "it's.o", r"dir\", "q\"x", "y\"z"].map(file));
 }
 
 #[test]

@@ -30,11 +30,7 @@ impl Value<'_> {
     pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T, String> {
         let found = choices.iter().find(|(word, _)| word.as_bytes() == self.0);
         found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
-            let words: Vec<&str> = choices
-                .iter()
-                .map(|(word, _)| *word)
-                .filter(|word| !word.is_empty())
-                .collect();
+            let words: Vec<&str> = choices.iter().map(|(word, _)| *word).filter(|word| !word.is_empty()).collect();
             format!("`{}` is not one of {}", self.text(), words.join(", "))
         })
     }
@@ -77,46 +73,23 @@ impl Value<'_> {
             Some((section, address)) if !section.is_empty() => {
                 Ok((section.to_owned(), Value(address.as_bytes()).address()?))
             }
-            _ => Err(format!(
-                "`{}` is not of the form SECTION=ADDRESS",
-                self.text()
-            )),
+            _ => Err(format!("`{}` is not of the form SECTION=ADDRESS", self.text())),
         }
     }
 
     pub fn build_id(self) -> Result<Option<BuildId>, String> {
         let text = self.text();
         let Some(digits) = hex_digits(&text) else {
-            let sizes = [
-                ("", 20),
-                ("sha1", 20),
-                ("tree", 20),
-                ("md5", 16),
-                ("uuid", 16),
-                ("fast", 8),
-                ("none", 0),
-            ];
-            return Ok(Some(self.choice(&sizes)?)
-                .filter(|&size| size > 0)
-                .map(BuildId::Digest));
+            let sizes = [("", 20), ("sha1", 20), ("tree", 20), ("md5", 16), ("uuid", 16), ("fast", 8), ("none", 0)];
+            return Ok(Some(self.choice(&sizes)?).filter(|&size| size > 0).map(BuildId::Digest));
         };
-        let nibbles: Option<Vec<u32>> = digits
-            .chars()
-            .filter(|c| !matches!(c, '-' | ':'))
-            .map(|c| c.to_digit(16))
-            .collect();
+        let nibbles: Option<Vec<u32>> =
+            digits.chars().filter(|c| !matches!(c, '-' | ':')).map(|c| c.to_digit(16)).collect();
         match nibbles {
             Some(nibbles) if !nibbles.is_empty() && nibbles.len().is_multiple_of(2) => {
-                Ok(Some(BuildId::Given(
-                    nibbles
-                        .chunks(2)
-                        .map(|pair| (pair[0] << 4 | pair[1]) as u8)
-                        .collect(),
-                )))
+                Ok(Some(BuildId::Given(nibbles.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())))
             }
-            _ => Err(format!(
-                "`{text}` is not a whole number of hexadecimal bytes"
-            )),
+            _ => Err(format!("`{text}` is not a whole number of hexadecimal bytes")),
         }
     }
 }

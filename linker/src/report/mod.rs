@@ -1,34 +1,40 @@
-//! The report that `--report=FILE` writes as JSON.
+//! Accounts of a link. They render the layout, and never compute a placement again.
 
-use std::path::PathBuf;
+mod dependencies;
+mod model;
+mod usage;
 
-use serde::{Deserialize, Serialize};
+use std::io::Write;
 
-/// The version of the report's format.
-pub const VERSION: u32 = 1;
+pub use self::model::*;
+use crate::diagnostic::{Diagnostic, Log, Result};
+use crate::layout::Layout;
+use crate::store::Store;
+use crate::write::write_whole;
 
-/// What one link did.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Report {
-    /// The format's version, [`VERSION`].
-    pub version: u32,
-    /// The memory regions, in the order of their declaration.
-    pub regions: Vec<Region>,
-    /// Every linker script that was read.
-    pub scripts: Vec<PathBuf>,
-    /// The link's warnings, rendered for a terminal.
-    pub warnings: Vec<String>,
+/// Writes the reports that the options ask for. They help most when the image does not fit.
+pub fn write_all(layout: &Layout, store: &Store, log: &Log) -> Result<()> {
+    let options = layout.program.options;
+    if options.print_memory_usage {
+        print(usage::table(&usage::regions(layout)).as_bytes())?;
+    }
+    if let Some(path) = &options.report {
+        let report = Report {
+            version: VERSION,
+            regions: usage::regions(layout),
+            scripts: layout.plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
+            warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
+        };
+        let json = serde_json::to_vec(&report)
+            .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?;
+        write_whole(path, &json)?;
+    }
+    if let Some(path) = &options.dependency_file {
+        write_whole(path, dependencies::rule(crate::output_path(options, layout.plan), store).as_bytes())?;
+    }
+    Ok(())
 }
 
-/// A memory region and how much of it the image takes.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Region {
-    /// The region's name.
-    pub name: String,
-    /// The region's first address.
-    pub origin: u64,
-    /// The region's size in bytes.
-    pub length: u64,
-    /// The bytes taken; more than `length` when the region overflows.
-    pub used: u64,
+fn print(bytes: &[u8]) -> std::result::Result<(), Diagnostic> {
+    std::io::stdout().write_all(bytes).map_err(|error| Diagnostic::error("output", format!("cannot print: {error}")))
 }

@@ -30,11 +30,7 @@ struct Arguments {
 
 const LINKERS: [&str; 3] = ["firmld", "GNU ld", "lld"];
 /// Each measure's title and its number of decimals.
-const MEASURES: [(&str, usize); 3] = [
-    ("time (ms)", 1),
-    ("peak memory (MiB)", 1),
-    ("flash (bytes)", 0),
-];
+const MEASURES: [(&str, usize); 3] = [("time (ms)", 1), ("peak memory (MiB)", 1), ("flash (bytes)", 0)];
 
 /// The measures of one linker on one job, or why it failed.
 type Figures = Result<[f64; 3]>;
@@ -42,60 +38,31 @@ type Figures = Result<[f64; 3]>;
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     linker::firmld_built_with(&["--release", "--package", "cargo-link"]);
-    let mut jobs = if arguments.all {
-        own_jobs()?
-    } else {
-        Vec::new()
-    };
+    let mut jobs = if arguments.all { own_jobs()? } else { Vec::new() };
     for folder in &arguments.jobs {
         jobs.push(Job::open(folder)?);
     }
 
     print_row("", MEASURES.map(|(title, _)| format!("{title:^35}")));
-    print_row(
-        "job",
-        MEASURES.map(|_| cells(LINKERS.map(String::from), "ratio")),
-    );
+    print_row("job", MEASURES.map(|_| cells(LINKERS.map(String::from), "ratio")));
     let mut rows = Vec::new();
     for job in &jobs {
         let row = race(job, arguments.runs.get())?;
-        print_row(
-            &job.name(),
-            [0, 1, 2].map(|measure| measure_cells(&row, measure)),
-        );
+        print_row(&job.name(), [0, 1, 2].map(|measure| measure_cells(&row, measure)));
         rows.push(row);
     }
-    print_row(
-        "geometric mean",
-        [0, 1, 2].map(|measure| mean_cells(&rows, measure)),
-    );
-    println!(
-        "\nA ratio is the better incumbent's figure divided by firmld's: above 1, firmld wins."
-    );
+    print_row("geometric mean", [0, 1, 2].map(|measure| mean_cells(&rows, measure)));
+    println!("\nA ratio is the better incumbent's figure divided by firmld's: above 1, firmld wins.");
     println!("Each mean is of ratios to firmld, over the jobs that both linkers link.");
 
     for (job, row) in jobs.iter().zip(&rows) {
-        for (linker, error) in LINKERS
-            .iter()
-            .zip(row)
-            .filter_map(|(name, row)| Some((name, row.as_ref().err()?)))
-        {
+        for (linker, error) in LINKERS.iter().zip(row).filter_map(|(name, row)| Some((name, row.as_ref().err()?))) {
             let reason = error.to_string();
-            let cause = reason
-                .lines()
-                .skip(1)
-                .find(|line| !line.contains("warning"));
-            println!(
-                "{linker} fails on {}: {:.140}",
-                job.name(),
-                cause.unwrap_or(&reason).trim()
-            );
+            let cause = reason.lines().skip(1).find(|line| !line.contains("warning"));
+            println!("{linker} fails on {}: {:.140}", job.name(), cause.unwrap_or(&reason).trim());
         }
     }
-    anyhow::ensure!(
-        rows.iter().all(|row| row[0].is_ok()),
-        "firmld does not link every job"
-    );
+    anyhow::ensure!(rows.iter().all(|row| row[0].is_ok()), "firmld does not link every job");
     Ok(())
 }
 
@@ -105,12 +72,7 @@ fn own_jobs() -> Result<Vec<Job>> {
         eprintln!("building {}", workload.name);
         jobs.push(workload.job().context(workload.name)?);
     }
-    for (arch, objects) in [
-        (Arch::Thumbv7m, 20),
-        (Arch::Thumbv7m, 200),
-        (Arch::Rv32, 20),
-        (Arch::Rv32, 200),
-    ] {
+    for (arch, objects) in [(Arch::Thumbv7m, 20), (Arch::Thumbv7m, 200), (Arch::Rv32, 20), (Arch::Rv32, 200)] {
         jobs.push(scale::job(arch, objects)?);
     }
     Ok(jobs)
@@ -121,22 +83,13 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
     let folder = Folder::new()?;
     let output = folder.join("out.elf");
     let incumbent = |dialect: Dialect| job.replay(dialect.oracle(job.arch), &output);
-    let mut commands = [
-        job.firmld(&output),
-        incumbent(Dialect::Gnu),
-        incumbent(Dialect::Lld),
-    ];
+    let mut commands = [job.firmld(&output), incumbent(Dialect::Gnu), incumbent(Dialect::Lld)];
     let sizes = commands.each_ref().map(|command| {
         let mut time = Command::new("time");
-        time.args(["-f%M", "-o", "memory"])
-            .arg(command.get_program())
-            .args(command.get_args());
+        time.args(["-f%M", "-o", "memory"]).arg(command.get_program()).args(command.get_args());
         process::run(time.current_dir(folder.path()))?.success()?;
         let kibibytes: f64 = String::from_utf8(folder.read("memory")?)?.trim().parse()?;
-        anyhow::Ok((
-            kibibytes / 1024.0,
-            Image::read(&output)?.flash_bytes() as f64,
-        ))
+        anyhow::Ok((kibibytes / 1024.0, Image::read(&output)?.flash_bytes() as f64))
     });
 
     let mut times = [const { Vec::new() }; 3];
@@ -146,16 +99,9 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
                 fs::remove_file(&output)?;
             }
             let start = Instant::now();
-            let status = commands[linker]
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()?;
+            let status = commands[linker].stdout(Stdio::null()).stderr(Stdio::null()).status()?;
             times[linker].push(start.elapsed().as_secs_f64() * 1000.0);
-            anyhow::ensure!(
-                status.success(),
-                "{} gave {status} on a repeat",
-                LINKERS[linker]
-            );
+            anyhow::ensure!(status.success(), "{} gave {status} on a repeat", LINKERS[linker]);
         }
     }
     let mut times = times.into_iter();
@@ -172,10 +118,7 @@ fn figure(row: &[Figures; 3], linker: usize, measure: usize) -> Option<f64> {
 
 /// The best figure among some linkers, divided by firmld's.
 fn ratio(row: &[Figures; 3], linkers: &[usize], measure: usize) -> Option<f64> {
-    let best = linkers
-        .iter()
-        .filter_map(|&linker| figure(row, linker, measure))
-        .reduce(f64::min)?;
+    let best = linkers.iter().filter_map(|&linker| figure(row, linker, measure)).reduce(f64::min)?;
     Some(best / figure(row, 0, measure)?)
 }
 
@@ -186,11 +129,7 @@ fn measure_cells(row: &[Figures; 3], measure: usize) -> String {
 
 fn mean_cells(rows: &[[Figures; 3]], measure: usize) -> String {
     let mean = |linkers: &[usize]| {
-        let logarithms: Vec<_> = rows
-            .iter()
-            .filter_map(|row| ratio(row, linkers, measure))
-            .map(f64::ln)
-            .collect();
+        let logarithms: Vec<_> = rows.iter().filter_map(|row| ratio(row, linkers, measure)).map(f64::ln).collect();
         let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
         number((!logarithms.is_empty()).then_some(mean), 3)
     };

@@ -33,12 +33,7 @@ fn main() -> Result<ExitCode> {
             println!("  {difference}");
             status = ExitCode::FAILURE;
         }
-        println!(
-            "{}: {} functions, {} differences",
-            job.name(),
-            comparison.functions,
-            comparison.differences.len()
-        );
+        println!("{}: {} functions, {} differences", job.name(), comparison.functions, comparison.differences.len());
     }
     Ok(status)
 }

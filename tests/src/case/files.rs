@@ -10,11 +10,7 @@ use std::path::Path;
 
 /// How to make one file.
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    deny_unknown_fields,
-    expecting = "a string, or a table that docs/testing.md describes"
-)]
+#[serde(untagged, deny_unknown_fields, expecting = "a string, or a table that docs/testing.md describes")]
 pub enum File {
     Plain(String),
     Source {
@@ -57,12 +53,7 @@ impl File {
     pub fn make(&self, name: &str, arch: Arch, folder: &Folder) -> Result<()> {
         match self {
             Self::Plain(text) => source(name, text, arch, "gcc", "", folder),
-            Self::Source {
-                text,
-                arch: own,
-                flags,
-                clang,
-            } => {
+            Self::Source { text, arch: own, flags, clang } => {
                 let driver = if *clang { "clang" } else { "gcc" };
                 source(name, text, own.unwrap_or(arch), driver, flags, folder)
             }
@@ -76,26 +67,16 @@ impl File {
                 let length = bytes.len().checked_sub(*cut).context("too short to cut")?;
                 folder.write(name, &bytes[..length])
             }
-            Self::Patched {
-                from,
-                replace,
-                with,
-            } => folder.write(
-                name,
-                patch(folder.read(from)?, &unhex(replace)?, &unhex(with)?)?,
-            ),
+            Self::Patched { from, replace, with } => {
+                folder.write(name, patch(folder.read(from)?, &unhex(replace)?, &unhex(with)?)?)
+            }
             Self::Archive { members, flags } => {
                 folder.make_parent(name)?;
                 let flags = flags.as_deref().unwrap_or("rcs");
-                folder
-                    .tool(arch.tool("ar").args([flags, name]).args(members))
-                    .map(drop)
+                folder.tool(arch.tool("ar").args([flags, name]).args(members)).map(drop)
             }
             Self::Toolchain { toolchain } => {
-                let path = folder.tool(
-                    arch.compiler("gcc")
-                        .arg(format!("-print-file-name={toolchain}")),
-                )?;
+                let path = folder.tool(arch.compiler("gcc").arg(format!("-print-file-name={toolchain}")))?;
                 folder.write(name, fs::read(path.text().trim())?)
             }
             Self::Linked { .. } => folder.make_parent(name),
@@ -121,42 +102,24 @@ pub fn unhex(text: &str) -> Result<Vec<u8>> {
     Ok(hex::decode(text.split_whitespace().collect::<String>())?)
 }
 
-fn source(
-    name: &str,
-    text: &str,
-    arch: Arch,
-    driver: &str,
-    flags: &str,
-    folder: &Folder,
-) -> Result<()> {
+fn source(name: &str, text: &str, arch: Arch, driver: &str, flags: &str, folder: &Folder) -> Result<()> {
     folder.write(name, text)?;
     let path = Path::new(name);
-    if path
-        .extension()
-        .is_some_and(|end| end == "s" || end == "c" || end == "cpp")
-    {
+    if path.extension().is_some_and(|end| end == "s" || end == "c" || end == "cpp") {
         let mut compiler = arch.compiler(driver);
         compiler.args(["-Os", "-ffreestanding"]).args(words(flags)?);
-        folder.tool(
-            compiler
-                .args(["-c", name, "-o"])
-                .arg(path.with_extension("o")),
-        )?;
+        folder.tool(compiler.args(["-c", name, "-o"]).arg(path.with_extension("o")))?;
     }
     Ok(())
 }
 
 /// Overwrites the bytes from where `old` starts, which must be in one place only.
 fn patch(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
-    let places: Vec<_> = (0..bytes.len())
-        .filter(|&at| bytes[at..].starts_with(old))
-        .collect();
+    let places: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(old)).collect();
     let [start] = places[..] else {
         bail!("the bytes to replace occur {} times", places.len());
     };
     let target = bytes.get_mut(start..start + new.len());
-    target
-        .context("the new bytes run past the end")?
-        .copy_from_slice(new);
+    target.context("the new bytes run past the end")?.copy_from_slice(new);
     Ok(bytes)
 }

@@ -64,14 +64,8 @@ impl Case {
             || !case.stdout.is_empty()
             || !case.writes.is_empty();
         ensure!(expects_something, "the case expects nothing");
-        ensure!(
-            case.error.is_none() || !case.expects_image(),
-            "a failed link has no image to check"
-        );
-        ensure!(
-            case.oracle.is_none() || case.dialect.is_none(),
-            "`oracle` already names the dialect"
-        );
+        ensure!(case.error.is_none() || !case.expects_image(), "a failed link has no image to check");
+        ensure!(case.oracle.is_none() || case.dialect.is_none(), "`oracle` already names the dialect");
         Ok(case)
     }
 
@@ -104,8 +98,7 @@ impl Case {
     fn make_inputs(&self) -> Result<Folder> {
         let inputs = Folder::new()?;
         for (name, file) in &self.files {
-            file.make(name, self.arch, &inputs)
-                .with_context(|| format!("making {name}"))?;
+            file.make(name, self.arch, &inputs).with_context(|| format!("making {name}"))?;
         }
         Ok(inputs)
     }
@@ -116,9 +109,7 @@ impl Case {
         for (name, file) in &self.files {
             if let Some(args) = file.link_arguments() {
                 let outcome = folder.run(linker().args(words(args)?).args(["-o", name]))?;
-                outcome
-                    .success()
-                    .with_context(|| format!("linking {name}"))?;
+                outcome.success().with_context(|| format!("linking {name}"))?;
             }
         }
         let outcome = folder.run(linker().args(words(&self.args)?).args(["-o", OUTPUT]))?;
@@ -147,10 +138,7 @@ impl Case {
         if self.boots || self.prints.is_some() {
             let printed = self.arch.board().boot(&output).context("booting")?.text();
             if let Some(wanted) = &self.prints {
-                ensure!(
-                    printed == *wanted,
-                    "the firmware prints {printed:?}, not {wanted:?}"
-                );
+                ensure!(printed == *wanted, "the firmware prints {printed:?}, not {wanted:?}");
             }
         }
         Ok(())
@@ -168,28 +156,18 @@ impl Case {
             (false, true) => anyhow::bail!("the link failed but left an output"),
             _ => {}
         }
-        ensure!(
-            !self.silent || outcome.stderr.is_empty(),
-            "not silent: {outcome}"
-        );
-        mentions(
-            "stderr",
-            &outcome.stderr,
-            self.error.iter().chain(&self.diagnosed).flatten(),
-        )?;
+        ensure!(!self.silent || outcome.stderr.is_empty(), "not silent: {outcome}");
+        mentions("stderr", &outcome.stderr, self.error.iter().chain(&self.diagnosed).flatten())?;
         mentions("stdout", &outcome.text(), &self.stdout)?;
-        self.writes.iter().try_for_each(|(name, phrases)| {
-            mentions(name, &String::from_utf8_lossy(&folder.read(name)?), phrases)
-        })
+        self.writes
+            .iter()
+            .try_for_each(|(name, phrases)| mentions(name, &String::from_utf8_lossy(&folder.read(name)?), phrases))
     }
 
     fn check_stated_facts(&self, image: &Image) -> Result<()> {
         for (name, &wanted) in &self.symbols {
             let value = image.symbol(name)?;
-            ensure!(
-                value == wanted,
-                "symbol {name} is {value:#x}, not {wanted:#x}"
-            );
+            ensure!(value == wanted, "symbol {name} is {value:#x}, not {wanted:#x}");
         }
         for name in &self.absent {
             ensure!(image.symbol(name).is_err(), "there is a symbol {name}");
@@ -197,41 +175,23 @@ impl Case {
         }
         for (name, wanted) in &self.bytes {
             let bytes = &image.section(name)?.bytes;
-            ensure!(
-                *bytes == files::unhex(wanted)?,
-                "{name} holds {}, not {wanted}",
-                hex::encode(bytes)
-            );
+            ensure!(*bytes == files::unhex(wanted)?, "{name} holds {}, not {wanted}", hex::encode(bytes));
         }
         Ok(())
     }
 
     fn ignored_facts(&self) -> Result<Vec<glob::Pattern>> {
         // Without a named entry point, each linker guesses in its own way.
-        let names_entry = self
-            .args
-            .split_whitespace()
-            .any(|word| word == "-e" || word.starts_with("--entry"))
+        let names_entry = self.args.split_whitespace().any(|word| word == "-e" || word.starts_with("--entry"))
             || self.files.values().any(|file| file.mentions("ENTRY("));
-        let patterns = self
-            .ignore
-            .iter()
-            .map(String::as_str)
-            .chain((!names_entry).then_some("entry"));
+        let patterns = self.ignore.iter().map(String::as_str).chain((!names_entry).then_some("entry"));
         Ok(patterns.map(glob::Pattern::new).collect::<Result<_, _>>()?)
     }
 }
 
-fn mentions<'a>(
-    place: &str,
-    text: &str,
-    phrases: impl IntoIterator<Item = &'a String>,
-) -> Result<()> {
+fn mentions<'a>(place: &str, text: &str, phrases: impl IntoIterator<Item = &'a String>) -> Result<()> {
     for phrase in phrases {
-        ensure!(
-            text.contains(phrase),
-            "{place} does not mention {phrase:?}:\n{text:.4000}"
-        );
+        ensure!(text.contains(phrase), "{place} does not mention {phrase:?}:\n{text:.4000}");
     }
     Ok(())
 }

@@ -38,26 +38,16 @@ pub enum Operand {
 pub type Decoder = fn(&[u8], u64) -> Instruction;
 
 fn instruction(length: usize, bits: u32, mask: u32, operand: Operand) -> Instruction {
-    Instruction {
-        length,
-        bits,
-        shape: bits & !mask,
-        operand,
-    }
+    Instruction { length, bits, shape: bits & !mask, operand }
 }
 
 fn little_endian(bytes: &[u8], length: usize) -> u32 {
-    bytes
-        .iter()
-        .take(length)
-        .rfold(0, |value, &byte| value << 8 | u32::from(byte))
+    bytes.iter().take(length).rfold(0, |value, &byte| value << 8 | u32::from(byte))
 }
 
 /// Joins fields, each given as its lowest bit and its width, from the most significant down.
 fn gather(bits: u32, fields: &[(u32, u32)]) -> u32 {
-    fields.iter().fold(0, |value, &(low, width)| {
-        value << width | bits >> low & ((1 << width) - 1)
-    })
+    fields.iter().fold(0, |value, &(low, width)| value << width | bits >> low & ((1 << width) - 1))
 }
 
 fn signed(value: u32, width: u32) -> u64 {
@@ -89,11 +79,7 @@ pub fn thumb(bytes: &[u8], address: u64) -> Instruction {
     let (mask, operand) = if bits & 0xf800_9000 == 0xf000_9000 {
         // BL and B.W, where a clear sign bit inverts the next two.
         let offset = gather(bits, &[(26, 1), (13, 1), (11, 1), (16, 10), (0, 11)]);
-        let offset = if offset >> 23 == 0 {
-            offset ^ 0x60_0000
-        } else {
-            offset
-        };
+        let offset = if offset >> 23 == 0 { offset ^ 0x60_0000 } else { offset };
         (0x07ff_2fff, target(address + 4, offset, 24))
     } else if bits & 0xf800_d000 == 0xf000_8000 && gather(bits, &[(23, 3)]) != 7 {
         // B<cond>.W
@@ -101,23 +87,10 @@ pub fn thumb(bytes: &[u8], address: u64) -> Instruction {
         (0x043f_2fff, target(address + 4, offset, 20))
     } else if bits & 0xfbf0_8000 == 0xf240_0000 {
         // MOVW
-        (
-            0x040f_70ff,
-            Operand::Low {
-                register,
-                value: half,
-            },
-        )
+        (0x040f_70ff, Operand::Low { register, value: half })
     } else if bits & 0xfbf0_8000 == 0xf2c0_0000 {
         // MOVT
-        (
-            0x040f_70ff,
-            Operand::High {
-                register,
-                value: half << 16,
-                is_relative: false,
-            },
-        )
+        (0x040f_70ff, Operand::High { register, value: half << 16, is_relative: false })
     } else {
         (0, Operand::None)
     };
@@ -144,33 +117,16 @@ fn riscv(bytes: &[u8], address: u64, has_short_call: bool) -> Instruction {
         value: base.wrapping_add(signed(bits & !0xfff, 32)),
         is_relative,
     };
-    let low = |value| Operand::Low {
-        register: gather(bits, &[(15, 5)]),
-        value: signed(value, 12),
-    };
+    let low = |value| Operand::Low { register: gather(bits, &[(15, 5)]), value: signed(value, 12) };
     let (mask, operand) = match bits & 0x7f {
         // LUI
         0x37 => (0xffff_f000, high(0, false)),
         // AUIPC
         0x17 => (0xffff_f000, high(address, true)),
         // JAL
-        0x6f => (
-            0xffff_f000,
-            target(
-                address,
-                gather(bits, &[(31, 1), (12, 8), (20, 1), (21, 10)]),
-                20,
-            ),
-        ),
+        0x6f => (0xffff_f000, target(address, gather(bits, &[(31, 1), (12, 8), (20, 1), (21, 10)]), 20)),
         // Conditional branches
-        0x63 => (
-            0xfe00_0f80,
-            target(
-                address,
-                gather(bits, &[(31, 1), (7, 1), (25, 6), (8, 4)]),
-                12,
-            ),
-        ),
+        0x63 => (0xfe00_0f80, target(address, gather(bits, &[(31, 1), (7, 1), (25, 6), (8, 4)]), 12)),
         // Loads, JALR and ADDI
         0x03 | 0x07 | 0x67 => (0xfff0_0000, low(bits >> 20)),
         0x13 if bits & 0x7000 == 0 => (0xfff0_0000, low(bits >> 20)),
@@ -185,16 +141,7 @@ fn compressed(bits: u32, address: u64, has_short_call: bool) -> Instruction {
     let opcode = bits & 0xe003;
     // C.J and C.JAL
     if opcode == 0xa001 || (opcode == 0x2001 && has_short_call) {
-        let fields = [
-            (12, 1),
-            (8, 1),
-            (9, 2),
-            (6, 1),
-            (7, 1),
-            (2, 1),
-            (11, 1),
-            (3, 3),
-        ];
+        let fields = [(12, 1), (8, 1), (9, 2), (6, 1), (7, 1), (2, 1), (11, 1), (3, 3)];
         return instruction(2, bits, 0x1ffc, target(address, gather(bits, &fields), 11));
     }
     instruction(2, bits, 0, Operand::None)

@@ -27,38 +27,21 @@ pub fn functions(ours: &Image, theirs: &Image) -> Result<Comparison> {
     let comparer = Comparer::new(ours, theirs)?;
     let (our_names, their_names) = (by_name(ours), by_name(theirs));
     let names: BTreeSet<_> = our_names.keys().chain(their_names.keys()).collect();
-    let mut comparison = Comparison {
-        functions: 0,
-        differences: Vec::new(),
-    };
+    let mut comparison = Comparison { functions: 0, differences: Vec::new() };
     for name in names {
         let [a, b] = [&our_names, &their_names].map(|names| {
             let symbols = names.get(name).into_iter().flatten();
-            symbols
-                .filter(|symbol| symbol.is_function && symbol.size > 0)
-                .collect::<Vec<_>>()
+            symbols.filter(|symbol| symbol.is_function && symbol.size > 0).collect::<Vec<_>>()
         });
         if a.len() != b.len() {
-            comparison.differences.push(format!(
-                "{name}: defined {} times, not {}",
-                a.len(),
-                b.len()
-            ));
+            comparison.differences.push(format!("{name}: defined {} times, not {}", a.len(), b.len()));
             continue;
         }
         comparison.functions += a.len();
-        let errors = a
-            .iter()
-            .zip(b)
-            .filter_map(|(a, b)| comparer.function(a, b).err());
-        comparison
-            .differences
-            .extend(errors.map(|error| format!("{name}: {error}")));
+        let errors = a.iter().zip(b).filter_map(|(a, b)| comparer.function(a, b).err());
+        comparison.differences.extend(errors.map(|error| format!("{name}: {error}")));
     }
-    ensure!(
-        comparison.functions > 0,
-        "the images have no function in common"
-    );
+    ensure!(comparison.functions > 0, "the images have no function in common");
     Ok(comparison)
 }
 
@@ -88,38 +71,18 @@ impl<'a> Comparer<'a> {
             other => bail!("cannot decode {other:?}"),
         };
         let mut is_data_from = BTreeMap::new();
-        for symbol in theirs
-            .symbols
-            .iter()
-            .filter(|symbol| symbol.name.starts_with('$'))
-        {
+        for symbol in theirs.symbols.iter().filter(|symbol| symbol.name.starts_with('$')) {
             // Sections that are not loaded have their own symbols at any address, all for data.
             *is_data_from.entry(symbol.value).or_insert(true) &= symbol.name.starts_with("$d");
         }
-        Ok(Self {
-            ours,
-            theirs,
-            addresses: Addresses::new(ours, theirs),
-            code,
-            address_mask,
-            is_data_from,
-        })
+        Ok(Self { ours, theirs, addresses: Addresses::new(ours, theirs), code, address_mask, is_data_from })
     }
 
     fn function(&self, ours: &Symbol, theirs: &Symbol) -> Result<()> {
-        ensure!(
-            ours.size == theirs.size,
-            "{} bytes, not {}",
-            ours.size,
-            theirs.size
-        );
+        ensure!(ours.size == theirs.size, "{} bytes, not {}", ours.size, theirs.size);
         let pairs = self.decode(ours, theirs)?;
         match pairs.iter().find(|pair| !self.agrees(pair, &pairs)) {
-            Some(Pair {
-                offset,
-                ours: a,
-                theirs: b,
-            }) => bail!(
+            Some(Pair { offset, ours: a, theirs: b }) => bail!(
                 "at +{offset:#x}, {:08x} (address {:#x}) does not mean {:08x} (address {:#x})",
                 a.bits,
                 start(ours) + *offset as u64,
@@ -142,11 +105,7 @@ impl<'a> Comparer<'a> {
         while offset < b.len() {
             let address = start(theirs) + offset as u64;
             let mapping = self.is_data_from.range(start(theirs)..=address).next_back();
-            let decode = if mapping.is_some_and(|(_, is_data)| *is_data) {
-                decode::data
-            } else {
-                self.code
-            };
+            let decode = if mapping.is_some_and(|(_, is_data)| *is_data) { decode::data } else { self.code };
             let pair = Pair {
                 offset,
                 ours: decode(&a[offset..], start(ours) + offset as u64),
@@ -166,19 +125,12 @@ impl<'a> Comparer<'a> {
                 (Operand::Word(a), Operand::Word(b)) => is_equal || self.same_place(a, b),
                 // Branches can part the halves of an address, so any other half in the function will do.
                 (Operand::High { is_relative, .. }, _) => {
-                    (is_equal && !is_relative)
-                        || function.iter().any(|low| self.halves_agree(pair, low))
+                    (is_equal && !is_relative) || function.iter().any(|low| self.halves_agree(pair, low))
                 }
                 (Operand::Low { .. }, _) => {
                     let is_relative = |high: &Pair| {
                         high.offset + 4 == pair.offset
-                            && matches!(
-                                high.theirs.operand,
-                                Operand::High {
-                                    is_relative: true,
-                                    ..
-                                }
-                            )
+                            && matches!(high.theirs.operand, Operand::High { is_relative: true, .. })
                     };
                     (is_equal && !function.iter().any(is_relative))
                         || function.iter().any(|high| self.halves_agree(high, pair))
@@ -189,17 +141,11 @@ impl<'a> Comparer<'a> {
 
     fn halves_agree(&self, high: &Pair, low: &Pair) -> bool {
         let join = |high: Instruction, low: Instruction| match (high.operand, low.operand) {
-            (
-                Operand::High {
-                    register,
-                    value: upper,
-                    ..
-                },
-                Operand::Low {
-                    register: used,
-                    value,
-                },
-            ) if register == used => Some(upper.wrapping_add(value)),
+            (Operand::High { register, value: upper, .. }, Operand::Low { register: used, value })
+                if register == used =>
+            {
+                Some(upper.wrapping_add(value))
+            }
             _ => None,
         };
         let addresses = join(high.ours, low.ours).zip(join(high.theirs, low.theirs));
@@ -207,7 +153,6 @@ impl<'a> Comparer<'a> {
     }
 
     fn same_place(&self, ours: u64, theirs: u64) -> bool {
-        self.addresses
-            .agree(ours & self.address_mask, theirs & self.address_mask)
+        self.addresses.agree(ours & self.address_mask, theirs & self.address_mask)
     }
 }

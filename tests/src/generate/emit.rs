@@ -5,8 +5,8 @@ use crate::arch::Arch;
 use anyhow::Result;
 use object::write::{Object, Relocation, SectionId, Symbol, SymbolId, SymbolSection};
 use object::{
-    Architecture, BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, SymbolFlags,
-    SymbolKind, SymbolScope, elf,
+    Architecture, BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, SymbolFlags, SymbolKind,
+    SymbolScope, elf,
 };
 
 /// Build attributes that say Armv7, M profile, Thumb-2.
@@ -18,37 +18,19 @@ const RISCV_CALL: &[u8] = &[0x97, 0, 0, 0, 0xe7, 0x80, 0, 0];
 
 /// Source that the GNU assembler turns into the equivalent of [`object`].
 pub fn assembly(unit: &Unit, arch: Arch) -> String {
-    let mut lines = vec![
-        if arch.is_arm() {
-            ".syntax unified"
-        } else {
-            ".option norelax"
-        }
-        .to_owned(),
-    ];
+    let mut lines = vec![if arch.is_arm() { ".syntax unified" } else { ".option norelax" }.to_owned()];
     let mut items = unit.sections.iter().flat_map(|section| &section.items);
     if items.any(|item| matches!(item, Item::Address(name, _) if name == UNDEFINED_WEAK)) {
         lines.push(format!(".weak {UNDEFINED_WEAK}"));
     }
-    for Section {
-        name,
-        kind,
-        alignment,
-        symbol,
-        binding,
-        items,
-    } in &unit.sections
-    {
+    for Section { name, kind, alignment, symbol, binding, items } in &unit.sections {
         let flags = match kind {
             Kind::Code => "\"ax\"",
             Kind::Constant => "\"a\"",
             Kind::Data => "\"aw\"",
             Kind::Zeroed => "\"aw\",%nobits",
         };
-        let mut line = vec![
-            format!(".section {name},{flags}"),
-            format!(".balign {alignment}"),
-        ];
+        let mut line = vec![format!(".section {name},{flags}"), format!(".balign {alignment}")];
         line.extend(match binding {
             Binding::Local => None,
             Binding::Global => Some(format!(".globl {symbol}")),
@@ -63,12 +45,9 @@ pub fn assembly(unit: &Unit, arch: Arch) -> String {
         }));
         lines.push(line.join("; ").replace(":;", ":"));
     }
-    lines.extend(unit.commons.iter().map(|common| {
-        format!(
-            ".comm {}, {}, {}",
-            common.name, common.size, common.alignment
-        )
-    }));
+    lines.extend(
+        unit.commons.iter().map(|common| format!(".comm {}, {}, {}", common.name, common.size, common.alignment)),
+    );
     lines.join("\n") + "\n"
 }
 
@@ -76,40 +55,24 @@ pub fn assembly(unit: &Unit, arch: Arch) -> String {
 pub fn object(unit: &Unit, arch: Arch) -> Result<Vec<u8>> {
     let mut file = empty_object(arch);
     // The assembler always starts with these three, which affects order and orphans.
-    let standard = [
-        (".text", Kind::Code),
-        (".data", Kind::Data),
-        (".bss", Kind::Zeroed),
-    ];
+    let standard = [(".text", Kind::Code), (".data", Kind::Data), (".bss", Kind::Zeroed)];
     let standard = standard.map(|(name, kind)| (name, add_section(&mut file, name, kind, arch)));
 
     let mut ids = Vec::new();
     for section in &unit.sections {
-        let existing = standard
-            .iter()
-            .find(|(name, _)| *name == section.name)
-            .map(|(_, id)| *id);
-        let id =
-            existing.unwrap_or_else(|| add_section(&mut file, &section.name, section.kind, arch));
+        let existing = standard.iter().find(|(name, _)| *name == section.name).map(|(_, id)| *id);
+        let id = existing.unwrap_or_else(|| add_section(&mut file, &section.name, section.kind, arch));
         let is_code = section.kind == Kind::Code;
         file.add_symbol(Symbol {
             value: (is_code && arch.is_arm()).into(),
-            kind: if is_code {
-                SymbolKind::Text
-            } else {
-                SymbolKind::Data
-            },
+            kind: if is_code { SymbolKind::Text } else { SymbolKind::Data },
             section: SymbolSection::Section(id),
             ..symbol(&section.symbol, section.binding)
         });
         ids.push(id);
     }
     for common in &unit.commons {
-        file.add_common_symbol(
-            symbol(&common.name, Binding::Global),
-            common.size,
-            common.alignment,
-        );
+        file.add_common_symbol(symbol(&common.name, Binding::Global), common.size, common.alignment);
     }
     for (section, id) in unit.sections.iter().zip(ids) {
         fill(&mut file, id, section, arch)?;
@@ -124,17 +87,11 @@ fn empty_object(arch: Arch) -> Object<'static> {
         _ => (Architecture::Arm, elf::EF_ARM_EABI_VER5),
     };
     let mut file = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
-    file.flags = FileFlags::Elf {
-        os_abi: elf::ELFOSABI_NONE,
-        abi_version: 0,
-        e_flags,
-    };
+    file.flags = FileFlags::Elf { os_abi: elf::ELFOSABI_NONE, abi_version: 0, e_flags };
     if arch.is_arm() {
         let id = file.add_section(Vec::new(), b".ARM.attributes".into(), SectionKind::Other);
-        *file.section_flags_mut(id) = object::SectionFlags::Elf {
-            sh_type: elf::SHT_ARM_ATTRIBUTES,
-            sh_flags: Default::default(),
-        };
+        *file.section_flags_mut(id) =
+            object::SectionFlags::Elf { sh_type: elf::SHT_ARM_ATTRIBUTES, sh_flags: Default::default() };
         file.append_section_data(id, ARM_ATTRIBUTES, 1);
     }
     file
@@ -160,11 +117,7 @@ fn symbol(name: &str, binding: Binding) -> Symbol {
         value: 0,
         size: 0,
         kind: SymbolKind::Data,
-        scope: if binding == Binding::Local {
-            SymbolScope::Compilation
-        } else {
-            SymbolScope::Dynamic
-        },
+        scope: if binding == Binding::Local { SymbolScope::Compilation } else { SymbolScope::Dynamic },
         weak: binding == Binding::Weak,
         section: SymbolSection::Undefined,
         flags: SymbolFlags::None,
@@ -172,13 +125,8 @@ fn symbol(name: &str, binding: Binding) -> Symbol {
 }
 
 fn reference(file: &mut Object, name: &str) -> SymbolId {
-    let binding = if name == UNDEFINED_WEAK {
-        Binding::Weak
-    } else {
-        Binding::Global
-    };
-    file.symbol_id(name.as_bytes())
-        .unwrap_or_else(|| file.add_symbol(symbol(name, binding)))
+    let binding = if name == UNDEFINED_WEAK { Binding::Weak } else { Binding::Global };
+    file.symbol_id(name.as_bytes()).unwrap_or_else(|| file.add_symbol(symbol(name, binding)))
 }
 
 fn fill(file: &mut Object, id: SectionId, section: &Section, arch: Arch) -> Result<()> {
@@ -190,26 +138,13 @@ fn fill(file: &mut Object, id: SectionId, section: &Section, arch: Arch) -> Resu
                 bytes.extend((0..*count).map(|_| byte));
                 continue;
             }
-            (Item::Address(name, addend), true) => (
-                name,
-                elf::R_ARM_ABS32,
-                0,
-                &(*addend as i32).to_le_bytes()[..],
-            ),
+            (Item::Address(name, addend), true) => (name, elf::R_ARM_ABS32, 0, &(*addend as i32).to_le_bytes()[..]),
             (Item::Address(name, addend), false) => (name, elf::R_RISCV_32, *addend, &[0; 4][..]),
             (Item::Call(name), true) => (name, elf::R_ARM_THM_PC22, 0, THUMB_CALL),
             (Item::Call(name), false) => (name, elf::R_RISCV_CALL_PLT, 0, RISCV_CALL),
         };
         let (offset, symbol) = (bytes.len() as u64, reference(file, name));
-        file.add_relocation(
-            id,
-            Relocation {
-                offset,
-                symbol,
-                addend,
-                flags: RelocationFlags::Elf { r_type },
-            },
-        )?;
+        file.add_relocation(id, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?;
         bytes.extend(contents);
     }
     if section.kind == Kind::Zeroed {

@@ -29,20 +29,16 @@ impl Scope {
         match rng.u32(..12) {
             0..=2 => format!("{a} {} {b}", pick(rng, &["+", "+", "*", "&", "|"])),
             3 => format!("({a} {} {b})", pick(rng, &["+", "*", "&", "|"])),
-            4 => format!(
-                "({a} {} {b})",
-                pick(rng, &["<", "<=", "==", "!=", ">", ">=", "&&", "||"])
-            ),
+            4 => format!("({a} {} {b})", pick(rng, &["<", "<=", "==", "!=", ">", ">=", "&&", "||"])),
             5 => format!("({a}) {} {}", pick(rng, &["/", "%"]), rng.u32(1..9)),
             6 => format!("(({a}) {} {})", pick(rng, &["<<", ">>"]), rng.u32(..5)),
             7 => format!("({a} ? {b} : {c})"),
             8 => format!("{}({a}, {b})", pick(rng, &["MIN", "MAX"])),
             9 => format!("ALIGN({a}, {})", alignment(rng)),
             10 => format!("({}({a}) & 0xff)", pick(rng, &["~", "-", "!"])),
-            _ => format!(
-                "(DEFINED({}) ? {a} : {b})",
-                pick(rng, &["_start", "handler", "pool", "absent", "_stack_top"])
-            ),
+            _ => {
+                format!("(DEFINED({}) ? {a} : {b})", pick(rng, &["_start", "handler", "pool", "absent", "_stack_top"]))
+            }
         }
     }
 
@@ -50,11 +46,7 @@ impl Scope {
         match rng.u32(..8) {
             0 | 1 if !self.constants.is_empty() => pick(rng, &self.constants),
             2 | 3 if !self.sections.is_empty() => {
-                format!(
-                    "{}({})",
-                    pick(rng, &["SIZEOF", "SIZEOF", "ALIGNOF"]),
-                    pick(rng, &self.sections)
-                )
+                format!("{}({})", pick(rng, &["SIZEOF", "SIZEOF", "ALIGNOF"]), pick(rng, &self.sections))
             }
             4 => format!("{:#x}", rng.u32(..0x200)),
             5 => format!("{}K", rng.u32(1..4)),
@@ -68,11 +60,7 @@ impl Scope {
         let base = match rng.u32(..6) {
             0 | 1 if !self.labels.is_empty() => pick(rng, &self.labels),
             2 | 3 if !self.sections.is_empty() => {
-                format!(
-                    "{}({})",
-                    pick(rng, &["ADDR", "LOADADDR"]),
-                    pick(rng, &self.sections)
-                )
+                format!("{}({})", pick(rng, &["ADDR", "LOADADDR"]), pick(rng, &self.sections))
             }
             4 => format!("ORIGIN({region}) + LENGTH({region})"),
             _ => format!("ORIGIN({region})"),

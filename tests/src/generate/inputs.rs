@@ -93,20 +93,11 @@ impl Unit {
 pub fn generate(rng: &mut Rng) -> Vec<Unit> {
     let count = rng.usize(1..=4);
     let loose = rng.usize(1..=count);
-    let families = &FAMILIES[..if chance(rng, 35) {
-        FAMILIES.len()
-    } else {
-        FAMILIES.len() - 4
-    }];
+    let families = &FAMILIES[..if chance(rng, 35) { FAMILIES.len() } else { FAMILIES.len() - 4 }];
     let names = ["a", "b", "c", "d"].into_iter().take(count).enumerate();
-    let mut units: Vec<_> = names
-        .map(|(place, name)| unit(rng, name, place >= loose, families))
-        .collect();
+    let mut units: Vec<_> = names.map(|(place, name)| unit(rng, name, place >= loose, families)).collect();
 
-    let first = [
-        (".vectors", Kind::Constant, "vectors"),
-        (".text.start", Kind::Code, "_start"),
-    ];
+    let first = [(".vectors", Kind::Constant, "vectors"), (".text.start", Kind::Code, "_start")];
     let first = first.map(|(name, kind, symbol)| Section {
         binding: Binding::Global,
         ..section(rng, name.to_owned(), kind, symbol.to_owned())
@@ -117,38 +108,16 @@ pub fn generate(rng: &mut Rng) -> Vec<Unit> {
 }
 
 fn unit(rng: &mut Rng, name: &str, is_archived: bool, families: &[(&str, Kind, u32)]) -> Unit {
-    let weighted: Vec<_> = families
-        .iter()
-        .flat_map(|family| (0..family.2).map(move |_| family))
-        .collect();
-    let mut unit = Unit {
-        name: name.to_owned(),
-        is_archived,
-        sections: Vec::new(),
-        commons: Vec::new(),
-    };
+    let weighted: Vec<_> = families.iter().flat_map(|family| (0..family.2).map(move |_| family)).collect();
+    let mut unit = Unit { name: name.to_owned(), is_archived, sections: Vec::new(), commons: Vec::new() };
     for number in 0..rng.usize(2..=8) {
         let &(prefix, kind, _) = pick(rng, &weighted);
-        let suffix = pick(
-            rng,
-            &[
-                "", "", ".init", ".main", ".usb", ".usb_irq", ".10", ".9", ".200",
-            ],
-        );
-        let mut section = section(
-            rng,
-            format!("{prefix}{suffix}"),
-            kind,
-            format!("{name}{number}"),
-        );
+        let suffix = pick(rng, &["", "", ".init", ".main", ".usb", ".usb_irq", ".10", ".9", ".200"]);
+        let mut section = section(rng, format!("{prefix}{suffix}"), kind, format!("{name}{number}"));
         // Only the first object's definition is ever strong, so that none collide.
         if prefix == ".text" && chance(rng, 25) && !unit.defines("handler") {
             section.symbol = "handler".to_owned();
-            section.binding = if name == "a" && rng.bool() {
-                Binding::Global
-            } else {
-                Binding::Weak
-            };
+            section.binding = if name == "a" && rng.bool() { Binding::Global } else { Binding::Weak };
         }
         if unit.sections.iter().all(|other| other.name != section.name) {
             unit.sections.push(section);
@@ -156,16 +125,8 @@ fn unit(rng: &mut Rng, name: &str, is_archived: bool, families: &[(&str, Kind, u
     }
     // One to an object: GNU ld orders an object's common symbols by its hash table.
     if chance(rng, 25) {
-        let name = if rng.bool() {
-            "pool".to_owned()
-        } else {
-            format!("{name}_pool")
-        };
-        unit.commons.push(Common {
-            name,
-            size: rng.u64(1..40),
-            alignment: 1 << rng.u32(0..4),
-        });
+        let name = if rng.bool() { "pool".to_owned() } else { format!("{name}_pool") };
+        unit.commons.push(Common { name, size: rng.u64(1..40), alignment: 1 << rng.u32(0..4) });
     }
     unit
 }
@@ -173,76 +134,32 @@ fn unit(rng: &mut Rng, name: &str, is_archived: bool, families: &[(&str, Kind, u
 fn section(rng: &mut Rng, name: String, kind: Kind, symbol: String) -> Section {
     let (alignment, item) = match kind {
         // Assemblers pad code to its alignment, so whole words keep the two forms of an object alike.
-        Kind::Code => (
-            pick(rng, &[2, 4, 4]),
-            Item::Bytes(rng.u8(1..), 4 * rng.u64(1..8)),
-        ),
+        Kind::Code => (pick(rng, &[2, 4, 4]), Item::Bytes(rng.u8(1..), 4 * rng.u64(1..8))),
         _ => {
             let byte = if kind == Kind::Zeroed { 0 } else { rng.u8(1..) };
-            (
-                pick(rng, &[1, 1, 2, 4, 4, 4, 8, 16, 64]),
-                Item::Bytes(byte, rng.u64(1..40)),
-            )
+            (pick(rng, &[1, 1, 2, 4, 4, 4, 8, 16, 64]), Item::Bytes(byte, rng.u64(1..40)))
         }
     };
-    let binding = pick(
-        rng,
-        &[
-            Binding::Global,
-            Binding::Global,
-            Binding::Global,
-            Binding::Weak,
-            Binding::Local,
-        ],
-    );
-    let items = if chance(rng, 4) && symbol != "_start" {
-        Vec::new()
-    } else {
-        vec![item]
-    };
-    Section {
-        name,
-        kind,
-        alignment,
-        symbol,
-        binding,
-        items,
-    }
+    let binding = pick(rng, &[Binding::Global, Binding::Global, Binding::Global, Binding::Weak, Binding::Local]);
+    let items = if chance(rng, 4) && symbol != "_start" { Vec::new() } else { vec![item] };
+    Section { name, kind, alignment, symbol, binding, items }
 }
 
 fn add_references(rng: &mut Rng, units: &mut [Unit]) {
     let is_text = |section: &Section| section.name.starts_with(".text");
     let visible = || {
         let sections = units.iter().flat_map(|unit| &unit.sections);
-        sections.filter(|section| {
-            section.binding != Binding::Local && !section.name.starts_with(".unwanted")
-        })
+        sections.filter(|section| section.binding != Binding::Local && !section.name.starts_with(".unwanted"))
     };
-    let functions: Vec<_> = visible()
-        .filter(|section| is_text(section))
-        .map(|section| section.symbol.clone())
-        .collect();
+    let functions: Vec<_> =
+        visible().filter(|section| is_text(section)).map(|section| section.symbol.clone()).collect();
     let mut symbols: Vec<_> = visible().map(|section| section.symbol.clone()).collect();
-    symbols.extend(
-        units
-            .iter()
-            .flat_map(|unit| &unit.commons)
-            .map(|common| common.name.clone()),
-    );
-    symbols.extend(
-        SCRIPT_SYMBOLS
-            .into_iter()
-            .chain([UNDEFINED_WEAK])
-            .map(String::from),
-    );
+    symbols.extend(units.iter().flat_map(|unit| &unit.commons).map(|common| common.name.clone()));
+    symbols.extend(SCRIPT_SYMBOLS.into_iter().chain([UNDEFINED_WEAK]).map(String::from));
 
     for section in units.iter_mut().flat_map(|unit| &mut unit.sections) {
         let is_root = section.symbol == "_start" || section.symbol == "vectors";
-        let count = if section.kind == Kind::Zeroed {
-            0
-        } else {
-            rng.usize(..if is_root { 8 } else { 3 })
-        };
+        let count = if section.kind == Kind::Zeroed { 0 } else { rng.usize(..if is_root { 8 } else { 3 }) };
         for _ in 0..count {
             let item = if is_text(section) && chance(rng, 40) {
                 Item::Call(pick(rng, &functions))

@@ -45,57 +45,25 @@ impl Program {
     /// The program of a seed. It uses only syntax that the dialect's incumbent accepts.
     pub fn generate(seed: u64, dialect: Dialect) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let arch = pick(
-            rng,
-            &[Arch::Thumbv7m, Arch::Thumbv7m, Arch::Rv32, Arch::Rv64],
-        );
-        let options = [
-            (50, "--gc-sections"),
-            (30, "--nmagic"),
-            (5, "--sort-section=name"),
-            (5, "--sort-section=alignment"),
-        ];
-        let mut options: Vec<_> = options
-            .into_iter()
-            .filter(|(odds, _)| chance(rng, *odds))
-            .map(|(_, name)| name)
-            .collect();
+        let arch = pick(rng, &[Arch::Thumbv7m, Arch::Thumbv7m, Arch::Rv32, Arch::Rv64]);
+        let options =
+            [(50, "--gc-sections"), (30, "--nmagic"), (5, "--sort-section=name"), (5, "--sort-section=alignment")];
+        let mut options: Vec<_> =
+            options.into_iter().filter(|(odds, _)| chance(rng, *odds)).map(|(_, name)| name).collect();
         // There is one way to sort, at most.
         options.dedup_by_key(|option| option.split('=').next());
         let units = inputs::generate(rng);
-        Self {
-            arch,
-            dialect,
-            options,
-            units,
-            script: script::generate(rng, dialect),
-        }
+        Self { arch, dialect, options, units, script: script::generate(rng, dialect) }
     }
 
     fn members(&self) -> Vec<String> {
-        self.units
-            .iter()
-            .filter(|unit| unit.is_archived)
-            .map(Unit::object_name)
-            .collect()
+        self.units.iter().filter(|unit| unit.is_archived).map(Unit::object_name).collect()
     }
 
     fn arguments(&self) -> Vec<String> {
-        let options = self
-            .options
-            .iter()
-            .copied()
-            .chain(["-T", "link.ld"])
-            .map(String::from);
-        let objects = self
-            .units
-            .iter()
-            .filter(|unit| !unit.is_archived)
-            .map(Unit::object_name);
-        options
-            .chain(objects)
-            .chain((!self.members().is_empty()).then(|| ARCHIVE.to_owned()))
-            .collect()
+        let options = self.options.iter().copied().chain(["-T", "link.ld"]).map(String::from);
+        let objects = self.units.iter().filter(|unit| !unit.is_archived).map(Unit::object_name);
+        options.chain(objects).chain((!self.members().is_empty()).then(|| ARCHIVE.to_owned())).collect()
     }
 
     fn write(&self) -> Result<Folder> {
@@ -105,21 +73,14 @@ impl Program {
             folder.write(&unit.object_name(), emit::object(unit, self.arch)?)?;
         }
         if !self.members().is_empty() {
-            folder.tool(
-                self.arch
-                    .tool("ar")
-                    .args(["rcs", ARCHIVE])
-                    .args(self.members()),
-            )?;
+            folder.tool(self.arch.tool("ar").args(["rcs", ARCHIVE]).args(self.members()))?;
         }
         Ok(folder)
     }
 
     /// The image, or what the linker says instead.
     fn link(&self, mut linker: Command, folder: &Folder, output: &str) -> Result<Image> {
-        folder
-            .run(linker.args(self.arguments()).args(["-o", output]))?
-            .success()?;
+        folder.run(linker.args(self.arguments()).args(["-o", output]))?.success()?;
         Image::read(&folder.join(output))
     }
 
@@ -140,11 +101,7 @@ impl Program {
             Err(error) => return Ok(Verdict::Fails(format!("{error:#}"))),
         };
         let differences = image.differences(&wanted, &[]);
-        Ok(if differences.is_empty() {
-            Verdict::Agrees
-        } else {
-            Verdict::Differs(differences)
-        })
+        Ok(if differences.is_empty() { Verdict::Agrees } else { Verdict::Differs(differences) })
     }
 
     /// The program as the text of a case, with assembly for the objects.
@@ -156,11 +113,7 @@ impl Program {
             self.dialect
         );
         for unit in &self.units {
-            text += &format!(
-                "\"{}.s\" = '''\n{}'''\n",
-                unit.name,
-                emit::assembly(unit, self.arch)
-            );
+            text += &format!("\"{}.s\" = '''\n{}'''\n", unit.name, emit::assembly(unit, self.arch));
         }
         if !self.members().is_empty() {
             text += &format!("{ARCHIVE:?} = {{ members = {:?} }}\n", self.members());

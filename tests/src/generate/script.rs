@@ -42,13 +42,7 @@ struct Writer<'a> {
 /// A script that defines `inputs::SCRIPT_SYMBOLS`.
 pub fn generate(rng: &mut Rng, dialect: Dialect) -> Node {
     let has_fast_ram = chance(rng, 40);
-    let mut writer = Writer {
-        rng,
-        dialect,
-        scope: Scope::default(),
-        names: 0,
-        has_fast_ram,
-    };
+    let mut writer = Writer { rng, dialect, scope: Scope::default(), names: 0, has_fast_ram };
     let mut script = vec![Node::required("ENTRY(_start)\n"), writer.memory()];
     script.push(Node::optional("_stack_top = ORIGIN(RAM) + LENGTH(RAM);\n"));
     for _ in 0..writer.rng.u32(..3) {
@@ -58,10 +52,7 @@ pub fn generate(rng: &mut Rng, dialect: Dialect) -> Node {
     }
     script.push(writer.sections());
     script.extend((0..writer.rng.u32(..4)).map(|_| Node::optional(writer.assignment() + "\n")));
-    script.push(Node::optional(format!(
-        "PROVIDE(_provided = {});\n",
-        writer.scope.address(writer.rng)
-    )));
+    script.push(Node::optional(format!("PROVIDE(_provided = {});\n", writer.scope.address(writer.rng))));
     Node::required("").with(script)
 }
 
@@ -81,24 +72,17 @@ impl Writer<'_> {
 
     fn memory(&mut self) -> Node {
         let flash = self.pick(&["0", "0x08000000", "0x08000000", "0x10000100", "0x00027000"]);
-        let mut regions = vec![
-            ("FLASH", " (rx)", flash, "256K"),
-            ("RAM", self.pick(&[" (rwx)", " (rw)"]), "0x20000000", "64K"),
-        ];
-        regions.extend(
-            self.has_fast_ram
-                .then_some(("FAST", " (rw)", "0x30000000", "0x8000")),
-        );
+        let mut regions =
+            vec![("FLASH", " (rx)", flash, "256K"), ("RAM", self.pick(&[" (rwx)", " (rw)"]), "0x20000000", "64K")];
+        regions.extend(self.has_fast_ram.then_some(("FAST", " (rw)", "0x30000000", "0x8000")));
         self.scope.regions = regions.iter().map(|region| region.0).collect();
         let has_attributes = self.chance(75);
-        let lines = regions
-            .into_iter()
-            .map(|(name, attributes, origin, length)| {
-                // Regions stay: GNU ld only warns of a missing one, which would be another disagreement.
-                Node::required(format!("  {name}"))
-                    .with(has_attributes.then(|| Node::optional(attributes)))
-                    .then(format!(" : ORIGIN = {origin}, LENGTH = {length}\n"))
-            });
+        let lines = regions.into_iter().map(|(name, attributes, origin, length)| {
+            // Regions stay: GNU ld only warns of a missing one, which would be another disagreement.
+            Node::required(format!("  {name}"))
+                .with(has_attributes.then(|| Node::optional(attributes)))
+                .then(format!(" : ORIGIN = {origin}, LENGTH = {length}\n"))
+        });
         Node::required("MEMORY {\n").with(lines).then("}\n")
     }
 
@@ -110,10 +94,7 @@ impl Writer<'_> {
             }
             commands.push(self.output(name, role));
             if role == Role::Copied && self.chance(60) {
-                commands.push(Node::optional(format!(
-                    "  {} = LOADADDR({name});\n",
-                    self.name("load")
-                )));
+                commands.push(Node::optional(format!("  {} = LOADADDR({name});\n", self.name("load"))));
             }
             if self.chance(12) {
                 commands.push(Node::optional(format!("  {}\n", self.label())));
@@ -131,9 +112,7 @@ impl Writer<'_> {
     fn output(&mut self, name: &'static str, role: Role) -> Node {
         let mut head = Vec::new();
         if name == ".vectors" && self.chance(30) {
-            head.push(Node::optional(
-                self.pick(&[" ORIGIN(FLASH)", " ORIGIN(FLASH) + 0x100"]),
-            ));
+            head.push(Node::optional(self.pick(&[" ORIGIN(FLASH)", " ORIGIN(FLASH) + 0x100"])));
         }
         if role == Role::Reserved && self.chance(60) {
             head.push(Node::optional(" (NOLOAD)"));
@@ -145,40 +124,24 @@ impl Writer<'_> {
             head.push(Node::optional(" ALIGN_WITH_INPUT"));
         }
         if self.chance(4) {
-            head.push(Node::optional(format!(
-                " SUBALIGN({})",
-                alignment(self.rng)
-            )));
+            head.push(Node::optional(format!(" SUBALIGN({})", alignment(self.rng))));
         }
 
         let body = self.body(name, role);
-        let ram = if self.has_fast_ram && [".fast", ".noinit"].contains(&name) {
-            "FAST"
-        } else {
-            "RAM"
-        };
+        let ram = if self.has_fast_ram && [".fast", ".noinit"].contains(&name) { "FAST" } else { "RAM" };
         let mut tail = vec![Node::required(match role {
             Role::Flash => " } > FLASH".to_owned(),
             Role::Copied => format!(" }} > {ram} AT> FLASH"),
             Role::Reserved => format!(" }} > {ram}"),
         })];
         if role != Role::Reserved && self.chance(12) {
-            tail.push(Node::optional(self.pick(&[
-                " =0xff",
-                " =0xffffffff",
-                " =0x12345678",
-            ])));
+            tail.push(Node::optional(self.pick(&[" =0xff", " =0xffffffff", " =0x12345678"])));
         }
         // GNU ld forgets a section that ends up empty, and then refuses to name it.
         if [".vectors", ".text"].contains(&name) || self.chance(50) {
             self.scope.sections.push(name);
         }
-        Node::optional(format!("  {name}"))
-            .with(head)
-            .then(" {")
-            .with(body)
-            .with(tail)
-            .then("\n")
+        Node::optional(format!("  {name}")).with(head).then(" {").with(body).with(tail).then("\n")
     }
 
     fn body(&mut self, name: &str, role: Role) -> Vec<Node> {
@@ -194,10 +157,7 @@ impl Writer<'_> {
             statements.push(content);
         }
         statements.extend(self.extras(role));
-        statements
-            .into_iter()
-            .map(|statement| Node::optional(format!(" {statement}")))
-            .collect()
+        statements.into_iter().map(|statement| Node::optional(format!(" {statement}"))).collect()
     }
 
     /// Rules that take some of a family's sections, then one that takes the rest.
@@ -206,11 +166,7 @@ impl Writer<'_> {
         while self.chance(25) {
             let file = self.pick(&["*", "*", "*a.o", "*b.o", "*lib.a:*", "*[cd].o"]);
             let suffix = self.pick(&[".init", ".usb*", ".[0-9]*", ".?ain", "", "*"]);
-            let exclusion = if file == "*" && self.chance(25) {
-                "EXCLUDE_FILE(*b.o) "
-            } else {
-                ""
-            };
+            let exclusion = if file == "*" && self.chance(25) { "EXCLUDE_FILE(*b.o) " } else { "" };
             rules.push(format!("{file}({exclusion}{family}{suffix})"));
         }
         let sort = self.pick(&["SORT", "SORT_BY_NAME", "SORT_BY_ALIGNMENT", "SORT_NONE"]);
@@ -225,16 +181,7 @@ impl Writer<'_> {
             rules.push("*(COMMON)".to_owned());
         }
         let odds = if family == ".table" { 80 } else { 10 };
-        rules
-            .into_iter()
-            .map(|rule| {
-                if self.chance(odds) {
-                    format!("KEEP({rule})")
-                } else {
-                    rule
-                }
-            })
-            .collect()
+        rules.into_iter().map(|rule| if self.chance(odds) { format!("KEEP({rule})") } else { rule }).collect()
     }
 
     /// What may stand between the rules of an output section.
@@ -249,16 +196,8 @@ impl Writer<'_> {
                 }
                 // Code after the data must stay aligned.
                 8 if role != Role::Reserved => self.data() + " . = ALIGN(4);",
-                9 => format!(
-                    "{}({} = .);",
-                    self.pick(&["PROVIDE", "PROVIDE_HIDDEN", "HIDDEN"]),
-                    self.name("p")
-                ),
-                10 => format!(
-                    "{} = {};",
-                    self.name("v"),
-                    self.pick(&["ABSOLUTE(.)", "ALIGN(8)", ". + 4"])
-                ),
+                9 => format!("{}({} = .);", self.pick(&["PROVIDE", "PROVIDE_HIDDEN", "HIDDEN"]), self.name("p")),
+                10 => format!("{} = {};", self.name("v"), self.pick(&["ABSOLUTE(.)", "ALIGN(8)", ". + 4"])),
                 _ => self.label(),
             });
         }
@@ -279,11 +218,7 @@ impl Writer<'_> {
     }
 
     fn assignment(&mut self) -> String {
-        let value = if self.chance(50) {
-            self.scope.number(self.rng, 3)
-        } else {
-            self.scope.address(self.rng)
-        };
+        let value = if self.chance(50) { self.scope.number(self.rng, 3) } else { self.scope.address(self.rng) };
         format!("{} = {value};", self.name("v"))
     }
 }

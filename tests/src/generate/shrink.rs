@@ -31,14 +31,8 @@ impl Program {
         let units = &mut program.units;
         let is_removed = remove_nth(&mut program.options, skip, |_| true)
             || remove_nth(units, skip, |unit| !unit.defines("_start"))
-            || units.iter_mut().any(|unit| {
-                remove_nth(&mut unit.sections, skip, |section| {
-                    section.symbol != "_start"
-                })
-            })
-            || units
-                .iter_mut()
-                .any(|unit| remove_nth(&mut unit.commons, skip, |_| true))
+            || units.iter_mut().any(|unit| remove_nth(&mut unit.sections, skip, |section| section.symbol != "_start"))
+            || units.iter_mut().any(|unit| remove_nth(&mut unit.commons, skip, |_| true))
             || program.script.remove(skip)
             || (units.iter_mut().flat_map(|unit| &mut unit.sections))
                 .any(|section| remove_nth(&mut section.items, skip, |_| true));
@@ -48,14 +42,11 @@ impl Program {
 
     /// Lets a definition go even though something refers to it.
     fn drop_dangling_references(&mut self, before: &Self) {
-        let defines =
-            |program: &Self, name: &str| program.units.iter().any(|unit| unit.defines(name));
+        let defines = |program: &Self, name: &str| program.units.iter().any(|unit| unit.defines(name));
         let after = self.clone();
         for section in self.units.iter_mut().flat_map(|unit| &mut unit.sections) {
             section.items.retain(|item| match item {
-                Item::Address(name, _) | Item::Call(name) => {
-                    defines(&after, name) || !defines(before, name)
-                }
+                Item::Address(name, _) | Item::Call(name) => defines(&after, name) || !defines(before, name),
                 _ => true,
             });
         }

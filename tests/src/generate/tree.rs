@@ -13,19 +13,12 @@ pub struct Node {
 impl Node {
     /// Text that its parent needs.
     pub fn required(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            children: Vec::new(),
-            is_optional: false,
-        }
+        Self { text: text.into(), children: Vec::new(), is_optional: false }
     }
 
     /// Text without which the script still parses.
     pub fn optional(text: impl Into<String>) -> Self {
-        Self {
-            is_optional: true,
-            ..Self::required(text)
-        }
+        Self { is_optional: true, ..Self::required(text) }
     }
 
     /// Appends children.
@@ -47,14 +40,8 @@ impl Node {
 }
 
 /// Removes the removable item that comes after `skip` others, or takes their number off `skip`.
-pub fn remove_nth<T>(
-    items: &mut Vec<T>,
-    skip: &mut usize,
-    is_removable: impl Fn(&T) -> bool,
-) -> bool {
-    let places: Vec<_> = (0..items.len())
-        .filter(|&place| is_removable(&items[place]))
-        .collect();
+pub fn remove_nth<T>(items: &mut Vec<T>, skip: &mut usize, is_removable: impl Fn(&T) -> bool) -> bool {
+    let places: Vec<_> = (0..items.len()).filter(|&place| is_removable(&items[place])).collect();
     match places.get(*skip) {
         Some(&place) => drop(items.remove(place)),
         None => {

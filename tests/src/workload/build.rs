@@ -29,30 +29,20 @@ impl Workload {
                 // Without save-temps, rustc deletes the objects that it links.
                 cargo_executable(rebuild(package, profile)?.args(["-Csave-temps", &print]))?;
                 let command = words(&fs::read_to_string(line)?)?;
-                let mut arguments: Vec<_> = command
-                    .into_iter()
-                    .skip_while(|word| word != "-flavor")
-                    .collect();
+                let mut arguments: Vec<_> = command.into_iter().skip_while(|word| word != "-flavor").collect();
                 ensure!(arguments.len() > 2, "rustc does not call an lld");
                 // Scripts are also found where rustc runs the linker. GNU ld needs -L before -T.
                 arguments.insert(2, format!("-L{}", source(package).display()));
                 arguments
             }
-            Recipe::C {
-                driver,
-                runtime,
-                main,
-            } => {
+            Recipe::C { driver, runtime, main } => {
                 let commands = tool(self.c_link(driver, runtime, main)?.arg("-###"))?.stderr;
                 let link = commands.lines().rfind(|line| line.starts_with(' '));
                 words(link.context("the driver runs no linker")?)?.split_off(1)
             }
         };
         let usual = match self.recipe {
-            Recipe::C {
-                driver: "gcc" | "g++",
-                ..
-            } => Dialect::Gnu,
+            Recipe::C { driver: "gcc" | "g++", .. } => Dialect::Gnu,
             _ => Dialect::Lld,
         };
         Job::save(&folder, self.arch, usual, &arguments)
@@ -63,17 +53,11 @@ impl Workload {
         match self.recipe {
             Recipe::Cargo { package, profile } => {
                 let linker = format!("-Clinker={}", firmld().display());
-                let image = cargo_executable(
-                    rebuild(package, profile)?.args([&linker, "-Dlinker-messages"]),
-                )?;
+                let image = cargo_executable(rebuild(package, profile)?.args([&linker, "-Dlinker-messages"]))?;
                 fs::copy(image, output)?;
                 Ok(())
             }
-            Recipe::C {
-                driver,
-                runtime,
-                main,
-            } => {
+            Recipe::C { driver, runtime, main } => {
                 let (mut command, tools) = (self.c_link(driver, runtime, main)?, Folder::new()?);
                 if driver == "clang" {
                     command.arg(format!("--ld-path={}", firmld().display()));
@@ -106,8 +90,7 @@ impl Workload {
         }
 
         let mut link = compiler(driver);
-        link.arg("-Wl,--gc-sections")
-            .args(runtime.link_flags(self.arch));
+        link.arg("-Wl,--gc-sections").args(runtime.link_flags(self.arch));
         for source in sources {
             // g++ would compile the C sources as C++.
             let mut compile = compiler(if driver == "g++" { "gcc" } else { driver });
@@ -122,11 +105,7 @@ impl Workload {
     /// Compiles one file, unless an earlier run compiled the same text in the same way.
     fn object(&self, compiler: &mut Command, source: &Path) -> Result<PathBuf> {
         let mut key = DefaultHasher::new();
-        (
-            format!("{:?}", compiler.arg("-c").arg(source)),
-            fs::read(source)?,
-        )
-            .hash(&mut key);
+        (format!("{:?}", compiler.arg("-c").arg(source)), fs::read(source)?).hash(&mut key);
         let stem = source.file_stem().unwrap_or_default().display();
         let object = cache(self.name)?.join(format!("{stem}-{:016x}.o", key.finish()));
         if !object.exists() {
@@ -144,11 +123,7 @@ impl Runtime {
             Self::None => &["-ffreestanding", "-nostdlib", "-fno-unwind-tables"],
             Self::Newlib => &["--specs=rdimon.specs"],
             Self::NewlibNano => &["--specs=rdimon.specs", "--specs=nano.specs"],
-            Self::Picolibc => &[
-                "--specs=picolibc.specs",
-                "--oslib=semihost",
-                "--crt0=hosted",
-            ],
+            Self::Picolibc => &["--specs=picolibc.specs", "--oslib=semihost", "--crt0=hosted"],
         }
     }
 
@@ -174,23 +149,15 @@ impl Runtime {
 
 /// A `cargo rustc` command that links the package anew, since Cargo does not notice a changed linker.
 fn rebuild(package: &str, profile: &str) -> Result<Command> {
-    let config: toml::Table = toml::from_str(&fs::read_to_string(
-        source(package).join(".cargo/config.toml"),
-    )?)?;
-    let target = config["build"]["target"]
-        .as_str()
-        .context("the target is not a string")?;
+    let config: toml::Table = toml::from_str(&fs::read_to_string(source(package).join(".cargo/config.toml"))?)?;
+    let target = config["build"]["target"].as_str().context("the target is not a string")?;
     let build_folder = cache("cargo")?;
     let cargo = |subcommand| {
         let mut cargo = cargo(&source(package));
         // These would replace the flags in the package's configuration.
-        cargo
-            .env_remove("RUSTFLAGS")
-            .env_remove("CARGO_ENCODED_RUSTFLAGS");
+        cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
         cargo.args([subcommand, "--quiet", "--locked", "--package", package]);
-        cargo
-            .args(["--profile", profile, "--target", target, "--target-dir"])
-            .arg(&build_folder);
+        cargo.args(["--profile", profile, "--target", target, "--target-dir"]).arg(&build_folder);
         cargo
     };
     tool(&mut cargo("clean"))?;
@@ -211,12 +178,9 @@ fn install_as_ld(folder: &Folder) -> Result<()> {
 }
 
 fn lua_folder() -> Result<PathBuf> {
-    let metadata =
-        tool(cargo(&source("lua")).args(["metadata", "--locked", "--format-version=1"]))?;
+    let metadata = tool(cargo(&source("lua")).args(["metadata", "--locked", "--format-version=1"]))?;
     let metadata: serde_json::Value = serde_json::from_slice(&metadata.stdout)?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let manifest = packages
-        .find(|package| package["name"] == "lua-src")
-        .and_then(|lua| lua["manifest_path"].as_str());
+    let manifest = packages.find(|package| package["name"] == "lua-src").and_then(|lua| lua["manifest_path"].as_str());
     Ok(Path::new(manifest.context("Cargo did not provide lua-src")?).with_file_name("lua-5.4.9"))
 }

@@ -33,13 +33,7 @@ pub fn trials(workloads: impl IntoIterator<Item = Workload>) -> Vec<Trial> {
         let linked = Arc::new(LazyLock::new(move || Linked::new(workload)));
         for (position, (name, check)) in checks(workload).into_iter().enumerate() {
             let linked = Arc::clone(&linked);
-            let test = move || {
-                check(
-                    LazyLock::force(&linked)
-                        .as_ref()
-                        .map_err(|error| anyhow!("{error:#}"))?,
-                )
-            };
+            let test = move || check(LazyLock::force(&linked).as_ref().map_err(|error| anyhow!("{error:#}"))?);
             trials.push((position, trial(format!("{}/{name}", workload.name), test)));
         }
     }
@@ -58,19 +52,10 @@ fn checks(workload: Workload) -> Vec<(&'static str, Check)> {
         checks.push(("matches-rust-lld", Box::new(Linked::matches_reference)));
         return checks;
     };
-    checks.push((
-        "boots",
-        Box::new(move |linked| linked.prints(board, &linked.path, text)),
-    ));
-    checks.push((
-        "boots-as-binary",
-        Box::new(move |linked| linked.boots_as_binary(board, text)),
-    ));
+    checks.push(("boots", Box::new(move |linked| linked.prints(board, &linked.path, text))));
+    checks.push(("boots-as-binary", Box::new(move |linked| linked.boots_as_binary(board, text))));
     if let Some(breakpoint) = workload.breakpoint {
-        checks.push((
-            "stops-in-gdb",
-            Box::new(move |linked| linked.stops_in_gdb(board, breakpoint)),
-        ));
+        checks.push(("stops-in-gdb", Box::new(move |linked| linked.stops_in_gdb(board, breakpoint))));
     }
     checks
 }
@@ -79,12 +64,7 @@ impl Linked {
     fn new(workload: Workload) -> Result<Self> {
         let path = cache(workload.name)?.join("firmld.elf");
         workload.link(&path)?;
-        Ok(Self {
-            workload,
-            image: Image::read(&path)?,
-            job: workload.job()?,
-            path,
-        })
+        Ok(Self { workload, image: Image::read(&path)?, job: workload.job()?, path })
     }
 
     fn names_firmld(&self) -> Result<()> {
@@ -109,10 +89,7 @@ impl Linked {
         let folder = Folder::new()?;
         let first = fs::read(self.replay(&[], &folder)?)?;
         for threads in ["--threads=1", "--threads=5"] {
-            ensure!(
-                fs::read(self.replay(&[threads], &folder)?)? == first,
-                "{threads} changes the output"
-            );
+            ensure!(fs::read(self.replay(&[threads], &folder)?)? == first, "{threads} changes the output");
         }
         Ok(())
     }
@@ -128,35 +105,19 @@ impl Linked {
             Some(table) => decode_defmt(&table, &outcome.stdout)?,
             None => outcome.text(),
         };
-        ensure!(
-            printed == wanted,
-            "the firmware prints {printed:?}, not {wanted:?}"
-        );
+        ensure!(printed == wanted, "the firmware prints {printed:?}, not {wanted:?}");
         Ok(())
     }
 
     fn boots_as_binary(&self, board: Board, wanted: &str) -> Result<()> {
         let folder = Folder::new()?;
         let mut objcopy = self.workload.arch.tool("objcopy");
-        folder
-            .run(
-                objcopy
-                    .args(["-O", "binary"])
-                    .arg(&self.path)
-                    .arg("flash.bin"),
-            )?
-            .silent_success()?;
+        folder.run(objcopy.args(["-O", "binary"]).arg(&self.path).arg("flash.bin"))?.silent_success()?;
         let binary = folder.read("flash.bin")?;
-        ensure!(
-            !binary.windows(4).any(|bytes| bytes == b"\x7fELF"),
-            "the binary holds an ELF header"
-        );
+        ensure!(!binary.windows(4).any(|bytes| bytes == b"\x7fELF"), "the binary holds an ELF header");
         // Gaps for alignment are small. A section loaded straight into RAM leaves megabytes.
         let (length, contents) = (binary.len(), self.image.flash_bytes());
-        ensure!(
-            length < contents + 4096,
-            "the binary has {length} bytes for {contents} of contents"
-        );
+        ensure!(length < contents + 4096, "the binary has {length} bytes for {contents} of contents");
         self.prints(board, &folder.join("flash.bin"), wanted)
     }
 
@@ -165,11 +126,7 @@ impl Linked {
         let (line, number) = (text.lines().zip(1..))
             .find(|(line, _)| line.contains(breakpoint.line))
             .context("the source has no such line")?;
-        let file = breakpoint
-            .file
-            .split_once('/')
-            .context("the file is in no folder")?
-            .1;
+        let file = breakpoint.file.split_once('/').context("the file is in no folder")?.1;
         let image = shlex::try_quote(self.path.to_str().context("the path is not Unicode")?)?;
         let qemu = board.command_line("null");
         let mut script = vec![
@@ -177,34 +134,18 @@ impl Linked {
             format!("break {file}:{number}"),
             "continue".to_owned(),
         ];
-        script.extend(
-            breakpoint
-                .values
-                .iter()
-                .map(|(expression, _)| format!("print {expression}")),
-        );
+        script.extend(breakpoint.values.iter().map(|(expression, _)| format!("print {expression}")));
         script.push("kill".to_owned());
 
         let mut gdb = Command::new("gdb-multiarch");
-        gdb.args(["-batch", "-nx"])
-            .args(script.iter().flat_map(|command| ["-ex", command]));
+        gdb.args(["-batch", "-nx"]).args(script.iter().flat_map(|command| ["-ex", command]));
         let outcome = run(gdb.arg(&self.path))?;
         let session = outcome.text();
-        ensure!(
-            session.contains(&format!("\n{number}\t{line}\n")),
-            "gdb did not stop at line {number}: {outcome}"
-        );
+        ensure!(session.contains(&format!("\n{number}\t{line}\n")), "gdb did not stop at line {number}: {outcome}");
         for ((expression, wanted), slot) in breakpoint.values.iter().zip(1..) {
-            let value = session
-                .lines()
-                .find_map(|line| line.strip_prefix(&format!("${slot} = ")));
-            let mut words = value
-                .unwrap_or_default()
-                .split(|c: char| !c.is_alphanumeric());
-            ensure!(
-                words.any(|word| word == *wanted),
-                "{expression} is not {wanted}: {outcome}"
-            );
+            let value = session.lines().find_map(|line| line.strip_prefix(&format!("${slot} = ")));
+            let mut words = value.unwrap_or_default().split(|c: char| !c.is_alphanumeric());
+            ensure!(words.any(|word| word == *wanted), "{expression} is not {wanted}: {outcome}");
         }
         Ok(())
     }

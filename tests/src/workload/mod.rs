@@ -21,15 +21,8 @@ pub struct Workload {
 
 #[derive(Clone, Copy)]
 enum Recipe {
-    Cargo {
-        package: &'static str,
-        profile: &'static str,
-    },
-    C {
-        driver: &'static str,
-        runtime: Runtime,
-        main: &'static str,
-    },
+    Cargo { package: &'static str, profile: &'static str },
+    C { driver: &'static str, runtime: Runtime, main: &'static str },
 }
 
 #[derive(Clone, Copy)]
@@ -62,29 +55,13 @@ fn c(
     main: &'static str,
     prints: &'static str,
 ) -> Workload {
-    let recipe = Recipe::C {
-        driver,
-        runtime,
-        main,
-    };
-    Workload {
-        name,
-        arch,
-        recipe,
-        prints: Some((arch.board(), prints)),
-        breakpoint: None,
-    }
+    let recipe = Recipe::C { driver, runtime, main };
+    Workload { name, arch, recipe, prints: Some((arch.board(), prints)), breakpoint: None }
 }
 
 fn rust(name: &'static str, arch: Arch, package: &'static str, profile: &'static str) -> Workload {
     let recipe = Recipe::Cargo { package, profile };
-    Workload {
-        name,
-        arch,
-        recipe,
-        prints: None,
-        breakpoint: None,
-    }
+    Workload { name, arch, recipe, prints: None, breakpoint: None }
 }
 
 /// The workloads that build in seconds and boot in QEMU.
@@ -92,10 +69,7 @@ pub fn small() -> Vec<Workload> {
     use {Arch::*, Runtime::*};
     vec![
         Workload {
-            prints: Some((
-                Board("qemu-system-arm -M lm3s6965evb"),
-                "INFO answer=42\nWARN done\n",
-            )),
+            prints: Some((Board("qemu-system-arm -M lm3s6965evb"), "INFO answer=42\nWARN done\n")),
             breakpoint: Some(Breakpoint {
                 file: "m3-hello/src/main.rs",
                 line: "defmt::warn!",
@@ -113,14 +87,7 @@ pub fn small() -> Vec<Workload> {
             ..rust("rv32-hello", Rv32, "rv32-hello", "release")
         },
         c("c-hello", Thumbv7m, "gcc", NewlibNano, "hello.c", ANSWER),
-        c(
-            "cxx-streams",
-            Thumbv7m,
-            "g++",
-            Newlib,
-            "streams.cpp",
-            ANSWER,
-        ),
+        c("cxx-streams", Thumbv7m, "g++", Newlib, "streams.cpp", ANSWER),
         c("tls-m0", Thumbv6m, "gcc", Picolibc, "tls.c", TLS),
         c("tls-rv64", Rv64, "gcc", Picolibc, "tls.c", TLS),
         c("lua-m3", Thumbv7m, "gcc", Newlib, "lua.c", ANSWER),
@@ -142,12 +109,7 @@ pub fn bare() -> Vec<Workload> {
     let breakpoint = Breakpoint {
         file: "c/bare.c",
         line: "/* breakpoint */",
-        values: &[
-            ("total", "42"),
-            ("calls", "3"),
-            ("step", "10"),
-            ("$_caller_is(\"reset\")", "1"),
-        ],
+        values: &[("total", "42"), ("calls", "3"), ("step", "10"), ("$_caller_is(\"reset\")", "1")],
     };
     let variants = [
         ("bare-gcc-m3", Arch::Thumbv7m, "gcc"),

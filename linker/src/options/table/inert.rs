@@ -3,19 +3,11 @@
 use super::{Effect, Row, Takes};
 
 const fn harmless(takes: Takes, names: &'static [&'static str]) -> Row {
-    Row {
-        names,
-        takes,
-        effect: Effect::Harmless,
-    }
+    Row { names, takes, effect: Effect::Harmless }
 }
 
 const fn refused(reason: &'static str, names: &'static [&'static str]) -> Row {
-    Row {
-        names,
-        takes: Takes::Nothing,
-        effect: Effect::Refused(reason),
-    }
+    Row { names, takes: Takes::Nothing, effect: Effect::Refused(reason) }
 }
 
 #[rustfmt::skip]

@@ -44,18 +44,8 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
     ("Output", supported::OUTPUT),
     ("Reports and diagnostics", supported::REPORTS),
     ("General", supported::GENERAL),
-    (
-        "Keywords",
-        &[Row {
-            names: &["-z"],
-            takes: Takes::Value("KEYWORD"),
-            effect: Effect::Keyword,
-        }],
-    ),
-    (
-        "Accepted, without effect on static firmware",
-        inert::HARMLESS,
-    ),
+    ("Keywords", &[Row { names: &["-z"], takes: Takes::Value("KEYWORD"), effect: Effect::Keyword }]),
+    ("Accepted, without effect on static firmware", inert::HARMLESS),
     ("Refused", inert::REFUSED),
 ];
 

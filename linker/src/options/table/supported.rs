@@ -5,9 +5,7 @@ use firmld_grammar::Sort;
 use super::{Effect, Row, Takes};
 use crate::dialect::Dialect;
 use crate::options::response::Quoting;
-use crate::options::{
-    CommonOrder, Compression, Fold, Input, Locals, Orphans, Request, Response, Target2, help,
-};
+use crate::options::{CommonOrder, Compression, Fold, Input, Locals, Orphans, Request, Response, Target2, help};
 
 /// Rows of the form `spellings (VALUE) or [OPTIONAL VALUE] => help, |parser, value| deed;`
 macro_rules! rows {

@@ -1,3 +1,0 @@
-//! The linker.
-
-fn main() {}

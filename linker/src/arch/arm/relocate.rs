@@ -1,0 +1,184 @@
+//! Arm's relocations. Each is a field, and the origin from which its value is measured.
+
+use object::elf::{self, RelocationType};
+
+use super::Core;
+use super::encoding::Field;
+use crate::arch::field::store;
+use crate::arch::{DebugUse, Fault};
+use crate::graph::Reference;
+use crate::ids::SectionId;
+use crate::layout::Layout;
+use crate::options::{Options, Target2};
+
+/// What a relocation subtracts from its target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Zero,
+    Place,
+    /// The place, rounded down to a word.
+    PlaceWord,
+    Got,
+    /// The start of the writable data.
+    StaticBase,
+    ThreadPointer,
+    ThreadBlock,
+}
+
+#[inline]
+fn describe(kind: RelocationType) -> Option<(Field, Origin)> {
+    use {Field as F, Origin::*};
+    Some(match kind {
+        elf::R_ARM_NONE | elf::R_ARM_V4BX | elf::R_ARM_GNU_VTENTRY | elf::R_ARM_GNU_VTINHERIT => (F::None, Zero),
+        elf::R_ARM_ABS32 | elf::R_ARM_ABS32_NOI | elf::R_ARM_GOT_ABS => (F::Word, Zero),
+        elf::R_ARM_REL32 | elf::R_ARM_REL32_NOI | elf::R_ARM_GOT_PREL | elf::R_ARM_GOTPC => (F::Word, Place),
+        elf::R_ARM_TLS_IE32 | elf::R_ARM_TLS_GD32 | elf::R_ARM_TLS_LDM32 => (F::Word, Place),
+        elf::R_ARM_ABS16 => (F::Half, Zero),
+        elf::R_ARM_ABS8 => (F::Byte, Zero),
+        elf::R_ARM_PREL31 => (F::Prel31, Place),
+        elf::R_ARM_THM_PC22 | elf::R_ARM_THM_JUMP24 => (F::Branch24, Place),
+        elf::R_ARM_THM_JUMP19 => (F::Branch19, Place),
+        elf::R_ARM_THM_PC11 => (F::Branch11, Place),
+        elf::R_ARM_THM_PC9 => (F::Branch8, Place),
+        elf::R_ARM_THM_JUMP6 => (F::Branch6, Place),
+        elf::R_ARM_THM_MOVW_ABS_NC => (F::Move(0), Zero),
+        elf::R_ARM_THM_MOVT_ABS => (F::Move(16), Zero),
+        elf::R_ARM_THM_MOVW_PREL_NC => (F::Move(0), Place),
+        elf::R_ARM_THM_MOVT_PREL => (F::Move(16), Place),
+        elf::R_ARM_THM_PC8 => (F::Literal8, PlaceWord),
+        elf::R_ARM_THM_PC12 => (F::Literal12, PlaceWord),
+        elf::R_ARM_THM_ALU_PREL_11_0 => (F::Address12, PlaceWord),
+        // R_ARM_THM_ALU_ABS_G0_NC to G3
+        RelocationType(number @ 132..=135) => (F::Immediate8(8 * (number - 132)), Zero),
+        elf::R_ARM_SBREL32 => (F::Word, StaticBase),
+        elf::R_ARM_THM_MOVW_BREL_NC => (F::Move(0), StaticBase),
+        elf::R_ARM_THM_MOVT_BREL => (F::Move(16), StaticBase),
+        elf::R_ARM_THM_MOVW_BREL => (F::MoveWhole, StaticBase),
+        elf::R_ARM_GOTOFF | elf::R_ARM_GOT32 => (F::Word, Got),
+        elf::R_ARM_TLS_LE32 => (F::Word, ThreadPointer),
+        elf::R_ARM_TLS_LDO32 => (F::Word, ThreadBlock),
+        _ => return None,
+    })
+}
+
+#[inline]
+pub fn meaning_of(kind: RelocationType, options: &Options) -> RelocationType {
+    match kind {
+        elf::R_ARM_TARGET1 if options.target1_relative => elf::R_ARM_REL32,
+        elf::R_ARM_TARGET1 => elf::R_ARM_ABS32,
+        elf::R_ARM_TARGET2 => match options.target2 {
+            Some(Target2::Absolute) => elf::R_ARM_ABS32,
+            Some(Target2::GotRelative) => elf::R_ARM_GOT_PREL,
+            None if options.dialect.target2_uses_the_got() => elf::R_ARM_GOT_PREL,
+            Some(Target2::Relative) | None => elf::R_ARM_REL32,
+        },
+        _ => kind,
+    }
+}
+
+#[inline]
+pub fn width_of(kind: RelocationType) -> Option<usize> {
+    describe(kind).map(|(field, _)| field.width())
+}
+
+#[inline]
+pub fn implicit_addend(kind: RelocationType, bytes: &[u8]) -> i64 {
+    describe(kind).map_or(0, |(field, _)| field.read(bytes))
+}
+
+/// Whether a relocation belongs to an A32 instruction.
+pub fn is_arm_state(kind: RelocationType) -> bool {
+    matches!(kind.0, 1 | 4 | 6 | 27..=29 | 43..=46 | 57..=86)
+}
+
+#[inline]
+pub fn debug_use(kind: RelocationType) -> Option<DebugUse> {
+    match describe(kind)? {
+        (Field::Word | Field::Half | Field::Byte | Field::None, Origin::Zero) => Some(DebugUse::Address),
+        (Field::Word, Origin::Place) => Some(DebugUse::Distance),
+        (Field::Word, Origin::ThreadBlock) => Some(DebugUse::ThreadOffset),
+        (Field::Word, Origin::StaticBase) => Some(DebugUse::StaticOffset),
+        _ => None,
+    }
+}
+
+#[inline]
+pub fn write_debug(kind: RelocationType, bytes: &mut [u8], value: u64) {
+    let width = width_of(kind).unwrap_or(0);
+    bytes[..width].copy_from_slice(&value.to_le_bytes()[..width]);
+}
+
+/// The reach of a branch that a veneer can extend, as the bits of a signed distance.
+#[inline]
+pub(super) fn long_branch_bits(kind: RelocationType) -> Option<u32> {
+    match kind {
+        elf::R_ARM_THM_PC22 | elf::R_ARM_THM_JUMP24 => Some(25),
+        elf::R_ARM_THM_JUMP19 => Some(21),
+        _ => None,
+    }
+}
+
+pub fn write_section<'l>(layout: &'l Layout, section: SectionId, out: &mut [u8]) -> Result<(), (&'l Reference, Fault)> {
+    let contents = layout.contents;
+    out.copy_from_slice(contents.bodies[section].bytes);
+    for index in contents.indices_of(section) {
+        let reference = &contents.references[index];
+        apply(layout, section, index, &mut out[reference.offset as usize..]).map_err(|fault| (reference, fault))?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn apply(layout: &Layout, section: SectionId, index: usize, bytes: &mut [u8]) -> Result<(), Fault> {
+    let reference = &layout.contents.references[index];
+    let (field, origin) = describe(reference.kind).expect("decoding refused the other types");
+    let place = layout.addresses.sections[section].wrapping_add(reference.offset.into());
+    let mut target = layout.target_of(reference);
+    match (field, reference.kind) {
+        (Field::Branch24, _) if reference.spot.is_missing() => return skip_call(layout, section, bytes),
+        // A branch to nothing goes to the next instruction.
+        (Field::Branch19 | Field::Branch11 | Field::Branch8, _) if reference.spot.is_missing() => {
+            target = place.wrapping_add(field.width() as u64).wrapping_sub(4)
+        }
+        (Field::Prel31, _) if reference.spot.is_missing() => target = place,
+        (Field::Branch24 | Field::Branch19, _) => {
+            target = layout.veneers.address_for(layout, index).map_or(target, |veneer| veneer.wrapping_sub(4))
+        }
+        (_, elf::R_ARM_GOTPC) => target = layout.got_origin().wrapping_add_signed(reference.addend),
+        (_, elf::R_ARM_ABS32_NOI | elf::R_ARM_REL32_NOI | elf::R_ARM_THM_PC12)
+            if is_function(layout, section, reference) =>
+        {
+            target = (layout.address_of(reference.spot) & !1).wrapping_add_signed(reference.addend)
+        }
+        _ => {}
+    }
+    let origin = match origin {
+        Origin::Zero => 0,
+        Origin::Place => place,
+        Origin::PlaceWord => place & !3,
+        Origin::Got => layout.got_origin(),
+        Origin::StaticBase => layout.static_base(reference.spot),
+        Origin::ThreadPointer | Origin::ThreadBlock if reference.spot.is_missing() => 0,
+        // The thread pointer points at a control block of two words, which the variables follow.
+        Origin::ThreadPointer => layout.thread_block()?.start.wrapping_sub(layout.thread_block()?.align.max(8)),
+        Origin::ThreadBlock => layout.thread_block()?.start,
+    };
+    field.write(bytes, (target.wrapping_sub(origin) as i32).into())
+}
+
+fn is_function(layout: &Layout, section: SectionId, reference: &Reference) -> bool {
+    let object = &layout.program.objects[layout.program.sections[section].object];
+    layout.program.spot_in(object, reference.symbol).is_some_and(|(_, kind)| kind == elf::STT_FUNC)
+}
+
+/// A call to a weak symbol that nothing defines does nothing.
+fn skip_call(layout: &Layout, section: SectionId, bytes: &mut [u8]) -> Result<(), Fault> {
+    const WIDE_NOP: u64 = 0x8000_f3af;
+    const BRANCH_OVER_NOP: u64 = 0xbf00_e000;
+    if !layout.program.options.dialect.replaces_missing_calls() {
+        return Field::Branch24.write(bytes, 0);
+    }
+    let core = Core::of(layout.assembled.attributes.of(layout.program.sections[section].object));
+    store::<4>(bytes, if core.has_thumb2() { WIDE_NOP } else { BRANCH_OVER_NOP });
+    Ok(())
+}

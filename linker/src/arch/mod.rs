@@ -1,0 +1,195 @@
+//! What differs between architectures. No other code names a relocation type.
+
+pub mod arm;
+mod attributes;
+mod field;
+pub mod riscv;
+mod target;
+
+use object::elf::{self, RelocationType};
+
+pub use self::attributes::{Attributes, Tags};
+pub use self::field::Fault;
+pub use self::target::{Machine, Target};
+use crate::diagnostic::Diagnostic;
+use crate::graph::Reference;
+use crate::ids::SectionId;
+use crate::input::{Object, Section};
+use crate::layout::Layout;
+use crate::names::{grouped, text};
+use crate::options::Options;
+
+/// What a GOT entry holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GotEntry {
+    /// An address.
+    Address,
+    /// A variable's offset from the thread pointer.
+    ThreadOffset,
+    /// A module's number, and a variable's offset in its thread-local block.
+    ModuleAndOffset,
+    /// A module's number, and zero.
+    Module,
+}
+
+/// How a relocation in a debug section uses its symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DebugUse {
+    /// It stores the address.
+    Address,
+    /// It is one side of a difference.
+    Difference,
+    /// It stores the distance from the place.
+    Distance,
+    /// It stores the offset from the static base.
+    StaticOffset,
+    /// It stores the offset in the thread-local block.
+    ThreadOffset,
+}
+
+impl Target {
+    /// The type that a relocation stands for, where options decide that.
+    #[inline]
+    pub fn meaning_of(self, kind: RelocationType, options: &Options) -> RelocationType {
+        match self.machine {
+            Machine::Arm => arm::meaning_of(kind, options),
+            Machine::RiscV => kind,
+        }
+    }
+
+    /// How many bytes a relocation changes at least, if it is supported.
+    #[inline]
+    pub fn width_of(self, kind: RelocationType) -> Option<usize> {
+        match self.machine {
+            Machine::Arm => arm::width_of(kind),
+            Machine::RiscV => riscv::width_of(kind),
+        }
+    }
+
+    /// The addend that a supported relocation's field holds.
+    #[inline]
+    pub fn implicit_addend(self, kind: RelocationType, field: &[u8]) -> i64 {
+        match self.machine {
+            Machine::Arm => arm::implicit_addend(kind, field),
+            Machine::RiscV => 0,
+        }
+    }
+
+    /// Whether a relocation only says that the one before it may be relaxed.
+    #[inline]
+    pub fn is_relax_marker(self, kind: RelocationType) -> bool {
+        self.machine == Machine::RiscV && kind == elf::R_RISCV_RELAX
+    }
+
+    /// The GOT entry that a relocation refers to.
+    #[inline]
+    pub fn got_entry(self, kind: RelocationType) -> Option<GotEntry> {
+        Some(match (self.machine, kind) {
+            (Machine::Arm, elf::R_ARM_GOT32 | elf::R_ARM_GOT_PREL | elf::R_ARM_GOT_ABS) => GotEntry::Address,
+            (Machine::Arm, elf::R_ARM_TLS_IE32) => GotEntry::ThreadOffset,
+            (Machine::Arm, elf::R_ARM_TLS_GD32) => GotEntry::ModuleAndOffset,
+            (Machine::Arm, elf::R_ARM_TLS_LDM32) => GotEntry::Module,
+            (Machine::RiscV, elf::R_RISCV_GOT_HI20 | elf::R_RISCV_GOT32_PCREL) => GotEntry::Address,
+            (Machine::RiscV, elf::R_RISCV_TLS_GOT_HI20) => GotEntry::ThreadOffset,
+            (Machine::RiscV, elf::R_RISCV_TLS_GD_HI20) => GotEntry::ModuleAndOffset,
+            _ => return None,
+        })
+    }
+
+    /// The relocation that fills the last word of a GOT entry.
+    pub fn got_relocation(self, entry: GotEntry) -> Option<RelocationType> {
+        let [arm, narrow, wide] = match entry {
+            GotEntry::Address => [elf::R_ARM_ABS32, elf::R_RISCV_32, elf::R_RISCV_64],
+            GotEntry::ThreadOffset => [elf::R_ARM_TLS_LE32, elf::R_RISCV_TLS_TPREL32, elf::R_RISCV_TLS_TPREL64],
+            GotEntry::ModuleAndOffset => [elf::R_ARM_TLS_LDO32, elf::R_RISCV_TLS_DTPREL32, elf::R_RISCV_TLS_DTPREL64],
+            GotEntry::Module => return None,
+        };
+        Some(match self.machine {
+            Machine::Arm => arm,
+            Machine::RiscV if self.is_64 => wide,
+            Machine::RiscV => narrow,
+        })
+    }
+
+    /// The relocation that stores a whole address.
+    pub fn address_relocation(self) -> RelocationType {
+        self.got_relocation(GotEntry::Address).expect("an address entry has a relocation")
+    }
+
+    /// Whether a relocation is measured from the GOT's origin.
+    #[inline]
+    pub fn uses_got_origin(self, kind: RelocationType) -> bool {
+        self.machine == Machine::Arm && matches!(kind, elf::R_ARM_GOTOFF | elf::R_ARM_GOTPC)
+    }
+
+    /// How a debug section's relocation uses its symbol, if a debug section may have it.
+    #[inline]
+    pub fn debug_use(self, kind: RelocationType) -> Option<DebugUse> {
+        match self.machine {
+            Machine::Arm => arm::debug_use(kind),
+            Machine::RiscV => riscv::debug_use(kind),
+        }
+    }
+
+    /// Stores a value through a relocation for which `debug_use` has an answer.
+    #[inline]
+    pub fn write_debug(self, kind: RelocationType, field: &mut [u8], value: u64) {
+        match self.machine {
+            Machine::Arm => arm::write_debug(kind, field, value),
+            Machine::RiscV => riscv::write_data(kind, field, value),
+        }
+    }
+
+    /// A relocation type's name.
+    pub fn relocation_name(self, kind: RelocationType) -> String {
+        let names = if self.machine == Machine::Arm { &elf::NAMES_R_ARM } else { &elf::NAMES_R_RISCV };
+        names.name(kind).map_or_else(|| format!("relocation type {}", kind.0), str::to_owned)
+    }
+
+    /// The error for a relocation that firmld does not apply.
+    #[cold]
+    pub fn unsupported(self, kind: RelocationType, section: &Section, object: &Object) -> Diagnostic {
+        let (name, place) = (self.relocation_name(kind), format!("{} in {}", text(section.name), object.name));
+        if self.machine == Machine::Arm && arm::is_arm_state(kind) {
+            return arm::arm_state_error(&place).note(format!("it has the relocation {name}"));
+        }
+        Diagnostic::error("unsupported", format!("{place} has {name}, which has no meaning in firmware"))
+    }
+}
+
+/// Writes a live section's final bytes.
+pub fn write_section(layout: &Layout, section: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
+    let result = match layout.program.target.machine {
+        Machine::Arm => arm::write_section(layout, section, out),
+        Machine::RiscV => riscv::write_section(layout, section, out),
+    };
+    result.map_err(|(reference, fault)| explain(layout, section, reference, fault))
+}
+
+#[cold]
+fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fault) -> Diagnostic {
+    let program = layout.program;
+    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+    let kind = program.target.relocation_name(reference.kind);
+    let signed = |number: i64| format!("{}{}", if number < 0 { "-" } else { "" }, grouped(number.unsigned_abs()));
+    let error = match fault {
+        Fault::Range { value, min, max } => {
+            Diagnostic::error("out-of-range", format!("`{name}` is out of range of {kind}")).note(format!(
+                "the value is {}, and the field holds {} to {}",
+                signed(value),
+                signed(min),
+                signed(max)
+            ))
+        }
+        Fault::Alignment(align) => {
+            Diagnostic::error("out-of-range", format!("{kind} needs `{name}` aligned to {align} bytes"))
+        }
+        Fault::Other(why) => Diagnostic::error("bad-relocation", format!("cannot apply {kind} to `{name}`: {why}")),
+    };
+    let (from, to) = (layout.address_in(section, reference.offset.into()), layout.address_of(reference.spot));
+    error.note(format!(
+        "{} at offset {:#x} refers from {from:#x} to {to:#x}",
+        program.describe(section),
+        reference.offset
+    ))
+}

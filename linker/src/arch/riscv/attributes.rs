@@ -1,0 +1,96 @@
+//! Merges RISC-V's build attributes and ELF flags.
+
+use std::collections::BTreeMap;
+
+use crate::arch::attributes::{Contributor, Tags, contributes};
+use crate::diagnostic::Diagnostic;
+use crate::graph::Contents;
+use crate::ids::SectionId;
+use crate::input::Object;
+use crate::names::text;
+use crate::resolve::Program;
+
+const ARCH: u64 = 5;
+const PRIVILEGED_VERSION: [u64; 3] = [8, 10, 12];
+
+/// The `e_flags` bit of code that may use 16-bit instructions.
+pub(super) const COMPRESSED: u32 = 1;
+const FLOAT_ABI: u32 = 6;
+const EMBEDDED_ABI: u32 = 8;
+
+/// The image's attributes: every extension that an object uses, at its latest version.
+pub fn merge_attributes(inputs: &[Contributor]) -> Tags {
+    let mut merged = Tags::default();
+    let mut extensions = BTreeMap::new();
+    let mut width = String::new();
+    for (_, tags) in inputs {
+        for (&tag, &value) in tags.numbers.iter().filter(|(tag, _)| !PRIVILEGED_VERSION.contains(tag)) {
+            merged.numbers.entry(tag).and_modify(|old| *old = value.max(*old)).or_insert(value);
+        }
+        let arch = text(tags.texts.get(&ARCH).map_or(&[][..], |arch| arch)).to_lowercase();
+        let Some((prefix, list)) = arch.split_at_checked("rv32".len()) else { continue };
+        width = prefix.to_owned();
+        for (name, version) in list.split('_').map(split_version) {
+            let known = extensions.entry((rank(name), name.to_owned())).or_insert(version);
+            *known = version.max(*known);
+        }
+    }
+    if let Some(latest) = inputs.iter().map(|(_, tags)| PRIVILEGED_VERSION.map(|tag| tags.number(tag))).max() {
+        merged.numbers.extend(PRIVILEGED_VERSION.into_iter().zip(latest));
+    }
+    if !extensions.is_empty() {
+        let spelt = extensions.iter().map(|((_, name), version)| match version {
+            Some((major, minor)) => format!("{name}{major}p{minor}"),
+            None => name.clone(),
+        });
+        merged.texts.insert(ARCH, (width + &spelt.collect::<Vec<_>>().join("_")).into_bytes());
+    }
+    merged
+}
+
+/// Splits `zicsr2p0` into its name and version.
+fn split_version(extension: &str) -> (&str, Option<(u32, u32)>) {
+    let versioned = || {
+        let (rest, minor) = extension.rsplit_once('p')?;
+        let name = rest.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        Some((name, Some((rest[name.len()..].parse().ok()?, minor.parse().ok()?))))
+    };
+    versioned().unwrap_or((extension, None))
+}
+
+/// The canonical order: single letters, then `z` extensions by their letter, then `s`, then `x`.
+fn rank(name: &str) -> (u8, usize) {
+    let letter = |letter: u8| "iemafdqlcbkjtpvnh".find(char::from(letter)).unwrap_or(usize::MAX);
+    match *name.as_bytes() {
+        [only] => (0, letter(only)),
+        [b'z', second, ..] => (1, letter(second)),
+        [b's', ..] => (2, 0),
+        _ => (3, 0),
+    }
+}
+
+/// The image's `e_flags`. Objects with code must agree on how arguments are passed.
+pub fn merge_flags(program: &Program, contents: &Contents) -> Result<u32, Diagnostic> {
+    let has_code = |object: &&Object| {
+        let is_code = |id: SectionId| program.sections[id].shape.is_executable() && program.sections[id].size != 0;
+        object.section_ids().any(is_code) && contributes(object, program, contents)
+    };
+    let mut objects = program.objects.iter().filter(has_code);
+    let Some(first) = objects.next() else { return Ok(program.objects.first().map_or(0, |object| object.flags)) };
+    objects.try_fold(first.flags, |flags, object| {
+        if (object.flags ^ first.flags) & (FLOAT_ABI | EMBEDDED_ABI) == 0 || program.options.allow_mismatch {
+            return Ok(flags | object.flags & !(FLOAT_ABI | EMBEDDED_ABI));
+        }
+        let describe = |object: &Object| {
+            let floats =
+                ["soft-float", "single-float", "double-float", "quad-float"][(object.flags & FLOAT_ABI) as usize / 2];
+            format!(
+                "{} uses the {floats}{} ABI",
+                object.name,
+                if object.flags & EMBEDDED_ABI == 0 { "" } else { " RVE" }
+            )
+        };
+        let error = Diagnostic::error("float-abi", "the objects disagree on how arguments are passed");
+        Err(error.note(describe(first)).note(describe(object)).help("build all with the same -mabi"))
+    })
+}

@@ -1,0 +1,79 @@
+//! What relaxation has decided. Input bytes are never edited: offsets are translated through a
+//! sorted list of each section's cuts.
+
+use std::ops::Range;
+
+use crate::ids::SectionId;
+
+/// The form in which a reference's instruction is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Form {
+    /// As the object has it.
+    #[default]
+    Full,
+    /// A call as `jal`.
+    Jump,
+    /// A call as `c.j` or `c.jal`, or `lui` as `c.lui`.
+    Compressed,
+    /// The upper half is dropped, and the lower one counts from `gp`, or from `tp` for thread data.
+    FromPointer,
+    /// The upper half is dropped, and the lower one counts from zero.
+    FromZero,
+}
+
+/// Bytes that are left out of a section.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Cut {
+    pub(super) start: u32,
+    pub(super) end: u32,
+    /// The bytes left out by this and all earlier cuts.
+    pub(super) total: u32,
+}
+
+/// The forms and cuts of all sections.
+#[derive(Default)]
+pub struct Shrinkage {
+    /// By reference; empty until something is relaxed.
+    pub(super) forms: Vec<Form>,
+    pub(super) cuts: Vec<Cut>,
+    /// Each section's range of the cuts; empty until something is relaxed.
+    pub(super) ranges: Vec<Range<u32>>,
+    /// The value of `gp`.
+    pub(super) global_pointer: u64,
+}
+
+impl Shrinkage {
+    /// Whether anything was shortened by choice.
+    pub fn has_relaxed(&self) -> bool {
+        self.forms.iter().any(|&form| form != Form::Full)
+    }
+
+    #[inline]
+    pub(super) fn form(&self, reference: usize) -> Form {
+        self.forms.get(reference).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn cuts_of(&self, section: SectionId) -> &[Cut] {
+        self.ranges.get(section.index()).map_or(&[], |range| &self.cuts[range.start as usize..range.end as usize])
+    }
+
+    /// Whether a section lost bytes.
+    #[inline]
+    pub fn affects(&self, section: SectionId) -> bool {
+        !self.cuts_of(section).is_empty()
+    }
+
+    /// Where an offset in a section's input lies in its output.
+    #[inline]
+    pub fn translate(&self, section: SectionId, offset: u64) -> u64 {
+        if offset == 0 {
+            return 0;
+        }
+        let cuts = self.cuts_of(section);
+        match cuts.partition_point(|cut| u64::from(cut.start) < offset).checked_sub(1) {
+            Some(last) => offset.max(cuts[last].end.into()) - u64::from(cuts[last].total),
+            None => offset,
+        }
+    }
+}

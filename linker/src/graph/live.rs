@@ -1,0 +1,267 @@
+//! Garbage collection: follows references from the roots, and decodes them on the way.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use object::elf;
+
+use super::frames::{self, FrameSection};
+use super::{Body, Contents, Referent, undefined};
+use crate::diagnostic::{Log, Result};
+use crate::ids::{IndexVec, SectionId, SlotId, SymbolId};
+use crate::input::{Object, Section, Status};
+use crate::names::text;
+use crate::options::Orphans;
+use crate::place::Matches;
+use crate::resolve::{Definition, Program};
+
+struct Marker<'a, 'p> {
+    program: &'p Program<'a>,
+    matches: &'p Matches,
+    contents: Contents<'a>,
+    unvisited: Vec<SectionId>,
+    /// Pairs of a section and one that describes it, sorted.
+    children: Vec<(SectionId, SectionId)>,
+    /// Pairs of a function's section and the references of a frame record that it needs, sorted.
+    frame_references: Vec<(SectionId, SectionId, Range<usize>)>,
+    /// The sections that a `__start_` or `__stop_` symbol keeps.
+    bounded: HashMap<SlotId, Vec<SectionId>>,
+    /// References to what is undefined or discarded, with the sections that hold them.
+    dangling: Vec<(SectionId, usize)>,
+}
+
+/// Finds the live sections and their references.
+pub fn mark_live<'a>(program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
+    let body = |section: &Section<'a>| Body {
+        bytes: section.bytes,
+        size: section.size,
+        references: 0..0,
+        is_live: false,
+        is_root: false,
+        moved: None,
+    };
+    let bodies: IndexVec<SectionId, Body> = program.sections.iter().map(body).collect();
+    let mut marker = Marker {
+        program,
+        matches,
+        contents: Contents { bodies, references: Vec::new(), frames: Vec::new(), moves: Vec::new() },
+        unvisited: Vec::new(),
+        children: Vec::new(),
+        frame_references: Vec::new(),
+        bounded: bounded_sections(program),
+        dangling: Vec::new(),
+    };
+    marker.mark_roots()?;
+    while let Some(section) = marker.unvisited.pop() {
+        marker.visit(section)?;
+    }
+    for object in &program.objects {
+        marker.keep_descriptions(object)?;
+    }
+    let Marker { contents, dangling, .. } = marker;
+    undefined::report(program, &contents, dangling, log)?;
+    if program.options.print_gc_sections {
+        let is_collected = |&id: &SectionId| {
+            let section = &program.sections[id];
+            !contents.is_live(id)
+                && section.status == Status::Ordinary
+                && section.size != 0
+                && !matches.sections[id].discard
+        };
+        for section in program.sections.indices().filter(is_collected).map(|id| &program.sections[id]) {
+            let (name, file) = (text(section.name), program.objects[section.object].name);
+            log.trace(format!("firmld: removing unused section '{name}' in file '{file}'"));
+        }
+    }
+    Ok(contents)
+}
+
+fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
+    let options = program.options;
+    let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
+    let mut by_name: HashMap<&[u8], Vec<SectionId>> = HashMap::default();
+    by_name.extend(program.bounds.iter().filter(|_| keeps).map(|bound| (bound.section, Vec::new())));
+    if !by_name.is_empty() {
+        for (id, section) in program.sections.iter_enumerated() {
+            by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));
+        }
+    }
+    program.bounds.iter().filter_map(|bound| Some((bound.slot, by_name.get(bound.section)?.clone()))).collect()
+}
+
+impl Marker<'_, '_> {
+    fn mark_roots(&mut self) -> Result<()> {
+        let (program, options) = (self.program, self.program.options);
+        for (id, section) in program.sections.iter_enumerated() {
+            if section.status != Status::Ordinary || self.is_discarded(id) {
+                continue;
+            }
+            if section.is_eh_frame() {
+                self.add_frames(id)?;
+            } else if let Some(parent) = section.parent {
+                self.children.push((parent, id));
+                if options.gc_sections && self.matches.sections[id].keep && !self.is_discarded(parent) {
+                    self.mark_root(id);
+                }
+            } else if !options.gc_sections || self.matches.sections[id].keep || self.is_always_kept(section) {
+                self.mark_root(id);
+            }
+        }
+        self.children.sort_unstable();
+        self.frame_references.sort_by_key(|needed| needed.0);
+
+        let is_exported = |id: SymbolId| {
+            let symbol = &program.symbols[id];
+            (options.keep_exported && !symbol.is_hidden()) || symbol.name.starts_with(b"__acle_se_")
+        };
+        let scanned = if options.keep_exported || options.cmse { usize::MAX } else { 0 };
+        let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
+        for symbol in program.roots.iter().copied().chain(exported).map(|id| &program.symbols[id]) {
+            if let Definition::Section(section) = symbol.definition {
+                self.mark_root(section);
+            }
+            symbol.slot.into_iter().for_each(|slot| self.mark_bounded(slot));
+        }
+        Ok(())
+    }
+
+    fn is_always_kept(&self, section: &Section) -> bool {
+        let shape = section.shape;
+        let is_start_up = || {
+            shape.is_function_array()
+                || [&b".init"[..], b".fini", b".jcr"].contains(&section.name)
+                || [&b".init_array"[..], b".ctors", b".dtors"].iter().any(|prefix| section.name.starts_with(prefix))
+        };
+        shape.has(elf::SHF_GNU_RETAIN)
+            || section.object == self.program.made.object
+            || (shape.kind == elf::SHT_NOTE && section.next_in_group.is_none())
+            || (self.program.options.dialect.keeps_start_up_sections() && is_start_up())
+    }
+
+    fn is_discarded(&self, id: SectionId) -> bool {
+        let (found, section) = (self.matches.sections[id], &self.program.sections[id]);
+        let is_dropped_orphan = found.rule.is_none() && self.program.options.orphans == Orphans::Discard;
+        found.discard || section.status == Status::Duplicate || is_dropped_orphan
+    }
+
+    fn add_frames(&mut self, id: SectionId) -> Result<()> {
+        self.contents.bodies[id].is_live = true;
+        let own = self.decode(id)?;
+        let section = &self.program.sections[id];
+        let records = frames::split(section.bytes, &self.contents.references[own.clone()], own.start);
+        let records =
+            records.ok_or_else(|| self.program.objects[section.object].name.damaged(".eh_frame is unreadable"))?;
+        for record in &records {
+            if let (Some(function), Some(common)) = (record.function, record.common) {
+                let needed = [&record.references, &records[common].references];
+                self.frame_references.extend(needed.map(|references| (function, id, references.clone())));
+            }
+        }
+        self.contents.frames.push(FrameSection { section: id, records });
+        Ok(())
+    }
+
+    fn mark_root(&mut self, section: SectionId) {
+        self.contents.bodies[section].is_root = true;
+        self.mark(section);
+    }
+
+    /// Returns whether the section is live, which a discarded one cannot be.
+    #[inline]
+    fn mark(&mut self, section: SectionId) -> bool {
+        if !self.contents.bodies[section].is_live {
+            if self.is_discarded(section) {
+                return false;
+            }
+            self.contents.bodies[section].is_live = true;
+            self.unvisited.push(section);
+        }
+        true
+    }
+
+    fn mark_bounded(&mut self, slot: SlotId) {
+        self.bounded.remove(&slot).into_iter().flatten().for_each(|section| self.mark_root(section));
+    }
+
+    fn decode(&mut self, id: SectionId) -> Result<Range<usize>> {
+        let start = self.contents.references.len();
+        self.program.decode(&self.program.sections[id], &mut self.contents.references)?;
+        let end = self.contents.references.len();
+        self.contents.bodies[id].references = start as u32..end as u32;
+        Ok(start..end)
+    }
+
+    fn visit(&mut self, id: SectionId) -> Result<()> {
+        let section = &self.program.sections[id];
+        // A discarded member must not break the ring.
+        let mut member = section.next_in_group;
+        while let Some(next) = member.filter(|&next| next != id && !self.mark(next)) {
+            member = self.program.sections[next].next_in_group;
+        }
+        let mut child = self.children.partition_point(|pair| pair.0 < id);
+        while let Some((_, described_by)) = self.children.get(child).copied().filter(|pair| pair.0 == id) {
+            self.mark(described_by);
+            child += 1;
+        }
+        let mut frame = self.frame_references.partition_point(|needed| needed.0 < id);
+        while let Some((_, holder, references)) = self.frame_references.get(frame).filter(|n| n.0 == id).cloned() {
+            self.follow(holder, references);
+            frame += 1;
+        }
+        if section.status == Status::Ordinary && section.relocation_index != 0 {
+            let references = self.decode(id)?;
+            self.follow(id, references);
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, holder: SectionId, references: Range<usize>) {
+        for index in references {
+            let referent = self.contents.references[index].spot.referent;
+            match referent {
+                Referent::Section(target) if self.mark(target) => {}
+                Referent::Section(_) | Referent::Undefined(_) => self.dangling.push((holder, index)),
+                Referent::Assigned(slot) if !self.bounded.is_empty() => self.mark_bounded(slot),
+                _ => {}
+            }
+        }
+    }
+
+    /// Keeps an object's sections that are not loaded. They keep nothing else alive.
+    fn keep_descriptions(&mut self, object: &Object) -> Result<()> {
+        let (program, sections) = (self.program, &self.program.sections);
+        let is_allocated = |&id: &SectionId| sections[id].shape.is_allocated() && !sections[id].is_eh_frame();
+        let mut allocated = object.section_ids().filter(is_allocated).peekable();
+        let describes_others = |&symbol: &SymbolId| {
+            let home = program.symbols[symbol].section().map(|id| &sections[id]);
+            home.is_some_and(|home| home.status == Status::Debug || home.name == b"COMMON")
+        };
+        // Debug information for an object with nothing in the image would only mislead.
+        let is_used = !program.options.gc_sections
+            || allocated.peek().is_none()
+            || allocated.any(|id| self.contents.is_live(id))
+            || object.globals.iter().any(describes_others);
+        for id in object.section_ids() {
+            let section = &sections[id];
+            if section.shape.is_allocated() || self.is_discarded(id) {
+                continue;
+            }
+            let mut group = std::iter::successors(section.next_in_group, |&member| sections[member].next_in_group)
+                .take_while(|&member| member != id);
+            let follows_code = section.parent.is_some() || group.any(|member| is_allocated(&member));
+            let was_live = self.contents.is_live(id);
+            self.contents.bodies[id].is_live = match section.status {
+                Status::Debug if program.options.strip_debug => false,
+                _ if follows_code && program.options.gc_sections => was_live,
+                // Other objects' copies of a group were dropped in favour of this one.
+                Status::Debug => was_live || is_used || section.next_in_group.is_some(),
+                _ => was_live || section.parent.is_none(),
+            };
+            if section.status == Status::Ordinary && !was_live && self.contents.is_live(id) {
+                self.contents.bodies[id].is_root = true;
+                self.decode(id)?;
+            }
+        }
+        Ok(())
+    }
+}

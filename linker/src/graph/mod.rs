@@ -1,0 +1,11 @@
+//! Which sections are live, and the references between them.
+
+mod contents;
+pub mod frames;
+mod live;
+mod reference;
+mod undefined;
+
+pub use self::contents::{Body, Contents, Piece};
+pub use self::live::mark_live;
+pub use self::reference::{Reference, Referent, Spot, bad_relocation};

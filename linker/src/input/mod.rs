@@ -1,0 +1,41 @@
+//! Decodes objects and archives. Symbols and relocations stay in their files until they are needed.
+
+mod compressed;
+mod object;
+mod records;
+mod section;
+
+pub use self::object::{Group, Object, ObjectName};
+pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols};
+pub use self::section::{Section, Shape, Status};
+
+/// What a file's first bytes say it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// An ELF file.
+    Elf,
+    /// An archive, thin or not.
+    Archive,
+    /// LLVM's intermediate code.
+    Bitcode,
+    /// Anything else.
+    Other,
+}
+
+impl FileKind {
+    /// Classifies a file.
+    pub fn of(bytes: &[u8]) -> Self {
+        match bytes {
+            [0x7f, b'E', b'L', b'F', ..] => Self::Elf,
+            [b'B', b'C', 0xc0, 0xde, ..] => Self::Bitcode,
+            _ if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") => Self::Archive,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The string that starts at `offset` in a string table.
+pub fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
+    let tail = table.get(offset..)?;
+    Some(&tail[..memchr::memchr(0, tail)?])
+}

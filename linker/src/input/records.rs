@@ -1,0 +1,140 @@
+//! Views of an object's symbols and relocations that hide the ELF class.
+
+use object::LittleEndian as Le;
+use object::elf::{self, SymbolBind, SymbolInfo, SymbolOther, SymbolType};
+use object::read::elf::Sym;
+
+/// An object's symbol table.
+#[derive(Clone, Copy)]
+pub enum Symbols<'a> {
+    /// ELF32.
+    Narrow(&'a [elf::Sym32<Le>]),
+    /// ELF64.
+    Wide(&'a [elf::Sym64<Le>]),
+}
+
+/// One entry of a symbol table.
+#[derive(Clone, Copy)]
+pub struct RawSymbol {
+    /// The offset of its name in the string table.
+    pub name: u32,
+    /// Its binding and type.
+    pub info: SymbolInfo,
+    /// Its visibility.
+    pub other: SymbolOther,
+    /// Where it is defined.
+    pub home: SymbolHome,
+    /// Its offset, address or, if it is common, its alignment.
+    pub value: u64,
+    /// Its size.
+    pub size: u64,
+}
+
+/// Where a symbol is defined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SymbolHome {
+    /// Elsewhere.
+    Undefined,
+    /// At a fixed address.
+    Absolute,
+    /// In space that the linker allocates.
+    Common,
+    /// In the section of this index.
+    Section(u32),
+}
+
+impl RawSymbol {
+    /// Its ELF type.
+    pub fn kind(&self) -> SymbolType {
+        self.info.st_type()
+    }
+
+    /// Its ELF binding.
+    pub fn binding(&self) -> SymbolBind {
+        self.info.st_bind()
+    }
+
+    #[inline]
+    fn decode<S: Sym<Endian = Le>>(symbol: &S, extended: impl FnOnce() -> u32) -> Self {
+        let home = match symbol.st_shndx(Le) {
+            elf::SHN_UNDEF => SymbolHome::Undefined,
+            elf::SHN_ABS => SymbolHome::Absolute,
+            elf::SHN_COMMON => SymbolHome::Common,
+            elf::SHN_XINDEX => SymbolHome::Section(extended()),
+            index => SymbolHome::Section(index.0.into()),
+        };
+        Self {
+            name: symbol.st_name(Le),
+            info: symbol.st_info(),
+            other: symbol.st_other(),
+            home,
+            value: symbol.st_value(Le).into(),
+            size: symbol.st_size(Le).into(),
+        }
+    }
+}
+
+impl Symbols<'_> {
+    /// How many there are, counting the null symbol.
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::Narrow(symbols) => symbols.len() as u32,
+            Self::Wide(symbols) => symbols.len() as u32,
+        }
+    }
+
+    /// The entry at `index`. `extended` gives a section index that does not fit the entry.
+    #[inline]
+    pub(super) fn get(&self, index: u32, extended: impl FnOnce() -> u32) -> Option<RawSymbol> {
+        Some(match self {
+            Self::Narrow(symbols) => RawSymbol::decode(symbols.get(index as usize)?, extended),
+            Self::Wide(symbols) => RawSymbol::decode(symbols.get(index as usize)?, extended),
+        })
+    }
+}
+
+/// The relocations of one section.
+#[derive(Clone, Copy)]
+pub enum Relocations<'a> {
+    /// ELF32, with addends in the section's bytes.
+    Implicit(&'a [elf::Rel32<Le>]),
+    /// ELF32.
+    Narrow(&'a [elf::Rela32<Le>]),
+    /// ELF64.
+    Wide(&'a [elf::Rela64<Le>]),
+}
+
+/// One relocation, as the object has it.
+#[derive(Clone, Copy)]
+pub struct Relocation {
+    /// Where it applies in its section.
+    pub offset: u64,
+    /// The index of its symbol.
+    pub symbol: u32,
+    /// Its type.
+    pub kind: elf::RelocationType,
+    /// Its addend, unless the section's bytes hold it.
+    pub addend: Option<i64>,
+}
+
+impl Relocations<'_> {
+    /// Calls `each` on every relocation, in a loop of its own for each format.
+    #[inline(always)]
+    pub fn try_for_each<E>(self, mut each: impl FnMut(Relocation) -> Result<(), E>) -> Result<(), E> {
+        match self {
+            Self::Implicit(entries) => entries.iter().try_for_each(|entry| {
+                let offset = entry.r_offset.get(Le).into();
+                each(Relocation { offset, symbol: entry.r_sym(Le), kind: entry.r_type(Le), addend: None })
+            }),
+            Self::Narrow(entries) => entries.iter().try_for_each(|entry| {
+                let (offset, addend) = (entry.r_offset.get(Le).into(), Some(entry.r_addend.get(Le).into()));
+                each(Relocation { offset, symbol: entry.r_sym(Le), kind: entry.r_type(Le), addend })
+            }),
+            Self::Wide(entries) => entries.iter().try_for_each(|entry| {
+                let (offset, addend) = (entry.r_offset.get(Le), Some(entry.r_addend.get(Le)));
+                let (symbol, kind) = (entry.r_sym(Le, false), entry.r_type(Le, false));
+                each(Relocation { offset, symbol, kind, addend })
+            }),
+        }
+    }
+}

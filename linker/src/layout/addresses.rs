@@ -1,0 +1,178 @@
+//! The result of one walk through the plan.
+
+use firmld_grammar::Span;
+use object::elf::SymbolType;
+
+use crate::diagnostic::Diagnostic;
+use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, SectionId, SlotId, index_vec};
+use crate::names::text;
+use crate::plan::Plan;
+use crate::resolve::Program;
+
+/// Every address in the image.
+pub struct Addresses<'a> {
+    /// The address of each live input section.
+    pub sections: IndexVec<SectionId, u64>,
+    /// The output sections.
+    pub outputs: IndexVec<OutputId, PlacedOutput>,
+    /// The symbols that the plan assigns.
+    pub slots: IndexVec<SlotId, Option<SlotValue>>,
+    /// The regions.
+    pub regions: IndexVec<RegionId, PlacedRegion>,
+    /// The bytes that the plan itself puts into each output section.
+    pub literals: Vec<(OutputId, Literal<'a>)>,
+    /// What was wrong in the latest walk.
+    pub problems: Vec<Diagnostic>,
+    /// `AT` and `FLAGS` of each entry of `PHDRS`.
+    pub program_headers: Vec<[Option<u64>; 2]>,
+}
+
+/// Where an output section lies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PlacedOutput {
+    /// Where it runs.
+    pub address: u64,
+    /// Where it is stored.
+    pub load_address: u64,
+    /// Its size.
+    pub size: u64,
+    /// Its alignment.
+    pub align: u64,
+    /// Whether it takes addresses on the device.
+    pub is_allocated: bool,
+}
+
+impl PlacedOutput {
+    /// The address after its last byte.
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.size)
+    }
+}
+
+/// A region's bounds and use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PlacedRegion {
+    /// Its first address.
+    pub origin: u64,
+    /// Its size.
+    pub length: u64,
+    /// Where the next section would go.
+    pub cursor: u64,
+    /// The furthest that the cursor has been.
+    pub high_water: u64,
+}
+
+impl PlacedRegion {
+    /// The bytes from its start to the end of what was put into it.
+    pub fn used(&self) -> u64 {
+        self.high_water.saturating_sub(self.origin)
+    }
+
+    /// Whether an address lies in it.
+    pub fn contains(&self, address: u64) -> bool {
+        address.checked_sub(self.origin).is_some_and(|offset| offset < self.length)
+    }
+}
+
+/// The value of an expression.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    /// The number or the whole address.
+    pub number: u64,
+    /// What kind of quantity it is.
+    pub base: Base,
+}
+
+/// What kind of quantity a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// A plain number.
+    Number,
+    /// An address that belongs to no section.
+    Absolute,
+    /// An address in this section.
+    Section(OutputId),
+}
+
+/// The value of a symbol that the plan assigns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlotValue {
+    /// What expressions see.
+    pub value: Value,
+    /// The type of the symbol that it was copied from.
+    pub kind: SymbolType,
+    /// Whether the Thumb bit is yet to be set.
+    pub is_thumb: bool,
+}
+
+impl SlotValue {
+    /// What code and the symbol table see.
+    pub fn address(&self) -> u64 {
+        self.value.number | u64::from(self.is_thumb)
+    }
+}
+
+/// Bytes that come from the plan. Each starts at an offset in its output section.
+#[derive(Clone, Debug)]
+pub enum Literal<'a> {
+    /// A little-endian value of so many bytes.
+    Data(u64, u8, u64),
+    /// These bytes.
+    Bytes(u64, &'a [u8]),
+    /// A gap of so many bytes, and the pattern that fills it.
+    Gap(u64, u64, Vec<u8>),
+}
+
+/// What a script can observe of a walk.
+pub(super) struct Summary {
+    pub(super) outputs: IndexVec<OutputId, PlacedOutput>,
+    pub(super) slots: IndexVec<SlotId, Option<SlotValue>>,
+    regions: IndexVec<RegionId, PlacedRegion>,
+}
+
+impl Addresses<'_> {
+    pub(super) fn new(plan: &Plan, program: &Program) -> Self {
+        Self {
+            sections: index_vec![0; program.sections.len()],
+            outputs: index_vec![PlacedOutput::default(); plan.outputs.len()],
+            slots: index_vec![None; program.slots.len()],
+            regions: index_vec![PlacedRegion::default(); plan.regions.len()],
+            literals: Vec::new(),
+            problems: Vec::new(),
+            program_headers: Vec::new(),
+        }
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        Summary { outputs: self.outputs.clone(), slots: self.slots.clone(), regions: self.regions.clone() }
+    }
+
+    /// The name and origin of something that differs from the previous walk.
+    pub(super) fn first_change<'a>(
+        &self,
+        before: &Summary,
+        plan: &Plan<'a>,
+        program: &Program<'a>,
+    ) -> Option<(&'a [u8], Span)> {
+        let output = plan.outputs_in_order().find(|&id| self.outputs[id] != before.outputs[id]);
+        let slot = || self.slots.indices().find(|&id| self.slots[id] != before.slots[id]).map(|id| &program.slots[id]);
+        let region = || self.regions.indices().find(|&id| self.regions[id] != before.regions[id]);
+        let span_of = |assignment: AssignmentId| plan.assignments[assignment].target.span;
+        (output.map(|id| (plan.outputs[id].name, plan.outputs[id].span)))
+            .or_else(|| {
+                slot().map(|slot| {
+                    (program.symbols[slot.symbol].name, slot.first_assignment.map(span_of).unwrap_or_default())
+                })
+            })
+            .or_else(|| {
+                region().map(|id| &plan.regions[id].declared.name).map(|name| (name.text.as_bytes(), name.span))
+            })
+    }
+}
+
+pub(super) fn unsettled(moving: Option<(&[u8], Span)>) -> Diagnostic {
+    let (name, span) = moving.unwrap_or((b"an input section", Span::default()));
+    Diagnostic::error("unsettled-layout", format!("the layout never settles: {} keeps changing", text(name)))
+        .at(span)
+        .help("look for a size or address that depends on something placed after it, which in turn depends on it")
+}

@@ -1,0 +1,307 @@
+//! Evaluates expressions.
+//!
+//! A value is a number, an absolute address or an address in a section. To lld that only decides a
+//! symbol's section. GNU ld computes with the offset of an address in a section, takes a number
+//! outside sections to be an address, and takes an absolute symbol inside one to be a number.
+
+use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, UnaryOp};
+use object::elf;
+
+use super::walk::Walk;
+use super::{Base, SlotValue, Value};
+use crate::arch::Machine;
+use crate::diagnostic::Diagnostic;
+use crate::ids::{OutputId, SlotId};
+use crate::resolve::Definition;
+
+/// A value, or why there is none yet.
+pub(super) type Evaluated = Result<Value, Diagnostic>;
+
+/// Where an expression stands.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Scope {
+    /// The output section that numbers are relative to.
+    pub(super) section: Option<OutputId>,
+    /// The symbol being assigned.
+    pub(super) assigning: Option<SlotId>,
+    /// In `MEMORY`: how many assignments `DEFINED` sees.
+    pub(super) assignments_seen: Option<usize>,
+    /// Whether symbols have the values that the last walk ended with.
+    pub(super) sees_final_values: bool,
+}
+
+fn number(number: u64) -> Value {
+    Value { number, base: Base::Number }
+}
+
+fn absolute(number: u64) -> Value {
+    Value { number, base: Base::Absolute }
+}
+
+/// Rounds up to a multiple, which need not be a power of two.
+pub(super) fn align_up(value: u64, align: u64) -> u64 {
+    if align < 2 { value } else { value.wrapping_add(align - 1) / align * align }
+}
+
+fn fault(expression: &Expr, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error("script", message).at(expression.span)
+}
+
+impl Walk<'_, '_> {
+    fn is_relative(&self) -> bool {
+        self.dialect.values_are_section_relative()
+    }
+
+    fn numbers_are_addresses(&self, scope: Scope) -> bool {
+        self.is_relative() && scope.section.is_none() && !self.layout.plan.sane_expressions
+    }
+
+    /// What is subtracted from a value before arithmetic.
+    fn origin_of(&self, base: Base) -> u64 {
+        match base {
+            Base::Section(output) if self.is_relative() => self.layout.addresses.outputs[output].address,
+            _ => 0,
+        }
+    }
+
+    /// The address that a value means when it is assigned to `.` or to a symbol.
+    pub(super) fn as_address(&self, value: Value, scope: Scope) -> Value {
+        match (value.base, scope.section) {
+            (Base::Number, Some(section)) if self.is_relative() => {
+                let base = Base::Section(section);
+                Value { number: self.origin_of(base).wrapping_add(value.number), base }
+            }
+            (Base::Number, _) => absolute(value.number),
+            _ => value,
+        }
+    }
+
+    fn here(&self, address: u64, scope: Scope) -> Value {
+        let section = scope.section.or(self.latest_output.filter(|_| !self.is_relative()));
+        Value { number: address, base: section.map_or(Base::Absolute, Base::Section) }
+    }
+
+    pub(super) fn evaluate(&self, expression: &Expr, scope: Scope) -> Evaluated {
+        let (options, target) = (self.layout.program.options, self.layout.program.target);
+        let page_size = || match self.is_relative() || target.machine == Machine::RiscV {
+            true => 0x1000,
+            false => 0x10000,
+        };
+        Ok(match &expression.kind {
+            ExprKind::Number(value) if self.numbers_are_addresses(scope) => absolute(*value),
+            ExprKind::Number(value) => number(*value),
+            ExprKind::Dot => self.here(self.dot, scope),
+            ExprKind::Symbol(name) => {
+                let missing = || fault(expression, format!("`{name}` is not defined, or depends on itself"));
+                let value = self.read_symbol(name, scope).ok_or_else(missing)?.value;
+                let is_number = value.base == Base::Absolute && !self.numbers_are_addresses(scope);
+                if is_number { number(value.number) } else { value }
+            }
+            ExprKind::Unary(operator, operand) => self.unary(*operator, self.evaluate(operand, scope)?, scope),
+            ExprKind::Binary(operator, left, right) => {
+                let (left, right) = (self.evaluate(left, scope)?, self.evaluate(right, scope)?);
+                self.binary(*operator, left, right, scope).ok_or_else(|| fault(expression, "division by zero"))?
+            }
+            ExprKind::Choice(condition, then, otherwise) => {
+                self.evaluate(if self.holds(condition, scope)? { then } else { otherwise }, scope)?
+            }
+            ExprKind::Query(query, name) => self.query(*query, name, expression, scope)?,
+            ExprKind::SegmentStart(name, default) => {
+                let mut starts = options.section_starts.iter().filter(|_| self.is_relative());
+                match starts.rfind(|(section, _)| section.strip_prefix('.') == Some(name) || section == name) {
+                    Some((_, address)) => self.here(*address, scope),
+                    None => self.evaluate(default, scope)?,
+                }
+            }
+            ExprKind::SizeOfHeaders => {
+                let (encoder, declared) = (target.encoder(), self.layout.plan.program_headers.len() as u64);
+                number(
+                    encoder.file_header_size()
+                        + encoder.program_header_size() * if declared == 0 { 2 } else { declared },
+                )
+            }
+            ExprKind::MaxPageSize => number(options.max_page_size.unwrap_or_else(page_size)),
+            ExprKind::CommonPageSize => number(options.common_page_size.unwrap_or(0x1000)),
+            ExprKind::Assert(condition, message) => {
+                if !self.holds(condition, scope)? {
+                    let error =
+                        Diagnostic::error("assertion", message.trim()).labelled(condition.span, "this is false");
+                    return Err(error);
+                }
+                if self.is_relative() { self.evaluate(condition, scope)? } else { self.here(self.dot, scope) }
+            }
+        })
+    }
+
+    fn holds(&self, condition: &Expr, scope: Scope) -> Result<bool, Diagnostic> {
+        self.evaluate(condition, scope).map(|value| value.number != self.origin_of(value.base))
+    }
+
+    /// A symbol's value so far. One that is assigned later has its value from the last walk.
+    pub(super) fn read_symbol(&self, name: &str, scope: Scope) -> Option<SlotValue> {
+        let (layout, program) = (&*self.layout, self.layout.program);
+        let symbol = &program.symbols[program.symbols.find(name)?];
+        if let Some(slot) = symbol.slot {
+            let is_first_change = !self.is_assigned[slot] && scope.assigning == Some(slot);
+            if !is_first_change {
+                return if scope.sees_final_values { self.before.slots[slot] } else { layout.addresses.slots[slot] };
+            }
+        }
+        let value = match symbol.definition {
+            Definition::None | Definition::Common => return None,
+            Definition::Absolute => absolute(symbol.value),
+            Definition::Section(section) => {
+                let (section, offset) = layout.contents.locate(section, symbol.value)?;
+                Value { number: layout.address_in(section, offset), base: Base::Section(layout.homes[section]?) }
+            }
+        };
+        let is_thumb = program.is_thumb(symbol.kind, symbol.value) && self.dialect.thumb_bit_is_a_property();
+        Some(SlotValue {
+            value: Value { number: value.number & !u64::from(is_thumb), ..value },
+            kind: symbol.kind,
+            is_thumb,
+        })
+    }
+
+    /// The type and Thumb bit that an assignment passes on from the one symbol that it reads.
+    pub(super) fn copied_type(&self, expression: &Expr, scope: Scope) -> (elf::SymbolType, bool) {
+        let mut sources = Vec::new();
+        self.collect_sources(expression, scope, &mut sources);
+        let source = if let [only] = sources[..] { self.read_symbol(only, scope) } else { None };
+        source.map_or((elf::STT_NOTYPE, false), |source| (source.kind, source.is_thumb))
+    }
+
+    fn collect_sources<'e>(&self, expression: &'e Expr, scope: Scope, sources: &mut Vec<&'e str>) {
+        match &expression.kind {
+            ExprKind::Symbol(name) => sources.push(name),
+            ExprKind::Choice(condition, then, otherwise) => self.collect_sources(
+                if self.holds(condition, scope).unwrap_or(false) { then } else { otherwise },
+                scope,
+                sources,
+            ),
+            ExprKind::Unary(_, operand) if self.is_relative() => self.collect_sources(operand, scope, sources),
+            ExprKind::Binary(_, left, right) if self.is_relative() => {
+                [left, right].iter().for_each(|part| self.collect_sources(part, scope, sources))
+            }
+            _ => {}
+        }
+    }
+
+    fn is_defined(&self, name: &str, scope: Scope) -> bool {
+        let program = self.layout.program;
+        let Some(symbol) = program.symbols.find(name).map(|id| &program.symbols[id]) else { return false };
+        let is_assigned = |slot: SlotId| match (scope.assignments_seen, program.slots[slot].first_assignment) {
+            (_, None) => true,
+            (Some(seen), Some(first)) => first.index() < seen,
+            (None, _) => self.is_assigned[slot],
+        };
+        symbol.definition != Definition::None || symbol.slot.is_some_and(is_assigned)
+    }
+
+    fn query(&self, query: Query, name: &str, expression: &Expr, scope: Scope) -> Evaluated {
+        let (layout, addresses) = (&*self.layout, &self.layout.addresses);
+        let region = || layout.plan.region_named(name, expression.span).map(|id| addresses.regions[id]);
+        let output = layout.outline.by_name.get(name.as_bytes()).copied();
+        let placed = output.map(|id| addresses.outputs[id]);
+        let missing = || fault(expression, format!("there is no output section `{name}`"));
+        Ok(match query {
+            Query::Defined => number(self.is_defined(name, scope).into()),
+            Query::Origin if self.is_relative() => self.here(region()?.origin, scope),
+            Query::Origin => absolute(region()?.origin),
+            Query::Length => number(region()?.length),
+            Query::Addr => output
+                .map(|id| Value { number: addresses.outputs[id].address, base: Base::Section(id) })
+                .ok_or_else(missing)?,
+            Query::LoadAddr => absolute(placed.ok_or_else(missing)?.load_address),
+            Query::SizeOf
+                if output.is_some()
+                    && output == self.open_output
+                    && self.dialect.size_of_current_section_grows()
+                    && !scope.sees_final_values =>
+            {
+                number(self.dot.wrapping_sub(placed.unwrap_or_default().address))
+            }
+            Query::SizeOf => number(placed.unwrap_or_default().size),
+            Query::AlignOf => number(placed.unwrap_or_default().align),
+        })
+    }
+
+    fn unary(&self, operator: UnaryOp, operand: Value, scope: Scope) -> Value {
+        let origin = self.origin_of(operand.base);
+        let value = operand.number.wrapping_sub(origin);
+        let in_place = |result: u64| match self.is_relative() {
+            true => Value { number: result.wrapping_add(origin), ..operand },
+            false => number(result),
+        };
+        match operator {
+            UnaryOp::Negate => in_place(value.wrapping_neg()),
+            UnaryOp::Not => in_place((value == 0).into()),
+            UnaryOp::Complement => in_place(!value),
+            UnaryOp::Absolute => absolute(operand.number),
+            UnaryOp::Align => self.here(align_up(self.dot, value), scope),
+            UnaryOp::Log2Ceil => number(value.checked_next_power_of_two().map_or(64, |power| power.ilog2().into())),
+            UnaryOp::DataSegmentEnd => operand,
+        }
+    }
+
+    /// Gives nothing for a division by zero.
+    fn binary(&self, operator: BinaryOp, left: Value, right: Value, scope: Scope) -> Option<Value> {
+        use BinaryOp::*;
+        let base = match (left.base, right.base) {
+            (Base::Number, base) | (base, Base::Number) => base,
+            (one, other) if one == other => one,
+            (Base::Section(_), _) if !self.is_relative() => left.base,
+            (_, Base::Section(_)) if !self.is_relative() => right.base,
+            _ => Base::Absolute,
+        };
+        let origin = self.origin_of(base);
+        let [a, b] = [left, right]
+            .map(|value| if value.base == base { value.number.wrapping_sub(origin) } else { value.number });
+        let is_signed = self.dialect.division_is_signed();
+        let truth = |holds: bool| Some(number(holds.into()));
+        let result = match operator {
+            Equal => return truth(a == b),
+            NotEqual => return truth(a != b),
+            Less => return truth(a < b),
+            LessOrEqual => return truth(a <= b),
+            Greater => return truth(a > b),
+            GreaterOrEqual => return truth(a >= b),
+            LogicalAnd => return truth(a != 0 && b != 0),
+            LogicalOr => return truth(a != 0 || b != 0),
+            DataSegmentAlign if self.is_relative() => {
+                return Some(absolute(align_up(self.dot, left.number).wrapping_add(self.dot % left.number.max(1))));
+            }
+            DataSegmentAlign => return Some(self.here(align_up(self.dot, a), scope)),
+            DataSegmentRelroEnd => return Some(right),
+            Divide | Remainder if b == 0 => return None,
+            Divide if is_signed => (a as i64).wrapping_div(b as i64) as u64,
+            Remainder if is_signed => (a as i64).wrapping_rem(b as i64) as u64,
+            Divide => a / b,
+            Remainder => a % b,
+            Add => a.wrapping_add(b),
+            Subtract => a.wrapping_sub(b),
+            Multiply => a.wrapping_mul(b),
+            ShiftLeft => a.wrapping_shl(b as u32),
+            ShiftRight => a.wrapping_shr(b as u32),
+            And => a & b,
+            Or => a | b,
+            Xor => a ^ b,
+            Max => a.max(b),
+            Min => a.min(b),
+            Align => align_up(a, b),
+        };
+        let both_are_addresses = left.base != Base::Number && right.base != Base::Number;
+        let stays = match self.is_relative() {
+            true => !both_are_addresses || matches!(operator, Max | Min | Align),
+            false => {
+                matches!(operator, Add | And | Or | Xor | Align)
+                    || (operator == Subtract && !matches!(right.base, Base::Section(_)))
+            }
+        };
+        Some(match stays {
+            true => Value { number: result.wrapping_add(origin), base },
+            false if self.numbers_are_addresses(scope) => absolute(result),
+            false => number(result),
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Gives everything an address.
+//!
+//! What has been decided (veneers, relaxed forms, the unwind index) is kept apart from the addresses
+//! that follow from it. A walk through the plan computes the addresses, and reads those of the
+//! previous walk where a script refers forward; walks repeat until two agree. Then the decisions are
+//! revised, and if any size changed the addresses are settled again.
+
+mod addresses;
+mod expression;
+mod placement;
+mod queries;
+pub mod segments;
+mod spill;
+mod validate;
+mod walk;
+
+pub use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
+pub use self::queries::ThreadBlock;
+pub use self::spill::arrange;
+pub use self::validate::validate;
+use crate::arch::Machine;
+use crate::arch::arm::{Veneers, add_veneers};
+use crate::arch::riscv::{Relaxer, Shrinkage};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::graph::Contents;
+use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::place::Outline;
+use crate::plan::Plan;
+use crate::resolve::Program;
+use crate::synthetic::Assembled;
+use crate::synthetic::exidx::{self, UnwindIndex};
+
+/// How many walks a script may need before two agree.
+const MOST_WALKS: usize = 100;
+/// How many times the decisions may be revised.
+const MOST_REVISIONS: usize = 100;
+
+/// Where everything lies.
+pub struct Layout<'a> {
+    /// The plan.
+    pub plan: &'a Plan<'a>,
+    /// The objects and symbols.
+    pub program: &'a Program<'a>,
+    /// What the live sections hold.
+    pub contents: &'a Contents<'a>,
+    /// The output sections and their members.
+    pub outline: &'a Outline<'a>,
+    /// What was learnt while the linker's own contents were made.
+    pub assembled: &'a Assembled,
+    /// The output section of each live section.
+    pub homes: IndexVec<SectionId, Option<OutputId>>,
+    /// The room that each section takes.
+    pub extents: IndexVec<SectionId, Extent>,
+    /// Arm's veneers.
+    pub veneers: Veneers,
+    /// Arm's unwind index.
+    pub unwind_index: UnwindIndex,
+    /// RISC-V's relaxed instructions.
+    pub shrinkage: Shrinkage,
+    /// The addresses that follow from all that.
+    pub addresses: Addresses<'a>,
+    thread_block: Option<ThreadBlock>,
+}
+
+/// The room that a section takes.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// Its final size.
+    pub size: u32,
+    /// The size of the veneers that follow it, from the next word boundary.
+    pub trailer: u32,
+}
+
+/// Finds addresses and decisions that agree with each other. With `relax`, instructions may shrink.
+pub fn converge<'a>(
+    plan: &'a Plan<'a>,
+    program: &'a Program<'a>,
+    (contents, assembled): (&'a Contents<'a>, &'a Assembled),
+    outline: &'a Outline<'a>,
+    relax: bool,
+) -> Result<Layout<'a>> {
+    let mut homes = index_vec![None; program.sections.len()];
+    for (rule, members) in plan.rules.iter().zip(&outline.members) {
+        members.iter().for_each(|&member| homes[member] = Some(rule.output));
+    }
+    let mut layout = Layout {
+        plan,
+        program,
+        contents,
+        outline,
+        assembled,
+        homes,
+        extents: contents.bodies.iter().map(|body| Extent { size: body.size, trailer: 0 }).collect(),
+        veneers: Veneers::default(),
+        unwind_index: UnwindIndex::default(),
+        shrinkage: Shrinkage::default(),
+        addresses: Addresses::new(plan, program),
+        thread_block: None,
+    };
+    let mut relaxer = Relaxer::new(&layout, relax);
+    let indices = exidx::sections(&layout);
+    for _ in 0..MOST_REVISIONS {
+        layout.settle()?;
+        let revised = match program.target.machine {
+            Machine::Arm => exidx::revise(&mut layout, &indices) || add_veneers(&mut layout),
+            Machine::RiscV => relaxer.revise(&mut layout),
+        };
+        if !revised {
+            return Ok(layout);
+        }
+    }
+    Err(Diagnostic::error("unsettled-layout", "the sizes of the code never settle").into())
+}
+
+impl Layout<'_> {
+    fn settle(&mut self) -> Result<()> {
+        for walks in 1.. {
+            let before = self.addresses.summary();
+            let moved_inputs = walk::walk(self, &before);
+            let moved = self.addresses.first_change(&before, self.plan, self.program);
+            match moved {
+                None if !moved_inputs => break,
+                _ if walks < MOST_WALKS => {}
+                moved => return Err(addresses::unsettled(moved).into()),
+            }
+        }
+        self.thread_block = self.find_thread_block();
+        Ok(())
+    }
+}

@@ -1,0 +1,236 @@
+//! Where an output section runs and where it is stored. The two dialects differ in most details,
+//! so each has its own account; `docs/dialects.md` lists what a script can notice.
+
+use firmld_grammar::Expr;
+
+use super::PlacedOutput;
+use super::expression::align_up;
+use super::walk::Walk;
+use crate::diagnostic::Diagnostic;
+use crate::dialect::Dialect;
+use crate::ids::{OutputId, RegionId};
+use crate::place::Presence;
+use crate::plan::Plan;
+
+/// What one section's placement remembers for the next.
+pub(super) struct Placer {
+    /// GNU ld: where a section with neither address nor region goes.
+    pub(super) free_cursor: u64,
+    /// GNU ld: the last section in each region, and last of all in none, whose load address later ones follow.
+    leaders: Vec<Option<PlacedOutput>>,
+    /// lld: the previous section, and the distance from its address to its load address.
+    previous: Option<(OutputId, u64)>,
+    /// lld: the end of the zero-initialised thread-local data so far.
+    thread_zeros_end: Option<u64>,
+    /// The ends of the open overlay's largest member, and of its load image.
+    overlay_ends: (u64, u64),
+}
+
+impl Placer {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let leaders = vec![None; plan.regions.len() + 1];
+        Self { free_cursor: 0, leaders, previous: None, thread_zeros_end: None, overlay_ends: (0, 0) }
+    }
+}
+
+/// A section's clauses, evaluated.
+struct Clauses {
+    address: Option<u64>,
+    /// `ALIGN`, or 1.
+    asked_align: u64,
+    subalign: Option<u64>,
+    /// The section's alignment, with that of its inputs.
+    align: u64,
+    /// Whether it is a member of an overlay, and not the first.
+    follows_in_overlay: bool,
+}
+
+impl Walk<'_, '_> {
+    pub(super) fn place(&mut self, id: OutputId) {
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        if facts.presence == Presence::Absent {
+            if let Some(address) = output.placement.address.as_ref().filter(|_| self.dialect == Dialect::Gnu) {
+                self.dot = self.number(address).unwrap_or(self.dot);
+            }
+            return;
+        }
+        let leader = output.overlay.map(|member| member.first).filter(|&first| first != id);
+        if self.dialect == Dialect::Lld && facts.shape.is_allocated() && !facts.shape.is_thread_zeros() {
+            self.dot = facts.region.map_or(self.dot, |region| self.cursor(region));
+        }
+        let address = output.placement.address.as_ref().and_then(|address| self.number(address));
+        let (asked_align, subalign) = (self.alignment(output.align).unwrap_or(1), self.alignment(output.subalign));
+        let input_align = subalign.filter(|_| self.dialect.subalign_aligns_the_section() && facts.has_inputs);
+        let clauses = Clauses {
+            address: leader.map(|first| self.layout.addresses.outputs[first].address).or(address),
+            asked_align,
+            subalign,
+            align: asked_align.max(input_align.unwrap_or(facts.input_align)),
+            follows_in_overlay: leader.is_some(),
+        };
+        match self.dialect {
+            Dialect::Gnu => self.place_as_gnu(id, &clauses),
+            Dialect::Lld => self.place_as_lld(id, &clauses),
+        }
+        let placed = self.layout.addresses.outputs[id];
+        if placed.is_allocated {
+            self.latest_output = Some(id);
+        }
+        if let Some(member) = output.overlay {
+            let end =
+                if clauses.follows_in_overlay { self.placer.overlay_ends.0.max(placed.end()) } else { placed.end() };
+            self.placer.overlay_ends = (end, placed.load_address.wrapping_add(placed.size));
+            if member.is_last {
+                self.dot = end;
+                self.advance(facts.region, end);
+            }
+        }
+    }
+
+    fn alignment(&mut self, clause: Option<&Expr>) -> Option<u64> {
+        let align = self.number(clause?)?;
+        let rounded = align.checked_next_power_of_two().filter(|&rounded| rounded <= 1 << 32);
+        if rounded.is_none() {
+            self.complain(
+                Diagnostic::error("script", format!("an alignment of {align:#x} is too large")).at(clause?.span),
+            );
+        }
+        rounded
+    }
+
+    fn cursor(&self, region: RegionId) -> u64 {
+        self.layout.addresses.regions[region].cursor
+    }
+
+    fn advance(&mut self, region: Option<RegionId>, cursor: u64) {
+        match region.map(|region| &mut self.layout.addresses.regions[region]) {
+            Some(region) => (region.cursor, region.high_water) = (cursor, region.high_water.max(cursor)),
+            None => self.placer.free_cursor = cursor,
+        }
+    }
+
+    /// Walks the section's contents from `address`, and returns its size.
+    fn fill_from(&mut self, id: OutputId, address: u64, clauses: &Clauses) -> u64 {
+        let placed = &mut self.layout.addresses.outputs[id];
+        (placed.address, placed.align) = (address, clauses.align);
+        self.dot = address;
+        self.walk_items(id, clauses.subalign);
+        let size = self.dot.wrapping_sub(address);
+        self.layout.addresses.outputs[id].size = size;
+        size
+    }
+
+    fn place_as_gnu(&mut self, id: OutputId, clauses: &Clauses) {
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        // Debug information counts from 0 wherever it is described.
+        let is_description = facts.has_inputs && !facts.shape.is_allocated() && *output.kind == Default::default();
+        let (unaligned, align) = match (clauses.address, facts.region) {
+            (Some(address), _) => (address, clauses.asked_align),
+            (None, Some(region)) => (self.cursor(region), clauses.align),
+            (None, None) if is_description && self.holds_debug(id) => (0, 1),
+            (None, None) => (self.placer.free_cursor, clauses.align),
+        };
+        let address = align_up(unaligned, align);
+        let size = self.fill_from(id, address, clauses);
+        let is_allocated = facts.shape.is_allocated() && !(facts.only_reserves && size == 0);
+
+        self.dot = address;
+        let leader = facts.region.map_or(self.layout.plan.regions.len(), RegionId::index);
+        let last = self.placer.leaders[leader];
+        let load_address = match (&output.placement.load_address, facts.load_region, last) {
+            (Some(given), ..) => self.number(given).unwrap_or(address),
+            (None, Some(region), _) if output.align_with_input => {
+                self.cursor(region).wrapping_add(address.wrapping_sub(unaligned))
+            }
+            (None, Some(region), _) => {
+                align_up(self.cursor(region), if facts.region == Some(region) { align } else { clauses.asked_align })
+            }
+            _ if clauses.follows_in_overlay => self.placer.overlay_ends.1,
+            (None, None, Some(last)) if is_allocated && (size == 0 || address.wrapping_add(size) > last.address) => {
+                align_up(address.wrapping_add(last.load_address).wrapping_sub(last.address), align)
+            }
+            _ => address,
+        };
+        let placed = &mut self.layout.addresses.outputs[id];
+        (placed.load_address, placed.is_allocated) = (load_address, is_allocated);
+        let leads = size != 0 || last.map_or(address != load_address, |last| address >= last.address);
+        if is_allocated && !facts.shape.is_thread_zeros() && leads && facts.load_region.is_none() {
+            self.placer.leaders[leader] = Some(*placed);
+        }
+        if facts.presence == Presence::Hollow {
+            return;
+        }
+        let taken = if facts.shape.is_thread_zeros() { 0 } else { size };
+        self.dot = address.wrapping_add(taken);
+        if is_allocated {
+            self.advance(facts.region, self.dot);
+            if facts.load_region.is_some()
+                && facts.load_region != facts.region
+                && (facts.shape.has_bytes() || output.align_with_input)
+            {
+                self.advance(facts.load_region, load_address.wrapping_add(taken));
+            }
+        }
+    }
+
+    fn holds_debug(&self, id: OutputId) -> bool {
+        let output = &self.layout.plan.outputs[id];
+        let is_debug =
+            |member: crate::ids::SectionId| self.layout.program.sections[member].status == crate::input::Status::Debug;
+        output.is_orphan || self.layout.outline.members_of(output).any(is_debug)
+    }
+
+    fn place_as_lld(&mut self, id: OutputId, clauses: &Clauses) {
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (outer_dot, is_allocated) = (self.dot, facts.shape.is_allocated());
+        let unaligned = match clauses.address {
+            _ if !is_allocated => 0,
+            Some(address) => address,
+            None if facts.shape.is_thread_zeros() => self.placer.thread_zeros_end.unwrap_or(self.dot),
+            None => self.dot,
+        };
+        let address = if clauses.address.is_some() { unaligned } else { align_up(unaligned, clauses.align) };
+        let load_region = facts.load_region.filter(|&region| Some(region) != facts.region && is_allocated);
+        // Padding before the section takes room in both of its regions.
+        let padding = address.wrapping_sub(unaligned);
+        let run_start = facts.region.map(|region| self.cursor(region).wrapping_add(padding).max(address));
+        let load_start = load_region.map(|region| self.cursor(region).wrapping_add(padding));
+        let load_start =
+            load_start.map(|start| if output.align_with_input { start } else { align_up(start, clauses.align) });
+
+        self.dot = address;
+        let previous = self.placer.previous.map(|(previous, shift)| (&self.layout.outline.outputs[previous], shift));
+        let in_same_regions =
+            previous.filter(|(other, _)| (other.region, other.load_region) == (facts.region, facts.load_region));
+        let access = |shape: crate::input::Shape| (shape.is_writable(), shape.is_executable());
+        let shares_segment = |other: &crate::place::OutputFacts| {
+            access(other.shape) == access(facts.shape)
+                && (other.shape.has_bytes() || !facts.shape.has_bytes())
+                && clauses.address.is_none()
+        };
+        let shift = match (&output.placement.load_address, in_same_regions) {
+            (Some(given), _) => self.number(given).unwrap_or(address).wrapping_sub(address),
+            _ if clauses.follows_in_overlay => self.placer.overlay_ends.1.wrapping_sub(address),
+            (None, Some((other, shift))) if facts.load_region.is_none() || shares_segment(other) => shift,
+            _ => load_start.map_or(0, |start| start.wrapping_sub(address)),
+        };
+        let placed = &mut self.layout.addresses.outputs[id];
+        (placed.load_address, placed.is_allocated) =
+            (if is_allocated { address.wrapping_add(shift) } else { 0 }, is_allocated);
+        let size = self.fill_from(id, address, clauses);
+        if !is_allocated {
+            return self.dot = outer_dot;
+        }
+        self.placer.previous = Some((id, shift));
+        if let Some(start) = run_start.filter(|_| output.overlay.is_none()) {
+            self.advance(facts.region, start.wrapping_add(size));
+        }
+        if let Some(start) = load_start {
+            self.advance(load_region, start.wrapping_add(size));
+        }
+        if facts.shape.is_thread_zeros() {
+            self.placer.thread_zeros_end = Some(self.dot);
+            self.dot = outer_dot;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The addresses that references and reports ask for.
+
+use super::Layout;
+use crate::arch::Fault;
+use crate::graph::{Reference, Referent, Spot};
+use crate::ids::{OutputId, SectionId, SymbolId};
+use crate::input::Shape;
+use crate::place::Presence;
+
+/// The template of each thread's variables.
+#[derive(Clone, Copy)]
+pub struct ThreadBlock {
+    /// Its address.
+    pub start: u64,
+    /// Its alignment.
+    pub align: u64,
+}
+
+impl Layout<'_> {
+    /// The address of a byte of a live section, by its offset before relaxation.
+    #[inline]
+    pub fn address_in(&self, section: SectionId, offset: u64) -> u64 {
+        self.addresses.sections[section].wrapping_add(self.shrinkage.translate(section, offset))
+    }
+
+    /// The address of a reference's spot. What is missing lies at 0.
+    #[inline]
+    pub fn address_of(&self, spot: Spot) -> u64 {
+        match spot.referent {
+            Referent::Section(section) => self.address_in(section, spot.value),
+            Referent::Assigned(slot) => self.addresses.slots[slot].map_or(0, |value| value.address()),
+            Referent::Absolute => spot.value,
+            Referent::Undefined(_) | Referent::Missing => 0,
+        }
+    }
+
+    /// The address that a reference means, with its addend.
+    #[inline]
+    pub fn target_of(&self, reference: &Reference) -> u64 {
+        self.address_of(reference.spot).wrapping_add_signed(reference.addend)
+    }
+
+    /// The address of a spot in the inputs, which may since have been merged or dropped.
+    #[inline]
+    pub fn address_of_input(&self, spot: Spot) -> Option<u64> {
+        match spot.referent {
+            Referent::Section(section) => {
+                self.contents.locate(section, spot.value).map(|(id, at)| self.address_in(id, at))
+            }
+            _ if spot.is_missing() => None,
+            _ => Some(self.address_of(spot)),
+        }
+    }
+
+    /// The address of a global symbol, if it is in the image.
+    pub fn symbol(&self, symbol: SymbolId) -> Option<u64> {
+        self.address_of_input(self.program.spot_of(symbol))
+    }
+
+    /// The address of the global symbol of this name, if it is in the image.
+    pub fn symbol_named(&self, name: &str) -> Option<u64> {
+        self.symbol(self.program.symbols.find(name)?)
+    }
+
+    /// The address of the veneers that follow a section.
+    pub fn trailer_address(&self, section: SectionId) -> u64 {
+        self.addresses.sections[section].wrapping_add(u64::from(self.extents[section].size) + 3) & !3
+    }
+
+    /// Whether a live section takes addresses on the device.
+    pub fn is_allocated(&self, section: SectionId) -> bool {
+        self.homes[section].is_some_and(|output| self.addresses.outputs[output].is_allocated)
+    }
+
+    /// The output sections that the file has, in layout order.
+    pub fn outputs(&self) -> impl DoubleEndedIterator<Item = OutputId> {
+        self.plan.outputs_in_order().filter(|&id| self.outline.outputs[id].presence == Presence::Present)
+    }
+
+    /// The final shape of an output section.
+    pub fn shape_of(&self, output: OutputId) -> Shape {
+        self.outline.outputs[output].shape.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
+    }
+
+    /// The address from which GOT offsets count.
+    pub fn got_origin(&self) -> u64 {
+        let got = self.program.made.got;
+        match self.homes[got].filter(|_| self.program.options.dialect.got_starts_with_its_output()) {
+            Some(output) => self.addresses.outputs[output].address,
+            None => self.addresses.sections[got],
+        }
+    }
+
+    /// The start of the run of writable or read-only output sections that a spot lies in.
+    pub fn static_base(&self, spot: Spot) -> u64 {
+        let Some(home) = spot.section().and_then(|section| self.homes[section]) else { return 0 };
+        let kind = |id: OutputId| (self.shape_of(id).is_writable(), self.outline.outputs[id].region);
+        let earlier =
+            self.outputs().rev().filter(|&id| self.addresses.outputs[id].is_allocated).skip_while(|&id| id != home);
+        self.addresses.outputs[earlier.take_while(|&id| kind(id) == kind(home)).last().unwrap_or(home)].address
+    }
+
+    /// The template of each thread's variables.
+    pub fn thread_block(&self) -> Result<ThreadBlock, Fault> {
+        self.thread_block.ok_or(Fault::Other("the image has no thread-local section"))
+    }
+
+    pub(super) fn find_thread_block(&self) -> Option<ThreadBlock> {
+        let thread_local = self.outputs().filter(|&id| self.shape_of(id).is_thread_local());
+        let blocks = thread_local
+            .map(|id| self.addresses.outputs[id])
+            .map(|own| ThreadBlock { start: own.address, align: own.align });
+        blocks.reduce(|all, one| ThreadBlock { start: all.start.min(one.start), align: all.align.max(one.align) })
+    }
+}

@@ -1,0 +1,96 @@
+//! Program headers.
+//!
+//! Flash tools write what the loadable segments hold, so a segment holds sections and the padding
+//! between them and nothing else: no ELF header, and no zeros for memory that is only reserved.
+
+use firmld_grammar::ExprKind;
+use object::elf::{self, ProgramFlags, ProgramType};
+
+use super::Layout;
+use crate::arch::Machine;
+use crate::ids::OutputId;
+use crate::input::Shape;
+
+/// A program header.
+pub struct Segment {
+    /// Its type.
+    pub kind: ProgramType,
+    /// Its permissions.
+    pub flags: ProgramFlags,
+    /// Its sections, in address order.
+    pub sections: Vec<OutputId>,
+    /// What it spans, if it has no sections to say so.
+    pub size: u64,
+}
+
+/// Groups the sections into segments.
+pub fn segments(layout: &Layout) -> Vec<Segment> {
+    let (plan, options) = (layout.plan, layout.program.options);
+    let sized: Vec<_> = layout
+        .outputs()
+        .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
+        .collect();
+    let having = |test: &dyn Fn(OutputId) -> bool| sized.iter().copied().filter(|&id| test(id)).collect::<Vec<_>>();
+    let shaped = |test: fn(Shape) -> bool| having(&|id| test(layout.shape_of(id)));
+    let mut segments = Vec::new();
+    if plan.program_headers.is_empty() {
+        segments.extend(loads(layout, sized.clone(), None));
+        let mut add = |kind, sections: Vec<OutputId>| {
+            segments.extend((!sections.is_empty()).then_some(Segment { kind, flags: elf::PF_R, sections, size: 0 }))
+        };
+        add(elf::PT_TLS, shaped(Shape::is_thread_local));
+        add(
+            elf::PT_GNU_EH_FRAME,
+            having(&|id| layout.program.made.frame_index.is_some_and(|index| layout.homes[index] == Some(id))),
+        );
+        shaped(|shape| shape.kind == elf::SHT_NOTE).into_iter().for_each(|note| add(elf::PT_NOTE, vec![note]));
+        if layout.program.target.machine == Machine::Arm {
+            add(elf::PT_ARM_EXIDX, shaped(Shape::is_unwind_index).into_iter().take(1).collect());
+        }
+        segments.extend(options.executable_stack.map(|is_executable| {
+            let flags = elf::PF_R | elf::PF_W | if is_executable { elf::PF_X } else { ProgramFlags(0) };
+            Segment { kind: elf::PT_GNU_STACK, flags, sections: Vec::new(), size: 0 }
+        }));
+    }
+    for (index, header) in plan.program_headers.iter().enumerate() {
+        let sections = having(&|id| layout.outline.outputs[id].program_headers.contains(&index));
+        let flags = layout.addresses.program_headers[index][1].map(|flags| ProgramFlags(flags as u32));
+        match header.kind.kind {
+            ExprKind::Number(kind) if kind != u64::from(elf::PT_LOAD.0) => {
+                let flags = flags.unwrap_or_else(|| flags_of(layout, &sections));
+                segments.push(Segment { kind: ProgramType(kind as u32), flags, sections, size: 0 })
+            }
+            _ => segments.extend(loads(layout, sections, flags)),
+        }
+    }
+    segments
+}
+
+/// Splits sections into runs that are contiguous both where they run and where they are stored.
+fn loads(layout: &Layout, mut sections: Vec<OutputId>, flags: Option<ProgramFlags>) -> Vec<Segment> {
+    sections.retain(|&id| !layout.shape_of(id).is_thread_zeros());
+    let continues = |&one: &OutputId, &next: &OutputId| {
+        let (before, after) = (layout.addresses.outputs[one], layout.addresses.outputs[next]);
+        let kind = |id| (layout.shape_of(id).has_bytes(), layout.shape_of(id).is_writable());
+        let is_stored_alike =
+            after.load_address.wrapping_sub(after.address) == before.load_address.wrapping_sub(before.address);
+        kind(one) == kind(next)
+            && after.address.checked_sub(before.end()).is_some_and(|gap| gap < after.align.clamp(8, 1024))
+            && (is_stored_alike || !kind(one).0)
+    };
+    let mut runs: Vec<_> = sections.chunk_by(continues).collect();
+    runs.sort_by_key(|run| layout.addresses.outputs[run[0]].address);
+    let segment = |run: &[OutputId]| Segment {
+        kind: elf::PT_LOAD,
+        flags: flags.unwrap_or_else(|| flags_of(layout, run)),
+        sections: run.to_vec(),
+        size: 0,
+    };
+    runs.into_iter().map(segment).collect()
+}
+
+fn flags_of(layout: &Layout, sections: &[OutputId]) -> ProgramFlags {
+    let facts = [(elf::SHF_WRITE, elf::PF_W), (elf::SHF_EXECINSTR, elf::PF_X)];
+    let present = facts.into_iter().filter(|(fact, _)| sections.iter().any(|&id| layout.shape_of(id).has(*fact)));
+    present.fold(elf::PF_R, |flags, (_, flag)| flags | flag)
+}

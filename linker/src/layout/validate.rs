@@ -1,0 +1,134 @@
+//! Refuses a layout that breaks the plan's own rules.
+
+use foldhash::HashMap;
+
+use super::{Layout, PlacedOutput};
+use crate::diagnostic::{Diagnostic, Failure, Result};
+use crate::ids::{OutputId, RegionId};
+use crate::names::{grouped, text};
+
+/// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
+pub fn validate(layout: &Layout) -> Result<()> {
+    let mut errors: Vec<_> = layout.plan.regions.indices().filter_map(|region| overflow(layout, region)).collect();
+    // An overflow is the usual cause of a script's own complaints, so it comes first.
+    for problem in &layout.addresses.problems {
+        if errors.len() < 100 && !errors.contains(problem) {
+            errors.push(problem.clone());
+        }
+    }
+    let sized = || {
+        layout
+            .outputs()
+            .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
+    };
+    errors.extend(sized().filter_map(|id| misplacement(layout, id)));
+    if errors.is_empty() && !layout.program.options.allow_overlaps {
+        let running = sized().filter(|&id| !layout.shape_of(id).is_thread_zeros());
+        errors.extend(overlap(layout, running, |placed| placed.address, "addresses"));
+        let stored = sized().filter(|&id| layout.shape_of(id).has_bytes());
+        errors.extend(
+            overlap(layout, stored, |placed| placed.load_address, "load addresses").filter(|_| errors.is_empty()),
+        );
+    }
+    errors.extend(crossed_barriers(layout));
+    Failure::unless_empty(errors)
+}
+
+fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
+    let (region, name) = (layout.addresses.regions[id], &layout.plan.regions[id].declared.name);
+    let excess = region.used().checked_sub(region.length).filter(|&excess| excess != 0)?;
+    let end = region.origin.wrapping_add(region.length);
+    let first = layout.outputs().find(|&output| {
+        let (facts, placed) = (&layout.outline.outputs[output], layout.addresses.outputs[output]);
+        (facts.region == Some(id) && placed.end() > end)
+            || (facts.load_region == Some(id) && placed.load_address.wrapping_add(placed.size) > end)
+    });
+    let error = Diagnostic::error("region-overflow", format!("{} is {} bytes too small", name.text, grouped(excess)))
+        .labelled(name.span, format!("{} of {} bytes used", grouped(region.used()), grouped(region.length)));
+    Some(first.into_iter().fold(error, |error, first| {
+        error.note(format!("{} is the first section that does not fit", text(layout.plan.outputs[first].name)))
+    }))
+}
+
+fn misplacement(layout: &Layout, id: OutputId) -> Option<Diagnostic> {
+    let (output, facts, placed) = (&layout.plan.outputs[id], &layout.outline.outputs[id], layout.addresses.outputs[id]);
+    let (name, address) = (text(output.name), placed.address);
+    let wraps =
+        |start: u64| start.checked_add(placed.size - 1).is_none_or(|last| last > layout.program.target.last_address());
+    let message = match facts.region {
+        _ if wraps(address) || (facts.shape.has_bytes() && wraps(placed.load_address)) => {
+            format!("{name}, of {} bytes at {address:#x}, runs past the end of the address space", grouped(placed.size))
+        }
+        Some(region) if address < layout.addresses.regions[region].origin => {
+            format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
+        }
+        None if output.placement.address.is_none() && output.overlay.is_none() && !layout.plan.regions.is_empty() => {
+            let is_inside = layout
+                .addresses
+                .regions
+                .iter()
+                .any(|region| region.contains(address) && region.contains(placed.end() - 1));
+            if is_inside || !facts.shape.is_allocated() || facts.shape.is_thread_zeros() {
+                return None;
+            }
+            format!("{name} has no region, and would lie at {address:#x}, outside all of them")
+        }
+        _ => return None,
+    };
+    Some(Diagnostic::error("misplaced-section", message).at(output.span))
+}
+
+fn overlap(
+    layout: &Layout,
+    outputs: impl Iterator<Item = OutputId>,
+    start: fn(&PlacedOutput) -> u64,
+    what: &str,
+) -> Option<Diagnostic> {
+    let range = |id: OutputId| {
+        let placed = &layout.addresses.outputs[id];
+        (start(placed), start(placed) + (placed.size - 1))
+    };
+    let mut outputs: Vec<_> = outputs.collect();
+    outputs.sort_by_key(|&id| range(id));
+    // Sections that run at one address and are stored apart are overlays, however they were described.
+    let is_overlay = |one: OutputId, other: OutputId| {
+        let [one, other] = [one, other].map(|id| layout.addresses.outputs[id]);
+        what == "addresses" && one.address == other.address && one.load_address != other.load_address
+    };
+    let pair = outputs.windows(2).find(|pair| range(pair[0]).1 >= range(pair[1]).0 && !is_overlay(pair[0], pair[1]))?;
+    let [one, other] = [pair[0], pair[1]].map(|id| &layout.plan.outputs[id]);
+    let error =
+        Diagnostic::error("overlap", format!("the {what} of {} and {} overlap", text(one.name), text(other.name)));
+    Some(pair.iter().fold(error.at(other.span), |error, &id| {
+        error.note(format!("{} takes {:#x} to {:#x}", text(layout.plan.outputs[id].name), range(id).0, range(id).1))
+    }))
+}
+
+fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
+    let (plan, program) = (layout.plan, layout.program);
+    let mut errors = Vec::new();
+    for barrier in &plan.barriers {
+        let named = barrier.sections.iter().enumerate();
+        let positions: HashMap<OutputId, usize> = named
+            .filter_map(|(position, name)| Some((*layout.outline.by_name.get(name.text.as_bytes())?, position)))
+            .collect();
+        for from in plan.outputs_in_order().filter(|id| positions.contains_key(id)) {
+            for section in layout.outline.members_of(&plan.outputs[from]) {
+                errors.extend(layout.contents.references_of(section).iter().find_map(|reference| {
+                    let to = layout.homes[reference.spot.section()?].filter(|&to| to != from)?;
+                    let position = *positions.get(&to).filter(|&&position| position == 0 || !barrier.only_to_first)?;
+                    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+                    let message = format!(
+                        "{} may not refer to `{name}` in {}",
+                        text(plan.outputs[from].name),
+                        text(plan.outputs[to].name)
+                    );
+                    let error = Diagnostic::error("cross-reference", message)
+                        .labelled(barrier.sections[position].span, "forbidden here");
+                    Some(error.note(format!("the reference is in {}", program.describe(section))))
+                }));
+            }
+        }
+    }
+    errors
+}

@@ -1,0 +1,230 @@
+//! One walk through the plan's statements. Its errors are data: only the last walk's are real.
+
+use firmld_grammar::{Expr, Fill};
+use object::elf;
+
+use super::addresses::Summary;
+use super::expression::{Scope, align_up};
+use super::placement::Placer;
+use super::{Base, Layout, Literal, PlacedRegion, SlotValue, Value};
+use crate::arch::Machine;
+use crate::diagnostic::Diagnostic;
+use crate::dialect::Dialect;
+use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SectionId, SlotId, index_vec};
+use crate::names::text;
+use crate::place::Presence;
+use crate::plan::{Item, Statement};
+
+/// The state of a walk.
+pub(super) struct Walk<'w, 'a> {
+    pub(super) layout: &'w mut Layout<'a>,
+    /// What the previous walk ended with.
+    pub(super) before: &'w Summary,
+    pub(super) dialect: Dialect,
+    /// The location counter.
+    pub(super) dot: u64,
+    /// The output section whose statements are being walked.
+    pub(super) open_output: Option<OutputId>,
+    /// The last output section that took addresses.
+    pub(super) latest_output: Option<OutputId>,
+    /// The symbols that this walk has assigned.
+    pub(super) is_assigned: IndexVec<SlotId, bool>,
+    pub(super) placer: Placer,
+    /// The pattern for gaps; empty for zeros.
+    fill: Vec<u8>,
+    moved_inputs: bool,
+}
+
+/// Computes every address again. Returns whether an input section moved.
+pub(super) fn walk(layout: &mut Layout, before: &Summary) -> bool {
+    let (plan, program) = (layout.plan, layout.program);
+    layout.addresses.problems.clear();
+    layout.addresses.literals.clear();
+    let mut walk = Walk {
+        layout,
+        before,
+        dialect: program.options.dialect,
+        dot: 0,
+        open_output: None,
+        latest_output: None,
+        is_assigned: index_vec![false; program.slots.len()],
+        placer: Placer::new(plan),
+        fill: Vec::new(),
+        moved_inputs: false,
+    };
+    walk.open_regions();
+    for statement in &plan.statements {
+        match *statement {
+            Statement::Assign(id) => {
+                walk.assign(id, Scope::default());
+                walk.placer.free_cursor = walk.dot;
+            }
+            Statement::Assert(condition) => drop(walk.value(condition, Scope::default())),
+            Statement::Output(id) => walk.place(id),
+        }
+    }
+    walk.set_bounds();
+    let clauses = plan.program_headers.iter().map(|header| [&header.load_address, &header.flags]);
+    let values = clauses.map(|clauses| clauses.map(|clause| walk.number(clause.as_ref()?))).collect();
+    walk.layout.addresses.program_headers = values;
+    walk.moved_inputs
+}
+
+impl<'a> Walk<'_, 'a> {
+    pub(super) fn complain(&mut self, problem: Diagnostic) {
+        self.layout.addresses.problems.push(problem);
+    }
+
+    fn value(&mut self, expression: &Expr, scope: Scope) -> Option<Value> {
+        self.evaluate(expression, scope).map_err(|problem| self.complain(problem)).ok()
+    }
+
+    /// The value of an expression in one of a section's clauses.
+    pub(super) fn number(&mut self, expression: &Expr) -> Option<u64> {
+        self.value(expression, Scope::default()).map(|value| value.number)
+    }
+
+    fn open_regions(&mut self) {
+        for (id, region) in self.layout.plan.regions.iter_enumerated() {
+            let sees_all = self.dialect.regions_see_later_assignments();
+            let assignments_seen = Some(if sees_all { usize::MAX } else { region.assignments_before });
+            let scope = Scope { assignments_seen, ..Scope::default() };
+            let origin = self.value(&region.declared.origin, scope).map_or(0, |value| value.number);
+            self.layout.addresses.regions[id].origin = origin;
+            let length = self.value(&region.declared.length, scope).map_or(0, |value| value.number);
+            self.layout.addresses.regions[id] = PlacedRegion { origin, length, cursor: origin, high_water: origin };
+        }
+    }
+
+    fn set_bounds(&mut self) {
+        let layout = &mut *self.layout;
+        for bound in &layout.program.bounds {
+            let output = layout.outline.by_name.get(bound.section).copied();
+            let placed = output.map(|id| layout.addresses.outputs[id]).unwrap_or_default();
+            let number = if bound.is_end { placed.end() } else { placed.address };
+            let value = Value { number, base: output.map_or(Base::Absolute, Base::Section) };
+            layout.addresses.slots[bound.slot] = Some(SlotValue { value, kind: elf::STT_NOTYPE, is_thumb: false });
+            let is_elsewhere = |id: SectionId| layout.program.sections[id].name == bound.section;
+            if output.is_none() && layout.contents.live().any(is_elsewhere) {
+                let name = text(bound.section);
+                let error = Diagnostic::error(
+                    "undefined-symbol",
+                    format!("`__start_{name}` and `__stop_{name}` need an output section named {name}"),
+                );
+                layout
+                    .addresses
+                    .problems
+                    .push(error.help("the script puts those sections elsewhere, so it must define the symbols too"));
+            }
+        }
+    }
+
+    fn assign(&mut self, id: AssignmentId, scope: Scope) {
+        let assignment = self.layout.plan.assignments[id];
+        let slot = self.layout.program.assigned[id];
+        if slot.is_none() && assignment.provide {
+            return;
+        }
+        let scope = Scope { assigning: slot, ..scope };
+        let value = self.value(&assignment.value, scope).map(|value| self.as_address(value, scope));
+        match (slot, value) {
+            (Some(slot), _) => {
+                let (kind, is_thumb) = self.copied_type(&assignment.value, scope);
+                let stored = &mut self.layout.addresses.slots[slot];
+                *stored = value.map(|value| SlotValue { value, kind, is_thumb }).or(*stored);
+                self.is_assigned[slot] = true;
+            }
+            (None, None) => {}
+            (None, Some(value)) if self.open_output.is_none() => self.dot = value.number,
+            (None, Some(value)) if value.number >= self.dot => self.skip_to(value.number),
+            (None, Some(value)) => {
+                let message = format!("`.` cannot move backward, from {:#x} to {:#x}", self.dot, value.number);
+                self.complain(Diagnostic::error("script", message).at(assignment.value.span));
+            }
+        }
+    }
+
+    /// Moves `.` over a gap in the open section.
+    #[inline]
+    fn skip_to(&mut self, address: u64) {
+        if let Some(output) = self.open_output.filter(|_| !self.fill.is_empty() && address > self.dot) {
+            let offset = self.offset_in(output);
+            self.layout.addresses.literals.push((output, Literal::Gap(offset, address - self.dot, self.fill.clone())));
+        }
+        self.dot = address;
+    }
+
+    fn offset_in(&self, output: OutputId) -> u64 {
+        self.dot.wrapping_sub(self.layout.addresses.outputs[output].address)
+    }
+
+    /// Walks an output section's statements from its address, and leaves `.` at its end.
+    pub(super) fn walk_items(&mut self, id: OutputId, subalign: Option<u64>) {
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let scope = Scope { section: Some(id), ..Scope::default() };
+        let is_arm_code = self.layout.program.target.machine == Machine::Arm && facts.shape.is_executable();
+        let mut fills =
+            output.items.iter().filter_map(|item| if let Item::Fill(fill) = item { Some(*fill) } else { None });
+        let covers_section = self.dialect.fill_is_one_word_per_section();
+        self.fill = match output.placement.fill.as_ref() {
+            given if covers_section => given.or(fills.next_back()).map(|fill| self.pattern(fill)),
+            given => given.map(|fill| self.pattern(fill)),
+        }
+        .unwrap_or_else(|| {
+            if is_arm_code && self.dialect.pads_arm_code_with_traps() { vec![0xd4] } else { Vec::new() }
+        });
+
+        self.open_output = Some(id);
+        for item in &output.items {
+            let offset = self.offset_in(id);
+            let (literal, size) = match *item {
+                Item::Data(width, value) => {
+                    let scope = Scope { sees_final_values: self.dialect.data_sees_final_values(), ..Scope::default() };
+                    (
+                        Literal::Data(offset, width, self.value(value, scope).map_or(0, |value| value.number)),
+                        width.into(),
+                    )
+                }
+                Item::Bytes(bytes) => (Literal::Bytes(offset, bytes), bytes.len() as u64),
+                other => {
+                    match other {
+                        Item::Assign(assignment) => self.assign(assignment, scope),
+                        Item::Assert(condition) => drop(self.value(condition, scope)),
+                        Item::Rule(rule) => self.place_members(rule, subalign),
+                        Item::Fill(fill) if !covers_section => self.fill = self.pattern(fill),
+                        _ => {}
+                    }
+                    continue;
+                }
+            };
+            self.layout.addresses.literals.push((id, literal));
+            self.dot = self.dot.wrapping_add(size);
+        }
+        self.open_output = None;
+        if facts.presence == Presence::Hollow {
+            self.dot = self.layout.addresses.outputs[id].address;
+        }
+    }
+
+    fn pattern(&mut self, fill: &Fill) -> Vec<u8> {
+        match &fill.literal {
+            Some(bytes) if bytes.len() > 4 || !self.dialect.fill_is_one_word_per_section() => bytes.clone(),
+            _ => (self.number(&fill.value).unwrap_or(0) as u32).to_be_bytes().to_vec(),
+        }
+    }
+
+    fn place_members(&mut self, rule: RuleId, subalign: Option<u64>) {
+        let sections = &self.layout.program.sections;
+        for &member in &self.layout.outline.members[rule] {
+            let (extent, section) = (self.layout.extents[member], &sections[member]);
+            let mask = subalign.unwrap_or(section.align()) - 1;
+            self.skip_to(self.dot.wrapping_add(mask) & !mask);
+            self.moved_inputs |= std::mem::replace(&mut self.layout.addresses.sections[member], self.dot) != self.dot;
+            self.dot = self.dot.wrapping_add(extent.size.into());
+            if extent.trailer != 0 {
+                self.skip_to(align_up(self.dot, 4));
+                self.dot = self.dot.wrapping_add(extent.trailer.into());
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Names and numbers as people read them.
+
+use std::borrow::Cow;
+
+/// A name from an input file.
+pub fn text(name: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(name)
+}
+
+/// A Rust or C++ symbol as the source spells it, without Rust's hash.
+pub fn demangle(name: &[u8]) -> String {
+    let name = text(name);
+    if let Ok(rust) = rustc_demangle::try_demangle(&name) {
+        return format!("{rust:#}");
+    }
+    name.starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(name.as_bytes()).ok()?.demangle().ok())
+        .flatten()
+        .unwrap_or_else(|| name.into_owned())
+}
+
+/// A number with a comma between thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// Whether `__start_` and `__stop_` symbols can be spelt for a section of this name.
+pub fn is_c_identifier(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

@@ -1,0 +1,183 @@
+//! Finds the rule that takes each section.
+//!
+//! Patterns hang in a trie under their literal prefixes, so a name meets only those that could
+//! match it. A node sifts its patterns by file once for each object that reaches it.
+
+use firmld_grammar::{Constraint, InputRule};
+
+use super::glob;
+use crate::dialect::Dialect;
+use crate::ids::{IndexVec, ObjectId, RuleId, SectionId, index_vec};
+use crate::input::{ObjectName, Section, Status};
+use crate::plan::Plan;
+use crate::resolve::Program;
+
+/// What the rules say about one section.
+#[derive(Clone, Copy, Default)]
+pub struct Match {
+    /// The first rule that matches; none for an orphan.
+    pub rule: Option<RuleId>,
+    /// Which of that rule's patterns matched first.
+    pub pattern: u16,
+    /// Whether any `KEEP` matches.
+    pub keep: bool,
+    /// Whether the rule is in `/DISCARD/`.
+    pub discard: bool,
+}
+
+/// The outcome of matching.
+pub struct Matches {
+    /// What the rules say about each section.
+    pub sections: IndexVec<SectionId, Match>,
+    /// Rules whose output section's `ONLY_IF` condition fails.
+    pub disabled: IndexVec<RuleId, bool>,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    rule: RuleId,
+    pattern: u16,
+    description: &'a InputRule,
+    /// The pattern after its literal prefix.
+    rest: &'a [u8],
+}
+
+#[derive(Default)]
+struct Node<'a> {
+    children: Vec<(u8, u32)>,
+    candidates: Vec<Candidate<'a>>,
+    sifted_for: Option<ObjectId>,
+    sifted: Vec<Candidate<'a>>,
+}
+
+/// The patterns of a plan.
+pub struct Matcher<'a, 'p> {
+    program: &'p Program<'a>,
+    nodes: Vec<Node<'a>>,
+}
+
+/// Matches every section against the plan's rules.
+pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
+    let mut matcher = Matcher::new(plan, program);
+    let mut disabled = index_vec![false; plan.rules.len()];
+    let mut sections: IndexVec<SectionId, Match> =
+        program.sections.iter().map(|section| matcher.first(section, |_| true)).collect();
+    for (id, output) in plan.outputs.iter_enumerated() {
+        let Some(constraint) = output.constraint else { continue };
+        let is_member = |found: &Match| found.rule.is_some_and(|rule| plan.rules[rule].output == id);
+        let members: Vec<_> = sections.indices().filter(|&section| is_member(&sections[section])).collect();
+        let is_writable = members.iter().any(|&section| program.sections[section].shape.is_writable());
+        if is_writable != (constraint == Constraint::ReadWrite) {
+            output.rules().for_each(|rule| disabled[rule] = true);
+            for section in members {
+                sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
+            }
+        }
+    }
+    let discarding: IndexVec<RuleId, bool> = plan.rules.iter().map(|r| plan.outputs[r.output].discards()).collect();
+    for found in &mut sections {
+        found.discard = found.rule.is_some_and(|rule| discarding[rule]);
+    }
+    Matches { sections, disabled }
+}
+
+impl<'a, 'p> Matcher<'a, 'p> {
+    /// Indexes a plan's patterns.
+    pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
+        let mut nodes = vec![Node::default()];
+        for (rule, description) in plan.rules.iter_enumerated().filter_map(|(id, r)| Some((id, r.pattern?))) {
+            for (index, pattern) in description.patterns.iter().enumerate() {
+                let prefix = glob::literal_prefix(pattern.glob.as_bytes());
+                let mut node = 0;
+                for &byte in prefix {
+                    node = nodes[node].child(byte).unwrap_or_else(|| {
+                        let child = nodes.len();
+                        nodes[node].children.push((byte, child as u32));
+                        nodes.push(Node::default());
+                        child
+                    });
+                }
+                let (pattern, rest) = (index.min(u16::MAX.into()) as u16, &pattern.glob.as_bytes()[prefix.len()..]);
+                nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
+            }
+        }
+        Self { program, nodes }
+    }
+
+    /// The first of the allowed rules that matches a section.
+    pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
+        let mut best = Match::default();
+        if section.status == Status::Duplicate {
+            return best;
+        }
+        let (mut next, mut rest) = (Some(0), section.name);
+        while let Some(index) = next {
+            let node = &mut self.nodes[index];
+            if !node.candidates.is_empty() && node.sifted_for.replace(section.object) != Some(section.object) {
+                let (name, dialect) = (self.program.objects[section.object].name, self.program.options.dialect);
+                node.sifted.clear();
+                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, dialect)));
+            }
+            for candidate in &node.sifted {
+                let InputRule { keep, with_flags, without_flags, .. } = *candidate.description;
+                let flags = u64::from(section.shape.flags);
+                if glob::matches(candidate.rest, rest)
+                    && flags & with_flags == with_flags
+                    && flags & without_flags == 0
+                    && allowed(candidate.rule)
+                {
+                    best.keep |= keep;
+                    if best.rule.is_none_or(|rule| (candidate.rule, candidate.pattern) < (rule, best.pattern)) {
+                        (best.rule, best.pattern) = (Some(candidate.rule), candidate.pattern);
+                    }
+                }
+            }
+            next = rest.split_off_first().and_then(|&byte| node.child(byte));
+        }
+        best
+    }
+}
+
+impl Node<'_> {
+    fn child(&self, byte: u8) -> Option<usize> {
+        self.children.iter().find(|child| child.0 == byte).map(|child| child.1 as usize)
+    }
+}
+
+impl Candidate<'_> {
+    /// Whether the pattern applies to an object's sections.
+    fn admits(&self, name: ObjectName, dialect: Dialect) -> bool {
+        let rule = self.description;
+        let own_and_earlier = rule.patterns[..=self.pattern.into()].iter().rev();
+        let reach = if dialect.exclusion_covers_later_patterns() { usize::MAX } else { 1 };
+        let listed = own_and_earlier.take(reach).map(|p| &p.excluded_files).find(|files| !files.is_empty());
+        let excludes = |pattern: &String| {
+            let names_archive = name.member.is_some() && glob::matches(pattern.as_bytes(), name.path.as_bytes());
+            file_matches(pattern, name, dialect) || (names_archive && !dialect.file_patterns_see_joined_names())
+        };
+        file_matches(&rule.file, name, dialect)
+            && !rule.excluded_files.iter().chain(listed.into_iter().flatten()).any(excludes)
+    }
+}
+
+fn file_matches(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {
+    if pattern == "*" {
+        return true;
+    }
+    let (pattern, path) = (pattern.as_bytes(), name.path.as_bytes());
+    let after_drive = if matches!(pattern, [_, b':', b'/' | b'\\', ..]) { 2 } else { 0 };
+    let colon = pattern.iter().skip(after_drive).position(|&byte| byte == b':');
+    let parts = colon.map(|colon| (&pattern[..after_drive + colon], &pattern[after_drive + colon + 1..]));
+    // A Windows path's backslashes are not escapes.
+    let matches = |pattern, name| pattern == name || glob::matches(pattern, name);
+    match (parts, name.member) {
+        (Some((archive, b"")), Some(_)) => matches(archive, path),
+        (Some((archive, own)), Some(member)) => matches(archive, path) && matches(own, member),
+        (Some((archive, own)), None) => archive.is_empty() && matches(own, path),
+        (None, None) => matches(pattern, path),
+        (None, Some(member)) if dialect.file_patterns_see_joined_names() => {
+            glob::matches(pattern, &[path, b":", member].concat())
+        }
+        (None, Some(member)) => pattern == path || matches(pattern, member),
+    }
+}

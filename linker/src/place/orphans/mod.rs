@@ -1,0 +1,57 @@
+//! Places the output sections that the linker makes for inputs that no rule matches.
+
+mod gnu;
+mod lld;
+
+use foldhash::HashMap;
+
+use super::{Members, Outline, Presence};
+use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::dialect::Dialect;
+use crate::graph::Contents;
+use crate::ids::{OutputId, SectionId};
+use crate::names::text;
+use crate::options::Orphans;
+use crate::plan::{Plan, Statement};
+use crate::resolve::Program;
+
+/// Inserts the orphans among the statements. Returns the section that each takes its regions from,
+/// where that is not simply the one before it.
+pub(super) fn place(plan: &mut Plan, program: &Program, outline: &Outline) -> HashMap<OutputId, OutputId> {
+    let is_orphan = |&id: &OutputId| plan.outputs[id].is_orphan && outline.outputs[id].presence != Presence::Absent;
+    let orphans = plan.outputs.indices().filter(is_orphan);
+    let (allocated, others): (Vec<_>, Vec<_>) = orphans.partition(|&id| outline.outputs[id].shape.is_allocated());
+    let anchors = match program.options.dialect {
+        Dialect::Gnu => gnu::place(plan, outline, allocated),
+        Dialect::Lld => {
+            lld::place(plan, outline, program.target, allocated);
+            HashMap::default()
+        }
+    };
+    plan.statements.extend(others.into_iter().map(Statement::Output));
+    anchors
+}
+
+/// Inserts groups of sections, each at a position among the present statements.
+fn insert_all(plan: &mut Plan, position: usize, outputs: impl IntoIterator<Item = OutputId>) {
+    plan.statements.splice(position..position, outputs.into_iter().map(Statement::Output));
+}
+
+/// Does what `--orphan-handling` asks for.
+pub(super) fn report(plan: &Plan, program: &Program, members: &Members, contents: &Contents, log: &Log) -> Result<()> {
+    let handling = program.options.orphans;
+    let mut errors = Vec::new();
+    let rules = plan.rules.iter().zip(members).filter(|(rule, _)| rule.pattern.is_none() && handling != Orphans::Place);
+    for (rule, members) in rules {
+        let is_reported =
+            |&&id: &&SectionId| contents.bodies[id].size != 0 && program.sections[id].object != program.made.object;
+        for &member in members.iter().filter(is_reported) {
+            let finding = Diagnostic::error("orphan-section", format!("no rule places {}", program.describe(member)));
+            match handling {
+                Orphans::Error => errors.push(finding),
+                _ => log.warn(finding.note(format!("it goes into {}", text(plan.outputs[rule.output].name)))),
+            }
+        }
+    }
+    Failure::unless_empty(errors)
+}

@@ -1,0 +1,263 @@
+//! What is known about each output section before it has an address.
+
+use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, SectionKind, UnaryOp};
+use foldhash::{HashMap, HashSet};
+use object::elf;
+
+use super::{Matches, Members, orphans, regions};
+use crate::arch::arm::EXECUTE_ONLY;
+use crate::diagnostic::{Log, Result};
+use crate::dialect::Dialect;
+use crate::graph::Contents;
+use crate::ids::{IndexVec, OutputId, RegionId, SectionId, index_vec};
+use crate::input::Shape;
+use crate::plan::syntax::{contains, visit};
+use crate::plan::{Item, Output, Plan, Statement};
+use crate::resolve::Program;
+
+/// The output sections and their members.
+pub struct Outline<'a> {
+    /// The sections of each rule.
+    pub members: Members,
+    /// The facts of each output section.
+    pub outputs: IndexVec<OutputId, OutputFacts>,
+    /// The output section that each name means in an expression.
+    pub by_name: HashMap<&'a [u8], OutputId>,
+}
+
+/// What is known about an output section before it has an address.
+#[derive(Clone)]
+pub struct OutputFacts {
+    /// What it holds.
+    pub shape: Shape,
+    /// The largest alignment among its inputs.
+    pub input_align: u64,
+    /// Whether any input section is in it.
+    pub has_inputs: bool,
+    /// How it takes part in the layout.
+    pub presence: Presence,
+    /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
+    pub only_reserves: bool,
+    /// Where it runs.
+    pub region: Option<RegionId>,
+    /// Where it is stored.
+    pub load_region: Option<RegionId>,
+    /// The entries of `PHDRS` that hold it.
+    pub program_headers: Vec<usize>,
+}
+
+/// How an output section takes part in the layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It is as if it had not been described.
+    Absent,
+    /// It has an address and defines its symbols, but moves nothing and is not written.
+    Hollow,
+    /// It is in the image.
+    Present,
+}
+
+impl Outline<'_> {
+    /// The input sections of an output section, in order.
+    pub fn members_of(&self, output: &Output) -> impl Iterator<Item = SectionId> {
+        output.rules().flat_map(|rule| self.members[rule].iter().copied())
+    }
+}
+
+/// Works out each output section's shape and region, and gives the orphans their places in the plan.
+pub fn outline<'a>(
+    plan: &mut Plan<'a>,
+    program: &Program<'a>,
+    (matches, mut members): (&Matches, Members),
+    contents: &Contents,
+    log: &Log,
+) -> Result<Outline<'a>> {
+    members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
+    orphans::report(plan, program, &members, contents, log)?;
+    let mut outline = Outline { members, outputs: IndexVec::new(), by_name: HashMap::default() };
+    let queried = queried_sections(plan, program);
+    let describer = Describer { plan, program, contents, matches, queried };
+    outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
+    if program.options.dialect == Dialect::Lld {
+        inherit_flags(plan, &mut outline);
+    }
+    for (id, output) in plan.outputs.iter_enumerated() {
+        if outline.outputs[id].presence != Presence::Absent {
+            outline.by_name.entry(output.name).or_insert(id);
+        }
+    }
+    let anchors = orphans::place(plan, program, &outline);
+    regions::assign(plan, program, &mut outline, &anchors)?;
+    order_by_parents(plan, program, &mut outline);
+    Ok(outline)
+}
+
+struct Describer<'a, 'p> {
+    plan: &'p Plan<'a>,
+    program: &'p Program<'a>,
+    contents: &'p Contents<'p>,
+    matches: &'p Matches,
+    queried: HashSet<&'a [u8]>,
+}
+
+impl Describer<'_, '_> {
+    fn facts(&self, output: &Output, outline: &Outline) -> OutputFacts {
+        let gnu = self.program.options.dialect == Dialect::Gnu;
+        let (mut combined, mut input_align, mut has_content) = (None, 1, false);
+        for member in outline.members_of(output) {
+            let section = &self.program.sections[member];
+            combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
+            input_align = input_align.max(section.align());
+            has_content |= self.contents.bodies[member].size != 0 || !gnu;
+        }
+        let has_inputs = combined.is_some();
+        let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
+        let mut shape = combined.unwrap_or(match gnu && !has_data {
+            true => Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]),
+            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]),
+        });
+        if has_data {
+            shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
+        }
+        let shape = typed(shape, output.kind, gnu);
+
+        let is_disabled = output.rules().any(|rule| self.matches.disabled.get(rule) == Some(&true));
+        let presence = if output.discards() || is_disabled {
+            Presence::Absent
+        } else if has_content || has_data {
+            Presence::Present
+        } else if gnu {
+            self.presence_in_gnu(output, has_inputs)
+        } else {
+            self.presence_in_lld(output)
+        };
+        let only_reserves = gnu && !has_inputs && !has_data && *output.kind == SectionKind::Normal;
+        let (region, load_region, program_headers) = Default::default();
+        OutputFacts { shape, input_align, has_inputs, presence, only_reserves, region, load_region, program_headers }
+    }
+
+    fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
+        let assignments = output.items.iter().filter_map(|item| match item {
+            Item::Assign(id) => Some(self.plan.assignments[*id]),
+            _ => None,
+        });
+        let mut moves = assignments.filter(|assignment| assignment.target.text == ".");
+        let has_statements = output.items.iter().any(|item| matches!(item, Item::Assign(_) | Item::Assert(_)));
+        if moves.any(|assignment| !is_idle_move(&assignment.value)) {
+            Presence::Present
+        } else if has_inputs || has_statements || output.overlay.is_some() || self.queried.contains(output.name) {
+            Presence::Hollow
+        } else {
+            Presence::Absent
+        }
+    }
+
+    fn presence_in_lld(&self, output: &Output) -> Presence {
+        let does_something = output.items.iter().any(|item| match *item {
+            Item::Assign(id) => self.program.assigned[id].is_some() || !self.plan.assignments[id].provide,
+            Item::Assert(_) => true,
+            _ => false,
+        });
+        let placement = output.placement;
+        let mut clauses =
+            placement.address.iter().chain(&placement.load_address).chain(output.align).chain(output.subalign);
+        let uses_symbols = clauses.any(|clause| contains(clause, |part| matches!(part, ExprKind::Symbol(_))));
+        let stays = does_something || uses_symbols || output.overlay.is_some() || self.queried.contains(output.name);
+        if stays { Presence::Present } else { Presence::Absent }
+    }
+}
+
+/// Whether a move of `.` is one of those that GNU ld knows to leave an empty section empty.
+fn is_idle_move(value: &Expr) -> bool {
+    match &value.kind {
+        ExprKind::Number(0) => true,
+        ExprKind::Binary(BinaryOp::Add, dot, zero) => dot.kind == ExprKind::Dot && zero.kind == ExprKind::Number(0),
+        ExprKind::Unary(UnaryOp::Align, by) => {
+            matches!(&by.kind, ExprKind::Choice(_, _, otherwise) if otherwise.kind == ExprKind::Number(1))
+        }
+        _ => false,
+    }
+}
+
+/// The names of the sections whose addresses an expression asks for.
+fn queried_sections<'a>(plan: &Plan<'a>, program: &Program) -> HashSet<&'a [u8]> {
+    let mut names = HashSet::default();
+    let values = plan.assignments.iter().map(|assignment| &assignment.value);
+    for expression in values.chain(plan.other_expressions()) {
+        visit(expression, &mut |part| match part {
+            ExprKind::Query(Query::Addr | Query::LoadAddr, name) => drop(names.insert(name.as_bytes())),
+            ExprKind::Query(Query::SizeOf | Query::AlignOf, name) if program.options.dialect == Dialect::Gnu => {
+                names.insert(name.as_bytes());
+            }
+            _ => {}
+        });
+    }
+    names
+}
+
+/// The shape of a section that holds both.
+fn combine(one: Shape, other: Shape) -> Shape {
+    if one == other {
+        return one;
+    }
+    let kind = if one.kind == other.kind || !other.has_bytes() {
+        one.kind
+    } else if one.has_bytes() {
+        elf::SHT_PROGBITS
+    } else {
+        other.kind
+    };
+    let shape = Shape { kind, flags: one.flags | other.flags, entry_size: 0 };
+    let is_pure = one.has(EXECUTE_ONLY) && other.has(EXECUTE_ONLY);
+    shape.with(elf::SHF_MERGE, false).with(elf::SHF_STRINGS, false).with(EXECUTE_ONLY, is_pure)
+}
+
+/// Applies the type that the description gives.
+fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
+    let with_type = |shape: Shape, given: &Expr| match given.kind {
+        ExprKind::Number(number) => Shape { kind: elf::SectionType(number as u32), ..shape },
+        _ => shape,
+    };
+    match kind {
+        SectionKind::Normal => shape,
+        SectionKind::NoLoad => {
+            Shape { kind: elf::SHT_NOBITS, ..shape }.with(elf::SHF_ALLOC, gnu || shape.is_allocated())
+        }
+        SectionKind::NotAllocated if gnu => Shape { kind: elf::SHT_PROGBITS, ..shape }.with(elf::SHF_ALLOC, false),
+        SectionKind::NotAllocated => shape.with(elf::SHF_ALLOC, false),
+        SectionKind::ReadOnly(given) => given.iter().fold(shape.with(elf::SHF_WRITE, false), with_type),
+        SectionKind::Typed(given) => with_type(shape, given),
+    }
+}
+
+/// In lld, a section without inputs is allocated and writable as the last one with inputs is.
+fn inherit_flags(plan: &Plan, outline: &mut Outline) {
+    let mut previous = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]);
+    for statement in &plan.statements {
+        let Statement::Output(id) = *statement else { continue };
+        let facts = &mut outline.outputs[id];
+        if facts.has_inputs && facts.presence == Presence::Present {
+            previous = facts.shape;
+        } else {
+            let is_allocated = facts.shape.is_allocated() && previous.is_allocated();
+            facts.shape = facts.shape.with(elf::SHF_ALLOC, is_allocated).with(elf::SHF_WRITE, previous.is_writable());
+        }
+    }
+}
+
+/// Sections that describe others follow the order of those.
+fn order_by_parents(plan: &Plan, program: &Program, outline: &mut Outline) {
+    let describes = |&member: &SectionId| {
+        let section = &program.sections[member];
+        section.parent.is_some() && !section.shape.is_unwind_index()
+    };
+    if !outline.members.iter().any(|members| members.first().is_some_and(describes)) {
+        return;
+    }
+    let mut positions: IndexVec<SectionId, u32> = index_vec![0; program.sections.len()];
+    let in_order = plan.outputs_in_order().flat_map(|id| outline.members_of(&plan.outputs[id]));
+    in_order.zip(1..).for_each(|(member, position)| positions[member] = position);
+    for members in outline.members.iter_mut().filter(|members| members.first().is_some_and(describes)) {
+        members.sort_by_key(|&member| program.sections[member].parent.map(|parent| positions[parent]));
+    }
+}

@@ -1,0 +1,101 @@
+//! Gives each output section its regions and program headers.
+
+use foldhash::HashMap;
+
+use super::{Outline, Presence};
+use crate::diagnostic::Result;
+use crate::dialect::Dialect;
+use crate::ids::{OutputId, RegionId};
+use crate::input::Shape;
+use crate::plan::{Plan, Region};
+use crate::resolve::Program;
+
+/// `anchors` gives the section that GNU ld's orphans take their regions from.
+pub(super) fn assign(
+    plan: &Plan,
+    program: &Program,
+    outline: &mut Outline,
+    anchors: &HashMap<OutputId, OutputId>,
+) -> Result<()> {
+    let gnu = program.options.dialect == Dialect::Gnu;
+    let named = |name: &Option<firmld_grammar::Name>| name.as_ref().map(|name| plan.region_names[name.text.as_str()]);
+    for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
+        let placement = output.placement;
+        (facts.region, facts.load_region) = (named(&placement.region), named(&placement.load_region));
+        if gnu && placement.address.is_none() {
+            facts.region = facts.region.or(facts.load_region);
+        }
+    }
+    let mut previous: Option<OutputId> = None;
+    let mut previous_region = None;
+    for id in plan.outputs_in_order() {
+        let output = &plan.outputs[id];
+        let has_address = output.placement.address.is_some();
+        let source = anchors.get(&id).map(|&anchor| outline.outputs[anchor].clone());
+        let before = previous.map(|previous| outline.outputs[previous].clone());
+        let facts = &mut outline.outputs[id];
+        if gnu {
+            if let Some(source) = source.filter(|_| facts.shape.is_allocated()) {
+                (facts.region, facts.load_region) = (source.region, source.load_region);
+            }
+            let follows = before.filter(|before| before.region == facts.region);
+            if facts.load_region.is_none() && output.placement.load_address.is_none() && !has_address {
+                facts.load_region = follows.and_then(|before| before.load_region);
+            }
+            previous = Some(id);
+        } else if !facts.shape.is_allocated() {
+            facts.region = None;
+        } else if facts.presence == Presence::Present {
+            if output.is_orphan {
+                facts.region = previous_region;
+            }
+            previous_region = facts.region.or(previous_region);
+        }
+    }
+    for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
+        if facts.region.is_none() && facts.shape.is_allocated() && !(gnu && output.placement.address.is_some()) {
+            let is_shapeless = gnu && !facts.has_inputs && facts.presence != Presence::Present;
+            facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !is_shapeless);
+        }
+    }
+    assign_program_headers(plan, outline);
+    Ok(())
+}
+
+/// The first region whose attributes suit a shape.
+fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
+    let has = |attribute| match attribute {
+        'r' => !shape.is_writable(),
+        // To GNU ld, `w` means data, constant or not.
+        'w' if gnu => !shape.is_executable(),
+        'w' => shape.is_writable(),
+        'x' => shape.is_executable(),
+        'a' => true,
+        _ => shape.has_bytes(),
+    };
+    let suits = |region: &Region| {
+        let mut runs = region.declared.attributes.split('!');
+        let (mut wanted, mut refused) = (false, false);
+        while let Some(run) = runs.next() {
+            wanted |= run.chars().any(has);
+            refused |= runs.next().is_some_and(|run| run.chars().any(has));
+        }
+        wanted && !refused
+    };
+    plan.regions.position(suits)
+}
+
+/// A section that names no program header is in those of the section before it.
+fn assign_program_headers(plan: &Plan, outline: &mut Outline) {
+    let is_load = |header: &&firmld_grammar::ProgramHeader| header.kind.kind == firmld_grammar::ExprKind::Number(1);
+    let mut current: Vec<usize> = plan.program_headers.iter().position(is_load).into_iter().collect();
+    for id in plan.outputs_in_order() {
+        let named = &plan.outputs[id].placement.program_headers;
+        if !named.is_empty() {
+            let index =
+                |name: &firmld_grammar::Name| plan.program_headers.iter().position(|h| h.name.text == name.text);
+            current = named.iter().filter_map(index).collect();
+        }
+        outline.outputs[id].program_headers.clone_from(&current);
+    }
+}

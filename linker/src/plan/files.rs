@@ -1,0 +1,206 @@
+//! Finds and opens the files that the command line and the scripts name.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use firmld_grammar::{Name, Span};
+
+use super::Loader;
+use crate::arch::{Machine, Target};
+use crate::diagnostic::{Diagnostic, Failure, Result};
+use crate::ids::AssignmentId;
+use crate::input::FileKind;
+use crate::options::{Input, InputMode};
+use crate::store::InputFile;
+
+/// One step of symbol resolution. Their order decides which archive members are used.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    /// An object file.
+    Object(&'a InputFile),
+    /// An archive whose members are loaded when needed.
+    Archive(&'a InputFile),
+    /// An archive whose members are all loaded.
+    WholeArchive(&'a InputFile),
+    /// A file whose bytes become a section.
+    Binary(&'a InputFile),
+    /// An image whose symbols are used.
+    JustSymbols(&'a InputFile),
+    /// The start of archives that are searched until none has more to give.
+    StartGroup,
+    /// Their end.
+    EndGroup,
+    /// An assignment, which defines one symbol and may need others.
+    Assignment(AssignmentId),
+    /// A symbol that `EXTERN` asks for.
+    Extern(&'a str),
+    /// Nothing: the place of a file that was not found at first.
+    Vacant,
+}
+
+/// A file to look for.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    name: Lookup<'a>,
+    mode: InputMode,
+    span: Span,
+}
+
+#[derive(Clone, Copy)]
+enum Lookup<'a> {
+    Library(&'a str),
+    /// A name in a script, and that script.
+    FromScript(&'a str, Option<&'a Path>),
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn add_argument(&mut self, input: &'a Input) -> Result<()> {
+        match input {
+            Input::File(path, mode) => return self.add_file(self.open(path)?, *mode),
+            Input::Library(name, mode) => {
+                let span = Span::default();
+                return self.add_wanted(Wanted { name: Lookup::Library(name), mode: *mode, span });
+            }
+            Input::Script(path) => {
+                let script = self.find_script(path, Span::default())?;
+                return self.add_script(script);
+            }
+            Input::Defsym(text) => return self.add_defsym(text),
+            Input::JustSymbols(path) => self.steps.push(Step::JustSymbols(self.open(path)?)),
+            Input::StartGroup => self.steps.push(Step::StartGroup),
+            Input::EndGroup => self.steps.push(Step::EndGroup),
+        }
+        Ok(())
+    }
+
+    /// Adds a file that `INPUT`, `GROUP` or `STARTUP` names.
+    pub(super) fn add_named_in_script(&mut self, file: &'a Name) -> Result<()> {
+        let name = match file.text.strip_prefix("-l") {
+            Some(library) => Lookup::Library(library),
+            None => Lookup::FromScript(&file.text, self.open_scripts.last().copied()),
+        };
+        let mode = InputMode { whole_archive: false, binary: self.script_inputs_are_binary };
+        self.add_wanted(Wanted { name, mode, span: file.span })
+    }
+
+    fn add_wanted(&mut self, wanted: Wanted<'a>) -> Result<()> {
+        if let Some(file) = self.find(wanted.name)? {
+            return self.add_file(file, wanted.mode);
+        }
+        self.missing.push((self.steps.len(), wanted));
+        self.steps.push(Step::Vacant);
+        Ok(())
+    }
+
+    /// Looks again for what was not found, now that every `SEARCH_DIR` is known.
+    pub(super) fn find_missing_files(&mut self) -> Result<()> {
+        let mut errors = Vec::new();
+        // From the last to the first, so that the earlier places stay valid.
+        while let Some((place, wanted)) = self.missing.pop() {
+            let Some(file) = self.find(wanted.name)? else {
+                let name = match wanted.name {
+                    Lookup::Library(name) => format!("-l{name}"),
+                    Lookup::FromScript(name, _) => name.to_owned(),
+                };
+                errors.insert(0, self.not_found(&name).at(wanted.span));
+                continue;
+            };
+            let later = self.steps.split_off(place + 1);
+            self.add_file(file, wanted.mode)?;
+            self.steps.extend(later);
+        }
+        Failure::unless_empty(errors)
+    }
+
+    fn add_file(&mut self, file: &'a InputFile, mode: InputMode) -> Result<()> {
+        self.steps.push(match FileKind::of(file.bytes()) {
+            _ if mode.binary => Step::Binary(file),
+            FileKind::Archive if mode.whole_archive => Step::WholeArchive(file),
+            FileKind::Archive => Step::Archive(file),
+            FileKind::Elf | FileKind::Bitcode => Step::Object(file),
+            FileKind::Other if file.bytes().contains(&0) => {
+                let message = format!("{} is not an ELF object, an archive or a script", file.name);
+                return Err(Diagnostic::error("bad-input", message).into());
+            }
+            FileKind::Other => return self.add_script(file),
+        });
+        Ok(())
+    }
+
+    /// Loads the objects that rules name without a wildcard, if nothing else has.
+    pub(super) fn add_objects_named_in_rules(&mut self) {
+        let patterns = self.plan.rules.iter().filter_map(|rule| rule.pattern);
+        for name in patterns.map(|pattern| pattern.file.as_str()) {
+            if name.contains(['*', '?', '[', ':']) {
+                continue;
+            }
+            let Ok(Some(file)) = self.find(Lookup::FromScript(name, None)) else { continue };
+            let same = |other: &InputFile| other.bytes() == file.bytes();
+            let loaded = self.steps.iter().any(|step| matches!(step, Step::Object(f) if same(f)));
+            if !loaded && FileKind::of(file.bytes()) == FileKind::Elf {
+                let script = self.steps.iter().position(|step| matches!(step, Step::Assignment(_)));
+                self.steps.insert(script.unwrap_or(self.steps.len()), Step::Object(file));
+            }
+        }
+    }
+
+    pub(super) fn first_machine(&self) -> Option<Machine> {
+        let named = self.options.emulation.as_deref().and_then(Target::of_emulation);
+        let first = self.steps.iter().find_map(|step| match step {
+            Step::Object(file) => Target::of_elf(file.bytes()).ok(),
+            _ => None,
+        });
+        named.or(first).map(|target| target.machine)
+    }
+
+    /// Finds a script that `-T` or `INCLUDE` names.
+    pub(super) fn find_script(&self, name: &Path, span: Span) -> Result<&'a InputFile> {
+        let beside = self.open_scripts.last().and_then(|script| script.parent());
+        let folders = [Path::new("")].into_iter().chain(self.search_dirs.iter().copied());
+        let found = self.first_of(folders.chain(beside).map(|folder| folder.join(name)))?;
+        Ok(found.ok_or_else(|| self.not_found(&name.display().to_string()).at(span))?)
+    }
+
+    fn find(&self, name: Lookup) -> Result<Option<&'a InputFile>> {
+        let searched = self.search_dirs.iter().copied();
+        match name {
+            Lookup::Library(name) => {
+                let file = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), Into::into);
+                self.first_of(searched.map(|folder| folder.join(&file)))
+            }
+            Lookup::FromScript(name, script) => {
+                let near = script.and_then(Path::parent).into_iter().chain([Path::new("")]);
+                self.first_of(near.chain(searched).map(|folder| folder.join(name)))
+            }
+        }
+    }
+
+    fn first_of(&self, paths: impl Iterator<Item = PathBuf>) -> Result<Option<&'a InputFile>> {
+        use ErrorKind::{IsADirectory, NotADirectory, NotFound};
+        for path in paths {
+            match self.store.open(&path) {
+                Ok(file) => return Ok(Some(file)),
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory | IsADirectory) => {}
+                Err(error) => return Err(unreadable(&path, &error).into()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn open(&self, path: &Path) -> Result<&'a InputFile> {
+        Ok(self.store.open(path).map_err(|error| unreadable(path, &error))?)
+    }
+
+    fn not_found(&self, name: &str) -> Diagnostic {
+        let folders: Vec<_> = self.search_dirs.iter().map(|dir| dir.to_string_lossy()).collect();
+        let error = Diagnostic::error("missing-file", format!("cannot find {name}"));
+        match folders.is_empty() {
+            true => error.help("name its folder with -L"),
+            false => error.note(format!("searched {}", folders.join("\n"))),
+        }
+    }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+    Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()))
+}

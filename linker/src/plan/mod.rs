@@ -1,0 +1,144 @@
+//! The layout model, and the front ends that lower into it.
+
+mod files;
+mod insert;
+mod model;
+mod script;
+pub mod syntax;
+
+use firmld_grammar::{ExprKind, Placement, Span};
+
+pub use self::files::Step;
+pub use self::insert::position_after;
+pub use self::model::*;
+use self::syntax::Builder;
+use crate::arch::Machine;
+use crate::diagnostic::{Diagnostic, Log, Result};
+use crate::options::{Input, Options};
+use crate::store::Store;
+
+/// The state of reading a command line's scripts and files.
+struct Loader<'a> {
+    options: &'a Options,
+    store: &'a Store,
+    plan: Plan<'a>,
+    steps: Vec<Step<'a>>,
+    search_dirs: Vec<&'a std::path::Path>,
+    /// Files that a later `SEARCH_DIR` may yet find, with their places among the steps.
+    missing: Vec<(usize, files::Wanted<'a>)>,
+    /// The scripts being read, outermost first.
+    open_scripts: Vec<&'a std::path::Path>,
+    script_bytes: usize,
+    /// `TARGET(binary)` holds for the files that scripts name.
+    script_inputs_are_binary: bool,
+    /// Where the latest `SECTIONS` starts among the statements.
+    block_start: usize,
+    insertions: Vec<insert::Insertion<'a>>,
+    aliases: Vec<(&'a firmld_grammar::Name, &'a firmld_grammar::Name)>,
+    overwrites: Vec<crate::ids::OutputId>,
+    redeclared: Vec<&'a firmld_grammar::Name>,
+}
+
+/// Reads the scripts and opens the files. Returns the plan, and the steps of symbol resolution.
+pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
+    let mut loader = Loader {
+        options,
+        store,
+        plan: Plan::default(),
+        steps: Vec::new(),
+        search_dirs: options.search_dirs.iter().map(|dir| dir.as_path()).collect(),
+        missing: Vec::new(),
+        open_scripts: Vec::new(),
+        script_bytes: 0,
+        script_inputs_are_binary: false,
+        block_start: 0,
+        insertions: Vec::new(),
+        aliases: Vec::new(),
+        overwrites: Vec::new(),
+        redeclared: Vec::new(),
+    };
+    for input in &options.inputs {
+        loader.add_argument(input)?;
+    }
+    loader.find_missing_files()?;
+    let has_script = options.inputs.iter().any(|input| matches!(input, Input::Script(_)));
+    if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
+        loader.add_default_layout()?;
+    }
+    if options.dialect.rules_load_files() {
+        loader.add_objects_named_in_rules();
+    }
+    loader.apply_insertions()?;
+    loader.resolve_region_names()?;
+    for name in &loader.redeclared {
+        let message = format!("the region `{}` is declared again", name.text);
+        log.warn(Diagnostic::warning("script", message).labelled(name.span, "this one holds"));
+    }
+    let Loader { mut plan, steps, .. } = loader;
+    plan.entry = options.entry.as_deref().or(plan.entry);
+    for output in &mut plan.outputs {
+        apply_section_start(output, options, store);
+    }
+    Ok((plan, steps))
+}
+
+/// Gives a section the address that `--section-start` or its relatives ask for.
+pub fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store: &'a Store) {
+    let mut starts = options.section_starts.iter();
+    if let Some((_, address)) = starts.rfind(|(name, _)| name.as_bytes() == output.name) {
+        let address = Some(Builder(Span::default()).expr(ExprKind::Number(*address)));
+        output.placement = store.keep(Placement { address, ..output.placement.clone() });
+    }
+}
+
+impl<'a> Loader<'a> {
+    fn add_default_layout(&mut self) -> Result<()> {
+        let start = match self.first_machine() {
+            Some(Machine::RiscV) => include_str!("default/riscv.ld"),
+            _ => include_str!("default/arm.ld"),
+        };
+        let entry = self.plan.entry;
+        let text = format!("{start}{}", include_str!("default/sections.ld"));
+        self.add_script_text("the default layout", text.as_bytes())?;
+        self.plan.entry = entry.or(self.plan.entry);
+        Ok(())
+    }
+
+    fn resolve_region_names(&mut self) -> Result<()> {
+        let plan = &mut self.plan;
+        for (alias, region) in &self.aliases {
+            let region = plan.region_named(&region.text, region.span)?;
+            if plan.region_names.insert(&alias.text, region).is_some() {
+                let message = format!("the region `{}` is declared twice", alias.text);
+                return Err(Diagnostic::error("script", message).at(alias.span).into());
+            }
+        }
+        for placement in plan.outputs.iter().map(|output| output.placement) {
+            for name in placement.region.iter().chain(&placement.load_region) {
+                plan.region_named(&name.text, name.span)?;
+            }
+            for name in &placement.program_headers {
+                let mut headers = plan.program_headers.iter();
+                if name.text != "NONE" && !headers.any(|header| header.name.text == name.text) {
+                    let message = format!("PHDRS does not declare `{}`", name.text);
+                    return Err(Diagnostic::error("script", message).at(name.span).into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Plan<'_> {
+    /// Looks a region up by its name or an alias.
+    pub fn region_named(&self, name: &str, span: Span) -> std::result::Result<crate::ids::RegionId, Diagnostic> {
+        self.region_names.get(name).copied().ok_or_else(|| {
+            let declared: Vec<_> = self.regions.iter().map(Region::name).collect();
+            let error = Diagnostic::error("unknown-region", format!("there is no region `{name}`"));
+            error.at(span).note(match declared.is_empty() {
+                true => "no MEMORY command was read".to_owned(),
+                false => format!("the regions are {}", declared.join(", ")),
+            })
+        })
+    }
+}

@@ -1,0 +1,316 @@
+//! Lazy extraction of archive members.
+//!
+//! Only an archive's index is read at first. Each entry becomes an offer on its symbol, so that a
+//! new reference finds the members that could serve it without a search. The order of extraction
+//! decides the order of sections, so each dialect's is kept. GNU ld goes through an index again and
+//! again while it stands at that archive. lld loads a member as soon as anything needs it.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use object::elf;
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
+
+use super::objects::Reason;
+use super::{Definition, Demand, Resolver, Symbol};
+use crate::arch::Target;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::ids::{IndexVec, ObjectId, SymbolId};
+use crate::input::{FileKind, Object, ObjectName, SymbolHome};
+use crate::names::text;
+use crate::plan::Step;
+use crate::store::InputFile;
+
+oxc_index::define_nonmax_u32_index_type! { pub(super) struct OfferId; }
+
+/// The archives that were opened.
+#[derive(Default)]
+pub(super) struct Archives<'a> {
+    opened: Vec<Archive<'a>>,
+    by_path: HashMap<&'a str, usize>,
+    offers: IndexVec<OfferId, Offer>,
+    /// The archives met since the outermost open group began, and where each open group starts.
+    grouped: Vec<usize>,
+    group_starts: Vec<usize>,
+    /// Symbols whose members lld would load next, the most urgent last.
+    pub(super) demanded: Vec<SymbolId>,
+    /// Inputs that come after all others.
+    pub(super) postponed: Vec<Step<'a>>,
+}
+
+struct Archive<'a> {
+    file: &'a InputFile,
+    reader: ArchiveFile<'a>,
+    /// Offers whose symbols were wanted since the last search.
+    pending: Vec<OfferId>,
+    /// The members that are loaded.
+    loaded: HashSet<u64>,
+    /// The members of an archive that has no index; offers then count them rather than give offsets.
+    unindexed: Vec<Member<'a>>,
+}
+
+/// An index entry.
+#[derive(Clone, Copy)]
+struct Offer {
+    symbol: SymbolId,
+    archive: u32,
+    member: u64,
+    previous: Option<OfferId>,
+}
+
+impl<'a> Archives<'a> {
+    pub(super) fn start_group(&mut self) {
+        self.group_starts.push(self.grouped.len());
+    }
+
+    /// A symbol's offers, from the latest to the earliest.
+    fn offers_of(&self, symbol: &Symbol) -> impl Iterator<Item = OfferId> {
+        std::iter::successors(symbol.last_offer, |&offer| self.offers[offer].previous)
+    }
+
+    /// Queues a symbol's offers for their archives' next search.
+    pub(super) fn notice(&mut self, symbol: &Symbol) {
+        let mut next = symbol.last_offer;
+        while let Some(offer) = next {
+            self.opened[self.offers[offer].archive as usize].pending.push(offer);
+            next = self.offers[offer].previous;
+        }
+    }
+
+    pub(super) fn unloaded(&self, symbol: &Symbol) -> Vec<(ObjectName<'a>, &'a [u8])> {
+        let unloaded = self.offers_of(symbol).filter_map(|offer| {
+            let Offer { archive, member, .. } = self.offers[offer];
+            let archive = &self.opened[archive as usize];
+            let found = archive.member(member).ok().filter(|_| !archive.loaded.contains(&member))?;
+            Some((found.name, found.bytes?))
+        });
+        unloaded.collect()
+    }
+}
+
+impl<'a> Archive<'a> {
+    fn member(&self, key: u64) -> object::Result<Member<'a>> {
+        match self.unindexed.get(key as usize) {
+            Some(member) => Ok(*member),
+            None => Member::new(self.file, self.reader.member(ArchiveOffset(key))),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    name: ObjectName<'a>,
+    /// A thin archive holds only its members' paths.
+    bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Member<'a> {
+    fn new(file: &'a InputFile, member: object::Result<ArchiveMember<'a>>) -> object::Result<Self> {
+        let member = member?;
+        let bytes = (!member.is_thin()).then(|| member.data(file.bytes())).transpose()?;
+        Ok(Self { name: ObjectName { path: &file.name, member: Some(member.name()) }, bytes })
+    }
+}
+
+fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
+    |error| ObjectName { path: &file.name, member: None }.damaged(error)
+}
+
+impl<'a> Resolver<'a, '_> {
+    /// Records a reference.
+    pub(super) fn demand(&mut self, id: SymbolId, demand: Demand, by: Option<ObjectId>) {
+        let symbol = &mut self.symbols[id];
+        if demand <= symbol.demand {
+            return;
+        }
+        symbol.demand = demand;
+        if symbol.definition != Definition::None {
+            return;
+        }
+        symbol.object = by;
+        match demand {
+            Demand::Strong if self.options.dialect.archives_stay_open() => self.archives.demanded.push(id),
+            Demand::Strong => self.archives.notice(symbol),
+            _ => {}
+        }
+    }
+
+    /// Records a reference that comes from no object.
+    pub(super) fn demand_now(&mut self, id: SymbolId) -> Result<()> {
+        self.demand(id, Demand::Strong, None);
+        self.load_demanded()
+    }
+
+    /// Loads the first member on offer for each symbol that is still missing.
+    pub(super) fn load_demanded(&mut self) -> Result<()> {
+        while let Some(id) = self.archives.demanded.pop() {
+            let symbol = &self.symbols[id];
+            if symbol.definition == Definition::None
+                && let Some(first) = { self.archives.offers_of(symbol).last() }
+            {
+                self.extract(first)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn search_archive(&mut self, file: &'a InputFile) -> Result<()> {
+        let archive = match self.archives.by_path.get(file.name.as_str()) {
+            Some(&known) => known,
+            None => self.open_archive(file)?,
+        };
+        if !self.archives.group_starts.is_empty() {
+            self.archives.grouped.push(archive);
+        }
+        self.search(archive)
+    }
+
+    pub(super) fn end_group(&mut self) -> Result<()> {
+        let start = self.archives.group_starts.pop().unwrap_or(0);
+        let members = self.archives.grouped[start..].to_vec();
+        self.search_until_done(members.into_iter())
+    }
+
+    /// Searches every archive as if all were in one group.
+    pub(super) fn search_all_again(&mut self) -> Result<()> {
+        let all: Range<usize> = 0..self.archives.opened.len();
+        self.search_until_done(all)
+    }
+
+    fn search_until_done(&mut self, archives: impl Iterator<Item = usize> + Clone) -> Result<()> {
+        while archives.clone().any(|archive| !self.archives.opened[archive].pending.is_empty()) {
+            archives.clone().try_for_each(|archive| self.search(archive))?;
+        }
+        Ok(())
+    }
+
+    fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
+        let reader = ArchiveFile::parse(file.bytes()).map_err(damaged(file))?;
+        let archive = self.archives.opened.len();
+        let index = reader.symbols().map_err(damaged(file))?;
+        let (pending, loaded, unindexed) = Default::default();
+        self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
+        self.archives.by_path.insert(&file.name, archive);
+        let Some(index) = index else {
+            self.offer_without_index(archive)?;
+            return Ok(archive);
+        };
+        for entry in index {
+            let entry = entry.map_err(damaged(file))?;
+            self.offer(entry.name(), archive, entry.offset().0)?;
+        }
+        Ok(archive)
+    }
+
+    fn offer_without_index(&mut self, archive: usize) -> Result<()> {
+        let Archive { file, reader, .. } = self.archives.opened[archive];
+        for (number, member) in reader.members().enumerate() {
+            let member = Member::new(file, member).map_err(damaged(file))?;
+            let (name, bytes) = self.read_member(file, member)?;
+            self.archives.opened[archive].unindexed.push(member);
+            for (symbol, _) in self.definitions_in(name, bytes)? {
+                self.offer(symbol, archive, number as u64)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The names that a member defines, and whether each is data that would replace a common.
+    fn definitions_in(&mut self, name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
+        let Ok(target) = Target::of_elf(bytes) else { return Ok(Vec::new()) };
+        let object = Object::parse(name, bytes, target, None, &mut self.sections, self.store)?;
+        let definitions = (object.first_global..object.symbols.count()).filter_map(|index| {
+            let raw = object.symbol(index).filter(|raw| raw.home != SymbolHome::Undefined)?;
+            let is_data = raw.home != SymbolHome::Common && raw.kind() != elf::STT_FUNC;
+            Some((object.symbol_name(&raw)?, is_data && raw.binding() == elf::STB_GLOBAL))
+        });
+        Ok(definitions.collect())
+    }
+
+    fn offer(&mut self, name: &'a [u8], archive: usize, member: u64) -> Result<()> {
+        let id = self.symbols.intern(name);
+        let symbol = &mut self.symbols[id];
+        let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };
+        let offer = self.archives.offers.push(offer);
+        symbol.last_offer = Some(offer);
+        let is_missing = symbol.definition == Definition::None && symbol.demand == Demand::Strong;
+        if self.options.dialect.archives_stay_open() {
+            if is_missing {
+                self.extract(offer)?;
+                self.load_demanded()?;
+            }
+        } else if is_missing || symbol.definition == Definition::Common {
+            self.archives.opened[archive].pending.push(offer);
+        }
+        Ok(())
+    }
+
+    /// Does what passes over the index would, and visits only the entries that are wanted.
+    fn search(&mut self, archive: usize) -> Result<()> {
+        if self.options.dialect.archives_stay_open() {
+            self.archives.opened[archive].pending.clear();
+        }
+        let mut queue = BinaryHeap::new();
+        let (mut pass, mut position) = (0u32, None);
+        loop {
+            for offer in self.archives.opened[archive].pending.drain(..) {
+                queue.push(Reverse((pass + u32::from(Some(offer) <= position), offer)));
+            }
+            let Some(Reverse((its_pass, offer))) = queue.pop() else { return Ok(()) };
+            (pass, position) = (its_pass, Some(offer));
+            let symbol = self.symbols[self.archives.offers[offer].symbol];
+            let is_wanted = match symbol.definition {
+                Definition::None => !symbol.is_promised,
+                Definition::Common => {
+                    let (name, bytes) = self.offered_member(offer)?;
+                    self.definitions_in(name, bytes)?.contains(&(symbol.name, true))
+                }
+                _ => false,
+            };
+            if is_wanted {
+                self.extract(offer)?;
+            }
+        }
+    }
+
+    fn extract(&mut self, offer: OfferId) -> Result<()> {
+        let Offer { symbol, archive, member, .. } = self.archives.offers[offer];
+        if !self.archives.opened[archive as usize].loaded.insert(member) {
+            return Ok(());
+        }
+        let (name, bytes) = self.offered_member(offer)?;
+        let reason: Reason = Some((self.symbols[symbol].object, symbol));
+        self.add_object(name, bytes, reason)
+    }
+
+    fn offered_member(&self, offer: OfferId) -> Result<(ObjectName<'a>, &'a [u8])> {
+        let Offer { archive, member, .. } = self.archives.offers[offer];
+        let archive = &self.archives.opened[archive as usize];
+        self.read_member(archive.file, archive.member(member).map_err(damaged(archive.file))?)
+    }
+
+    fn read_member(
+        &self,
+        file: &'a InputFile,
+        Member { name, bytes }: Member<'a>,
+    ) -> Result<(ObjectName<'a>, &'a [u8])> {
+        if let Some(bytes) = bytes {
+            return Ok((name, bytes));
+        }
+        let path = file.path.with_file_name("").join(&*text(name.member.unwrap_or_default()));
+        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {name}: {error}"));
+        Ok((name, self.store.open(&path).map_err(unreadable)?.bytes()))
+    }
+
+    pub(super) fn load_whole_archive(&mut self, file: &'a InputFile) -> Result<()> {
+        for member in ArchiveFile::parse(file.bytes()).map_err(damaged(file))?.members() {
+            let (name, bytes) = self.read_member(file, Member::new(file, member).map_err(damaged(file))?)?;
+            if FileKind::of(bytes) != FileKind::Other {
+                self.load(name, bytes, None)?;
+            }
+        }
+        Ok(())
+    }
+}

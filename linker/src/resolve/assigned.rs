@@ -1,0 +1,159 @@
+//! The part that the plan's assignments take in resolution.
+
+use firmld_grammar::{Assignment, Expr, ExprKind, Query};
+use foldhash::HashMap;
+use object::elf;
+
+use super::{Bound, Definition, Demand, Resolver, Slot};
+use crate::diagnostic::Result;
+use crate::ids::{AssignmentId, IndexVec, SlotId, SymbolId, index_vec};
+use crate::names::is_c_identifier;
+use crate::plan::syntax::{contains, visit};
+use crate::plan::{Plan, Step};
+
+type Slots = IndexVec<SlotId, Slot>;
+type Assigned = IndexVec<AssignmentId, Option<SlotId>>;
+
+impl<'a> Resolver<'a, '_> {
+    /// GNU ld evaluates what it can as it reads, and later archives see the result.
+    pub(super) fn notice_assignment(&mut self, assignment: &'a Assignment) -> Result<()> {
+        if self.options.dialect.archives_stay_open() || assignment.target.text == "." {
+            return Ok(());
+        }
+        let id = self.symbols.intern(assignment.target.text.as_bytes());
+        let symbol = &self.symbols[id];
+        if assignment.provide && (symbol.demand == Demand::None || symbol.definition != Definition::None) {
+            return Ok(());
+        }
+        let is_unknown = |part: &ExprKind| match part {
+            ExprKind::Symbol(name) => !self.symbols.find(name).is_some_and(|id| self.symbols[id].is_promised),
+            ExprKind::Dot | ExprKind::Query(Query::Addr | Query::LoadAddr | Query::SizeOf, _) => true,
+            _ => false,
+        };
+        if !assignment.provide || !contains(&assignment.value, is_unknown) {
+            self.symbols[id].is_promised = true;
+        }
+        for name in self.names_read_by(&assignment.value) {
+            let needed = self.symbols.intern(name.as_bytes());
+            self.demand_now(needed)?;
+        }
+        Ok(())
+    }
+
+    /// The symbols that an expression needs. One behind a `DEFINED` test of it is optional.
+    fn names_read_by(&self, expression: &'a Expr) -> Vec<&'a str> {
+        let (mut names, mut tested) = (Vec::new(), Vec::new());
+        visit(expression, &mut |part| match part {
+            ExprKind::Symbol(name) => names.push(name.as_str()),
+            ExprKind::Query(Query::Defined, name) => tested.push(name.as_str()),
+            _ => {}
+        });
+        if !self.options.dialect.archives_stay_open() {
+            let is_defined = |name| self.symbols.find(name).is_some_and(|id| self.symbols[id].is_defined());
+            names.retain(|name| !tested.contains(name) || is_defined(*name));
+        }
+        names
+    }
+
+    /// Decides which assignments take effect, and loads what those need.
+    pub(super) fn activate_assignments(&mut self, plan: &Plan<'a>, search_again: bool) -> Result<(Slots, Assigned)> {
+        for step in std::mem::take(&mut self.archives.postponed) {
+            if let Step::Binary(file) = step {
+                self.add_binary(file)?;
+            }
+        }
+        let mut targets: IndexVec<AssignmentId, Option<SymbolId>> = index_vec![None; plan.assignments.len()];
+        let mut provided: HashMap<SymbolId, AssignmentId> = HashMap::default();
+        let mut unread = plan.other_expressions();
+        for (id, assignment) in plan.assignments.iter_enumerated() {
+            let name = &assignment.target.text;
+            let symbol = (name != ".").then(|| self.symbols.intern(name.as_bytes()));
+            match symbol {
+                Some(symbol) if assignment.provide => drop(provided.entry(symbol).or_insert(id)),
+                _ => {
+                    targets[id] = symbol;
+                    unread.push(&assignment.value);
+                }
+            }
+        }
+        for symbol in targets.iter().flatten() {
+            provided.remove(symbol);
+            self.symbols[*symbol].is_promised = true;
+        }
+        let mut waiting: Vec<_> = provided.iter().map(|(&symbol, &id)| (id, symbol)).collect();
+        waiting.sort_unstable();
+        if search_again {
+            waiting.iter().for_each(|&(_, symbol)| self.symbols[symbol].is_promised = true);
+        }
+
+        self.add_root(plan.entry.unwrap_or("_start"))?;
+        let mut objects_seen = None;
+        while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
+            let mut wanted: Vec<_> = waiting.iter().rev().map(|&(_, symbol)| symbol).collect();
+            loop {
+                if let Some(expression) = unread.pop() {
+                    for name in self.names_read_by(expression) {
+                        self.add_root(name)?;
+                        wanted.extend(self.roots.last());
+                    }
+                } else if let Some(symbol) = wanted.pop() {
+                    if self.symbols[symbol].demand != Demand::None
+                        && self.symbols[symbol].definition == Definition::None
+                        && let Some(id) = provided.remove(&symbol)
+                    {
+                        targets[id] = Some(symbol);
+                        unread.push(&plan.assignments[id].value);
+                    }
+                } else {
+                    break;
+                }
+            }
+            if search_again {
+                self.search_all_again()?;
+            }
+        }
+        Ok(self.give_slots(plan, &targets))
+    }
+
+    fn give_slots(&mut self, plan: &Plan, targets: &IndexVec<AssignmentId, Option<SymbolId>>) -> (Slots, Assigned) {
+        let mut slots = Slots::new();
+        let assigned = targets.iter_enumerated().map(|(id, &target)| {
+            let (assignment, symbol) = (plan.assignments[id], &mut self.symbols[target?]);
+            // A member that was loaded late may define what was provided.
+            if assignment.provide && symbol.definition != Definition::None {
+                return None;
+            }
+            if assignment.hidden {
+                symbol.visibility = elf::STV_HIDDEN;
+            }
+            let slot = Slot { symbol: target?, first_assignment: Some(id) };
+            Some(*symbol.slot.get_or_insert_with(|| slots.push(slot)))
+        });
+        let assigned = assigned.collect();
+        (slots, assigned)
+    }
+
+    /// Defines the `__start_X` and `__stop_X` that are wanted, where there are sections named X.
+    pub(super) fn add_bounds(&mut self, plan: &Plan<'a>, slots: &mut Slots) -> Vec<Bound<'a>> {
+        let missing = self.symbols.iter().filter(|(_, s)| s.demand != Demand::None && !s.is_defined());
+        let wanted: Vec<_> = missing
+            .filter_map(|(id, symbol)| {
+                let start = symbol.name.strip_prefix(b"__start_").map(|name| (id, name, false));
+                start.or_else(|| Some((id, symbol.name.strip_prefix(b"__stop_")?, true)))
+            })
+            .collect();
+        if wanted.is_empty() || self.options.relocatable {
+            return Vec::new();
+        }
+        let inputs = self.sections.iter().map(|section| section.name);
+        let names = inputs.chain(plan.outputs.iter().map(|output| output.name));
+        let names: foldhash::HashSet<_> = names.filter(|name| is_c_identifier(name)).collect();
+        let present = wanted.into_iter().filter(|(_, section, _)| names.contains(section));
+        let bounds = present.map(|(symbol, section, is_end)| {
+            let slot = slots.push(Slot { symbol, first_assignment: None });
+            self.symbols[symbol].slot = Some(slot);
+            Bound { slot, section, is_end }
+        });
+        bounds.collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Sections that no object brings. They exist before placement, so that scripts can place them.
+
+use object::elf;
+
+use super::{Definition, Demand, Resolver};
+use crate::arch::Target;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::ids::{ObjectId, SectionId};
+use crate::input::{Object, ObjectName, RawSymbol, Section, Shape, SymbolHome};
+use crate::store::InputFile;
+use crate::synthetic::notes;
+
+/// The sections whose contents depend on the rest of the link.
+#[derive(Clone, Copy)]
+pub struct Made {
+    /// The object that owns what the linker makes.
+    pub object: ObjectId,
+    /// `.got`
+    pub got: SectionId,
+    /// `.ARM.attributes` or `.riscv.attributes`
+    pub attributes: SectionId,
+    /// `.eh_frame_hdr`
+    pub frame_index: Option<SectionId>,
+    /// `.note.gnu.build-id`
+    pub build_id: Option<SectionId>,
+}
+
+impl<'a> Resolver<'a, '_> {
+    pub(super) fn add_made_sections(&mut self, target: Target) -> Made {
+        let (options, store) = (self.options, self.store);
+        let name = ObjectName { path: "<linker>", member: None };
+        let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
+        let mut add = |name: &'a str, shape, align, bytes: &'a [u8]| {
+            self.sections.push(Section::made(object, name.as_bytes(), shape, align).with_bytes(bytes))
+        };
+        let progbits = |flags: &[_]| Shape::new(elf::SHT_PROGBITS, flags);
+        let note = Shape::new(elf::SHT_NOTE, &[elf::SHF_ALLOC]);
+        let strings = Shape { entry_size: 1, ..progbits(&[elf::SHF_MERGE, elf::SHF_STRINGS]) };
+
+        let build_id = options.build_id.as_ref().map(|id| store.keep(notes::build_id(id)));
+        let build_id = build_id.map(|bytes| add(".note.gnu.build-id", note, 4, bytes));
+        if let Some(metadata) = &options.package_metadata {
+            add(".note.package", note, 4, store.keep(notes::package(metadata)));
+        }
+        let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), target.word_size(), &[]);
+        let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
+        add(".comment", strings, 1, store.keep(format!("Linker: {}\0", crate::options::IDENTITY)).as_bytes());
+        let attributes = add(target.attributes_section(), Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
+        self.objects[object].sections.end = self.sections.next_idx();
+
+        if let Some(id) = self.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|_| !options.relocatable) {
+            let symbol = &mut self.symbols[id];
+            if symbol.demand != Demand::None && !symbol.is_defined() {
+                (symbol.definition, symbol.object) = (Definition::Section(got), Some(object));
+                symbol.visibility = elf::STV_HIDDEN;
+            }
+        }
+        Made { object, got, attributes, frame_index, build_id }
+    }
+
+    /// Gives each common symbol a section of its own.
+    pub(super) fn allocate_commons(&mut self) {
+        for &id in &self.commons {
+            let symbol = &mut self.symbols[id];
+            let (Definition::Common, Some(object)) = (symbol.definition, symbol.object) else { continue };
+            let is_thread_local = symbol.kind == elf::STT_TLS;
+            let shape = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
+            let name: &[u8] = if is_thread_local { b".tcommon" } else { b"COMMON" };
+            let align = symbol.value.min(1 << 31);
+            let section = Section::made(object, name, shape.with(elf::SHF_TLS, is_thread_local), align);
+            symbol.definition = Definition::Section(self.sections.push(Section { size: symbol.size, ..section }));
+            symbol.value = 0;
+            if !is_thread_local {
+                symbol.kind = elf::STT_OBJECT;
+            }
+        }
+    }
+
+    /// Makes a `.data` section of a file's bytes, with symbols for its start, end and size.
+    pub(super) fn add_binary(&mut self, file: &'a InputFile) -> Result<()> {
+        let name = ObjectName { path: &file.name, member: None };
+        let size = file.bytes().len() as u64;
+        if size > u32::MAX.into() {
+            return Err(Diagnostic::error("bad-input", format!("{name} is larger than 4 GiB")).into());
+        }
+        let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
+        let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
+        let align = if self.options.dialect.binary_inputs_come_last() { 8 } else { 1 };
+        let section = self.sections.push(Section::made(object, b".data", shape, align).with_bytes(file.bytes()));
+        self.objects[object].sections.end = self.sections.next_idx();
+
+        let stem: String =
+            file.name.bytes().map(|byte| if byte.is_ascii_alphanumeric() { byte.into() } else { '_' }).collect();
+        let inside = Definition::Section(section);
+        for (suffix, definition, value) in
+            [("start", inside, 0), ("end", inside, size), ("size", Definition::Absolute, size)]
+        {
+            let id = self.symbols.intern(self.store.keep(format!("_binary_{stem}_{suffix}")).as_bytes());
+            let info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE);
+            let raw =
+                RawSymbol { name: 0, info, other: Default::default(), home: SymbolHome::Absolute, value, size: 0 };
+            self.define(id, (object, name), definition, &raw);
+        }
+        Ok(())
+    }
+}

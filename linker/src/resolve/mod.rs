@@ -1,0 +1,241 @@
+//! Decides which objects are linked and what each global symbol means.
+
+mod archives;
+mod assigned;
+mod made;
+mod objects;
+mod symbols;
+
+use foldhash::HashMap;
+
+use self::archives::Archives;
+pub use self::made::Made;
+pub use self::symbols::{Definition, Demand, Symbol, SymbolTable, spread};
+use crate::arch::Target;
+use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
+use crate::input::{Object, ObjectName, Section};
+use crate::names::{demangle, text};
+use crate::options::Options;
+use crate::plan::{Plan, Step};
+use crate::store::Store;
+
+/// The objects of a link, with their symbols resolved.
+pub struct Program<'a> {
+    /// The settings of the link.
+    pub options: &'a Options,
+    /// The architecture.
+    pub target: Target,
+    /// The objects, in load order. The last owns what the linker makes.
+    pub objects: IndexVec<ObjectId, Object<'a>>,
+    /// Their sections.
+    pub sections: IndexVec<SectionId, Section<'a>>,
+    /// The global symbols.
+    pub symbols: SymbolTable<'a>,
+    /// The symbols that the plan assigns.
+    pub slots: IndexVec<SlotId, Slot>,
+    /// The slot that each assignment sets. Moves of `.` and unused `PROVIDE`s have none.
+    pub assigned: IndexVec<AssignmentId, Option<SlotId>>,
+    /// Symbols that options and scripts need.
+    pub roots: Vec<SymbolId>,
+    /// `__start_X` and `__stop_X` symbols in use.
+    pub bounds: Vec<Bound<'a>>,
+    /// The sections that the linker fills.
+    pub made: Made,
+    archives: Archives<'a>,
+}
+
+/// A symbol whose value the layout computes.
+pub struct Slot {
+    /// The symbol.
+    pub symbol: SymbolId,
+    /// The first assignment to it. A bound of a section has none.
+    pub first_assignment: Option<AssignmentId>,
+}
+
+/// A symbol at the start or end of the output section that it names.
+pub struct Bound<'a> {
+    /// Where its value is kept.
+    pub slot: SlotId,
+    /// The section's name.
+    pub section: &'a [u8],
+    /// Whether it is `__stop_`.
+    pub is_end: bool,
+}
+
+/// The state of resolution.
+struct Resolver<'a, 'p> {
+    options: &'a Options,
+    store: &'a Store,
+    log: &'p Log,
+    /// The architecture, and the option or file that set it.
+    target: Option<(Target, String)>,
+    objects: IndexVec<ObjectId, Object<'a>>,
+    sections: IndexVec<SectionId, Section<'a>>,
+    symbols: SymbolTable<'a>,
+    archives: Archives<'a>,
+    roots: Vec<SymbolId>,
+    /// The first member of the group that is used, for each COMDAT signature.
+    comdats: HashMap<&'a [u8], Option<SectionId>>,
+    /// What `--wrap` turns references into.
+    wraps: HashMap<SymbolId, SymbolId>,
+    commons: Vec<SymbolId>,
+    /// Symbols that a second object defines too.
+    duplicates: Vec<(SymbolId, ObjectId)>,
+}
+
+/// Loads objects and archive members until nothing more is needed.
+/// With `search_again`, all archives are searched once more at the end, as one group.
+pub fn resolve<'a>(
+    options: &'a Options,
+    store: &'a Store,
+    log: &Log,
+    (plan, steps): (&Plan<'a>, &[Step<'a>]),
+    search_again: bool,
+) -> Result<Program<'a>> {
+    let mut resolver = Resolver {
+        options,
+        store,
+        log,
+        target: Target::requested(options)?,
+        objects: IndexVec::new(),
+        sections: IndexVec::new(),
+        symbols: SymbolTable::default(),
+        archives: Archives::default(),
+        roots: Vec::new(),
+        comdats: HashMap::default(),
+        wraps: HashMap::default(),
+        commons: Vec::new(),
+        duplicates: Vec::new(),
+    };
+    resolver.add_demands(plan, steps)?;
+    for &step in steps {
+        resolver.take(step, plan)?;
+    }
+    let (slots, assigned) = resolver.activate_assignments(plan, search_again)?;
+    resolver.finish(plan, slots, assigned)
+}
+
+impl<'a> Resolver<'a, '_> {
+    /// Records what is needed before any file is read.
+    fn add_demands(&mut self, plan: &Plan<'a>, steps: &[Step<'a>]) -> Result<()> {
+        let options = self.options;
+        for name in &options.wrapped {
+            let [real, wrapper] = ["__real_", "__wrap_"]
+                .map(|prefix| self.symbols.intern(self.store.keep(format!("{prefix}{name}")).as_bytes()));
+            let original = self.symbols.intern(name.as_bytes());
+            self.wraps.extend([(original, wrapper), (real, original)]);
+        }
+        let externs = steps.iter().filter_map(|step| match step {
+            Step::Extern(name) => Some(*name),
+            _ => None,
+        });
+        let named = options.undefined.iter().chain(&options.required).map(String::as_str);
+        let entry = plan.entry.filter(|_| !options.dialect.archives_stay_open());
+        named.chain(externs).chain(entry).try_for_each(|name| self.add_root(name))
+    }
+
+    fn add_root(&mut self, name: &'a str) -> Result<()> {
+        let symbol = self.symbols.intern(name.as_bytes());
+        self.roots.push(symbol);
+        self.demand_now(symbol)
+    }
+
+    fn take(&mut self, step: Step<'a>, plan: &Plan<'a>) -> Result<()> {
+        match step {
+            Step::Object(file) => self.load(ObjectName { path: &file.name, member: None }, file.bytes(), None),
+            Step::Archive(file) => self.search_archive(file),
+            Step::WholeArchive(file) => self.load_whole_archive(file),
+            Step::Binary(_) if self.options.dialect.binary_inputs_come_last() => {
+                self.archives.postponed.push(step);
+                Ok(())
+            }
+            Step::Binary(file) => self.add_binary(file),
+            Step::JustSymbols(file) => self.add_symbols_only(file),
+            Step::StartGroup => {
+                self.archives.start_group();
+                Ok(())
+            }
+            Step::EndGroup => self.end_group(),
+            Step::Assignment(id) => self.notice_assignment(plan.assignments[id]),
+            Step::Extern(_) | Step::Vacant => Ok(()),
+        }
+    }
+
+    fn finish(
+        mut self,
+        plan: &Plan<'a>,
+        mut slots: IndexVec<SlotId, Slot>,
+        assigned: IndexVec<AssignmentId, Option<SlotId>>,
+    ) -> Result<Program<'a>> {
+        let target = match self.target.take() {
+            Some((target, _)) => target,
+            None => Target::named_by(plan)
+                .ok_or_else(|| Diagnostic::error("missing-file", "there are no objects to link"))?,
+        };
+        target.check_script(plan)?;
+        if !self.options.relocatable || self.options.define_commons || plan.allocate_commons {
+            self.allocate_commons();
+        }
+        let made = self.add_made_sections(target);
+        let bounds = self.add_bounds(plan, &mut slots);
+        let Resolver { options, objects, sections, symbols, roots, archives, duplicates, .. } = self;
+        let program =
+            Program { options, target, objects, sections, symbols, slots, assigned, roots, bounds, made, archives };
+
+        let mut errors: Vec<_> = duplicates.iter().map(|&found| program.duplicate(found)).collect();
+        for name in &options.required {
+            if !program.symbols.find(name).is_some_and(|id| program.symbols[id].is_defined()) {
+                let message = format!("`{name}` is not defined, and --require-defined asks for it");
+                errors.push(Diagnostic::error("undefined-symbol", message));
+            }
+        }
+        Failure::unless_empty(errors)?;
+        Ok(program)
+    }
+}
+
+impl<'a> Program<'a> {
+    /// A symbol's name for a message.
+    pub fn spell(&self, name: &[u8]) -> String {
+        if self.options.no_demangle { text(name).into_owned() } else { demangle(name) }
+    }
+
+    /// A section and its object, for a message.
+    pub fn describe(&self, section: SectionId) -> String {
+        let section = &self.sections[section];
+        format!("{} in {}", text(section.name), self.objects[section.object].name)
+    }
+
+    /// The name of an object's symbol, or of its section if it stands for one.
+    pub fn name_of(&self, object: ObjectId, index: u32) -> &'a [u8] {
+        let object = &self.objects[object];
+        if let Some(global) = object.global(index) {
+            return self.symbols[global].name;
+        }
+        let name = object.symbol(index).and_then(|symbol| match symbol.kind() {
+            object::elf::STT_SECTION => Some(self.sections[object.section_of(&symbol)?].name),
+            _ => object.symbol_name(&symbol),
+        });
+        name.unwrap_or_default()
+    }
+
+    /// The symbol of this name, if anything defines it.
+    pub fn defined(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
+        self.symbols.find(name).filter(|&id| self.symbols[id].is_defined())
+    }
+
+    /// The archive members that define a symbol and were not loaded.
+    pub fn unloaded_definitions(&self, symbol: SymbolId) -> Vec<(ObjectName<'a>, &'a [u8])> {
+        self.archives.unloaded(&self.symbols[symbol])
+    }
+
+    fn duplicate(&self, (symbol, second): (SymbolId, ObjectId)) -> Diagnostic {
+        let symbol = &self.symbols[symbol];
+        let message = format!("`{}` is defined twice", self.spell(symbol.name));
+        let places = symbol.object.into_iter().chain([second]).zip(["first", "again"]);
+        places.fold(Diagnostic::error("duplicate-symbol", message), |error, (object, when)| {
+            error.note(format!("{when} in {}", self.objects[object].name))
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! Drops the frame records of dead functions, shares equal CIEs, and indexes what is left.
+
+use foldhash::HashMap;
+
+use crate::graph::frames::{FUNCTION_FIELD, FrameSection};
+use crate::graph::{Contents, Piece, Reference, Spot};
+use crate::ids::SectionId;
+use crate::layout::Layout;
+use crate::place::Members;
+use crate::resolve::Program;
+use crate::store::Store;
+
+const INDEX_HEADER_SIZE: usize = 12;
+
+/// A live FDE.
+pub struct Entry {
+    /// The section that holds it now.
+    section: SectionId,
+    /// The index of its reference to its function.
+    function: usize,
+}
+
+/// The records of one rule's `.eh_frame` sections, which all go into the first that has any.
+#[derive(Default)]
+struct Pool<'a> {
+    bytes: Vec<u8>,
+    references: Vec<Reference>,
+    commons: HashMap<(&'a [u8], Vec<Spot>), usize>,
+    /// For each FDE, the index of its first reference in the pool.
+    functions: Vec<usize>,
+}
+
+pub(super) fn trim<'a>(
+    program: &Program,
+    members: &Members,
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+) -> Vec<Entry> {
+    let frames = std::mem::take(&mut contents.frames);
+    let by_section: HashMap<SectionId, &FrameSection> = frames.iter().map(|frame| (frame.section, frame)).collect();
+    let mut entries = Vec::new();
+    for members in members.iter().filter(|_| !frames.is_empty()) {
+        let own: Vec<_> = members.iter().filter_map(|member| by_section.get(member).copied()).collect();
+        let with_records: Vec<_> = own.iter().filter(|frame| !frame.records.is_empty()).collect();
+        let Some(home) = with_records.first().map(|frame| frame.section) else { continue };
+        let mut pool = Pool::default();
+        for frame in &with_records {
+            // Only the start of a section has a label that code uses.
+            let start = Piece { from: 0, to: Some((home, pool.bytes.len() as u32)) };
+            pool.add(frame, contents);
+            contents.record_move(frame.section, vec![start]);
+        }
+        let last = own.last().expect("one has records");
+        let had_end =
+            last.records.last().is_some_and(|record| record.bytes.end < contents.bodies[last.section].bytes.len());
+        let ends_later = last.records.is_empty() && contents.bodies[last.section].size != 0;
+        if had_end || (program.options.dialect.terminates_frames() && !ends_later && !pool.bytes.is_empty()) {
+            pool.bytes.extend([0; 4]);
+        }
+        for frame in &with_records {
+            let old = contents.indices_of(frame.section);
+            contents.references[old].fill(Reference::made(0, Default::default(), Spot::MISSING));
+            contents.rewrite(frame.section, &[], []);
+        }
+        let first = contents.references.len();
+        contents.rewrite(home, store.keep(pool.bytes), pool.references);
+        contents.bodies[home].is_live = true;
+        entries.extend(pool.functions.iter().map(|index| Entry { section: home, function: first + index }));
+    }
+    if let Some(index) = program.made.frame_index.filter(|&index| contents.is_live(index)) {
+        let size = if entries.is_empty() { 0 } else { INDEX_HEADER_SIZE + 8 * entries.len() };
+        contents.rewrite(index, store.keep(vec![0; size]), []);
+    }
+    entries
+}
+
+impl<'a> Pool<'a> {
+    fn add(&mut self, frame: &FrameSection, contents: &Contents<'a>) {
+        let bytes = contents.bodies[frame.section].bytes;
+        let mut placed_commons = vec![None; frame.records.len()];
+        for record in &frame.records {
+            let Some(common) = record.common.filter(|_| record.function.is_some_and(|f| contents.is_live(f))) else {
+                continue;
+            };
+            let common_at = *placed_commons[common].get_or_insert_with(|| {
+                let common = &frame.records[common];
+                let references = &contents.references[common.references.clone()];
+                let key = (&bytes[common.bytes.clone()], references.iter().map(|reference| reference.spot).collect());
+                let end = self.bytes.len();
+                let at = *self.commons.entry(key).or_insert(end);
+                if at == end {
+                    self.append(&bytes[common.bytes.clone()], common.bytes.start, references);
+                }
+                at
+            });
+            let pointer = self.bytes.len() + 4;
+            self.functions.push(self.references.len());
+            self.append(
+                &bytes[record.bytes.clone()],
+                record.bytes.start,
+                &contents.references[record.references.clone()],
+            );
+            self.bytes[pointer..pointer + 4].copy_from_slice(&((pointer - common_at) as u32).to_le_bytes());
+        }
+    }
+
+    fn append(&mut self, bytes: &[u8], old_offset: usize, references: &[Reference]) {
+        let moved = |reference: &Reference| Reference {
+            offset: (reference.offset as usize - old_offset + self.bytes.len()) as u32,
+            ..*reference
+        };
+        self.references.extend(references.iter().map(moved));
+        self.bytes.extend_from_slice(bytes);
+    }
+}
+
+/// Writes `.eh_frame_hdr`: the functions' addresses in order, each with its record's.
+pub fn write_index(layout: &Layout, index: SectionId, out: &mut [u8]) {
+    let base = layout.addresses.sections[index];
+    let mut rows: Vec<[u64; 2]> = (layout.assembled.frames.iter())
+        .map(|entry| {
+            let reference = &layout.contents.references[entry.function];
+            let record = u64::from(reference.offset) - FUNCTION_FIELD as u64;
+            [layout.target_of(reference), layout.address_in(entry.section, record)]
+        })
+        .collect();
+    let frames = layout.assembled.frames.first();
+    let start = frames.map_or(base, |first| layout.addresses.sections[first.section]);
+    rows.sort_unstable();
+    // Version 1; a relative pointer, an unsigned count and a table relative to this section, all of 32 bits.
+    let header = [u32::from_le_bytes([1, 0x1b, 0x03, 0x3b]), start.wrapping_sub(base + 4) as u32, rows.len() as u32];
+    let table = rows.as_flattened().iter().map(|address| address.wrapping_sub(base) as u32);
+    for (field, word) in out.chunks_exact_mut(4).zip(header.into_iter().chain(table)) {
+        field.copy_from_slice(&word.to_le_bytes());
+    }
+}

@@ -1,0 +1,168 @@
+//! Merges equal strings and constants, shares the tails of strings, and drops what nothing uses.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::graph::{Contents, Piece};
+use crate::ids::{OutputId, SectionId};
+use crate::input::{Section, Shape, Status};
+use crate::place::Members;
+use crate::plan::Plan;
+use crate::resolve::Program;
+use crate::store::Store;
+
+/// One string or constant of an input section.
+struct Entry<'a> {
+    bytes: &'a [u8],
+    /// The index of its section among those that are merged.
+    input: usize,
+    offset: u32,
+    align: u32,
+    is_used: bool,
+    /// The entry whose bytes end with this one's; itself if it stays.
+    host: usize,
+    placed_at: u32,
+}
+
+struct Input {
+    section: SectionId,
+    entries: Range<usize>,
+    /// The first input with which it may share entries.
+    pool: usize,
+}
+
+pub(super) fn merge_constants<'a>(
+    plan: &Plan,
+    program: &Program,
+    members: &Members,
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+) {
+    let (mut inputs, mut entries) = (Vec::new(), Vec::new());
+    let mut pools: HashMap<(OutputId, Shape, u8), usize> = HashMap::default();
+    for (rule, members) in plan.rules.iter().zip(members) {
+        for &id in members.iter().filter(|&&id| can_merge(&program.sections[id]) && contents.is_live(id)) {
+            let (section, body, first) = (&program.sections[id], &contents.bodies[id], entries.len());
+            let shape = section.shape.with(object::elf::SHF_GROUP, false);
+            let pool = *pools.entry((rule.output, shape, section.align_log)).or_insert(inputs.len());
+            split(section, body.bytes, inputs.len(), body.is_root, &mut entries);
+            inputs.push(Input { section: id, entries: first..entries.len(), pool });
+        }
+    }
+    mark_used(&inputs, &mut entries, contents);
+    share(program, &inputs, &mut entries);
+
+    let is_pooled = program.options.dialect.pools_merged_sections();
+    let home = |input: usize| if is_pooled { inputs[input].pool } else { input };
+    let mut buffers = vec![Vec::new(); inputs.len()];
+    for (_, entry) in entries.iter_mut().enumerate().filter(|(index, entry)| entry.is_used && entry.host == *index) {
+        let buffer = &mut buffers[home(entry.input)];
+        buffer.resize(buffer.len().next_multiple_of(entry.align as usize), 0);
+        entry.placed_at = buffer.len() as u32;
+        buffer.extend_from_slice(entry.bytes);
+    }
+    for (input, bytes) in inputs.iter().zip(store.keep(buffers)) {
+        let pieces = entries[input.entries.clone()].iter().map(|entry| {
+            let host = &entries[entries[entry.host].host];
+            let offset = host.placed_at + (host.bytes.len() - entry.bytes.len()) as u32;
+            Piece { from: entry.offset, to: entry.is_used.then(|| (inputs[home(host.input)].section, offset)) }
+        });
+        contents.record_move(input.section, pieces.collect());
+        contents.rewrite(input.section, bytes, []);
+    }
+}
+
+fn can_merge(section: &Section) -> bool {
+    let (shape, size) = (section.shape, section.shape.entry_size as usize);
+    shape.is_mergeable()
+        && section.status == Status::Ordinary
+        && section.relocation_index == 0
+        && !section.bytes.is_empty()
+        && section.bytes.len().is_multiple_of(size)
+        && match shape.is_strings() {
+            true => is_zero(&section.bytes[section.bytes.len() - size..]),
+            false => section.align() <= size as u64,
+        }
+}
+
+fn is_zero(character: &[u8]) -> bool {
+    character.iter().all(|&byte| byte == 0)
+}
+
+fn split<'a>(section: &Section, bytes: &'a [u8], input: usize, keeps_all: bool, entries: &mut Vec<Entry<'a>>) {
+    let size = section.shape.entry_size as usize;
+    let mut offset = 0;
+    while offset < bytes.len() {
+        let rest = &bytes[offset..];
+        let last_character = match (section.shape.is_strings(), size) {
+            (false, _) => Some(0),
+            (true, 1) => memchr::memchr(0, rest),
+            (true, _) => rest.chunks(size).position(is_zero),
+        };
+        let length = (last_character.expect("the section ends in a zero") + 1) * size;
+        let align = 1 << (offset as u32).trailing_zeros().min(section.align_log.into());
+        let is_padding = section.shape.is_strings() && length == size && u64::from(align) < section.align();
+        let (is_used, host) = (keeps_all && !is_padding, entries.len());
+        entries.push(Entry {
+            bytes: &rest[..length],
+            input,
+            offset: offset as u32,
+            align,
+            is_used,
+            host,
+            placed_at: 0,
+        });
+        offset += length;
+    }
+}
+
+fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
+    if inputs
+        .iter()
+        .all(|input| contents.bodies[input.section].is_root && entries[input.entries.clone()].iter().all(|e| e.is_used))
+    {
+        return;
+    }
+    let mut by_section = vec![u32::MAX; contents.bodies.len()];
+    inputs.iter().zip(0..).for_each(|(input, index)| by_section[input.section.index()] = index);
+    for spot in contents.references.iter().map(|reference| reference.spot) {
+        if let Some(input) = spot.section().and_then(|section| inputs.get(by_section[section.index()] as usize)) {
+            let own = &mut entries[input.entries.clone()];
+            own[own.partition_point(|entry| u64::from(entry.offset) <= spot.value) - 1].is_used = true;
+        }
+    }
+}
+
+/// Gives each used entry its host: the first equal entry, which may in turn be the tail of another.
+fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
+    let mut firsts: HashMap<(usize, &[u8]), usize> = HashMap::default();
+    let mut strings = Vec::new();
+    for index in 0..entries.len() {
+        let Entry { bytes, input, align, is_used: true, .. } = entries[index] else { continue };
+        let first = *firsts.entry((inputs[input].pool, bytes)).or_insert(index);
+        entries[index].host = first;
+        entries[first].align = entries[first].align.max(align);
+        let section = &program.sections[inputs[input].section];
+        if first == index && section.shape.is_strings() {
+            // A tail keeps its alignment only in a string that is longer by a multiple of it.
+            let class = (inputs[input].pool, bytes.len() as u64 % section.align());
+            let ending = bytes.iter().rev().chain(&[0; 8]).take(8).fold(0u64, |key, &byte| key << 8 | u64::from(byte));
+            strings.push((class, Reverse(ending), index));
+        }
+    }
+    // Read backwards and sorted downwards, a string comes after those that end with it.
+    let backwards = |index: usize| entries[index].bytes.iter().rev();
+    strings.sort_unstable_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| backwards(b.2).cmp(backwards(a.2))));
+    for class in strings.chunk_by(|a, b| a.0 == b.0) {
+        let mut host = class[0].2;
+        for &(_, _, index) in &class[1..] {
+            if entries[host].bytes.ends_with(entries[index].bytes) && entries[host].align >= entries[index].align {
+                entries[index].host = host;
+            } else {
+                host = index;
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The contents that the linker makes or edits.
+
+pub mod debug_strings;
+pub mod eh_frame;
+pub mod exidx;
+mod got;
+mod merge;
+pub mod notes;
+
+use crate::arch::Attributes;
+use crate::diagnostic::{Log, Result};
+use crate::graph::Contents;
+use crate::place::Members;
+use crate::plan::Plan;
+use crate::resolve::Program;
+use crate::store::Store;
+
+/// What is learnt while the linker's own contents are made.
+pub struct Assembled {
+    /// The merged build attributes.
+    pub attributes: Attributes,
+    /// The frame records, for their index.
+    pub frames: Vec<eh_frame::Entry>,
+}
+
+/// Merges constants, trims frame records, and fills the GOT and the attributes.
+pub fn assemble<'a>(
+    plan: &Plan,
+    program: &Program,
+    members: &Members,
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+    log: &Log,
+) -> Result<Assembled> {
+    let attributes = Attributes::merge(program, contents, log)?;
+    if contents.is_live(program.made.attributes) {
+        contents.rewrite(program.made.attributes, store.keep(attributes.bytes.clone()), []);
+    }
+    let frames = eh_frame::trim(program, members, contents, store);
+    got::fill(program, contents, store)?;
+    merge::merge_constants(plan, program, members, contents, store);
+    contents.follow_moves();
+    Ok(Assembled { attributes, frames })
+}

@@ -1,0 +1,237 @@
+//! Copies and relocates debug sections, which hold most of a link's bytes and relocations.
+//!
+//! Each object's symbols are first turned into a flat table of final values. Its sections then pass
+//! through small buffers that stay in the cache, and go straight to their places in the file.
+
+use std::ops::Range;
+
+use object::elf;
+
+use crate::arch::DebugUse;
+use crate::diagnostic::Diagnostic;
+use crate::graph::{Spot, bad_relocation};
+use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
+use crate::input::{Object, Status};
+use crate::layout::Layout;
+use crate::parallel;
+use crate::synthetic::debug_strings::{DebugStrings, StringMap};
+
+/// How much of the debug information one job takes, and how much a buffer holds before it is written.
+const JOB_BYTES: usize = 256 << 10;
+
+/// Takes bytes for an offset in an output section.
+pub(super) type Sink<'s> = &'s (dyn Fn(OutputId, u64, &[u8]) -> Result<(), Diagnostic> + Sync);
+
+enum Job<'j> {
+    Objects(Range<usize>),
+    Strings(OutputId, &'j [&'j [u8]]),
+}
+
+/// What a symbol means to a debug section.
+#[derive(Clone, Copy)]
+enum Meaning<'j> {
+    /// The addend is added to this.
+    Address(u64),
+    /// With the addend, an offset in merged strings.
+    Strings(&'j StringMap, u32),
+    /// With the addend, an offset in a section whose bytes have moved.
+    Moved(SectionId),
+    Dead,
+}
+
+#[derive(Default)]
+struct Scratch<'j> {
+    meanings: Vec<Meaning<'j>>,
+    /// For each output section: bytes that wait to be written, and their offset in it.
+    pending: Vec<(OutputId, u64, Vec<u8>)>,
+}
+
+struct Writer<'j> {
+    layout: &'j Layout<'j>,
+    strings: &'j DebugStrings<'j>,
+    sink: Sink<'j>,
+    /// Whether code lies so near address 0 that dead code cannot be said to lie there.
+    has_low_code: bool,
+}
+
+/// Passes every live debug section to `sink`.
+pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -> Result<(), Diagnostic> {
+    let program = layout.program;
+    let mut outputs: Vec<_> = strings.outputs.iter().collect();
+    outputs.sort_unstable_by_key(|output| output.0);
+    let mut jobs: Vec<_> = outputs.into_iter().map(|(id, runs)| Job::Strings(*id, runs)).collect();
+    let (mut start, mut size, mut total) = (0, 0, 0);
+    for (index, object) in program.objects.iter().enumerate() {
+        let weight = |id: SectionId| program.sections[id].bytes.len();
+        size += live_debug_sections(layout, object).map(weight).sum::<usize>();
+        if size >= JOB_BYTES || index + 1 == program.objects.len() {
+            jobs.push(Job::Objects(start..index + 1));
+            (start, total, size) = (index + 1, total + size, 0);
+        }
+    }
+    let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
+    let writer = Writer { layout, strings, sink, has_low_code: layout.outputs().any(is_low_code) };
+    parallel::for_each(parallel::threads_for(program.options, total), &jobs, |scratch, job| writer.run(job, scratch))
+}
+
+fn live_debug_sections(layout: &Layout, object: &Object) -> impl Iterator<Item = SectionId> {
+    object
+        .section_ids()
+        .filter(|&id| layout.contents.is_live(id) && layout.program.sections[id].status == Status::Debug)
+}
+
+impl<'j> Writer<'j> {
+    fn run(&self, job: &Job, scratch: &mut Scratch<'j>) -> Result<(), Diagnostic> {
+        match job {
+            Job::Objects(range) => {
+                range.clone().try_for_each(|index| self.write_object(ObjectId::new(index), scratch))?
+            }
+            Job::Strings(output, runs) => {
+                let mut offset = 0;
+                for run in *runs {
+                    self.buffer(&mut scratch.pending, *output, offset)?.extend_from_slice(run);
+                    offset += run.len() as u64;
+                }
+            }
+        }
+        scratch.pending.iter_mut().try_for_each(|pending| self.flush(pending))
+    }
+
+    fn flush(&self, (output, offset, bytes): &mut (OutputId, u64, Vec<u8>)) -> Result<(), Diagnostic> {
+        if !bytes.is_empty() {
+            (self.sink)(*output, *offset, bytes)?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    /// The buffer to which the bytes for this offset are appended.
+    fn buffer<'b>(
+        &self,
+        pending: &'b mut Vec<(OutputId, u64, Vec<u8>)>,
+        output: OutputId,
+        offset: u64,
+    ) -> Result<&'b mut Vec<u8>, Diagnostic> {
+        let index = pending.iter().position(|own| own.0 == output).unwrap_or_else(|| {
+            pending.push((output, offset, Vec::new()));
+            pending.len() - 1
+        });
+        let own = &mut pending[index];
+        if own.1 + own.2.len() as u64 != offset || own.2.len() >= JOB_BYTES {
+            self.flush(own)?;
+            own.1 = offset;
+        }
+        Ok(&mut own.2)
+    }
+
+    fn write_object(&self, id: ObjectId, scratch: &mut Scratch<'j>) -> Result<(), Diagnostic> {
+        let (layout, object) = (self.layout, &self.layout.program.objects[id]);
+        scratch.meanings.clear();
+        for section in live_debug_sections(layout, object) {
+            let output = layout.homes[section].expect("a live section has a home");
+            if self.strings.outputs.contains_key(&output) || !layout.shape_of(output).has_bytes() {
+                continue;
+            }
+            if scratch.meanings.is_empty() {
+                scratch.meanings.extend((0..object.symbols.count().max(1)).map(|index| self.meaning(object, index)));
+            }
+            let offset = layout.addresses.sections[section].wrapping_sub(layout.addresses.outputs[output].address);
+            let buffer = self.buffer(&mut scratch.pending, output, offset)?;
+            let start = buffer.len();
+            buffer.extend_from_slice(layout.program.sections[section].bytes);
+            self.relocate(object, section, &scratch.meanings, &mut buffer[start..])?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn meaning(&self, object: &Object, index: u32) -> Meaning<'j> {
+        let (layout, program) = (self.layout, self.layout.program);
+        let Some((mut spot, kind)) = program.spot_in(object, index) else { return Meaning::Dead };
+        if let Some(id) = spot.section() {
+            let section = &program.sections[id];
+            let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
+            if section.shape.is_strings()
+                && let Some(map) = self.strings.inputs.get(&id)
+            {
+                return Meaning::Strings(map, spot.value as u32);
+            }
+            if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.shrinkage.affects(id)) {
+                return Meaning::Moved(id);
+            }
+            spot = Spot::within(id, spot.value);
+        }
+        layout.address_of_input(spot).map_or(Meaning::Dead, Meaning::Address)
+    }
+
+    fn relocate(
+        &self,
+        object: &Object,
+        id: SectionId,
+        meanings: &[Meaning],
+        bytes: &mut [u8],
+    ) -> Result<(), Diagnostic> {
+        let (layout, target) = (self.layout, self.layout.program.target);
+        let section = &layout.program.sections[id];
+        let tombstone = self.tombstone(section.name);
+        let whole_word = (!target.is_64).then(|| target.address_relocation());
+        object.relocations(section)?.try_for_each(
+            #[inline(always)]
+            |raw| {
+                let meaning = meanings
+                    .get(raw.symbol as usize)
+                    .ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+                let value = |addend: i64| match *meaning {
+                    Meaning::Address(address) => Some(address.wrapping_add_signed(addend)),
+                    Meaning::Strings(map, offset) => map.translate(u64::from(offset).wrapping_add_signed(addend)),
+                    Meaning::Moved(section) => layout.address_of_input(Spot::within(section, addend as u64)),
+                    Meaning::Dead => None,
+                };
+                let field = bytes.get_mut(raw.offset as usize..).unwrap_or_default();
+                if Some(raw.kind) == whole_word
+                    && let Some(word) = field.first_chunk_mut::<4>()
+                {
+                    let addend = raw.addend.unwrap_or(i32::from_le_bytes(*word).into());
+                    *word = (value(addend).unwrap_or(tombstone) as u32).to_le_bytes();
+                    return Ok(());
+                }
+                let kind = target.meaning_of(raw.kind, layout.program.options);
+                let usage = target.debug_use(kind).ok_or_else(|| target.unsupported(raw.kind, section, object))?;
+                if target.width_of(kind).is_none_or(|width| width > field.len()) {
+                    return Err(bad_relocation(object, section, "lies outside it"));
+                }
+                let value = value(raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field)));
+                let value = match (usage, value) {
+                    (DebugUse::Address, None) => tombstone,
+                    (_, None) => 0,
+                    (DebugUse::Address | DebugUse::Difference, Some(value)) => value,
+                    (DebugUse::Distance, Some(value)) => value.wrapping_sub(layout.address_in(id, raw.offset)),
+                    (DebugUse::ThreadOffset, Some(value)) => {
+                        value.wrapping_sub(layout.thread_block().map_or(0, |block| block.start))
+                    }
+                    (DebugUse::StaticOffset, Some(value)) => value.wrapping_sub(
+                        layout.program.spot_in(object, raw.symbol).map_or(0, |(spot, _)| layout.static_base(spot)),
+                    ),
+                };
+                target.write_debug(kind, field, value);
+                Ok(())
+            },
+        )
+    }
+
+    /// The address that dead code is given. In a list, 0 would end it and the highest would set its base.
+    fn tombstone(&self, section: &[u8]) -> u64 {
+        let is_list = section == b".debug_loc" || section == b".debug_ranges";
+        match (self.has_low_code, is_list) {
+            (true, true) => u64::MAX - 1,
+            (true, false) => u64::MAX,
+            (false, _) => is_list.into(),
+        }
+    }
+}
+
+/// The size of each output section in the file, once its strings are merged.
+pub(super) fn sizes(layout: &Layout, strings: &DebugStrings) -> IndexVec<OutputId, u64> {
+    let merged = |id| strings.outputs.get(&id).map(|runs| runs.iter().map(|run| run.len() as u64).sum());
+    layout.addresses.outputs.iter_enumerated().map(|(id, placed)| merged(id).unwrap_or(placed.size)).collect()
+}

@@ -1,0 +1,232 @@
+//! Lays out and writes the ELF file.
+
+use object::elf::{self, SectionFlags};
+use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader};
+
+use super::symbols::section_indices;
+use super::{Image, OutputFile, SymbolTable, debug};
+use crate::diagnostic::{Diagnostic, Log, Result};
+use crate::ids::{IndexVec, OutputId, index_vec};
+use crate::layout::Layout;
+use crate::layout::segments::{Segment, segments};
+use crate::synthetic::debug_strings::DebugStrings;
+
+/// Section indices from here up have special meanings.
+const MOST_SECTIONS: usize = elf::SHN_LORESERVE as usize - 4;
+
+/// Where each output section lies in the file.
+struct FileMap {
+    offsets: IndexVec<OutputId, u64>,
+    sizes: IndexVec<OutputId, u64>,
+    /// The end of the loadable sections.
+    loaded_end: u64,
+    end: u64,
+}
+
+/// Writes the image with its symbols and debug information.
+pub fn write_elf(
+    layout: &Layout,
+    image: &Image,
+    symbols: &SymbolTable,
+    strings: &DebugStrings,
+    file: &OutputFile,
+    log: &Log,
+) -> Result<()> {
+    let (program, encoder) = (layout.program, layout.program.target.encoder());
+    if layout.outputs().count() > MOST_SECTIONS {
+        return Err(
+            Diagnostic::error("limit", format!("the image has more than {MOST_SECTIONS} output sections")).into()
+        );
+    }
+    let segments = segments(layout);
+    let headers_size = encoder.file_header_size() + segments.len() as u64 * encoder.program_header_size();
+    let map = FileMap::new(layout, &segments, debug::sizes(layout, strings), headers_size);
+
+    let mut tail = Tail::new(layout, &map);
+    let symbols_at = (!symbols.entries.is_empty()).then(|| tail.add_symbols(symbols));
+    let (tail_at, tail, mut file_layout) = tail.finish(layout);
+    if tail_at + tail.len() as u64 > program.target.last_address() {
+        return Err(Diagnostic::error("limit", "the output would be larger than 4 GiB").into());
+    }
+    (file_layout.e_phoff, file_layout.segment_num) = (encoder.file_header_size(), segments.len() as u32);
+    let header = FileHeader {
+        os_abi: elf::ELFOSABI_NONE,
+        abi_version: 0,
+        e_type: elf::ET_EXEC,
+        e_machine: program.target.elf_machine(),
+        e_entry: entry(layout, log) & program.target.last_address(),
+        e_flags: elf::FileFlags(layout.assembled.attributes.flags),
+    };
+    let mut head = Vec::with_capacity(map.loaded_end as usize);
+    encoder
+        .file_header(&mut head, &header, &file_layout)
+        .map_err(|error| Diagnostic::error("limit", error.to_string()))?;
+    segments.iter().for_each(|segment| encoder.program_header(&mut head, &map.program_header(layout, segment)));
+    head.resize(map.loaded_end as usize, 0);
+    for (id, bytes) in image.sections.iter_enumerated().filter(|(_, bytes)| !bytes.is_empty()) {
+        match head.get_mut(map.offsets[id] as usize..).and_then(|rest| rest.get_mut(..bytes.len())) {
+            Some(place) => place.copy_from_slice(bytes),
+            None => file.put(map.offsets[id], bytes)?,
+        }
+    }
+    file.put(0, &head)?;
+    debug::write_debug(layout, strings, &|output, offset, bytes| file.put(map.offsets[output] + offset, bytes))?;
+    if let Some([entries_at, names_at]) = symbols_at {
+        file.put(entries_at, &symbols.entries)?;
+        file.put(names_at, &symbols.names)?;
+    }
+    Ok(file.put(tail_at, &tail)?)
+}
+
+/// The entry symbol's address, or the number that was given for it, or else the start of the code.
+fn entry(layout: &Layout, log: &Log) -> u64 {
+    let name = layout.plan.entry.unwrap_or("_start");
+    let number = || name.strip_prefix("0x").map_or_else(|| name.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+    layout.symbol_named(name).or_else(number).unwrap_or_else(|| {
+        let code =
+            layout.outline.by_name.get(&b".text"[..]).filter(|_| layout.program.options.dialect.enters_at_the_code());
+        let address = code.map_or(0, |&text| layout.addresses.outputs[text].address);
+        if layout.plan.entry.is_some() {
+            log.warn(Diagnostic::warning(
+                "entry",
+                format!("the entry symbol `{name}` is not defined, so the entry is {address:#x}"),
+            ));
+        }
+        address
+    })
+}
+
+impl FileMap {
+    fn new(layout: &Layout, segments: &[Segment], sizes: IndexVec<OutputId, u64>, headers_size: u64) -> Self {
+        let mut offsets = index_vec![0; sizes.len()];
+        let mut end = headers_size;
+        for segment in segments.iter().filter(|segment| segment.kind == elf::PT_LOAD) {
+            let first = layout.addresses.outputs[segment.sections[0]].address;
+            let start = end + first.wrapping_sub(end) % segment_align(layout, segment);
+            for &id in &segment.sections {
+                offsets[id] = start;
+                if layout.shape_of(id).has_bytes() {
+                    offsets[id] += layout.addresses.outputs[id].address - first;
+                    end = offsets[id] + sizes[id];
+                }
+            }
+        }
+        let loaded_end = end;
+        // Tools find a section's load address through its offset, so an empty one stays beside its neighbour.
+        let mut neighbour_end = headers_size;
+        for id in layout.outputs() {
+            let (placed, has_bytes) = (layout.addresses.outputs[id], layout.shape_of(id).has_bytes() && sizes[id] != 0);
+            if offsets[id] == 0 && has_bytes {
+                offsets[id] = end.next_multiple_of(placed.align.clamp(1, 16));
+                end = offsets[id] + sizes[id];
+            } else if offsets[id] == 0 {
+                offsets[id] = neighbour_end;
+            }
+            neighbour_end = offsets[id] + if has_bytes { sizes[id] } else { 0 };
+        }
+        Self { offsets, sizes, loaded_end, end }
+    }
+
+    fn program_header(&self, layout: &Layout, segment: &Segment) -> ProgramHeader {
+        let placed = |id: OutputId| layout.addresses.outputs[id];
+        let first = segment.sections.first().copied();
+        let start = first.map(placed).unwrap_or_default();
+        let extent = |ids: &mut dyn Iterator<Item = &OutputId>| {
+            ids.map(|&id| placed(id).end().saturating_sub(start.address)).max()
+        };
+        let p_filesz = extent(&mut segment.sections.iter().filter(|&&id| layout.shape_of(id).has_bytes())).unwrap_or(0);
+        ProgramHeader {
+            p_type: segment.kind,
+            p_flags: segment.flags,
+            p_offset: first.map_or(0, |first| self.offsets[first]),
+            p_vaddr: start.address,
+            // A loader clears reserved memory at this address, so it must not be one in flash.
+            p_paddr: if p_filesz == 0 { start.address } else { start.load_address },
+            p_filesz,
+            p_memsz: extent(&mut segment.sections.iter()).unwrap_or(segment.size),
+            p_align: segment_align(layout, segment),
+        }
+    }
+}
+
+fn segment_align(layout: &Layout, segment: &Segment) -> u64 {
+    let options = layout.program.options;
+    let own = segment.sections.iter().map(|&id| layout.addresses.outputs[id].align).max().unwrap_or(1);
+    match segment.kind {
+        elf::PT_LOAD => own.min(0x1000).max(options.max_page_size.filter(|_| !options.no_paging).unwrap_or(1)),
+        _ => own,
+    }
+}
+
+/// The section headers, and the tables that follow the output sections.
+struct Tail {
+    encoder: object::write::elf::Encoder<object::LittleEndian>,
+    headers: Vec<SectionHeader>,
+    names: Vec<u8>,
+    end: u64,
+}
+
+impl Tail {
+    fn new(layout: &Layout, map: &FileMap) -> Self {
+        let mut tail =
+            Self { encoder: layout.program.target.encoder(), headers: Vec::new(), names: vec![0], end: map.end };
+        let indices = section_indices(layout);
+        for id in layout.outputs() {
+            let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
+            let parent =
+                layout.outline.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
+            let link = parent.and_then(|parent| indices[layout.homes[parent]?]);
+            let shape = layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some());
+            let for_linkers = elf::SHF_GROUP.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_INFO_LINK.0;
+            let header = SectionHeader {
+                sh_name: 0,
+                sh_type: shape.kind,
+                sh_flags: SectionFlags(u64::from(shape.flags) & !for_linkers),
+                sh_addr: placed.address & layout.program.target.last_address(),
+                sh_offset: map.offsets[id],
+                sh_size: map.sizes[id],
+                sh_link: link.unwrap_or(0),
+                sh_info: 0,
+                sh_addralign: placed.align.min(1 << 31),
+                sh_entsize: shape.entry_size.into(),
+            };
+            tail.add(output.name, header);
+        }
+        tail
+    }
+
+    fn add(&mut self, name: &[u8], header: SectionHeader) {
+        self.headers.push(SectionHeader { sh_name: self.names.len() as u32, ..header });
+        self.names.extend_from_slice(name);
+        self.names.push(0);
+    }
+
+    /// Adds a section at the end of the file, and returns its offset.
+    fn append(&mut self, name: &[u8], header: SectionHeader, size: usize) -> u64 {
+        let sh_offset = self.end.next_multiple_of(header.sh_addralign.max(1));
+        self.end = sh_offset + size as u64;
+        self.add(name, SectionHeader { sh_offset, sh_size: size as u64, ..header });
+        sh_offset
+    }
+
+    fn add_symbols(&mut self, symbols: &SymbolTable) -> [u64; 2] {
+        let header = self.encoder.symtab_section_header(self.headers.len() as u32 + 2, symbols.first_global);
+        let entries_at = self.append(b".symtab", header, symbols.entries.len());
+        [entries_at, self.append(b".strtab", self.encoder.strtab_section_header(), symbols.names.len())]
+    }
+
+    /// The offset and bytes of the section names and headers.
+    fn finish(mut self, layout: &Layout) -> (u64, Vec<u8>, FileHeaderLayout) {
+        const NAME: &[u8] = b".shstrtab";
+        let start = self.append(NAME, self.encoder.strtab_section_header(), self.names.len() + NAME.len() + 1);
+        let (e_shoff, count) =
+            (self.end.next_multiple_of(layout.program.target.word_size()), self.headers.len() as u32);
+        let file_layout =
+            FileHeaderLayout { e_phoff: 0, segment_num: 0, e_shoff, section_num: count + 1, shstrtab_index: count };
+        let mut bytes = self.names;
+        bytes.resize((e_shoff - start) as usize, 0);
+        self.encoder.null_section_header(&mut bytes, &file_layout);
+        self.headers.iter().for_each(|header| self.encoder.section_header(&mut bytes, header));
+        (start, bytes, file_layout)
+    }
+}
