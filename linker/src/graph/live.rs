@@ -117,7 +117,10 @@ impl Marker<'_, '_> {
         let scanned = if options.keep_exported || options.cmse { usize::MAX } else { 0 };
         let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
         for symbol in program.roots.iter().copied().chain(exported).map(|id| &program.symbols[id]) {
-            if let Definition::Section(section) = symbol.definition {
+            // An assignment replaces an object's definition, unless it builds on it.
+            if let Definition::Section(section) = symbol.definition
+                && symbol.slot.is_none_or(|slot| program.slots[slot].reads_itself)
+            {
                 self.mark_root(section);
             }
             symbol.slot.into_iter().for_each(|slot| self.mark_bounded(slot));
@@ -145,7 +148,8 @@ impl Marker<'_, '_> {
     }
 
     fn add_frames(&mut self, id: SectionId) -> Result<()> {
-        self.contents.bodies[id].is_live = true;
+        let body = &mut self.contents.bodies[id];
+        (body.is_live, body.is_root) = (true, self.matches.sections[id].keep || !self.program.options.gc_sections);
         let own = self.decode(id)?;
         let section = &self.program.sections[id];
         let records = frames::split(section.bytes, &self.contents.references[own.clone()], own.start);

@@ -122,17 +122,18 @@ impl<'a> Resolver<'a, '_> {
     /// Records a reference.
     pub(super) fn demand(&mut self, id: SymbolId, demand: Demand, by: Option<ObjectId>) {
         let symbol = &mut self.symbols[id];
-        if demand <= symbol.demand {
-            return;
-        }
-        symbol.demand = demand;
+        let is_new = demand > symbol.demand;
+        symbol.demand = demand.max(symbol.demand);
         if symbol.definition != Definition::None {
             return;
         }
-        symbol.object = by;
+        if is_new {
+            symbol.object = by;
+        }
         match demand {
+            // A reference from a member overtakes one that still waits in the object that loaded it.
             Demand::Strong if self.options.dialect.archives_stay_open() => self.archives.demanded.push(id),
-            Demand::Strong => self.archives.notice(symbol),
+            Demand::Strong if is_new => self.archives.notice(symbol),
             _ => {}
         }
     }

@@ -126,7 +126,9 @@ impl<'a> Resolver<'a, '_> {
             if assignment.hidden {
                 symbol.visibility = elf::STV_HIDDEN;
             }
-            let slot = Slot { symbol: target?, first_assignment: Some(id) };
+            let is_own = |part: &ExprKind| matches!(part, ExprKind::Symbol(name) if *name == assignment.target.text);
+            let slot =
+                Slot { symbol: target?, first_assignment: Some(id), reads_itself: contains(&assignment.value, is_own) };
             Some(*symbol.slot.get_or_insert_with(|| slots.push(slot)))
         });
         let assigned = assigned.collect();
@@ -150,7 +152,7 @@ impl<'a> Resolver<'a, '_> {
         let names: foldhash::HashSet<_> = names.filter(|name| is_c_identifier(name)).collect();
         let present = wanted.into_iter().filter(|(_, section, _)| names.contains(section));
         let bounds = present.map(|(symbol, section, is_end)| {
-            let slot = slots.push(Slot { symbol, first_assignment: None });
+            let slot = slots.push(Slot { symbol, first_assignment: None, reads_itself: false });
             self.symbols[symbol].slot = Some(slot);
             Bound { slot, section, is_end }
         });

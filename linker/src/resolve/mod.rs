@@ -51,6 +51,8 @@ pub struct Slot {
     pub symbol: SymbolId,
     /// The first assignment to it. A bound of a section has none.
     pub first_assignment: Option<AssignmentId>,
+    /// Whether that assignment reads the symbol, and so an object's definition of it.
+    pub reads_itself: bool,
 }
 
 /// A symbol at the start or end of the output section that it names.

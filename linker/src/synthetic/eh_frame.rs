@@ -67,6 +67,14 @@ pub(super) fn trim<'a>(
         contents.bodies[home].is_live = true;
         entries.extend(pool.functions.iter().map(|index| Entry { section: home, function: first + index }));
     }
+    // With no records there is nothing to end, unless the script asks for it or an unwinder walks the list.
+    if entries.is_empty() && !frames.is_empty() && program.defined("__register_frame_info").is_none() {
+        let named = contents.references.iter().filter_map(|reference| reference.spot.section());
+        let named: Vec<_> = named.filter(|section| by_section.contains_key(section)).collect();
+        for frame in frames.iter().filter(|frame| !named.contains(&frame.section)) {
+            contents.bodies[frame.section].is_live &= contents.bodies[frame.section].is_root;
+        }
+    }
     if let Some(index) = program.made.frame_index.filter(|&index| contents.is_live(index)) {
         let size = if entries.is_empty() { 0 } else { INDEX_HEADER_SIZE + 8 * entries.len() };
         contents.rewrite(index, store.keep(vec![0; size]), []);

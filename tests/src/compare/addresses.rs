@@ -81,7 +81,12 @@ impl<'a> Addresses<'a> {
             (Some((section, a)), Some((same, b))) if section.name == same.name && !b.is_empty() => {
                 // A very short constant has other neighbours, but then it has moved with a symbol.
                 let mut around = nearest().chain(self.landmarks.get(below.len()));
-                self.same_constant(a, b, depth) || (a.first() == b.first() && around.any(same_offset))
+                // Or it is the tail of a longer one, or has kept the neighbours before it.
+                let before =
+                    |image, address: u64| locate(image, address.wrapping_sub(4)).and_then(|(_, bytes)| bytes.get(..5));
+                self.same_constant(a, b, depth)
+                    || (a.first() == b.first() && around.any(same_offset))
+                    || before(self.ours, ours).is_some_and(|ours| Some(ours) == before(self.theirs, theirs))
             }
             // Unnamed memory without contents, or no memory at all.
             _ => nearest().any(same_offset),

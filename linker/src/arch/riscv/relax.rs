@@ -215,9 +215,12 @@ impl Relaxer {
                     // Start-up code may take a function's address before it has set `gp`.
                     let is_code =
                         reference.spot.section().is_some_and(|id| layout.program.sections[id].shape.is_executable());
-                    (*zero, *pointer) = (false, *pointer && !is_code && near_gp(layout.target_of(reference)));
+                    let (to, is_fixed) = (layout.target_of(reference), reference.spot.section().is_none());
+                    (*zero, *pointer) = (*zero && is_fixed && is_near(0, to), *pointer && !is_code && near_gp(to));
                 }
-                (Addressing::Relative, _) => *pointer &= reference.addend == 0,
+                (Addressing::Relative, _) => {
+                    (*zero, *pointer) = (*zero && reference.addend == 0, *pointer && reference.addend == 0)
+                }
             }
         }
         for (group, reaches) in self.groups.iter_mut().zip(reaches) {
