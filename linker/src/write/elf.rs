@@ -69,6 +69,7 @@ pub fn write_elf(
             None => file.put(map.offsets[id], bytes)?,
         }
     }
+    file.reserve(tail_at + tail.len() as u64);
     file.put(0, &head)?;
     debug::write_debug(layout, strings, &|output, offset, bytes| file.put(map.offsets[output] + offset, bytes))?;
     if let Some([entries_at, names_at]) = symbols_at {

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use tempfile::TempPath;
 
@@ -51,9 +51,22 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file: Mutex::new(file), temporary })
     }
 
+    /// Announces the file's size. Linux's file systems then skip their bookkeeping for each block,
+    /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
+    pub fn reserve(&self, size: u64) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fallocate(&*self.lock(), rustix::fs::FallocateFlags::empty(), 0, size);
+        #[cfg(not(target_os = "linux"))]
+        let _ = size;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, File> {
+        self.file.lock().expect("no writer panics")
+    }
+
     /// Writes bytes at an offset. What is never written reads as zeros.
     pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
-        let mut file = self.file.lock().expect("no writer panics");
+        let mut file = self.lock();
         file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes)).map_err(unwritable(&self.path))
     }
 

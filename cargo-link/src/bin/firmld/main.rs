@@ -1,6 +1,8 @@
 //! The linker.
 
 mod gcc_dir;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 
 use std::io::{IsTerminal, Write};
 use std::process::{ExitCode, exit};
@@ -13,6 +15,8 @@ use firmld_linker::store::Store;
 const MOST_ERRORS: usize = 20;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::use_huge_pages();
     let answer = match options::parse(std::env::args_os().skip(1)) {
         Ok(Request::Link(options)) => return link(&options),
         Ok(Request::Print(text)) => Ok(text),
