@@ -33,12 +33,22 @@ differences! {
     size_of_current_section_grows: Lld,
     /// `DEFINED` in `MEMORY` sees assignments that come later.
     regions_see_later_assignments: Gnu,
+    /// `DEFINED` is false for a symbol whose section was collected or discarded.
+    dropped_symbols_are_undefined: Lld,
+    /// `ALIGNOF` of a section that holds nothing is its `ALIGN`, or 1, rather than 0.
+    absent_sections_are_aligned: Lld,
     /// A fill is four bytes, and the last `FILL` covers the whole section.
     fill_is_one_word_per_section: Lld,
     /// Padding between Arm code is `d4`.
     pads_arm_code_with_traps: Lld,
-    /// `SUBALIGN` sets the output section's alignment too.
-    subalign_aligns_the_section: Lld,
+    /// `SUBALIGN` can lower the output section's alignment, not only raise it.
+    subalign_lowers_alignment: Lld,
+    /// Zero-initialised data with `AT>` takes room in its load region.
+    zeros_take_load_room: Lld,
+    /// The first thread-local section is as aligned as any of them.
+    aligns_the_thread_block: Gnu,
+    /// `--enable-non-contiguous-regions` moves a region's last inputs, not each that does not fit.
+    spills_from_the_end: Lld,
     /// `INSERT` takes assignments along, and passes those that follow its anchor.
     insert_passes_assignments: Gnu,
     /// `EXCLUDE_FILE` inside a list covers all later patterns.

@@ -195,7 +195,9 @@ impl Walk<'_, '_> {
             (Some(seen), Some(first)) => first.index() < seen,
             (None, _) => self.is_assigned[slot],
         };
-        symbol.definition != Definition::None || symbol.slot.is_some_and(is_assigned)
+        let is_dropped = matches!(symbol.definition, Definition::Section(section)
+            if self.dialect.dropped_symbols_are_undefined() && self.layout.contents.locate(section, symbol.value).is_none());
+        (symbol.definition != Definition::None && !is_dropped) || symbol.slot.is_some_and(is_assigned)
     }
 
     fn query(&self, query: Query, name: &str, expression: &Expr, scope: Scope) -> Evaluated {
@@ -222,6 +224,10 @@ impl Walk<'_, '_> {
                 number(self.dot.wrapping_sub(placed.unwrap_or_default().address))
             }
             Query::SizeOf => number(placed.unwrap_or_default().size),
+            Query::AlignOf if output.is_none() && self.dialect.absent_sections_are_aligned() => {
+                let described = layout.plan.outputs.iter().position(|output| output.name == name.as_bytes());
+                number(described.map_or(1, |id| addresses.outputs[OutputId::from(id)].align.max(1)))
+            }
             Query::AlignOf => number(placed.unwrap_or_default().align),
         })
     }

@@ -49,9 +49,8 @@ impl Walk<'_, '_> {
     pub(super) fn place(&mut self, id: OutputId) {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
         if facts.presence == Presence::Absent {
-            if let Some(address) = output.placement.address.as_ref().filter(|_| self.dialect == Dialect::Gnu) {
-                self.dot = self.number(address).unwrap_or(self.dot);
-            }
+            let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
+            self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number);
             return;
         }
         let leader = output.overlay.map(|member| member.first).filter(|&first| first != id);
@@ -60,12 +59,15 @@ impl Walk<'_, '_> {
         }
         let address = output.placement.address.as_ref().and_then(|address| self.number(address));
         let (asked_align, subalign) = (self.alignment(output.align).unwrap_or(1), self.alignment(output.subalign));
-        let input_align = subalign.filter(|_| self.dialect.subalign_aligns_the_section() && facts.has_inputs);
+        let input_align = match subalign.filter(|_| facts.has_inputs) {
+            Some(subalign) if self.dialect.subalign_lowers_alignment() => subalign,
+            subalign => facts.input_align.max(subalign.unwrap_or(1)),
+        };
         let clauses = Clauses {
             address: leader.map(|first| self.layout.addresses.outputs[first].address).or(address),
             asked_align,
             subalign,
-            align: asked_align.max(input_align.unwrap_or(facts.input_align)),
+            align: asked_align.max(input_align),
             follows_in_overlay: leader.is_some(),
         };
         match self.dialect {
@@ -130,7 +132,7 @@ impl Walk<'_, '_> {
             (None, None) if is_description && self.holds_debug(id) => (0, 1),
             (None, None) => (self.placer.free_cursor, clauses.align),
         };
-        let address = align_up(unaligned, align);
+        let (outer_dot, address) = (self.dot, align_up(unaligned, align));
         let size = self.fill_from(id, address, clauses);
         let is_allocated = facts.shape.is_allocated() && !(facts.only_reserves && size == 0);
 
@@ -157,8 +159,11 @@ impl Walk<'_, '_> {
         if is_allocated && !facts.shape.is_thread_zeros() && leads && facts.load_region.is_none() {
             self.placer.leaders[leader] = Some(*placed);
         }
-        if facts.presence == Presence::Hollow {
-            return;
+        // Padding that `SUBALIGN` puts before an empty input is enough to make a section count.
+        let is_padded =
+            clauses.address.is_none() && address != align_up(unaligned, clauses.asked_align.max(facts.input_align));
+        if facts.presence == Presence::Hollow && !is_padded {
+            return self.dot = outer_dot;
         }
         let taken = if facts.shape.is_thread_zeros() { 0 } else { size };
         self.dot = address.wrapping_add(taken);

@@ -32,6 +32,8 @@ pub(super) struct Walk<'w, 'a> {
     pub(super) placer: Placer,
     /// The pattern for gaps; empty for zeros.
     fill: Vec<u8>,
+    /// Where the latest input of the open section ends, or else where that starts.
+    input_end: u64,
     moved_inputs: bool,
 }
 
@@ -50,6 +52,7 @@ pub(super) fn walk(layout: &mut Layout, before: &Summary) -> bool {
         is_assigned: index_vec![false; program.slots.len()],
         placer: Placer::new(plan),
         fill: Vec::new(),
+        input_end: 0,
         moved_inputs: false,
     };
     walk.open_regions();
@@ -149,7 +152,12 @@ impl<'a> Walk<'_, 'a> {
     fn skip_to(&mut self, address: u64) {
         if let Some(output) = self.open_output.filter(|_| !self.fill.is_empty() && address > self.dot) {
             let offset = self.offset_in(output);
-            self.layout.addresses.literals.push((output, Literal::Gap(offset, address - self.dot, self.fill.clone())));
+            let mut pattern = self.fill.clone();
+            if self.dialect.fill_is_one_word_per_section() {
+                // The pattern runs on from the last input, beneath any data commands.
+                pattern.rotate_left((self.dot.wrapping_sub(self.input_end) % self.fill.len() as u64) as usize);
+            }
+            self.layout.addresses.literals.push((output, Literal::Gap(offset, address - self.dot, pattern)));
         }
         self.dot = address;
     }
@@ -174,7 +182,7 @@ impl<'a> Walk<'_, 'a> {
             if is_arm_code && self.dialect.pads_arm_code_with_traps() { vec![0xd4] } else { Vec::new() }
         });
 
-        self.open_output = Some(id);
+        (self.open_output, self.input_end) = (Some(id), self.dot);
         for item in &output.items {
             let offset = self.offset_in(id);
             let (literal, size) = match *item {
@@ -201,7 +209,7 @@ impl<'a> Walk<'_, 'a> {
             self.dot = self.dot.wrapping_add(size);
         }
         self.open_output = None;
-        if facts.presence == Presence::Hollow {
+        if facts.presence != Presence::Present {
             self.dot = self.layout.addresses.outputs[id].address;
         }
     }
@@ -225,6 +233,7 @@ impl<'a> Walk<'_, 'a> {
                 self.skip_to(align_up(self.dot, 4));
                 self.dot = self.dot.wrapping_add(extent.trailer.into());
             }
+            self.input_end = self.dot;
         }
     }
 }

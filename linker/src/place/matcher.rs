@@ -26,6 +26,7 @@ pub struct Match {
 }
 
 /// The outcome of matching.
+#[derive(Clone)]
 pub struct Matches {
     /// What the rules say about each section.
     pub sections: IndexVec<SectionId, Match>,

@@ -56,13 +56,36 @@ pub fn gather<'a>(
         });
         members[rule].push(id);
     }
-    for (rule, members) in plan.rules.iter().zip(&mut members) {
-        if program.options.dialect.commons_follow_their_object() {
-            members.sort_by_key(|&member| program.sections[member].object);
-        }
-        if let Some(pattern) = rule.pattern {
-            order::sort(members, pattern, program, matches);
-        }
-    }
+    plan.rules.iter().zip(&mut members).for_each(|(rule, members)| put_in_order(rule, members, program, matches));
     members
+}
+
+/// Gives sections to other rules, as if those had matched first.
+pub fn move_members(
+    plan: &Plan,
+    program: &Program,
+    (matches, members): (&mut Matches, &mut Members),
+    moves: &[(SectionId, Match)],
+) {
+    let mut is_changed: IndexVec<RuleId, bool> = index_vec![false; plan.rules.len()];
+    for &(section, found) in moves {
+        let old = std::mem::replace(&mut matches.sections[section], found);
+        old.rule.into_iter().chain(found.rule).for_each(|rule| is_changed[rule] = true);
+        found.rule.into_iter().for_each(|rule| members[rule].push(section));
+    }
+    for (rule, members) in members.iter_mut_enumerated().filter(|(rule, _)| is_changed[*rule]) {
+        members.retain(|&member| matches.sections[member].rule == Some(rule));
+        members.sort_unstable();
+        put_in_order(&plan.rules[rule], members, program, matches);
+    }
+}
+
+/// Orders a rule's members, which come in load order.
+fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
+    if program.options.dialect.commons_follow_their_object() {
+        members.sort_by_key(|&member| program.sections[member].object);
+    }
+    if let Some(pattern) = rule.pattern {
+        order::sort(members, pattern, program, matches);
+    }
 }

@@ -51,8 +51,10 @@ pub struct OutputFacts {
 pub enum Presence {
     /// It is as if it had not been described.
     Absent,
-    /// It has an address and defines its symbols, but moves nothing and is not written.
+    /// It has an address, but moves nothing and is not written.
     Hollow,
+    /// It is empty and not written, but it defines symbols, so `.` moves to it.
+    Marker,
     /// It is in the image.
     Present,
 }
@@ -75,7 +77,7 @@ pub fn outline<'a>(
     members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
     orphans::report(plan, program, &members, contents, log)?;
     let mut outline = Outline { members, outputs: IndexVec::new(), by_name: HashMap::default() };
-    let queried = queried_sections(plan, program);
+    let queried = queried_sections(plan);
     let describer = Describer { plan, program, contents, matches, queried };
     outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
     if program.options.dialect == Dialect::Lld {
@@ -89,6 +91,9 @@ pub fn outline<'a>(
     let anchors = orphans::place(plan, program, &outline);
     regions::assign(plan, program, &mut outline, &anchors)?;
     order_by_parents(plan, program, &mut outline);
+    if program.options.dialect.aligns_the_thread_block() {
+        align_thread_block(plan, &mut outline);
+    }
     Ok(outline)
 }
 
@@ -103,7 +108,10 @@ struct Describer<'a, 'p> {
 impl Describer<'_, '_> {
     fn facts(&self, output: &Output, outline: &Outline) -> OutputFacts {
         let gnu = self.program.options.dialect == Dialect::Gnu;
-        let (mut combined, mut input_align, mut has_content) = (None, 1, false);
+        let zeros = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
+        // lld always brings an empty `.bss` of its own, which lends its shape.
+        let mut combined = (!gnu && output.name == b".bss" && !output.is_orphan).then_some(zeros);
+        let (mut input_align, mut has_content) = (1, false);
         for member in outline.members_of(output) {
             let section = &self.program.sections[member];
             combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
@@ -113,8 +121,8 @@ impl Describer<'_, '_> {
         let has_inputs = combined.is_some();
         let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
         let mut shape = combined.unwrap_or(match gnu && !has_data {
-            true => Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]),
-            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]),
+            true => zeros,
+            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu),
         });
         if has_data {
             shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
@@ -131,20 +139,22 @@ impl Describer<'_, '_> {
         } else {
             self.presence_in_lld(output)
         };
-        let only_reserves = gnu && !has_inputs && !has_data && *output.kind == SectionKind::Normal;
+        let only_reserves = gnu && !has_inputs && !has_data;
         let (region, load_region, program_headers) = Default::default();
         OutputFacts { shape, input_align, has_inputs, presence, only_reserves, region, load_region, program_headers }
     }
 
     fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
-        let assignments = output.items.iter().filter_map(|item| match item {
-            Item::Assign(id) => Some(self.plan.assignments[*id]),
+        let mut assignments = output.items.iter().filter_map(|item| match item {
+            Item::Assign(id) => Some(*id),
             _ => None,
         });
-        let mut moves = assignments.filter(|assignment| assignment.target.text == ".");
-        let has_statements = output.items.iter().any(|item| matches!(item, Item::Assign(_) | Item::Assert(_)));
+        let mut moves = assignments.clone().map(|id| self.plan.assignments[id]).filter(|one| one.target.text == ".");
+        let has_statements = output.items.iter().any(|item| !matches!(item, Item::Rule(_)));
         if moves.any(|assignment| !is_idle_move(&assignment.value)) {
             Presence::Present
+        } else if assignments.any(|id| self.program.assigned[id].is_some()) {
+            Presence::Marker
         } else if has_inputs || has_statements || output.overlay.is_some() || self.queried.contains(output.name) {
             Presence::Hollow
         } else {
@@ -180,16 +190,14 @@ fn is_idle_move(value: &Expr) -> bool {
 }
 
 /// The names of the sections whose addresses an expression asks for.
-fn queried_sections<'a>(plan: &Plan<'a>, program: &Program) -> HashSet<&'a [u8]> {
+fn queried_sections<'a>(plan: &Plan<'a>) -> HashSet<&'a [u8]> {
     let mut names = HashSet::default();
     let values = plan.assignments.iter().map(|assignment| &assignment.value);
     for expression in values.chain(plan.other_expressions()) {
-        visit(expression, &mut |part| match part {
-            ExprKind::Query(Query::Addr | Query::LoadAddr, name) => drop(names.insert(name.as_bytes())),
-            ExprKind::Query(Query::SizeOf | Query::AlignOf, name) if program.options.dialect == Dialect::Gnu => {
+        visit(expression, &mut |part| {
+            if let ExprKind::Query(Query::Addr | Query::LoadAddr, name) = part {
                 names.insert(name.as_bytes());
             }
-            _ => {}
         });
     }
     names
@@ -242,6 +250,14 @@ fn inherit_flags(plan: &Plan, outline: &mut Outline) {
             let is_allocated = facts.shape.is_allocated() && previous.is_allocated();
             facts.shape = facts.shape.with(elf::SHF_ALLOC, is_allocated).with(elf::SHF_WRITE, previous.is_writable());
         }
+    }
+}
+
+/// Gives the first thread-local section the alignment of those that follow it.
+fn align_thread_block(plan: &Plan, outline: &mut Outline) {
+    let block: Vec<_> = plan.outputs_in_order().filter(|&id| outline.outputs[id].shape.is_thread_local()).collect();
+    if let Some(align) = block.iter().map(|&id| outline.outputs[id].input_align).max() {
+        outline.outputs[block[0]].input_align = align;
     }
 }
 

@@ -117,7 +117,10 @@ impl<'a> Loader<'a> {
             _ if mode.binary => Step::Binary(file),
             FileKind::Archive if mode.whole_archive => Step::WholeArchive(file),
             FileKind::Archive => Step::Archive(file),
-            FileKind::Elf | FileKind::Bitcode => Step::Object(file),
+            FileKind::Elf | FileKind::Bitcode => match self.objects.insert(plain_path(file), false) {
+                Some(true) => return Ok(()),
+                _ => Step::Object(file),
+            },
             FileKind::Other if file.bytes().contains(&0) => {
                 let message = format!("{} is not an ELF object, an archive or a script", file.name);
                 return Err(Diagnostic::error("bad-input", message).into());
@@ -127,20 +130,15 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Loads the objects that rules name without a wildcard, if nothing else has.
-    pub(super) fn add_objects_named_in_rules(&mut self) {
-        let patterns = self.plan.rules.iter().filter_map(|rule| rule.pattern);
-        for name in patterns.map(|pattern| pattern.file.as_str()) {
-            if name.contains(['*', '?', '[', ':']) {
-                continue;
-            }
-            let Ok(Some(file)) = self.find(Lookup::FromScript(name, None)) else { continue };
-            let same = |other: &InputFile| other.bytes() == file.bytes();
-            let loaded = self.steps.iter().any(|step| matches!(step, Step::Object(f) if same(f)));
-            if !loaded && FileKind::of(file.bytes()) == FileKind::Elf {
-                let script = self.steps.iter().position(|step| matches!(step, Step::Assignment(_)));
-                self.steps.insert(script.unwrap_or(self.steps.len()), Step::Object(file));
-            }
+    /// Loads the object that a rule names without a wildcard, if nothing has yet.
+    pub(super) fn add_named_in_rule(&mut self, name: &str) {
+        if name.contains(['*', '?', '[', ':']) || !self.options.dialect.rules_load_files() {
+            return;
+        }
+        let Ok(Some(file)) = self.find(Lookup::FromScript(name, None)) else { return };
+        if FileKind::of(file.bytes()) == FileKind::Elf && !self.objects.contains_key(plain_path(file)) {
+            self.objects.insert(plain_path(file), true);
+            self.steps.push(Step::Object(file));
         }
     }
 
@@ -169,6 +167,7 @@ impl<'a> Loader<'a> {
                 self.first_of(searched.map(|folder| folder.join(&file)))
             }
             Lookup::FromScript(name, script) => {
+                let name = &self.options.in_sysroot(Path::new(name));
                 let near = script.and_then(Path::parent).into_iter().chain([Path::new("")]);
                 self.first_of(near.chain(searched).map(|folder| folder.join(name)))
             }
@@ -199,6 +198,10 @@ impl<'a> Loader<'a> {
             false => error.note(format!("searched {}", folders.join("\n"))),
         }
     }
+}
+
+fn plain_path(file: &InputFile) -> &Path {
+    file.path.strip_prefix(".").unwrap_or(&file.path)
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {

@@ -26,6 +26,8 @@ struct Loader<'a> {
     search_dirs: Vec<&'a std::path::Path>,
     /// Files that a later `SEARCH_DIR` may yet find, with their places among the steps.
     missing: Vec<(usize, files::Wanted<'a>)>,
+    /// The objects so far, and whether each is there only because a rule names it.
+    objects: foldhash::HashMap<&'a std::path::Path, bool>,
     /// The scripts being read, outermost first.
     open_scripts: Vec<&'a std::path::Path>,
     script_bytes: usize,
@@ -48,6 +50,7 @@ pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Pl
         steps: Vec::new(),
         search_dirs: options.search_dirs.iter().map(|dir| dir.as_path()).collect(),
         missing: Vec::new(),
+        objects: Default::default(),
         open_scripts: Vec::new(),
         script_bytes: 0,
         script_inputs_are_binary: false,
@@ -64,9 +67,6 @@ pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Pl
     let has_script = options.inputs.iter().any(|input| matches!(input, Input::Script(_)));
     if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
         loader.add_default_layout()?;
-    }
-    if options.dialect.rules_load_files() {
-        loader.add_objects_named_in_rules();
     }
     loader.apply_insertions()?;
     loader.resolve_region_names()?;

@@ -30,6 +30,9 @@ pub struct Plan<'a> {
     pub barriers: Vec<Barrier<'a>>,
     /// `LD_FEATURE("SANE_EXPR")`
     pub sane_expressions: bool,
+    /// Whether an input that does not fit in its region moves to the next rule that matches it, in a
+    /// later output section. Inputs stay first-fit in order, whatever the dialect.
+    pub spills: bool,
     /// `OUTPUT`
     pub output_path: Option<&'a str>,
     /// `OUTPUT_FORMAT`

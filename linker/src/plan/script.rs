@@ -56,7 +56,7 @@ impl<'a> Loader<'a> {
         parser: Parser<Vec<T>>,
         lower: impl FnMut(&mut Self, &'a T) -> Result<()>,
     ) -> Result<()> {
-        let file = self.find_script(Path::new(&name.text), name.span)?;
+        let file = self.find_script(&self.options.in_sysroot(Path::new(&name.text)), name.span)?;
         self.read(file, name.span, parser, lower)
     }
 
@@ -109,7 +109,10 @@ impl<'a> Loader<'a> {
                 self.missing.sort_by_key(|(place, _)| *place);
             }
             Command::SearchDir(_) if self.options.only_command_line_dirs => {}
-            Command::SearchDir(folder) => self.search_dirs.push(Path::new(&folder.text)),
+            Command::SearchDir(folder) => {
+                let folder = self.store.keep(self.options.in_sysroot(Path::new(&folder.text)));
+                self.search_dirs.push(folder)
+            }
             Command::Output(name) => self.plan.output_path = Some(&name.text),
             // Of three names, the last is for little-endian output.
             Command::OutputFormat(names) => self.plan.output_format = names.last(),
@@ -215,7 +218,10 @@ impl<'a> Loader<'a> {
         let item = match item {
             SectionItem::Assign(assignment) => Item::Assign(self.add_assignment(assignment)),
             SectionItem::Assert(condition) => Item::Assert(condition),
-            SectionItem::Inputs(rule) => Item::Rule(self.plan.rules.push(Rule { output, pattern: Some(rule) })),
+            SectionItem::Inputs(rule) => {
+                self.add_named_in_rule(&rule.file);
+                Item::Rule(self.plan.rules.push(Rule { output, pattern: Some(rule) }))
+            }
             SectionItem::Data(width, value) => Item::Data(*width, value),
             SectionItem::Bytes(bytes) => Item::Bytes(bytes),
             SectionItem::Fill(fill) => Item::Fill(fill),

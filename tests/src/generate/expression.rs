@@ -13,6 +13,8 @@ pub struct Scope {
     /// Output sections that are complete.
     pub sections: Vec<&'static str>,
     pub regions: Vec<&'static str>,
+    /// Whether `ALIGN` may take another's result as it is. lld then forgets the inner alignment.
+    pub nests_align: bool,
 }
 
 pub fn alignment(rng: &mut Rng) -> u32 {
@@ -34,6 +36,7 @@ impl Scope {
             6 => format!("(({a}) {} {})", pick(rng, &["<<", ">>"]), rng.u32(..5)),
             7 => format!("({a} ? {b} : {c})"),
             8 => format!("{}({a}, {b})", pick(rng, &["MIN", "MAX"])),
+            9 if !self.nests_align && a.contains("ALIGN(") => format!("ALIGN(({a}) + 0, {})", alignment(rng)),
             9 => format!("ALIGN({a}, {})", alignment(rng)),
             10 => format!("({}({a}) & 0xff)", pick(rng, &["~", "-", "!"])),
             _ => {

@@ -42,7 +42,8 @@ struct Writer<'a> {
 /// A script that defines `inputs::SCRIPT_SYMBOLS`.
 pub fn generate(rng: &mut Rng, dialect: Dialect) -> Node {
     let has_fast_ram = chance(rng, 40);
-    let mut writer = Writer { rng, dialect, scope: Scope::default(), names: 0, has_fast_ram };
+    let scope = Scope { nests_align: dialect == Dialect::Gnu, ..Scope::default() };
+    let mut writer = Writer { rng, dialect, scope, names: 0, has_fast_ram };
     let mut script = vec![Node::required("ENTRY(_start)\n"), writer.memory()];
     script.push(Node::optional("_stack_top = ORIGIN(RAM) + LENGTH(RAM);\n"));
     for _ in 0..writer.rng.u32(..3) {

@@ -1,14 +1,15 @@
 //! GNU ld's choice: an orphan follows the section whose name is usual for its kind, or else the
 //! last one that is like it. Later orphans of that kind follow it in turn.
 
+use firmld_grammar::SectionKind;
 use foldhash::HashMap;
 use object::elf;
 
 use super::insert_all;
 use crate::ids::OutputId;
 use crate::input::Shape;
-use crate::place::Outline;
-use crate::plan::{Plan, Statement, position_after};
+use crate::place::{Outline, OutputFacts, Presence};
+use crate::plan::{Item, Output, Plan, Statement, position_after};
 
 /// The names that are usual for each kind of orphan.
 fn usual_name(shape: Shape) -> &'static [u8] {
@@ -61,27 +62,62 @@ fn position_of(plan: &Plan, output: OutputId) -> usize {
     plan.statements.iter().position(is_it).expect("an anchor is among the statements")
 }
 
+/// What GNU ld knows of a section's shape when it places orphans, and whether that includes its type.
+fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
+    if facts.has_inputs || facts.shape.has_bytes() {
+        let has_usual_type = [&b".text"[..], b".rodata", b".data"].contains(&output.name);
+        let is_typed = facts.has_inputs && *output.kind == SectionKind::Normal;
+        return Some((facts.shape, is_typed || has_usual_type));
+    }
+    // A section that has neither inputs nor statements counts as what its name suggests.
+    let is_bare = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
+    let shape = match output.name {
+        _ if !is_bare || *output.kind != SectionKind::Normal => return None,
+        b".text" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]),
+        b".rodata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]),
+        b".data" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]),
+        b".tdata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE, elf::SHF_TLS]),
+        b".bss" => facts.shape,
+        _ => return None,
+    };
+    Some((shape, true))
+}
+
 /// The last section that agrees in every fact, or else in the facts that matter most to this shape.
 fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape) -> Option<OutputId> {
     let facts = |shape: Shape| [shape.has_bytes(), shape.is_thread_local(), shape.is_executable(), shape.is_writable()];
+    let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &outline.outputs[id])?));
+    let allocated = || plan.outputs_in_order().filter_map(known).filter(|(_, (shape, _))| shape.is_allocated());
     let last_agreeing = |mask: [bool; 4], in_type: bool| {
-        plan.outputs_in_order().rfind(|&id| {
-            let other = &outline.outputs[id];
-            let agrees = (0..4).all(|fact| !mask[fact] || facts(other.shape)[fact] == facts(orphan)[fact]);
-            let has_shape = other.has_inputs || other.shape.has_bytes() || *plan.outputs[id].kind != Default::default();
-            has_shape && other.shape.is_allocated() && agrees && (!in_type || other.shape.kind == orphan.kind)
-        })
+        let found = allocated().rfind(|&(id, (other, is_typed))| {
+            let agrees = (0..4).all(|fact| !mask[fact] || facts(other)[fact] == facts(orphan)[fact]);
+            let has_any_type = outline.outputs[id].presence == Presence::Absent;
+            agrees && (!in_type || has_any_type || (is_typed && other.kind == orphan.kind))
+        });
+        found.map(|(id, _)| id)
     };
     let essentials = match () {
         _ if orphan.is_executable() => [true, true, true, false],
         _ if !orphan.is_writable() => [true, false, false, true],
-        _ if orphan.is_thread_local() => [false, true, false, false],
+        _ if orphan.is_thread_local() => {
+            return last_agreeing([true; 4], true).or_else(|| {
+                // Initial values come straight before the zeros, and both follow the data.
+                let (mut found, mut is_in_block) = (None, false);
+                for (id, (other, _)) in allocated() {
+                    match other.is_thread_local() {
+                        true if orphan.has_bytes() && !other.has_bytes() => break,
+                        true => (found, is_in_block) = (Some(id), true),
+                        false if is_in_block => break,
+                        false => found = other.has_bytes().then_some(id).or(found),
+                    }
+                }
+                found
+            });
+        }
         _ if orphan.has_bytes() => [true, true, false, false],
         _ => [false; 4],
     };
-    let found = [true, false]
+    [true, false]
         .into_iter()
-        .find_map(|in_type| last_agreeing([true; 4], in_type).or_else(|| last_agreeing(essentials, in_type)));
-    let data = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
-    found.or_else(|| orphan.is_thread_local().then(|| most_alike(plan, outline, data))?)
+        .find_map(|in_type| last_agreeing([true; 4], in_type).or_else(|| last_agreeing(essentials, in_type)))
 }

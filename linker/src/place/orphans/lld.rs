@@ -7,7 +7,7 @@ use super::insert_all;
 use crate::arch::{Machine, Target};
 use crate::ids::OutputId;
 use crate::input::Shape;
-use crate::place::{Outline, Presence};
+use crate::place::{Outline, OutputFacts, Presence};
 use crate::plan::{Plan, Statement};
 
 fn rank(name: &[u8], shape: Shape, target: Target) -> u32 {
@@ -35,10 +35,11 @@ pub(super) fn place(plan: &mut Plan, outline: &Outline, target: Target, orphans:
     let mut ranked: Vec<_> = orphans.into_iter().map(|orphan| (rank_of(plan, orphan), orphan)).collect();
     ranked.sort_unstable();
     let must_follow = !plan.regions.is_empty() || !plan.program_headers.is_empty();
+    let is_anchor = |facts: &OutputFacts| facts.has_inputs && facts.presence == Presence::Present;
     for batch in ranked.chunk_by(|one, other| one.0 == other.0) {
         let anchors: Vec<(usize, u32)> = (plan.statements.iter().enumerate())
             .filter_map(|(position, statement)| match *statement {
-                Statement::Output(id) if outline.outputs[id].has_inputs => Some((position, rank_of(plan, id))),
+                Statement::Output(id) if is_anchor(&outline.outputs[id]) => Some((position, rank_of(plan, id))),
                 _ => None,
             })
             .collect();
