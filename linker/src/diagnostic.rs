@@ -44,13 +44,23 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// What to do about it.
     pub help: Option<String>,
+    /// The symbol or library that is missing, as `--error-handling-script` is told it.
+    pub missing: Option<String>,
 }
 
 impl Diagnostic {
     /// A finding that fails the link.
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Finding { is_error: true, code, message, label: None, notes: Vec::new(), help: None }))
+        Self(Box::new(Finding {
+            is_error: true,
+            code,
+            message,
+            label: None,
+            notes: Vec::new(),
+            help: None,
+            missing: None,
+        }))
     }
 
     /// A finding that lets the link go on.

@@ -1,6 +1,6 @@
 //! Owns every byte that a link reads, so that the stages can borrow names and contents.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ pub struct Store {
     paths: FrozenVec<PathBuf>,
     sources: FrozenVec<Box<SourceText>>,
     values: FrozenVec<Box<dyn Any>>,
+    singles: FrozenMap<TypeId, Box<dyn Any>>,
 }
 
 /// A file's contents.
@@ -71,6 +72,13 @@ impl Store {
     /// The text of this number.
     pub fn source(&self, id: u32) -> &SourceText {
         &self.sources[id as usize]
+    }
+
+    /// The one value of this type, which outlasts an attempt at the link.
+    pub fn single<T: Any + Default>(&self) -> &T {
+        let value = self.singles.get(&TypeId::of::<T>());
+        let value = value.unwrap_or_else(|| self.singles.insert(TypeId::of::<T>(), Box::new(T::default())));
+        value.downcast_ref().expect("its type is its key")
     }
 
     /// Keeps a value for as long as the store lives.

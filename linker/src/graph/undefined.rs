@@ -52,6 +52,7 @@ pub(super) fn report(
     for (symbol, places) in referrers {
         let name = program.spell(program.symbols[symbol].name);
         let mut error = Diagnostic::error("undefined-symbol", format!("`{name}` is not defined"));
+        error.missing = Some(crate::names::text(program.symbols[symbol].name).into_owned());
         error.notes.extend(places.iter().take(MOST_REFERRERS).map(|place| format!("used by {place}")));
         if places.len() > MOST_REFERRERS {
             error = error.note(format!("and in {} more places", places.len() - MOST_REFERRERS));

@@ -17,6 +17,8 @@ pub struct Addresses<'a> {
     pub outputs: IndexVec<OutputId, PlacedOutput>,
     /// The symbols that the plan assigns.
     pub slots: IndexVec<SlotId, Option<SlotValue>>,
+    /// The value that each assignment gave, for the map.
+    pub assignments: IndexVec<AssignmentId, u64>,
     /// The regions.
     pub regions: IndexVec<RegionId, PlacedRegion>,
     /// The bytes that the plan itself puts into each output section.
@@ -136,6 +138,7 @@ impl Addresses<'_> {
             sections: index_vec![0; program.sections.len()],
             outputs: index_vec![PlacedOutput::default(); plan.outputs.len()],
             slots: index_vec![None; program.slots.len()],
+            assignments: index_vec![0; plan.assignments.len()],
             regions: index_vec![PlacedRegion::default(); plan.regions.len()],
             literals: Vec::new(),
             problems: Vec::new(),

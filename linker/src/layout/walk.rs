@@ -130,6 +130,7 @@ impl<'a> Walk<'_, 'a> {
         }
         let scope = Scope { assigning: slot, ..scope };
         let value = self.value(&assignment.value, scope).map(|value| self.as_address(value, scope));
+        self.layout.addresses.assignments[id] = value.map_or(0, |value| value.number);
         match (slot, value) {
             (Some(slot), _) => {
                 let (kind, is_thumb) = self.copied_type(&assignment.value, scope);

@@ -102,7 +102,9 @@ impl<'a> Loader<'a> {
                     Lookup::Library(name) => format!("-l{name}"),
                     Lookup::FromScript(name, _) => name.to_owned(),
                 };
-                errors.insert(0, self.not_found(&name).at(wanted.span));
+                let mut error = self.not_found(&name).at(wanted.span);
+                error.missing = name.strip_prefix("-l").map(str::to_owned);
+                errors.insert(0, error);
                 continue;
             };
             let later = self.steps.split_off(place + 1);
