@@ -31,6 +31,7 @@ pub(super) fn report(
         match reference.spot.referent {
             // A reference that writes nothing only asks for its target to be kept.
             _ if program.target.width_of(reference.kind) == Some(0) => {}
+            Referent::Undefined(_) if program.options.relocatable => {}
             Referent::Undefined(symbol) => referrers.entry(symbol).or_default().push(place()),
             Referent::Section(target) if section.shape.is_allocated() && !is_table => {
                 let name = program.spell(program.name_of(section.object, reference.symbol));

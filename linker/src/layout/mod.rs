@@ -102,6 +102,7 @@ pub fn converge<'a>(
     for _ in 0..MOST_REVISIONS {
         layout.settle()?;
         let revised = match program.target.machine {
+            _ if program.options.relocatable => false,
             Machine::Arm => exidx::revise(&mut layout, &indices) || add_veneers(&mut layout),
             Machine::RiscV => relaxer.revise(&mut layout),
         };

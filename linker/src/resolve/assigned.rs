@@ -86,7 +86,9 @@ impl<'a> Resolver<'a, '_> {
             waiting.iter().for_each(|&(_, symbol)| self.symbols[symbol].is_promised = true);
         }
 
-        self.add_root(plan.entry.unwrap_or("_start"))?;
+        if plan.entry.is_some() || !self.options.relocatable || self.options.gc_sections {
+            self.add_root(plan.entry.unwrap_or("_start"))?;
+        }
         let mut objects_seen = None;
         while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
             let mut wanted: Vec<_> = waiting.iter().rev().map(|&(_, symbol)| symbol).collect();

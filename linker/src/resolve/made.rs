@@ -26,7 +26,7 @@ pub struct Made {
 }
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn add_made_sections(&mut self, target: Target) -> Made {
+    pub(super) fn add_made_sections(&mut self, target: Target) -> Result<Made> {
         let (options, store) = (self.options, self.store);
         let name = ObjectName { path: "<linker>", member: None };
         let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
@@ -55,7 +55,7 @@ impl<'a> Resolver<'a, '_> {
                 symbol.visibility = elf::STV_HIDDEN;
             }
         }
-        Made { object, got, attributes, frame_index, build_id }
+        Ok(Made { object, got, attributes, frame_index, build_id })
     }
 
     /// Gives each common symbol a section of its own.

@@ -179,7 +179,7 @@ impl<'a> Resolver<'a, '_> {
         if !self.options.relocatable || self.options.define_commons || plan.allocate_commons {
             self.allocate_commons();
         }
-        let made = self.add_made_sections(target);
+        let made = self.add_made_sections(target)?;
         let bounds = self.add_bounds(plan, &mut slots);
         let Resolver { options, objects, sections, symbols, roots, archives, duplicates, .. } = self;
         let program =
