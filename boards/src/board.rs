@@ -1,0 +1,140 @@
+//! The resolved board.
+
+use crate::format::BoardFile;
+use crate::memory::{self, Area, Region};
+use crate::*;
+use std::ops::Range;
+
+/// A board with everything inherited merged in. Every region it names exists and is of a suitable kind.
+#[derive(Clone, Debug)]
+pub struct Board {
+    /// The texts that origins refer to: the board itself, then what it extends.
+    pub sources: Vec<Source>,
+    /// One line for listings.
+    pub description: Option<Located<String>>,
+    /// The Rust target triple.
+    pub target: Option<Located<String>>,
+    /// The chip's name for flashing tools.
+    pub chip: Option<Located<String>>,
+    /// Names of image checks to switch off. The linker, which has the checks, validates them.
+    pub allow: List<String>,
+    /// Whether to spend link time to save flash.
+    pub optimize_size: Option<Located<bool>>,
+    /// The regions in order of address.
+    pub regions: Vec<Region>,
+    /// Ranges that the link leaves alone.
+    pub reserved: Vec<Area>,
+    /// The partitions.
+    pub partitions: Vec<Area>,
+    /// Where content goes that no rule takes. No list is empty.
+    pub place: Place,
+    /// The rules in order of precedence. Each has a selector and exactly one of `region`, `address` and `position`.
+    pub rules: Named<Rule>,
+    /// The stack. Its `region` is always set.
+    pub stack: Stack,
+    /// The heap. Its `region` is always set.
+    pub heap: Heap,
+    /// The vector table.
+    pub vectors: Vectors,
+    /// The flash image.
+    pub image: Image,
+    /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
+    pub stamps: Named<Stamp>,
+    /// Limits that fail the build.
+    pub budget: Budget,
+    /// The emulator that runs the image.
+    pub qemu: Option<Qemu>,
+}
+
+impl Board {
+    pub(crate) fn resolve(file: BoardFile, sources: &[Source]) -> Result<Self, Mistake> {
+        let regions = memory::regions(&file.memory, sources)?;
+        let tables: Vec<_> = file.reserved.iter().chain(file.partition.iter()).collect();
+        let mut reserved = memory::areas(&tables, &regions)?;
+        let partitions = reserved.split_off(file.reserved.len());
+        let BoardFile { mut place, mut stack, mut heap, stamp: mut stamps, .. } = file;
+
+        let main = |name: &str, kind| {
+            let named = regions.iter().find(|region| region.area.name.eq_ignore_ascii_case(name));
+            named.or(regions.iter().find(|region| *region.kind == kind)).map(|region| region.area.name.clone())
+        };
+        let ram = main("RAM", Kind::Ram).ok_or_else(|| {
+            Mistake::new(file.extends.map_or(Origin::default(), |base| base.origin), "the board has no RAM")
+                .help("add [memory.RAM] with `kind`, `origin` and `length`, or name a chip with `extends`")
+        })?;
+        let chosen = partitions.iter().find(|area| Some(&area.name) == file.image.partition.as_ref());
+        let flash = match chosen {
+            Some(partition) => memory::holder(&regions, &partition.origin)?.area.name.clone(),
+            None => main("FLASH", Kind::Flash).unwrap_or(ram.clone()),
+        };
+        for (list, default) in [(&mut place.code, &flash), (&mut place.data, &ram), (&mut place.bss, &ram)] {
+            if list.is_empty() {
+                list.0.push(default.clone());
+            }
+        }
+        if place.rodata.is_empty() {
+            place.rodata = place.code.clone();
+        }
+        stack.region.get_or_insert(ram.clone());
+        heap.region.get_or_insert(ram);
+        stamps.0.sort_by_key(|(name, stamp)| (*stamp.kind != StampKind::Length, std::cmp::Reverse(name.origin.file)));
+
+        Ok(Self {
+            sources: Vec::new(),
+            description: file.description,
+            target: file.target,
+            chip: file.chip,
+            allow: file.allow,
+            optimize_size: file.optimize_size,
+            regions,
+            reserved,
+            partitions,
+            place,
+            rules: file.rule,
+            stack,
+            heap,
+            vectors: file.vectors,
+            image: file.image,
+            stamps,
+            budget: file.budget,
+            qemu: file.qemu,
+        })
+    }
+
+    /// The region of this name.
+    pub fn region(&self, name: &str) -> Option<&Region> {
+        self.regions.iter().find(|region| *region.area.name == name)
+    }
+
+    /// The partition that the image is linked into.
+    pub fn partition(&self) -> Option<&Area> {
+        self.partitions.iter().find(|area| Some(&area.name) == self.image.partition.as_ref())
+    }
+
+    /// Links the image into another of the board's partitions, for a choice made outside the board file.
+    pub fn with_partition(mut self, name: &str) -> Result<Self, Mistake> {
+        let mut file = chain::merge(&self.sources)?;
+        let origin = self.partitions.iter().find(|area| *area.name == name).map(|area| area.name.origin);
+        file.image.partition = Some(Located { value: name.into(), origin: origin.unwrap_or_default() });
+        let sources = std::mem::take(&mut self.sources);
+        finish(Ok(file), sources)
+    }
+
+    /// The parts of a region that the image may use, in order: without reserved ranges and other partitions, and in
+    /// the region of the image's own partition, only that.
+    pub fn free_ranges(&self, region: &Region) -> Vec<Range<u64>> {
+        let own = self.partition().filter(|partition| partition.overlaps(&region.area));
+        let bounds = own.unwrap_or(&region.area).range();
+        let others = self.partitions.iter().filter(|&partition| Some(partition) != own);
+        let mut taken: Vec<_> = self.reserved.iter().chain(others).map(Area::range).collect();
+        taken.sort_by_key(|range| range.start);
+        taken.push(bounds.end..bounds.end);
+        let (mut free, mut start) = (Vec::new(), bounds.start);
+        for range in taken {
+            free.push(start..range.start.min(bounds.end));
+            start = start.max(range.end);
+        }
+        free.retain(|range| !range.is_empty());
+        free
+    }
+}

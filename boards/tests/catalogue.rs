@@ -1,0 +1,83 @@
+//! The chips and built-in boards.
+
+use firmld_boards::catalogue::{EntryKind, entries};
+use firmld_boards::{Board, Kind, Mistake, StampKind, format_size, load};
+
+fn named(name: &str) -> Result<Board, Mistake> {
+    load(name, |_| Err(std::io::ErrorKind::NotFound.into()))
+}
+
+#[test]
+fn every_entry_validates_and_matches_its_listing() {
+    let all = entries("");
+    let boards = all.iter().filter(|entry| entry.kind == EntryKind::Board).count();
+    assert_eq!(boards, std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/catalogue/boards")).unwrap().count());
+    assert!(all.len() - boards >= 2000);
+    for entry in all {
+        let board = named(&entry.name.to_lowercase()).unwrap_or_else(|mistake| panic!("{mistake}"));
+        assert_eq!(board.sources[0].name, format!("<{}>", entry.name));
+        assert_eq!(*board.region("FLASH").unwrap().kind, Kind::Flash);
+        assert_eq!(*board.region("RAM").unwrap().kind, Kind::Ram);
+        let listed = entry.regions.iter().map(|region| region.origin..region.origin + region.length);
+        assert!(listed.eq(board.regions.iter().map(|region| region.area.range())), "{}", entry.name);
+    }
+}
+
+#[test]
+fn names_are_found_with_and_without_a_package() {
+    for (chip, words) in [
+        ("STM32F407VG", &["stm32f407vgtx", "STM32F407VGT6", "STM32F407VGT", "STM32F407VGT6TR"][..]),
+        ("nRF52840_xxAA", &["nRF52840", "NRF52840_XXAA", "nRF52840-QIAA"]),
+        ("ATSAMD21G18A", &["ATSAMD21G18A-MUT"]),
+        ("GD32F103C8", &["GD32F103C8T6"]),
+        ("RP235x", &["RP2350", "rp2350b"]),
+        ("CH32V003A4M6", &["CH32V003"]),
+    ] {
+        for word in words {
+            assert_eq!(*named(word).unwrap_or_else(|mistake| panic!("{mistake}")).chip.unwrap(), chip);
+        }
+    }
+    for word in ["", "STM32F407VGG", "STM32F407VGT66", "nRF5284", "LM3S69650", "zzzz", "STM3é"] {
+        assert!(named(word).is_err(), "{word}");
+    }
+    assert_eq!(named("STM32F407V").unwrap_err().help.unwrap(), "choose one of `STM32F407VE`, `STM32F407VG`");
+}
+
+#[test]
+fn well_known_memory_maps() {
+    for (name, expected) in [
+        ("STM32F407VG", "thumbv7em-none-eabihf FLASH 8000000+1M CCM 10000000+64K RAM 20000000+128K"),
+        ("STM32L476RG", "thumbv7em-none-eabihf FLASH 8000000+1M SRAM2 10000000+32K RAM 20000000+96K"),
+        ("STM32G474RE", "thumbv7em-none-eabihf FLASH 8000000+512K RAM 20000000+128K"),
+        ("STM32U375CE", "thumbv8m.main-none-eabihf FLASH 8000000+512K RAM 20000000+256K"),
+        ("STM32WL55JC", "thumbv7em-none-eabi FLASH 8000000+256K RAM 20000000+64K"),
+        ("nRF52840", "thumbv7em-none-eabihf FLASH 0+1M RAM 20000000+256K"),
+        ("CH32V003", "riscv32e-unknown-none-elf FLASH 0+16K RAM 20000000+2K"),
+        ("longan-nano", "riscv32imac-unknown-none-elf FLASH 8000000+128K RAM 20000000+32K"),
+        ("pico", "thumbv6m-none-eabi FLASH 10000000+2M RAM 20000000+264K"),
+        ("qemu-lm3s6965evb", "thumbv7m-none-eabi FLASH 0+256K RAM 20000000+64K"),
+    ] {
+        let board = named(name).unwrap();
+        let areas = board.regions.iter().map(|region| &region.area);
+        let map = areas.map(|area| format!(" {} {:x}+{}", area.name, *area.origin, format_size(*area.length)));
+        assert_eq!(board.target.clone().unwrap().value + &map.collect::<String>(), expected);
+    }
+    assert_eq!(*named("STM32H743ZI").unwrap().region("RAM").unwrap().area.origin, 0x2400_0000);
+}
+
+#[test]
+fn peculiarities() {
+    assert_eq!(*named("pico").unwrap().stamps[0].1.kind, StampKind::Rp2040Boot2);
+    assert_eq!(*named("LPC802M001JDH16").unwrap().stamps[0].1.kind, StampKind::LpcVectors);
+    let hifive = named("hifive1-revb").unwrap();
+    assert_eq!(hifive.free_ranges(hifive.region("FLASH").unwrap())[0], 0x2001_0000..0x2040_0000);
+}
+
+#[test]
+fn listings_filter_and_serialise() {
+    let found = entries("stm32f103C8");
+    assert_eq!(found.iter().map(|entry| entry.name).collect::<Vec<_>>(), ["blue-pill", "STM32F103C8"]);
+    let json = serde_json::to_value(entries("STM32F103C8T6")).unwrap();
+    let flash = serde_json::json!({ "name": "FLASH", "kind": "flash", "origin": 0x0800_0000, "length": 65536 });
+    assert_eq!(json[0]["regions"][0], flash);
+}
