@@ -1,0 +1,19 @@
+//! `--error-handling-script`
+
+use std::process::Command;
+
+use crate::diagnostic::{Diagnostic, Failure, Log};
+use crate::options::Options;
+
+/// Tells the user's program of each undefined symbol and missing library, so that it can give advice.
+pub fn run_error_script(options: &Options, failure: &Failure, log: &Log) {
+    let Some(script) = &options.error_script else { return };
+    for error in &failure.0 {
+        let Some(missing) = &error.missing else { continue };
+        let kind = if error.code == "undefined-symbol" { "undefined-symbol" } else { "missing-lib" };
+        if let Err(error) = Command::new(script).args([kind, missing]).status() {
+            let message = format!("cannot run {}: {error}", script.display());
+            return log.warn(Diagnostic::warning("error-script", message));
+        }
+    }
+}
