@@ -90,3 +90,13 @@ differences! {
     /// Hidden symbols of objects become local in the output.
     localises_hidden_symbols: Lld,
 }
+
+impl Dialect {
+    /// The entry symbol where neither `-e` nor `ENTRY` names one.
+    pub fn default_entry(self) -> &'static str {
+        match self {
+            Self::Gnu => "start",
+            Self::Lld => "_start",
+        }
+    }
+}

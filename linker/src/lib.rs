@@ -7,6 +7,7 @@ pub mod graph;
 pub mod ids;
 pub mod input;
 pub mod layout;
+mod lto;
 pub mod names;
 pub mod options;
 mod parallel;
@@ -61,6 +62,7 @@ pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Res
             return Ok(());
         }
     }
+    report::run_error_script(options, failure, log);
     Err(Failure(failure.0.clone()))
 }
 
@@ -89,7 +91,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         write::write_elf(&layout, &image, &symbols, &strings, &file, log)?;
         Ok(file)
     });
-    let reported = report::write_all(&layout, store, log);
+    let reported = report::write_map(&layout, &strings).and(report::write_all(&layout, store, log));
     let file = written?;
     reported?;
     finish(file, options, log, done)

@@ -1,11 +1,15 @@
 //! Accounts of a link. They render the layout, and never compute a placement again.
 
 mod dependencies;
+mod error_script;
+mod map;
 mod model;
 mod usage;
 
 use std::io::Write;
 
+pub use self::error_script::run_error_script;
+pub use self::map::write_map;
 pub use self::model::*;
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::layout::Layout;

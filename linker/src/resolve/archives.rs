@@ -13,6 +13,7 @@ use foldhash::{HashMap, HashSet};
 use object::elf;
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
+use super::intermediate::needs_index;
 use super::objects::Reason;
 use super::{Definition, Demand, Resolver, Symbol};
 use crate::arch::Target;
@@ -211,6 +212,9 @@ impl<'a> Resolver<'a, '_> {
             let member = Member::new(file, member).map_err(damaged(file))?;
             let (name, bytes) = self.read_member(file, member)?;
             self.archives.opened[archive].unindexed.push(member);
+            if FileKind::of(bytes) == FileKind::Bitcode {
+                return Err(needs_index(name).into());
+            }
             for (symbol, _) in self.definitions_in(name, bytes)? {
                 self.offer(symbol, archive, number as u64)?;
             }

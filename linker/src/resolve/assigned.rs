@@ -12,6 +12,8 @@ use crate::plan::syntax::{contains, visit};
 use crate::plan::{Plan, Step};
 
 type Slots = IndexVec<SlotId, Slot>;
+/// The symbol that each assignment sets.
+type Targets = IndexVec<AssignmentId, Option<SymbolId>>;
 type Assigned = IndexVec<AssignmentId, Option<SlotId>>;
 
 impl<'a> Resolver<'a, '_> {
@@ -56,13 +58,13 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Decides which assignments take effect, and loads what those need.
-    pub(super) fn activate_assignments(&mut self, plan: &Plan<'a>, search_again: bool) -> Result<(Slots, Assigned)> {
+    pub(super) fn activate_assignments(&mut self, plan: &Plan<'a>, search_again: bool) -> Result<Targets> {
         for step in std::mem::take(&mut self.archives.postponed) {
             if let Step::Binary(file) = step {
                 self.add_binary(file)?;
             }
         }
-        let mut targets: IndexVec<AssignmentId, Option<SymbolId>> = index_vec![None; plan.assignments.len()];
+        let mut targets: Targets = index_vec![None; plan.assignments.len()];
         let mut provided: HashMap<SymbolId, AssignmentId> = HashMap::default();
         let mut unread = plan.other_expressions();
         for (id, assignment) in plan.assignments.iter_enumerated() {
@@ -87,7 +89,7 @@ impl<'a> Resolver<'a, '_> {
         }
 
         if plan.entry.is_some() || !self.options.relocatable || self.options.gc_sections {
-            self.add_root(plan.entry.unwrap_or("_start"))?;
+            self.add_root(plan.entry.unwrap_or(self.options.dialect.default_entry()))?;
         }
         let mut objects_seen = None;
         while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
@@ -114,10 +116,10 @@ impl<'a> Resolver<'a, '_> {
                 self.search_all_again()?;
             }
         }
-        Ok(self.give_slots(plan, &targets))
+        Ok(targets)
     }
 
-    fn give_slots(&mut self, plan: &Plan, targets: &IndexVec<AssignmentId, Option<SymbolId>>) -> (Slots, Assigned) {
+    pub(super) fn give_slots(&mut self, plan: &Plan, targets: &Targets) -> (Slots, Assigned) {
         let mut slots = Slots::new();
         let assigned = targets.iter_enumerated().map(|(id, &target)| {
             let (assignment, symbol) = (plan.assignments[id], &mut self.symbols[target?]);

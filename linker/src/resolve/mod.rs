@@ -2,21 +2,27 @@
 
 mod archives;
 mod assigned;
+mod intermediate;
 mod made;
 mod objects;
+mod reorder;
 mod symbols;
+
+use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
 use self::archives::Archives;
+use self::intermediate::{SLIM_MARK, needs_index};
 pub use self::made::Made;
 pub use self::symbols::{Definition, Demand, Symbol, SymbolTable, spread};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 use crate::input::{Object, ObjectName, Section};
+use crate::lto::Claim;
 use crate::names::{demangle, text};
-use crate::options::Options;
+use crate::options::{CommonOrder, Options};
 use crate::plan::{Plan, Step};
 use crate::store::Store;
 
@@ -42,6 +48,8 @@ pub struct Program<'a> {
     pub bounds: Vec<Bound<'a>>,
     /// The sections that the linker fills.
     pub made: Made,
+    /// The files and groups, in the order of reading.
+    pub steps: Vec<Step<'a>>,
     archives: Archives<'a>,
 }
 
@@ -84,6 +92,8 @@ struct Resolver<'a, 'p> {
     commons: Vec<SymbolId>,
     /// Symbols that a second object defines too.
     duplicates: Vec<(SymbolId, ObjectId)>,
+    /// The files of intermediate code, in load order.
+    claims: Vec<(ObjectId, &'a Claim)>,
 }
 
 /// Loads objects and archive members until nothing more is needed.
@@ -109,13 +119,24 @@ pub fn resolve<'a>(
         wraps: HashMap::default(),
         commons: Vec::new(),
         duplicates: Vec::new(),
+        claims: Vec::new(),
     };
     resolver.add_demands(plan, steps)?;
+    let mut counts = Vec::with_capacity(steps.len());
     for &step in steps {
         resolver.take(step, plan)?;
+        counts.push(resolver.objects.len());
     }
-    let (slots, assigned) = resolver.activate_assignments(plan, search_again)?;
-    resolver.finish(plan, slots, assigned)
+    // The compiler runs once, so it must see all that a second attempt would load.
+    let mut targets = resolver.activate_assignments(plan, search_again || !resolver.claims.is_empty())?;
+    if !resolver.claims.is_empty() && resolver.duplicates.is_empty() {
+        let start = resolver.objects.len();
+        let compiled = start..start + resolver.compile_intermediate(plan)?;
+        targets = resolver.activate_assignments(plan, true)?;
+        resolver.place_compiled(compiled, steps, &counts);
+    }
+    let (slots, assigned) = resolver.give_slots(plan, &targets);
+    resolver.finish((plan, steps), slots, assigned)
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -166,10 +187,16 @@ impl<'a> Resolver<'a, '_> {
 
     fn finish(
         mut self,
-        plan: &Plan<'a>,
+        (plan, steps): (&Plan<'a>, &[Step<'a>]),
         mut slots: IndexVec<SlotId, Slot>,
         assigned: IndexVec<AssignmentId, Option<SlotId>>,
     ) -> Result<Program<'a>> {
+        // Duplicates keep intermediate code from being compiled, so there may be no target yet.
+        Failure::unless_empty(self.duplicates.iter().map(|&found| self.duplicate(found)).collect())?;
+        let hidden = self.symbols.find(SLIM_MARK).map(|mark| self.archives.unloaded(&self.symbols[mark]));
+        if let Some(&(member, _)) = hidden.iter().flatten().next() {
+            self.log.warn(needs_index(member));
+        }
         let target = match self.target.take() {
             Some((target, _)) => target,
             None => Target::named_by(plan)
@@ -177,15 +204,33 @@ impl<'a> Resolver<'a, '_> {
         };
         target.check_script(plan)?;
         if !self.options.relocatable || self.options.define_commons || plan.allocate_commons {
+            match self.options.sort_common {
+                Some(CommonOrder::Ascending) => self.commons.sort_by_key(|&id| self.symbols[id].value),
+                Some(CommonOrder::Descending) => self.commons.sort_by_key(|&id| Reverse(self.symbols[id].value)),
+                None => {}
+            }
             self.allocate_commons();
         }
         let made = self.add_made_sections(target)?;
         let bounds = self.add_bounds(plan, &mut slots);
-        let Resolver { options, objects, sections, symbols, roots, archives, duplicates, .. } = self;
-        let program =
-            Program { options, target, objects, sections, symbols, slots, assigned, roots, bounds, made, archives };
+        let Resolver { options, objects, sections, symbols, roots, archives, .. } = self;
+        let steps = steps.to_vec();
+        let program = Program {
+            options,
+            target,
+            objects,
+            sections,
+            symbols,
+            slots,
+            assigned,
+            roots,
+            bounds,
+            made,
+            steps,
+            archives,
+        };
 
-        let mut errors: Vec<_> = duplicates.iter().map(|&found| program.duplicate(found)).collect();
+        let mut errors = Vec::new();
         for name in &options.required {
             if !program.symbols.find(name).is_some_and(|id| program.symbols[id].is_defined()) {
                 let message = format!("`{name}` is not defined, and --require-defined asks for it");
@@ -195,12 +240,21 @@ impl<'a> Resolver<'a, '_> {
         Failure::unless_empty(errors)?;
         Ok(program)
     }
+
+    fn duplicate(&self, (symbol, second): (SymbolId, ObjectId)) -> Diagnostic {
+        let symbol = &self.symbols[symbol];
+        let message = format!("`{}` is defined twice", spell(self.options, symbol.name));
+        let places = symbol.object.into_iter().chain([second]).zip(["first", "again"]);
+        places.fold(Diagnostic::error("duplicate-symbol", message), |error, (object, when)| {
+            error.note(format!("{when} in {}", self.objects[object].name))
+        })
+    }
 }
 
 impl<'a> Program<'a> {
     /// A symbol's name for a message.
     pub fn spell(&self, name: &[u8]) -> String {
-        if self.options.no_demangle { text(name).into_owned() } else { demangle(name) }
+        spell(self.options, name)
     }
 
     /// A section and its object, for a message.
@@ -231,13 +285,8 @@ impl<'a> Program<'a> {
     pub fn unloaded_definitions(&self, symbol: SymbolId) -> Vec<(ObjectName<'a>, &'a [u8])> {
         self.archives.unloaded(&self.symbols[symbol])
     }
+}
 
-    fn duplicate(&self, (symbol, second): (SymbolId, ObjectId)) -> Diagnostic {
-        let symbol = &self.symbols[symbol];
-        let message = format!("`{}` is defined twice", self.spell(symbol.name));
-        let places = symbol.object.into_iter().chain([second]).zip(["first", "again"]);
-        places.fold(Diagnostic::error("duplicate-symbol", message), |error, (object, when)| {
-            error.note(format!("{when} in {}", self.objects[object].name))
-        })
-    }
+fn spell(options: &Options, name: &[u8]) -> String {
+    if options.no_demangle { text(name).into_owned() } else { demangle(name) }
 }

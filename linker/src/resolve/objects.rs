@@ -2,6 +2,7 @@
 
 use object::{LittleEndian as Le, elf};
 
+use super::intermediate::SLIM_MARK;
 use super::{Definition, Demand, Resolver};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Result};
@@ -21,8 +22,12 @@ impl<'a> Resolver<'a, '_> {
     }
 
     pub(super) fn add_object(&mut self, name: ObjectName<'a>, bytes: &'a [u8], reason: Reason) -> Result<()> {
+        if self.options.trace_files {
+            self.log.trace(name.to_string());
+        }
         if FileKind::of(bytes) == FileKind::Bitcode {
-            return Err(needs_compiling(name).into());
+            let is_claimed = self.add_intermediate(name, bytes, reason)?;
+            return if is_claimed { Ok(()) } else { Err(self.needs_compiling(name).into()) };
         }
         let target = self.check_target(name, bytes)?;
         if !Target::is_relocatable(bytes) {
@@ -32,8 +37,12 @@ impl<'a> Resolver<'a, '_> {
         let id = self.objects.next_idx();
         let mut object = Object::parse(name, bytes, target, Some(id), &mut self.sections, self.store)?;
         object.reason = reason;
-        if self.options.trace_files {
-            self.log.trace(name.to_string());
+        if object.has_intermediate_code {
+            let machine_code = self.sections.split_off(object.sections.start);
+            if self.add_intermediate(name, bytes, reason)? {
+                return Ok(());
+            }
+            self.sections.extend(machine_code);
         }
         self.choose_groups(&object)?;
         let first_demand = self.archives.demanded.len();
@@ -102,10 +111,16 @@ impl<'a> Resolver<'a, '_> {
     fn add_global(&mut self, owner: ObjectId, object: &Object<'a>, index: u32) -> Result<SymbolId> {
         let raw = object.symbol(index).expect("the index is below the count");
         let name = object.symbol_name(&raw).ok_or_else(|| object.name.damaged("a symbol has no name"))?;
-        if object.has_intermediate_code && name == b"__gnu_lto_slim" {
-            return Err(needs_compiling(object.name).into());
+        if object.has_intermediate_code && name == SLIM_MARK {
+            return Err(self.needs_compiling(object.name).into());
         }
-        let definition = match raw.home {
+        let definition = self.definition_of(object, &raw, name)?;
+        Ok(self.add_named((owner, object.name), name, definition, &raw))
+    }
+
+    #[inline]
+    pub(super) fn definition_of(&self, object: &Object, raw: &RawSymbol, name: &[u8]) -> Result<Definition> {
+        Ok(match raw.home {
             SymbolHome::Undefined => Definition::None,
             SymbolHome::Absolute => Definition::Absolute,
             SymbolHome::Common => Definition::Common,
@@ -117,29 +132,39 @@ impl<'a> Resolver<'a, '_> {
                 Some(id) if self.sections[id].status != Status::Duplicate => Definition::Section(id),
                 _ => Definition::None,
             },
-        };
+        })
+    }
+
+    /// Adds a definition or a reference. Returns the symbol that the object's own references mean.
+    #[inline]
+    pub(super) fn add_named(
+        &mut self,
+        (owner, file): (ObjectId, ObjectName),
+        name: &'a [u8],
+        definition: Definition,
+        raw: &RawSymbol,
+    ) -> SymbolId {
         let id = self.symbols.intern(name);
         if self.options.traced_symbols.iter().any(|traced| traced.as_bytes() == name) {
             let role = if definition == Definition::None { "reference to" } else { "definition of" };
-            self.log.trace(format!("{}: {role} {}", object.name, text(name)));
+            self.log.trace(format!("{file}: {role} {}", text(name)));
         }
         if raw.other.visibility() != elf::STV_DEFAULT && !self.symbols[id].is_hidden() {
             self.symbols[id].visibility = raw.other.visibility();
         }
         let wrapper = if self.wraps.is_empty() { None } else { self.wraps.get(&id).copied() };
         if definition != Definition::None {
-            self.define(id, (owner, object.name), definition, &raw);
+            self.define(id, (owner, file), definition, raw);
             // A wrapper that does not exist is an error only if live code needs it.
             let Some(wrapper) = wrapper.filter(|_| self.options.dialect.wraps_own_definitions()) else {
-                return Ok(id);
+                return id;
             };
             self.demand(wrapper, Demand::Strong, Some(owner));
-            return Ok(wrapper);
+            return wrapper;
         }
         let id = wrapper.unwrap_or(id);
-        let is_weak = raw.binding() == elf::STB_WEAK;
-        self.demand(id, if is_weak { Demand::Weak } else { Demand::Strong }, Some(owner));
-        Ok(id)
+        self.demand(id, Demand::of(raw), Some(owner));
+        id
     }
 
     pub(super) fn define(
@@ -197,9 +222,4 @@ impl<'a> Resolver<'a, '_> {
         }
         Ok(())
     }
-}
-
-fn needs_compiling(name: ObjectName) -> Diagnostic {
-    Diagnostic::error("lto", format!("{name} holds a compiler's intermediate code, not machine code"))
-        .help("link through the compiler with -flto, so that it passes its plugin, or build without LTO")
 }

@@ -8,6 +8,7 @@ use hashbrown::HashTable;
 use object::elf;
 
 use crate::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
+use crate::input::RawSymbol;
 
 /// A global symbol.
 #[derive(Clone, Copy)]
@@ -60,6 +61,13 @@ pub enum Demand {
     Weak,
     /// It is needed.
     Strong,
+}
+
+impl Demand {
+    /// How much an object's undefined symbol is wanted.
+    pub(super) fn of(reference: &RawSymbol) -> Self {
+        if reference.binding() == elf::STB_WEAK { Self::Weak } else { Self::Strong }
+    }
 }
 
 impl Symbol<'_> {
@@ -135,6 +143,10 @@ impl<'a> SymbolTable<'a> {
     /// Every symbol, in the order of first mention.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SymbolId, &Symbol<'a>)> {
         self.symbols.iter_enumerated()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Symbol<'a>> {
+        self.symbols.iter_mut()
     }
 }
 

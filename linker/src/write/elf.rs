@@ -81,7 +81,7 @@ pub fn write_elf(
 
 /// The entry symbol's address, or the number that was given for it, or else the start of the code.
 fn entry(layout: &Layout, log: &Log) -> u64 {
-    let name = layout.plan.entry.unwrap_or("_start");
+    let name = layout.plan.entry.unwrap_or(layout.program.options.dialect.default_entry());
     let number = || name.strip_prefix("0x").map_or_else(|| name.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
     layout.symbol_named(name).or_else(number).unwrap_or_else(|| {
         let code =

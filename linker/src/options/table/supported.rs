@@ -223,7 +223,7 @@ pub(super) const OUTPUT: &[Row] = rows! {
 };
 
 pub(super) const REPORTS: &[Row] = rows! {
-    "-Map" ("FILE") => "Write a map in GNU ld's layout",
+    "-Map" ("FILE") => "Write a map in GNU ld's layout; FILE may be a folder",
         |p, v| p.options.map = Some(v.path());
     "-M" "--print-map" => "Print the map",
         |p, _| p.options.map = Some("-".into());
