@@ -45,7 +45,7 @@ impl Attributes {
         let machine = program.target.machine;
         let (mut distinct, mut contributors) = (Vec::new(), Vec::new());
         let mut known: HashMap<&[u8], (usize, bool)> = HashMap::default();
-        let mut of_object = IndexVec::new();
+        let mut of_object = IndexVec::<ObjectId, Option<usize>>::new();
         for object in &program.objects {
             if object.attributes.is_empty() {
                 of_object.push(None);
@@ -60,6 +60,9 @@ impl Attributes {
                 *has_contributed = true;
             }
             of_object.push(Some(*index));
+        }
+        for (object, index) in program.objects.iter().zip(&of_object).filter(|_| machine == Machine::Arm) {
+            arm::check_state(program, contents, object, index.map_or(&Tags::default(), |index| &distinct[index]))?;
         }
         let contributors: Vec<_> = contributors.into_iter().map(|(object, index)| (object, &distinct[index])).collect();
         let (merged, flags) = match machine {

@@ -75,6 +75,34 @@ impl Target {
         }
     }
 
+    /// Whether addends lie in the relocations, rather than in the bytes that those change.
+    #[inline]
+    pub fn has_explicit_addends(self) -> bool {
+        self.machine == Machine::RiscV
+    }
+
+    /// Whether any offset from a relocation's symbol can be put into its addend instead.
+    #[inline]
+    pub fn takes_any_addend(self, kind: RelocationType) -> bool {
+        match self.machine {
+            Machine::Arm => arm::takes_any_addend(kind),
+            Machine::RiscV => {
+                self.got_entry(kind).is_none() && !matches!(kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S)
+            }
+        }
+    }
+
+    /// The size of an entry in a section of relocations.
+    pub fn relocation_size(self) -> u64 {
+        self.encoder().rel_size(self.has_explicit_addends())
+    }
+
+    /// Appends such an entry.
+    #[inline]
+    pub fn encode_relocation(self, entries: &mut Vec<u8>, entry: &object::write::elf::Rel) {
+        self.encoder().relocation(entries, self.has_explicit_addends(), entry);
+    }
+
     /// Whether a relocation only says that the one before it may be relaxed.
     #[inline]
     pub fn is_relax_marker(self, kind: RelocationType) -> bool {
@@ -159,11 +187,24 @@ impl Target {
 
 /// Writes a live section's final bytes.
 pub fn write_section(layout: &Layout, section: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
+    if let Some(gateways) = layout.program.made.gateways.filter(|gateways| gateways.section == section) {
+        return gateways.write(layout, out);
+    }
     let result = match layout.program.target.machine {
         Machine::Arm => arm::write_section(layout, section, out),
         Machine::RiscV => riscv::write_section(layout, section, out),
     };
     result.map_err(|(reference, fault)| explain(layout, section, reference, fault))
+}
+
+/// The type that describes the reference of this index in the image, unless its instruction is gone,
+/// and the reference that has its target.
+pub fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(RelocationType, &'l Reference)> {
+    let reference = &layout.contents.references[index];
+    match layout.program.target.machine {
+        Machine::Arm => Some((reference.kind, reference)),
+        Machine::RiscV => riscv::as_written(layout, index),
+    }
 }
 
 #[cold]

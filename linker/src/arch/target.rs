@@ -130,6 +130,7 @@ impl Target {
     }
 
     /// An encoder for its ELF structures.
+    #[inline]
     pub fn encoder(self) -> object::write::elf::Encoder<object::LittleEndian> {
         object::write::elf::Encoder::new(object::LittleEndian, self.is_64, self.elf_machine())
     }

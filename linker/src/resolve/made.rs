@@ -3,7 +3,8 @@
 use object::elf;
 
 use super::{Definition, Demand, Resolver};
-use crate::arch::Target;
+use crate::arch::arm::gateways::{self, Gateways};
+use crate::arch::{Machine, Target};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{ObjectId, SectionId};
 use crate::input::{Object, ObjectName, RawSymbol, Section, Shape, SymbolHome};
@@ -23,6 +24,8 @@ pub struct Made {
     pub frame_index: Option<SectionId>,
     /// `.note.gnu.build-id`
     pub build_id: Option<SectionId>,
+    /// `.gnu.sgstubs`
+    pub gateways: Option<Gateways>,
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -46,6 +49,7 @@ impl<'a> Resolver<'a, '_> {
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
         add(".comment", strings, 1, store.keep(format!("Linker: {}\0", crate::options::IDENTITY)).as_bytes());
         let attributes = add(target.attributes_section(), Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
+        let gateways = self.add_gateways(target, object)?;
         self.objects[object].sections.end = self.sections.next_idx();
 
         if let Some(id) = self.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|_| !options.relocatable) {
@@ -55,7 +59,48 @@ impl<'a> Resolver<'a, '_> {
                 symbol.visibility = elf::STV_HIDDEN;
             }
         }
-        Ok(Made { object, got, attributes, frame_index, build_id })
+        Ok(Made { object, got, attributes, frame_index, build_id, gateways })
+    }
+
+    /// Makes the gateways of the secure entry functions, which only another image calls.
+    fn add_gateways(&mut self, target: Target, object: ObjectId) -> Result<Option<Gateways>> {
+        let options = self.options;
+        let misuse = match () {
+            _ if options.cmse && target.machine != Machine::Arm => Some("--cmse-implib is for Armv8-M only"),
+            _ if options.in_implib.is_some() && !options.cmse => Some("--in-implib needs --cmse-implib"),
+            _ if options.relocatable && (options.in_implib.is_some() || options.out_implib.is_some()) => {
+                Some("an import library holds addresses, and -r gives none")
+            }
+            _ => None,
+        };
+        if let Some(message) = misuse {
+            return Err(Diagnostic::error("option", message).into());
+        }
+        if target.machine != Machine::Arm {
+            return Ok(None);
+        }
+        let functions: Vec<_> = gateways::entry_functions(&self.symbols).collect();
+        self.roots.extend(functions.iter().flat_map(|function| function.entry.into_iter().chain([function.body])));
+        if options.relocatable || (functions.is_empty() && options.in_implib.is_none()) {
+            return Ok(None);
+        }
+        let earlier = options.in_implib.as_deref().map(|path| self.read_import_library(path, target)).transpose()?;
+        let place = (&functions[..], self.sections.next_idx());
+        let (bytes, made) = gateways::assign(&mut self.symbols, place, earlier.as_ref(), options, self.log)?;
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]);
+        let section = Section::made(object, gateways::SECTION.as_bytes(), shape, gateways::ALIGN);
+        self.sections.push(section.with_bytes(self.store.keep(bytes)));
+        Ok(Some(made))
+    }
+
+    fn read_import_library(&mut self, path: &std::path::Path, target: Target) -> Result<Object<'a>> {
+        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
+        let file = self.store.open(path).map_err(unreadable)?;
+        let name = ObjectName { path: &file.name, member: None };
+        Ok(Object::parse(name, file.bytes(), target, None, &mut self.sections, self.store)?)
     }
 
     /// Gives each common symbol a section of its own.

@@ -1,10 +1,10 @@
 //! Lays out and writes the ELF file.
 
 use object::elf::{self, SectionFlags};
-use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader};
+use object::write::elf::{ProgramHeader, SectionHeader};
 
 use super::symbols::section_indices;
-use super::{Image, OutputFile, SymbolTable, debug};
+use super::{Image, OutputFile, SectionTable, SymbolTable, compress, debug, import_library, relocations};
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::ids::{IndexVec, OutputId, index_vec};
 use crate::layout::Layout;
@@ -40,27 +40,21 @@ pub fn write_elf(
     }
     let segments = segments(layout);
     let headers_size = encoder.file_header_size() + segments.len() as u64 * encoder.program_header_size();
-    let map = FileMap::new(layout, &segments, debug::sizes(layout, strings), headers_size);
+    let mut sizes = debug::sizes(layout, strings);
+    let compressed = (program.options.compress_debug.map(|_| compress::with_debug(layout, image, strings, &mut sizes)))
+        .transpose()?;
+    let (image, packed) = compressed.as_ref().map_or((image, &[][..]), |(image, packed)| (image, packed));
+    let map = FileMap::new(layout, &segments, sizes, packed, headers_size);
 
-    let mut tail = Tail::new(layout, &map);
-    let symbols_at = (!symbols.entries.is_empty()).then(|| tail.add_symbols(symbols));
-    let (tail_at, tail, mut file_layout) = tail.finish(layout);
-    if tail_at + tail.len() as u64 > program.target.last_address() {
-        return Err(Diagnostic::error("limit", "the output would be larger than 4 GiB").into());
+    let mut table = section_table(layout, &map, packed);
+    if program.options.emit_relocs {
+        relocations::add(layout, (image, symbols, strings), &mut table)?;
     }
-    (file_layout.e_phoff, file_layout.segment_num) = (encoder.file_header_size(), segments.len() as u32);
-    let header = FileHeader {
-        os_abi: elf::ELFOSABI_NONE,
-        abi_version: 0,
-        e_type: elf::ET_EXEC,
-        e_machine: program.target.elf_machine(),
-        e_entry: entry(layout, log) & program.target.last_address(),
-        e_flags: elf::FileFlags(layout.assembled.attributes.flags),
-    };
-    let mut head = Vec::with_capacity(map.loaded_end as usize);
-    encoder
-        .file_header(&mut head, &header, &file_layout)
-        .map_err(|error| Diagnostic::error("limit", error.to_string()))?;
+    if !program.options.strip_symbols {
+        table.add_symbols(symbols);
+    }
+    let facts = (elf::ET_EXEC, entry(layout, log) & program.target.last_address(), layout.assembled.attributes.flags);
+    let mut head = table.finish(facts, segments.len(), file)?;
     segments.iter().for_each(|segment| encoder.program_header(&mut head, &map.program_header(layout, segment)));
     head.resize(map.loaded_end as usize, 0);
     for (id, bytes) in image.sections.iter_enumerated().filter(|(_, bytes)| !bytes.is_empty()) {
@@ -69,14 +63,11 @@ pub fn write_elf(
             None => file.put(map.offsets[id], bytes)?,
         }
     }
-    file.reserve(tail_at + tail.len() as u64);
     file.put(0, &head)?;
-    debug::write_debug(layout, strings, &|output, offset, bytes| file.put(map.offsets[output] + offset, bytes))?;
-    if let Some([entries_at, names_at]) = symbols_at {
-        file.put(entries_at, &symbols.entries)?;
-        file.put(names_at, &symbols.names)?;
+    if compressed.is_none() {
+        debug::write_debug(layout, strings, &|output, offset, bytes| file.put(map.offsets[output] + offset, bytes))?;
     }
-    Ok(file.put(tail_at, &tail)?)
+    Ok(program.options.out_implib.iter().try_for_each(|path| import_library::write(layout, path))?)
 }
 
 /// The entry symbol's address, or the number that was given for it, or else the start of the code.
@@ -98,7 +89,13 @@ fn entry(layout: &Layout, log: &Log) -> u64 {
 }
 
 impl FileMap {
-    fn new(layout: &Layout, segments: &[Segment], sizes: IndexVec<OutputId, u64>, headers_size: u64) -> Self {
+    fn new(
+        layout: &Layout,
+        segments: &[Segment],
+        sizes: IndexVec<OutputId, u64>,
+        packed: &[OutputId],
+        headers_size: u64,
+    ) -> Self {
         let mut offsets = index_vec![0; sizes.len()];
         let mut end = headers_size;
         for segment in segments.iter().filter(|segment| segment.kind == elf::PT_LOAD) {
@@ -118,7 +115,8 @@ impl FileMap {
         for id in layout.outputs() {
             let (placed, has_bytes) = (layout.addresses.outputs[id], layout.shape_of(id).has_bytes() && sizes[id] != 0);
             if offsets[id] == 0 && has_bytes {
-                offsets[id] = end.next_multiple_of(placed.align.clamp(1, 16));
+                let align = if packed.contains(&id) { layout.program.target.word_size() } else { placed.align };
+                offsets[id] = end.next_multiple_of(align.clamp(1, 16));
                 end = offsets[id] + sizes[id];
             } else if offsets[id] == 0 {
                 offsets[id] = neighbour_end;
@@ -159,75 +157,33 @@ fn segment_align(layout: &Layout, segment: &Segment) -> u64 {
     }
 }
 
-/// The section headers, and the tables that follow the output sections.
-struct Tail {
-    encoder: object::write::elf::Encoder<object::LittleEndian>,
-    headers: Vec<SectionHeader>,
-    names: Vec<u8>,
-    end: u64,
-}
+/// The headers of the output sections, of which those in `packed` are compressed.
+fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> SectionTable<'t> {
+    let mut table = SectionTable::new(layout.program.target, map.end);
+    let indices = section_indices(layout);
+    for id in layout.outputs() {
+        let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
+        let parent = layout.outline.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
+        let link = parent.and_then(|parent| indices[layout.homes[parent]?]);
+        let shape = layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some());
+        let for_linkers = elf::SHF_GROUP.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_INFO_LINK.0;
+        let mut header = SectionHeader {
+            sh_name: 0,
+            sh_type: shape.kind,
+            sh_flags: SectionFlags(u64::from(shape.flags) & !for_linkers),
+            sh_addr: placed.address & layout.program.target.last_address(),
+            sh_offset: map.offsets[id],
+            sh_size: map.sizes[id],
+            sh_link: link.unwrap_or(0),
+            sh_info: 0,
+            sh_addralign: placed.align.min(1 << 31),
+            sh_entsize: shape.entry_size.into(),
+        };
 
-impl Tail {
-    fn new(layout: &Layout, map: &FileMap) -> Self {
-        let mut tail =
-            Self { encoder: layout.program.target.encoder(), headers: Vec::new(), names: vec![0], end: map.end };
-        let indices = section_indices(layout);
-        for id in layout.outputs() {
-            let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
-            let parent =
-                layout.outline.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
-            let link = parent.and_then(|parent| indices[layout.homes[parent]?]);
-            let shape = layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some());
-            let for_linkers = elf::SHF_GROUP.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_INFO_LINK.0;
-            let header = SectionHeader {
-                sh_name: 0,
-                sh_type: shape.kind,
-                sh_flags: SectionFlags(u64::from(shape.flags) & !for_linkers),
-                sh_addr: placed.address & layout.program.target.last_address(),
-                sh_offset: map.offsets[id],
-                sh_size: map.sizes[id],
-                sh_link: link.unwrap_or(0),
-                sh_info: 0,
-                sh_addralign: placed.align.min(1 << 31),
-                sh_entsize: shape.entry_size.into(),
-            };
-            tail.add(output.name, header);
+        if packed.contains(&id) {
+            compress::mark(layout.program.target, &mut header);
         }
-        tail
+        table.add(output.name, header);
     }
-
-    fn add(&mut self, name: &[u8], header: SectionHeader) {
-        self.headers.push(SectionHeader { sh_name: self.names.len() as u32, ..header });
-        self.names.extend_from_slice(name);
-        self.names.push(0);
-    }
-
-    /// Adds a section at the end of the file, and returns its offset.
-    fn append(&mut self, name: &[u8], header: SectionHeader, size: usize) -> u64 {
-        let sh_offset = self.end.next_multiple_of(header.sh_addralign.max(1));
-        self.end = sh_offset + size as u64;
-        self.add(name, SectionHeader { sh_offset, sh_size: size as u64, ..header });
-        sh_offset
-    }
-
-    fn add_symbols(&mut self, symbols: &SymbolTable) -> [u64; 2] {
-        let header = self.encoder.symtab_section_header(self.headers.len() as u32 + 2, symbols.first_global);
-        let entries_at = self.append(b".symtab", header, symbols.entries.len());
-        [entries_at, self.append(b".strtab", self.encoder.strtab_section_header(), symbols.names.len())]
-    }
-
-    /// The offset and bytes of the section names and headers.
-    fn finish(mut self, layout: &Layout) -> (u64, Vec<u8>, FileHeaderLayout) {
-        const NAME: &[u8] = b".shstrtab";
-        let start = self.append(NAME, self.encoder.strtab_section_header(), self.names.len() + NAME.len() + 1);
-        let (e_shoff, count) =
-            (self.end.next_multiple_of(layout.program.target.word_size()), self.headers.len() as u32);
-        let file_layout =
-            FileHeaderLayout { e_phoff: 0, segment_num: 0, e_shoff, section_num: count + 1, shstrtab_index: count };
-        let mut bytes = self.names;
-        bytes.resize((e_shoff - start) as usize, 0);
-        self.encoder.null_section_header(&mut bytes, &file_layout);
-        self.headers.iter().for_each(|header| self.encoder.section_header(&mut bytes, header));
-        (start, bytes, file_layout)
-    }
+    table
 }

@@ -109,7 +109,11 @@ impl Image {
 }
 
 fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::Result<(), Diagnostic> {
-    if crate::synthetic::exidx::is_index(layout, id) {
+    if layout.program.options.relocatable {
+        let bytes = layout.contents.bodies[id].bytes;
+        out[..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    } else if crate::synthetic::exidx::is_index(layout, id) {
         layout.unwind_index.write(layout, id, out)
     } else if layout.program.made.frame_index == Some(id) {
         eh_frame::write_index(layout, id, out);

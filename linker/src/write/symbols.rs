@@ -3,11 +3,12 @@
 use object::elf::{self, SymbolInfo, SymbolOther};
 use object::write::elf::Sym;
 
-use crate::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId};
+use crate::arch::{Machine, Target};
+use crate::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::input::{Object, SymbolHome};
 use crate::layout::{Base, Layout};
 use crate::options::Locals;
-use crate::resolve::Definition;
+use crate::resolve::{Definition, Demand};
 
 /// A symbol of the image.
 #[derive(Clone, Copy)]
@@ -81,7 +82,9 @@ fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option
 }
 
 fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut impl FnMut(OutputSymbol)) {
-    let keeps_labels = layout.program.options.locals == Locals::All;
+    let (options, target) = (layout.program.options, layout.program.target);
+    // The lower half of a relative address names the label of its upper half.
+    let keeps_labels = options.locals == Locals::All || (options.emit_relocs && target.machine == Machine::RiscV);
     // A file's name is written only if one of its symbols is.
     let mut file = None;
     for (raw, index) in object.locals().zip(1..) {
@@ -117,6 +120,11 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
 
 fn for_each_veneer_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
     let program = layout.program;
+    if let Some(gateways) = program.made.gateways.filter(|gateways| layout.contents.is_live(gateways.section)) {
+        let (home, address) = (Home::Input(gateways.section), layout.addresses.sections[gateways.section]);
+        let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, elf::STT_NOTYPE), SymbolOther::default());
+        each(OutputSymbol { name: b"$t", address, size: 0, info, other, home, origin: Origin::Made });
+    }
     for veneer in &layout.veneers.all {
         let (caller, reference) = veneer.caller;
         let destination =
@@ -158,60 +166,129 @@ fn global<'a>(layout: &Layout<'a>, id: SymbolId, is_local: bool) -> Option<Outpu
 }
 
 /// `.symtab` and `.strtab`.
-#[derive(Default)]
 pub struct SymbolTable {
+    target: Target,
+    count: u32,
     pub(super) entries: Vec<u8>,
     pub(super) names: Vec<u8>,
     /// The index of the first global symbol.
     pub(super) first_global: u32,
+    /// The symbols whose sections' indices do not fit their entries, with those indices.
+    extended: Vec<(u32, u32)>,
+    /// For `--emit-relocs`: the index of each input's symbol, or 0.
+    locals: IndexVec<ObjectId, Vec<u32>>,
+    globals: IndexVec<SymbolId, u32>,
 }
 
 impl SymbolTable {
+    /// A table with only the null symbol.
+    pub fn new(target: Target) -> Self {
+        let mut entries = Vec::new();
+        target.encoder().null_symbol(&mut entries);
+        // Half of an image's symbols are Arm's and RISC-V's mapping symbols, which share these names.
+        let names = b"\0$t\0$d\0$x\0".to_vec();
+        let (extended, locals, globals) = Default::default();
+        Self { target, count: 1, entries, names, first_global: 1, extended, locals, globals }
+    }
+
+    /// Adds a symbol and returns its index. Local symbols come first.
+    #[inline]
+    pub fn push(&mut self, name: &[u8], symbol: Sym) -> u32 {
+        let st_name = match name {
+            b"" => 0,
+            b"$t" | [b'$', b't', b'.', ..] => 1,
+            b"$d" | [b'$', b'd', b'.', ..] => 4,
+            b"$x" | [b'$', b'x', b'.', ..] => 7,
+            name => {
+                let start = self.names.len() as u32;
+                self.names.extend_from_slice(name);
+                self.names.push(0);
+                start
+            }
+        };
+        self.first_global += u32::from(symbol.st_info.st_bind() == elf::STB_LOCAL);
+        if let Some(section) = symbol.section.filter(|&section| section >= elf::SHN_LORESERVE.into()) {
+            self.extended.push((self.count, section));
+        }
+        let st_value = symbol.st_value & self.target.last_address();
+        self.target.encoder().symbol(&mut self.entries, &Sym { st_name, st_value, ..symbol });
+        self.count += 1;
+        self.count - 1
+    }
+
+    /// Adds the symbol of the section of this index.
+    pub fn push_section(&mut self, index: u32, address: u64) -> u32 {
+        self.push(b"", plain_symbol(elf::STB_LOCAL, elf::STT_SECTION, Some(index), address))
+    }
+
+    /// `.symtab_shndx`, if any symbol needs it.
+    pub(super) fn extended_indices(&self) -> Option<Vec<u8>> {
+        self.extended.first()?;
+        let mut words = vec![[0; 4]; self.count as usize];
+        self.extended.iter().for_each(|&(symbol, section)| words[symbol as usize] = section.to_le_bytes());
+        Some(words.into_flattened())
+    }
+
     /// Encodes the image's symbols.
     pub fn build(layout: &Layout) -> Self {
-        let mut table = Self::default();
-        if layout.program.options.strip_symbols {
+        let (program, mut table) = (layout.program, Self::new(layout.program.target));
+        if program.options.strip_symbols {
             return table;
         }
-        let (encoder, indices) = (layout.program.target.encoder(), section_indices(layout));
+        let (indices, is_indexed) = (section_indices(layout), program.options.emit_relocs);
         let thread_start = layout.thread_block().map_or(0, |block| block.start);
-        encoder.null_symbol(&mut table.entries);
-        // Half of an image's symbols are Arm's and RISC-V's mapping symbols, which share these names.
-        table.names.extend(b"\0$t\0$d\0$x\0");
-        table.first_global = 1;
+        if is_indexed {
+            table.locals = program.objects.iter().map(|object| vec![0; object.first_global as usize]).collect();
+            table.globals = index_vec![0; program.symbols.iter().len()];
+            for (id, index) in layout.outputs().zip(1..) {
+                table.push_section(index, layout.addresses.outputs[id].address);
+            }
+        }
         for_each_symbol(layout, |symbol| {
-            let st_name = match symbol.name {
-                b"$t" | [b'$', b't', b'.', ..] => 1,
-                b"$d" | [b'$', b'd', b'.', ..] => 4,
-                b"$x" | [b'$', b'x', b'.', ..] => 7,
-                name => {
-                    let start = table.names.len() as u32;
-                    table.names.extend_from_slice(name);
-                    table.names.push(0);
-                    start
-                }
-            };
             let section = match symbol.home {
                 Home::Absolute => None,
                 Home::Input(section) => layout.homes[section].and_then(|output| indices[output]),
                 Home::Output(output) => indices[output],
             };
             let origin = if symbol.info.st_type() == elf::STT_TLS { thread_start } else { 0 };
-            let st_value = symbol.address.wrapping_sub(origin) & layout.program.target.last_address();
+            let st_value = symbol.address.wrapping_sub(origin);
             let (st_info, st_other, st_size) = (symbol.info, symbol.other, symbol.size);
-            encoder.symbol(
-                &mut table.entries,
-                &Sym { section, st_name, st_info, st_other, st_shndx: elf::SHN_ABS, st_value, st_size },
-            );
-            table.first_global += u32::from(st_info.st_bind() == elf::STB_LOCAL);
+            let entry = Sym { section, st_name: 0, st_info, st_other, st_shndx: elf::SHN_ABS, st_value, st_size };
+            let index = table.push(symbol.name, entry);
+            match symbol.origin {
+                Origin::Local(object, own) if is_indexed => table.locals[object][own as usize] = index,
+                Origin::Global(id) if is_indexed => table.globals[id] = index,
+                _ => {}
+            }
         });
+        let is_missing = |symbol: &crate::resolve::Symbol| !symbol.is_defined() && symbol.object.is_some();
+        for (id, symbol) in program.symbols.iter().take_while(|_| is_indexed).filter(|(_, symbol)| is_missing(symbol)) {
+            let binding = if symbol.demand == Demand::Weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
+            let entry = Sym { st_shndx: elf::SHN_UNDEF, ..plain_symbol(binding, elf::STT_NOTYPE, None, 0) };
+            table.globals[id] = table.push(symbol.name, entry);
+        }
         table
     }
+
+    /// The index that an object's symbol has in the image, under `--emit-relocs`.
+    pub(super) fn index_of(&self, layout: &Layout, object: ObjectId, index: u32) -> Option<u32> {
+        let found = match layout.program.objects[object].global(index) {
+            Some(global) => self.globals[global],
+            None => *self.locals[object].get(index as usize)?,
+        };
+        (found != 0).then_some(found)
+    }
+}
+
+/// A symbol without a size, in the section of this index or else absolute.
+pub fn plain_symbol(binding: elf::SymbolBind, kind: elf::SymbolType, section: Option<u32>, st_value: u64) -> Sym {
+    let (st_info, st_other) = (SymbolInfo::new(binding, kind), SymbolOther::default());
+    Sym { section, st_name: 0, st_info, st_other, st_shndx: elf::SHN_ABS, st_value, st_size: 0 }
 }
 
 /// The index of each output section's header. One that is not written lends its symbols to the one before.
 pub(super) fn section_indices(layout: &Layout) -> IndexVec<OutputId, Option<u32>> {
-    let mut indices = crate::ids::index_vec![None; layout.plan.outputs.len()];
+    let mut indices = index_vec![None; layout.plan.outputs.len()];
     layout.outputs().zip(1..).for_each(|(id, index)| indices[id] = Some(index));
     let mut previous = None;
     for id in layout.plan.outputs_in_order() {

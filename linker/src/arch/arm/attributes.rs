@@ -7,7 +7,8 @@ use crate::options::Options;
 
 const CPU_NAME: u64 = 5;
 const CPU_ARCH: u64 = 6;
-const PROFILE: u64 = 7;
+pub(super) const PROFILE: u64 = 7;
+pub(super) const ARM_INSTRUCTIONS: u64 = 8;
 const FP_ARCH: u64 = 10;
 const WCHAR_SIZE: u64 = 18;
 const FP_NUMBER_MODEL: u64 = 23;

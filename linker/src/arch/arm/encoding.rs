@@ -23,6 +23,8 @@ pub(super) enum Field {
     Branch8,
     /// `CBZ` and `CBNZ`
     Branch6,
+    /// `BF` and its relatives, with a distance of so many bits.
+    Future(u32),
     /// `MOVW` or `MOVT`, with the bits from here up.
     Move(u32),
     /// `MOVW`, with all of the value.
@@ -42,6 +44,9 @@ const BRANCH19: Scatter = &[(1, 11, 16), (12, 6, 0), (18, 1, 29), (19, 1, 27), (
 const BRANCH11: Scatter = &[(1, 11, 0)];
 const BRANCH8: Scatter = &[(1, 8, 0)];
 const BRANCH6: Scatter = &[(1, 5, 3), (6, 1, 9)];
+const FUTURE13: Scatter = &[(1, 1, 27), (2, 10, 17), (12, 1, 0)];
+const FUTURE17: Scatter = &[(1, 1, 27), (2, 10, 17), (12, 5, 0)];
+const FUTURE19: Scatter = &[(1, 1, 27), (2, 10, 17), (12, 7, 0)];
 const MOVE: Scatter = &[(0, 8, 16), (8, 3, 28), (11, 1, 10), (12, 4, 0)];
 const LITERAL8: Scatter = &[(2, 8, 0)];
 const LITERAL12: Scatter = &[(0, 12, 16)];
@@ -52,6 +57,14 @@ const ADDRESS_SUBTRACTS: u32 = 0xa0;
 /// Bits 22 and 23 of a forward branch's distance are stored inverted.
 fn flip_j_bits(distance: i64) -> i64 {
     if distance >> 24 & 1 == 0 { distance ^ 3 << 22 } else { distance }
+}
+
+fn future(bits: u32) -> Scatter {
+    match bits {
+        13 => FUTURE13,
+        17 => FUTURE17,
+        _ => FUTURE19,
+    }
 }
 
 impl Field {
@@ -74,7 +87,8 @@ impl Field {
             Self::Word => (word() as i32).into(),
             Self::Half => (half() as i16).into(),
             Self::Byte => (bytes[0] as i8).into(),
-            Self::Prel31 => sign_extend(word().into(), 31),
+            Self::Prel31 => read_prel31(bytes),
+            Self::Future(bits) => sign_extend(gather(word(), future(bits)), bits),
             Self::Branch24 => sign_extend(flip_j_bits(gather(word(), BRANCH24)), 25),
             Self::Branch19 => sign_extend(gather(word(), BRANCH19), 21),
             Self::Branch11 => sign_extend(gather(half(), BRANCH11), 12),
@@ -113,6 +127,7 @@ impl Field {
                 // A `BLX` would switch to a state that the core lacks.
                 bytes[3] |= 0x10;
             }
+            Self::Future(bits) => patch::<4>(bytes, signed(value, bits)?, future(bits)),
             Self::Branch19 => patch::<4>(bytes, signed(value, 21)?, BRANCH19),
             Self::Branch11 => patch::<2>(bytes, signed(value, 12)?, BRANCH11),
             Self::Branch8 => patch::<2>(bytes, signed(value, 9)?, BRANCH8),
@@ -124,6 +139,11 @@ impl Field {
         }
         Ok(())
     }
+}
+
+/// The distance in the low 31 bits of a word.
+pub fn read_prel31(bytes: &[u8]) -> i64 {
+    sign_extend(load::<4>(bytes) as i64, 31)
 }
 
 /// Stores a distance in the low 31 bits of a word.

@@ -50,6 +50,10 @@ fn describe(kind: RelocationType) -> Option<(Field, Origin)> {
         elf::R_ARM_THM_ALU_PREL_11_0 => (F::Address12, PlaceWord),
         // R_ARM_THM_ALU_ABS_G0_NC to G3
         RelocationType(number @ 132..=135) => (F::Immediate8(8 * (number - 132)), Zero),
+        // R_ARM_THM_BF16, BF12 and BF18
+        RelocationType(136) => (F::Future(17), Place),
+        RelocationType(137) => (F::Future(13), Place),
+        RelocationType(138) => (F::Future(19), Place),
         elf::R_ARM_SBREL32 => (F::Word, StaticBase),
         elf::R_ARM_THM_MOVW_BREL_NC => (F::Move(0), StaticBase),
         elf::R_ARM_THM_MOVT_BREL => (F::Move(16), StaticBase),
@@ -84,6 +88,21 @@ pub fn width_of(kind: RelocationType) -> Option<usize> {
 #[inline]
 pub fn implicit_addend(kind: RelocationType, bytes: &[u8]) -> i64 {
     describe(kind).map_or(0, |(field, _)| field.read(bytes))
+}
+
+/// Whether a relocation's field is wide enough for any offset in a section.
+#[inline]
+pub fn takes_any_addend(kind: RelocationType) -> bool {
+    matches!(kind, elf::R_ARM_ABS32 | elf::R_ARM_REL32 | elf::R_ARM_TARGET1 | elf::R_ARM_PREL31)
+}
+
+/// Adds to the addend of a relocation that takes any. Fails if the field is cut short.
+#[inline]
+pub fn add_to_addend(kind: RelocationType, field: &mut [u8], more: u32) -> Option<()> {
+    let word = field.first_chunk_mut::<4>()?;
+    let (old, kept) = (u32::from_le_bytes(*word), if kind == elf::R_ARM_PREL31 { 1 << 31 } else { 0 });
+    *word = (old & kept | old.wrapping_add(more) & !kept).to_le_bytes();
+    Some(())
 }
 
 /// Whether a relocation belongs to an A32 instruction.
@@ -137,10 +156,18 @@ fn apply(layout: &Layout, section: SectionId, index: usize, bytes: &mut [u8]) ->
     match (field, reference.kind) {
         (Field::Branch24, _) if reference.spot.is_missing() => return skip_call(layout, section, bytes),
         // A branch to nothing goes to the next instruction.
-        (Field::Branch19 | Field::Branch11 | Field::Branch8, _) if reference.spot.is_missing() => {
+        (Field::Branch19 | Field::Branch11 | Field::Branch8 | Field::Future(_), _) if reference.spot.is_missing() => {
             target = place.wrapping_add(field.width() as u64).wrapping_sub(4)
         }
         (Field::Prel31, _) if reference.spot.is_missing() => target = place,
+        // GNU ld sets the Thumb bit in this distance, where others set it in the address.
+        (Field::Prel31, _)
+            if place & target & 1 != 0
+                && layout.program.options.dialect.thumb_bit_is_a_property()
+                && is_function(layout, section, reference) =>
+        {
+            target -= 1
+        }
         (Field::Branch24 | Field::Branch19, _) => {
             target = layout.veneers.address_for(layout, index).map_or(target, |veneer| veneer.wrapping_sub(4))
         }

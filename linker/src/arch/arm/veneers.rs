@@ -51,6 +51,8 @@ enum Style {
     PopBuilt,
     /// `push {r0}`; `ldr r0`; `mov ip, r0`; `pop {r0}`; `add pc, ip`
     PopRelative,
+    /// The same, with the distance built a byte at a time.
+    PopBuiltRelative,
 }
 
 impl Style {
@@ -62,7 +64,8 @@ impl Style {
             (true, true) => Self::MoveRelative,
             (true, false) if is_readable && core.has_thumb2() => Self::Load,
             (true, false) => Self::Move,
-            (false, true) => Self::PopRelative,
+            (false, true) if is_readable => Self::PopRelative,
+            (false, true) => Self::PopBuiltRelative,
             (false, false) if is_readable => Self::Pop,
             (false, false) => Self::PopBuilt,
         }
@@ -76,6 +79,18 @@ impl Style {
             Self::Pop => &[0xb403, 0x4801, 0x9001, 0xbd01],
             Self::PopBuilt => &[0xb403, 0x2000, 0x0200, 0x3000, 0x0200, 0x3000, 0x0200, 0x3000, 0x9001, 0xbd01],
             Self::PopRelative => &[0xb401, 0x4802, 0x4684, 0xbc01, 0x44e7, 0x46c0],
+            Self::PopBuiltRelative => {
+                &[0xb401, 0x2000, 0x0200, 0x3000, 0x0200, 0x3000, 0x0200, 0x3000, 0x4684, 0xbc01, 0x44e7]
+            }
+        }
+    }
+
+    /// The offset of the instruction that adds the program counter.
+    fn addition_offset(self) -> Option<u64> {
+        match self {
+            Self::MoveRelative | Self::PopRelative => Some(8),
+            Self::PopBuiltRelative => Some(20),
+            _ => None,
         }
     }
 
@@ -106,13 +121,14 @@ impl Veneer {
             store::<2>(field, half.into());
         }
         let mut destination = layout.target_of(&layout.contents.references[self.caller.1]).wrapping_add(4) | 1;
-        if matches!(self.style, Style::MoveRelative | Style::PopRelative) {
-            // Both add the program counter in the instruction at offset 8.
-            destination = destination.wrapping_sub(self.address(layout) + 12);
+        if let Some(offset) = self.style.addition_offset() {
+            destination = destination.wrapping_sub(self.address(layout) + offset + 4);
         }
         let fields: &[(usize, Field)] = match self.style {
             Style::Move | Style::MoveRelative => &[(0, Field::Move(0)), (4, Field::Move(16))],
-            Style::PopBuilt => &[24, 16, 8, 0].map(|shift| (14 - shift as usize / 2, Field::Immediate8(shift))),
+            Style::PopBuilt | Style::PopBuiltRelative => {
+                &[24, 16, 8, 0].map(|shift| (14 - shift as usize / 2, Field::Immediate8(shift)))
+            }
             _ => &[(self.code_size() as usize, Field::Word)],
         };
         for (offset, field) in fields {

@@ -1,11 +1,14 @@
 //! RISC-V.
 
 mod attributes;
+mod emit;
 mod relax;
 mod relocate;
 mod shrinkage;
 
 pub(super) use self::attributes::{merge_attributes, merge_flags};
+pub(super) use self::emit::as_written;
+pub use self::emit::{may_shrink, padding_for, write_padding};
 pub use self::relax::Relaxer;
 pub(super) use self::relocate::{debug_use, width_of, write_data, write_section};
 pub use self::shrinkage::Shrinkage;

@@ -17,7 +17,7 @@ use super::relocate::{destination_register, upper_half_of, upper_part};
 use super::shrinkage::{Cut, Form};
 use crate::arch::Machine;
 use crate::arch::field::fits;
-use crate::graph::{Reference, Spot};
+use crate::graph::Spot;
 use crate::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
 
@@ -76,7 +76,7 @@ impl Relaxer {
     pub fn new(layout: &Layout, shortened: bool) -> Self {
         let (program, contents) = (layout.program, layout.contents);
         let mut relaxer = Self::default();
-        if program.target.machine != Machine::RiscV {
+        if program.target.machine != Machine::RiscV || program.options.relocatable {
             return relaxer;
         }
         let uses_gp = program.options.relax_gp.unwrap_or(program.options.dialect.relaxes_to_gp());
@@ -85,8 +85,7 @@ impl Relaxer {
         let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::default();
         for section in contents.live() {
             let (first, range) = (relaxer.sites.len(), contents.indices_of(section));
-            let marks = |reference: &Reference| reference.is_relaxable || reference.kind == elf::R_RISCV_ALIGN;
-            let has_marks = contents.references[range.clone()].iter().any(marks);
+            let has_marks = contents.references[range.clone()].iter().any(super::may_shrink);
             for index in range {
                 let reference = &contents.references[index];
                 let object = program.sections[section].object;

@@ -34,11 +34,11 @@ const TP: i64 = 4;
 const DTP_BIAS: u64 = 0x800;
 
 // Older toolchains leave these in partial links. The psABI has since reassigned or reserved them.
-const RVC_LUI: RelocationType = RelocationType(46);
-const GPREL_I: RelocationType = RelocationType(47);
-const GPREL_S: RelocationType = RelocationType(48);
-const TPREL_I: RelocationType = RelocationType(49);
-const TPREL_S: RelocationType = RelocationType(50);
+pub(super) const RVC_LUI: RelocationType = RelocationType(46);
+pub(super) const GPREL_I: RelocationType = RelocationType(47);
+pub(super) const GPREL_S: RelocationType = RelocationType(48);
+pub(super) const TPREL_I: RelocationType = RelocationType(49);
+pub(super) const TPREL_S: RelocationType = RelocationType(50);
 
 #[inline]
 pub fn width_of(kind: RelocationType) -> Option<usize> {
@@ -261,9 +261,7 @@ impl Site<'_> {
         let padding = bytes
             .get_mut(..needed as usize)
             .filter(|_| needed as i64 <= self.reference.addend && needed.is_multiple_of(2));
-        for part in padding.ok_or(Fault::Other("the section is less aligned than its code asks for"))?.chunks_mut(4) {
-            if part.len() == 4 { store::<4>(part, NOP) } else { store::<2>(part, C_NOP) }
-        }
+        write_no_ops(padding.ok_or(Fault::Other("the section is less aligned than its code asks for"))?);
         Ok(())
     }
 
@@ -302,6 +300,12 @@ impl Site<'_> {
             _ => (None, value),
         };
         write_offset(bytes, is_store, base, value);
+    }
+}
+
+pub(super) fn write_no_ops(bytes: &mut [u8]) {
+    for part in bytes.chunks_mut(4) {
+        if part.len() == 4 { store::<4>(part, NOP) } else { store::<2>(part, C_NOP) }
     }
 }
 

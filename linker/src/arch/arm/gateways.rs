@@ -1,0 +1,143 @@
+//! TrustZone's secure gateways.
+//!
+//! A compiler gives a secure entry function `f` the second name `__acle_se_f`. The linker moves the
+//! name `f` to a gateway, `sg; b.w __acle_se_f`, which is all that non-secure code may call. If the
+//! two names differ in address, `f` has its own `sg` and needs none.
+
+use foldhash::HashMap;
+use object::elf;
+
+use super::encoding::Field;
+use crate::diagnostic::{Diagnostic, Log};
+use crate::ids::{SectionId, SymbolId};
+use crate::input::{Object, SymbolHome};
+use crate::layout::Layout;
+use crate::names::text;
+use crate::options::Options;
+use crate::resolve::{Definition, SymbolTable};
+
+/// The section that holds the gateways.
+pub const SECTION: &str = ".gnu.sgstubs";
+/// The granule in which memory is marked as callable from the non-secure state.
+pub const ALIGN: u64 = 32;
+
+const PREFIX: &[u8] = b"__acle_se_";
+const CODE: [u8; 8] = [0x7f, 0xe9, 0x7f, 0xe9, 0x00, 0xf0, 0x00, 0xb8];
+/// Gateways further apart than a branch reaches did not come from one link.
+const LARGEST_TABLE: u64 = 16 << 20;
+
+/// The gateways of a link.
+#[derive(Clone, Copy)]
+pub struct Gateways {
+    /// Their section.
+    pub section: SectionId,
+    /// Where an earlier import library says that it starts.
+    pub promised_start: Option<u64>,
+}
+
+/// A secure entry function.
+#[derive(Clone, Copy)]
+pub struct EntryFunction {
+    /// `__acle_se_f`
+    pub body: SymbolId,
+    /// `f`
+    pub entry: Option<SymbolId>,
+}
+
+/// The secure entry functions that objects define.
+pub fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunction> {
+    symbols.iter().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
+        Some(EntryFunction { body, entry: symbols.find(symbol.name.strip_prefix(PREFIX)?) })
+    })
+}
+
+/// Moves each entry function's name to its gateway in `section`, and returns that section's bytes.
+/// The gateways that the `earlier` import library lists keep their places, and new ones follow.
+pub fn assign(
+    symbols: &mut SymbolTable,
+    (functions, section): (&[EntryFunction], SectionId),
+    earlier: Option<&Object>,
+    options: &Options,
+    log: &Log,
+) -> Result<(Vec<u8>, Gateways), Diagnostic> {
+    let mut promised = earlier.map(promises).transpose()?.unwrap_or_default();
+    let mut entries = Vec::new();
+    for function in functions {
+        let body = &symbols[function.body];
+        let name = &body.name[PREFIX.len()..];
+        let is_function = |&id: &SymbolId| symbols[id].kind == elf::STT_FUNC && symbols[id].value & 1 != 0;
+        let entry = function.entry.filter(|&entry| symbols[entry].section().is_some() && is_function(&entry));
+        let Some(entry) = entry.filter(|_| is_function(&function.body)) else {
+            let message = format!("`{}` and `{}` must both be global Thumb functions", text(body.name), text(name));
+            return Err(Diagnostic::error("gateway", message));
+        };
+        let address = promised.remove(name);
+        if address.is_none() && earlier.is_some() && options.out_implib.is_none() {
+            let message = format!("the entry function `{}` is new, and no import library will list it", text(name));
+            log.warn(Diagnostic::warning("gateway", message).help("pass --out-implib"));
+        }
+        if (symbols[entry].definition, symbols[entry].value) == (body.definition, body.value) {
+            entries.push((address.unwrap_or(u64::MAX), name, entry));
+        }
+    }
+    if let (Some(name), Some(library)) = (promised.keys().min(), earlier) {
+        let message = format!("{} lists the entry function `{}`, which no longer exists", library.name, text(name));
+        return Err(Diagnostic::error("gateway", message).help("non-secure code may still call it, so keep a stub"));
+    }
+    entries.sort_unstable();
+    let promised_start = entries.first().filter(|first| first.0 != u64::MAX).map(|first| first.0 & !(ALIGN - 1));
+    let mut bytes = Vec::new();
+    for (address, name, entry) in entries {
+        let offset = promised_start.filter(|_| address != u64::MAX).map_or(bytes.len() as u64, |start| address - start);
+        if let Some(library) = earlier.filter(|_| !(bytes.len() as u64..LARGEST_TABLE).contains(&offset)) {
+            return Err(library.name.damaged(format!("the gateway of `{}` cannot lie at {address:#x}", text(name))));
+        }
+        bytes.resize(offset as usize, 0);
+        bytes.extend(CODE);
+        let symbol = &mut symbols[entry];
+        (symbol.definition, symbol.value, symbol.size) = (Definition::Section(section), offset | 1, CODE.len() as u32);
+    }
+    if options.dialect == crate::dialect::Dialect::Gnu {
+        // Whatever followed in the same granule could be entered if it looked like `sg`.
+        bytes.resize(bytes.len().next_multiple_of(ALIGN as usize), 0);
+    }
+    Ok((bytes, Gateways { section, promised_start }))
+}
+
+/// The address of each gateway in an import library.
+fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnostic> {
+    let globals = (library.first_global..library.symbols.count()).filter_map(|index| library.symbol(index));
+    let promise = |raw: crate::input::RawSymbol| {
+        let name = library.symbol_name(&raw).unwrap_or_default();
+        if raw.home == SymbolHome::Absolute && raw.kind() == elf::STT_FUNC && raw.value & 1 != 0 {
+            return Ok((name, raw.value - 1));
+        }
+        let error = Diagnostic::error("gateway", format!("{} is not an import library of gateways", library.name));
+        Err(error.note(format!("`{}` is not a Thumb function at a fixed address", text(name))))
+    };
+    globals.map(promise).collect()
+}
+
+impl Gateways {
+    /// Writes their section.
+    pub fn write(self, layout: &Layout, out: &mut [u8]) -> Result<(), Diagnostic> {
+        let (symbols, start) = (&layout.program.symbols, layout.addresses.sections[self.section]);
+        if let Some(promised) = self.promised_start.filter(|&promised| promised != start) {
+            let message = format!("the gateways start at {start:#x}, and --in-implib has them at {promised:#x}");
+            return Err(Diagnostic::error("gateway", message).help(format!("give {SECTION} that address")));
+        }
+        out.copy_from_slice(layout.contents.bodies[self.section].bytes);
+        for function in entry_functions(symbols) {
+            let entry = function.entry.map(|entry| &symbols[entry]);
+            let Some(entry) = entry.filter(|entry| entry.section() == Some(self.section)) else { continue };
+            let failure =
+                |code, why| Diagnostic::error(code, format!("the entry function `{}` {why}", text(entry.name)));
+            let body = layout.symbol(function.body).ok_or_else(|| failure("discarded-section", "is discarded"))?;
+            let branch = entry.value - 1 + 4;
+            let distance = layout.program.target.signed(body.wrapping_sub(start + branch + 4));
+            (Field::Branch24.write(&mut out[branch as usize..], distance))
+                .map_err(|_| failure("out-of-range", "lies more than 16 MiB from its gateway"))?;
+        }
+        Ok(())
+    }
+}

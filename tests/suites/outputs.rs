@@ -1,0 +1,178 @@
+//! Outputs that another tool reads: partial links, emitted relocations and compressed debug sections.
+
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use firmld_tests::arch::Arch;
+use firmld_tests::folder::Folder;
+use firmld_tests::image::Image;
+use firmld_tests::linker::Dialect;
+use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, elf};
+
+const SCRIPT: &str = "ENTRY(_start) SECTIONS {
+    .text 0x10000 : { *(.text .text.*) } .rodata : { *(.rodata .rodata.*) } .ARM.exidx : { *(.ARM.exidx*) }
+    .data 0x80000 : { __global_pointer$ = . + 0x700; *(.sdata .sdata.* .data .data.*) } }";
+
+const SHARED: &str = r#"
+    template <int N> [[gnu::noipa]] int scaled(int x) { return N * x; }
+    extern const char *greeting; extern int counter; int other();"#;
+
+/// A folder with `a.o` and `b.o`, which share a template's code and a string.
+fn compiled(arch: Arch, flags: &[&str]) -> Result<Folder> {
+    let folder = Folder::new()?;
+    let first = r#"const char *greeting = "hello"; int counter = 1;
+        extern "C" int _start() { return scaled<3>(counter) + other(); }"#;
+    let second = r#"const char *words[] = {"first", "hello"}; static volatile int own = 2;
+        int other() { return scaled<3>(own) + scaled<5>(counter) + *words[own]; }"#;
+    folder.write("a.cpp", [SHARED, first].concat())?;
+    folder.write("b.cpp", [SHARED, second].concat())?;
+    folder.write("link.ld", SCRIPT)?;
+    folder.tool(arch.compiler("gcc").args(["-c", "-O1", "-g3", "-fno-exceptions", "a.cpp", "b.cpp"]).args(flags))?;
+    Ok(folder)
+}
+
+fn firmld(folder: &Folder, arch: Arch, arguments: &str) -> Result<()> {
+    folder.run(Dialect::Gnu.firmld(arch).args(arguments.split(' ')))?.silent_success()
+}
+
+/// The debug information as text, which is the same only if every relocation had the same effect.
+fn debug_text(folder: &Folder, arch: Arch, file: &str) -> Result<String> {
+    let outcome = folder.tool(arch.tool("readelf").args(["--debug-dump=info,decodedline,macro,frames", file]))?;
+    ensure!(outcome.text().contains("greeting"), "{file} has no debug information");
+    Ok(outcome.text())
+}
+
+#[test]
+fn every_linker_makes_the_same_image_from_a_partial_link_as_from_its_inputs() -> Result<()> {
+    for arch in [Arch::Thumbv7m, Arch::Rv32, Arch::Rv64] {
+        let folder = compiled(arch, &["-ffunction-sections", "-fdata-sections"])?;
+        firmld(&folder, arch, "-r a.o b.o -o part.o")?;
+        for linker in [|arch| Dialect::Gnu.firmld(arch), |arch| Dialect::Gnu.oracle(arch), |a| Dialect::Lld.oracle(a)] {
+            for arguments in ["a.o b.o -o direct.elf", "part.o -o staged.elf"] {
+                folder.run(linker(arch).args(["-T", "link.ld"]).args(arguments.split(' ')))?.silent_success()?;
+            }
+            let [direct, staged] = ["direct.elf", "staged.elf"].map(|name| Image::read(&folder.join(name)));
+            assert_eq!(staged?.differences(&direct?, &[]), [""; 0], "{:?}", linker(arch));
+            let lines = |file| -> Result<String> {
+                let listing = folder.tool(arch.tool("nm").args(["--line-numbers", "--extern-only", file]))?.text();
+                // Both files describe the template's code, and either may be credited with it.
+                Ok(listing.lines().filter(|line| !line.contains("scaledILi3")).collect())
+            };
+            assert!(lines("staged.elf")?.contains("b.cpp:"));
+            assert_eq!(lines("staged.elf")?, lines("direct.elf")?, "{:?}", linker(arch));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_partial_link_holds_more_sections_than_a_header_can_count() -> Result<()> {
+    let (arch, folder, mut source) = (Arch::Rv32, Folder::new()?, String::new());
+    for index in 0..66_000 {
+        writeln!(source, ".section .data.{index},\"aw\"; .globl v{index}; v{index}: .word {index}")?;
+    }
+    folder.write("a.s", source + ".text; .globl _start; _start: .word v65999")?;
+    folder.write("link.ld", SCRIPT)?;
+    folder.tool(arch.compiler("gcc").args(["-c", "a.s"]))?;
+    firmld(&folder, arch, "-r a.o -o part.o")?;
+    for mut linker in [Dialect::Gnu.firmld(arch), Dialect::Lld.oracle(arch)] {
+        folder.run(linker.args(["--gc-sections", "-T", "link.ld", "part.o", "-o", "out.elf"]))?.silent_success()?;
+        assert_eq!(Image::read(&folder.join("out.elf"))?.section(".data")?.bytes, 65_999u32.to_le_bytes());
+    }
+    Ok(())
+}
+
+/// Each relocation of a section: its address, its type, and its symbol's value with the explicit addend.
+fn relocations(folder: &Folder, section: &str) -> Result<Vec<(u64, elf::RelocationType, u64)>> {
+    let bytes = folder.read("out.elf")?;
+    let file = object::File::parse(&*bytes)?;
+    let entries = file.section_by_name(section).into_iter().flat_map(|own| own.relocations().collect::<Vec<_>>());
+    let decode = |(place, relocation): (u64, object::Relocation)| {
+        let RelocationFlags::Elf { r_type } = relocation.flags() else { unreachable!("the file is ELF") };
+        let base = match relocation.target() {
+            RelocationTarget::Symbol(index) => file.symbol_by_index(index)?.address(),
+            _ => 0,
+        };
+        Ok((place, r_type, base.wrapping_add_signed(relocation.addend())))
+    };
+    entries.map(decode).collect()
+}
+
+#[test]
+fn emitted_relocations_describe_the_relaxed_and_merged_image() -> Result<()> {
+    let folder = compiled(Arch::Rv32, &[])?;
+    firmld(&folder, Arch::Rv32, "--emit-relocs -T link.ld a.o b.o -o out.elf")?;
+    let image = Image::read(&folder.join("out.elf"))?;
+    let field = |name: &str, place: u64| -> Result<u32> {
+        let section = image.section(name)?;
+        let bytes = section.bytes[(place - section.address) as usize..].iter().take(4);
+        Ok(bytes.rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
+    };
+    for name in [".data", ".debug_info"] {
+        let words: Vec<_> = relocations(&folder, name)?.into_iter().filter(|r| r.1 == elf::R_RISCV_32).collect();
+        assert!(words.len() >= 2, "{name}");
+        for (place, _, value) in words {
+            assert_eq!(u64::from(field(name, place)?), value, "{name} at {place:#x}");
+        }
+    }
+    let (code, other) = (relocations(&folder, ".text")?, image.symbol("_Z5otherv")?);
+    let call = code.iter().find(|r| r.2 == other).expect("`other` is called");
+    assert_eq!((call.1, field(".text", call.0)? & 0xe003), (elf::R_RISCV_RVC_JUMP, 0x2001));
+    let (counter, pointer) = (image.symbol("counter")?, image.symbol("__global_pointer$")?);
+    let loads: Vec<_> = code.iter().filter(|r| r.2 == counter).collect();
+    assert_eq!(loads.len(), 2);
+    for load in loads {
+        assert_eq!(pointer.wrapping_add_signed((field(".text", load.0)? as i32 >> 20).into()), counter);
+    }
+    Ok(())
+}
+
+#[test]
+fn emitted_relocations_lie_where_gnu_ld_puts_them() -> Result<()> {
+    let arch = Arch::Thumbv7m;
+    let folder = compiled(arch, &["-fPIC", "-msingle-pic-base", "-funwind-tables"])?;
+    let script = SCRIPT.replace("*(.sdata", "*(.got) *(.sdata").replace(".ARM.exidx :", ".ARM.exidx 0x20000 :");
+    folder.write("link.ld", script + " __aeabi_unwind_cpp_pr0 = 0; __aeabi_unwind_cpp_pr1 = 0;")?;
+    let places = [Dialect::Gnu.firmld(arch), Dialect::Gnu.oracle(arch)].map(|mut linker| -> Result<Vec<_>> {
+        folder.run(linker.args("-q -T link.ld a.o b.o -o out.elf".split(' ')))?.success()?;
+        let all = [".text", ".data", ".ARM.exidx"].map(|name| relocations(&folder, name));
+        let all = all.into_iter().collect::<Result<Vec<_>>>()?.concat().into_iter();
+        // GNU ld gives the relocation of the entry that ends the unwind index a wrong address.
+        let end = Image::read(&folder.join("out.elf"))?.section(".ARM.exidx").map(|s| s.address + s.size - 8)?;
+        Ok(all.filter(|r| r.1 != elf::R_ARM_NONE && r.0 >= 0x10000 && r.0 != end).map(|r| (r.0, r.1)).collect())
+    });
+    let [ours, theirs] = places;
+    let (mut ours, mut theirs) = (ours?, theirs?);
+    [&mut ours, &mut theirs].into_iter().for_each(|places| places.sort_by_key(|place| place.0));
+    assert!(ours.len() > 8);
+    assert_eq!(ours, theirs);
+    Ok(())
+}
+
+#[test]
+fn compression_changes_the_size_of_debug_information_and_nothing_else() -> Result<()> {
+    for arch in [Arch::Thumbv7m, Arch::Rv64] {
+        let folder = compiled(arch, &[])?;
+        firmld(&folder, arch, "-T link.ld a.o b.o -o plain.elf")?;
+        for format in ["zlib", "zstd"] {
+            let option = format!("--compress-debug-sections={format}");
+            firmld(&folder, arch, &format!("{option} -T link.ld a.o b.o -o packed.elf"))?;
+            assert!(folder.read("packed.elf")?.len() < folder.read("plain.elf")?.len() * 3 / 4);
+            assert!(debug_text(&folder, arch, "packed.elf")? == debug_text(&folder, arch, "plain.elf")?);
+
+            for (input, output) in [("a.o", "a-packed.o"), ("b.o", "b-packed.o")] {
+                folder.tool(arch.tool("objcopy").args([&option, input, output]))?;
+            }
+            firmld(&folder, arch, "-T link.ld a-packed.o b-packed.o -o again.elf")?;
+            assert!(folder.read("again.elf")? == folder.read("plain.elf")?);
+
+            for (option, name) in [(&*option, "packed"), ("--compress-debug-sections=none", "loose")] {
+                firmld(&folder, arch, &format!("-r {option} a.o b.o -o {name}.o"))?;
+                firmld(&folder, arch, &format!("-T link.ld {name}.o -o {name}.elf"))?;
+            }
+            assert!(folder.read("packed.o")?.len() < folder.read("loose.o")?.len());
+            assert!(folder.read("packed.elf")? == folder.read("loose.elf")?);
+        }
+    }
+    Ok(())
+}
