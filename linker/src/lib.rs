@@ -1,8 +1,10 @@
 //! A linker for Cortex-M and RISC-V firmware. `docs/architecture.md` describes the stages.
 
 pub mod arch;
+pub mod check;
 pub mod diagnostic;
 pub mod dialect;
+pub mod formats;
 pub mod graph;
 pub mod ids;
 pub mod input;
@@ -23,6 +25,7 @@ pub mod write;
 use std::path::Path;
 
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::formats::{Flat, Format};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::store::Store;
@@ -87,8 +90,13 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let (built, strings) = parallel::join(parallel::threads_for(options, strings.size()), build, || strings.merge());
     let (layout, built) = built?;
     let written = built.and_then(|(image, symbols)| {
-        let file = OutputFile::create(output_path(options, &plan), true)?;
-        write::write_elf(&layout, &image, &symbols, &strings, &file, log)?;
+        check::run(&layout, &image, &matches, store, log)?;
+        let (path, format) = (output_path(options, &plan), Format::requested(options, &plan, program.target)?);
+        let file = OutputFile::create(path, format.is_none())?;
+        match format {
+            None => write::write_elf(&layout, &image, &symbols, &strings, &file, log)?,
+            Some(format) => file.put(0, &Flat::of(&layout, &image).encode(format, &path.to_string_lossy())?)?,
+        }
         Ok(file)
     });
     let reported = report::write_map(&layout, &strings).and(report::write_all(&layout, store, log));

@@ -62,6 +62,17 @@ impl Layout<'_> {
         self.symbol(self.program.symbols.find(name)?)
     }
 
+    /// The entry symbol's address or the number given for it, or else the start of the code; and which.
+    pub fn entry(&self) -> (u64, bool) {
+        let name = self.plan.entry.unwrap_or(self.program.options.dialect.default_entry());
+        let number =
+            || name.strip_prefix("0x").map_or_else(|| name.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+        let code =
+            self.outline.by_name.get(&b".text"[..]).filter(|_| self.program.options.dialect.enters_at_the_code());
+        let given = self.symbol_named(name).or_else(number);
+        (given.or(code.map(|&text| self.addresses.outputs[text].address)).unwrap_or(0), given.is_some())
+    }
+
     /// The address of the veneers that follow a section.
     pub fn trailer_address(&self, section: SectionId) -> u64 {
         self.addresses.sections[section].wrapping_add(u64::from(self.extents[section].size) + 3) & !3

@@ -29,6 +29,14 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// `--oformat`, as given.
     pub output_format: Option<String>,
+    /// `--gap-fill`
+    pub gap_fill: Option<u8>,
+    /// `--uf2-family`
+    pub uf2_family: Option<u32>,
+    /// `--allow`: the checks whose findings are dropped.
+    pub allowed: Vec<&'static str>,
+    /// `--ram-only`
+    pub ram_only: Vec<String>,
     /// `-L`, with `--sysroot` applied.
     pub search_dirs: Vec<PathBuf>,
     /// `--sysroot`
@@ -158,6 +166,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether a check's findings are dropped.
+    pub fn allows(&self, check: &str) -> bool {
+        self.allowed.contains(&check)
+    }
+
     /// Replaces a path's leading `=` or `$SYSROOT` with the `--sysroot`.
     pub fn in_sysroot(&self, path: &Path) -> PathBuf {
         let bytes = path.as_os_str().as_encoded_bytes();

@@ -70,22 +70,13 @@ pub fn write_elf(
     Ok(program.options.out_implib.iter().try_for_each(|path| import_library::write(layout, path))?)
 }
 
-/// The entry symbol's address, or the number that was given for it, or else the start of the code.
 fn entry(layout: &Layout, log: &Log) -> u64 {
-    let name = layout.plan.entry.unwrap_or(layout.program.options.dialect.default_entry());
-    let number = || name.strip_prefix("0x").map_or_else(|| name.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
-    layout.symbol_named(name).or_else(number).unwrap_or_else(|| {
-        let code =
-            layout.outline.by_name.get(&b".text"[..]).filter(|_| layout.program.options.dialect.enters_at_the_code());
-        let address = code.map_or(0, |&text| layout.addresses.outputs[text].address);
-        if layout.plan.entry.is_some() {
-            log.warn(Diagnostic::warning(
-                "entry",
-                format!("the entry symbol `{name}` is not defined, so the entry is {address:#x}"),
-            ));
-        }
-        address
-    })
+    let (address, is_given) = layout.entry();
+    if let (Some(name), false) = (layout.plan.entry, is_given) {
+        let message = format!("the entry symbol `{name}` is not defined, so the entry is {address:#x}");
+        log.warn(Diagnostic::warning("entry", message));
+    }
+    address
 }
 
 impl FileMap {

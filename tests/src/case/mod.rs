@@ -60,6 +60,7 @@ impl Case {
         let case: Self = toml::from_str(text)?;
         let expects_something = case.expects_image()
             || case.error.is_some()
+            || case.silent
             || case.diagnosed.is_some()
             || !case.stdout.is_empty()
             || !case.writes.is_empty();

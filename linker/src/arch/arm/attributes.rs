@@ -33,6 +33,13 @@ pub enum Core {
     V81Mainline,
 }
 
+impl std::fmt::Display for Core {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let names = ["Armv6-M", "Armv8-M Baseline", "Armv7-M", "Armv7E-M", "Armv8-M Mainline", "Armv8.1-M"];
+        out.write_str(names[*self as usize])
+    }
+}
+
 impl Core {
     /// The least architecture that runs Thumb code with these attributes.
     pub fn of(tags: &Tags) -> Self {
@@ -86,7 +93,9 @@ pub fn merge_attributes(inputs: &[Contributor], options: &Options, log: &Log) ->
     let with = |hard: bool| {
         inputs.iter().filter(passes_floats).find(|(_, t)| (t.number(FP_ARGUMENTS) == IN_FP_REGISTERS) == hard)
     };
-    if let (Some((hard, _)), Some((soft, _)), false) = (with(true), with(false), options.allow_mismatch) {
+    if let (Some((hard, _)), Some((soft, _)), false) =
+        (with(true), with(false), options.allow_mismatch || options.allows("float-abi"))
+    {
         let finding = Diagnostic::error("float-abi", "the objects disagree on how floating-point arguments are passed")
             .note(format!("{} passes them in VFP registers (hard float)", hard.name))
             .note(format!("{} passes them in integer registers (soft float)", soft.name))

@@ -78,7 +78,10 @@ pub fn merge_flags(program: &Program, contents: &Contents) -> Result<u32, Diagno
     let mut objects = program.objects.iter().filter(has_code);
     let Some(first) = objects.next() else { return Ok(program.objects.first().map_or(0, |object| object.flags)) };
     objects.try_fold(first.flags, |flags, object| {
-        if (object.flags ^ first.flags) & (FLOAT_ABI | EMBEDDED_ABI) == 0 || program.options.allow_mismatch {
+        if (object.flags ^ first.flags) & (FLOAT_ABI | EMBEDDED_ABI) == 0
+            || program.options.allow_mismatch
+            || program.options.allows("float-abi")
+        {
             return Ok(flags | object.flags & !(FLOAT_ABI | EMBEDDED_ABI));
         }
         let describe = |object: &Object| {

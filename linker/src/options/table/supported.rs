@@ -183,8 +183,12 @@ pub(super) const TARGETS: &[Row] = rows! {
 pub(super) const OUTPUT: &[Row] = rows! {
     "-o" "--output" ("FILE") => "Name the output",
         |p, v| p.options.output = Some(v.path());
-    "--oformat" ("FORMAT") => "Set the output's format",
+    "--oformat" ("FORMAT") => "Set the output's format: elf, binary, ihex, srec or uf2",
         |p, v| p.options.output_format = Some(v.text());
+    "--gap-fill" ("BYTE") => "Fill the gaps of a raw or UF2 image with this (default 0)",
+        |p, v| p.options.gap_fill = Some(v.number()?.try_into().map_err(|_| "it is not a byte")?);
+    "--uf2-family" ("NUMBER") => "Mark a UF2 image with this family id",
+        |p, v| p.options.uf2_family = Some(v.number()?.try_into().map_err(|_| "it has more than 32 bits")?);
     "-r" "-i" "--relocatable" => "Write an object for a later link",
         |p, _| p.options.relocatable = true;
     "-d" "-dc" "-dp" => "Allocate common symbols even with -r",
@@ -247,6 +251,10 @@ pub(super) const REPORTS: &[Row] = rows! {
         |p, _| p.options.warn_common = true;
     "--no-warn-common" => "Merge them silently (default)",
         |p, _| p.options.warn_common = false;
+    "--allow" ("CHECK") => "Drop the findings of a check",
+        |p, v| p.options.allowed.push(v.choice(&crate::check::NAMES.iter().map(|&name| (name, name)).collect::<Vec<_>>())?);
+    "--ram-only" ("SECTION") => "Fail if these sections can reach anything in flash",
+        |p, v| p.options.ram_only.push(v.text());
     "--fatal-warnings" => "Fail on a warning",
         |p, _| p.options.fatal_warnings = true;
     "--no-fatal-warnings" => "Go on after a warning (default)",

@@ -1,0 +1,60 @@
+//! What kind of memory an address lies in. A script does not say, so this goes by the usual signs.
+
+use std::ops::Range;
+
+use crate::arch::Machine;
+use crate::ids::RegionId;
+use crate::layout::Layout;
+
+/// A kind of memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Flash,
+    Ram,
+}
+
+/// The smallest region that holds an address.
+pub(super) fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
+    let holding = layout.addresses.regions.iter_enumerated().filter(|(_, region)| region.contains(address));
+    holding.min_by_key(|(_, region)| region.length).map(|(id, _)| id)
+}
+
+/// The first address of a range that no region holds.
+pub(super) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
+    let mut address = range.start;
+    while address < range.end {
+        let Some(region) = region_at(layout, address).map(|id| layout.addresses.regions[id]) else {
+            return Some(address);
+        };
+        address = region.origin.saturating_add(region.length).max(address.checked_add(1)?);
+    }
+    None
+}
+
+/// The kind of memory at an address, if there is any sign of it.
+pub(super) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
+    let id = region_at(layout, address)?;
+    let declared = layout.plan.regions[id].declared;
+    let name = declared.name.text.to_lowercase();
+    let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let attributes = declared.attributes.split('!').next().unwrap_or_default();
+    let holds_variables = layout.outputs().any(|output| {
+        let (placed, facts) = (layout.addresses.outputs[output], &layout.outline.outputs[output]);
+        let is_variables = facts.shape.is_writable()
+            && (placed.load_address != placed.address || layout.plan.outputs[output].name == b".bss");
+        is_variables && placed.is_allocated && placed.size != 0 && layout.addresses.regions[id].contains(placed.address)
+    });
+    let is_sram_address =
+        layout.program.target.machine == Machine::Arm && (0x2000_0000..0x4000_0000).contains(&address);
+    match () {
+        _ if holds_variables => Some(Kind::Ram),
+        // RRAM, MRAM and FRAM keep their contents as flash does.
+        _ if named(&["flash", "rom", "rram", "mram", "fram", "nvm"]) && !named(&["ccmram", "tcmram", "frame"]) => {
+            Some(Kind::Flash)
+        }
+        _ if named(&["ram", "tcm", "ccm"]) => Some(Kind::Ram),
+        _ if !attributes.is_empty() && !attributes.contains('w') => Some(Kind::Flash),
+        _ if is_sram_address && attributes.contains('w') => Some(Kind::Ram),
+        _ => None,
+    }
+}

@@ -1,0 +1,169 @@
+//! What the start-up code does, as far as the symbols that live code refers to can tell.
+
+use std::ops::Range;
+
+use firmld_grammar::Span;
+
+use crate::graph::Referent;
+use crate::ids::{ObjectId, SectionId, SlotId};
+use crate::layout::{Layout, Literal};
+
+/// The symbols of well-known copy loops: source, start, and end or size.
+const COPIES: &[[&str; 3]] = &[
+    ["__sidata", "__sdata", "__edata"],                     // cortex-m-rt, riscv-rt
+    ["_sidata", "_sdata", "_edata"],                        // CubeMX
+    ["__etext", "__data_start__", "__data_end__"],          // CMSIS, pico-sdk
+    ["__data_source", "__data_start", "__data_size"],       // picolibc
+    ["__data_source", "__data_start", "__data_end"],        // older picolibc
+    ["_data_loadaddr", "_data", "_edata"],                  // libopencm3
+    ["_data_lma", "_data_vma", "_edata"],                   // WCH
+    ["_data_lma", "_data", "_edata"],                       // SiFive, GigaDevice
+    ["_eronly", "_sdata", "_edata"],                        // NuttX
+    ["_etext", "_srelocate", "_erelocate"],                 // Microchip, RIOT
+    ["__textdata_base__", "__data_base__", "__data_end__"], // ChibiOS
+    ["_etext", "_sdata", "_edata"],
+];
+
+/// The symbols of well-known zeroing loops: start, and end or size.
+const ZEROINGS: &[[&str; 2]] = &[
+    ["__sbss", "__ebss"],
+    ["_sbss", "_ebss"],
+    ["__bss_start__", "__bss_end__"],
+    ["__bss_start", "__bss_size"],
+    ["__bss_start", "__bss_end"],
+    ["__bss_base__", "__bss_end__"],
+    ["_bss_start", "_bss_end"],
+    ["_szero", "_ezero"],
+    ["_bss", "_ebss"],
+    ["__bss_start", "_end"],
+];
+
+/// A symbol that the plan assigns and live code uses.
+#[derive(Clone, Copy)]
+pub(super) struct Bound<'a> {
+    pub(super) name: &'a str,
+    pub(super) value: u64,
+    /// Where it is assigned.
+    pub(super) span: Span,
+    /// A section that uses it.
+    pub(super) user: SectionId,
+}
+
+/// A loop that fills memory.
+pub(super) struct Loop<'a> {
+    /// Where it copies from; nothing if it writes zeros.
+    pub(super) source: Option<Bound<'a>>,
+    pub(super) start: Bound<'a>,
+    /// The symbol of its end or size.
+    pub(super) limit: Bound<'a>,
+    pub(super) range: Range<u64>,
+}
+
+impl Loop<'_> {
+    pub(super) fn covers(&self, part: &Range<u64>) -> bool {
+        self.range.start <= part.start && part.end <= self.range.end
+    }
+
+    /// Its bounds, for a message.
+    pub(super) fn describe(&self) -> String {
+        format!("{} and {} span {:#x} to {:#x}", self.start.name, self.limit.name, self.range.start, self.range.end)
+    }
+}
+
+/// The loops that are recognised, and the addresses that others could use.
+pub(super) struct StartUp<'a> {
+    pub(super) loops: Vec<Loop<'a>>,
+    /// The symbols in use, sorted by slot, once for each object that uses them.
+    uses: Vec<(SlotId, ObjectId, SectionId)>,
+    /// The other addresses that the plan hands to the code, as symbols or in tables, sorted.
+    other_addresses: Vec<u64>,
+}
+
+impl<'a> StartUp<'a> {
+    pub(super) fn find(layout: &Layout<'a>) -> Self {
+        let (program, contents) = (layout.program, layout.contents);
+        let mut uses = Vec::new();
+        for (id, body) in
+            contents.bodies.iter_enumerated().filter(|(_, body)| body.is_live && !body.references.is_empty())
+        {
+            for reference in &contents.references[body.references.start as usize..body.references.end as usize] {
+                if let Referent::Assigned(slot) = reference.spot.referent {
+                    uses.push((slot, program.sections[id].object, id));
+                }
+            }
+        }
+        uses.sort_unstable();
+        uses.dedup_by_key(|found| (found.0, found.1));
+        let mut start_up = Self { loops: Vec::new(), uses, other_addresses: Vec::new() };
+
+        let copies = COPIES.iter().filter_map(|&names| start_up.used_together(layout, names));
+        let copies = copies.map(|[source, start, limit]| (Some(source), start, limit));
+        let zeroings = ZEROINGS.iter().filter_map(|&names| start_up.used_together(layout, names));
+        let mut loops: Vec<Loop> = Vec::new();
+        for (source, start, limit) in copies.chain(zeroings.map(|[start, limit]| (None, start, limit))) {
+            let end = if limit.name.ends_with("_size") { start.value.saturating_add(limit.value) } else { limit.value };
+            // The first convention that fits a start is the likeliest.
+            if !loops.iter().any(|known| known.start.name == start.name) {
+                loops.push(Loop { source, start, limit, range: start.value..end });
+            }
+        }
+
+        let is_explained = |slot: SlotId| {
+            let name = program.symbols[program.slots[slot].symbol].name;
+            let mut bounds = loops.iter().flat_map(|known| known.source.iter().chain([&known.start, &known.limit]));
+            name == b"__global_pointer$" || bounds.any(|bound| bound.name.as_bytes() == name)
+        };
+        let symbols = start_up
+            .uses
+            .iter()
+            .filter(|found| !is_explained(found.0))
+            .filter_map(|found| layout.addresses.slots[found.0]);
+        let tabled = layout.addresses.literals.iter().filter_map(|literal| match literal.1 {
+            Literal::Data(_, 4 | 8, value) => Some(value),
+            _ => None,
+        });
+        let mut other_addresses: Vec<_> = symbols.map(|value| value.address()).chain(tabled).collect();
+        other_addresses.sort_unstable();
+        (start_up.loops, start_up.other_addresses) = (loops, other_addresses);
+        start_up
+    }
+
+    /// The symbols of these names, if one object uses them all.
+    pub(super) fn used_together<const N: usize>(&self, layout: &Layout, names: [&'a str; N]) -> Option<[Bound<'a>; N]> {
+        let program = layout.program;
+        let uses_of = |name: &str| {
+            let slot = program.symbols.find(name).and_then(|symbol| program.symbols[symbol].slot);
+            let first = self.uses.partition_point(|found| Some(found.0) < slot);
+            self.uses[first..].iter().take_while(move |found| Some(found.0) == slot)
+        };
+        uses_of(names[0]).find_map(|&(_, object, _)| {
+            let bounds = names.iter().map(|&name| {
+                let &(slot, _, user) = uses_of(name).find(|found| found.1 == object)?;
+                let span = program.slots[slot].first_assignment.map(|first| layout.plan.assignments[first].target.span);
+                Some(Bound {
+                    name,
+                    value: layout.addresses.slots[slot]?.address(),
+                    span: span.unwrap_or_default(),
+                    user,
+                })
+            });
+            bounds.collect::<Option<Vec<_>>>()?.try_into().ok()
+        })
+    }
+
+    /// The recognised loops that copy.
+    pub(super) fn copies(&self) -> impl Iterator<Item = (&Loop<'a>, Bound<'a>)> {
+        self.loops.iter().filter_map(|known| Some((known, known.source?)))
+    }
+
+    /// The recognised loops that write zeros.
+    pub(super) fn zeroings(&self) -> impl Iterator<Item = &Loop<'a>> {
+        self.loops.iter().filter(|known| known.source.is_none())
+    }
+
+    /// Whether code that is not recognised is given an address in this range.
+    pub(super) fn mentions(&self, range: Range<u64>) -> bool {
+        let first = self.other_addresses.partition_point(|&address| address < range.start);
+        self.other_addresses.get(first).is_some_and(|&address| address < range.end)
+    }
+}
