@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use firmld_linker::report::Region;
+use firmld_linker::account::Region;
 use serde::{Deserialize, Serialize};
 
 /// How to link. Executables depend on its text, so any change to it links them again.

@@ -1,7 +1,7 @@
 //! The table of memory regions.
 
 use anstyle::Style;
-use firmld_linker::report::Region;
+use firmld_linker::account::Region;
 
 use crate::terminal::{ERROR, GOOD, WARNING};
 

@@ -1,5 +1,6 @@
 //! A linker for Cortex-M and RISC-V firmware. `docs/architecture.md` describes the stages.
 
+pub mod account;
 pub mod arch;
 pub mod check;
 pub mod diagnostic;
@@ -84,7 +85,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
 
     let build = || -> Result<_> {
         let layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, !attempt.keeps_instructions)?;
-        let built = layout::validate(&layout).and_then(|()| Ok((Image::build(&layout)?, SymbolTable::build(&layout))));
+        let built = layout::validate(&layout).map_err(|failure| account::explain_overflow(&layout, failure));
+        let built = built.and_then(|()| Ok((Image::build(&layout)?, SymbolTable::build(&layout))));
         Ok((layout, built))
     };
     let (built, strings) = parallel::join(parallel::threads_for(options, strings.size()), build, || strings.merge());

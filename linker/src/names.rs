@@ -27,6 +27,15 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A size, to three digits or so.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
+    }
+}
+
 /// Whether `__start_` and `__stop_` symbols can be spelt for a section of this name.
 pub fn is_c_identifier(name: &[u8]) -> bool {
     name.first().is_some_and(|first| !first.is_ascii_digit())

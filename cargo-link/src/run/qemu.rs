@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use firmld_linker::report::Region;
+use firmld_linker::account::Region;
 
 use crate::record::Record;
 use crate::target::Architecture::{self, Rv32, Rv64, V6M, V7EM, V7M, V8M, V81M};

@@ -15,7 +15,7 @@ use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use firmld_linker::report::Report;
+use firmld_linker::account::Report;
 
 use self::invocation::FirmwareLink;
 use self::linker::Linker;

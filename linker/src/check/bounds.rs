@@ -1,7 +1,7 @@
 //! `split-range`: a loop whose bounds lie in different memories, or the wrong way round.
 
-use super::memory::{first_unmapped, region_at};
 use super::{Findings, Subject, finding};
+use crate::layout::memory::{first_unmapped, region_at};
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;

@@ -1,6 +1,5 @@
 //! `never-copied`, `copy-source` and `copy-alignment`: initial values that do not reach RAM.
 
-use super::memory::{Kind, kind_at};
 use super::start_up::{Bound, Loop};
 use super::{Findings, Subject, finding};
 use crate::arch::Machine;
@@ -8,6 +7,7 @@ use crate::arch::arm::Core;
 use crate::diagnostic::Diagnostic;
 use crate::ids::OutputId;
 use crate::layout::PlacedOutput;
+use crate::layout::memory::{Kind, kind_at};
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;

@@ -1,10 +1,10 @@
 //! `loaded-into-ram`, `load-overflow` and `empty-image`: what a flash tool is given.
 
-use super::memory::{Kind, first_unmapped, kind_at, region_at};
 use super::vector_table::is_table_name;
 use super::{Findings, Subject, finding};
 use crate::diagnostic::Diagnostic;
 use crate::ids::OutputId;
+use crate::layout::memory::{Kind, first_unmapped, kind_at, region_at};
 use crate::names::grouped;
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {

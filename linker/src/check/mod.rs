@@ -8,7 +8,6 @@ mod copying;
 mod cores;
 mod defmt;
 mod loading;
-mod memory;
 mod ram_only;
 mod search_path;
 mod start_up;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::memory::{Kind, kind_at};
 use super::{Findings, Subject, finding};
 use crate::diagnostic::Diagnostic;
 use crate::ids::SectionId;
+use crate::layout::memory::{Kind, kind_at};
 use crate::place::glob;
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {

@@ -2,7 +2,6 @@
 
 use object::elf;
 
-use super::memory::{Kind, kind_at, region_at};
 use super::vector_table::{VectorTable, is_table_name};
 use super::{Findings, Subject, finding};
 use crate::arch::Machine;
@@ -11,6 +10,7 @@ use crate::graph::{Reference, Referent};
 use crate::ids::{IndexVec, SectionId, SymbolId};
 use crate::input::{Object, ObjectName, SymbolHome};
 use crate::layout::Base;
+use crate::layout::memory::{Kind, kind_at, region_at};
 
 /// Entries that the core never takes. Vendors keep checksums and pointers to data in them.
 const RESERVED: [u64; 5] = [7, 8, 9, 10, 13];

@@ -1,9 +1,9 @@
 //! `never-zeroed` and `dropped-values`: variables in sections that have no bytes in the image.
 
-use super::memory::{Kind, kind_at};
 use super::{Findings, Subject, finding};
 use crate::diagnostic::Diagnostic;
 use crate::ids::{OutputId, SectionId};
+use crate::layout::memory::{Kind, kind_at};
 use crate::names::text;
 
 /// The patterns with which a script gathers all zero-initialised data, rather than picks some.

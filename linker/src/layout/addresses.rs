@@ -125,6 +125,17 @@ pub enum Literal<'a> {
     Gap(u64, u64, Vec<u8>),
 }
 
+impl Literal<'_> {
+    /// The offset and size of data, as opposed to a gap.
+    pub fn data_extent(&self) -> Option<(u64, u64)> {
+        match *self {
+            Self::Data(offset, width, _) => Some((offset, width.into())),
+            Self::Bytes(offset, bytes) => Some((offset, bytes.len() as u64)),
+            Self::Gap(..) => None,
+        }
+    }
+}
+
 /// What a script can observe of a walk.
 pub(super) struct Summary {
     pub(super) outputs: IndexVec<OutputId, PlacedOutput>,

@@ -7,6 +7,7 @@
 
 mod addresses;
 mod expression;
+pub mod memory;
 mod placement;
 mod queries;
 pub mod segments;

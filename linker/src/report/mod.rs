@@ -3,14 +3,13 @@
 mod dependencies;
 mod error_script;
 mod map;
-mod model;
 mod usage;
 
 use std::io::Write;
 
 pub use self::error_script::run_error_script;
 pub use self::map::write_map;
-pub use self::model::*;
+use crate::account::{self, Report};
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::layout::Layout;
 use crate::store::Store;
@@ -24,10 +23,9 @@ pub fn write_all(layout: &Layout, store: &Store, log: &Log) -> Result<()> {
     }
     if let Some(path) = &options.report {
         let report = Report {
-            version: VERSION,
-            regions: usage::regions(layout),
-            scripts: layout.plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
+            image: crate::output_path(options, layout.plan).to_owned(),
             warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
+            ..account::report(layout)
         };
         let json = serde_json::to_vec(&report)
             .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?;

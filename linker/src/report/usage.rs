@@ -1,6 +1,6 @@
 //! How full each region is.
 
-use super::Region;
+use crate::account::Region;
 use crate::layout::Layout;
 
 /// Each region's use, from its start to the end of the last thing in it, however that was placed.
@@ -27,6 +27,7 @@ pub(super) fn regions(layout: &Layout) -> Vec<Region> {
             origin: placed.origin,
             length: placed.length,
             used,
+            ..Region::default()
         })
         .collect()
 }

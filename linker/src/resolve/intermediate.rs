@@ -154,7 +154,7 @@ impl<'a> Resolver<'a, '_> {
             let symbol = &mut self.symbols[id];
             symbol.demand = outside.get(&id).copied().unwrap_or(Demand::None);
             if is_inside && symbol.definition != Definition::None {
-                (symbol.definition, symbol.object, symbol.is_weak) = (Definition::None, None, false);
+                (symbol.definition, symbol.source, symbol.is_weak) = (Definition::None, symbol.object.take(), false);
                 (symbol.value, symbol.size) = (0, 0);
                 withdrawn.insert(id);
             }

@@ -23,6 +23,8 @@ pub struct Symbol<'a> {
     pub size: u32,
     /// The object that defines it or, failing that, the first that needs it.
     pub object: Option<ObjectId>,
+    /// The file of intermediate code that it was compiled from.
+    pub source: Option<ObjectId>,
     /// Where its value is kept if the plan assigns it.
     pub slot: Option<SlotId>,
     /// Its ELF type.
@@ -120,6 +122,7 @@ impl<'a> SymbolTable<'a> {
                 value: 0,
                 size: 0,
                 object: None,
+                source: None,
                 slot: None,
                 kind: elf::STT_NOTYPE,
                 visibility: elf::STV_DEFAULT,

@@ -51,6 +51,17 @@ pub enum Origin {
     Made,
 }
 
+impl Origin {
+    /// The name of the input's symbol.
+    pub fn name<'a>(self, program: &crate::resolve::Program<'a>) -> Option<&'a [u8]> {
+        match self {
+            Self::Local(object, index) => Some(program.name_of(object, index)),
+            Self::Global(symbol) => Some(program.symbols[symbol].name),
+            Self::Made => None,
+        }
+    }
+}
+
 /// Calls `each` on every symbol of the image, the local ones first.
 pub fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
     let program = layout.program;

@@ -2,25 +2,27 @@
 
 use std::ops::Range;
 
+use super::Layout;
 use crate::arch::Machine;
 use crate::ids::RegionId;
-use crate::layout::Layout;
 
 /// A kind of memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
+    /// It keeps its contents without power.
     Flash,
+    /// It does not.
     Ram,
 }
 
 /// The smallest region that holds an address.
-pub(super) fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
+pub fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
     let holding = layout.addresses.regions.iter_enumerated().filter(|(_, region)| region.contains(address));
     holding.min_by_key(|(_, region)| region.length).map(|(id, _)| id)
 }
 
 /// The first address of a range that no region holds.
-pub(super) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
+pub fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
     let mut address = range.start;
     while address < range.end {
         let Some(region) = region_at(layout, address).map(|id| layout.addresses.regions[id]) else {
@@ -32,7 +34,7 @@ pub(super) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> 
 }
 
 /// The kind of memory at an address, if there is any sign of it.
-pub(super) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
+pub fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let id = region_at(layout, address)?;
     let declared = layout.plan.regions[id].declared;
     let name = declared.name.text.to_lowercase();

@@ -1,0 +1,216 @@
+//! The report that `--report=FILE` writes as JSON. `docs/reports.md` describes the format.
+//!
+//! A field may be added, with a default, without a new version. Anything else needs one, and a
+//! migration in `Report::from_json`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the report's format.
+pub const VERSION: u32 = 1;
+
+/// An index into one of the report's lists.
+pub type Index = u32;
+
+/// What one link did.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Report {
+    /// The format's version, [`VERSION`].
+    pub version: u32,
+    /// The file that was linked.
+    pub image: PathBuf,
+    /// `Arm`, `RV32` or `RV64`.
+    pub target: String,
+    /// The entry address.
+    pub entry: u64,
+    /// The memory regions, in the order of their declaration.
+    pub regions: Vec<Region>,
+    /// The crates and libraries, and the linker's own parts, the largest in flash first.
+    pub owners: Vec<Owner>,
+    /// The output sections that take addresses.
+    pub sections: Vec<Section>,
+    /// The room in the regions that nothing takes.
+    pub gaps: Vec<Gap>,
+    /// The nodes of the section graph.
+    pub parts: Vec<Part>,
+    /// Its edges, sorted: the part that refers, the part referred to, and the relocation that does it.
+    pub edges: Vec<[Index; 3]>,
+    /// The names of those relocations.
+    pub relocations: Vec<String>,
+    /// The functions and variables.
+    pub symbols: Vec<Symbol>,
+    /// The entries of a Cortex-M vector table that name something.
+    pub vectors: Vec<Vector>,
+    /// defmt's log statements.
+    pub log_statements: Vec<LogStatements>,
+    /// Every linker script and board file that was read.
+    pub scripts: Vec<PathBuf>,
+    /// The link's warnings, rendered for a terminal.
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// Reads a report that this or an earlier release wrote.
+    pub fn from_json(json: &[u8]) -> Result<Self, String> {
+        let report: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        match report.version {
+            0 => Err("it is not a report of firmld's".into()),
+            ..=VERSION => Ok(report),
+            later => Err(format!("it has version {later}, and this release reads up to {VERSION}")),
+        }
+    }
+}
+
+/// A kind of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Memory {
+    /// It keeps its contents without power.
+    #[default]
+    Flash,
+    /// It does not.
+    Ram,
+}
+
+/// A memory region and how much of it the image takes.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Region {
+    /// The region's name.
+    pub name: String,
+    /// The region's first address.
+    pub origin: u64,
+    /// The region's size in bytes.
+    pub length: u64,
+    /// The bytes taken, with padding and without the `filler`.
+    pub used: u64,
+    /// Whether its bytes count as flash or as RAM.
+    pub kind: Memory,
+    /// The size of a stack or heap that merely takes the rest.
+    pub filler: u64,
+    /// Whether no script declares it: it only spans sections that lie in no region.
+    pub implied: bool,
+}
+
+/// What some bytes belong to.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Owner {
+    /// A crate, library or object. The linker's own parts have names in parentheses.
+    pub name: String,
+    /// Its bytes in flash regions.
+    pub flash: u64,
+    /// Its bytes in RAM regions.
+    pub ram: u64,
+    /// How many of all those bytes it was given by a guess.
+    pub approximate: u64,
+    /// A crate's version, which only `cargo link` knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+/// An output section.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Section {
+    /// Its name.
+    pub name: String,
+    /// Where it runs.
+    pub address: u64,
+    /// Its size.
+    pub size: u64,
+    /// The region in which it runs. Zero-initialised thread-local data takes no room, and has none.
+    pub region: Option<Index>,
+    /// Where it is stored, if it is copied from there.
+    pub load_address: Option<u64>,
+    /// The region of that address.
+    pub load_region: Option<Index>,
+    /// Whether the image holds bytes for it.
+    pub loaded: bool,
+    /// Whether it is writable.
+    pub writable: bool,
+    /// Whether it holds code.
+    pub executable: bool,
+    /// Whether it is its region's filler.
+    pub filler: bool,
+}
+
+/// Room that nothing takes.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Gap {
+    /// Its region.
+    pub region: Index,
+    /// Its address.
+    pub address: u64,
+    /// Its size.
+    pub size: u64,
+}
+
+/// What is kept or dropped as a whole: an input section, a merged constant or a veneer.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Part {
+    /// Its input section's name, if it has no symbol.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Its output section.
+    pub section: Index,
+    /// Its address.
+    pub address: u64,
+    /// Its size.
+    pub size: u64,
+    /// Its owner.
+    pub owner: Index,
+    /// Whether the owner is a guess.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub approximate: bool,
+    /// Whether it is kept for its own sake: by `KEEP`, as the entry, or for a script.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub root: bool,
+}
+
+/// A function or variable.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Symbol {
+    /// Its name, as the object has it.
+    pub name: String,
+    /// Its address, without the Thumb bit.
+    pub address: u64,
+    /// Its size.
+    pub size: u64,
+    /// The part that holds it.
+    pub part: Index,
+    /// Whether it is a function.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub function: bool,
+}
+
+/// An entry of the vector table.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Vector {
+    /// Its position: 0 is the stack pointer, 1 is reset, and interrupts start at 16.
+    pub index: u32,
+    /// The symbol that the table names.
+    pub name: String,
+    /// Its value.
+    pub address: u64,
+    /// The function that lies there.
+    pub handler: Option<Index>,
+}
+
+/// The defmt statements of one crate at one level.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct LogStatements {
+    /// The crate.
+    pub owner: String,
+    /// `trace`, `debug`, `info`, `warn`, `error` or `println`.
+    pub level: String,
+    /// How many there are.
+    pub count: u32,
+}
