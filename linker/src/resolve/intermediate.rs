@@ -197,6 +197,7 @@ impl<'a> Resolver<'a, '_> {
         let error = Diagnostic::error("lto", format!("{name} holds a compiler's intermediate code, not machine code"));
         match &self.options.plugin {
             None => error.help("link through gcc, or name the compiler's plugin with -plugin, or build without LTO"),
+            Some(_) if self.options.relocatable => error.help("with -r, pass -flinker-output=nolto-rel to gcc"),
             Some(_) if self.store.single::<Session>().has_compiled() => error
                 .note("only the generated code needs it, and by then the compiler has finished")
                 .help("build it without -flto, or name its symbol with -u"),

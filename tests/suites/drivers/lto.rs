@@ -140,6 +140,7 @@ pub fn trials() -> Vec<Trial> {
         trial("lto/duplicate", || fails(undefined, "./a.o", &["`start` is defined twice", "again in ./a.o"])),
         trial("lto/compiler-fails", || fails(unassemblable, "", &["intermediate code of a.o", "lto-wrapper failed"])),
         trial("lto/no-plugin", || fails(undefined, "-fno-lto", &["a.o holds a compiler's intermediate code"])),
+        trial("lto/partial", || fails(undefined, "-r", &["-flinker-output=nolto-rel"])),
         trial("lto/lazy-plugin", loads_the_plugin_only_when_needed),
         trial("lto/llvm-full", || compiles_bitcode("full", Dialect::Gnu)),
         trial("lto/llvm-thin", || compiles_bitcode("thin", Dialect::Lld)),
