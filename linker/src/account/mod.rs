@@ -60,6 +60,9 @@ pub fn report(layout: &Layout) -> Report {
     report.vectors = vectors(layout, &report.symbols);
     report.log_statements = logs::count(graph.log_strings.iter().copied());
 
+    let savings = layout.contents.savings.iter();
+    report.savings = savings.map(|&(technique, bytes)| Saving { technique: technique.to_owned(), bytes }).collect();
+
     let mut ledger = Ledger::default();
     for (output, literal) in &layout.addresses.literals {
         if let (Some(section), Some((offset, size))) = (indices[*output], literal.data_extent()) {

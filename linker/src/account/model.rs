@@ -45,6 +45,8 @@ pub struct Report {
     pub vectors: Vec<Vector>,
     /// defmt's log statements.
     pub log_statements: Vec<LogStatements>,
+    /// What each way of saving flash gained.
+    pub savings: Vec<Saving>,
     /// Every linker script and board file that was read.
     pub scripts: Vec<PathBuf>,
     /// The link's warnings, rendered for a terminal.
@@ -201,6 +203,16 @@ pub struct Vector {
     pub address: u64,
     /// The function that lies there.
     pub handler: Option<Index>,
+}
+
+/// What one way of saving flash gained.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Saving {
+    /// Its name.
+    pub technique: String,
+    /// The bytes.
+    pub bytes: u64,
 }
 
 /// The defmt statements of one crate at one level.

@@ -35,8 +35,10 @@ impl Owners {
             let name = node.symbol.map(|symbol| graph.symbols[symbol].name);
             known.push(if let Some(made) = linker_part(layout, node) {
                 Some((owners.intern(made), false))
-            } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
-                Some((owners.intern(krate), is_guess))
+            } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol).filter(|found| found.0 != "__rustc")
+            {
+                let owner = owners.intern(krate);
+                Some((owner, is_guess && owner != of_file(&mut owners, object)))
             } else if is_compiled_at_link_time(program.objects[object].name) {
                 // The compiler adds suffixes such as `.constprop.0`, and inlines across files.
                 let stem = name.and_then(|name| name.split(|&byte| byte == b'.').next());

@@ -7,6 +7,7 @@ use super::{Reference, Referent, Spot};
 use crate::ids::{IndexVec, SectionId};
 
 /// The bytes and references of the live sections.
+#[derive(Default)]
 pub struct Contents<'a> {
     /// Every section's state.
     pub bodies: IndexVec<SectionId, Body<'a>>,
@@ -14,8 +15,18 @@ pub struct Contents<'a> {
     pub references: Vec<Reference>,
     /// The `.eh_frame` sections, split into records.
     pub frames: Vec<FrameSection>,
-    /// The pieces of the sections that were rearranged.
-    pub(super) moves: Vec<Vec<Piece>>,
+    /// The bytes that each way of saving flash gained.
+    pub savings: Vec<(&'static str, u64)>,
+    /// The sections that were rearranged.
+    pub(super) moves: Vec<Move>,
+    /// How many rounds of moves the references have followed.
+    pub(super) round: u32,
+}
+
+pub(super) struct Move {
+    pieces: Vec<Piece>,
+    round: u32,
+    is_shrinkage: bool,
 }
 
 /// One section's contents.
@@ -77,9 +88,16 @@ impl<'a> Contents<'a> {
     }
 
     /// Records where the parts of an input section went. The first piece starts at 0.
+    /// A section moves once at most.
     pub fn record_move(&mut self, section: SectionId, pieces: Vec<Piece>) {
         self.bodies[section].moved = Some(MoveId::new(self.moves.len()));
-        self.moves.push(pieces);
+        self.moves.push(Move { pieces, round: self.round, is_shrinkage: false });
+    }
+
+    /// Records that code lost bytes. A piece without a place then lies where the next one starts.
+    pub fn record_shrinkage(&mut self, section: SectionId, pieces: Vec<Piece>) {
+        self.record_move(section, pieces);
+        self.moves.last_mut().into_iter().for_each(|own| own.is_shrinkage = true);
     }
 
     /// Whether a section's bytes were rearranged.
@@ -87,24 +105,53 @@ impl<'a> Contents<'a> {
         self.bodies[section].moved.is_some()
     }
 
+    /// Whether distances in a section's code may differ from those that its compiler wrote down.
+    pub fn was_shrunk(&self, section: SectionId) -> bool {
+        self.bodies[section].moved.is_some_and(|id| self.moves[id.index()].is_shrinkage)
+    }
+
     /// Where a byte of an input section lies now, unless it was dropped.
     #[inline]
     pub fn locate(&self, section: SectionId, offset: u64) -> Option<(SectionId, u64)> {
-        let body = &self.bodies[section];
-        let Some(moved) = body.moved else { return body.is_live.then_some((section, offset)) };
-        let pieces = &self.moves[moved.index()];
-        let piece = pieces[pieces.partition_point(|piece| u64::from(piece.from) <= offset) - 1];
-        piece.to.map(|(section, start)| (section, u64::from(start).wrapping_add(offset - u64::from(piece.from))))
+        self.locate_since(0, section, offset)
     }
 
-    /// Points every reference at the place where its target lies now. It is done once, after all moves.
+    #[inline]
+    fn locate_since(&self, round: u32, section: SectionId, offset: u64) -> Option<(SectionId, u64)> {
+        let body = &self.bodies[section];
+        let Some(moved) = body.moved.map(|id| &self.moves[id.index()]).filter(|moved| moved.round >= round) else {
+            return (body.is_live || round != 0).then_some((section, offset));
+        };
+        let index = moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset) - 1;
+        let (section, offset) = match moved.pieces[index] {
+            Piece { from, to: Some((section, start)) } => {
+                (section, u64::from(start).wrapping_add(offset - u64::from(from)))
+            }
+            _ if moved.is_shrinkage => moved.pieces[index + 1].to.map(|(section, start)| (section, start.into()))?,
+            _ => return None,
+        };
+        if moved.round + 1 >= self.round {
+            Some((section, offset))
+        } else {
+            self.locate_since(moved.round + 1, section, offset)
+        }
+    }
+
+    /// Points every reference at the place where its target lies now, and so ends a round of moves.
+    /// Within a round, pieces name places as they will be when it ends.
     pub fn follow_moves(&mut self) {
         for index in 0..self.references.len() {
             if let Spot { referent: Referent::Section(section), value } = self.references[index].spot {
-                let found = self.locate(section, value);
+                let found = self.locate_since(self.round, section, value);
                 self.references[index].spot =
                     found.map_or(Spot::MISSING, |(section, value)| Spot::within(section, value));
             }
         }
+        self.round += 1;
+    }
+
+    /// Notes what a way of saving flash gained.
+    pub fn record_saving(&mut self, technique: &'static str, bytes: u64) {
+        self.savings.extend((bytes != 0).then_some((technique, bytes)));
     }
 }

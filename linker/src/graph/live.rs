@@ -44,7 +44,7 @@ pub fn mark_live<'a>(program: &Program<'a>, matches: &Matches, log: &Log) -> Res
     let mut marker = Marker {
         program,
         matches,
-        contents: Contents { bodies, references: Vec::new(), frames: Vec::new(), moves: Vec::new() },
+        contents: Contents { bodies, ..Contents::default() },
         unvisited: Vec::new(),
         children: Vec::new(),
         frame_references: Vec::new(),

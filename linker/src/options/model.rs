@@ -119,6 +119,8 @@ pub struct Options {
     pub dissolve_groups: bool,
     /// `--emit-relocs`
     pub emit_relocs: bool,
+    /// `--optimize-size`
+    pub optimize_size: bool,
     /// `--icf`
     pub fold: Option<Fold>,
     /// `--cmse-implib`

@@ -105,6 +105,8 @@ pub(super) const LAYOUT: &[Row] = rows! {
         |p, _| p.options.start_stop_gc = Some(true);
     "-z nostart-stop-gc" => "__start_X and __stop_X keep section X",
         |p, _| p.options.start_stop_gc = Some(false);
+    "--optimize-size" => "Spend link time, and a little run time, to save flash",
+        |p, _| p.options.optimize_size = true;
     "--icf" ("MODE") => "Fold identical code: none, safe or all",
         |p, v| p.options.fold =
             v.choice(&[("none", None), ("safe", Some(Fold::Safe)), ("all", Some(Fold::All))])?;
