@@ -43,12 +43,16 @@ differences! {
     pads_arm_code_with_traps: Lld,
     /// `SUBALIGN` can lower the output section's alignment, not only raise it.
     subalign_lowers_alignment: Lld,
+    /// `SUBALIGN` applies to the orphans that join a section by name.
+    subalign_covers_orphans: Gnu,
     /// Zero-initialised data with `AT>` takes room in its load region.
     zeros_take_load_room: Lld,
     /// The first thread-local section is as aligned as any of them.
     aligns_the_thread_block: Gnu,
-    /// `--enable-non-contiguous-regions` moves a region's last inputs, not each that does not fit.
+    /// `--enable-non-contiguous-regions` moves a region's last inputs, not the rest of each rule that overflows.
     spills_from_the_end: Lld,
+    /// `AT` in `PHDRS` moves the load addresses of the segment's sections.
+    header_address_moves_sections: Lld,
     /// `INSERT` takes assignments along, and passes those that follow its anchor.
     insert_passes_assignments: Gnu,
     /// `EXCLUDE_FILE` inside a list covers all later patterns.

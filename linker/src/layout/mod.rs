@@ -108,6 +108,9 @@ pub fn converge<'a>(
             Machine::RiscV => relaxer.revise(&mut layout),
         };
         if !revised {
+            if program.options.dialect.header_address_moves_sections() {
+                segments::apply_load_addresses(&mut layout);
+            }
             return Ok(layout);
         }
     }

@@ -8,9 +8,9 @@ use super::expression::align_up;
 use super::walk::Walk;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
-use crate::ids::{OutputId, RegionId};
-use crate::place::Presence;
-use crate::plan::Plan;
+use crate::ids::{OutputId, RegionId, SectionId};
+use crate::place::{Presence, is_fixed_after_start};
+use crate::plan::{Plan, is_load};
 
 /// What one section's placement remembers for the next.
 pub(super) struct Placer {
@@ -18,8 +18,14 @@ pub(super) struct Placer {
     pub(super) free_cursor: u64,
     /// GNU ld: the last section in each region, and last of all in none, whose load address later ones follow.
     leaders: Vec<Option<PlacedOutput>>,
-    /// lld: the previous section, and the distance from its address to its load address.
-    previous: Option<(OutputId, u64)>,
+    /// GNU ld: whether a thread-local section has been placed.
+    has_thread_block: bool,
+    /// lld: the previous section's regions, and the shift from its address to the load address it asked for.
+    previous: (Option<RegionId>, Option<RegionId>, u64),
+    /// lld: the latest section in a segment, and that segment's shift.
+    segment: Option<(OutputId, u64)>,
+    /// lld: the shift of each entry of `PHDRS`.
+    header_shifts: Vec<Option<u64>>,
     /// lld: the end of the zero-initialised thread-local data so far.
     thread_zeros_end: Option<u64>,
     /// The ends of the open overlay's largest member, and of its load image.
@@ -29,7 +35,16 @@ pub(super) struct Placer {
 impl Placer {
     pub(super) fn new(plan: &Plan) -> Self {
         let leaders = vec![None; plan.regions.len() + 1];
-        Self { free_cursor: 0, leaders, previous: None, thread_zeros_end: None, overlay_ends: (0, 0) }
+        Self {
+            free_cursor: 0,
+            leaders,
+            has_thread_block: false,
+            previous: (None, None, 0),
+            segment: None,
+            header_shifts: vec![None; plan.program_headers.len()],
+            thread_zeros_end: None,
+            overlay_ends: (0, 0),
+        }
     }
 }
 
@@ -51,6 +66,9 @@ impl Walk<'_, '_> {
         if facts.presence == Presence::Absent {
             let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
             self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number);
+            if output.overlay.is_some_and(|member| member.is_last) {
+                self.close_overlay(id);
+            }
             return;
         }
         let leader = output.overlay.map(|member| member.first).filter(|&first| first != id);
@@ -60,14 +78,19 @@ impl Walk<'_, '_> {
         let address = output.placement.address.as_ref().and_then(|address| self.number(address));
         let (asked_align, subalign) = (self.alignment(output.align).unwrap_or(1), self.alignment(output.subalign));
         let input_align = match subalign.filter(|_| facts.has_inputs) {
-            Some(subalign) if self.dialect.subalign_lowers_alignment() => subalign,
+            Some(subalign) if self.dialect.subalign_lowers_alignment() => {
+                let (layout, rules) = (&*self.layout, output.rules());
+                let members = rules.flat_map(|rule| layout.outline.members[rule].iter().map(move |&id| (rule, id)));
+                let own = |id: SectionId| layout.program.sections[id].align();
+                members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id))).max().unwrap_or(1)
+            }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
         };
         let clauses = Clauses {
             address: leader.map(|first| self.layout.addresses.outputs[first].address).or(address),
             asked_align,
             subalign,
-            align: asked_align.max(input_align),
+            align: asked_align.max(input_align).max(self.thread_block_align(id)),
             follows_in_overlay: leader.is_some(),
         };
         match self.dialect {
@@ -83,10 +106,29 @@ impl Walk<'_, '_> {
                 if clauses.follows_in_overlay { self.placer.overlay_ends.0.max(placed.end()) } else { placed.end() };
             self.placer.overlay_ends = (end, placed.load_address.wrapping_add(placed.size));
             if member.is_last {
-                self.dot = end;
-                self.advance(facts.region, end);
+                self.close_overlay(id);
             }
         }
+    }
+
+    /// The alignment that the first thread-local section takes on for all of them, or else 1.
+    fn thread_block_align(&mut self, id: OutputId) -> u64 {
+        let (plan, outline) = (self.layout.plan, self.layout.outline);
+        let is_member = |id: &OutputId| outline.outputs[*id].shape.is_thread_local();
+        let is_first = is_member(&id) && !std::mem::replace(&mut self.placer.has_thread_block, true);
+        if !is_first || !self.dialect.aligns_the_thread_block() {
+            return 1;
+        }
+        let members = plan.outputs_in_order().filter(is_member);
+        members.fold(1, |align, id| {
+            align.max(outline.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
+        })
+    }
+
+    /// Moves past the overlay's largest member.
+    fn close_overlay(&mut self, last: OutputId) {
+        self.dot = self.placer.overlay_ends.0;
+        self.advance(self.layout.outline.outputs[last].region, self.dot);
     }
 
     fn alignment(&mut self, clause: Option<&Expr>) -> Option<u64> {
@@ -167,7 +209,7 @@ impl Walk<'_, '_> {
         }
         let taken = if facts.shape.is_thread_zeros() { 0 } else { size };
         self.dot = address.wrapping_add(taken);
-        if is_allocated {
+        if is_allocated || (facts.takes_room && facts.has_inputs) {
             self.advance(facts.region, self.dot);
             if facts.load_region.is_some()
                 && facts.load_region != facts.region
@@ -180,9 +222,31 @@ impl Walk<'_, '_> {
 
     fn holds_debug(&self, id: OutputId) -> bool {
         let output = &self.layout.plan.outputs[id];
-        let is_debug =
-            |member: crate::ids::SectionId| self.layout.program.sections[member].status == crate::input::Status::Debug;
+        let is_debug = |member: SectionId| self.layout.program.sections[member].status == crate::input::Status::Debug;
         output.is_orphan || self.layout.outline.members_of(output).any(is_debug)
+    }
+
+    /// In lld, the first section of a segment decides how far all of it is stored from where it runs.
+    fn shift_of_segment(&mut self, id: OutputId, own_shift: u64, clauses: &Clauses) -> u64 {
+        let (plan, outputs) = (self.layout.plan, &self.layout.outline.outputs);
+        if !plan.program_headers.is_empty() {
+            let header =
+                outputs[id].program_headers.iter().filter(|&&index| is_load(plan.program_headers[index])).max();
+            return header.map_or(0, |&index| *self.placer.header_shifts[index].get_or_insert(own_shift));
+        }
+        if outputs[id].shape.is_thread_zeros() {
+            return 0;
+        }
+        let kind = |id: OutputId| {
+            let facts = &outputs[id];
+            (facts.region, facts.load_region, facts.shape.is_writable(), facts.shape.is_executable())
+        };
+        let is_fixed = |id: OutputId| is_fixed_after_start(plan.outputs[id].name, outputs[id].shape);
+        let stands_alone = plan.outputs[id].placement.load_address.is_some() || clauses.follows_in_overlay;
+        let joins = |&(last, _): &(OutputId, u64)| kind(last) == kind(id) && (is_fixed(id) || !is_fixed(last));
+        let shift = self.placer.segment.filter(joins).filter(|_| !stands_alone).map_or(own_shift, |(_, shift)| shift);
+        self.placer.segment = Some((id, shift));
+        shift
     }
 
     fn place_as_lld(&mut self, id: OutputId, clauses: &Clauses) {
@@ -204,21 +268,17 @@ impl Walk<'_, '_> {
             load_start.map(|start| if output.align_with_input { start } else { align_up(start, clauses.align) });
 
         self.dot = address;
-        let previous = self.placer.previous.map(|(previous, shift)| (&self.layout.outline.outputs[previous], shift));
-        let in_same_regions =
-            previous.filter(|(other, _)| (other.region, other.load_region) == (facts.region, facts.load_region));
-        let access = |shape: crate::input::Shape| (shape.is_writable(), shape.is_executable());
-        let shares_segment = |other: &crate::place::OutputFacts| {
-            access(other.shape) == access(facts.shape)
-                && (other.shape.has_bytes() || !facts.shape.has_bytes())
-                && clauses.address.is_none()
-        };
-        let shift = match (&output.placement.load_address, in_same_regions) {
+        let (previous_region, previous_load_region, previous_shift) = self.placer.previous;
+        let load_start = load_start.or(facts.load_region.filter(|_| is_allocated).and(run_start));
+        let own_shift = match (&output.placement.load_address, load_start) {
             (Some(given), _) => self.number(given).unwrap_or(address).wrapping_sub(address),
             _ if clauses.follows_in_overlay => self.placer.overlay_ends.1.wrapping_sub(address),
-            (None, Some((other, shift))) if facts.load_region.is_none() || shares_segment(other) => shift,
-            _ => load_start.map_or(0, |start| start.wrapping_sub(address)),
+            (None, Some(start)) => start.wrapping_sub(address),
+            (None, None) if previous_region == facts.region && previous_load_region.is_none() => previous_shift,
+            (None, None) => 0,
         };
+        self.placer.previous = (facts.region, facts.load_region, own_shift);
+        let shift = if is_allocated { self.shift_of_segment(id, own_shift, clauses) } else { 0 };
         let placed = &mut self.layout.addresses.outputs[id];
         (placed.load_address, placed.is_allocated) =
             (if is_allocated { address.wrapping_add(shift) } else { 0 }, is_allocated);
@@ -226,7 +286,6 @@ impl Walk<'_, '_> {
         if !is_allocated {
             return self.dot = outer_dot;
         }
-        self.placer.previous = Some((id, shift));
         if let Some(start) = run_start.filter(|_| output.overlay.is_none()) {
             self.advance(facts.region, start.wrapping_add(size));
         }

@@ -1,7 +1,8 @@
 //! The addresses that references and reports ask for.
 
 use super::Layout;
-use crate::arch::Fault;
+use super::expression::align_up;
+use crate::arch::{Fault, Machine};
 use crate::graph::{Reference, Referent, Spot};
 use crate::ids::{OutputId, SectionId, SymbolId};
 use crate::input::Shape;
@@ -14,6 +15,8 @@ pub struct ThreadBlock {
     pub start: u64,
     /// Its alignment.
     pub align: u64,
+    /// Where the thread pointer would be if the template were a thread's block.
+    pub pointer: u64,
 }
 
 impl Layout<'_> {
@@ -118,9 +121,14 @@ impl Layout<'_> {
 
     pub(super) fn find_thread_block(&self) -> Option<ThreadBlock> {
         let thread_local = self.outputs().filter(|&id| self.shape_of(id).is_thread_local());
-        let blocks = thread_local
-            .map(|id| self.addresses.outputs[id])
-            .map(|own| ThreadBlock { start: own.address, align: own.align });
-        blocks.reduce(|all, one| ThreadBlock { start: all.start.min(one.start), align: all.align.max(one.align) })
+        let bounds = thread_local.map(|id| self.addresses.outputs[id]).map(|own| (own.address, own.align.max(1)));
+        let (start, align) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
+        // Arm's ABI puts two words between the pointer and the block.
+        let reserved = if self.program.target.machine == Machine::Arm { 8 } else { 0 };
+        let pointer = match self.program.options.dialect.aligns_the_thread_block() {
+            true => start.wrapping_sub(align_up(reserved, align)),
+            false => start.wrapping_sub(reserved) & !(align - 1),
+        };
+        Some(ThreadBlock { start, align, pointer })
     }
 }

@@ -56,6 +56,8 @@ pub fn segments(layout: &Layout) -> Vec<Segment> {
         let sections = having(&|id| layout.outline.outputs[id].program_headers.contains(&index));
         let flags = layout.addresses.program_headers[index][1].map(|flags| ProgramFlags(flags as u32));
         match header.kind.kind {
+            // This would claim that the program headers are in memory.
+            ExprKind::Number(kind) if kind == u64::from(elf::PT_PHDR.0) => {}
             ExprKind::Number(kind) if kind != u64::from(elf::PT_LOAD.0) => {
                 let flags = flags.unwrap_or_else(|| flags_of(layout, &sections));
                 segments.push(Segment { kind: ProgramType(kind as u32), flags, sections, size: 0 })
@@ -64,6 +66,23 @@ pub fn segments(layout: &Layout) -> Vec<Segment> {
         }
     }
     segments
+}
+
+/// Stores the sections of each entry of `PHDRS` that has `AT` from that address on. As in lld,
+/// the script's own `LOADADDR` does not see this.
+pub(super) fn apply_load_addresses(layout: &mut Layout) {
+    for index in 0..layout.plan.program_headers.len() {
+        let [Some(start), _] = layout.addresses.program_headers[index] else { continue };
+        let is_held = |&id: &OutputId| {
+            layout.addresses.outputs[id].is_allocated && layout.outline.outputs[id].program_headers.contains(&index)
+        };
+        let held: Vec<_> = layout.outputs().filter(is_held).collect();
+        let base = held.first().map_or(0, |&first| layout.addresses.outputs[first].address);
+        for id in held {
+            let placed = &mut layout.addresses.outputs[id];
+            placed.load_address = start.wrapping_add(placed.address.wrapping_sub(base));
+        }
+    }
 }
 
 /// Splits sections into runs that are contiguous both where they run and where they are stored.

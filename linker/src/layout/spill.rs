@@ -135,6 +135,8 @@ impl<'l> Packer<'l> {
         for run in self.movables.chunk_by(|one, other| one.rule == other.rule) {
             // How far the rule's later inputs have come down.
             let mut shift = 0u64;
+            // GNU ld keeps a rule's order: after one input has left, the rest follow it.
+            let mut is_closed = false;
             for movable in run {
                 let old_address = self.layout.addresses.sections[movable.section];
                 let cursor = old_address.wrapping_sub(movable.padding).wrapping_sub(shift);
@@ -144,11 +146,12 @@ impl<'l> Packer<'l> {
                 };
                 let cost = i128::from(address.wrapping_sub(cursor)) + i128::from(movable.size);
                 let regions = movable.relieves.into_iter().flatten();
-                if regions.clone().all(|region| self.room[region] >= cost) {
+                if !is_closed && regions.clone().all(|region| self.room[region] >= cost) {
                     regions.for_each(|region| self.room[region] -= cost);
                     shift = old_address.saturating_sub(address);
                 } else {
                     moves.push((movable.section, movable.next));
+                    is_closed = !self.layout.plan.spills;
                     shift += movable.size + movable.padding;
                 }
             }

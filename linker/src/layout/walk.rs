@@ -199,7 +199,7 @@ impl<'a> Walk<'_, 'a> {
                     match other {
                         Item::Assign(assignment) => self.assign(assignment, scope),
                         Item::Assert(condition) => drop(self.value(condition, scope)),
-                        Item::Rule(rule) => self.place_members(rule, subalign),
+                        Item::Rule(rule) => self.place_members(rule, self.subalign_of(rule, subalign)),
                         Item::Fill(fill) if !covers_section => self.fill = self.pattern(fill),
                         _ => {}
                     }
@@ -220,6 +220,11 @@ impl<'a> Walk<'_, 'a> {
             Some(bytes) if bytes.len() > 4 || !self.dialect.fill_is_one_word_per_section() => bytes.clone(),
             _ => (self.number(&fill.value).unwrap_or(0) as u32).to_be_bytes().to_vec(),
         }
+    }
+
+    /// The alignment that a section's `SUBALIGN` forces on a rule's members.
+    pub(super) fn subalign_of(&self, rule: RuleId, subalign: Option<u64>) -> Option<u64> {
+        subalign.filter(|_| self.layout.plan.rules[rule].pattern.is_some() || self.dialect.subalign_covers_orphans())
     }
 
     fn place_members(&mut self, rule: RuleId, subalign: Option<u64>) {

@@ -54,7 +54,12 @@ struct Node<'a> {
 /// The patterns of a plan.
 pub struct Matcher<'a, 'p> {
     program: &'p Program<'a>,
+    trie: Trie<'a>,
+}
+
+struct Trie<'a> {
     nodes: Vec<Node<'a>>,
+    dialect: Dialect,
 }
 
 /// Matches every section against the plan's rules.
@@ -85,8 +90,20 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
 impl<'a, 'p> Matcher<'a, 'p> {
     /// Indexes a plan's patterns.
     pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
+        let rules = plan.rules.iter_enumerated().filter_map(|(id, rule)| Some((id, rule.pattern?)));
+        Self { program, trie: Trie::new(rules, program.options.dialect) }
+    }
+
+    /// The first of the allowed rules that matches a section.
+    pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
+        self.trie.first(section, self.program.objects[section.object].name, allowed)
+    }
+}
+
+impl<'a> Trie<'a> {
+    fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
         let mut nodes = vec![Node::default()];
-        for (rule, description) in plan.rules.iter_enumerated().filter_map(|(id, r)| Some((id, r.pattern?))) {
+        for (rule, description) in rules {
             for (index, pattern) in description.patterns.iter().enumerate() {
                 let prefix = glob::literal_prefix(pattern.glob.as_bytes());
                 let mut node = 0;
@@ -102,11 +119,10 @@ impl<'a, 'p> Matcher<'a, 'p> {
                 nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
             }
         }
-        Self { program, nodes }
+        Self { nodes, dialect }
     }
 
-    /// The first of the allowed rules that matches a section.
-    pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
+    fn first(&mut self, section: &Section, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> Match {
         let mut best = Match::default();
         if section.status == Status::Duplicate {
             return best;
@@ -115,9 +131,8 @@ impl<'a, 'p> Matcher<'a, 'p> {
         while let Some(index) = next {
             let node = &mut self.nodes[index];
             if !node.candidates.is_empty() && node.sifted_for.replace(section.object) != Some(section.object) {
-                let (name, dialect) = (self.program.objects[section.object].name, self.program.options.dialect);
                 node.sifted.clear();
-                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, dialect)));
+                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, self.dialect)));
             }
             for candidate in &node.sifted {
                 let InputRule { keep, with_flags, without_flags, .. } = *candidate.description;
@@ -180,5 +195,63 @@ fn file_matches(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {
             glob::matches(pattern, &[path, b":", member].concat())
         }
         (None, Some(member)) => pattern == path || matches(pattern, member),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use firmld_grammar::{SectionItem, Source, parse_section_items};
+
+    use super::*;
+    use crate::input::Shape;
+
+    /// A linear congruential generator.
+    struct Random(u64);
+
+    impl Random {
+        fn below(&mut self, limit: usize) -> usize {
+            self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (self.0 >> 33) as usize % limit
+        }
+
+        fn name(&mut self, parts: &[&str]) -> String {
+            (0..self.below(4)).fold(".".to_owned(), |name, _| name + parts[self.below(parts.len())])
+        }
+
+        fn rule(&mut self) -> String {
+            let patterns = [(); 2].map(|()| self.name(&["a", "b", "a", ".", "*", "?", "[ab]", "[!a]"])).join(" ");
+            let rule = format!("{}({patterns})", ["*", "*", "x.o", "*y.o"][self.below(4)]);
+            if self.below(4) == 0 { format!("KEEP({rule})\n") } else { rule + "\n" }
+        }
+    }
+
+    #[test]
+    fn the_trie_agrees_with_trying_every_pattern() {
+        for mut random in (0..100).map(Random) {
+            let text: String = (0..10).map(|_| random.rule()).collect();
+            let source = Source { text: &text, id: Default::default(), leading_zero_is_octal: true };
+            let items = parse_section_items(source).unwrap();
+            let rules =
+                items.iter().filter_map(|item| if let SectionItem::Inputs(rule) = item { Some(rule) } else { None });
+            let rules: IndexVec<RuleId, &InputRule> = rules.collect();
+            let mut trie = Trie::new(rules.iter_enumerated().map(|(id, &rule)| (id, rule)), Dialect::Gnu);
+            for _ in 0..100 {
+                let (object, name) = (random.below(3), random.name(&["a", "b", "."]));
+                let path = ["x.o", "y.o", "z.o"][object];
+                let section =
+                    Section::made(object.into(), name.as_bytes(), Shape::new(object::elf::SHT_PROGBITS, &[]), 1);
+                let hits =
+                    rules.iter_enumerated().filter(|(_, rule)| glob::matches(rule.file.as_bytes(), path.as_bytes()));
+                let hits = hits.filter_map(|(id, rule)| {
+                    let index =
+                        rule.patterns.iter().position(|one| glob::matches(one.glob.as_bytes(), section.name))?;
+                    Some((id, index as u16))
+                });
+                let hits: Vec<_> = hits.collect();
+                let found = trie.first(&section, ObjectName { path, member: None }, |_| true);
+                assert_eq!(found.rule.map(|rule| (rule, found.pattern)), hits.first().copied(), "{name} in\n{text}");
+                assert_eq!(found.keep, hits.iter().any(|hit| rules[hit.0].keep), "{name} in\n{text}");
+            }
+        }
     }
 }

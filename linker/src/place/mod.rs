@@ -10,6 +10,7 @@ mod regions;
 use foldhash::HashMap;
 
 pub use self::matcher::{Match, Matcher, Matches, match_rules};
+pub use self::orphans::is_fixed_after_start;
 pub use self::outline::{Outline, OutputFacts, Presence, outline};
 use crate::graph::Contents;
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};

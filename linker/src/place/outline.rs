@@ -1,6 +1,6 @@
 //! What is known about each output section before it has an address.
 
-use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, SectionKind, UnaryOp};
+use firmld_grammar::{Assignment, BinaryOp, Expr, ExprKind, Query, SectionKind, UnaryOp};
 use foldhash::{HashMap, HashSet};
 use object::elf;
 
@@ -9,7 +9,7 @@ use crate::arch::arm::EXECUTE_ONLY;
 use crate::diagnostic::{Log, Result};
 use crate::dialect::Dialect;
 use crate::graph::Contents;
-use crate::ids::{IndexVec, OutputId, RegionId, SectionId, index_vec};
+use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, SectionId, index_vec};
 use crate::input::Shape;
 use crate::plan::syntax::{contains, visit};
 use crate::plan::{Item, Output, Plan, Statement};
@@ -38,6 +38,8 @@ pub struct OutputFacts {
     pub presence: Presence,
     /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
     pub only_reserves: bool,
+    /// Whether it takes room in a region. In GNU ld, `INFO` does not change that for inputs with bytes.
+    pub takes_room: bool,
     /// Where it runs.
     pub region: Option<RegionId>,
     /// Where it is stored.
@@ -77,7 +79,7 @@ pub fn outline<'a>(
     members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
     orphans::report(plan, program, &members, contents, log)?;
     let mut outline = Outline { members, outputs: IndexVec::new(), by_name: HashMap::default() };
-    let queried = queried_sections(plan);
+    let queried = queried_sections(plan, program);
     let describer = Describer { plan, program, contents, matches, queried };
     outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
     if program.options.dialect == Dialect::Lld {
@@ -91,9 +93,6 @@ pub fn outline<'a>(
     let anchors = orphans::place(plan, program, &outline);
     regions::assign(plan, program, &mut outline, &anchors)?;
     order_by_parents(plan, program, &mut outline);
-    if program.options.dialect.aligns_the_thread_block() {
-        align_thread_block(plan, &mut outline);
-    }
     Ok(outline)
 }
 
@@ -116,18 +115,23 @@ impl Describer<'_, '_> {
             let section = &self.program.sections[member];
             combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
             input_align = input_align.max(section.align());
-            has_content |= self.contents.bodies[member].size != 0 || !gnu;
+            has_content |= self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
         }
         let has_inputs = combined.is_some();
         let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
+        // To GNU ld, data commands alone are read-only only if no other statement comes first.
+        let first_statement = output.items.iter().find(|item| !matches!(item, Item::Rule(_)));
+        let starts_with_data = matches!(first_statement, Some(Item::Data(..) | Item::Bytes(_)));
         let mut shape = combined.unwrap_or(match gnu && !has_data {
             true => zeros,
-            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu),
+            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu && !starts_with_data),
         });
         if has_data {
             shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
         }
+        let was_loaded = has_inputs && shape.is_loaded();
         let shape = typed(shape, output.kind, gnu);
+        let takes_room = shape.is_allocated() || (gnu && was_loaded);
 
         let is_disabled = output.rules().any(|rule| self.matches.disabled.get(rule) == Some(&true));
         let presence = if output.discards() || is_disabled {
@@ -141,7 +145,17 @@ impl Describer<'_, '_> {
         };
         let only_reserves = gnu && !has_inputs && !has_data;
         let (region, load_region, program_headers) = Default::default();
-        OutputFacts { shape, input_align, has_inputs, presence, only_reserves, region, load_region, program_headers }
+        OutputFacts {
+            shape,
+            input_align,
+            has_inputs,
+            presence,
+            only_reserves,
+            takes_room,
+            region,
+            load_region,
+            program_headers,
+        }
     }
 
     fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
@@ -172,7 +186,8 @@ impl Describer<'_, '_> {
         let mut clauses =
             placement.address.iter().chain(&placement.load_address).chain(output.align).chain(output.subalign);
         let uses_symbols = clauses.any(|clause| contains(clause, |part| matches!(part, ExprKind::Symbol(_))));
-        let stays = does_something || uses_symbols || output.overlay.is_some() || self.queried.contains(output.name);
+        let leads_overlay = output.overlay.is_some_and(|member| self.plan.outputs[member.first].name == output.name);
+        let stays = does_something || uses_symbols || leads_overlay || self.queried.contains(output.name);
         if stays { Presence::Present } else { Presence::Absent }
     }
 }
@@ -190,9 +205,13 @@ fn is_idle_move(value: &Expr) -> bool {
 }
 
 /// The names of the sections whose addresses an expression asks for.
-fn queried_sections<'a>(plan: &Plan<'a>) -> HashSet<&'a [u8]> {
+fn queried_sections<'a>(plan: &Plan<'a>, program: &Program) -> HashSet<&'a [u8]> {
     let mut names = HashSet::default();
-    let values = plan.assignments.iter().map(|assignment| &assignment.value);
+    // An overlay's bounds are not the script's own words, so they count only where they are used.
+    let is_idle = |id: AssignmentId, assignment: &Assignment| {
+        program.assigned[id].is_none() && assignment.target.text.starts_with("__load_")
+    };
+    let values = plan.assignments.iter_enumerated().filter(|(id, one)| !is_idle(*id, one)).map(|(_, one)| &one.value);
     for expression in values.chain(plan.other_expressions()) {
         visit(expression, &mut |part| {
             if let ExprKind::Query(Query::Addr | Query::LoadAddr, name) = part {
@@ -250,14 +269,6 @@ fn inherit_flags(plan: &Plan, outline: &mut Outline) {
             let is_allocated = facts.shape.is_allocated() && previous.is_allocated();
             facts.shape = facts.shape.with(elf::SHF_ALLOC, is_allocated).with(elf::SHF_WRITE, previous.is_writable());
         }
-    }
-}
-
-/// Gives the first thread-local section the alignment of those that follow it.
-fn align_thread_block(plan: &Plan, outline: &mut Outline) {
-    let block: Vec<_> = plan.outputs_in_order().filter(|&id| outline.outputs[id].shape.is_thread_local()).collect();
-    if let Some(align) = block.iter().map(|&id| outline.outputs[id].input_align).max() {
-        outline.outputs[block[0]].input_align = align;
     }
 }
 

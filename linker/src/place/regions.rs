@@ -7,7 +7,7 @@ use crate::diagnostic::Result;
 use crate::dialect::Dialect;
 use crate::ids::{OutputId, RegionId};
 use crate::input::Shape;
-use crate::plan::{Plan, Region};
+use crate::plan::{Plan, Region, is_load};
 use crate::resolve::Program;
 
 /// `anchors` gives the section that GNU ld's orphans take their regions from.
@@ -53,12 +53,15 @@ pub(super) fn assign(
         }
     }
     for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
-        if facts.region.is_none() && facts.shape.is_allocated() && !(gnu && output.placement.address.is_some()) {
+        if facts.region.is_none()
+            && (facts.shape.is_allocated() || (gnu && facts.takes_room))
+            && !(gnu && output.placement.address.is_some())
+        {
             let is_shapeless = gnu && !facts.has_inputs && facts.presence != Presence::Present;
             facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !is_shapeless);
         }
     }
-    assign_program_headers(plan, outline);
+    assign_program_headers(plan, outline, gnu);
     Ok(())
 }
 
@@ -70,7 +73,7 @@ fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
         'w' if gnu => !shape.is_executable(),
         'w' => shape.is_writable(),
         'x' => shape.is_executable(),
-        'a' => true,
+        'a' => shape.is_allocated(),
         _ => shape.has_bytes(),
     };
     let suits = |region: &Region| {
@@ -86,9 +89,9 @@ fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
 }
 
 /// A section that names no program header is in those of the section before it.
-fn assign_program_headers(plan: &Plan, outline: &mut Outline) {
-    let is_load = |header: &&firmld_grammar::ProgramHeader| header.kind.kind == firmld_grammar::ExprKind::Number(1);
-    let mut current: Vec<usize> = plan.program_headers.iter().position(is_load).into_iter().collect();
+fn assign_program_headers(plan: &Plan, outline: &mut Outline, gnu: bool) {
+    let mut current: Vec<usize> = plan.program_headers.iter().position(|header| is_load(header)).into_iter().collect();
+    let mut last_present = current.clone();
     for id in plan.outputs_in_order() {
         let named = &plan.outputs[id].placement.program_headers;
         if !named.is_empty() {
@@ -96,6 +99,11 @@ fn assign_program_headers(plan: &Plan, outline: &mut Outline) {
                 |name: &firmld_grammar::Name| plan.program_headers.iter().position(|h| h.name.text == name.text);
             current = named.iter().filter_map(index).collect();
         }
-        outline.outputs[id].program_headers.clone_from(&current);
+        // lld has forgotten the absent sections by the time it places orphans.
+        let facts = &mut outline.outputs[id];
+        facts.program_headers.clone_from(if plan.outputs[id].is_orphan && !gnu { &last_present } else { &current });
+        if facts.presence == Presence::Present {
+            last_present.clone_from(&facts.program_headers);
+        }
     }
 }

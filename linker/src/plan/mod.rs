@@ -74,6 +74,14 @@ pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Pl
         let message = format!("the region `{}` is declared again", name.text);
         log.warn(Diagnostic::warning("script", message).labelled(name.span, "this one holds"));
     }
+    for header in loader.plan.program_headers.iter().filter(|header| header.holds_headers && is_load(header)) {
+        let finding = Diagnostic::error("script", "firmld never loads the ELF headers")
+            .labelled(header.name.span, "FILEHDR or PHDRS asks for them here");
+        match header.load_address {
+            Some(_) => return Err(finding.note("AT would be their address").into()),
+            None => log.warn(finding.note("the segment starts with its first section")),
+        }
+    }
     let Loader { mut plan, steps, .. } = loader;
     plan.entry = options.entry.as_deref().or(plan.entry);
     for output in &mut plan.outputs {

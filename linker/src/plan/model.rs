@@ -47,6 +47,11 @@ pub struct Plan<'a> {
     pub scripts: Vec<&'a std::path::Path>,
 }
 
+/// Whether an entry of `PHDRS` is `PT_LOAD`.
+pub fn is_load(header: &ProgramHeader) -> bool {
+    header.kind.kind == firmld_grammar::ExprKind::Number(object::elf::PT_LOAD.0.into())
+}
+
 /// A statement outside output sections.
 #[derive(Clone, Copy)]
 pub enum Statement<'a> {

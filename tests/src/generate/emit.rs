@@ -29,6 +29,10 @@ pub fn assembly(unit: &Unit, arch: Arch) -> String {
             Kind::Constant => "\"a\"",
             Kind::Data => "\"aw\"",
             Kind::Zeroed => "\"aw\",%nobits",
+            Kind::WritableCode => "\"awx\"",
+            Kind::Note => "\"a\",%note",
+            Kind::ThreadData => "\"awT\"",
+            Kind::ThreadZeroed => "\"awT\",%nobits",
         };
         let mut line = vec![format!(".section {name},{flags}"), format!(".balign {alignment}")];
         line.extend(match binding {
@@ -65,7 +69,11 @@ pub fn object(unit: &Unit, arch: Arch) -> Result<Vec<u8>> {
         let is_code = section.kind == Kind::Code;
         file.add_symbol(Symbol {
             value: (is_code && arch.is_arm()).into(),
-            kind: if is_code { SymbolKind::Text } else { SymbolKind::Data },
+            kind: match section.kind {
+                Kind::Code => SymbolKind::Text,
+                kind if kind.is_thread_local() => SymbolKind::Tls,
+                _ => SymbolKind::Data,
+            },
             section: SymbolSection::Section(id),
             ..symbol(&section.symbol, section.binding)
         });
@@ -101,10 +109,19 @@ fn add_section(file: &mut Object, name: &str, kind: Kind, arch: Arch) -> Section
     let section_kind = match kind {
         Kind::Code => SectionKind::Text,
         Kind::Constant => SectionKind::ReadOnlyData,
-        Kind::Data => SectionKind::Data,
+        Kind::Data | Kind::WritableCode | Kind::Note => SectionKind::Data,
+        Kind::ThreadData => SectionKind::Tls,
+        Kind::ThreadZeroed => SectionKind::UninitializedTls,
         Kind::Zeroed => SectionKind::UninitializedData,
     };
     let id = file.add_section(Vec::new(), name.into(), section_kind);
+    let (sh_type, sh_flags) = match kind {
+        Kind::Note => (elf::SHT_NOTE, elf::SHF_ALLOC),
+        _ => (elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR),
+    };
+    if matches!(kind, Kind::Note | Kind::WritableCode) {
+        *file.section_flags_mut(id) = object::SectionFlags::Elf { sh_type, sh_flags };
+    }
     if name == ".text" {
         file.append_section_data(id, &[], if arch.is_arm() { 2 } else { 1 });
     }
@@ -147,7 +164,7 @@ fn fill(file: &mut Object, id: SectionId, section: &Section, arch: Arch) -> Resu
         file.add_relocation(id, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?;
         bytes.extend(contents);
     }
-    if section.kind == Kind::Zeroed {
+    if section.kind.is_zeroed() {
         file.append_section_bss(id, bytes.len() as u64, section.alignment);
     } else {
         file.append_section_data(id, &bytes, section.alignment);

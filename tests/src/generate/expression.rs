@@ -4,7 +4,7 @@ use super::{chance, pick};
 use fastrand::Rng;
 
 /// What an expression may name at some point in a script.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope {
     /// Symbols that hold small plain numbers.
     pub constants: Vec<String>,

@@ -36,6 +36,20 @@ pub enum Kind {
     Constant,
     Data,
     Zeroed,
+    WritableCode,
+    Note,
+    ThreadData,
+    ThreadZeroed,
+}
+
+impl Kind {
+    pub fn is_zeroed(self) -> bool {
+        matches!(self, Self::Zeroed | Self::ThreadZeroed)
+    }
+
+    pub fn is_thread_local(self) -> bool {
+        matches!(self, Self::ThreadData | Self::ThreadZeroed)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,8 +75,8 @@ pub const UNDEFINED_WEAK: &str = "optional";
 /// Symbols that every script defines, always or on demand.
 pub const SCRIPT_SYMBOLS: [&str; 2] = ["_stack_top", "_provided"];
 
-/// Prefixes of section names, with their odds. Scripts name all but the last four.
-const FAMILIES: [(&str, Kind, u32); 13] = [
+/// Prefixes of section names, with their odds. Scripts name all but the last `ORPHAN_FAMILIES`.
+const FAMILIES: [(&str, Kind, u32); 20] = [
     (".text", Kind::Code, 8),
     (".rodata", Kind::Constant, 5),
     (".data", Kind::Data, 5),
@@ -72,11 +86,20 @@ const FAMILIES: [(&str, Kind, u32); 13] = [
     (".noinit", Kind::Zeroed, 1),
     (".fast", Kind::Data, 1),
     (".unwanted", Kind::Constant, 1),
+    (".tdata", Kind::ThreadData, 1),
+    (".tbss", Kind::ThreadZeroed, 1),
+    (".bank1", Kind::Data, 1),
+    (".bank2", Kind::Constant, 1),
+    (".log", Kind::Constant, 1),
+    (".patch", Kind::WritableCode, 1),
+    (".note.id", Kind::Note, 1),
     (".boot", Kind::Code, 1),
     (".version", Kind::Constant, 1),
     (".state", Kind::Data, 1),
     (".scratch", Kind::Zeroed, 1),
 ];
+
+const ORPHAN_FAMILIES: usize = 6;
 
 impl Unit {
     pub fn object_name(&self) -> String {
@@ -93,7 +116,7 @@ impl Unit {
 pub fn generate(rng: &mut Rng) -> Vec<Unit> {
     let count = rng.usize(1..=4);
     let loose = rng.usize(1..=count);
-    let families = &FAMILIES[..if chance(rng, 35) { FAMILIES.len() } else { FAMILIES.len() - 4 }];
+    let families = &FAMILIES[..if chance(rng, 35) { FAMILIES.len() } else { FAMILIES.len() - ORPHAN_FAMILIES }];
     let names = ["a", "b", "c", "d"].into_iter().take(count).enumerate();
     let mut units: Vec<_> = names.map(|(place, name)| unit(rng, name, place >= loose, families)).collect();
 
@@ -134,14 +157,16 @@ fn unit(rng: &mut Rng, name: &str, is_archived: bool, families: &[(&str, Kind, u
 fn section(rng: &mut Rng, name: String, kind: Kind, symbol: String) -> Section {
     let (alignment, item) = match kind {
         // Assemblers pad code to its alignment, so whole words keep the two forms of an object alike.
-        Kind::Code => (pick(rng, &[2, 4, 4]), Item::Bytes(rng.u8(1..), 4 * rng.u64(1..8))),
+        Kind::Code | Kind::WritableCode => (pick(rng, &[2, 4, 4]), Item::Bytes(rng.u8(1..), 4 * rng.u64(1..8))),
+        Kind::Note => (4, Item::Bytes(0, 12)),
         _ => {
-            let byte = if kind == Kind::Zeroed { 0 } else { rng.u8(1..) };
+            let byte = if kind.is_zeroed() { 0 } else { rng.u8(1..) };
             (pick(rng, &[1, 1, 2, 4, 4, 4, 8, 16, 64]), Item::Bytes(byte, rng.u64(1..40)))
         }
     };
     let binding = pick(rng, &[Binding::Global, Binding::Global, Binding::Global, Binding::Weak, Binding::Local]);
-    let items = if chance(rng, 4) && symbol != "_start" { Vec::new() } else { vec![item] };
+    // A thread-local symbol has no meaningful value in an image without thread-local bytes.
+    let items = if chance(rng, 4) && symbol != "_start" && !kind.is_thread_local() { Vec::new() } else { vec![item] };
     Section { name, kind, alignment, symbol, binding, items }
 }
 
@@ -149,7 +174,8 @@ fn add_references(rng: &mut Rng, units: &mut [Unit]) {
     let is_text = |section: &Section| section.name.starts_with(".text");
     let visible = || {
         let sections = units.iter().flat_map(|unit| &unit.sections);
-        sections.filter(|section| section.binding != Binding::Local && !section.name.starts_with(".unwanted"))
+        let has_address = |section: &Section| !section.kind.is_thread_local() && !section.name.starts_with(".unwanted");
+        sections.filter(move |section| section.binding != Binding::Local && has_address(section))
     };
     let functions: Vec<_> =
         visible().filter(|section| is_text(section)).map(|section| section.symbol.clone()).collect();
@@ -159,7 +185,8 @@ fn add_references(rng: &mut Rng, units: &mut [Unit]) {
 
     for section in units.iter_mut().flat_map(|unit| &mut unit.sections) {
         let is_root = section.symbol == "_start" || section.symbol == "vectors";
-        let count = if section.kind == Kind::Zeroed { 0 } else { rng.usize(..if is_root { 8 } else { 3 }) };
+        let is_plain = section.kind.is_zeroed() || section.kind == Kind::Note || section.name.starts_with(".log");
+        let count = if is_plain { 0 } else { rng.usize(..if is_root { 8 } else { 3 }) };
         for _ in 0..count {
             let item = if is_text(section) && chance(rng, 40) {
                 Item::Call(pick(rng, &functions))

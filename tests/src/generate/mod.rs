@@ -39,6 +39,18 @@ pub enum Verdict {
     Differs(Vec<String>),
 }
 
+/// The image checks that random bytes fail, since they are not firmware that could start.
+const ALLOWED: [&str; 9] = [
+    "never-copied",
+    "loaded-into-ram",
+    "dropped-values",
+    "empty-image",
+    "vectors-collected",
+    "vectors-displaced",
+    "vectors-alignment",
+    "thumb-bit",
+    "stack-pointer",
+];
 const ARCHIVE: &str = "lib.a";
 
 impl Program {
@@ -52,8 +64,13 @@ impl Program {
             options.into_iter().filter(|(odds, _)| chance(rng, *odds)).map(|(_, name)| name).collect();
         // There is one way to sort, at most.
         options.dedup_by_key(|option| option.split('=').next());
-        let units = inputs::generate(rng);
-        Self { arch, dialect, options, units, script: script::generate(rng, dialect) }
+        let (mut units, has_program_headers) = (inputs::generate(rng), chance(rng, 15));
+        // A thread-local symbol's value counts from `PT_TLS`, which these headers may not describe.
+        let sections = units.iter_mut().flat_map(|unit| &mut unit.sections);
+        for section in sections.filter(|section| has_program_headers && section.kind.is_thread_local()) {
+            section.binding = inputs::Binding::Local;
+        }
+        Self { arch, dialect, options, units, script: script::generate(rng, dialect, has_program_headers) }
     }
 
     fn members(&self) -> Vec<String> {
@@ -96,7 +113,9 @@ impl Program {
             Ok(image) => image,
             Err(error) => return Ok(Verdict::Invalid(format!("{error:#}"))),
         };
-        let image = match self.link(self.dialect.firmld(self.arch), &folder, "firmld.elf") {
+        let mut firmld = self.dialect.firmld(self.arch);
+        firmld.args(ALLOWED.map(|check| format!("--allow={check}")));
+        let image = match self.link(firmld, &folder, "firmld.elf") {
             Ok(image) => image,
             Err(error) => return Ok(Verdict::Fails(format!("{error:#}"))),
         };

@@ -17,7 +17,7 @@ enum Role {
 }
 
 /// Output sections in order, each with the odds that a script has it. The inputs of the others are orphans.
-const OUTPUTS: [(&str, Role, u32); 11] = [
+const OUTPUTS: [(&str, Role, u32); 13] = [
     (".vectors", Role::Flash, 100),
     (".text", Role::Flash, 100),
     (".rodata", Role::Flash, 90),
@@ -26,6 +26,8 @@ const OUTPUTS: [(&str, Role, u32); 11] = [
     (".ramfunc", Role::Copied, 85),
     (".data", Role::Copied, 100),
     (".fast", Role::Copied, 85),
+    (".tdata", Role::Copied, 85),
+    (".tbss", Role::Reserved, 85),
     (".bss", Role::Reserved, 100),
     (".noinit", Role::Reserved, 85),
     (".heap", Role::Reserved, 40),
@@ -37,13 +39,17 @@ struct Writer<'a> {
     scope: Scope,
     names: u32,
     has_fast_ram: bool,
+    has_program_headers: bool,
+    /// Blocks of `SECTIONS` that end in `INSERT`.
+    insertions: Vec<Node>,
 }
 
 /// A script that defines `inputs::SCRIPT_SYMBOLS`.
-pub fn generate(rng: &mut Rng, dialect: Dialect) -> Node {
+pub fn generate(rng: &mut Rng, dialect: Dialect, has_program_headers: bool) -> Node {
     let has_fast_ram = chance(rng, 40);
     let scope = Scope { nests_align: dialect == Dialect::Gnu, ..Scope::default() };
-    let mut writer = Writer { rng, dialect, scope, names: 0, has_fast_ram };
+    let mut writer =
+        Writer { rng, dialect, scope, names: 0, has_fast_ram, has_program_headers, insertions: Vec::new() };
     let mut script = vec![Node::required("ENTRY(_start)\n"), writer.memory()];
     script.push(Node::optional("_stack_top = ORIGIN(RAM) + LENGTH(RAM);\n"));
     for _ in 0..writer.rng.u32(..3) {
@@ -51,7 +57,18 @@ pub fn generate(rng: &mut Rng, dialect: Dialect) -> Node {
         script.push(Node::optional(format!("{name} = {value};\n")));
         writer.scope.constants.push(name);
     }
-    script.push(writer.sections());
+    if has_program_headers {
+        script.push(Node::required("PHDRS { flash PT_LOAD; copied PT_LOAD; banks PT_LOAD; ram PT_LOAD; fast PT_LOAD; spare PT_LOAD; tls PT_TLS; }\n"));
+    }
+    let sections = writer.sections();
+    script.push(sections);
+    script.append(&mut writer.insertions);
+    if writer.chance(30) {
+        let (name, value) = (writer.name("p"), writer.scope.address(writer.rng));
+        script.push(Node::optional(format!(
+            "PROVIDE({name} = {value}); PROVIDE(vectors = {name}); {name}_user = {name};\n"
+        )));
+    }
     script.extend((0..writer.rng.u32(..4)).map(|_| Node::optional(writer.assignment() + "\n")));
     script.push(Node::optional(format!("PROVIDE(_provided = {});\n", writer.scope.address(writer.rng))));
     Node::required("").with(script)
@@ -89,11 +106,26 @@ impl Writer<'_> {
 
     fn sections(&mut self) -> Node {
         let mut commands = Vec::new();
+        let (has_banks, has_log) =
+            (self.chance(25) && !(self.has_program_headers && self.dialect == Dialect::Lld), self.chance(30));
+        let mut previous = "";
         for (name, role, odds) in OUTPUTS {
-            if !self.chance(odds) {
+            // GNU ld leaves thread-local orphans in load order, so that zeros can overlap initial values.
+            let is_needed = name == ".tbss" && self.dialect == Dialect::Gnu && previous != ".tdata";
+            if !self.chance(odds) && !is_needed {
                 continue;
             }
-            commands.push(self.output(name, role));
+            previous = name;
+            // With `INSERT`, GNU ld reads its built-in script as well.
+            if name == ".table" && self.dialect == Dialect::Lld && !self.has_program_headers && self.chance(20) {
+                self.insert(name, role);
+                continue;
+            }
+            let output = self.output(name, role);
+            commands.push(if is_needed { output.kept() } else { output });
+            if name == ".data" && has_banks {
+                commands.push(self.overlay());
+            }
             if role == Role::Copied && self.chance(60) {
                 commands.push(Node::optional(format!("  {} = LOADADDR({name});\n", self.name("load"))));
             }
@@ -104,10 +136,42 @@ impl Writer<'_> {
                 commands.push(Node::optional(format!("  {}\n", self.assignment())));
             }
         }
+        if has_log {
+            let (address, kind) = (self.pick(&["", "", " 0", " 0x100"]), self.pick(&["INFO", "COPY"]));
+            commands.push(Node::optional(format!("  .log{address} ({kind}) : {{ KEEP(*(.log*)) }}\n")));
+        }
         if self.chance(80) {
             commands.push(Node::optional("  /DISCARD/ : { *(.unwanted*) }\n"));
         }
+        if self.dialect == Dialect::Gnu {
+            // On RISC-V, GNU ld makes these empty sections, which would be orphans that others follow.
+            commands.push(Node::required("  /DISCARD/ : { *(.rela.* .iplt .igot.plt) }\n"));
+        }
         Node::required("SECTIONS {\n").with(commands).then("}\n")
+    }
+
+    fn insert(&mut self, name: &'static str, role: Role) {
+        // What the section defines is not to be used before it, wherever it goes.
+        let outer = self.scope.clone();
+        (self.scope.constants, self.scope.labels, self.scope.sections) = Default::default();
+        let (output, side) = (self.output(name, role), self.pick(&["AFTER", "BEFORE"]));
+        self.insertions.push(Node::optional("SECTIONS {\n").with([output]).then(format!("}} INSERT {side} .text;\n")));
+        self.scope = outer;
+    }
+
+    fn overlay(&mut self) -> Node {
+        let members = [".bank1", ".bank2"].map(|name| {
+            let body = Node::optional(format!(" KEEP(*({name}*))"));
+            // lld reads a data command in an overlay as a file's name.
+            let data = if self.dialect == Dialect::Gnu { self.pick(&[" LONG(1)", " SHORT(2)", ""]) } else { "" };
+            Node::required(format!(" {name} {{")).with([body]).then(format!("{data} }}"))
+        });
+        let (stored, regions) = match self.dialect == Dialect::Gnu && self.chance(50) {
+            true => ("", "> RAM AT> FLASH"),
+            false => (" AT(ORIGIN(FLASH) + 128K)", "> RAM"),
+        };
+        let header = if self.has_program_headers { " :banks" } else { "" };
+        Node::optional(format!("  OVERLAY :{stored} {{")).with(members).then(format!(" }} {regions}{header}\n"))
     }
 
     fn output(&mut self, name: &'static str, role: Role) -> Node {
@@ -115,26 +179,53 @@ impl Writer<'_> {
         if name == ".vectors" && self.chance(30) {
             head.push(Node::optional(self.pick(&[" ORIGIN(FLASH)", " ORIGIN(FLASH) + 0x100"])));
         }
-        if role == Role::Reserved && self.chance(60) {
+        if role == Role::Reserved && name != ".tbss" && self.chance(60) {
             head.push(Node::optional(" (NOLOAD)"));
         }
         head.push(Node::required(" :"));
+        // Sections that share an entry of `PHDRS` are stored alike.
+        let storage = match self.rng.u32(..20).max(if self.has_program_headers { 3 } else { 0 }) {
+            0 if role == Role::Copied => {
+                head.push(Node::required(format!(
+                    " AT(ORIGIN(FLASH) + {}K)",
+                    140 + 4 * self.scope.sections.len() + name.len()
+                )));
+                ""
+            }
+            1 if role == Role::Copied => "",
+            2 if role == Role::Reserved => " AT> FLASH",
+            _ if role == Role::Copied => " AT> FLASH",
+            _ => "",
+        };
         if self.chance(35) {
             head.push(Node::optional(format!(" ALIGN({})", alignment(self.rng))));
-        } else if role == Role::Copied && self.dialect == Dialect::Gnu && self.chance(10) {
+        } else if !storage.is_empty() && self.dialect == Dialect::Gnu && self.chance(10) {
             head.push(Node::optional(" ALIGN_WITH_INPUT"));
         }
         if self.chance(4) {
             head.push(Node::optional(format!(" SUBALIGN({})", alignment(self.rng))));
         }
 
-        let body = self.body(name, role);
+        let mut body = self.body(name, role);
+        if self.has_program_headers && role == Role::Copied && self.dialect == Dialect::Gnu {
+            // If a segment starts without bytes, GNU ld stores the rest elsewhere than `LOADADDR` says.
+            body.push(Node::required(" LONG(0)"));
+        }
         let ram = if self.has_fast_ram && [".fast", ".noinit"].contains(&name) { "FAST" } else { "RAM" };
         let mut tail = vec![Node::required(match role {
             Role::Flash => " } > FLASH".to_owned(),
-            Role::Copied => format!(" }} > {ram} AT> FLASH"),
-            Role::Reserved => format!(" }} > {ram}"),
+            _ => format!(" }} > {ram}{storage}"),
         })];
+        if self.has_program_headers {
+            tail.push(Node::required(match role {
+                Role::Flash => " :flash",
+                Role::Copied if ram == "FAST" => " :fast",
+                Role::Reserved if ram == "FAST" => " :spare",
+                Role::Copied => " :copied",
+                Role::Reserved => " :ram",
+            }));
+            tail.extend([".tdata", ".tbss"].contains(&name).then(|| Node::required(" :tls")));
+        }
         if role != Role::Reserved && self.chance(12) {
             tail.push(Node::optional(self.pick(&[" =0xff", " =0xffffffff", " =0x12345678"])));
         }

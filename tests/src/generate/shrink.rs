@@ -35,6 +35,7 @@ impl Program {
             || units.iter_mut().any(|unit| remove_nth(&mut unit.commons, skip, |_| true))
             || program.script.remove(skip)
             || (units.iter_mut().flat_map(|unit| &mut unit.sections))
+                .filter(|section| !section.kind.is_thread_local())
                 .any(|section| remove_nth(&mut section.items, skip, |_| true));
         program.drop_dangling_references(self);
         is_removed.then_some(program)

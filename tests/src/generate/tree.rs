@@ -21,6 +21,11 @@ impl Node {
         Self { is_optional: true, ..Self::required(text) }
     }
 
+    /// The same text, which the shrinker now leaves in place.
+    pub fn kept(self) -> Self {
+        Self { is_optional: false, ..self }
+    }
+
     /// Appends children.
     pub fn with(mut self, children: impl IntoIterator<Item = Node>) -> Self {
         self.children.extend(children);

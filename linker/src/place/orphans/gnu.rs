@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use object::elf;
 
 use super::insert_all;
+use crate::arch::Machine;
 use crate::ids::OutputId;
 use crate::input::Shape;
 use crate::place::{Outline, OutputFacts, Presence};
@@ -23,7 +24,12 @@ fn usual_name(shape: Shape) -> &'static [u8] {
     }
 }
 
-pub(super) fn place(plan: &mut Plan, outline: &Outline, orphans: Vec<OutputId>) -> HashMap<OutputId, OutputId> {
+pub(super) fn place(
+    plan: &mut Plan,
+    outline: &Outline,
+    machine: Machine,
+    orphans: Vec<OutputId>,
+) -> HashMap<OutputId, OutputId> {
     // Only the first orphan of a kind needs a search; the rest are inserted behind it at the end.
     let mut kinds: Vec<(&[u8], Vec<OutputId>)> = Vec::new();
     let mut anchors = HashMap::default();
@@ -41,7 +47,12 @@ pub(super) fn place(plan: &mut Plan, outline: &Outline, orphans: Vec<OutputId>) 
         let anchor = usual.or_else(|| most_alike(plan, outline, shape));
         let takes_address =
             |next: OutputId| !outline.outputs[next].has_inputs || outline.outputs[next].shape.is_allocated();
-        let position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
+        let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
+        if machine == Machine::Arm && name == b".text" {
+            // Code follows GNU ld's own empty glue sections, and earlier orphans went ahead of those.
+            let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
+            position += plan.statements[position..].iter().take_while(is_orphan).count();
+        }
         insert_all(plan, position, [orphan]);
         if let Some(anchor) = anchor {
             anchors.insert(orphan, anchors.get(&anchor).copied().unwrap_or(anchor));
@@ -65,9 +76,9 @@ fn position_of(plan: &Plan, output: OutputId) -> usize {
 /// What GNU ld knows of a section's shape when it places orphans, and whether that includes its type.
 fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
     if facts.has_inputs || facts.shape.has_bytes() {
-        let has_usual_type = [&b".text"[..], b".rodata", b".data"].contains(&output.name);
-        let is_typed = facts.has_inputs && *output.kind == SectionKind::Normal;
-        return Some((facts.shape, is_typed || has_usual_type));
+        let has_typed_name = [&b".text"[..], b".rodata", b".data", b".tdata"].contains(&output.name);
+        let is_typed = (facts.has_inputs || has_typed_name) && *output.kind == SectionKind::Normal;
+        return Some((facts.shape, is_typed));
     }
     // A section that has neither inputs nor statements counts as what its name suggests.
     let is_bare = output.items.iter().all(|item| matches!(item, Item::Rule(_)));

@@ -10,13 +10,17 @@ use crate::input::Shape;
 use crate::place::{Outline, OutputFacts, Presence};
 use crate::plan::{Plan, Statement};
 
+/// Whether a section is writable only for start-up's sake. lld keeps such sections together.
+pub fn is_fixed_after_start(name: &[u8], shape: Shape) -> bool {
+    let names = [&b".got"[..], b".data.rel.ro", b".ctors", b".dtors", b".eh_frame", b".init_array", b".fini_array"];
+    shape.is_writable() && (shape.is_thread_local() || shape.is_function_array() || names.contains(&name))
+}
+
 fn rank(name: &[u8], shape: Shape, target: Target) -> u32 {
     if !shape.is_allocated() {
         return 1 << 26;
     }
-    let is_constant_after_start = shape.is_thread_local()
-        || shape.is_function_array()
-        || [&b".got"[..], b".data.rel.ro", b".ctors", b".dtors", b".eh_frame"].contains(&name);
+    let is_constant_after_start = is_fixed_after_start(name, shape);
     let access = match (shape.is_writable(), shape.is_executable()) {
         (false, false) if shape.kind == elf::SHT_NOTE => 1 << 10 | 2,
         (false, false) if shape.kind != elf::SHT_PROGBITS => 1 << 10 | 3,

@@ -5,6 +5,7 @@ mod lld;
 
 use foldhash::HashMap;
 
+pub use self::lld::is_fixed_after_start;
 use super::{Members, Outline, Presence};
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::dialect::Dialect;
@@ -22,7 +23,7 @@ pub(super) fn place(plan: &mut Plan, program: &Program, outline: &Outline) -> Ha
     let orphans = plan.outputs.indices().filter(is_orphan);
     let (allocated, others): (Vec<_>, Vec<_>) = orphans.partition(|&id| outline.outputs[id].shape.is_allocated());
     let anchors = match program.options.dialect {
-        Dialect::Gnu => gnu::place(plan, outline, allocated),
+        Dialect::Gnu => gnu::place(plan, outline, program.target.machine, allocated),
         Dialect::Lld => {
             lld::place(plan, outline, program.target, allocated);
             HashMap::default()
