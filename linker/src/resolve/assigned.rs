@@ -78,9 +78,14 @@ impl<'a> Resolver<'a, '_> {
                 }
             }
         }
-        for symbol in targets.iter().flatten() {
-            provided.remove(symbol);
-            self.symbols[*symbol].is_promised = true;
+        for (id, symbol) in targets.iter_enumerated().filter_map(|(id, target)| Some((id, (*target)?))) {
+            let assignment = plan.assignments[id];
+            let is_target = |part: &ExprKind| matches!(part, ExprKind::Symbol(name) if *name == assignment.target.text);
+            // `x += 1` needs an earlier `PROVIDE` of `x`.
+            if !(provided.get(&symbol).is_some_and(|&first| first < id) && contains(&assignment.value, is_target)) {
+                provided.remove(&symbol);
+            }
+            self.symbols[symbol].is_promised = true;
         }
         let mut waiting: Vec<_> = provided.iter().map(|(&symbol, &id)| (id, symbol)).collect();
         waiting.sort_unstable();

@@ -187,7 +187,7 @@ fn apply(layout: &Layout, section: SectionId, index: usize, bytes: &mut [u8]) ->
         Origin::StaticBase => layout.static_base(reference.spot),
         Origin::ThreadPointer | Origin::ThreadBlock if reference.spot.is_missing() => 0,
         // The thread pointer points at a control block of two words, which the variables follow.
-        Origin::ThreadPointer => layout.thread_block()?.start.wrapping_sub(layout.thread_block()?.align.max(8)),
+        Origin::ThreadPointer => layout.thread_block()?.pointer,
         Origin::ThreadBlock => layout.thread_block()?.start,
     };
     field.write(bytes, (target.wrapping_sub(origin) as i32).into())
