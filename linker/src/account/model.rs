@@ -51,6 +51,9 @@ pub struct Report {
     pub scripts: Vec<PathBuf>,
     /// The link's warnings, rendered for a terminal.
     pub warnings: Vec<String>,
+    /// What a report that was worked out from an ELF cannot tell. The linker's own has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
 }
 
 impl Report {
@@ -59,9 +62,31 @@ impl Report {
         let report: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
         match report.version {
             0 => Err("it is not a report of firmld's".into()),
-            ..=VERSION => Ok(report),
+            ..=VERSION => match report.dangling_list() {
+                Some(list) => Err(format!("an entry of its `{list}` refers to something that it does not have")),
+                None => Ok(report),
+            },
             later => Err(format!("it has version {later}, and this release reads up to {VERSION}")),
         }
+    }
+
+    /// The first list that holds an index with nothing behind it.
+    fn dangling_list(&self) -> Option<&'static str> {
+        fn within<T>(list: &[T], mut indices: impl Iterator<Item = Index>) -> bool {
+            indices.all(|index| (index as usize) < list.len())
+        }
+        let regions = self.sections.iter().flat_map(|section| [section.region, section.load_region]).flatten();
+        let checks = [
+            ("sections", within(&self.regions, regions)),
+            ("gaps", within(&self.regions, self.gaps.iter().map(|gap| gap.region))),
+            ("parts", within(&self.sections, self.parts.iter().map(|part| part.section))),
+            ("parts", within(&self.owners, self.parts.iter().map(|part| part.owner))),
+            ("edges", within(&self.parts, self.edges.iter().flat_map(|edge| [edge[0], edge[1]]))),
+            ("edges", within(&self.relocations, self.edges.iter().map(|edge| edge[2]))),
+            ("symbols", within(&self.parts, self.symbols.iter().map(|symbol| symbol.part))),
+            ("vectors", within(&self.symbols, self.vectors.iter().filter_map(|vector| vector.handler))),
+        ];
+        checks.into_iter().find(|check| !check.1).map(|check| check.0)
     }
 }
 
