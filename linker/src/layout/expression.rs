@@ -115,9 +115,11 @@ impl Walk<'_, '_> {
             }
             ExprKind::SizeOfHeaders => {
                 let (encoder, declared) = (target.encoder(), self.layout.plan.program_headers.len() as u64);
+                // Code and data, and on RISC-V the attributes.
+                let usual = 2 + u64::from(target.machine == Machine::RiscV);
                 number(
                     encoder.file_header_size()
-                        + encoder.program_header_size() * if declared == 0 { 2 } else { declared },
+                        + encoder.program_header_size() * if declared == 0 { usual } else { declared },
                 )
             }
             ExprKind::MaxPageSize => number(options.max_page_size.unwrap_or_else(page_size)),

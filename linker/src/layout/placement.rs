@@ -127,8 +127,10 @@ impl Walk<'_, '_> {
 
     /// Moves past the overlay's largest member.
     fn close_overlay(&mut self, last: OutputId) {
+        let region = self.layout.outline.outputs[last].region;
         self.dot = self.placer.overlay_ends.0;
-        self.advance(self.layout.outline.outputs[last].region, self.dot);
+        // An orphan may lie between the members, beyond their end.
+        self.advance(region, self.dot.max(region.map_or(0, |region| self.cursor(region))));
     }
 
     fn alignment(&mut self, clause: Option<&Expr>) -> Option<u64> {
@@ -198,7 +200,8 @@ impl Walk<'_, '_> {
         let placed = &mut self.layout.addresses.outputs[id];
         (placed.load_address, placed.is_allocated) = (load_address, is_allocated);
         let leads = size != 0 || last.map_or(address != load_address, |last| address >= last.address);
-        if is_allocated && !facts.shape.is_thread_zeros() && leads && facts.load_region.is_none() {
+        let can_lead = is_allocated || output.overlay.is_some_and(|member| member.first == id);
+        if can_lead && !facts.shape.is_thread_zeros() && leads && facts.load_region.is_none() {
             self.placer.leaders[leader] = Some(*placed);
         }
         // Padding that `SUBALIGN` puts before an empty input is enough to make a section count.

@@ -144,8 +144,8 @@ impl Writer<'_> {
             commands.push(Node::optional("  /DISCARD/ : { *(.unwanted*) }\n"));
         }
         if self.dialect == Dialect::Gnu {
-            // On RISC-V, GNU ld makes these empty sections, which would be orphans that others follow.
-            commands.push(Node::required("  /DISCARD/ : { *(.rela.* .iplt .igot.plt) }\n"));
+            // GNU ld makes these empty sections, which would be orphans that others follow.
+            commands.push(Node::required("  /DISCARD/ : { *(.rel.* .rela.* .iplt .igot.plt) }\n"));
         }
         Node::required("SECTIONS {\n").with(commands).then("}\n")
     }
