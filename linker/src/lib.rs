@@ -19,6 +19,7 @@ pub mod place;
 pub mod plan;
 pub mod report;
 pub mod resolve;
+mod size;
 pub mod store;
 pub mod synthetic;
 pub mod write;
@@ -80,7 +81,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let mut contents = graph::mark_live(&program, &matches, log)?;
     let members = place::gather(&mut plan, &program, &matches, &contents, store);
     let strings = StringInputs::find(&plan, &program, &members);
-    let assembled = synthetic::assemble(&plan, &program, &members, &mut contents, store, log)?;
+    size::share(&plan, &program, (&matches, &members), &mut contents, store);
+    let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
     let outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
 
     let build = || -> Result<_> {

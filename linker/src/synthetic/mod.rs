@@ -4,14 +4,12 @@ pub mod debug_strings;
 pub mod eh_frame;
 pub mod exidx;
 mod got;
-mod merge;
 pub mod notes;
 
 use crate::arch::Attributes;
 use crate::diagnostic::{Log, Result};
 use crate::graph::Contents;
 use crate::place::Members;
-use crate::plan::Plan;
 use crate::resolve::Program;
 use crate::store::Store;
 
@@ -23,9 +21,8 @@ pub struct Assembled {
     pub frames: Vec<eh_frame::Entry>,
 }
 
-/// Merges constants, trims frame records, and fills the GOT and the attributes.
+/// Trims frame records, and fills the GOT and the attributes.
 pub fn assemble<'a>(
-    plan: &Plan,
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
@@ -38,7 +35,6 @@ pub fn assemble<'a>(
     }
     let frames = eh_frame::trim(program, members, contents, store);
     got::fill(program, contents, store)?;
-    merge::merge_constants(plan, program, members, contents, store);
     contents.follow_moves();
     Ok(Assembled { attributes, frames })
 }

@@ -156,6 +156,10 @@ impl<'j> Writer<'j> {
             {
                 return Meaning::Strings(map, spot.value as u32);
             }
+            // Two functions described at one address would mix their lines and variables.
+            if section.shape.is_executable() && !layout.contents.is_live(id) {
+                return Meaning::Dead;
+            }
             if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.shrinkage.affects(id)) {
                 return Meaning::Moved(id);
             }
