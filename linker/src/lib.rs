@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod arch;
+pub mod board;
 pub mod check;
 pub mod diagnostic;
 pub mod dialect;
@@ -46,6 +47,7 @@ struct Attempt {
 /// Links, and writes the output and the reports. `done` is called as soon as they are in place,
 /// so that a program can exit without freeing what the link has built.
 pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Result<()> {
+    let options = board::configure(options, store)?;
     let mut attempt = Attempt { keeps_instructions: options.no_relax, ..Attempt::default() };
     let first_failure = match link_once(options, store, log, attempt, done) {
         Ok(()) => return Ok(()),
@@ -72,8 +74,7 @@ pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Res
 }
 
 fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
-    let (mut plan, steps) = plan::load(options, store, log)?;
-    let program = resolve::resolve(options, store, log, (&plan, &steps), attempt.searches_again)?;
+    let (mut plan, program, board) = board::load_and_resolve(options, store, log, attempt.searches_again)?;
     if options.relocatable {
         return finish(partial::link(plan, &program, store, log)?, options, log, done);
     }
@@ -93,7 +94,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     };
     let (built, strings) = parallel::join(parallel::threads_for(options, strings.size()), build, || strings.merge());
     let (layout, built) = built?;
-    let written = built.and_then(|(image, symbols)| {
+    let written = built.and_then(|(mut image, symbols)| {
+        board.finish(&layout, &mut image, log)?;
         check::run(&layout, &image, &matches, store, log)?;
         let (path, format) = (output_path(options, &plan), Format::requested(options, &plan, program.target)?);
         let file = OutputFile::create(path, format.is_none())?;

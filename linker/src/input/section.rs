@@ -21,6 +21,8 @@ pub struct Section<'a> {
     pub align_log: u8,
     /// How it takes part in the link.
     pub status: Status,
+    /// Which of the plan's `stand_ins`, counted from 1, rules see in place of its name.
+    pub stand_in: Option<std::num::NonZero<u16>>,
     /// The index of its relocation section in the object, or 0.
     pub relocation_index: u32,
     /// The section that it describes, as an unwind index does, or a discarded copy's original.
@@ -40,6 +42,7 @@ impl<'a> Section<'a> {
             shape,
             align_log: align.max(1).ilog2() as u8,
             status: Status::Ordinary,
+            stand_in: None,
             relocation_index: 0,
             parent: None,
             next_in_group: None,

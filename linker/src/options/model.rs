@@ -25,6 +25,14 @@ pub struct Options {
     pub dialect: Dialect,
     /// Files, scripts and `--defsym`, in command-line order.
     pub inputs: Vec<Input>,
+    /// `--board`
+    pub board: Option<PathBuf>,
+    /// `--partition`
+    pub partition: Option<String>,
+    /// `--stack-guard`
+    pub stack_guard: bool,
+    /// What `--board` names, once the link has loaded it.
+    pub loaded_board: Option<std::sync::Arc<crate::board::LoadedBoard>>,
     /// `-o`
     pub output: Option<PathBuf>,
     /// `--oformat`, as given.

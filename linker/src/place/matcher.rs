@@ -55,6 +55,7 @@ struct Node<'a> {
 pub struct Matcher<'a, 'p> {
     program: &'p Program<'a>,
     trie: Trie<'a>,
+    stand_ins: Vec<&'a [u8]>,
 }
 
 struct Trie<'a> {
@@ -91,12 +92,14 @@ impl<'a, 'p> Matcher<'a, 'p> {
     /// Indexes a plan's patterns.
     pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
         let rules = plan.rules.iter_enumerated().filter_map(|(id, rule)| Some((id, rule.pattern?)));
-        Self { program, trie: Trie::new(rules, program.options.dialect) }
+        Self { stand_ins: plan.stand_ins.clone(), program, trie: Trie::new(rules, program.options.dialect) }
     }
 
     /// The first of the allowed rules that matches a section.
     pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
-        self.trie.first(section, self.program.objects[section.object].name, allowed)
+        let object = self.program.objects[section.object].name;
+        let Some(number) = section.stand_in else { return self.trie.first(section, object, allowed) };
+        self.trie.first(&Section { name: self.stand_ins[usize::from(number.get()) - 1], ..*section }, object, allowed)
     }
 }
 

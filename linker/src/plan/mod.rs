@@ -42,7 +42,13 @@ struct Loader<'a> {
 }
 
 /// Reads the scripts and opens the files. Returns the plan, and the steps of symbol resolution.
-pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
+/// `given` is a layout that is read before the command line's.
+pub fn load<'a>(
+    options: &'a Options,
+    store: &'a Store,
+    log: &Log,
+    given: &[&'a firmld_grammar::Command],
+) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
     let mut loader = Loader {
         options,
         store,
@@ -60,11 +66,12 @@ pub fn load<'a>(options: &'a Options, store: &'a Store, log: &Log) -> Result<(Pl
         overwrites: Vec::new(),
         redeclared: Vec::new(),
     };
+    given.iter().try_for_each(|command| loader.add_command(command))?;
     for input in &options.inputs {
         loader.add_argument(input)?;
     }
     loader.find_missing_files()?;
-    let has_script = options.inputs.iter().any(|input| matches!(input, Input::Script(_)));
+    let has_script = !given.is_empty() || options.inputs.iter().any(|input| matches!(input, Input::Script(_)));
     if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
         loader.add_default_layout()?;
     }

@@ -33,6 +33,8 @@ pub struct Plan<'a> {
     /// Whether an input that does not fit in its region moves to the next rule that matches it, in a
     /// later output section. Inputs stay first-fit in order, whatever the dialect.
     pub spills: bool,
+    /// The names by which rules see the sections that have a `stand_in`.
+    pub stand_ins: Vec<&'a [u8]>,
     /// `OUTPUT`
     pub output_path: Option<&'a str>,
     /// `OUTPUT_FORMAT`

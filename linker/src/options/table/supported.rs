@@ -27,6 +27,12 @@ macro_rules! rows {
 pub(super) const INPUTS: &[Row] = rows! {
     "-T" "--script" ("FILE") => "Read a linker script",
         |p, v| p.options.inputs.push(Input::Script(v.path()));
+    "--board" ("NAME|FILE") => "Lay the image out for a chip, a built-in board or a board file",
+        |p, v| p.options.board = Some(v.path());
+    "--partition" ("NAME") => "Link into this partition of the board",
+        |p, v| p.options.partition = Some(v.text());
+    "--stack-guard" => "Put the stack below the statics, so that an overflow faults",
+        |p, _| p.options.stack_guard = true;
     "-dT" "--default-script" ("FILE") => "Read this script if no -T is given",
         |p, v| p.default_script = Some(v.path());
     "-l" "--library" ("NAME") => "Link libNAME.a, or with :NAME that very file",

@@ -1,0 +1,307 @@
+//! The vector table, the reset code, and the routines that initialise further banks.
+
+use firmld_boards::{Init, Origin, Position};
+
+use super::code::{self, Routine};
+use super::{FIRST_CODE, Lowering, Range, START_UP_CODE, Storage, identifier, lines};
+use crate::board::needs::{self, Hook, RESET_NAMES, Start, USUAL_INTERRUPTS, VECTOR_SECTIONS};
+use crate::resolve::Program;
+
+/// The routine that initialises the banks that the runtime does not.
+pub(super) const BANKS: &str = "firmld_init_banks";
+const RESET: &str = "__firmld_reset";
+const RETURN: &str = "__firmld_return";
+const HALT: &str = "__firmld_halt";
+const SBRK: &str = "__firmld_sbrk";
+/// VTOR ignores an address's low seven bits.
+const VTOR_ALIGN: u64 = 128;
+
+/// The exceptions from the second vector on, by CMSIS's names and by picolibc's.
+const EXCEPTIONS: [Option<(&str, &str)>; 14] = [
+    Some(("NMI", "nmi")),
+    Some(("HardFault", "hardfault")),
+    Some(("MemManage", "memmanage")),
+    Some(("BusFault", "busfault")),
+    Some(("UsageFault", "usagefault")),
+    Some(("SecureFault", "securefault")),
+    None,
+    None,
+    None,
+    Some(("SVC", "svc")),
+    Some(("DebugMon", "debugmon")),
+    None,
+    Some(("PendSV", "pendsv")),
+    Some(("SysTick", "systick")),
+];
+
+/// References that go to a routine of the script, as with `--wrap`.
+pub(in crate::board) struct Detour {
+    pub(super) from: &'static str,
+    to: &'static str,
+}
+
+impl Detour {
+    pub(in crate::board) fn apply(&self, program: &mut Program) {
+        let (Some(from), Some(to)) = (program.symbols.find(self.from), program.symbols.find(self.to)) else { return };
+        let callers = match self.to {
+            BANKS => needs::start_up_objects(program),
+            _ => program.objects.indices().collect(),
+        };
+        for caller in callers {
+            program.objects[caller].globals.iter_mut().filter(|id| **id == from).for_each(|id| *id = to);
+        }
+    }
+}
+
+/// A routine that the program must call if any of its ranges holds something.
+pub(in crate::board) struct Duty {
+    pub(in crate::board) routine: String,
+    pub(in crate::board) ranges: Vec<(String, String)>,
+    pub(in crate::board) origin: Origin,
+    pub(in crate::board) complaint: String,
+    /// Whether the firmware may have reasons not to.
+    pub(in crate::board) is_optional: bool,
+}
+
+impl Lowering<'_> {
+    /// The address of a function, as a jump needs it.
+    fn function(&self, name: &str) -> String {
+        if self.needs.is_arm() { format!("ABSOLUTE({name}) | 1") } else { name.into() }
+    }
+
+    fn routine(&self, name: &str, routine: &Routine, words: impl IntoIterator<Item = String>) -> Vec<String> {
+        let mut body =
+            vec![self.align_to_word(), format!("{name} = .{};", if self.needs.is_arm() { " + 1" } else { "" })];
+        if self.needs.is_arm() {
+            body.extend(routine.thumb.iter().map(|(bits, text)| match bits {
+                0..=0xffff => format!("SHORT({bits:#06x}); /* {text} */"),
+                _ => format!("LONG({bits:#010x}); /* {text} */"),
+            }));
+        } else {
+            let encoding = |&(narrow, wide, text)| (if self.word == 8 { wide } else { narrow }, text);
+            body.extend(
+                routine.riscv.iter().map(encoding).map(|(bits, text)| format!("LONG({bits:#010x}); /* {text} */")),
+            );
+        }
+        body.push("/* 9: */".into());
+        body.extend(words.into_iter().map(|word| self.address(word)));
+        body
+    }
+
+    /// What the chip starts from: the vector table on Arm, and the reset code on RISC-V.
+    pub(super) fn head(&mut self) {
+        let (needs, piece) = (self.needs, self.memory.head);
+        let entry = match needs.start {
+            Start::Supplied => Some(RESET),
+            Start::File { entry, .. } => entry,
+            Start::CortexMRt | Start::RiscvRt => None,
+        };
+        entry.into_iter().for_each(|entry| self.command(format!("ENTRY({entry})")));
+        if !needs.is_rust() {
+            // A start-up file may lie in an archive.
+            self.command(format!("EXTERN({})", RESET_NAMES.join(" ")));
+        }
+        if !needs.is_arm() {
+            let mut body = if needs.start == Start::Supplied { self.reset() } else { Vec::new() };
+            body.insert(0, "__firmld_vectors = .;".into());
+            body.extend(lines(&format!(
+                "KEEP(*({FIRST_CODE}))\nKEEP(*(SORT_NONE(.init)))\nKEEP(*(.init.* .text.init .text.init.* .reset))\n\
+                 KEEP(*(.vector .vectors))"
+            )));
+            self.section(".init", piece, Storage::InPlace, body);
+            return;
+        }
+        let mut body = match needs.start {
+            _ if needs.supplies_vectors() => self.vectors(entry.unwrap_or(RESET)),
+            Start::CortexMRt => lines(
+                "LONG(_stack_start);\nKEEP(*(.vector_table.reset_vector))\nKEEP(*(.vector_table.exceptions))\n\
+                 KEEP(*(.vector_table.interrupts))",
+            ),
+            _ => VECTOR_SECTIONS.iter().map(|name| format!("KEEP(*({name}))")).collect(),
+        };
+        body.insert(0, "__firmld_vectors = .;".into());
+        body.push("__firmld_vectors_end = .;".into());
+        let board = self.board;
+        let align = board.vectors.align.as_ref().map_or(VTOR_ALIGN, |align| align.0);
+        let has_header = board.rules.iter().any(|(_, rule)| rule.position.as_deref() == Some(&Position::Start));
+        let section = self.section(".vector_table", piece, Storage::Constant, body);
+        if has_header {
+            section.clause = format!("ALIGN({align})");
+        }
+        let origin = board.partition().unwrap_or(&self.memory.pieces[piece].region.area).origin.origin;
+        let size = "ABSOLUTE(__firmld_vectors_end) - ABSOLUTE(__firmld_vectors)";
+        let message = "the vector table is not aligned to its size, rounded up to a power of two";
+        let check =
+            format!("ASSERT(ABSOLUTE(__firmld_vectors) % MAX({align}, 1 << LOG2CEIL({size})) == 0, \"{message}\")");
+        self.commands.push((check, Some(origin)));
+        if needs.start == Start::CortexMRt {
+            let message =
+                "the interrupt vectors are missing: use the device's crate, or turn off cortex-m-rt's `device` feature";
+            self.command(format!("ASSERT({size} > 64, \"{message}\")"));
+        }
+    }
+
+    fn vectors(&mut self, reset: &str) -> Vec<String> {
+        let mut entries = vec![Some(reset.to_owned())];
+        let mut defaults = vec![("Default_Handler".to_owned(), HALT.to_owned())];
+        for names in EXCEPTIONS {
+            let names = names.map(|(cmsis, picolibc)| (format!("{cmsis}_Handler"), format!("arm_{picolibc}_isr")));
+            entries.push(names.clone().map(|names| names.0));
+            defaults.extend(
+                names.into_iter().flat_map(|(own, other)| [(own, other.clone()), (other, "Default_Handler".into())]),
+            );
+        }
+        let high = &self.needs.high_interrupts;
+        for number in 0..high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1) {
+            let name = format!("Interrupt{number}_Handler");
+            defaults.extend((number < USUAL_INTERRUPTS).then(|| (name.clone(), "Default_Handler".into())));
+            entries.push(Some(if number < USUAL_INTERRUPTS || high.contains(&number) {
+                name
+            } else {
+                "Default_Handler".into()
+            }));
+        }
+        self.command(format!("EXTERN({})", defaults.iter().map(|own| &*own.0).collect::<Vec<_>>().join(" ")));
+        defaults.into_iter().rev().for_each(|(name, default)| self.command(format!("PROVIDE({name} = {default});")));
+        let handlers = entries.iter().map(|entry| entry.as_ref().map_or("0".into(), |name| self.function(name)));
+        let mut body = vec!["__interrupt_vector = .;".to_owned(), "LONG(__stack);".into()];
+        body.extend(handlers.map(|handler| self.address(handler)));
+        body
+    }
+
+    fn reset(&self) -> Vec<String> {
+        const VTOR: &str = "0xe000ed08";
+        const CPACR: &str = "0xe000ed88";
+        let fpu = |bits| if self.needs.uses_fpu { bits } else { "0" };
+        let words = match self.needs.is_arm() {
+            true => vec!["__stack", "__firmld_vectors", VTOR, fpu("0xf << 20"), CPACR, "__firmld_calls"],
+            false => vec!["__stack", "__global_pointer$", "__firmld_tls_start", fpu("1 << 13"), "__firmld_calls"],
+        };
+        self.routine(RESET, &code::RESET, words.into_iter().map(str::to_owned))
+    }
+
+    /// What supplied reset code calls before the constructors, and after them.
+    pub(super) fn reset_calls(&mut self) -> (Vec<String>, Vec<String>) {
+        if self.needs.start != Start::Supplied {
+            return Default::default();
+        }
+        self.command("EXTERN(SystemInit _start main)");
+        self.command(format!("PROVIDE(SystemInit = {RETURN});\nPROVIDE(_start = {RETURN});"));
+        let message = "nothing defines `main` or `_start`";
+        self.command(format!("ASSERT(DEFINED(main) || ABSOLUTE(_start) != ABSOLUTE({RETURN}), \"{message}\")"));
+        let call = |name: &str| self.address(self.function(name));
+        let main = format!("DEFINED(main) ? main : {HALT}");
+        (
+            vec!["__firmld_calls = .;".into(), call("SystemInit"), call(BANKS), call("_start")],
+            vec![call(&main), call(HALT)],
+        )
+    }
+
+    /// The code that must run from flash, and stay together.
+    pub(super) fn start_up_section(&mut self) -> usize {
+        let inputs = match self.needs.is_arm() {
+            true => "*(.HardFaultTrampoline)\n*(.HardFault.*)\nKEEP(*(SORT_NONE(.init)))",
+            false => {
+                ". = ALIGN(4);\nKEEP(*(.trap.vector))\nKEEP(*(.trap.start))\nKEEP(*(.trap.start.*))\n\
+                      KEEP(*(.trap.continue))\nKEEP(*(.trap.rust))\nKEEP(*(.trap .trap.*))\n*(.text.abort)"
+            }
+        };
+        let body = lines(&format!("*({START_UP_CODE})\n{inputs}\nKEEP(*(SORT_NONE(.fini)))"));
+        self.section(".startup", self.memory.store, Storage::InPlace, body);
+        self.sections.len() - 1
+    }
+
+    fn fill(&self, name: &str, ranges: &[&Range], next: &str, skipping_harts: &str) -> Vec<String> {
+        let mut words = vec![self.function(next)];
+        words.extend((!self.needs.is_arm()).then(|| skipping_harts.to_owned()));
+        for range in ranges {
+            let source = range.source.as_ref().map_or("0".into(), |section| format!("LOADADDR(\"{section}\")"));
+            words.extend([range.start.clone(), range.end.clone(), source]);
+        }
+        words.push("-1".into());
+        self.routine(name, &code::FILL, words)
+    }
+
+    fn duty(&self, routine: &str, ranges: &[&Range], complaint: &str, is_optional: bool) -> Option<Duty> {
+        let name = &self.memory.pieces[ranges.first()?.piece].region.area.name;
+        let ranges = ranges.iter().map(|range| (range.start.clone(), range.end.clone())).collect();
+        let complaint = format!("{complaint} {name}");
+        Some(Duty { routine: routine.into(), ranges, origin: name.origin, complaint, is_optional })
+    }
+
+    /// Adds the machine code and the tables to the start-up section, now that every range is known.
+    pub(super) fn routines(&mut self, section: usize) {
+        let needs = self.needs;
+        let (mut body, mut duties, mut detours) = (Vec::new(), Vec::new(), Vec::new());
+        let init_of = |range: &Range| *self.memory.pieces[range.piece].region.init;
+        let at_reset: Vec<_> = self.ranges.iter().filter(|range| init_of(range) == Init::Reset).collect();
+        let further: Vec<_> = at_reset.iter().copied().filter(|range| !range.is_main).collect();
+        let hook = match needs.start {
+            Start::CortexMRt => Some(Hook::Before("main")),
+            Start::RiscvRt => Some(Hook::Before("_start_rust")),
+            Start::File { hook, .. } => Some(hook),
+            Start::Supplied => None,
+        };
+        match hook {
+            None => {
+                body.extend(needs.is_arm().then(|| self.reset()).into_iter().flatten());
+                body.extend(self.fill(BANKS, &at_reset, RETURN, "0"));
+            }
+            Some(Hook::Tables) => body.extend(self.cmsis_tables(&at_reset)),
+            Some(Hook::Preinit) => body.extend(self.fill(BANKS, &further, RETURN, "0")),
+            Some(Hook::Before(_)) if further.is_empty() => {}
+            Some(Hook::Before(from)) => {
+                // Every hart of riscv-rt comes this way, with its id as the first argument.
+                let harts = if needs.start == Start::RiscvRt { "_max_hart_id != 0 ? -1 : 0" } else { "0" };
+                let next = if self.is_export { format!("__real_{from}") } else { from.into() };
+                body.extend(self.fill(BANKS, &further, &next, harts));
+                duties.extend(self.duty(BANKS, &further, "the start-up code gives no chance to initialise", false));
+                detours.push(Detour { from, to: BANKS });
+            }
+        }
+        for region in self.board.regions.iter().filter(|region| *region.init == Init::Call) {
+            let own: Vec<_> =
+                self.ranges.iter().filter(|range| self.memory.pieces[range.piece].region == region).collect();
+            let name = format!("firmld_init_{}", identifier(&region.area.name));
+            body.extend(self.fill(&name, &own, RETURN, "0"));
+            duties.extend(self.duty(&name, &own, "nothing initialises", true));
+        }
+        if needs.replaces_sbrk {
+            let words = ["__firmld_heap_used", "ABSOLUTE(__heap_end) - ABSOLUTE(__heap_start)", "__heap_start"];
+            body.extend(self.routine(SBRK, &code::SBRK, words.map(str::to_owned)));
+            body.push(format!("PROVIDE(_sbrk = {SBRK});"));
+            detours.push(Detour { from: "_sbrk", to: SBRK });
+        }
+        if needs.restores_stack {
+            body.extend(self.routine("_stack_init", &code::STACK, ["__stack".into()]));
+        }
+        if needs.start == Start::Supplied || needs.supplies_vectors() {
+            body.extend(self.routine(HALT, &code::HALT, []));
+        }
+        if body.iter().any(|line| line.contains(RETURN)) {
+            body.extend(self.routine(RETURN, &code::RETURN, []));
+        }
+        for Detour { from, to } in if self.is_export { &detours[..] } else { &[] } {
+            self.command(format!("__wrap_{from} = {to};"));
+            if *to == BANKS {
+                self.command(format!("EXTERN({from})"));
+            }
+        }
+        self.sections[section].body.extend(body);
+        (self.lowered.duties, self.lowered.detours) = (duties, detours);
+    }
+
+    /// CMSIS's tables, whose lengths count words.
+    fn cmsis_tables(&self, ranges: &[&Range]) -> Vec<String> {
+        let mut body = vec![self.align_to_word()];
+        for (table, copies) in [("copy", true), ("zero", false)] {
+            body.push(format!("__{table}_table_start__ = .;"));
+            for Range { start, end, source, .. } in ranges.iter().filter(|range| range.source.is_some() == copies) {
+                body.extend(source.iter().map(|section| self.address(format!("LOADADDR(\"{section}\")"))));
+                body.extend([self.address(start), self.address(format!("(ABSOLUTE({end}) - ABSOLUTE({start})) / 4"))]);
+            }
+            body.push(format!("__{table}_table_end__ = .;"));
+        }
+        body
+    }
+}
