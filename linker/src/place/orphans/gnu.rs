@@ -44,7 +44,9 @@ pub(super) fn place(
             continue;
         }
         let usual = plan.outputs_in_order().find(|&id| plan.outputs[id].name == name);
-        let anchor = usual.or_else(|| most_alike(plan, outline, shape));
+        // The build id goes to the head of the image.
+        let is_build_id = plan.outputs[orphan].name == b".note.gnu.build-id";
+        let anchor = usual.or_else(|| most_alike(plan, outline, shape).filter(|_| !is_build_id));
         let takes_address =
             |next: OutputId| !outline.outputs[next].has_inputs || outline.outputs[next].shape.is_allocated();
         let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
