@@ -1,12 +1,13 @@
-//! Errors and warnings.
+//! Errors and warnings. `explain` renders them.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use firmld_grammar::Span;
 
-use crate::store::Store;
+/// How many errors are shown, and so how many are worth explaining in depth.
+pub const MOST_SHOWN: usize = 20;
 
 /// The result of a stage.
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -40,12 +41,31 @@ pub struct Finding {
     pub message: String,
     /// The culprit in a script or board file, and the words beside it.
     pub label: Option<(Span, String)>,
+    /// The culprits in the program's source, and the words beside each.
+    pub lines: Vec<(SourceLine, &'static str)>,
     /// Further facts.
     pub notes: Vec<String>,
     /// What to do about it.
     pub help: Option<String>,
     /// The symbol or library that is missing, as `--error-handling-script` is told it.
     pub missing: Option<String>,
+}
+
+/// A place in a source file, as debug information gives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceLine {
+    /// The file.
+    pub path: String,
+    /// The line, from 1.
+    pub line: usize,
+    /// The byte in that line, from 1, if it is known.
+    pub column: Option<usize>,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.path, self.line)
+    }
 }
 
 impl Diagnostic {
@@ -57,6 +77,7 @@ impl Diagnostic {
             code,
             message,
             label: None,
+            lines: Vec::new(),
             notes: Vec::new(),
             help: None,
             missing: None,
@@ -95,26 +116,6 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
-    }
-
-    /// The text for a terminal or a log.
-    pub fn render(&self, store: &Store, color: bool) -> String {
-        let level = if self.is_error { Level::ERROR } else { Level::WARNING };
-        let excerpt = self.label.as_ref().map(|(span, label)| {
-            let source = store.source(span.source);
-            let annotation = AnnotationKind::Primary
-                .span(span.start as usize..span.end as usize)
-                .label((!label.is_empty()).then_some(label.as_str()));
-            Snippet::source(&source.text).path(source.name.as_str()).annotation(annotation)
-        });
-        let group = level
-            .primary_title(&self.message)
-            .id(self.code)
-            .elements(excerpt)
-            .elements(self.notes.iter().map(|note| Level::NOTE.message(note)))
-            .elements(self.help.iter().map(|help| Level::HELP.message(help)));
-        let renderer = if color { Renderer::styled() } else { Renderer::plain() };
-        renderer.render(&[group])
     }
 }
 

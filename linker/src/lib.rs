@@ -6,6 +6,7 @@ pub mod board;
 pub mod check;
 pub mod diagnostic;
 pub mod dialect;
+pub mod explain;
 pub mod formats;
 pub mod graph;
 pub mod ids;
@@ -75,11 +76,13 @@ pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Res
 
 fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
     let (mut plan, program, board) = board::load_and_resolve(options, store, log, attempt.searches_again)?;
+    let reports = [&options.map, &options.report, &options.dependency_file].into_iter().flatten();
+    store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, &plan)]))?;
     if options.relocatable {
         return finish(partial::link(plan, &program, store, log)?, options, log, done);
     }
     let matches = place::match_rules(&plan, &program);
-    let mut contents = graph::mark_live(&program, &matches, log)?;
+    let mut contents = graph::mark_live(&plan, &program, &matches, log)?;
     let members = place::gather(&mut plan, &program, &matches, &contents, store);
     let strings = StringInputs::find(&plan, &program, &members);
     size::share(&plan, &program, (&matches, &members), &mut contents, store);

@@ -1,15 +1,22 @@
 //! Owns every byte that a link reads, so that the stages can borrow names and contents.
 
 use std::any::{Any, TypeId};
-use std::fs::File;
+use std::borrow::Cow;
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use elsa::{FrozenMap, FrozenVec};
 use memmap2::Mmap;
 
+use crate::diagnostic::Diagnostic;
+
 /// Below this size, reading a file costs less than mapping it and faulting its pages in.
 const SMALLEST_MAPPED: u64 = 16 * 1024;
+/// A pipe has no length, and a device may have no end.
+const LONGEST_STREAM: u64 = 64 << 20;
+
+type Watcher = Box<dyn Fn(&InputFile)>;
 
 /// An append-only arena of files and other values.
 #[derive(Default)]
@@ -19,6 +26,9 @@ pub struct Store {
     sources: FrozenVec<Box<SourceText>>,
     values: FrozenVec<Box<dyn Any>>,
     singles: FrozenMap<TypeId, Box<dyn Any>>,
+    /// The unpacked link that stands in for the file system.
+    pack: Option<PathBuf>,
+    watcher: Option<Watcher>,
 }
 
 /// A file's contents.
@@ -46,15 +56,54 @@ pub struct SourceText {
 }
 
 impl Store {
+    /// A store that reads nothing outside this folder, where each file lies under its [`packed_name`].
+    pub fn replaying(pack: &Path) -> Self {
+        Self { pack: Some(pack.to_owned()), ..Self::default() }
+    }
+
+    /// Shows each file to `watcher` as it is first read.
+    pub fn watch(&mut self, watcher: impl Fn(&InputFile) + 'static) {
+        self.watcher = Some(Box::new(watcher));
+    }
+
     /// Reads a file, once however often it is named.
     pub fn open(&self, path: &Path) -> io::Result<&InputFile> {
         if let Some(file) = self.by_path.get(path) {
             return Ok(file);
         }
         let name = path.display().to_string();
-        let file = InputFile { path: path.to_owned(), name, contents: contents_of(path)? };
+        let file = InputFile { path: path.to_owned(), name, contents: contents_of(&self.locate(path))? };
+        self.watcher.iter().for_each(|watcher| watcher(&file));
         self.paths.push(path.to_owned());
         Ok(self.by_path.insert(path.to_owned(), Box::new(file)))
+    }
+
+    /// Reads a file that only a message needs, so that it is neither a dependency nor packed.
+    pub fn peek(&self, path: &Path) -> Option<Vec<u8>> {
+        let path = self.locate(path);
+        // Opening a pipe could wait for ever.
+        let length = fs::metadata(&path).ok().filter(Metadata::is_file)?.len();
+        read_stream(File::open(path).ok()?, length).ok()
+    }
+
+    /// Where the file of this path really lies.
+    pub fn locate<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        self.pack.as_ref().map_or(path.into(), |pack| pack.join(packed_name(path)).into())
+    }
+
+    /// Fails if writing one of these would replace a file that was read.
+    pub fn spare_inputs<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>) -> Result<(), Diagnostic> {
+        for output in outputs {
+            let Some(existing) = fs::metadata(output).ok().filter(Metadata::is_file) else { continue };
+            // Resolving a path takes many system calls, which nearly every file is spared.
+            let is_alike = |path: &&Path| self.by_path[*path].bytes().len() as u64 == existing.len();
+            let is_same = |path: &Path| matches!([output, path].map(fs::canonicalize), [Ok(a), Ok(b)] if a == b);
+            if let Some(input) = self.paths().filter(is_alike).find(|path| is_same(&self.locate(path))) {
+                let message = format!("cannot write {}: it is also the input {}", output.display(), input.display());
+                return Err(Diagnostic::error("output", message));
+            }
+        }
+        Ok(())
     }
 
     /// Every file that was read, in order.
@@ -95,11 +144,31 @@ fn contents_of(path: &Path) -> io::Result<Box<dyn AsRef<[u8]> + Sync>> {
         #[expect(unsafe_code)]
         return Ok(Box::new(unsafe { Mmap::map(&file) }?));
     }
-    // A pipe has no length, and a device may have no end.
-    const LONGEST_STREAM: u64 = 64 << 20;
-    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    if file.take(LONGEST_STREAM).read_to_end(&mut bytes)? as u64 == LONGEST_STREAM {
-        return Err(io::Error::other("it is not a file, and is longer than 64 MiB"));
+    Ok(Box::new(read_stream(file, metadata.len())?))
+}
+
+/// Reads a small file, a pipe or a device to its end.
+pub fn read_stream(file: File, expected: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(expected.min(LONGEST_STREAM) as usize + 1);
+    match file.take(LONGEST_STREAM + 1).read_to_end(&mut bytes)? as u64 {
+        ..=LONGEST_STREAM => Ok(bytes),
+        _ => Err(io::Error::other("it is longer than 64 MiB")),
     }
-    Ok(Box::new(bytes))
+}
+
+/// Where a packed link keeps the file that was opened by this path. It depends only on the path's
+/// spelling, so that the paths in scripts and thin archives need no rewriting, and it never leads upwards.
+pub fn packed_name(path: &Path) -> PathBuf {
+    let mut name = PathBuf::from(if path.has_root() { "absolute" } else { "relative" });
+    for component in path.components() {
+        match component {
+            Component::Prefix(drive) => {
+                name.push(drive.as_os_str().to_string_lossy().replace(|c: char| !c.is_alphanumeric(), "_"))
+            }
+            Component::RootDir | Component::CurDir => {}
+            Component::ParentDir => name.push("_parent_"),
+            Component::Normal(part) => name.push(part),
+        }
+    }
+    name
 }

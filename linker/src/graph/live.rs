@@ -13,6 +13,7 @@ use crate::input::{Object, Section, Status};
 use crate::names::text;
 use crate::options::Orphans;
 use crate::place::Matches;
+use crate::plan::Plan;
 use crate::resolve::{Definition, Program};
 
 struct Marker<'a, 'p> {
@@ -31,7 +32,7 @@ struct Marker<'a, 'p> {
 }
 
 /// Finds the live sections and their references.
-pub fn mark_live<'a>(program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
+pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
     let body = |section: &Section<'a>| Body {
         bytes: section.bytes,
         size: section.size,
@@ -59,7 +60,7 @@ pub fn mark_live<'a>(program: &Program<'a>, matches: &Matches, log: &Log) -> Res
         marker.keep_descriptions(object)?;
     }
     let Marker { contents, dangling, .. } = marker;
-    undefined::report(program, &contents, dangling, log)?;
+    undefined::report(plan, program, matches, &contents, dangling, log)?;
     if program.options.print_gc_sections {
         let is_collected = |&id: &SectionId| {
             let section = &program.sections[id];

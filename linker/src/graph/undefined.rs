@@ -1,68 +1,59 @@
-//! Errors for live references to what is undefined or discarded.
+//! Finds the live references to what is undefined or discarded.
 
 use std::collections::BTreeMap;
 
 use super::{Contents, Referent};
-use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::diagnostic::{Failure, Log, Result};
+use crate::explain::{self, Use};
 use crate::ids::{SectionId, SymbolId};
-use crate::input::Status;
 use crate::options::Response;
+use crate::place::Matches;
+use crate::plan::Plan;
 use crate::resolve::Program;
-
-/// How many referrers an error lists.
-const MOST_REFERRERS: usize = 3;
 
 /// `dangling` pairs a section with the index of one of its references.
 pub(super) fn report(
+    plan: &Plan,
     program: &Program,
+    matches: &Matches,
     contents: &Contents,
     mut dangling: Vec<(SectionId, usize)>,
     log: &Log,
 ) -> Result<()> {
     dangling.sort_unstable();
     dangling.dedup();
-    let mut errors = Vec::new();
-    let mut referrers: BTreeMap<SymbolId, Vec<String>> = BTreeMap::new();
+    let options = program.options;
+    let mut undefined: BTreeMap<SymbolId, Vec<Use>> = BTreeMap::new();
+    let mut discarded: BTreeMap<(SectionId, &[u8]), Vec<Use>> = BTreeMap::new();
     for (holder, index) in dangling {
         let (section, reference) = (&program.sections[holder], &contents.references[index]);
-        let place = || format!("{} at offset {:#x}", program.describe(holder), reference.offset);
         let is_table =
             [&b".eh_frame"[..], b".gcc_except_table", b".ARM.ex"].iter().any(|n| section.name.starts_with(n));
-        match reference.spot.referent {
+        let uses = match reference.spot.referent {
             // A reference that writes nothing only asks for its target to be kept.
-            _ if program.target.width_of(reference.kind) == Some(0) => {}
-            Referent::Undefined(_) if program.options.relocatable => {}
-            Referent::Undefined(symbol) => referrers.entry(symbol).or_default().push(place()),
+            _ if program.target.width_of(reference.kind) == Some(0) => continue,
+            Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
+            Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),
             Referent::Section(target) if section.shape.is_allocated() && !is_table => {
-                let name = program.spell(program.name_of(section.object, reference.symbol));
-                let why = match program.sections[target].status {
-                    Status::Duplicate => "another object's copy of its group is used",
-                    _ => "the script discards it",
-                };
-                let error =
-                    Diagnostic::error("discarded-section", format!("`{name}` is used, but its section is discarded"));
-                errors.push(
-                    error
-                        .note(format!("it lies in {}, and {why}", program.describe(target)))
-                        .note(format!("used by {}", place())),
-                );
+                discarded.entry((target, program.name_of(section.object, reference.symbol))).or_default()
             }
-            _ => {}
-        }
+            _ => continue,
+        };
+        uses.push((holder, reference));
     }
-    for (symbol, places) in referrers {
-        let name = program.spell(program.symbols[symbol].name);
-        let mut error = Diagnostic::error("undefined-symbol", format!("`{name}` is not defined"));
-        error.missing = Some(crate::names::text(program.symbols[symbol].name).into_owned());
-        error.notes.extend(places.iter().take(MOST_REFERRERS).map(|place| format!("used by {place}")));
-        if places.len() > MOST_REFERRERS {
-            error = error.note(format!("and in {} more places", places.len() - MOST_REFERRERS));
-        }
-        match program.options.unresolved {
-            Response::Error => errors.push(error),
-            Response::Warn => log.warn(error),
-            Response::Ignore => {}
-        }
+    let discarding_rule =
+        |target: SectionId| {
+            let found = Some(matches.sections[target]).filter(|found| found.discard)?;
+            let rule = found.rule.map(|rule| &plan.rules[rule]);
+            Some(rule.map_or_else(Default::default, |rule| {
+                rule.pattern.map_or(plan.outputs[rule.output].span, |own| own.span)
+            }))
+        };
+    let discarded = discarded.into_iter().map(|((target, _), uses)| (target, discarding_rule(target), uses));
+    let mut errors = explain::discarded(program, discarded);
+    match explain::undefined(program, undefined) {
+        found if options.unresolved == Response::Warn => found.into_iter().for_each(|warning| log.warn(warning)),
+        found => errors.extend(found),
     }
     Failure::unless_empty(errors)
 }

@@ -155,6 +155,7 @@ impl<'a> Object<'a> {
             return Ok(());
         }
         let names = contents(header.shstrndx(Le, file)?)?;
+        let mut allowance = compressed::ALLOWANCE;
         self.by_index.reserve_exact(headers.len());
         for raw in headers {
             let mut added = None;
@@ -179,7 +180,7 @@ impl<'a> Object<'a> {
                     let name = name.ok_or("a section's name is out of range")?;
                     self.has_intermediate_code |= name.starts_with(b".gnu.lto_");
                     if let Some(id) = id.filter(|_| is_content(name, raw.sh_flags(Le))) {
-                        added = Some(sections.push(decode_section::<Elf>(raw, name, file, id, store)?));
+                        added = Some(sections.push(decode_section::<Elf>(raw, name, file, id, store, &mut allowance)?));
                     }
                 }
             }
@@ -283,6 +284,7 @@ fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
     file: &'a [u8],
     object: ObjectId,
     store: &'a Store,
+    allowance: &mut u64,
 ) -> Result<Section<'a>, String> {
     let fault = |what: &str| format!("the section {} {what}", text(name));
     let entry_size = u32::try_from(raw.sh_entsize(Le).into()).unwrap_or(0);
@@ -290,10 +292,10 @@ fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
     let mut bytes = raw.data(Le, file).map_err(|_| fault("lies outside the file"))?;
     let (mut name, mut align) = (name, raw.sh_addralign(Le).into());
     if shape.has(elf::SHF_COMPRESSED) {
-        let expanded = compressed::expand::<Elf>(bytes).ok_or_else(|| fault("does not decompress"))?;
+        let expanded = compressed::expand::<Elf>(bytes, allowance).map_err(fault)?;
         (bytes, align) = (store.keep(expanded.0), expanded.1);
     } else if let Some(rest) = name.strip_prefix(b".zdebug") {
-        bytes = store.keep(compressed::expand_zdebug(bytes).ok_or_else(|| fault("does not decompress"))?);
+        bytes = store.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
         name = store.keep([b".debug", rest].concat());
     }
     if !align.max(1).is_power_of_two() || align > 1 << 31 {

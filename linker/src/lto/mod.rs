@@ -89,7 +89,7 @@ impl Session {
         let file = files.find(|file| file.bytes().as_ptr_range().contains(&bytes.as_ptr()));
         let file = file.expect("every input lies in a file of the store");
         let offset = address - file.bytes().as_ptr().addr();
-        let claim = plugin.claim(&file.path, offset as u64, bytes.len()).map_err(failed)?;
+        let claim = plugin.claim(&store.locate(&file.path), offset as u64, bytes.len()).map_err(failed)?;
         let claim = claim.map(|(handle, symbols)| Claim { handle, name: name.to_string(), symbols });
         Ok(self.claims.insert(address, Box::new(claim)).as_ref())
     }

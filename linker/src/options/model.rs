@@ -1,5 +1,6 @@
 //! What a command line asks for.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use firmld_grammar::Sort;
@@ -171,6 +172,14 @@ pub struct Options {
     pub no_demangle: bool,
     /// `--color-diagnostics`; unset means on a terminal.
     pub color: Option<bool>,
+    /// `--error-format=json`
+    pub json_errors: bool,
+    /// `--reproduce`
+    pub reproduce: Option<PathBuf>,
+    /// `--replay`
+    pub replay: Option<PathBuf>,
+    /// The command line, with its response files expanded.
+    pub arguments: Vec<OsString>,
     /// `--threads`; unset means as many as pay.
     pub threads: Option<usize>,
 }

@@ -27,12 +27,12 @@ pub(super) struct Parser {
 pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Request, String> {
     let args: Vec<OsString> = args.into_iter().collect();
     let quoting = quoting(&args)?;
-    let args = response::expand(args, quoting)?;
+    let expanded = response::expand(args, quoting)?;
     let mut parser = Parser::default();
-    if has_flavor(&args) {
+    if has_flavor(&expanded) {
         parser.options.dialect = Dialect::Lld;
     }
-    let mut args = args.iter().map(|arg| arg.as_encoded_bytes());
+    let mut args = expanded.iter().map(|arg| arg.as_encoded_bytes());
     while let Some(arg) = args.next() {
         match arg {
             b"--" => args.by_ref().for_each(|path| parser.add_file(path)),
@@ -44,6 +44,7 @@ pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Request, String
             _ => parser.add_file(arg),
         }
     }
+    parser.options.arguments = expanded;
     parser.finish()
 }
 

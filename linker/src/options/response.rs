@@ -1,10 +1,11 @@
 //! Response files: `@file` stands for the arguments in that file.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::File;
 use std::path::PathBuf;
 
 use super::value::{Value, os_string};
+use crate::store::read_stream;
 
 /// GNU ld's limit. Files that each name the next twice would otherwise take for ever.
 const MAX_FILES: usize = 2000;
@@ -58,7 +59,8 @@ impl Expansion {
         if self.files > MAX_FILES || self.open.len() == MAX_DEPTH {
             return Err(fail("is one of too many response files"));
         }
-        let bytes = fs::read(&path).map_err(|error| fail(&format!("cannot be read: {error}")))?;
+        let bytes = File::open(&path).and_then(|file| read_stream(file, 0));
+        let bytes = bytes.map_err(|error| fail(&format!("cannot be read: {error}")))?;
         let args = split(&without_byte_order_mark(bytes), self.quoting).ok_or_else(|| fail("ends inside quotes"))?;
         self.open.push(path);
         self.append(args)?;

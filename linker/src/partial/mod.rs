@@ -31,7 +31,7 @@ pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log
     if options.gc_sections {
         add_roots(program, &mut matches)?;
     }
-    let mut contents = graph::mark_live(program, &matches, log)?;
+    let mut contents = graph::mark_live(&plan, program, &matches, log)?;
     let assembled = assemble(program, &mut contents, store, log)?;
     let groups = arrange::assign_outputs(&mut plan, program, &mut matches, &contents, store);
     let mut members = place::gather(&mut plan, program, &matches, &contents, store);

@@ -18,6 +18,7 @@ pub use self::made::Made;
 pub use self::symbols::{Definition, Demand, Symbol, SymbolTable, spread};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::explain::{self, Loaded};
 use crate::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 use crate::input::{Object, ObjectName, Section};
 use crate::lto::Claim;
@@ -192,7 +193,8 @@ impl<'a> Resolver<'a, '_> {
         assigned: IndexVec<AssignmentId, Option<SlotId>>,
     ) -> Result<Program<'a>> {
         // Duplicates keep intermediate code from being compiled, so there may be no target yet.
-        Failure::unless_empty(self.duplicates.iter().map(|&found| self.duplicate(found)).collect())?;
+        let loaded = Loaded { options: self.options, objects: &self.objects, sections: &self.sections };
+        Failure::unless_empty(explain::duplicates(loaded, &self.symbols, &self.duplicates))?;
         let hidden = self.symbols.find(SLIM_MARK).map(|mark| self.archives.unloaded(&self.symbols[mark]));
         if let Some(&(member, _)) = hidden.iter().flatten().next() {
             self.log.warn(needs_index(member));
@@ -240,15 +242,6 @@ impl<'a> Resolver<'a, '_> {
         Failure::unless_empty(errors)?;
         Ok(program)
     }
-
-    fn duplicate(&self, (symbol, second): (SymbolId, ObjectId)) -> Diagnostic {
-        let symbol = &self.symbols[symbol];
-        let message = format!("`{}` is defined twice", spell(self.options, symbol.name));
-        let places = symbol.object.into_iter().chain([second]).zip(["first", "again"]);
-        places.fold(Diagnostic::error("duplicate-symbol", message), |error, (object, when)| {
-            error.note(format!("{when} in {}", self.objects[object].name))
-        })
-    }
 }
 
 impl<'a> Program<'a> {
@@ -287,6 +280,7 @@ impl<'a> Program<'a> {
     }
 }
 
-fn spell(options: &Options, name: &[u8]) -> String {
+/// A symbol's name for a message.
+pub(crate) fn spell(options: &Options, name: &[u8]) -> String {
     if options.no_demangle { text(name).into_owned() } else { demangle(name) }
 }

@@ -13,8 +13,18 @@ use crate::diagnostic::Diagnostic;
 pub struct OutputFile {
     path: PathBuf,
     file: Mutex<File>,
-    /// Its name until it is complete. A device such as `/dev/null` is never replaced, and has none.
-    temporary: Option<TempPath>,
+    draft: Draft,
+}
+
+/// Where the bytes are until they are complete.
+enum Draft {
+    /// In a file with no name, which even a kill does not leave behind.
+    #[cfg(target_os = "linux")]
+    Unnamed,
+    /// Beside the output.
+    Named(TempPath),
+    /// In the temporary folder. A device such as `/dev/null` is written to, and never replaced.
+    ForDevice,
 }
 
 /// Writes a small file whole.
@@ -28,27 +38,65 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
     move |error| Diagnostic::error("output", format!("cannot write {}: {error}", path.display()))
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn draft_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".firmld-");
+    builder
+}
+
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn start_draft(folder: &Path, mode: u32) -> io::Result<(File, Draft)> {
+    #[cfg(target_os = "linux")]
+    if let Some(file) = unnamed::create(folder, mode) {
+        return Ok((file, Draft::Unnamed));
+    }
+    // Opening the file here keeps its random name out of the error.
+    let made = draft_names().make_in(folder, |name| {
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+        options.write(true).create_new(true).open(name)
+    });
+    made.map(|made| made.into_parts()).map(|(file, name)| (file, Draft::Named(name)))
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::path::Path;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    /// The only way to such a file that needs no privilege.
+    const OPEN_FILES: &str = "/proc/self/fd";
+
+    /// Not every file system has such files, and not every container has `/proc`.
+    pub fn create(folder: &Path, mode: u32) -> Option<File> {
+        let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(mode));
+        file.ok().filter(|_| Path::new(OPEN_FILES).exists()).map(File::from)
+    }
+
+    pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
+        let own = format!("{OPEN_FILES}/{}", file.as_raw_fd());
+        Ok(rustix::fs::linkat(CWD, own, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
 impl OutputFile {
     /// Starts the file that will take this path.
     pub fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
-        let (file, temporary) = match fs::metadata(path) {
-            Ok(existing) if !existing.is_file() => tempfile::tempfile().map(|file| (file, None)),
-            _ => {
-                let mut builder = tempfile::Builder::new();
-                #[cfg(unix)]
-                builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if is_executable {
-                    0o777
-                } else {
-                    0o666
-                }));
-                #[cfg(not(unix))]
-                let _ = is_executable;
-                let made = builder.prefix(".firmld-").tempfile_in(path.parent().unwrap_or(Path::new("")));
-                made.map(|made| made.into_parts()).map(|(file, name)| (file, Some(name)))
-            }
+        let (file, draft) = match fs::metadata(path) {
+            Ok(existing) if !existing.is_file() => tempfile::tempfile().map(|file| (file, Draft::ForDevice)),
+            _ => start_draft(folder_of(path), if is_executable { 0o777 } else { 0o666 }),
         }
         .map_err(unwritable(path))?;
-        Ok(Self { path: path.to_owned(), file: Mutex::new(file), temporary })
+        Ok(Self { path: path.to_owned(), file: Mutex::new(file), draft })
     }
 
     /// Announces the file's size. Linux's file systems then skip their bookkeeping for each block,
@@ -73,12 +121,20 @@ impl OutputFile {
     /// Gives the file its name.
     pub fn finish(self) -> Result<(), Diagnostic> {
         let mut file = self.file.into_inner().expect("no writer panics");
-        match self.temporary {
-            Some(temporary) => {
-                drop(file);
-                temporary.persist(&self.path).map_err(|failed| failed.error)
+        let replace = |file: File, draft: TempPath| {
+            drop(file);
+            draft.persist(&self.path).map_err(|failed| failed.error)
+        };
+        match self.draft {
+            // Only a rename replaces a file in one step, so it needs another name first.
+            #[cfg(target_os = "linux")]
+            Draft::Unnamed => draft_names()
+                .make_in(folder_of(&self.path), |name| unnamed::give_name(&file, name))
+                .and_then(|named| replace(file, named.into_temp_path())),
+            Draft::Named(draft) => replace(file, draft),
+            Draft::ForDevice => {
+                file.rewind().and_then(|()| io::copy(&mut file, &mut File::create(&self.path)?)).map(drop)
             }
-            None => file.rewind().and_then(|()| io::copy(&mut file, &mut File::create(&self.path)?)).map(drop),
         }
         .map_err(unwritable(&self.path))
     }

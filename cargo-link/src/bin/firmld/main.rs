@@ -1,24 +1,28 @@
 //! The linker.
 
+mod console;
 mod gcc_dir;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
+mod reproduce;
 
-use std::io::{IsTerminal, Write};
+use std::panic;
 use std::process::{ExitCode, exit};
 
 use firmld_linker::diagnostic::{Diagnostic, Log};
 use firmld_linker::options::{self, Options, Request};
 use firmld_linker::store::Store;
 
-/// How many errors are shown.
-const MOST_ERRORS: usize = 20;
+use crate::console::print_line;
+use crate::reproduce::Pack;
 
 fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     heap::use_huge_pages();
+    #[cfg(unix)]
+    survive_file_size_limit();
     let answer = match options::parse(std::env::args_os().skip(1)) {
-        Ok(Request::Link(options)) => return link(&options),
+        Ok(Request::Link(options)) => link(*options),
         Ok(Request::Print(text)) => Ok(text),
         Ok(Request::GccDir) => gcc_dir::prepare().map_err(|error| format!("cannot make a folder for gcc: {error}")),
         Err(message) => Err(message),
@@ -26,46 +30,53 @@ fn main() -> ExitCode {
     match answer {
         Ok(text) => print_line(text.trim_end()),
         Err(message) => {
-            complain(&format!("firmld: error: {message}"));
+            console::refuse(message);
             return ExitCode::FAILURE;
         }
     }
     ExitCode::SUCCESS
 }
 
-fn link(options: &Options) -> ExitCode {
+/// Makes a write past `ulimit -f` fail like one to a full disk.
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "the standard library cannot ignore a signal")]
+fn survive_file_size_limit() {
+    // SAFETY: no handler is installed, and no other thread exists yet.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+fn link(mut options: Options) -> ! {
     if options.print_version {
         print_line(options::version().trim_end());
     }
-    let (store, log) = (Store::default(), Log::default());
-    let show = |errors: &[Diagnostic]| {
-        log.traces().iter().for_each(|line| print_line(line));
-        let color = || {
-            options.color.unwrap_or_else(|| std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        };
-        let warnings = if options.no_warnings { Vec::new() } else { log.warnings() };
-        for diagnostic in warnings.iter().chain(errors.iter().take(MOST_ERRORS)) {
-            complain(&diagnostic.render(&store, color()));
-        }
-        if errors.len() > MOST_ERRORS {
-            complain(&format!("and {} more errors", errors.len() - MOST_ERRORS));
-        }
-    };
-    let done = || {
-        show(&[]);
-        exit(0)
-    };
-    if let Err(failure) = firmld_linker::link(options, &store, &log, &done) {
-        show(&failure.0);
+    let mut store = options.replay.as_deref().map_or_else(Store::default, Store::replaying);
+    if options.replay.is_some() {
+        reproduce::localise(&mut options);
     }
-    ExitCode::FAILURE
+    let pack = options.reproduce.as_deref().map(|path| Pack::collect(path, &options.arguments, &mut store));
+    report_panics(pack.clone());
+    let log = Log::default();
+    let end = |mut errors: Vec<Diagnostic>| -> ! {
+        if let Some(pack) = &pack
+            && let Err(error) = store.spare_inputs([&*pack.path]).and_then(|()| pack.write())
+        {
+            errors.insert(0, error);
+        }
+        console::show(&options, &store, &log, &errors);
+        exit((!errors.is_empty()).into())
+    };
+    let outcome = firmld_linker::link(&options, &store, &log, &|| end(Vec::new()));
+    end(outcome.err().map_or_else(Vec::new, |failure| failure.0))
 }
 
-// A reader that has gone away is no reason to fail a link.
-fn print_line(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-fn complain(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{text}");
+/// A panic is a bug in firmld, and so the link most worth packing.
+fn report_panics(pack: Option<Pack>) {
+    let standard = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        standard(panic);
+        console::complain(&match pack.as_ref().filter(|pack| pack.write().is_ok()) {
+            Some(pack) => format!("this is a bug in firmld; please report it with {}", pack.path.display()),
+            None => "this is a bug in firmld; --reproduce=FILE packs the link for a report".to_owned(),
+        });
+    }));
 }

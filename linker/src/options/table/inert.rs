@@ -111,7 +111,7 @@ pub(super) const REFUSED: &[Row] = &[
     ]),
     refused("use `-Map`, `--report` or `-y`", &[
         "--why-live", "--why-extract", "--print-archive-stats", "--print-icf-sections",
-        "--warn-backrefs", "--time-trace", "--reproduce", "--print-output-format",
+        "--warn-backrefs", "--time-trace", "--print-output-format",
         "--print-sysroot",
     ]),
     refused("run `objcopy` or a debugger's tool on the output", &[

@@ -281,6 +281,12 @@ pub(super) const REPORTS: &[Row] = rows! {
         ])?;
     "--no-color-diagnostics" => "Never colour messages",
         |p, _| p.options.color = Some(false);
+    "--error-format" ("FORMAT") => "Print errors and warnings as human or json",
+        |p, v| p.options.json_errors = v.choice(&[("human", false), ("json", true)])?;
+    "--reproduce" ("FILE") => "Pack the link into a tar file, for a bug report",
+        |p, v| p.options.reproduce = Some(v.path());
+    "--replay" ("FOLDER") => "Read every input from such a pack, and write in the working folder",
+        |p, v| p.options.replay = Some(v.path());
 };
 
 pub(super) const GENERAL: &[Row] = rows! {

@@ -1,0 +1,204 @@
+//! Errors for symbols that are undefined, discarded or defined twice.
+
+use firmld_grammar::Span;
+use object::elf;
+
+use super::dwarf::Sources;
+use super::near::{self, Kinship};
+use super::{Loaded, known};
+use crate::arch::Machine;
+use crate::diagnostic::{Diagnostic, MOST_SHOWN, SourceLine};
+use crate::graph::Reference;
+use crate::ids::{ObjectId, SectionId, SymbolId};
+use crate::input::{ObjectName, RawSymbol, Status, SymbolHome};
+use crate::names::{grouped, text};
+use crate::resolve::{Program, SymbolTable, spell};
+
+/// How many referrers an error lists.
+const MOST_REFERRERS: usize = 3;
+
+/// A reference, and the section that holds it.
+pub(crate) type Use<'c> = (SectionId, &'c Reference);
+
+fn sources_of<'p>(program: &'p Program) -> Sources<'p> {
+    Sources::new(Loaded { options: program.options, objects: &program.objects, sections: &program.sections })
+}
+
+/// One error for each symbol. Only those that will be shown get a search for their causes.
+pub(crate) fn undefined<'c>(
+    program: &Program,
+    symbols: impl IntoIterator<Item = (SymbolId, Vec<Use<'c>>)>,
+) -> Vec<Diagnostic> {
+    let mut sources = sources_of(program);
+    let explain = |(index, (symbol, uses)): (usize, (SymbolId, Vec<Use>))| {
+        let name = program.symbols[symbol].name;
+        let mut error = Diagnostic::error("undefined-symbol", format!("`{}` is not defined", program.spell(name)));
+        error.missing = Some(text(name).into_owned());
+        // The link will search the archives again, and will most likely succeed.
+        let passed = program.unloaded_definitions(symbol).first().map(|&(member, _)| member);
+        let is_deep = index < MOST_SHOWN && passed.is_none();
+        add_uses(&mut error, program, &uses, is_deep.then_some(&mut sources));
+        if let Some(member) = passed {
+            return error.note(format!("{member} defines it, but its archive comes too early on the command line"));
+        }
+        if is_deep {
+            add_causes(&mut error, program, name, uses[0].0);
+        }
+        error
+    };
+    symbols.into_iter().enumerate().map(explain).collect()
+}
+
+fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: SectionId) {
+    let cause = known::cause(program, name, program.sections[holder].name);
+    let miss = near::closest(program, name).filter(|miss| cause.is_none() || miss.kinship != Kinship::Spelling);
+    if let Some(cause) = cause {
+        error.notes.push(cause.why.to_owned());
+        error.help = Some(cause.fix.to_owned());
+    }
+    if let Some(miss) = miss {
+        error.notes.push(miss.fact);
+        error.help = Some(miss.fix);
+    }
+}
+
+/// One error for each name in a discarded section, which comes with the place in the script that discards it.
+pub(crate) fn discarded<'c>(
+    program: &Program,
+    targets: impl IntoIterator<Item = (SectionId, Option<Span>, Vec<Use<'c>>)>,
+) -> Vec<Diagnostic> {
+    let mut sources = sources_of(program);
+    let explain = |(index, (target, rule, uses)): (usize, (SectionId, Option<Span>, Vec<Use>))| {
+        let (holder, reference) = uses[0];
+        let name = program.spell(program.name_of(program.sections[holder].object, reference.symbol));
+        let why = match (program.sections[target].status, rule) {
+            (Status::Duplicate, _) => "another object's copy of its group is used",
+            (_, Some(_)) => "the script discards it",
+            (_, None) => "--orphan-handling discards it",
+        };
+        let mut error =
+            Diagnostic::error("discarded-section", format!("`{name}` is used, but its section is discarded"))
+                .labelled(rule.unwrap_or_default(), "discarded here")
+                .note(format!("it lies in {}, and {why}", program.describe(target)));
+        add_uses(&mut error, program, &uses, (index < MOST_SHOWN).then_some(&mut sources));
+        error
+    };
+    targets.into_iter().enumerate().map(explain).collect()
+}
+
+fn add_uses(error: &mut Diagnostic, program: &Program, uses: &[Use], mut sources: Option<&mut Sources>) {
+    let mut listed = Vec::new();
+    for &(holder, reference) in uses.iter().take(MOST_REFERRERS) {
+        let (user, line) = match sources.as_deref_mut() {
+            Some(sources) => trace(program, (holder, reference), sources),
+            None => (None, None),
+        };
+        let object = program.objects[program.sections[holder].object].name;
+        let place = match user {
+            Some(user) if line.is_some() => format!("{user} in {}", briefly(object)),
+            Some(user) => format!("{user} in {object}"),
+            None => format!("{} at offset {:#x}", program.describe(holder), reference.offset),
+        };
+        listed.push(format!("used by {place}{}", at(line.as_ref())));
+        if error.lines.is_empty() {
+            error.lines.extend(line.map(|line| (line, "used here")));
+        }
+    }
+    // An address is often loaded in two halves.
+    listed.dedup();
+    error.notes.extend(listed);
+    match uses.len().saturating_sub(MOST_REFERRERS) {
+        0 => {}
+        1 => error.notes.push("and in 1 more place".to_owned()),
+        more => error.notes.push(format!("and in {} more places", grouped(more as u64))),
+    }
+}
+
+/// An object's name without its folder, and without the member if that is only one of rustc's pieces.
+fn briefly(name: ObjectName) -> ObjectName {
+    let path = name.path.rsplit(std::path::is_separator).next().unwrap_or(name.path);
+    ObjectName { path, member: name.member.filter(|member| !member.ends_with(b".rcgu.o")) }
+}
+
+fn at(line: Option<&SourceLine>) -> String {
+    line.map_or_else(String::new, |line| format!(", at {line}"))
+}
+
+/// The function or variable that holds a reference, and its line.
+fn trace(program: &Program, (holder, reference): Use, sources: &mut Sources) -> (Option<String>, Option<SourceLine>) {
+    let section = &program.sections[holder];
+    let object = &program.objects[section.object];
+    let mut offset = u64::from(reference.offset);
+    let holds = |symbol: &RawSymbol| {
+        matches!(symbol.kind(), elf::STT_FUNC | elf::STT_OBJECT)
+            && object.section_of(symbol) == Some(holder)
+            && offset.checked_sub(start_of(symbol)).is_some_and(|inside| inside < symbol.size)
+    };
+    let owner = (0..object.symbols.count()).rev().filter_map(|index| object.symbol(index)).find(holds);
+    let user = owner.and_then(|owner| object.symbol_name(&owner)).map(|name| format!("`{}`", program.spell(name)));
+    if !section.shape.is_executable() {
+        return (user, sources.definition(holder, owner.as_ref().map_or(offset, start_of)));
+    }
+    if program.target.machine == Machine::Arm && reference.kind == program.target.address_relocation() {
+        offset = load_of_literal(section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
+    }
+    match (sources.instruction(holder, offset), user) {
+        (Some((line, Some(inlined))), Some(user)) => {
+            (Some(format!("`{}`, inlined into {user}", program.spell(&inlined))), Some(line))
+        }
+        (found, user) => (user, found.map(|(line, _)| line)),
+    }
+}
+
+/// A symbol's offset, without the bit that marks Thumb code.
+fn start_of(symbol: &RawSymbol) -> u64 {
+    symbol.value & !u64::from(symbol.kind() == elf::STT_FUNC)
+}
+
+/// The first Thumb `ldr` of the word at `literal`. The word itself has the line of the function's end.
+fn load_of_literal(code: &[u8], literal: usize) -> Option<usize> {
+    const REACH: usize = 4096;
+    let half = |at: usize| Some(usize::from(u16::from_le_bytes(*code.get(at..)?.first_chunk()?)));
+    let loaded_by = |at: usize| {
+        let distance = match half(at)? {
+            narrow @ 0x4800..0x5000 => (narrow & 0xff) * 4,
+            0xf8df => half(at + 2)? & 0xfff,
+            _ => return None,
+        };
+        Some((at & !3) + 4 + distance)
+    };
+    (literal.saturating_sub(REACH)..literal).step_by(2).find(|&at| loaded_by(at) == Some(literal))
+}
+
+/// One error for each symbol and the object that defines it again.
+pub(crate) fn duplicates(loaded: Loaded, symbols: &SymbolTable, found: &[(SymbolId, ObjectId)]) -> Vec<Diagnostic> {
+    let mut sources = Sources::new(loaded);
+    let explain = |(index, &(symbol, second)): (usize, &(SymbolId, ObjectId))| {
+        let symbol = &symbols[symbol];
+        let message = format!("`{}` is defined twice", spell(loaded.options, symbol.name));
+        let mut error = Diagnostic::error("duplicate-symbol", message);
+        let places = [("first", "first defined here"), ("again", "defined again here")];
+        for (object, (when, label)) in symbol.object.into_iter().chain([second]).zip(places) {
+            let object = &loaded.objects[object];
+            let mut find_line = || {
+                let mut globals = (object.first_global..object.symbols.count()).filter_map(|at| object.symbol(at));
+                let own = globals
+                    .find(|own| own.home != SymbolHome::Undefined && object.symbol_name(own) == Some(symbol.name))?;
+                sources.definition(object.section_of(&own)?, start_of(&own))
+            };
+            let line = if index < MOST_SHOWN { find_line() } else { None };
+            error.notes.push(format!("{when} in {}{}", object.name, at(line.as_ref())));
+            error.lines.extend(line.map(|line| (line, label)));
+        }
+        if matches!(&error.lines[..], [(first, _), (again, _)] if first == again) {
+            error.lines.pop();
+            error.help = Some(
+                "one line is compiled into both objects: link its file once or, in a header, make it `extern`, \
+                 `static` or `inline`"
+                    .to_owned(),
+            );
+        }
+        error
+    };
+    found.iter().enumerate().map(explain).collect()
+}

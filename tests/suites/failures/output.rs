@@ -1,0 +1,79 @@
+//! An output is replaced whole or not at all, and nothing else is left behind.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use firmld_tests::folder::Folder;
+use firmld_tests::linker::firmld;
+
+use crate::{assembled, link, refused};
+
+/// A folder with a large object, and an output of an earlier link.
+fn with_old_output() -> Result<Folder> {
+    let folder = assembled(".global _start; _start: .fill 100000, 1, 7")?;
+    folder.write("out.elf", "the old image")?;
+    Ok(folder)
+}
+
+/// The regular files in a folder.
+fn snapshot(folder: &Folder) -> Result<BTreeMap<std::ffi::OsString, Vec<u8>>> {
+    let entries = fs::read_dir(folder.path())?.collect::<Result<Vec<_>, _>>()?;
+    let files = entries.iter().filter(|entry| entry.path().is_file());
+    files.map(|entry| Ok((entry.file_name(), fs::read(entry.path())?))).collect()
+}
+
+#[test]
+fn a_file_size_limit_is_an_error() -> Result<()> {
+    let folder = with_old_output()?;
+    let before = snapshot(&folder)?;
+    let script = "ulimit -f 16 && exec \"$0\" a.o -o out.elf";
+    refused(
+        folder.run(Command::new("sh").args(["-c", script]).arg(firmld()))?,
+        &["cannot write out.elf", "too large"],
+    )?;
+    ensure!(snapshot(&folder)? == before);
+    Ok(())
+}
+
+#[test]
+fn an_output_that_cannot_be_written_changes_nothing() -> Result<()> {
+    let folder = with_old_output()?;
+    folder.write("link.ld", "OUTPUT(a.o)")?;
+    fs::create_dir(folder.join("folder"))?;
+    std::os::unix::fs::symlink("a.o", folder.join("alias.o"))?;
+    let before = snapshot(&folder)?;
+    for (arguments, phrase) in [
+        ("a.o -o /dev/full", "cannot write /dev/full: No space"),
+        ("a.o -o out.elf -Map=/dev/full", "cannot write /dev/full: No space"),
+        ("a.o -o missing/out.elf", "cannot write missing/out.elf: No such file"),
+        ("a.o -o a.s/out.elf", "cannot write a.s/out.elf: Not a directory"),
+        ("a.o -o folder", "cannot write folder: Is a directory"),
+        ("a.o -o folder/../a.o", "it is also the input a.o"),
+        ("alias.o -o a.o", "it is also the input alias.o"),
+        ("-r a.o -o a.o", "it is also the input a.o"),
+        ("a.o link.ld", "it is also the input a.o"),
+        ("a.o link.ld -o out.elf -Map=link.ld", "it is also the input link.ld"),
+        ("a.o -o /dev/null --reproduce=a.o", "it is also the input a.o"),
+    ] {
+        refused(link(&folder, arguments)?, &[phrase])?;
+        ensure!(snapshot(&folder)? == before, "{arguments}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_kill_leaves_the_old_output_and_no_draft() -> Result<()> {
+    let folder = with_old_output()?;
+    folder.tool(Command::new("mkfifo").args(["map", "rule"]))?;
+    let before = snapshot(&folder)?;
+    // The map comes after the image's bytes. The linker then waits for a reader of the rule, for ever.
+    let arguments = ["a.o", "-o", "out.elf", "-Map=map", "--dependency-file=rule"];
+    let mut linker = Command::new(firmld()).args(arguments).current_dir(folder.path()).spawn()?;
+    let map = folder.run(Command::new("cat").arg("map"));
+    linker.kill()?;
+    ensure!(linker.wait()?.code().is_none() && map?.text().contains("_start"));
+    ensure!(snapshot(&folder)? == before);
+    Ok(())
+}
