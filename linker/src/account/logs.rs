@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::LogStatements;
 
-const LEVELS: [&str; 6] = ["error", "warn", "info", "debug", "trace", "println"];
+/// The levels, the most severe first.
+pub const LEVELS: [&str; 6] = ["error", "warn", "info", "debug", "trace", "println"];
 
 #[derive(Deserialize)]
 struct Statement<'a> {

@@ -1,5 +1,6 @@
 //! Accounts for every byte: who owns it, and what it is there for.
 
+pub mod budget;
 mod graph;
 mod ledger;
 pub mod logs;
@@ -32,9 +33,10 @@ pub fn report(layout: &Layout) -> Report {
     };
     let indices = add_regions_and_sections(layout, &mut report);
     let graph = SectionGraph::build(layout);
-    let owners = Owners::assign(layout, &graph);
-    report.owners = owners.names.iter().map(|name| Owner { name: name.clone(), ..Owner::default() }).collect();
-    for (node, &(owner, approximate)) in graph.nodes.iter().zip(&owners.of_node) {
+    let mut owners = Owners::default();
+    let of_node = owners.assign(layout, &graph);
+    report.owners = owners.list();
+    for (node, &(owner, approximate)) in graph.nodes.iter().zip(&of_node) {
         let name =
             if node.symbol.is_some() { String::new() } else { text(program.sections[node.section].name).into_owned() };
         let section = layout.homes[node.section].and_then(|output| indices[output]).unwrap_or(0);

@@ -138,6 +138,13 @@ pub struct Owner {
     pub version: Option<String>,
 }
 
+impl Owner {
+    /// Whether a user means this owner, for whom a package's hyphens are a crate's underscores.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.name == name.replace('-', "_")
+    }
+}
+
 /// An output section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]

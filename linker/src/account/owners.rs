@@ -5,86 +5,105 @@
 //! to the code that refers to it.
 
 use foldhash::HashMap;
+use object::elf;
 
-use super::{Index, Node, SectionGraph};
+use super::{Index, Node, Owner, SectionGraph};
 use crate::ids::{IndexVec, ObjectId, index_vec};
-use crate::input::ObjectName;
+use crate::input::{Object, ObjectName};
 use crate::layout::Layout;
 use crate::names::text;
 
-/// The owners of a graph's nodes.
+/// The owner of code that link-time optimisation made, when nothing tells its source.
+pub const LINK_TIME_CODE: &str = "(link-time code)";
+
+/// An owner, and whether it is a guess.
+pub type Claim = (Index, bool);
+
+/// The owners of an image's parts.
 #[derive(Default)]
-pub(super) struct Owners {
-    pub(super) names: Vec<String>,
-    /// Each node's owner, and whether that is a guess.
-    pub(super) of_node: Vec<(Index, bool)>,
+pub struct Owners {
+    names: Vec<String>,
     by_name: HashMap<String, Index>,
 }
 
 impl Owners {
-    pub(super) fn assign(layout: &Layout, graph: &SectionGraph) -> Self {
+    /// The owner of each node.
+    pub(super) fn assign(&mut self, layout: &Layout, graph: &SectionGraph) -> Vec<Claim> {
         let program = layout.program;
-        let mut owners = Self::default();
         let mut of_object: IndexVec<ObjectId, Option<Index>> = index_vec![None; program.objects.len()];
         let mut of_file = |owners: &mut Self, id: ObjectId| {
-            *of_object[id].get_or_insert_with(|| owners.intern(&owner_of_file(program.objects[id].name)))
+            *of_object[id].get_or_insert_with(|| owners.intern(&owner_of_object(&program.objects[id])))
         };
-        let mut known: Vec<Option<(Index, bool)>> = Vec::with_capacity(graph.nodes.len());
+        // Without the plug-in's files, callers would hand the whole program to the start-up code.
+        let knows_sources = program.symbols.iter().any(|(_, symbol)| symbol.source.is_some());
+        let mut known: Vec<Option<Claim>> = Vec::with_capacity(graph.nodes.len());
         for node in &graph.nodes {
-            let object = program.sections[node.section].object;
+            let section = &program.sections[node.section];
             let name = node.symbol.map(|symbol| graph.symbols[symbol].name);
             known.push(if let Some(made) = linker_part(layout, node) {
-                Some((owners.intern(made), false))
-            } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol).filter(|found| found.0 != "__rustc")
-            {
-                let owner = owners.intern(krate);
-                Some((owner, is_guess && owner != of_file(&mut owners, object)))
-            } else if is_compiled_at_link_time(program.objects[object].name) {
+                Some((self.intern(made), false))
+            } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
+                let owner = self.intern(krate);
+                Some((owner, is_guess && owner != of_file(self, section.object)))
+            } else if is_compiled_at_link_time(program.objects[section.object].name) {
                 // The compiler adds suffixes such as `.constprop.0`, and inlines across files.
                 let stem = name.and_then(|name| name.split(|&byte| byte == b'.').next());
                 let source = stem.and_then(|stem| program.symbols[program.symbols.find(stem)?].source);
-                source.map(|source| (of_file(&mut owners, source), true))
+                let is_unclaimed_code = section.shape.is_executable() && !knows_sources;
+                source.or(is_unclaimed_code.then_some(section.object)).map(|source| (of_file(self, source), true))
             } else {
                 let is_anonymous = name.is_none() || layout.contents.was_moved(node.section);
-                (!is_anonymous || program.sections[node.section].shape.is_executable())
-                    .then(|| (of_file(&mut owners, object), false))
+                (!is_anonymous || section.shape.is_executable()).then(|| (of_file(self, section.object), false))
             });
         }
+        let edges: Vec<_> = graph.edges.iter().map(|edge| (edge.from, edge.to)).collect();
+        self.spread(&mut known, &edges);
+        let settle = |(node, known): (&Node, Option<Claim>)| {
+            let object = program.sections[node.section].object;
+            let (owner, is_guess) = known.unwrap_or_else(|| (of_file(self, object), false));
+            // A function's callers say less about its source than a constant's users do.
+            let has_lost_its_source = is_compiled_at_link_time(program.objects[object].name)
+                && (known.is_none() || node.symbol.is_some_and(|at| crate_of_symbol(graph.symbols[at].name).is_none()));
+            (owner, is_guess || has_lost_its_source)
+        };
+        graph.nodes.iter().zip(known).map(settle).collect()
+    }
 
-        // Names spread along the edges, breadth first, so that a table's strings follow the table.
-        let mut queue: Vec<Index> = (0..).zip(&known).filter(|node| node.1.is_some()).map(|node| node.0).collect();
-        let named = queue.len();
+    /// Hands owners on along sorted edges to the parts that have none, breadth first, so that a
+    /// table's strings follow the table. What several owners use goes to one, as a guess.
+    pub fn spread(&self, known: &mut [Option<Claim>], edges: &[(Index, Index)]) {
+        let was_known: Vec<_> = known.iter().map(Option::is_some).collect();
+        let mut queue: Vec<Index> = (0..).zip(&was_known).filter(|node| *node.1).map(|node| node.0).collect();
         let mut next = 0;
         while let Some(&from) = queue.get(next) {
-            let owner = known[from as usize].filter(|owner| !owners.names[owner.0 as usize].starts_with('('));
-            for edge in graph.dependencies(from).iter().filter(|_| owner.is_some()) {
-                if known[edge.to as usize].is_none() {
-                    known[edge.to as usize] = owner;
-                    queue.push(edge.to);
+            let passes_on = |name: &String| !name.starts_with('(') || name == LINK_TIME_CODE;
+            let owner = known[from as usize].filter(|owner| passes_on(&self.names[owner.0 as usize]));
+            let own = edges[edges.partition_point(|edge| edge.0 < from)..].iter().take_while(|edge| edge.0 == from);
+            for &(_, to) in own.filter(|_| owner.is_some()) {
+                if known[to as usize].is_none() {
+                    known[to as usize] = owner;
+                    queue.push(to);
                 }
             }
             next += 1;
         }
-        for &node in &queue[named..] {
-            let owner = known[node as usize].map(|owner| owner.0);
-            let is_shared = graph.dependents(node).any(|edge| known[edge.from as usize].map(|owner| owner.0) != owner);
-            known[node as usize].iter_mut().for_each(|owner| owner.1 |= is_shared);
+        for &(from, to) in edges.iter().filter(|edge| !was_known[edge.1 as usize]) {
+            let user = known[from as usize].map(|owner| owner.0);
+            known[to as usize].iter_mut().for_each(|owner| owner.1 |= user != Some(owner.0));
         }
-        for (node, known) in graph.nodes.iter().zip(known) {
-            let object = program.sections[node.section].object;
-            let owner = known.unwrap_or_else(|| {
-                (of_file(&mut owners, object), is_compiled_at_link_time(program.objects[object].name))
-            });
-            owners.of_node.push(owner);
-        }
-        owners
     }
 
-    fn intern(&mut self, name: &str) -> Index {
+    /// The index of the owner of this name.
+    pub fn intern(&mut self, name: &str) -> Index {
         self.by_name.get(name).copied().unwrap_or_else(|| {
             self.names.push(name.to_owned());
             *self.by_name.entry(name.to_owned()).or_insert(self.names.len() as Index - 1)
         })
+    }
+
+    /// The owners, with nothing to their names yet.
+    pub fn list(self) -> Vec<Owner> {
+        self.names.into_iter().map(|name| Owner { name, ..Owner::default() }).collect()
     }
 }
 
@@ -102,24 +121,39 @@ fn is_compiled_at_link_time(name: ObjectName) -> bool {
     name.member.is_none() && (name.path.contains(".ltrans") || name.path.contains("lto-llvm"))
 }
 
+/// An object that gcc's driver made on the way has a random name, so its source stands for it.
+fn owner_of_object(object: &Object) -> String {
+    let owner = owner_of_file(object.name);
+    let is_random = |stem: &str| stem.len() == 8 && stem.starts_with("cc") && !stem.contains(['_', '.']);
+    let is_temporary = owner.strip_suffix(".o").and_then(|stem| stem.rsplit('-').next()).is_some_and(is_random);
+    let source = || object.symbol_name(&object.locals().find(|symbol| symbol.kind() == elf::STT_FILE)?);
+    is_temporary.then(source).flatten().map_or(owner, |source| file_name(&text(source)).to_owned())
+}
+
 /// The crate of an rlib or of rustc's object, the name of a library, or that of any other object.
 pub fn owner_of_file(name: ObjectName) -> String {
-    let file = name.path.rsplit(['/', '\\']).next().unwrap_or_default();
-    let member = text(name.member.unwrap_or_default());
-    // rustc's files are named `CRATE-HASH...`, and a crate's name has no dash.
-    let crate_in = |file: &str| {
-        let stem = file.split('.').next().unwrap_or_default();
-        let is_hash = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let stem = stem.rsplit_once('-').filter(|parts| is_hash(parts.1)).map_or(stem, |parts| parts.0);
-        stem.rsplit('-').next().unwrap_or_default().to_owned()
+    let (file, member) = (file_name(name.path), text(name.member.unwrap_or_default()));
+    let owner = match () {
+        _ if file.ends_with(".rlib") => crate_of_unit(file.strip_prefix("lib").unwrap_or(file)),
+        _ if member.ends_with(".rcgu.o") => crate_of_unit(&member),
+        _ if file.ends_with(".rcgu.o") => crate_of_unit(file),
+        _ if is_compiled_at_link_time(name) => LINK_TIME_CODE,
+        _ => file.strip_suffix(".a").unwrap_or(file),
     };
-    match () {
-        _ if file.ends_with(".rlib") => crate_in(file.strip_prefix("lib").unwrap_or(file)),
-        _ if member.ends_with(".rcgu.o") => crate_in(&member),
-        _ if file.ends_with(".rcgu.o") => crate_in(file),
-        _ if is_compiled_at_link_time(name) => "(link-time code)".to_owned(),
-        _ => file.strip_suffix(".a").unwrap_or(file).to_owned(),
-    }
+    owner.to_owned()
+}
+
+/// The end of a path from any host.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or_default()
+}
+
+/// The crate of one of rustc's files, which are named `CRATE-HASH...`. A crate's name has no dash.
+pub fn crate_of_unit(file: &str) -> &str {
+    let stem = file.split('.').next().unwrap_or_default();
+    let is_hash = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let stem = stem.rsplit_once('-').filter(|parts| is_hash(parts.1)).map_or(stem, |parts| parts.0);
+    stem.rsplit('-').next().unwrap_or_default()
 }
 
 /// The crate that defines a Rust symbol, and whether that is a guess.
@@ -129,7 +163,13 @@ pub fn crate_of_symbol(name: &[u8]) -> Option<(&str, bool)> {
         let mut is_guess = false;
         loop {
             path = match path {
-                [b'C', rest @ ..] => return Some((identifier(without_disambiguator(rest))?, is_guess)),
+                // The compiler files the panic handler and the allocator under a crate of its own.
+                [b'C', rest @ ..] => {
+                    return Some((
+                        identifier(without_disambiguator(rest)).filter(|name| *name != "__rustc")?,
+                        is_guess,
+                    ));
+                }
                 [b'N', _, rest @ ..] | [b'I', rest @ ..] => rest,
                 [b'M' | b'X', rest @ ..] => without_disambiguator(rest),
                 // A trait's own method, for a type: the first crate named is as good as any.
@@ -183,7 +223,7 @@ mod tests {
             ("_RNvXs_CsaB_3appNtCs1_4core3Foo3fmt", Some(("app", false))),
             ("_RINvNtCs1_4core3ptr13drop_in_placeNtCs2_3app3FooEB2_", Some(("core", false))),
             ("_RNvYhNtCs1_5defmt6Format3fmt", Some(("defmt", true))),
-            ("_RNvCs1_7___rustc17rust_begin_unwind", Some(("__rustc", false))),
+            ("_RNvCs1_7___rustc17rust_begin_unwind", None),
             ("_ZNSt8ios_base4InitC1Ev", None),
             ("_ZN3foo3barEv", None),
             ("_Reset", None),

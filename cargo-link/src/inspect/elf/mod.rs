@@ -1,0 +1,315 @@
+//! Works a report out from an ELF alone, whichever linker made it.
+//!
+//! Symbols stand in for input sections, debug information for file names, and decoded addresses
+//! for relocations.
+
+mod references;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Result, anyhow, ensure};
+use firmld_linker::account::owners::{Owners, crate_of_symbol};
+use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
+use firmld_linker::arch::{Machine, Target};
+use firmld_linker::names::text;
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
+
+use self::references::{Decoder, Use};
+use self::sources::Sources;
+
+/// Fewer bytes than this between two symbols are padding, unless something refers to them.
+const LEAST_PART: u64 = 8;
+/// A smaller number is taken for an address only if a symbol starts there.
+const LEAST_ADDRESS: u64 = 256;
+const SYSTEM_VECTORS: usize = 16;
+const MOST_VECTORS: usize = 512;
+
+/// The account of an executable, without its path.
+pub fn report(bytes: &[u8]) -> Result<Report> {
+    let target = Target::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
+    if target.is_64 { read::<elf::FileHeader64<Le>>(bytes, target) } else { read::<elf::FileHeader32<Le>>(bytes, target) }
+}
+
+fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], target: Target) -> Result<Report> {
+    let file = ElfFile::<Elf>::parse(bytes)?;
+    ensure!(file.kind() == ObjectKind::Executable, "it is not a linked executable");
+    let report = Report { version: VERSION, target: target.to_string(), entry: file.entry(), ..Report::default() };
+    let mut image = Image { target, report, ..Image::empty(target) };
+    let mut ledger = Ledger::default();
+    let indices = image.add_sections(&file, &mut ledger)?;
+    let mut sources = Sources::from_debug_information(&file);
+    image.add_symbols(&file, &indices, &mut sources);
+    image.add_parts();
+    image.add_vectors();
+    image.add_edges();
+    image.assign_owners(&sources);
+
+    let mut report = image.report;
+    if let Some(strings) = file.section_by_name(".defmt") {
+        let statements = file.symbols().filter(|symbol| symbol.section_index() == Some(strings.index()));
+        report.log_statements = logs::count(statements.filter_map(|symbol| symbol.name_bytes().ok()));
+    }
+    let caveats = [
+        (true, "It has no memory regions. Their names and lengths are unknown, and a stack or heap counts as used."),
+        (true, "It has no input sections. References are decoded from the bytes, so some are missed or mistaken."),
+        (!sources.has_debug_information(), "It has no debug information, so only Rust's symbols have sure owners."),
+        (report.symbols.is_empty(), "It has no symbols."),
+    ];
+    report.caveats = caveats.iter().filter(|caveat| caveat.0).map(|caveat| caveat.1.to_owned()).collect();
+    ledger.settle(&mut report);
+    Ok(report)
+}
+
+struct Image<'a> {
+    target: Target,
+    report: Report,
+    /// The bytes of each of the report's sections.
+    contents: Vec<&'a [u8]>,
+    /// The section of each of its symbols.
+    homes: Vec<Index>,
+    /// Whether data starts at an address, or else code, by the mapping symbols.
+    data_starts: BTreeMap<u64, bool>,
+    global_pointer: Option<u64>,
+}
+
+impl<'a> Image<'a> {
+    fn empty(target: Target) -> Self {
+        let (report, contents, homes, data_starts, global_pointer) = Default::default();
+        Self { target, report, contents, homes, data_starts, global_pointer }
+    }
+
+    fn add_sections<Elf: FileHeader<Endian = Le>>(
+        &mut self,
+        file: &ElfFile<'a, Elf>,
+        ledger: &mut Ledger,
+    ) -> Result<Vec<SectionIndex>> {
+        let mut sections: Vec<_> = file.sections().collect();
+        sections.sort_by_key(|section| section.address());
+        let mut indices = Vec::new();
+        for section in sections {
+            let header = section.elf_section_header();
+            let has = |flag| header.sh_flags(Le).contains(flag);
+            let (address, size, loaded) = (section.address(), section.size(), header.sh_type(Le) != elf::SHT_NOBITS);
+            if !has(elf::SHF_ALLOC) || size == 0 || has(elf::SHF_TLS) && !loaded {
+                continue;
+            }
+            let name = text(section.name_bytes()?).into_owned();
+            ensure!(address.checked_add(size).is_some(), "its section {name:?} runs past the end of memory");
+            let offset: u64 = header.sh_offset(Le).into();
+            let mut segments = file.elf_program_headers().iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD);
+            let stored = segments.find_map(|segment| {
+                let (start, length) = segment.file_range(Le);
+                offset.checked_sub(start).filter(|within| *within < length)?.checked_add(segment.p_paddr(Le).into())
+            });
+            ledger.alignments.insert(indices.len() as Index, section.align());
+            indices.push(section.index());
+            self.contents.push(section.data()?);
+            self.report.sections.push(Section {
+                name,
+                address,
+                size,
+                load_address: stored.filter(|&stored| loaded && stored != address),
+                loaded,
+                writable: has(elf::SHF_WRITE),
+                executable: has(elf::SHF_EXECINSTR),
+                ..Section::default()
+            });
+        }
+        Ok(indices)
+    }
+
+    fn add_symbols(&mut self, file: &impl Object<'a>, indices: &[SectionIndex], sources: &mut Sources) {
+        let (mut found, mut source) = (Vec::new(), None);
+        for symbol in file.symbols() {
+            let name = text(symbol.name_bytes().unwrap_or_default());
+            let function = symbol.kind() == SymbolKind::Text;
+            let address = symbol.address() & !u64::from(function);
+            let home = indices.iter().position(|&index| Some(index) == symbol.section_index());
+            match home {
+                _ if symbol.kind() == SymbolKind::File => source = Some(name),
+                _ if name == "__global_pointer$" => self.global_pointer = Some(address),
+                Some(_) if name.starts_with('$') => drop(self.data_starts.insert(address, name.starts_with("$d"))),
+                Some(home) if (function || symbol.size() != 0) && self.extent(home).contains(&address) => {
+                    let size = symbol.size().min(self.extent(home).end - address);
+                    if let Some(source) = source.as_ref().filter(|_| symbol.is_local()) {
+                        sources.add_local(address, source);
+                    }
+                    let rank = (home, address, size, symbol.is_local(), !symbol.is_weak());
+                    found.push((rank, Symbol { name: name.into_owned(), address, size, part: 0, function }));
+                }
+                _ => {}
+            }
+        }
+        // Of the names for one thing, the last is the one to show.
+        found.sort_by_key(|&((home, address, size, is_local, is_strong), _)| (home, address, size, is_strong, !is_local));
+        (self.homes, self.report.symbols) = found.into_iter().map(|(rank, symbol)| (rank.0 as Index, symbol)).unzip();
+    }
+
+    fn extent(&self, section: usize) -> Range<u64> {
+        let section = &self.report.sections[section];
+        section.address..section.address + section.size
+    }
+
+    /// Makes a part of each run of overlapping symbols, and of each stretch of bytes between them.
+    fn add_parts(&mut self) {
+        let mut next = 0;
+        for (section, index) in self.report.sections.iter().zip(0..) {
+            let (symbols, parts) = (&mut self.report.symbols, &mut self.report.parts);
+            let (mut cursor, end) = (section.address, section.address + section.size);
+            let unnamed = |Range { start, end }: Range<u64>| {
+                let name = section.name.clone();
+                (section.loaded && start < end).then(|| Part { name, section: index, address: start, size: end - start, ..Part::default() })
+            };
+            let count = self.homes[next..].partition_point(|&home| home == index);
+            let own = &mut symbols[next..next + count];
+            next += count;
+            for at in 0..own.len() {
+                let Symbol { address, size, .. } = own[at];
+                if address >= cursor {
+                    parts.extend(unnamed(cursor..address));
+                    parts.push(Part { section: index, address, ..Part::default() });
+                }
+                // A function in assembly may have no size, and then lasts until the next symbol.
+                let following = own.get(at + 1).map_or(end, |next| next.address.max(address + 1));
+                cursor = cursor.max(if size == 0 { following } else { address + size });
+                own[at].part = parts.len() as Index - 1;
+                let part = &mut parts[own[at].part as usize];
+                part.size = cursor - part.address;
+            }
+            parts.extend(unnamed(cursor..end));
+        }
+    }
+
+    fn bytes_of(&self, part: &Part) -> &'a [u8] {
+        let start = (part.address - self.report.sections[part.section as usize].address) as usize;
+        self.contents[part.section as usize].get(start..start + part.size as usize).unwrap_or_default()
+    }
+
+    /// The table is the start of the first section whose second word is the address of a function.
+    fn add_vectors(&mut self) {
+        let functions = (self.report.symbols.iter().zip(0..)).filter(|found| found.0.function);
+        let functions: BTreeMap<_, Index> = functions.map(|(symbol, index)| (symbol.address | 1, index)).collect();
+        let tables = self.contents.iter().map(|bytes| {
+            let words = bytes.as_chunks().0.iter().take(MOST_VECTORS);
+            words.map(|word| u64::from(u32::from_le_bytes(*word))).collect::<Vec<_>>()
+        });
+        let is_table = |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && functions.contains_key(reset));
+        let mut tables = tables.enumerate().filter(|_| self.target.machine == Machine::Arm);
+        let Some((section, words)) = tables.find(|(_, words)| is_table(words)) else { return };
+        for (index, address) in words.into_iter().enumerate().filter(|entry| entry.1 != 0) {
+            let handler = functions.get(&address).copied();
+            if handler.is_none() && index >= SYSTEM_VECTORS {
+                break;
+            }
+            let name = handler.map(|symbol| self.report.symbols[symbol as usize].name.clone()).unwrap_or_default();
+            self.report.vectors.push(Vector { index: index as u32, name, address, handler });
+        }
+        let end = self.extent(section).start + 4 * self.report.vectors.last().map_or(0, |last| u64::from(last.index));
+        let parts = self.report.parts.iter_mut();
+        parts.filter(|part| part.section as usize == section && part.address <= end).for_each(|part| part.root = true);
+    }
+
+    /// Every address that a part holds, with that part's own address.
+    fn uses(&self) -> Vec<(Index, u64, Use)> {
+        let decoder = Decoder { target: self.target, global_pointer: self.global_pointer };
+        let mut is_code = vec![false; self.report.parts.len()];
+        self.report.symbols.iter().for_each(|symbol| is_code[symbol.part as usize] |= symbol.function);
+        let mut uses = Vec::new();
+        for ((part, is_function), index) in self.report.parts.iter().zip(is_code).zip(0..) {
+            let (bytes, mut note) = (self.bytes_of(part), |address, kind| uses.push((index, address, kind)));
+            let extent = part.address..part.address + bytes.len() as u64;
+            let mut stretch = (extent.start, !is_function);
+            let changes = self.data_starts.range(extent.clone()).map(|(&start, &is_data)| (start, is_data));
+            for next in changes.chain([(extent.end, true)]) {
+                let own = &bytes[(stretch.0 - extent.start) as usize..(next.0 - extent.start) as usize];
+                if stretch.1 { decoder.data(stretch.0, own, &mut note) } else { decoder.code(stretch.0, own, &mut note) }
+                stretch = next;
+            }
+        }
+        uses
+    }
+
+    fn part_at(&self, address: u64) -> Option<Index> {
+        let index = self.report.parts.partition_point(|part| part.address <= address).checked_sub(1)?;
+        let part = &self.report.parts[index];
+        (address.checked_sub(part.address)? < part.size).then_some(index as Index)
+    }
+
+    /// The uses that make sense, as edges, each with the address that it leads to.
+    fn edges(&self) -> Vec<([Index; 3], u64)> {
+        let mut is_function = vec![false; self.report.parts.len()];
+        self.report.symbols.iter().for_each(|symbol| is_function[symbol.part as usize] |= symbol.function);
+        let thumb = u64::from(self.target.machine == Machine::Arm);
+        let edge = |(from, address, kind): (Index, u64, Use)| {
+            let to = self.part_at(address)?;
+            let part = &self.report.parts[to as usize];
+            let is_likely = match kind {
+                Use::Call => self.report.sections[part.section as usize].executable,
+                Use::Address if is_function[to as usize] => address == part.address | thumb && address > 1,
+                Use::Address => address >= LEAST_ADDRESS || address == part.address && address != 0,
+            };
+            is_likely.then_some(([from, to, kind as Index], address))
+        };
+        self.uses().into_iter().filter_map(edge).collect()
+    }
+
+    fn add_edges(&mut self) {
+        // Each address that is used in a nameless stretch starts a constant.
+        let mut starts: Vec<_> = self.edges().into_iter().map(|([_, to, _], address)| (to, address)).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        let (mut parts, mut new_index) = (Vec::new(), Vec::new());
+        for (part, index) in self.report.parts.iter().zip(0..) {
+            new_index.push(parts.len() as Index);
+            let own = &starts[starts.partition_point(|start| start.0 < index)..starts.partition_point(|start| start.0 <= index)];
+            if part.name.is_empty() || part.root {
+                parts.push(part.clone());
+            } else if !own.is_empty() || part.size >= LEAST_PART || part.size == self.report.sections[part.section as usize].size {
+                let mut address = part.address;
+                for end in own.iter().map(|start| start.1).filter(|&end| end != part.address).chain([part.address + part.size]) {
+                    parts.push(Part { address, size: end - address, ..part.clone() });
+                    address = end;
+                }
+            }
+        }
+        self.report.parts = parts;
+        self.report.symbols.iter_mut().for_each(|symbol| symbol.part = new_index[symbol.part as usize]);
+        if let Some(entry) = self.part_at(self.report.entry & !1) {
+            self.report.parts[entry as usize].root = true;
+        }
+        let mut edges: Vec<_> = self.edges().into_iter().map(|edge| edge.0).filter(|edge| edge[0] != edge[1]).collect();
+        edges.sort_unstable();
+        edges.dedup_by_key(|edge| [edge[0], edge[1]]);
+        self.report.edges = edges;
+        self.report.relocations = Use::NAMES.map(String::from).into();
+    }
+
+    fn assign_owners(&mut self, sources: &Sources) {
+        let (report, mut owners) = (&mut self.report, Owners::default());
+        let unknown = owners.intern("(unknown)");
+        let mut known = vec![None; report.parts.len()];
+        for (part, owner) in report.parts.iter().zip(&mut known) {
+            let section = &report.sections[part.section as usize].name;
+            let is_unwinding = [".ARM.exidx", ".eh_frame"].iter().any(|name| section.starts_with(name));
+            let name = if is_unwinding { Some("(unwind tables)") } else { sources.owner_at(part.address) };
+            *owner = name.map(|name| (owners.intern(name), false));
+        }
+        for symbol in &report.symbols {
+            let owner = &mut known[symbol.part as usize];
+            match crate_of_symbol(symbol.name.as_bytes()) {
+                Some((krate, is_guess)) => *owner = Some((owners.intern(krate), is_guess)),
+                None if symbol.function => *owner = owner.or(Some((unknown, true))),
+                None => {}
+            }
+        }
+        let edges: Vec<_> = report.edges.iter().map(|edge| (edge[0], edge[1])).collect();
+        owners.spread(&mut known, &edges);
+        for (part, owner) in report.parts.iter_mut().zip(known) {
+            (part.owner, part.approximate) = owner.filter(|owner| owner.0 != unknown).unwrap_or((unknown, false));
+        }
+        report.owners = owners.list();
+    }
+}

@@ -1,0 +1,155 @@
+//! `cargo link report` as text or Markdown.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use firmld_linker::account::{Index, Report, logs};
+use firmld_linker::names::{demangle, size};
+
+use super::document::{Cell, Document};
+use super::parts::{self, Cost};
+
+/// A handler of more vectors than this is a default, and gets one row.
+const SHARED_BY: usize = 3;
+
+/// The names of a Cortex-M's first vectors.
+#[rustfmt::skip]
+const EXCEPTIONS: [&str; 16] = [
+    "stack pointer", "Reset", "NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault",
+    "reserved", "reserved", "reserved", "SVCall", "DebugMonitor", "reserved", "PendSV", "SysTick",
+];
+
+/// Writes the whole account.
+pub fn write(report: &Report, out: &mut Document) {
+    let summary = format!("{}, {}", report.target, Cost::of_image(report).describe());
+    out.title(Cell::name(&report.image.to_string_lossy()), &summary);
+    regions(report, out);
+    sections(report, out);
+    owners(report, out);
+    symbols(report, out);
+    let gaps = (report.gaps.iter())
+        .map(|gap| [region(report, Some(gap.region)), Cell::address(gap.address), Cell::number(gap.size)]);
+    out.table("Gaps", ["Region", "Address", "Size"], gaps);
+    vectors(report, out);
+    log_statements(report, out);
+    let savings = report.savings.iter().map(|saving| [Cell::text(&saving.technique), Cell::number(saving.bytes)]);
+    out.table("Saved by the linker", ["Technique", "Bytes"], savings);
+    out.remarks(super::CAVEATS, &report.caveats);
+}
+
+fn region(report: &Report, index: Option<Index>) -> Cell {
+    index.map_or_else(Cell::default, |index| Cell::name(&report.regions[index as usize].name))
+}
+
+fn regions(report: &Report, out: &mut Document) {
+    let declared = report.regions.iter().filter(|region| region.length != 0 || region.used != 0);
+    let rows = declared.map(|region| {
+        let (name, origin, used) = (Cell::name(&region.name), Cell::address(region.origin), Cell::number(region.used));
+        let known = |cell| if region.implied { Cell::default() } else { cell };
+        let remark = match (region.used.saturating_sub(region.length), region.filler) {
+            (0, 0) => Cell::default(),
+            (0, filler) => Cell::faint(format!("{} more as stack or heap", size(filler))),
+            (excess, _) => Cell::text(format!("{} too small", size(excess))),
+        };
+        let [length, percent, bar] = [
+            Cell::number(region.length),
+            Cell::percent(region.used, region.length),
+            Cell::bar(region.used, region.length),
+        ]
+        .map(known);
+        [name, origin, used, length, percent, bar, remark]
+    });
+    out.table("Regions", ["Region", "Origin", "Used", "Length", "Full", "", ""], rows);
+}
+
+fn sections(report: &Report, out: &mut Document) {
+    let mut sections: Vec<_> = report.sections.iter().collect();
+    sections.sort_by_key(|section| (section.region, section.address));
+    let rows = sections.into_iter().map(|section| {
+        let holds = match () {
+            _ if section.filler => "the rest",
+            _ if !section.loaded => "not loaded",
+            _ if section.executable => "code",
+            _ if section.writable => "data",
+            _ => "constants",
+        };
+        [
+            Cell::name(&section.name),
+            region(report, section.region),
+            Cell::address(section.address),
+            Cell::number(section.size),
+            Cell::faint(holds),
+            region(report, section.load_region),
+            section.load_address.map_or_else(Cell::default, Cell::address),
+        ]
+    });
+    out.table("Sections", ["Section", "Region", "Address", "Size", "", "Stored in", "At"], rows);
+}
+
+fn owners(report: &Report, out: &mut Document) {
+    let whole = Cost::of_image(report).total();
+    let mut owners: Vec<_> = report.owners.iter().map(|owner| (owner.flash.saturating_add(owner.ram), owner)).collect();
+    owners.retain(|owner| owner.0 != 0);
+    owners.sort_by_key(|owner| Reverse(owner.0));
+    let has_guesses = owners.iter().any(|(_, owner)| owner.approximate != 0);
+    let rows = owners.iter().map(|&(total, owner)| {
+        [
+            Cell::name(&owner.name),
+            Cell::faint(owner.version.clone().unwrap_or_default()),
+            Cell::number(owner.flash),
+            Cell::number(owner.ram),
+            if has_guesses { Cell::number(owner.approximate) } else { Cell::default() },
+            Cell::percent(total, whole),
+            Cell::bar(total, owners[0].0),
+        ]
+    });
+    out.ranking("Owners", ["Owner", "Version", "Flash", "RAM", "Guessed", "Share", ""], rows);
+}
+
+fn symbols(report: &Report, out: &mut Document) {
+    let mut symbols = parts::distinct_symbols(report);
+    symbols.sort_by_key(|symbol| Reverse(symbol.size));
+    let rows = symbols.into_iter().map(|symbol| {
+        let section = &report.sections[report.parts[symbol.part as usize].section as usize];
+        let owner = parts::owner(report, symbol.part);
+        [Cell::number(symbol.size), Cell::name(&section.name), owner, Cell::name(&parts::shown(symbol))]
+    });
+    out.ranking("Largest symbols", ["Size", "Section", "Owner", "Symbol"], rows);
+}
+
+fn vectors(report: &Report, out: &mut Document) {
+    let mut sharers = BTreeMap::<_, Vec<_>>::new();
+    report.vectors.iter().for_each(|vector| sharers.entry(vector.address).or_default().push(vector));
+    let (mut rows, mut defaults) = (Vec::new(), Vec::new());
+    for vector in &report.vectors {
+        let named = demangle(vector.name.as_bytes());
+        let handler = vector.handler.map(|symbol| parts::shown(&report.symbols[symbol as usize]));
+        let (address, handler) = (Cell::address(vector.address), handler.unwrap_or_else(|| named.clone()));
+        let group = &sharers[&vector.address];
+        if group.len() <= SHARED_BY {
+            let irq = || format!("IRQ {}", vector.index - 16);
+            let role = EXCEPTIONS.get(vector.index as usize).map_or_else(irq, |name| (*name).to_owned());
+            let alias = Cell::name(if named == handler { "" } else { &named });
+            rows.push([Cell::figure(vector.index.to_string()), Cell::text(role), address, Cell::name(&handler), alias]);
+        } else if group[0].index == vector.index {
+            let role = Cell::faint(format!("{} others", group.len()));
+            defaults.push([Cell::default(), role, address, Cell::name(&handler), Cell::default()]);
+        }
+    }
+    out.table("Vector table", ["No.", "Vector", "Value", "Handler", "Named as"], rows.into_iter().chain(defaults));
+}
+
+fn log_statements(report: &Report, out: &mut Document) {
+    let mut counts = BTreeMap::<_, [u32; logs::LEVELS.len()]>::new();
+    for statements in &report.log_statements {
+        if let Some(level) = logs::LEVELS.iter().position(|level| *level == statements.level) {
+            counts.entry(&statements.owner).or_default()[level] = statements.count;
+        }
+    }
+    let rows = counts.into_iter().map(|(owner, counts)| {
+        let [error, warn, info, debug, trace, println] = counts.map(|count| Cell::number(count.into()));
+        [Cell::name(owner), error, warn, info, debug, trace, println]
+    });
+    let [error, warn, info, debug, trace, println] = logs::LEVELS;
+    out.table("defmt statements", ["Crate", error, warn, info, debug, trace, println], rows);
+}
