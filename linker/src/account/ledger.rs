@@ -80,8 +80,10 @@ impl Ledger {
                         owner.unwrap_or((if is_reserving(size) { reserved } else { padding }, false));
                     let owner = &mut report.owners[owner as usize];
                     region.used += size;
-                    *if kind == Memory::Flash { &mut owner.flash } else { &mut owner.ram } += size;
-                    owner.approximate += if is_guess { size } else { 0 };
+                    // The account of a layout that is refused can pass even a 64-bit address space.
+                    let total = if kind == Memory::Flash { &mut owner.flash } else { &mut owner.ram };
+                    *total = total.saturating_add(size);
+                    owner.approximate = owner.approximate.saturating_add(if is_guess { size } else { 0 });
                 };
                 charge(stay.start, Some((padding, false)));
                 for &(address, size, owner, is_guess) in &holdings[stay.section as usize] {
@@ -155,7 +157,7 @@ fn sort_owners(report: &mut Report) {
         .owners
         .drain(..)
         .enumerate()
-        .filter(|(old, owner)| has_parts[*old] || owner.flash + owner.ram != 0)
+        .filter(|(old, owner)| has_parts[*old] || owner.flash != 0 || owner.ram != 0)
         .collect();
     owners.sort_by(|(_, one), (_, other)| (other.flash, other.ram, &one.name).cmp(&(one.flash, one.ram, &other.name)));
     for (old, owner) in owners {

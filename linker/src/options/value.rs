@@ -46,8 +46,9 @@ impl Value<'_> {
     }
 
     pub fn page_size(self) -> Result<u64, String> {
-        let size = Some(self.number()?).filter(|size| size.is_power_of_two());
-        size.ok_or_else(|| format!("`{}` is not a power of two", self.text()))
+        // Each segment is padded to a page in the file.
+        let size = Some(self.number()?).filter(|size| size.is_power_of_two() && *size <= 256 << 20);
+        size.ok_or_else(|| format!("`{}` is not a power of two up to 256 MiB", self.text()))
     }
 
     pub fn thread_count(self) -> Result<Option<usize>, String> {
