@@ -1,14 +1,29 @@
-//! The commands that explain an image: `report`, `why`, `diff` and `stack`.
+//! The commands that explain an image. `docs/reports.md` is the manual.
 
+pub mod budget;
+mod diff;
+mod document;
+mod elf;
+mod overview;
+mod parts;
+mod reach;
 mod subject;
+mod why;
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Arg, ArgMatches, Command, value_parser};
+use firmld_linker::write::write_whole;
 
+use self::document::Document;
 pub use self::subject::Subject;
 use crate::terminal;
+
+/// The heading of a report's caveats.
+const CAVEATS: &str = "What an ELF alone cannot tell";
 
 /// One of the commands, with its arguments.
 pub struct Inspection {
@@ -17,15 +32,36 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// The definitions, without the flags of a build.
-    pub fn commands() -> Vec<Command> {
-        let report = Command::new("report").about("Show where every byte went").args([file(), format(&["json"])]);
-        vec![report]
+    /// The definitions, each of which takes the flags of a build unless it is given a file.
+    pub fn commands(building: Vec<Arg>) -> Vec<Command> {
+        let name = Arg::new("name").value_name("NAME").required(true).value_parser(NonEmptyStringValueParser::new());
+        let old = Arg::new("old").value_name("OLD").required(true).value_parser(value_parser!(PathBuf));
+        let commands = [
+            Command::new("report")
+                .about("Show where every byte went")
+                .args([file(), format(&["text", "json", "markdown"]), rows("20")]),
+            Command::new("why").about("Show what keeps a symbol or a crate in the image, and what it costs").args([
+                name.help("A crate or library, a symbol, or a piece of a symbol's name"),
+                file(),
+                format(&["text", "markdown"]),
+                rows("8"),
+            ]),
+            Command::new("diff").about("Show what grew and what shrank").args([
+                old.help("The report or ELF to compare with"),
+                file().value_name("NEW"),
+                format(&["text", "markdown"]),
+                rows("20"),
+            ]),
+        ];
+        let output = Arg::new("output").short('o').long("output").value_name("FILE").help("Write to this file");
+        let output = output.value_parser(value_parser!(PathBuf));
+        let exclusive = |flag: Arg| if flag.get_id() == "color" { flag } else { flag.conflicts_with("file") };
+        commands.map(|command| command.arg(output.clone()).args(building.iter().cloned().map(exclusive))).into()
     }
 
     /// The inspection that a subcommand asks for, if it is one.
     pub fn from_matches(command: &str, matches: &ArgMatches) -> Option<Self> {
-        let is_known = Self::commands().iter().any(|known| known.get_name() == command);
+        let is_known = Self::commands(Vec::new()).iter().any(|known| known.get_name() == command);
         is_known.then(|| Self { command: command.to_owned(), matches: matches.clone() })
     }
 
@@ -36,12 +72,31 @@ impl Inspection {
 
     /// Runs the command.
     pub fn run(&self, subject: &Subject) -> Result<()> {
-        let format = self.matches.get_one::<String>("format").map_or("text", String::as_str);
+        let (report, format) = (&subject.report, self.value::<String>("format").as_str());
         let output = match (self.command.as_str(), format) {
-            ("report", "json") => serde_json::to_string(&subject.report)? + "\n",
-            _ => unreachable!("clap admits no other command or format"),
+            ("report", "json") => serde_json::to_string(report)? + "\n",
+            (command, _) => {
+                let limit = if self.value::<usize>("rows") == &0 { usize::MAX } else { *self.value("rows") };
+                let mut document = Document::new(format == "markdown", limit);
+                match command {
+                    "why" => why::write(report, self.value::<String>("name"), &mut document)?,
+                    "diff" => diff::write(&Subject::open(self.value::<PathBuf>("old"))?.report, report, &mut document),
+                    _ => overview::write(report, &mut document),
+                }
+                document.finish()
+            }
         };
-        terminal::print(output)
+        match (self.matches.get_one::<PathBuf>("output"), format) {
+            (Some(path), "text") => write_whole(path, &anstream::adapter::strip_bytes(output.as_bytes()).into_vec()),
+            (Some(path), _) => write_whole(path, output.as_bytes()),
+            (None, "text") => return Ok(terminal::unless_closed(anstream::stdout().write_all(output.as_bytes()))?),
+            (None, _) => return terminal::print(output),
+        }
+        .map_err(terminal::plain)
+    }
+
+    fn value<T: Clone + Send + Sync + 'static>(&self, name: &str) -> &T {
+        self.matches.get_one(name).expect("the argument is required or has a default")
     }
 }
 
@@ -54,4 +109,9 @@ fn file() -> Arg {
 fn format(formats: &'static [&'static str]) -> Arg {
     let format = Arg::new("format").long("format").value_name("FORMAT").help("Write this format");
     format.value_parser(formats.to_vec()).default_value(formats[0])
+}
+
+fn rows(default: &'static str) -> Arg {
+    let rows = Arg::new("rows").long("rows").value_name("N").help("Show this many rows of a long list, or all for 0");
+    rows.value_parser(value_parser!(usize)).default_value(default)
 }

@@ -62,7 +62,7 @@ impl Report {
         let report: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
         match report.version {
             0 => Err("it is not a report of firmld's".into()),
-            ..=VERSION => match report.dangling_list() {
+            1..=VERSION => match report.dangling_list() {
                 Some(list) => Err(format!("an entry of its `{list}` refers to something that it does not have")),
                 None => Ok(report),
             },
