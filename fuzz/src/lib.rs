@@ -54,6 +54,6 @@ fn link_here(arguments: Vec<OsString>) {
     let (store, log) = (Store::replaying(&PACK), Log::default());
     let errors = firmld_linker::link(&options, &store, &log, &|| ()).map_or_else(|failure| failure.0, |()| Vec::new());
     for diagnostic in log.warnings().iter().chain(&errors).take(20) {
-        diagnostic.render(&store, false);
+        diagnostic.to_json(&store, false);
     }
 }
