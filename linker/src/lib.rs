@@ -75,19 +75,22 @@ pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Res
 }
 
 fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
-    let (mut plan, program, board) = board::load_and_resolve(options, store, log, attempt.searches_again)?;
+    let (mut plan, mut program, board) = board::load_and_resolve(options, store, log, attempt.searches_again)?;
     let reports = [&options.map, &options.report, &options.dependency_file].into_iter().flatten();
     store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, &plan)]))?;
     if options.relocatable {
         return finish(partial::link(plan, &program, store, log)?, options, log, done);
     }
-    let matches = place::match_rules(&plan, &program);
+    let mut matches = place::match_rules(&plan, &program);
     let mut contents = graph::mark_live(&plan, &program, &matches, log)?;
     let members = place::gather(&mut plan, &program, &matches, &contents, store);
     let strings = StringInputs::find(&plan, &program, &members);
     size::share(&plan, &program, (&matches, &members), &mut contents, store);
     let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
-    let outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
+    let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
+    if options.optimize_size && !options.emit_relocs && !attempt.keeps_instructions {
+        size::code::shrink((&plan, &assembled), (&mut program, &mut matches), &mut contents, &mut outline, store);
+    }
 
     let build = || -> Result<_> {
         let layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, !attempt.keeps_instructions)?;

@@ -112,6 +112,7 @@ fn linker_part(layout: &Layout, node: &Node) -> Option<&'static str> {
     let section = &layout.program.sections[node.section];
     match () {
         _ if node.is_trailer => Some("(veneers)"),
+        _ if section.name == crate::size::code::POOL_NAME => Some("(outlined code)"),
         _ if section.shape.is_unwind_index() || section.is_eh_frame() => Some("(unwind tables)"),
         _ => (section.object == layout.program.made.object).then_some("(linker)"),
     }

@@ -3,6 +3,7 @@
 pub mod arm;
 mod attributes;
 mod field;
+pub mod instruction;
 pub mod riscv;
 mod target;
 

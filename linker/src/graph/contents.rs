@@ -15,12 +15,30 @@ pub struct Contents<'a> {
     pub references: Vec<Reference>,
     /// The `.eh_frame` sections, split into records.
     pub frames: Vec<FrameSection>,
+    /// The symbols of code that the linker made.
+    pub made_symbols: Vec<MadeSymbol>,
+    /// Where each reference of each `.eh_frame` led before code was rewritten: its offset, and the place.
+    pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
     /// The bytes that each way of saving flash gained.
     pub savings: Vec<(&'static str, u64)>,
     /// The sections that were rearranged.
     pub(super) moves: Vec<Move>,
     /// How many rounds of moves the references have followed.
     pub(super) round: u32,
+}
+
+type FramePlace = (u32, Option<(SectionId, u64)>);
+
+/// A local symbol that no object has.
+pub struct MadeSymbol {
+    /// Its name.
+    pub name: String,
+    /// Where it lies.
+    pub spot: Spot,
+    /// Its size.
+    pub size: u64,
+    /// Its type.
+    pub kind: object::elf::SymbolType,
 }
 
 pub(super) struct Move {
@@ -76,6 +94,13 @@ impl<'a> Contents<'a> {
     /// A section's references.
     pub fn references_of(&self, section: SectionId) -> &[Reference] {
         &self.references[self.indices_of(section)]
+    }
+
+    /// Adds the contents of the section that is added to the program next.
+    pub fn add(&mut self, bytes: &'a [u8], references: impl IntoIterator<Item = Reference>) {
+        let section =
+            self.bodies.push(Body { bytes, size: 0, references: 0..0, is_live: true, is_root: false, moved: None });
+        self.rewrite(section, bytes, references);
     }
 
     /// Replaces what a section holds. One that is left empty leaves the output.

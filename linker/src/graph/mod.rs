@@ -6,6 +6,6 @@ mod live;
 mod reference;
 mod undefined;
 
-pub use self::contents::{Body, Contents, Piece};
+pub use self::contents::{Body, Contents, MadeSymbol, Piece};
 pub use self::live::mark_live;
 pub use self::reference::{Reference, Referent, Spot, bad_relocation};

@@ -1,5 +1,6 @@
 //! Ways of using less flash. `docs/size.md` describes each, and when it is safe.
 
+pub mod code;
 mod merge;
 
 use crate::graph::Contents;

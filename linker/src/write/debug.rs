@@ -14,6 +14,7 @@ use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
 use crate::input::{Object, Status};
 use crate::layout::Layout;
 use crate::parallel;
+use crate::size::code::dwarf;
 use crate::synthetic::debug_strings::{DebugStrings, StringMap};
 
 /// How much of the debug information one job takes, and how much a buffer holds before it is written.
@@ -127,6 +128,7 @@ impl<'j> Writer<'j> {
     fn write_object(&self, id: ObjectId, scratch: &mut Scratch<'j>) -> Result<(), Diagnostic> {
         let (layout, object) = (self.layout, &self.layout.program.objects[id]);
         scratch.meanings.clear();
+        let patches = dwarf::patches(layout, object);
         for section in live_debug_sections(layout, object) {
             let output = layout.homes[section].expect("a live section has a home");
             if self.strings.outputs.contains_key(&output) || !layout.shape_of(output).has_bytes() {
@@ -140,6 +142,8 @@ impl<'j> Writer<'j> {
             let start = buffer.len();
             buffer.extend_from_slice(layout.program.sections[section].bytes);
             self.relocate(object, section, &scratch.meanings, &mut buffer[start..])?;
+            let own = patches[patches.partition_point(|patch| patch.section < section)..].iter();
+            own.take_while(|patch| patch.section == section).for_each(|patch| patch.apply(&mut buffer[start..]));
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use crate::input::Status;
 use crate::layout::{Layout, Literal};
 use crate::names::{grouped, text};
 use crate::options::BuildId;
+use crate::size::code::dwarf;
 use crate::synthetic::{eh_frame, notes};
 
 /// No device has this much flash, so a larger image is a slip in a script.
@@ -119,6 +120,6 @@ fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::
         eh_frame::write_index(layout, id, out);
         Ok(())
     } else {
-        arch::write_section(layout, id, out)
+        arch::write_section(layout, id, out).map(|()| dwarf::correct_eh_frame(layout, id, out))
     }
 }

@@ -4,6 +4,7 @@ use object::elf::{self, SymbolInfo, SymbolOther};
 use object::write::elf::Sym;
 
 use crate::arch::{Machine, Target};
+use crate::graph::Spot;
 use crate::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::input::{Object, SymbolHome};
 use crate::layout::{Base, Layout};
@@ -69,7 +70,7 @@ pub fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
         for (id, object) in program.objects.iter_enumerated() {
             for_each_local(layout, id, object, &mut each);
         }
-        for_each_veneer_symbol(layout, &mut each);
+        for_each_made_symbol(layout, &mut each);
     }
     let globals = || program.symbols.iter().filter(|(_, symbol)| symbol.is_defined());
     let is_local = |symbol: &crate::resolve::Symbol| {
@@ -84,12 +85,14 @@ pub fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
 /// The section, address and size of what an input symbol names, unless it was dropped.
 #[inline]
 fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<(Home, u64, u64)> {
-    let (section, offset) = layout.contents.locate(section, offset)?;
-    let address = layout.address_in(section, offset);
-    let has_shrunk = size != 0 && layout.shrinkage.affects(section);
-    let size =
-        if has_shrunk { layout.address_in(section, offset.wrapping_add(size)).wrapping_sub(address) } else { size };
-    Some((Home::Input(section), address, size))
+    let (now, at) = layout.contents.locate(section, offset)?;
+    let address = layout.address_in(now, at);
+    if size == 0 || !(layout.shrinkage.affects(now) || layout.contents.was_shrunk(now)) {
+        return Some((Home::Input(now), address, size));
+    }
+    // Only a Thumb function starts at an odd offset in code.
+    let end = layout.address_of_input(Spot::within(section, (offset & !1).wrapping_add(size)))?;
+    Some((Home::Input(now), address, end.wrapping_sub(address & !1)))
 }
 
 fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut impl FnMut(OutputSymbol)) {
@@ -129,12 +132,20 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
     }
 }
 
-fn for_each_veneer_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
+fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
     let program = layout.program;
     if let Some(gateways) = program.made.gateways.filter(|gateways| layout.contents.is_live(gateways.section)) {
         let (home, address) = (Home::Input(gateways.section), layout.addresses.sections[gateways.section]);
         let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, elf::STT_NOTYPE), SymbolOther::default());
         each(OutputSymbol { name: b"$t", address, size: 0, info, other, home, origin: Origin::Made });
+    }
+    for made in &layout.contents.made_symbols {
+        if let Some((home, address, size)) =
+            made.spot.section().and_then(|section| locate(layout, section, made.spot.value, made.size))
+        {
+            let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, made.kind), SymbolOther::default());
+            each(OutputSymbol { name: made.name.as_bytes(), address, size, info, other, home, origin: Origin::Made });
+        }
     }
     for veneer in &layout.veneers.all {
         let (caller, reference) = veneer.caller;

@@ -35,6 +35,8 @@ pub(super) enum Field {
     Literal8,
     /// `LDR.W`
     Literal12,
+    /// `LDRD` and `VLDR`
+    WideLiteral,
     /// `ADR.W`
     Address12,
 }
@@ -50,6 +52,7 @@ const FUTURE19: Scatter = &[(1, 1, 27), (2, 10, 17), (12, 7, 0)];
 const MOVE: Scatter = &[(0, 8, 16), (8, 3, 28), (11, 1, 10), (12, 4, 0)];
 const LITERAL8: Scatter = &[(2, 8, 0)];
 const LITERAL12: Scatter = &[(0, 12, 16)];
+const WIDE_LITERAL: Scatter = &[(2, 8, 16)];
 const ADDRESS12: Scatter = &[(0, 8, 16), (8, 3, 28), (11, 1, 10)];
 const LITERAL_ADDS: u32 = 0x80;
 const ADDRESS_SUBTRACTS: u32 = 0xa0;
@@ -100,6 +103,8 @@ impl Field {
             Self::Immediate8(_) => bytes[0].into(),
             Self::Literal12 if word() & LITERAL_ADDS != 0 => gather(word(), LITERAL12),
             Self::Literal12 => -gather(word(), LITERAL12),
+            Self::WideLiteral if word() & LITERAL_ADDS != 0 => gather(word(), WIDE_LITERAL),
+            Self::WideLiteral => -gather(word(), WIDE_LITERAL),
             Self::Address12 if word() & ADDRESS_SUBTRACTS != 0 => -gather(word(), ADDRESS12),
             Self::Address12 => gather(word(), ADDRESS12),
         }
@@ -117,6 +122,7 @@ impl Field {
         match self {
             Self::None => {}
             Self::Literal12 => with_sign(LITERAL12, LITERAL_ADDS, value >= 0)?,
+            Self::WideLiteral => with_sign(WIDE_LITERAL, LITERAL_ADDS, within(aligned(value, 4)?, -1020, 1020)? >= 0)?,
             Self::Address12 => with_sign(ADDRESS12, ADDRESS_SUBTRACTS, value < 0)?,
             Self::Word => store::<4>(bytes, value as u64),
             Self::Half => store::<2>(bytes, either_sign(value, 16)? as u64),

@@ -1,6 +1,7 @@
 //! Arm's M profile, which runs Thumb code only.
 
 mod attributes;
+mod decode;
 mod encoding;
 pub mod gateways;
 mod relocate;
@@ -9,6 +10,8 @@ mod veneers;
 
 pub use self::attributes::Core;
 pub(super) use self::attributes::merge_attributes;
+pub use self::decode::NOP;
+pub(super) use self::decode::{bias_of, decode, is_absolute_half, transfer};
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocate::add_to_addend;
 pub(super) use self::relocate::{

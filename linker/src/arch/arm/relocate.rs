@@ -25,6 +25,9 @@ enum Origin {
     ThreadBlock,
 }
 
+/// `LDRD` and `VLDR` of a literal have no relocation. No object can have this type.
+pub(super) const WIDE_LITERAL: RelocationType = RelocationType(0x100);
+
 #[inline]
 fn describe(kind: RelocationType) -> Option<(Field, Origin)> {
     use {Field as F, Origin::*};
@@ -47,6 +50,7 @@ fn describe(kind: RelocationType) -> Option<(Field, Origin)> {
         elf::R_ARM_THM_MOVT_PREL => (F::Move(16), Place),
         elf::R_ARM_THM_PC8 => (F::Literal8, PlaceWord),
         elf::R_ARM_THM_PC12 => (F::Literal12, PlaceWord),
+        WIDE_LITERAL => (F::WideLiteral, PlaceWord),
         elf::R_ARM_THM_ALU_PREL_11_0 => (F::Address12, PlaceWord),
         // R_ARM_THM_ALU_ABS_G0_NC to G3
         RelocationType(number @ 132..=135) => (F::Immediate8(8 * (number - 132)), Zero),

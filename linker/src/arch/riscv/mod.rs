@@ -1,12 +1,15 @@
 //! RISC-V.
 
 mod attributes;
+mod decode;
 mod emit;
 mod relax;
 mod relocate;
 mod shrinkage;
 
 pub(super) use self::attributes::{merge_attributes, merge_flags};
+pub(super) use self::decode::{decode, is_absolute_half, transfer};
+pub use self::decode::{is_alignment, is_long_call};
 pub(super) use self::emit::as_written;
 pub use self::emit::{may_shrink, padding_for, write_padding};
 pub use self::relax::Relaxer;

@@ -12,10 +12,11 @@ use crate::layout::Layout;
 const I_TYPE: Scatter = &[(0, 12, 20)];
 const S_TYPE: Scatter = &[(0, 5, 7), (5, 7, 25)];
 const U_TYPE: Scatter = &[(0, 20, 12)];
-const B_TYPE: Scatter = &[(1, 4, 8), (5, 6, 25), (11, 1, 7), (12, 1, 31)];
-const J_TYPE: Scatter = &[(1, 10, 21), (11, 1, 20), (12, 8, 12), (20, 1, 31)];
-const CB_TYPE: Scatter = &[(1, 2, 3), (3, 2, 10), (5, 1, 2), (6, 2, 5), (8, 1, 12)];
-const CJ_TYPE: Scatter = &[(1, 3, 3), (4, 1, 11), (5, 1, 2), (6, 1, 7), (7, 1, 6), (8, 2, 9), (10, 1, 8), (11, 1, 12)];
+pub(super) const B_TYPE: Scatter = &[(1, 4, 8), (5, 6, 25), (11, 1, 7), (12, 1, 31)];
+pub(super) const J_TYPE: Scatter = &[(1, 10, 21), (11, 1, 20), (12, 8, 12), (20, 1, 31)];
+pub(super) const CB_TYPE: Scatter = &[(1, 2, 3), (3, 2, 10), (5, 1, 2), (6, 2, 5), (8, 1, 12)];
+pub(super) const CJ_TYPE: Scatter =
+    &[(1, 3, 3), (4, 1, 11), (5, 1, 2), (6, 1, 7), (7, 1, 6), (8, 2, 9), (10, 1, 8), (11, 1, 12)];
 const CI_TYPE: Scatter = &[(0, 5, 2), (5, 1, 12)];
 const OPCODE: Scatter = &[(0, 7, 0)];
 const BASE_REGISTER: Scatter = &[(0, 5, 15)];

@@ -1,0 +1,93 @@
+//! The lengths in debug information entries, and the way from there to their lists.
+
+use gimli::{AttributeSpecification, DebugAbbrev, DebugAbbrevOffset, DebugInfo, LittleEndian, constants as dw};
+
+use super::lists::{List, Unit};
+use super::{Field, Number, Patcher, Place, Source};
+
+pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) -> Option<()> {
+    let mut headers = DebugInfo::new(info.bytes, LittleEndian).units();
+    while let Some(header) = headers.next().ok()? {
+        let (start, version) = (header.offset().0, header.version());
+        let (table, offset) = info.relocation(start + if version >= 5 { 8 } else { 6 })??;
+        let table = DebugAbbrev::new(patcher.layout.program.sections[table].bytes, LittleEndian);
+        let abbreviations = table.abbreviations(DebugAbbrevOffset(offset as usize)).ok()?;
+        let mut entries = header.entries_raw(&abbreviations, None).ok()?;
+        let mut unit = Unit { sources, base: None, addresses: None, ranges: None, locations: None };
+        let (mut is_first, mut found) = (true, Vec::new());
+        while !entries.is_empty() {
+            let Some(abbreviation) = entries.read_abbreviation().ok()? else { continue };
+            let matters = |spec: &AttributeSpecification| {
+                matches!(spec.name(), dw::DW_AT_low_pc | dw::DW_AT_high_pc)
+                    || matches!(spec.form(), dw::DW_FORM_sec_offset | dw::DW_FORM_loclistx | dw::DW_FORM_rnglistx)
+                    || (version < 4 && spec.form() == dw::DW_FORM_data4)
+            };
+            found.clear();
+            for specs in abbreviation.attributes().split_inclusive(matters) {
+                let wanted = specs.last().copied().filter(matters);
+                entries.skip_attributes(&specs[..specs.len() - usize::from(wanted.is_some())]).ok()?;
+                if let Some(spec) = wanted {
+                    let at = entries.next_offset().0;
+                    let value = raw_number(entries.read_attribute(spec).ok()?.raw_value());
+                    let size = entries.next_offset().0 - at;
+                    let field = if spec.form() == dw::DW_FORM_udata { Field::Leb(size) } else { Field::Fixed(size) };
+                    found.push((spec, Number { at: start + at, field, value }));
+                }
+            }
+            correct_entry(patcher, info, &mut unit, &found, std::mem::take(&mut is_first));
+        }
+    }
+    Some(())
+}
+
+fn raw_number(value: gimli::AttributeValue<super::Cursor>) -> u64 {
+    use gimli::AttributeValue::{DebugAddrIndex, DebugLocListsIndex, DebugRngListsIndex};
+    match value {
+        DebugAddrIndex(index) => index.0 as u64,
+        DebugLocListsIndex(index) => index.0 as u64,
+        DebugRngListsIndex(index) => index.0 as u64,
+        other => other.udata_value().unwrap_or(0),
+    }
+}
+
+fn correct_entry(
+    patcher: &mut Patcher,
+    info: &Source,
+    unit: &mut Unit,
+    found: &[(AttributeSpecification, Number)],
+    is_unit: bool,
+) {
+    let attribute = |name| found.iter().find(|found| found.0.name() == name).copied();
+    let relocated = |number: Number| info.relocation(number.at).flatten();
+    if is_unit {
+        let bases = [dw::DW_AT_addr_base, dw::DW_AT_rnglists_base, dw::DW_AT_loclists_base];
+        [unit.addresses, unit.ranges, unit.locations] = bases.map(|name| relocated(attribute(name)?.1));
+    }
+    let start: Option<Place> = attribute(dw::DW_AT_low_pc).and_then(|(spec, number)| match spec.form() {
+        dw::DW_FORM_addr => relocated(number),
+        _ => unit.indexed_address(number.value, patcher.word_size()),
+    });
+    if is_unit {
+        unit.base = start;
+    }
+    for &(spec, number) in found {
+        let list = match (spec.name(), spec.form()) {
+            (
+                dw::DW_AT_high_pc,
+                dw::DW_FORM_data1 | dw::DW_FORM_data2 | dw::DW_FORM_data4 | dw::DW_FORM_data8 | dw::DW_FORM_udata,
+            ) => {
+                patcher.correct(info, number, start);
+                None
+            }
+            (dw::DW_AT_GNU_locviews | dw::DW_AT_rnglists_base | dw::DW_AT_loclists_base, _) => None,
+            (_, dw::DW_FORM_rnglistx) => unit.indexed_list(unit.ranges, number.value),
+            (_, dw::DW_FORM_loclistx) => unit.indexed_list(unit.locations, number.value),
+            _ => relocated(number),
+        };
+        if let Some((section, offset)) = list
+            && let Some(kind) = List::held_by(patcher.layout.program.sections[section].name)
+        {
+            unit.correct_list(patcher, kind, (section, offset));
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Corrects the distances that debug information holds as plain numbers, in code that has shrunk.
+//!
+//! Addresses have relocations and follow the code by themselves. Lengths and steps mostly have none.
+//! They only ever get smaller, so each is rewritten in the bytes that it has.
+
+mod entries;
+mod frames;
+mod lines;
+mod lists;
+
+use gimli::{EndianSlice, LittleEndian, Reader};
+
+use crate::graph::{Contents, Spot};
+use crate::ids::SectionId;
+use crate::input::{Object, Status};
+use crate::layout::Layout;
+use crate::resolve::Program;
+
+type Cursor<'a> = EndianSlice<'a, LittleEndian>;
+
+/// An offset in an input section.
+type Place = (SectionId, u64);
+
+/// Bytes that replace others in a debug section.
+pub struct Patch {
+    /// The section.
+    pub section: SectionId,
+    at: usize,
+    field: Field,
+    value: u64,
+}
+
+/// How a number is stored, with its size in bytes.
+#[derive(Clone, Copy)]
+enum Field {
+    Fixed(usize),
+    Leb(usize),
+}
+
+impl Patch {
+    /// Writes it into its section's bytes.
+    pub fn apply(&self, section: &mut [u8]) {
+        match self.field {
+            Field::Fixed(size) => section[self.at..][..size].copy_from_slice(&self.value.to_le_bytes()[..size]),
+            Field::Leb(size) => {
+                for (byte, shift) in section[self.at..][..size].iter_mut().zip((0..).step_by(7)) {
+                    *byte = *byte & 0x80 | self.value.checked_shr(shift).unwrap_or(0) as u8 & 0x7f;
+                }
+            }
+        }
+    }
+}
+
+/// A debug section, with the places that its relocations lead to.
+pub struct Source<'a> {
+    section: SectionId,
+    bytes: &'a [u8],
+    /// Sorted by offset. Of a difference, the first is the later place.
+    relocations: Vec<(u32, Option<Place>)>,
+}
+
+/// A number as it was read.
+#[derive(Clone, Copy)]
+struct Number {
+    at: usize,
+    field: Field,
+    value: u64,
+}
+
+impl<'a> Source<'a> {
+    fn read(program: &Program<'a>, object: &Object, id: SectionId) -> Option<Self> {
+        let (section, mut relocations) = (&program.sections[id], Vec::new());
+        let collected = object.relocations(section).ok()?.try_for_each(|raw| {
+            let field = section
+                .bytes
+                .get(raw.offset as usize..)
+                .filter(|field| Some(field.len()) >= program.target.width_of(raw.kind));
+            let addend =
+                raw.addend.unwrap_or_else(|| field.map_or(0, |field| program.target.implicit_addend(raw.kind, field)));
+            let (spot, _) = program.spot_in(object, raw.symbol).ok_or(())?;
+            relocations.push((raw.offset as u32, place_of(program, spot, addend)));
+            Ok::<_, ()>(())
+        });
+        relocations.sort_by_key(|relocation| relocation.0);
+        collected.ok().map(|()| Self { section: id, bytes: section.bytes, relocations })
+    }
+
+    fn cursor(&self, at: u64) -> Option<Cursor<'a>> {
+        Some(Cursor::new(self.bytes.get(at as usize..)?, LittleEndian))
+    }
+
+    fn position(&self, cursor: &Cursor) -> usize {
+        cursor.offset_from(Cursor::new(self.bytes, LittleEndian))
+    }
+
+    /// Nothing if the field has no relocation; otherwise the place that it leads to, if that is in a section.
+    fn relocation(&self, at: usize) -> Option<Option<Place>> {
+        let found =
+            self.relocations.get(self.relocations.partition_point(|relocation| (relocation.0 as usize) < at))?;
+        (found.0 as usize == at).then_some(found.1)
+    }
+
+    fn fixed(&self, cursor: &mut Cursor, size: usize) -> Option<Number> {
+        let at = self.position(cursor);
+        Some(Number { at, field: Field::Fixed(size), value: cursor.read_uint(size).ok()? })
+    }
+
+    fn leb(&self, cursor: &mut Cursor) -> Option<Number> {
+        let (at, value) = (self.position(cursor), cursor.read_uleb128().ok()?);
+        Some(Number { at, field: Field::Leb(self.position(cursor) - at), value })
+    }
+
+    /// Reads an address, and gives the place that it means.
+    fn address(&self, cursor: &mut Cursor, size: usize) -> Option<Option<Place>> {
+        Some(self.relocation(self.fixed(cursor, size)?.at).flatten())
+    }
+}
+
+fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
+    let (section, offset) = (spot.section()?, spot.value.wrapping_add_signed(addend));
+    Some((section, if program.sections[section].shape.is_executable() { offset & !1 } else { offset }))
+}
+
+struct Patcher<'l> {
+    layout: &'l Layout<'l>,
+    patches: Vec<Patch>,
+}
+
+impl Patcher<'_> {
+    fn word_size(&self) -> usize {
+        self.layout.program.target.word_size() as usize
+    }
+
+    /// The place, if it lies in code that has shrunk or was folded into such code.
+    fn in_shrunk_code(&self, place: Option<Place>) -> Option<Place> {
+        place.filter(|&(section, _)| has_shrunk(self.layout.contents, section))
+    }
+
+    /// What has become of a distance from a place.
+    fn distance(&self, (section, from): Place, length: u64) -> Option<u64> {
+        let address = |offset| self.layout.address_of_input(Spot::within(section, offset));
+        address(from.checked_add(length)?)?.checked_sub(address(from)?)
+    }
+
+    fn set(&mut self, source: &Source, number: Number, value: u64) {
+        if value != number.value {
+            self.patches.push(Patch { section: source.section, at: number.at, field: number.field, value });
+        }
+    }
+
+    /// Corrects a number that is a distance from `base`, unless a relocation does.
+    fn correct(&mut self, source: &Source, number: Number, base: Option<Place>) {
+        let base = self.in_shrunk_code(base).filter(|_| source.relocation(number.at).is_none());
+        if let Some(distance) = base.and_then(|base| self.distance(base, number.value)) {
+            self.set(source, number, distance);
+        }
+    }
+}
+
+fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
+    contents.was_moved(section) && contents.locate(section, 0).is_some_and(|(now, _)| contents.was_shrunk(now))
+}
+
+/// The patches for an object's debug sections. What cannot be parsed is left as it is.
+pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
+    let (program, mut patcher) = (layout.program, Patcher { layout, patches: Vec::new() });
+    if !object.section_ids().any(|id| has_shrunk(layout.contents, id)) {
+        return Vec::new();
+    }
+    const READ: [&[u8]; 9] =
+        [b"info", b"line", b"frame", b"aranges", b"addr", b"ranges", b"rnglists", b"loc", b"loclists"];
+    let kind = |id: SectionId| program.sections[id].name.strip_prefix(b".debug_").unwrap_or_default();
+    let wanted = object.section_ids().filter(|&id| {
+        layout.contents.is_live(id) && program.sections[id].status == Status::Debug && READ.contains(&kind(id))
+    });
+    let sources: Vec<_> = wanted.filter_map(|id| Source::read(program, object, id)).collect();
+    for source in &sources {
+        match kind(source.section) {
+            b"info" => entries::correct(&mut patcher, source, &sources),
+            b"line" => lines::correct(&mut patcher, source),
+            b"frame" => frames::correct(&mut patcher, source, false),
+            b"aranges" => lists::correct_address_ranges(&mut patcher, source),
+            _ => None,
+        };
+    }
+    patcher.patches.sort_by_key(|patch| patch.section);
+    patcher.patches
+}
+
+/// Notes where the references of `.eh_frame` lead, before they follow the code.
+pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
+    let sources = contents.live().filter(|&id| program.sections[id].is_eh_frame()).map(|id| {
+        let places = contents
+            .references_of(id)
+            .iter()
+            .map(|reference| (reference.offset, place_of(program, reference.spot, reference.addend)));
+        (id, places.collect())
+    });
+    contents.frames_before_shrinking = sources.collect();
+}
+
+/// Corrects an `.eh_frame` section that has been written to `out`.
+pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
+    if let Some((_, relocations)) = layout.contents.frames_before_shrinking.iter().find(|known| known.0 == section) {
+        let source = Source { section, bytes: layout.contents.bodies[section].bytes, relocations: relocations.clone() };
+        let mut patcher = Patcher { layout, patches: Vec::new() };
+        frames::correct(&mut patcher, &source, true);
+        patcher.patches.iter().for_each(|patch| patch.apply(out));
+    }
+}

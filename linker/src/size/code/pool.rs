@@ -1,0 +1,180 @@
+//! The section that holds outlined code.
+
+use std::ops::Range;
+
+use object::elf;
+
+use super::has_long_jump;
+use super::listing::Listing;
+use crate::arch::instruction::Transfer;
+use crate::arch::{Machine, Target};
+use crate::graph::{Contents, MadeSymbol, Reference, Spot};
+use crate::ids::SectionId;
+use crate::input::{Section, Shape};
+use crate::place::Matches;
+use crate::resolve::Program;
+use crate::store::Store;
+use crate::synthetic::Assembled;
+
+/// The name of a pool's section.
+pub const NAME: &[u8] = b".text.outlined";
+
+/// Outlined functions. They never move the stack pointer.
+pub(super) struct Pool {
+    target: Target,
+    /// The id that its section will have.
+    section: SectionId,
+    shape: Shape,
+    pub(super) has_long_jump: bool,
+    has_short_instructions: bool,
+    bytes: Vec<u8>,
+    references: Vec<Reference>,
+    /// Each function's bytes, and whether it ends in a jump to another.
+    functions: Vec<(Range<u32>, bool)>,
+}
+
+impl Pool {
+    pub(super) fn new(program: &Program, assembled: &Assembled, listings: &[Listing]) -> Self {
+        let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
+        let is_execute_only = shapes().all(|shape| shape.has(crate::arch::arm::EXECUTE_ONLY));
+        Self {
+            target: program.target,
+            section: program.sections.next_idx(),
+            shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR])
+                .with(crate::arch::arm::EXECUTE_ONLY, is_execute_only),
+            has_long_jump: has_long_jump(program, assembled, listings),
+            has_short_instructions: listings
+                .iter()
+                .flat_map(|listing| &listing.lines)
+                .any(|line| line.instruction.length == 2),
+            bytes: Vec::new(),
+            references: Vec::new(),
+            functions: Vec::new(),
+        }
+    }
+
+    pub(super) fn return_size(&self) -> i64 {
+        self.target.outlined_return(self.has_short_instructions).len() as i64
+    }
+
+    /// Its size once its tail calls are relaxed.
+    pub(super) fn size(&self) -> i64 {
+        self.bytes.len() as i64 - 4 * self.references.iter().filter(|reference| reference.is_relaxable).count() as i64
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.functions.clear();
+    }
+
+    /// Copies a sequence, and ends it with a return, or with a jump to the function that it called last.
+    pub(super) fn add(&mut self, listing: &Listing, range: Range<u32>, call: Option<&Reference>) -> Spot {
+        let start = self.bytes.len() as u32;
+        let first = listing.references.partition_point(|reference| reference.offset < range.start);
+        let own = listing.references[first..].iter().take_while(|reference| reference.offset < range.end);
+        self.references.extend(own.map(|reference| Reference {
+            offset: reference.offset - range.start + start,
+            symbol: 0,
+            ..*reference
+        }));
+        self.bytes.extend_from_slice(&listing.bytes[range.start as usize..range.end as usize]);
+        match call {
+            None => self.bytes.extend(self.target.outlined_return(self.has_short_instructions)),
+            Some(call) => {
+                let jump =
+                    self.target.transfer(Transfer::TailCall, call.spot, call.addend + self.target.pipeline_bias());
+                self.references.push(Reference { offset: self.bytes.len() as u32, ..jump.reference });
+                self.bytes.extend(jump.bytes);
+            }
+        }
+        self.functions.push((start..self.bytes.len() as u32, call.is_some()));
+        Spot::within(self.section, start.into())
+    }
+
+    /// Adds its section to the link, unless it is empty.
+    pub(super) fn install<'a>(
+        &mut self,
+        link: (&mut Program<'a>, &mut Matches),
+        contents: &mut Contents<'a>,
+        store: &'a Store,
+    ) -> Option<SectionId> {
+        self.functions.first()?;
+        let made = link.0.made.object;
+        link.0.objects[made].flags |= u32::from(self.has_short_instructions && self.target.machine == Machine::RiscV);
+        let section = Section::made(made, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
+        add_section(
+            section.with_bytes(store.keep(std::mem::take(&mut self.bytes))),
+            self.references.drain(..),
+            link,
+            contents,
+        );
+        let is_thumb = self.target.machine == Machine::Arm;
+        let mapping = MadeSymbol {
+            name: if is_thumb { "$t" } else { "$x" }.into(),
+            spot: Spot::within(self.section, 0),
+            size: 0,
+            kind: elf::STT_NOTYPE,
+        };
+        contents.made_symbols.push(mapping);
+        for (range, _) in &self.functions {
+            let (name, spot) = (
+                format!("__outlined_{}", contents.made_symbols.len()),
+                Spot::within(self.section, (range.start | u32::from(is_thumb)).into()),
+            );
+            contents.made_symbols.push(MadeSymbol { name, spot, size: range.len() as u64, kind: elf::STT_FUNC });
+        }
+        Some(self.section)
+    }
+}
+
+fn add_section<'a>(
+    section: Section<'a>,
+    references: impl IntoIterator<Item = Reference>,
+    (program, matches): (&mut Program<'a>, &mut Matches),
+    contents: &mut Contents<'a>,
+) -> SectionId {
+    matches.sections.push(Default::default());
+    contents.add(section.bytes, references);
+    program.sections.push(section)
+}
+
+/// Adds call frame information for the pools: no frame, and the register that holds the return address.
+pub(super) fn describe_frames<'a>(
+    pools: &[(SectionId, Pool)],
+    link: (&mut Program<'a>, &mut Matches),
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+) -> Option<SectionId> {
+    let (target, own) = (pools.first()?.1.target, link.0.sections.next_idx());
+    let (stack_pointer, return_columns) = if target.machine == Machine::Arm { (13, [14, 14]) } else { (2, [5, 1]) };
+    let (mut bytes, mut references) = (Vec::new(), Vec::new());
+    for column in return_columns {
+        // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
+        bytes.extend([12, u32::MAX].map(u32::to_le_bytes).as_flattened());
+        bytes.extend([1, 0, 1, 0x7c, column, 0x0c, stack_pointer, 0]);
+    }
+    let word = target.word_size() as usize;
+    for (section, pool) in pools {
+        for run in pool.functions.chunk_by(|one, next| target.machine == Machine::Arm || one.1 == next.1) {
+            let (start, end) = (
+                Spot::within(*section, run[0].0.start.into()),
+                Spot::within(*section, run[run.len() - 1].0.end.into()),
+            );
+            let at = bytes.len() as u32;
+            bytes.extend((4 + 2 * word as u32).to_le_bytes());
+            bytes.resize(bytes.len() + 4 + word, 0);
+            references.push(Reference::made(
+                at + 4,
+                target.word_relocation(),
+                Spot::within(own, 16 * u64::from(run[0].1)),
+            ));
+            references.push(Reference::made(at + 8, target.address_relocation(), start));
+            let difference = target.difference_relocations().map(|[add, subtract]| [(add, end), (subtract, start)]);
+            references.extend(
+                difference.iter().flatten().map(|&(kind, spot)| Reference::made(at + 8 + word as u32, kind, spot)),
+            );
+            bytes.extend(&if difference.is_some() { 0 } else { end.value - start.value }.to_le_bytes()[..word]);
+        }
+    }
+    let section = Section::made(link.0.made.object, b".debug_frame", Shape::new(elf::SHT_PROGBITS, &[]), 1);
+    Some(add_section(section.with_bytes(store.keep(bytes)), references, link, contents))
+}
