@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
+use firmld_tests::image::Image;
 use firmld_tests::linker::firmld;
 use firmld_tests::process::Outcome;
 
@@ -35,12 +36,17 @@ fn pack(extra: &str) -> Result<(Folder, Outcome)> {
     Ok((folder, outcome))
 }
 
-/// Deletes the originals, and links from the pack alone.
-fn replay(original: Folder) -> Result<(Folder, Outcome)> {
+/// Deletes the originals, and leaves only the pack's contents.
+fn unpack(original: Folder) -> Result<Folder> {
     let elsewhere = Folder::new()?;
     elsewhere.write("bug.tar", original.read("bug.tar")?)?;
     drop(original);
     elsewhere.tool(Command::new("tar").args(["xf", "bug.tar", "--strip-components=1"]))?.silent_success()?;
+    Ok(elsewhere)
+}
+
+fn replay(original: Folder) -> Result<(Folder, Outcome)> {
+    let elsewhere = unpack(original)?;
     let outcome = link(&elsewhere, "@response.txt")?;
     Ok((elsewhere, outcome))
 }
@@ -63,4 +69,18 @@ fn a_pack_gives_the_same_failure_elsewhere() -> Result<()> {
         assert_eq!(refused(outcome, &[phrase])?, refused(replay(original)?.1, &[])?);
     }
     Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn a_pack_of_intermediate_code_is_compiled_again() -> Result<()> {
+    let files = [("a.c", "int f(int); int _start(void) { return f(2); }"), ("b.c", "int f(int x) { return 2 * x; }")];
+    let original = compiled(Arch::Thumbv7m, "gcc -Os -flto", &files)?;
+    std::os::unix::fs::symlink(firmld(), original.join("ld"))?;
+    let arguments = "-B./ -Os -flto -nostdlib a.o b.o -o out.elf -Wl,--reproduce=bug.tar";
+    original.tool(Arch::Thumbv7m.compiler("gcc").args(arguments.split(' ')))?;
+    let elsewhere = unpack(original)?;
+    let script = ". ./environment.sh && exec \"$0\" @response.txt";
+    elsewhere.run(Command::new("sh").args(["-c", script]).arg(firmld()))?.silent_success()?;
+    Image::read(&elsewhere.join("out.elf"))?.symbol("_start").map(drop)
 }

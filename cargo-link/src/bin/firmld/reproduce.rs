@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::{env, io};
 
 use firmld_linker::diagnostic::Diagnostic;
 use firmld_linker::options::{self, Options};
@@ -21,8 +21,12 @@ pub struct Pack {
 impl Pack {
     /// Starts to collect what `store` reads.
     pub fn collect(path: &Path, arguments: &[OsString], store: &mut Store) -> Self {
-        let files = [("response.txt".into(), response(arguments)), ("version.txt".into(), options::version().into())];
-        let pack = Self { path: path.to_owned(), files: Arc::new(Mutex::new(files.into())) };
+        let mut files = BTreeMap::from([
+            ("response.txt".into(), response(arguments)),
+            ("version.txt".into(), options::version().into()),
+        ]);
+        files.extend(compiler_environment().map(|script| ("environment.sh".into(), script.into())));
+        let pack = Self { path: path.to_owned(), files: Arc::new(Mutex::new(files)) };
         let files = pack.files.clone();
         store.watch(move |file| drop(files.lock().unwrap().insert(packed_name(&file.path), file.bytes().to_vec())));
         pack
@@ -47,6 +51,12 @@ impl Pack {
         }
         archive.into_inner()
     }
+}
+
+/// A shell script that sets what gcc's driver tells its plugin through the environment.
+fn compiler_environment() -> Option<String> {
+    let export = |name| Some(format!("export {name}='{}'\n", env::var(name).ok()?.replace('\'', r"'\''")));
+    ["COLLECT_GCC", "COLLECT_GCC_OPTIONS"].into_iter().map(export).collect()
 }
 
 /// The arguments, quoted, one to a line.
