@@ -16,8 +16,6 @@ pub struct Instruction {
     pub link: Link,
     /// Where else it could run.
     pub mobility: Mobility,
-    /// Whether it names RISC-V's `t0`, through which outlined code returns.
-    pub names_spare: bool,
     /// The relocation that would fill its distance from the program counter, and the offset that it leads to.
     pub relative: Option<(RelocationType, i64)>,
 }
@@ -56,6 +54,8 @@ pub enum Link {
     Ignored,
     /// It may read it.
     Named,
+    /// It overwrites it without reading it.
+    Written,
     /// It pushes it.
     Saved,
     /// It pops it.
@@ -84,9 +84,7 @@ pub struct Written {
 /// A way to get from one piece of code to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transfer {
-    /// A call to outlined code that ends in `Target::outlined_return`.
-    OutlinedCall,
-    /// An ordinary call, to code nearby.
+    /// A call to code nearby.
     Call,
     /// A jump to code nearby.
     Jump,
@@ -96,18 +94,15 @@ pub enum Transfer {
 
 impl Instruction {
     pub(super) fn plain(length: u8) -> Self {
-        Self {
-            length,
-            flow: Flow::Next,
-            link: Link::Ignored,
-            mobility: Mobility::Free,
-            names_spare: false,
-            relative: None,
-        }
+        Self { length, flow: Flow::Next, link: Link::Ignored, mobility: Mobility::Free, relative: None }
     }
 
     pub(super) fn fixed(self) -> Self {
         Self { mobility: Mobility::Fixed, ..self }
+    }
+
+    pub(super) fn using(self, link: Link) -> Self {
+        Self { link, ..self }
     }
 
     pub(super) fn going(self, flow: Flow) -> Self {
@@ -184,12 +179,12 @@ impl Target {
         }
     }
 
-    /// The return from outlined code: `bx lr`, `c.jr t0` or `jr t0`.
+    /// The return from outlined code: `bx lr`, `c.ret` or `ret`.
     pub fn outlined_return(self, has_short_instructions: bool) -> &'static [u8] {
         match (self.machine, has_short_instructions) {
             (Machine::Arm, _) => &[0x70, 0x47],
-            (Machine::RiscV, true) => &[0x82, 0x82],
-            (Machine::RiscV, false) => &[0x67, 0x80, 0x02, 0x00],
+            (Machine::RiscV, true) => &[0x82, 0x80],
+            (Machine::RiscV, false) => &[0x67, 0x80, 0x00, 0x00],
         }
     }
 }

@@ -44,7 +44,7 @@ pub fn is_absolute_half(kind: RelocationType) -> bool {
 
 pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     match transfer {
-        Transfer::OutlinedCall | Transfer::Call => (&[0x00, 0xf0, 0x00, 0xf8], elf::R_ARM_THM_PC22),
+        Transfer::Call => (&[0x00, 0xf0, 0x00, 0xf8], elf::R_ARM_THM_PC22),
         Transfer::Jump | Transfer::TailCall => (&[0x00, 0xf0, 0x00, 0xb8], elf::R_ARM_THM_JUMP24),
     }
 }
@@ -59,6 +59,12 @@ fn naming(length: u8, registers: &[u32], written: Option<u32>) -> Instruction {
     let link = if registers.contains(&LR) { Link::Named } else { Link::Ignored };
     let mobility = if written == Some(SP) { Mobility::WithFrame } else { Mobility::Free };
     Instruction { link, mobility, ..Instruction::plain(length) }
+}
+
+/// An instruction that computes one register from others alone.
+fn computing(length: u8, result: u32, read: &[u32]) -> Instruction {
+    let instruction = naming(length, read, Some(result));
+    if result == LR && instruction.link == Link::Ignored { instruction.using(Link::Written) } else { instruction }
 }
 
 /// A load or store of several registers.
@@ -104,6 +110,7 @@ impl Site<'_> {
             0x4780..0x4800 if code & 7 == 0 => naming(2, &[source], None).fixed().going(Flow::IndirectCall),
             0x4700..0x4800 => return None,
             0x4400..0x4700 if destination == PC => return None,
+            0x4600..0x4700 => computing(2, destination, &[source]),
             0x4400..0x4700 => naming(2, &[source, destination], Some(destination)),
             0x4800..0x5000 | 0xa000..0xa800 => self.literal(plain, Field::Literal8, elf::R_ARM_THM_PC8),
             0xb000..0xb100 => naming(2, &[], Some(SP)),
@@ -138,6 +145,9 @@ impl Site<'_> {
             // Exclusive and ordered accesses
             0xe800..0xea00 if first & 0x120 == 0 => all_named().fixed(),
             0xe800..0xea00 => naming(4, &[base, target, destination], writes_back.then_some(base)),
+            0xea00..0xec00 if !matches!(index, SP | PC) && second & 0x8000 == 0 => {
+                computing(4, destination, &[base, index])
+            }
             0xea00..0xec00 | 0xfa00..0xfc00 => all_named(),
             // Floating point
             _ if first & 0xff3f == 0xed1f && destination & 14 == 10 => {
@@ -162,17 +172,25 @@ impl Site<'_> {
             _ if matches!(first & 0xfbff, 0xf20f | 0xf2af) => {
                 self.literal(naming(4, &[destination], None), Field::Address12, elf::R_ARM_THM_ALU_PREL_11_0)
             }
-            _ if first & 0xfb70 == 0xf240 => naming(4, &[destination], None),
-            0xf000..0xf800 => naming(4, &[base, destination], Some(destination)),
+            _ if first & 0xfbf0 == 0xf240 => computing(4, destination, &[]),
+            // `movt` and `bfi` keep part of their destination.
+            _ if first & 0xfbf0 == 0xf2c0 => naming(4, &[destination], None),
+            0xf360..0xf370 => naming(4, &[base, destination], Some(destination)),
+            0xf000..0xf800 => computing(4, destination, &[base]),
             // One register
             _ if base == PC && (target == PC || target == SP || !is_load) => return None,
-            _ if base == PC => self.literal(naming(4, &[target], None), Field::Literal12, elf::R_ARM_THM_PC12),
+            _ if base == PC => self.literal(computing(4, target, &[]), Field::Literal12, elf::R_ARM_THM_PC12),
             _ if first & 0x80 == 0 && second & 0x900 == 0x900 && base == SP => {
                 transferring(4, 1 << target, is_load, true)
             }
             _ => {
                 let has_index = first & 0x80 == 0 && second & 0xfc0 == 0;
-                let access = naming(4, &[base, target, if has_index { index } else { 0 }], Some(target));
+                let address = [base, if has_index { index } else { base }];
+                let access = if is_load {
+                    computing(4, target, &address)
+                } else {
+                    naming(4, &[address[0], address[1], target], None)
+                };
                 if target == PC && first & 0x70 == 0x50 { access.going(Flow::IndirectJump) } else { access }
             }
         })

@@ -27,8 +27,7 @@ pub fn is_alignment(kind: RelocationType) -> bool {
 
 pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     match transfer {
-        // `jal t0`, `jal ra` and `j`
-        Transfer::OutlinedCall => (&[0xef, 0x02, 0, 0], elf::R_RISCV_JAL),
+        // `jal ra` and `j`
         Transfer::Call => (&[0xef, 0, 0, 0], elf::R_RISCV_JAL),
         Transfer::Jump => (&[0x6f, 0, 0, 0], elf::R_RISCV_JAL),
         // `auipc t1` and `jr t1`
@@ -44,7 +43,7 @@ fn naming(length: u8, written: u32, read: &[u32]) -> Instruction {
         GP => Mobility::Fixed,
         _ => Mobility::Free,
     };
-    Instruction { link, mobility, names_spare: names(T0), ..Instruction::plain(length) }
+    Instruction { link, mobility, ..Instruction::plain(length) }
 }
 
 /// A jump that leaves its return address in `link`. One through another register than `ra` is
@@ -56,7 +55,9 @@ fn linking(length: u8, link: u32, base: Option<u32>) -> Instruction {
         (0, Some(RA)) => instruction.going(Flow::Return),
         (0, Some(_)) => instruction.going(Flow::IndirectJump),
         (RA, None) => instruction.going(Flow::Call),
-        _ => instruction.fixed().going(Flow::IndirectCall),
+        (RA, Some(_)) => instruction.fixed().going(Flow::IndirectCall),
+        (T0, None) => instruction.fixed().using(Link::Named).going(Flow::Branch),
+        _ => instruction.fixed().using(Link::Named).going(Flow::IndirectJump),
     }
 }
 
@@ -83,7 +84,9 @@ pub fn decode(section: &[u8], offset: usize, relocation: Option<RelocationType>,
             (2, 4) if source == 0 => linking(2, code >> 12 & 1, Some(written)),
             (2, 4) => naming(2, written, &[source]),
             // Either `c.fsdsp`, or Zcmp's and Zcmt's pushes, returns and table jumps.
-            (2, 5) => Instruction { names_spare: true, ..plain.fixed() },
+            (2, 5) => plain.fixed().using(Link::Named),
+            (2, 6 | 7) if source == RA && (code >> 13 == 6 || is_64) => plain.using(Link::Saved),
+            (2, 2 | 3) if written == RA && (code >> 13 == 2 || is_64) => plain.using(Link::Restored),
             (2, 6 | 7) => naming(2, 0, &[source]),
             _ => naming(2, written, &[]),
         });
@@ -98,16 +101,14 @@ pub fn decode(section: &[u8], offset: usize, relocation: Option<RelocationType>,
         // What writes to `zero` is a hint or a marker.
         0x37 | 0x13 | 0x33 if written == 0 => naming(4, 0, &[first, second]).fixed(),
         0x37 => naming(4, written, &[]),
+        0x03 if (written, first) == (RA, SP) => Instruction::plain(4).using(Link::Restored),
+        0x23 if (second, first) == (RA, SP) => Instruction::plain(4).using(Link::Saved),
         0x03 | 0x07 | 0x13 | 0x1b => naming(4, written, &[first]),
         0x23 | 0x27 => naming(4, 0, &[first, second]),
         0x33 | 0x3b | 0x43 | 0x47 | 0x4b | 0x4f | 0x53 => naming(4, written, &[first, second]),
-        // A trap handler keeps every register, so none is spare.
-        0x73 if code >> 12 & 7 == 0 && second == 2 => {
-            Instruction { names_spare: true, ..Instruction::plain(4).fixed().going(Flow::Stop) }
-        }
-        // A loop from `lr` to `sc` must not grow a jump.
-        0x2f if code >> 27 == 2 => Instruction { names_spare: true, ..naming(4, written, &[first]).fixed() },
-        0x0f | 0x2f | 0x73 => naming(4, written, &[first, second]).fixed(),
+        // A trap returns with every register, and a loop from `lr` to `sc` must not grow a call.
+        0x73 | 0x2f => naming(4, written, &[]).fixed().using(Link::Named),
+        0x0f => Instruction::plain(4).fixed(),
         _ => return None,
     })
 }

@@ -1,55 +1,14 @@
-//! Finds where a call to outlined code does no harm, since the register that it writes is not needed.
+//! Finds where a call to outlined code does no harm, since the return address register is free.
 
 use super::listing::Listing;
-use crate::arch::Machine;
 use crate::arch::instruction::{Flow, Link};
-use crate::input::ObjectName;
-use crate::resolve::Program;
 
-pub(super) fn mark_call_sites(listing: &mut Listing, program: &Program) {
-    match program.target.machine {
-        Machine::Arm => mark_where_link_is_free(listing),
-        Machine::RiscV => mark_where_spare_is_free(listing, program),
-    }
-}
-
-/// `t0` is free throughout a function that never names it, and that calls out of its object: a
-/// compiler that looks into callees cannot then have counted on it to survive.
-fn mark_where_spare_is_free(listing: &mut Listing, program: &Program) {
-    let object = program.sections[listing.section].object;
-    let references = &listing.references;
-    for function in listing.lines.chunk_by_mut(|_, next| !next.starts_function) {
-        let leaves_object = function.iter().any(|line| match line.instruction.flow {
-            Flow::IndirectCall => true,
-            Flow::Call => {
-                let callee = line.reference.and_then(|index| references[index as usize].spot.section());
-                callee.is_none_or(|callee| program.sections[callee].object != object)
-            }
-            _ => false,
-        });
-        // LLVM does not look into callees, but a leaf may promise to keep every register.
-        let is_llvm =
-            || program.objects[object].significant_addresses.is_some() || is_from_rustc(program.objects[object].name);
-        let calls = function.iter().any(|line| line.instruction.flow == Flow::Call);
-        // A function's cold part is entered by a jump, with whatever the rest has in `t0`.
-        let is_part = program.sections[listing.section].name.starts_with(b".text.unlikely") && !is_llvm();
-        let is_free = !is_part
-            && (leaves_object || (calls && is_llvm()))
-            && !function.iter().any(|line| line.instruction.names_spare);
-        function.iter_mut().for_each(|line| line.may_call = is_free);
-    }
-}
-
-fn is_from_rustc(name: ObjectName) -> bool {
-    name.member.unwrap_or(name.path.as_bytes()).ends_with(b".rcgu.o")
-}
-
-/// `lr` is free where nothing reads it before it is written, and a backtrace would find it on the stack.
-fn mark_where_link_is_free(listing: &mut Listing) {
+/// That is where nothing reads the register before it is written, and a backtrace would find it on the stack.
+pub(super) fn mark_call_sites(listing: &mut Listing) {
     let lines = &listing.lines;
     let exposed: Vec<_> =
         (0..lines.len()).filter(|&index| lines[index].is_exposed && !lines[index].starts_function).collect();
-    let (mut edges, mut is_needed) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
+    let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
     for (index, line) in lines.iter().enumerate() {
         let flow = line.instruction.flow;
         let next = Some(index + 1)
@@ -79,25 +38,31 @@ fn mark_where_link_is_free(listing: &mut Listing) {
             leaves |= next.map(|next| edges.push((index, next))).is_none()
                 && !matches!(flow, Flow::Call | Flow::IndirectCall | Flow::Idle);
         }
-        is_needed[index] = leaves || matches!(line.instruction.link, Link::Named | Link::Saved);
+        exits[index] = leaves;
     }
 
-    let writes_link = |index: usize| {
-        let instruction = lines[index].instruction;
-        !lines[index].is_conditional
-            && (matches!(instruction.flow, Flow::Call | Flow::IndirectCall) || instruction.link == Link::Restored)
-    };
-    spread(&mut is_needed, edges.iter().map(|&(from, to)| (to, from)).filter(|&(_, from)| !writes_link(from)));
-
+    let link = |index: usize| lines[index].instruction.link;
     let mut is_reached: Vec<_> = lines.iter().map(|line| line.starts_function).collect();
     let mut is_unsaved = is_reached.clone();
-    edges
-        .iter()
-        .filter(|edge| lines[edge.0].instruction.link == Link::Restored)
-        .for_each(|edge| is_unsaved[edge.1] = true);
-    let saves_link = |index: usize| lines[index].instruction.link == Link::Saved && !lines[index].is_conditional;
+    edges.iter().filter(|edge| link(edge.0) == Link::Restored).for_each(|edge| is_unsaved[edge.1] = true);
+    let saves_link = |index: usize| link(index) == Link::Saved && !lines[index].is_conditional;
     spread(&mut is_unsaved, edges.iter().copied().filter(|edge| !saves_link(edge.0)));
     spread(&mut is_reached, edges.iter().copied());
+
+    // Code beyond the section gets the register as a return address, or as a value that was put there.
+    let holds_values = lines.iter().any(|line| {
+        matches!(line.instruction.link, Link::Named | Link::Written) && line.instruction.flow != Flow::Return
+    });
+    let is_read = |index: usize| {
+        matches!(link(index), Link::Named | Link::Saved)
+            || (exits[index] && (holds_values || is_unsaved[index] || !is_reached[index]))
+    };
+    let is_written = |index: usize| {
+        let is_call = matches!(lines[index].instruction.flow, Flow::Call | Flow::IndirectCall);
+        !lines[index].is_conditional && (is_call || matches!(link(index), Link::Restored | Link::Written))
+    };
+    let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
+    spread(&mut is_needed, edges.iter().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
     for (index, line) in listing.lines.iter_mut().enumerate() {
         line.may_call = is_reached[index] && !is_unsaved[index] && !is_needed[index];
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::flow;
 use super::marks::Mark;
-use crate::arch::instruction::{Flow, Instruction, Mobility};
+use crate::arch::instruction::{Flow, Instruction, Link, Mobility};
 use crate::arch::riscv::{is_alignment, is_long_call};
 use crate::arch::{Machine, Target};
 use crate::graph::{Contents, Reference, Spot};
@@ -68,7 +68,16 @@ impl<'a> Listing<'a> {
                 (call.is_relaxable, listing.has_unmarked_calls) = (true, true);
             }
         }
-        flow::mark_call_sites(&mut listing, program);
+        for line in listing.lines.iter_mut().filter(|line| line.instruction.link == Link::Named) {
+            let callee = line.reference.map(|index| {
+                program.name_of(program.sections[section].object, listing.references[index as usize].symbol)
+            });
+            // This millicode stores `ra` for its caller.
+            if callee.is_some_and(|name| name.starts_with(b"__riscv_save_")) {
+                line.instruction.link = Link::Saved;
+            }
+        }
+        flow::mark_call_sites(&mut listing);
         Some(listing)
     }
 

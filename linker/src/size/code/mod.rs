@@ -73,7 +73,7 @@ pub fn shrink<'a>(
                 let last_user = listings.last().map(|listing| listing.section);
                 let position = new_members.iter().rposition(|&member| Some(member) == last_user);
                 new_members.insert(position.map_or(new_members.len(), |position| position + 1), section);
-                pools.push((section, pool));
+                pools.push(section);
             }
         }
         *members = new_members;

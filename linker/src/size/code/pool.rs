@@ -29,8 +29,7 @@ pub(super) struct Pool {
     has_short_instructions: bool,
     bytes: Vec<u8>,
     references: Vec<Reference>,
-    /// Each function's bytes, and whether it ends in a jump to another.
-    functions: Vec<(Range<u32>, bool)>,
+    functions: Vec<Range<u32>>,
 }
 
 impl Pool {
@@ -86,7 +85,7 @@ impl Pool {
                 self.bytes.extend(jump.bytes);
             }
         }
-        self.functions.push((start..self.bytes.len() as u32, call.is_some()));
+        self.functions.push(start..self.bytes.len() as u32);
         Spot::within(self.section, start.into())
     }
 
@@ -115,7 +114,7 @@ impl Pool {
             kind: elf::STT_NOTYPE,
         };
         contents.made_symbols.push(mapping);
-        for (range, _) in &self.functions {
+        for range in &self.functions {
             let (name, spot) = (
                 format!("__outlined_{}", contents.made_symbols.len()),
                 Spot::within(self.section, (range.start | u32::from(is_thumb)).into()),
@@ -137,43 +136,31 @@ fn add_section<'a>(
     program.sections.push(section)
 }
 
-/// Adds call frame information for the pools: no frame, and the register that holds the return address.
+/// Adds call frame information for the pools: they have no frame.
 pub(super) fn describe_frames<'a>(
-    pools: &[(SectionId, Pool)],
+    pools: &[SectionId],
     link: (&mut Program<'a>, &mut Matches),
     contents: &mut Contents<'a>,
     store: &'a Store,
 ) -> Option<SectionId> {
-    let (target, own) = (pools.first()?.1.target, link.0.sections.next_idx());
-    let (stack_pointer, return_columns) = if target.machine == Machine::Arm { (13, [14, 14]) } else { (2, [5, 1]) };
-    let (mut bytes, mut references) = (Vec::new(), Vec::new());
-    for column in return_columns {
-        // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
-        bytes.extend([12, u32::MAX].map(u32::to_le_bytes).as_flattened());
-        bytes.extend([1, 0, 1, 0x7c, column, 0x0c, stack_pointer, 0]);
-    }
+    pools.first()?;
+    let (target, own) = (link.0.target, link.0.sections.next_idx());
+    let (stack_pointer, link_register) = if target.machine == Machine::Arm { (13, 14) } else { (2, 1) };
+    let (mut bytes, mut references) = ([12, u32::MAX].map(u32::to_le_bytes).concat(), Vec::new());
+    // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
+    bytes.extend([1, 0, 1, 0x7c, link_register, 0x0c, stack_pointer, 0]);
     let word = target.word_size() as usize;
-    for (section, pool) in pools {
-        for run in pool.functions.chunk_by(|one, next| target.machine == Machine::Arm || one.1 == next.1) {
-            let (start, end) = (
-                Spot::within(*section, run[0].0.start.into()),
-                Spot::within(*section, run[run.len() - 1].0.end.into()),
-            );
-            let at = bytes.len() as u32;
-            bytes.extend((4 + 2 * word as u32).to_le_bytes());
-            bytes.resize(bytes.len() + 4 + word, 0);
-            references.push(Reference::made(
-                at + 4,
-                target.word_relocation(),
-                Spot::within(own, 16 * u64::from(run[0].1)),
-            ));
-            references.push(Reference::made(at + 8, target.address_relocation(), start));
-            let difference = target.difference_relocations().map(|[add, subtract]| [(add, end), (subtract, start)]);
-            references.extend(
-                difference.iter().flatten().map(|&(kind, spot)| Reference::made(at + 8 + word as u32, kind, spot)),
-            );
-            bytes.extend(&if difference.is_some() { 0 } else { end.value - start.value }.to_le_bytes()[..word]);
-        }
+    for &section in pools {
+        let (start, end) = (Spot::within(section, 0), Spot::within(section, contents.bodies[section].size.into()));
+        let at = bytes.len() as u32;
+        bytes.extend((4 + 2 * word as u32).to_le_bytes());
+        bytes.resize(bytes.len() + 4 + word, 0);
+        references.push(Reference::made(at + 4, target.word_relocation(), Spot::within(own, 0)));
+        references.push(Reference::made(at + 8, target.address_relocation(), start));
+        let difference = target.difference_relocations().map(|[add, subtract]| [(add, end), (subtract, start)]);
+        references
+            .extend(difference.iter().flatten().map(|&(kind, spot)| Reference::made(at + 8 + word as u32, kind, spot)));
+        bytes.extend(&if difference.is_some() { 0 } else { end.value }.to_le_bytes()[..word]);
     }
     let section = Section::made(link.0.made.object, b".debug_frame", Shape::new(elf::SHT_PROGBITS, &[]), 1);
     Some(add_section(section.with_bytes(store.keep(bytes)), references, link, contents))

@@ -99,7 +99,7 @@ pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool) -> V
                 Transfer::Call,
                 pool.add(model, head.start..last.start, model.reference_of(&model.lines[last.first_line as usize])),
             ),
-            _ => (Transfer::OutlinedCall, pool.add(model, head.start..last.end, None)),
+            _ => (Transfer::Call, pool.add(model, head.start..last.end, None)),
         };
         for &place in &places {
             is_taken[place..place + candidate.length].fill(true);
