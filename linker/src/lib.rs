@@ -83,9 +83,9 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     }
     let mut matches = place::match_rules(&plan, &program);
     let mut contents = graph::mark_live(&plan, &program, &matches, log)?;
-    let members = place::gather(&mut plan, &program, &matches, &contents, store);
+    let mut members = place::gather(&mut plan, &program, &matches, &contents, store);
     let strings = StringInputs::find(&plan, &program, &members);
-    size::share(&plan, &program, (&matches, &members), &mut contents, store);
+    size::share(&plan, &mut program, (&matches, &mut members), &mut contents, store);
     let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
     let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
     if options.optimize_size && !options.emit_relocs && !attempt.keeps_instructions {

@@ -6,12 +6,14 @@ mod field;
 pub mod instruction;
 pub mod riscv;
 mod target;
+mod usage;
 
 use object::elf::{self, RelocationType};
 
 pub use self::attributes::{Attributes, Tags};
 pub use self::field::Fault;
 pub use self::target::{Machine, Target};
+pub use self::usage::Usage;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Reference;
 use crate::ids::SectionId;

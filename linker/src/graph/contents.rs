@@ -21,6 +21,8 @@ pub struct Contents<'a> {
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
     /// The bytes that each way of saving flash gained.
     pub savings: Vec<(&'static str, u64)>,
+    /// Whether RISC-V's `gp` is known to hold `__global_pointer$` wherever code could use it.
+    pub trusts_global_pointer: bool,
     /// The sections that were rearranged.
     pub(super) moves: Vec<Move>,
     /// How many rounds of moves the references have followed.

@@ -14,23 +14,30 @@ use crate::resolve::Program;
 use crate::store::Store;
 
 /// One string or constant of an input section.
-struct Entry<'a> {
-    bytes: &'a [u8],
+pub(super) struct Entry<'a> {
+    pub bytes: &'a [u8],
     /// The index of its section among those that are merged.
     input: usize,
-    offset: u32,
-    align: u32,
-    is_used: bool,
-    /// The entry whose bytes end with this one's; itself if it stays.
-    host: usize,
-    placed_at: u32,
+    pub offset: u32,
+    pub align: u32,
+    pub is_used: bool,
+    /// The entry whose bytes include this one's; itself if it stays.
+    pub host: usize,
+    pub placed_at: u32,
 }
 
-struct Input {
-    section: SectionId,
-    entries: Range<usize>,
+pub(super) struct Input {
+    pub section: SectionId,
+    pub entries: Range<usize>,
     /// The first input with which it may share entries.
-    pool: usize,
+    pub pool: usize,
+}
+
+impl Input {
+    /// The index of the entry that holds an offset.
+    pub fn entry_at(&self, entries: &[Entry], offset: u64) -> usize {
+        self.entries.start + entries[self.entries.clone()].partition_point(|own| u64::from(own.offset) <= offset) - 1
+    }
 }
 
 pub(super) fn merge_constants<'a>(
@@ -43,12 +50,14 @@ pub(super) fn merge_constants<'a>(
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
     let mut pools: HashMap<(OutputId, Shape, u8), usize> = HashMap::default();
     for (rule, members) in plan.rules.iter().zip(members) {
-        for &id in members.iter().filter(|&&id| can_merge(&program.sections[id]) && contents.is_live(id)) {
-            let (section, body, first) = (&program.sections[id], &contents.bodies[id], entries.len());
+        for &id in members
+            .iter()
+            .filter(|&&id| can_merge(&program.sections[id]) && contents.is_live(id) && !contents.was_moved(id))
+        {
+            let section = &program.sections[id];
             let shape = section.shape.with(object::elf::SHF_GROUP, false);
             let pool = *pools.entry((rule.output, shape, section.align_log)).or_insert(inputs.len());
-            split(section, body.bytes, inputs.len(), body.is_root, &mut entries);
-            inputs.push(Input { section: id, entries: first..entries.len(), pool });
+            add_input(program, contents, (id, pool), &mut inputs, &mut entries);
         }
     }
     mark_used(&inputs, &mut entries, contents);
@@ -74,7 +83,25 @@ pub(super) fn merge_constants<'a>(
     }
 }
 
-fn can_merge(section: &Section) -> bool {
+/// Splits a section into entries. One that is not mergeable is a single entry.
+pub(super) fn add_input<'a>(
+    program: &Program,
+    contents: &Contents<'a>,
+    (id, pool): (SectionId, usize),
+    inputs: &mut Vec<Input>,
+    entries: &mut Vec<Entry<'a>>,
+) {
+    let (section, body, first) = (&program.sections[id], &contents.bodies[id], entries.len());
+    if can_merge(section) {
+        split(section, body.bytes, inputs.len(), body.is_root, entries);
+    } else {
+        let (bytes, input, align) = (body.bytes, inputs.len(), section.align() as u32);
+        entries.push(Entry { bytes, input, offset: 0, align, is_used: true, host: first, placed_at: 0 });
+    }
+    inputs.push(Input { section: id, entries: first..entries.len(), pool });
+}
+
+pub(super) fn can_merge(section: &Section) -> bool {
     let (shape, size) = (section.shape, section.shape.entry_size as usize);
     shape.is_mergeable()
         && section.status == Status::Ordinary
@@ -118,7 +145,7 @@ fn split<'a>(section: &Section, bytes: &'a [u8], input: usize, keeps_all: bool, 
     }
 }
 
-fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
+pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
     if inputs
         .iter()
         .all(|input| contents.bodies[input.section].is_root && entries[input.entries.clone()].iter().all(|e| e.is_used))
@@ -129,8 +156,7 @@ fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
     inputs.iter().zip(0..).for_each(|(input, index)| by_section[input.section.index()] = index);
     for spot in contents.references.iter().map(|reference| reference.spot) {
         if let Some(input) = spot.section().and_then(|section| inputs.get(by_section[section.index()] as usize)) {
-            let own = &mut entries[input.entries.clone()];
-            own[own.partition_point(|entry| u64::from(entry.offset) <= spot.value) - 1].is_used = true;
+            entries[input.entry_at(entries, spot.value)].is_used = true;
         }
     }
 }

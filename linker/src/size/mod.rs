@@ -1,21 +1,59 @@
 //! Ways of using less flash. `docs/size.md` describes each, and when it is safe.
 
+mod calls;
 pub mod code;
+mod fold;
+mod freedom;
+mod global_pointer;
 mod merge;
+mod order;
+mod packing;
+mod pool;
+mod significance;
+mod unwinding;
 
-use crate::graph::Contents;
+use self::freedom::Freedom;
+use crate::graph::{Contents, Reference, Spot};
+use crate::ids::SectionId;
 use crate::place::{Matches, Members};
 use crate::plan::Plan;
 use crate::resolve::Program;
 use crate::store::Store;
 
-/// Keeps one copy of what is equal.
+/// Keeps one copy of what is equal. With `--optimize-size`, also drops and reorders what it can.
 pub fn share<'a>(
     plan: &Plan,
-    program: &Program,
-    (_, members): (&Matches, &Members),
+    program: &mut Program,
+    (matches, members): (&Matches, &mut Members),
     contents: &mut Contents<'a>,
     store: &'a Store,
 ) {
+    let Some(freedom) = Freedom::find(plan, program, (matches, members), contents) else {
+        return merge::merge_constants(plan, program, members, contents, store);
+    };
+    let optimizes = program.options.optimize_size;
+    let pointer = optimizes.then(|| global_pointer::proven(plan, program, contents)).flatten();
+    if optimizes {
+        unwinding::drop_unread(plan, program, members, contents, &freedom);
+        pool::pool_literals(program, (matches, members), contents, store, (&freedom, pointer.is_some()));
+    }
     merge::merge_constants(plan, program, members, contents, store);
+    contents.follow_moves();
+    fold::fold(program, contents, &freedom);
+    contents.follow_moves();
+    if optimizes {
+        members.iter_mut().for_each(|members| members.retain(|&id| contents.is_live(id)));
+        order::reorder(program, members, contents, &freedom);
+    }
+    if let Some(symbol) = pointer {
+        contents.trusts_global_pointer = true;
+        global_pointer::choose(plan, program, (members, contents), &freedom, symbol);
+    }
+}
+
+/// Takes a section out of the output, so that its references ask for nothing.
+fn remove(contents: &mut Contents, section: SectionId) {
+    let references = contents.indices_of(section);
+    contents.references[references].fill(Reference::made(0, Default::default(), Spot::MISSING));
+    contents.rewrite(section, &[], []);
 }

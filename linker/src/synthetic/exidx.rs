@@ -69,7 +69,7 @@ pub fn revise(layout: &mut Layout, indices: &[SectionId]) -> bool {
 
 fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let program = layout.program;
-    let covers_all = program.options.dialect.unwind_index_covers_all_code();
+    let covers_all = program.options.dialect.unwind_index_covers_all_code() && !program.options.optimize_size;
     let folds = !program.options.keep_repeated_unwind_entries;
     let mut first_of_output = HashMap::default();
     let mut index_of = vec![None; program.sections.len()];

@@ -14,7 +14,7 @@ const ARCH: u64 = 5;
 const PRIVILEGED_VERSION: [u64; 3] = [8, 10, 12];
 
 /// The `e_flags` bit of code that may use 16-bit instructions.
-pub(super) const COMPRESSED: u32 = 1;
+pub const COMPRESSED: u32 = 1;
 const FLOAT_ABI: u32 = 6;
 const EMBEDDED_ABI: u32 = 8;
 

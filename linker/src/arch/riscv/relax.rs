@@ -79,7 +79,10 @@ impl Relaxer {
         if program.target.machine != Machine::RiscV || program.options.relocatable {
             return relaxer;
         }
-        let uses_gp = program.options.relax_gp.unwrap_or(program.options.dialect.relaxes_to_gp());
+        let uses_gp = program
+            .options
+            .relax_gp
+            .unwrap_or(program.options.dialect.relaxes_to_gp() || contents.trusts_global_pointer);
         let pointer = program.defined("__global_pointer$").map(|symbol| program.spot_of(symbol));
         relaxer.global_pointer = pointer.filter(|_| uses_gp);
         let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::default();
@@ -125,7 +128,11 @@ impl Relaxer {
                     }
                     _ if !reference.is_relaxable => continue,
                     elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.spot.is_missing() => Role::Call {
-                        compressible: compressed && (register(4) == 0 || (register(4) == 1 && !program.target.is_64)),
+                        compressible: program.target.has_compressed_form(
+                            reference,
+                            contents.bodies[section].bytes,
+                            program.objects[object].flags,
+                        ),
                     },
                     elf::R_RISCV_HI20 => Role::Upper {
                         group: join(Addressing::Absolute, reference.symbol, false),

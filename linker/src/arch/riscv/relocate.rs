@@ -116,7 +116,7 @@ fn change_leb128(bytes: &mut [u8], change: impl Fn(u64) -> u64) {
     }
 }
 
-pub(super) fn destination_register(instruction: &[u8]) -> u32 {
+pub fn destination_register(instruction: &[u8]) -> u32 {
     load::<4>(instruction) as u32 >> 7 & 31
 }
 
