@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use firmld_linker::account::Report;
+use firmld_linker::account::owners::is_made_up;
 use firmld_linker::names::demangle;
 
 use super::document::{Cell, Document};
@@ -108,7 +109,7 @@ fn sizes_by_name(report: &Report) -> BTreeMap<String, u64> {
 
 /// A symbol's name without what changes from build to build, unless nothing is left.
 fn lasting_name(mut name: &str) -> Option<String> {
-    if ["anon.", ".L", "OUTLINED_FUNCTION_"].iter().any(|made_up| name.starts_with(made_up)) {
+    if is_made_up(name.as_bytes()) {
         return None;
     }
     while let Some((stem, suffix)) = name.rsplit_once('.')

@@ -38,15 +38,7 @@ impl Cell {
 
     /// A name, which Markdown shows as code.
     pub fn name(name: &str) -> Self {
-        let letters: Vec<_> = name.chars().collect();
-        let text = match letters.len() {
-            ..=LONGEST_NAME => name.to_owned(),
-            count => {
-                let (head, tail) = (&letters[..LONGEST_NAME * 2 / 3], &letters[count - LONGEST_NAME / 3..]);
-                head.iter().chain(&['…']).chain(tail).collect()
-            }
-        };
-        Self { is_name: true, ..Self::text(text) }
+        Self { is_name: true, ..Self::text(shortened(name, LONGEST_NAME)) }
     }
 
     /// A figure, which is aligned to the right.
@@ -208,6 +200,15 @@ impl Document {
     pub fn finish(self) -> String {
         self.text.trim_end().to_owned() + "\n"
     }
+}
+
+/// A name of about so many letters at most. Its middle goes, since both ends tell the most.
+pub fn shortened(name: &str, longest: usize) -> String {
+    let letters: Vec<_> = name.chars().collect();
+    if letters.len() <= longest {
+        return name.to_owned();
+    }
+    letters[..longest / 2].iter().chain(&['…']).chain(&letters[letters.len() - longest / 2..]).collect()
 }
 
 fn width(cell: &Cell) -> usize {

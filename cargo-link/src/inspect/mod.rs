@@ -37,9 +37,11 @@ impl Inspection {
         let name = Arg::new("name").value_name("NAME").required(true).value_parser(NonEmptyStringValueParser::new());
         let old = Arg::new("old").value_name("OLD").required(true).value_parser(value_parser!(PathBuf));
         let commands = [
-            Command::new("report")
-                .about("Show where every byte went")
-                .args([file(), format(&["text", "json", "markdown"]), rows("20")]),
+            Command::new("report").about("Show where every byte went").args([
+                file(),
+                format(&["text", "json", "markdown"]),
+                rows("20"),
+            ]),
             Command::new("why").about("Show what keeps a symbol or a crate in the image, and what it costs").args([
                 name.help("A crate or library, a symbol, or a piece of a symbol's name"),
                 file(),

@@ -64,7 +64,7 @@ impl Graph {
         Some((part, edges))
     }
 
-    /// The parts that are reached only through chosen ones.
+    /// The parts that are reached only through chosen ones, sorted.
     pub fn only_through(&self, is_chosen: &[bool]) -> Vec<Index> {
         let mut seen = is_chosen.to_vec();
         self.walk(&self.starts, &mut seen, drop);

@@ -4,11 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use firmld_linker::account::owners::is_made_up;
 use firmld_linker::account::{Index, Report, Symbol};
 
-use super::document::{Cell, Document};
+use super::document::{Cell, Document, shortened};
 use super::parts::{self, Cost};
 use super::reach::Graph;
+
+const HALF_A_LINE: usize = 40;
 
 /// Explains the owner or the symbols that `name` stands for.
 pub fn write(report: &Report, name: &str, out: &mut Document) -> Result<()> {
@@ -26,7 +29,7 @@ pub fn write(report: &Report, name: &str, out: &mut Document) -> Result<()> {
         format!("With what only it keeps, {} would go.", without.describe())
     })]);
     question.chain(&graph, out);
-    question.users(out);
+    question.users(&followers, out);
     if chosen.len() > 1 {
         question.list("It consists of", chosen, out);
     }
@@ -87,6 +90,7 @@ impl<'a> Question<'a> {
 
     fn label(&self, part: Index) -> String {
         match self.labels[part as usize] {
+            (Some(symbol), 1) if is_made_up(symbol.name.as_bytes()) => format!("unnamed at {:#x}", symbol.address),
             (Some(symbol), 1) => parts::shown(symbol),
             (Some(symbol), count) => format!("{} (in a section of {count} symbols)", parts::shown(symbol)),
             (None, _) => {
@@ -108,11 +112,12 @@ impl<'a> Question<'a> {
         out.table("Shortest chain from a root", ["Through", "Owner", "", "Symbol"], rows);
     }
 
-    /// Everything outside the chosen parts that refers to one, the users of the largest first.
-    fn users(&self, out: &mut Document) {
+    /// Everything that refers to a chosen part and would stay, the users of the largest first.
+    fn users(&self, followers: &[Index], out: &mut Document) {
         let mut uses = BTreeMap::<Index, Vec<Index>>::new();
         for &[from, to, _] in &self.report.edges {
-            if self.is_chosen[to as usize] && !self.is_chosen[from as usize] {
+            if self.is_chosen[to as usize] && !self.is_chosen[from as usize] && followers.binary_search(&from).is_err()
+            {
                 uses.entry(from).or_default().push(to);
             }
         }
@@ -122,8 +127,8 @@ impl<'a> Question<'a> {
         let is_many = self.is_chosen.iter().filter(|is_chosen| **is_chosen).count() > 1;
         let rows = uses.iter().map(|(user, used)| {
             let others = if used.len() > 1 { format!(" and {} more", used.len() - 1) } else { String::new() };
-            let line =
-                if is_many { format!("{} → {}{others}", self.label(*user), self.label(used[0])) } else { self.label(*user) };
+            let [from, to] = [*user, used[0]].map(|part| shortened(&self.label(part), HALF_A_LINE));
+            let line = if is_many { format!("{from} → {to}{others}") } else { self.label(*user) };
             [parts::owner(self.report, *user), Cell::name(&line)]
         });
         out.ranking("Used by", ["Owner", "Symbol"], rows);

@@ -117,9 +117,13 @@ fn stays_in(report: &Report, region: Index) -> Vec<Stay> {
 fn add_implied_regions(report: &mut Report) {
     /// Sections further apart than this are in different memories.
     const NEAR: u64 = 1 << 20;
+    let stores: Vec<_> = report.sections.iter().filter_map(|section| section.load_address).collect();
     let mut homeless = Vec::new();
     for (index, section) in report.sections.iter().enumerate().filter(|found| found.1.size != 0) {
-        let kind = if section.writable || !section.loaded || section.load_address.is_some() {
+        // Compilers mark some tables writable that stay in flash.
+        let stays_in_flash =
+            section.name.ends_with("_array") || stores.iter().any(|stored| stored.abs_diff(section.address) < NEAR);
+        let kind = if section.writable && !stays_in_flash || !section.loaded || section.load_address.is_some() {
             Memory::Ram
         } else {
             Memory::Flash

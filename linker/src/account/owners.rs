@@ -45,6 +45,8 @@ impl Owners {
             } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
                 let owner = self.intern(krate);
                 Some((owner, is_guess && owner != of_file(self, section.object)))
+            } else if name.is_some_and(is_made_up) {
+                None
             } else if is_compiled_at_link_time(program.objects[section.object].name) {
                 // The compiler adds suffixes such as `.constprop.0`, and inlines across files.
                 let stem = name.and_then(|name| name.split(|&byte| byte == b'.').next());
@@ -142,6 +144,11 @@ pub fn owner_of_file(name: ObjectName) -> String {
         _ => file.strip_suffix(".a").unwrap_or(file),
     };
     owner.to_owned()
+}
+
+/// Whether a compiler numbered this symbol, which then says nothing about its source.
+pub fn is_made_up(name: &[u8]) -> bool {
+    ["anon.", ".L", "OUTLINED_FUNCTION_"].iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 /// The end of a path from any host.

@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use firmld_linker::account::owners::{Owners, crate_of_symbol};
+use firmld_linker::account::owners::{Owners, crate_of_symbol, is_made_up};
 use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
 use firmld_linker::arch::{Machine, Target};
 use firmld_linker::names::text;
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
 use self::references::{Decoder, Use};
@@ -24,20 +24,25 @@ use self::sources::Sources;
 const LEAST_PART: u64 = 8;
 /// A smaller number is taken for an address only if a symbol starts there.
 const LEAST_ADDRESS: u64 = 256;
+const UNKNOWN: &str = "(unknown)";
 const SYSTEM_VECTORS: usize = 16;
-const MOST_VECTORS: usize = 512;
+const MOST_VECTORS: u64 = 512;
 
 /// The account of an executable, without its path.
 pub fn report(bytes: &[u8]) -> Result<Report> {
     let target = Target::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
-    if target.is_64 { read::<elf::FileHeader64<Le>>(bytes, target) } else { read::<elf::FileHeader32<Le>>(bytes, target) }
+    if target.is_64 {
+        read::<elf::FileHeader64<Le>>(bytes, target)
+    } else {
+        read::<elf::FileHeader32<Le>>(bytes, target)
+    }
 }
 
 fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], target: Target) -> Result<Report> {
     let file = ElfFile::<Elf>::parse(bytes)?;
     ensure!(file.kind() == ObjectKind::Executable, "it is not a linked executable");
     let report = Report { version: VERSION, target: target.to_string(), entry: file.entry(), ..Report::default() };
-    let mut image = Image { target, report, ..Image::empty(target) };
+    let mut image = Image { report, ..Image::empty(target) };
     let mut ledger = Ledger::default();
     let indices = image.add_sections(&file, &mut ledger)?;
     let mut sources = Sources::from_debug_information(&file);
@@ -52,14 +57,15 @@ fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], target: Target) -> Result<Re
         let statements = file.symbols().filter(|symbol| symbol.section_index() == Some(strings.index()));
         report.log_statements = logs::count(statements.filter_map(|symbol| symbol.name_bytes().ok()));
     }
+    ledger.settle(&mut report);
+    let has_unknown = report.owners.iter().any(|owner| owner.name == UNKNOWN);
     let caveats = [
         (true, "It has no memory regions. Their names and lengths are unknown, and a stack or heap counts as used."),
         (true, "It has no input sections. References are decoded from the bytes, so some are missed or mistaken."),
-        (!sources.has_debug_information(), "It has no debug information, so only Rust's symbols have sure owners."),
+        (has_unknown, "It names no input files. What no symbol or debug information places is (unknown)."),
         (report.symbols.is_empty(), "It has no symbols."),
     ];
     report.caveats = caveats.iter().filter(|caveat| caveat.0).map(|caveat| caveat.1.to_owned()).collect();
-    ledger.settle(&mut report);
     Ok(report)
 }
 
@@ -121,7 +127,12 @@ impl<'a> Image<'a> {
         Ok(indices)
     }
 
-    fn add_symbols(&mut self, file: &impl Object<'a>, indices: &[SectionIndex], sources: &mut Sources) {
+    fn add_symbols<Elf: FileHeader>(
+        &mut self,
+        file: &ElfFile<'a, Elf>,
+        indices: &[SectionIndex],
+        sources: &mut Sources,
+    ) {
         let (mut found, mut source) = (Vec::new(), None);
         for symbol in file.symbols() {
             let name = text(symbol.name_bytes().unwrap_or_default());
@@ -134,7 +145,9 @@ impl<'a> Image<'a> {
                 Some(_) if name.starts_with('$') => drop(self.data_starts.insert(address, name.starts_with("$d"))),
                 Some(home) if (function || symbol.size() != 0) && self.extent(home).contains(&address) => {
                     let size = symbol.size().min(self.extent(home).end - address);
-                    if let Some(source) = source.as_ref().filter(|_| symbol.is_local()) {
+                    // Hidden globals become locals, and land under whichever file comes last.
+                    let was_local = symbol.is_local() && symbol.elf_symbol().st_visibility() == elf::STV_DEFAULT;
+                    if let Some(source) = source.as_ref().filter(|_| was_local && !is_made_up(name.as_bytes())) {
                         sources.add_local(address, source);
                     }
                     let rank = (home, address, size, symbol.is_local(), !symbol.is_weak());
@@ -144,7 +157,9 @@ impl<'a> Image<'a> {
             }
         }
         // Of the names for one thing, the last is the one to show.
-        found.sort_by_key(|&((home, address, size, is_local, is_strong), _)| (home, address, size, is_strong, !is_local));
+        found.sort_by_key(|&((home, address, size, is_local, is_strong), _)| {
+            (home, address, size, is_strong, !is_local)
+        });
         (self.homes, self.report.symbols) = found.into_iter().map(|(rank, symbol)| (rank.0 as Index, symbol)).unzip();
     }
 
@@ -161,7 +176,13 @@ impl<'a> Image<'a> {
             let (mut cursor, end) = (section.address, section.address + section.size);
             let unnamed = |Range { start, end }: Range<u64>| {
                 let name = section.name.clone();
-                (section.loaded && start < end).then(|| Part { name, section: index, address: start, size: end - start, ..Part::default() })
+                (section.loaded && start < end).then(|| Part {
+                    name,
+                    section: index,
+                    address: start,
+                    size: end - start,
+                    ..Part::default()
+                })
             };
             let count = self.homes[next..].partition_point(|&home| home == index);
             let own = &mut symbols[next..next + count];
@@ -192,11 +213,14 @@ impl<'a> Image<'a> {
     fn add_vectors(&mut self) {
         let functions = (self.report.symbols.iter().zip(0..)).filter(|found| found.0.function);
         let functions: BTreeMap<_, Index> = functions.map(|(symbol, index)| (symbol.address | 1, index)).collect();
-        let tables = self.contents.iter().map(|bytes| {
-            let words = bytes.as_chunks().0.iter().take(MOST_VECTORS);
+        let tables = self.contents.iter().enumerate().map(|(section, bytes)| {
+            let start = self.extent(section).start;
+            let room = functions.range(start..).next().map_or(u64::MAX, |(code, _)| (code - start) / 4);
+            let words = bytes.as_chunks().0.iter().take(room.min(MOST_VECTORS) as usize);
             words.map(|word| u64::from(u32::from_le_bytes(*word))).collect::<Vec<_>>()
         });
-        let is_table = |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && functions.contains_key(reset));
+        let is_table =
+            |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && functions.contains_key(reset));
         let mut tables = tables.enumerate().filter(|_| self.target.machine == Machine::Arm);
         let Some((section, words)) = tables.find(|(_, words)| is_table(words)) else { return };
         for (index, address) in words.into_iter().enumerate().filter(|entry| entry.1 != 0) {
@@ -222,10 +246,19 @@ impl<'a> Image<'a> {
             let (bytes, mut note) = (self.bytes_of(part), |address, kind| uses.push((index, address, kind)));
             let extent = part.address..part.address + bytes.len() as u64;
             let mut stretch = (extent.start, !is_function);
+            // Without a mapping symbol, nameless bytes among code may be either.
+            let is_among_code = !part.name.is_empty() && self.report.sections[part.section as usize].executable;
+            if is_among_code && !self.data_starts.contains_key(&part.address) {
+                decoder.code(part.address, bytes, &mut note);
+            }
             let changes = self.data_starts.range(extent.clone()).map(|(&start, &is_data)| (start, is_data));
             for next in changes.chain([(extent.end, true)]) {
                 let own = &bytes[(stretch.0 - extent.start) as usize..(next.0 - extent.start) as usize];
-                if stretch.1 { decoder.data(stretch.0, own, &mut note) } else { decoder.code(stretch.0, own, &mut note) }
+                if stretch.1 {
+                    decoder.data(stretch.0, own, &mut note)
+                } else {
+                    decoder.code(stretch.0, own, &mut note)
+                }
                 stretch = next;
             }
         }
@@ -264,12 +297,18 @@ impl<'a> Image<'a> {
         let (mut parts, mut new_index) = (Vec::new(), Vec::new());
         for (part, index) in self.report.parts.iter().zip(0..) {
             new_index.push(parts.len() as Index);
-            let own = &starts[starts.partition_point(|start| start.0 < index)..starts.partition_point(|start| start.0 <= index)];
+            let own = &starts
+                [starts.partition_point(|start| start.0 < index)..starts.partition_point(|start| start.0 <= index)];
             if part.name.is_empty() || part.root {
                 parts.push(part.clone());
-            } else if !own.is_empty() || part.size >= LEAST_PART || part.size == self.report.sections[part.section as usize].size {
+            } else if !own.is_empty()
+                || part.size >= LEAST_PART
+                || part.size == self.report.sections[part.section as usize].size
+            {
                 let mut address = part.address;
-                for end in own.iter().map(|start| start.1).filter(|&end| end != part.address).chain([part.address + part.size]) {
+                for end in
+                    own.iter().map(|start| start.1).filter(|&end| end != part.address).chain([part.address + part.size])
+                {
                     parts.push(Part { address, size: end - address, ..part.clone() });
                     address = end;
                 }
@@ -289,7 +328,7 @@ impl<'a> Image<'a> {
 
     fn assign_owners(&mut self, sources: &Sources) {
         let (report, mut owners) = (&mut self.report, Owners::default());
-        let unknown = owners.intern("(unknown)");
+        let unknown = owners.intern(UNKNOWN);
         let mut known = vec![None; report.parts.len()];
         for (part, owner) in report.parts.iter().zip(&mut known) {
             let section = &report.sections[part.section as usize].name;

@@ -67,11 +67,6 @@ impl Sources {
         self.locals.extend((!source.is_empty()).then(|| (address, owner_of_source(source).to_owned())));
     }
 
-    /// Whether any compile unit was read.
-    pub fn has_debug_information(&self) -> bool {
-        !self.names.is_empty()
-    }
-
     /// The owner of what starts at an address.
     pub fn owner_at(&self, address: u64) -> Option<&str> {
         let range = self.ranges.range(..=address).next_back().filter(|(_, (end, _))| address < *end);
