@@ -103,6 +103,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let written = built.and_then(|(mut image, symbols)| {
         board.finish(&layout, &mut image, log)?;
         check::run(&layout, &image, &matches, store, log)?;
+        account::budget::enforce(&layout, log)?;
         let (path, format) = (output_path(options, &plan), Format::requested(options, &plan, program.target)?);
         let file = OutputFile::create(path, format.is_none())?;
         match format {

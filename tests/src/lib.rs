@@ -1,5 +1,6 @@
 //! Shared machinery of firmld's tests and benchmark. `docs/testing.md` is the manual.
 
+pub mod account;
 pub mod arch;
 pub mod case;
 pub mod compare;

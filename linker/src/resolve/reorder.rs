@@ -56,7 +56,7 @@ impl Resolver<'_, '_> {
             section.parent.iter_mut().chain(&mut section.next_in_group).for_each(move_section);
         }
         for symbol in self.symbols.iter_mut() {
-            symbol.object.iter_mut().for_each(move_object);
+            symbol.object.iter_mut().chain(&mut symbol.source).for_each(move_object);
             if let Definition::Section(section) = &mut symbol.definition {
                 move_section(section);
             }

@@ -7,7 +7,7 @@ use crate::folder::Folder;
 use crate::image::{Image, require_none};
 use crate::job::Job;
 use crate::process::run;
-use crate::{cache, compare, trial};
+use crate::{account, cache, compare, trial};
 use anyhow::{Context, Result, anyhow, ensure};
 use defmt_decoder::{DecodeError, Table};
 use libtest_mimic::Trial;
@@ -47,6 +47,7 @@ fn checks(workload: Workload) -> Vec<(&'static str, Check)> {
         ("names-firmld", Box::new(Linked::names_firmld)),
         ("loads-no-header", Box::new(Linked::loads_no_header)),
         ("is-deterministic", Box::new(Linked::is_deterministic)),
+        ("adds-up", Box::new(|linked| account::adds_up(&linked.job))),
     ];
     let Some((board, text)) = workload.prints else {
         checks.push(("matches-rust-lld", Box::new(Linked::matches_reference)));
