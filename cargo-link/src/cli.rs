@@ -1,59 +1,114 @@
 //! The command line of `cargo link`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use clap::{Arg, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use clap_complete::Shell;
 
 use crate::flags::CargoFlags;
+use crate::image::ImageOptions;
+use crate::options::LinkOptions;
 use crate::run::RunOptions;
 
-/// What to do once the firmware is built.
+/// What was asked for.
 pub enum Action {
-    /// Nothing more.
-    Build,
-    /// Boot it.
-    Run(RunOptions),
+    /// Build, and perhaps boot.
+    Build(Box<BuildOptions>),
+    /// Boot an ELF that Cargo has built.
+    Boot(PathBuf, RunOptions),
+    /// List the catalogue.
+    Boards {
+        /// What to search for.
+        word: String,
+        /// Whether to print JSON.
+        json: bool,
+    },
+    /// Set a package up.
+    Init(LinkOptions),
+    /// Print a shell's completions.
+    Completions(Shell),
+}
+
+/// The options of a subcommand that builds.
+pub struct BuildOptions {
+    /// How to link.
+    pub link: LinkOptions,
+    /// The flat image to write.
+    pub image: Option<ImageOptions>,
+    /// How to boot the firmware, if at all.
+    pub run: Option<RunOptions>,
 }
 
 /// Parses what follows `cargo link`. Exits on a mistake or a request for help.
 pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
-    let matches = command().get_matches_from(arguments);
-    match matches.subcommand() {
-        Some(("run", run)) => {
-            let options = RunOptions {
-                machine: run.get_one("machine").cloned(),
-                arguments: run.get_many("arguments").into_iter().flatten().cloned().collect(),
-            };
-            (Action::Run(options), CargoFlags::from_matches(run))
-        }
-        _ => (Action::Build, CargoFlags::from_matches(&matches)),
+    let all = command().get_matches_from(arguments);
+    let (name, matches) = all.subcommand().unwrap_or(("", &all));
+    let action = match name {
+        "boot" => Action::Boot(value(matches, "elf"), run_options(matches)),
+        "boards" => Action::Boards { word: value(matches, "word"), json: value::<String>(matches, "format") == "json" },
+        "init" => Action::Init(LinkOptions::from_matches(matches)),
+        "completions" => Action::Completions(value(matches, "shell")),
+        _ => Action::Build(Box::new(BuildOptions {
+            link: LinkOptions::from_matches(matches),
+            image: ImageOptions::from_matches(matches),
+            run: (name == "run").then(|| run_options(matches)),
+        })),
+    };
+    (action, CargoFlags::from_matches(matches))
+}
+
+fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> T {
+    matches.get_one(name).cloned().expect("the argument is required or has a default")
+}
+
+fn run_options(matches: &ArgMatches) -> RunOptions {
+    RunOptions {
+        machine: matches.get_one("machine").cloned(),
+        arguments: matches.get_many("arguments").into_iter().flatten().cloned().collect(),
     }
 }
 
+/// The script that makes a shell complete `cargo-link`.
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "cargo-link", &mut script);
+    // In bash, the library spells a command's hyphen in two ways, and then finds no subcommand.
+    String::from_utf8_lossy(&script).replace("cargo__subcmd__link", "cargo__link")
+}
+
+fn building(command: Command) -> Command {
+    command.args(ImageOptions::arguments()).args(LinkOptions::arguments()).args(CargoFlags::arguments(|_| true))
+}
+
 fn command() -> Command {
+    let machine = Arg::new("machine").long("machine").value_name("NAME").help("Boot on this QEMU machine");
+    let further = Arg::new("arguments").value_name("ARGS").num_args(0..).value_parser(value_parser!(OsString));
     let run = Command::new("run")
         .about("Build, then boot with the project's runner or QEMU and decode defmt logs")
-        .arg(
-            Arg::new("machine")
-                .long("machine")
-                .value_name("NAME")
-                .help("Boot on this QEMU machine, even if the project has a runner"),
-        )
-        .arg(
-            Arg::new("arguments")
-                .value_name("ARGS")
-                .num_args(0..)
-                .last(true)
-                .value_parser(value_parser!(OsString))
-                .help("Further arguments for the runner or QEMU"),
-        )
-        .args(CargoFlags::arguments());
-    Command::new("cargo-link")
+        .arg(machine.clone())
+        .arg(further.clone().last(true).help("Further arguments for the runner or QEMU"));
+    let boot = Command::new("boot")
+        .about("Boot an ELF on QEMU and decode defmt logs, as the runner of `cargo run`")
+        .arg(machine)
+        .arg(Arg::new("elf").value_name("ELF").required(true).value_parser(value_parser!(PathBuf)))
+        .arg(further.allow_hyphen_values(true).help("Further arguments for QEMU"));
+    let boards = Command::new("boards")
+        .about("List the chips and boards that `--board` knows")
+        .arg(Arg::new("word").value_name("WORD").default_value("").hide_default_value(true).help("Search for this"))
+        .arg(Arg::new("format").long("format").value_parser(["text", "json"]).default_value("text"));
+    let init = Command::new("init")
+        .about("Set a package up, so that `cargo build` and `cargo run` use firmld")
+        .args(LinkOptions::arguments())
+        .args(CargoFlags::arguments(|name| matches!(name, "package" | "manifest-path" | "target" | "color")));
+    let completions = Command::new("completions")
+        .about("Print a shell's completions")
+        .arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)));
+    let main = Command::new("cargo-link")
         .bin_name("cargo link")
         .no_binary_name(true)
         .version(env!("CARGO_PKG_VERSION"))
         .about("Build firmware with firmld and show each memory region's use")
-        .args_conflicts_with_subcommands(true)
-        .args(CargoFlags::arguments())
-        .subcommand(run)
+        .args_conflicts_with_subcommands(true);
+    building(main).subcommands([building(run), boards, init, boot, completions])
 }

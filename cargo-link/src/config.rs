@@ -1,6 +1,6 @@
 //! The few settings that `cargo link` needs from Cargo's configuration and manifests.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -23,12 +23,17 @@ pub struct Config {
 impl Config {
     /// Reads the configuration that applies in the current folder.
     pub fn load(flags: &CargoFlags) -> Result<Self> {
+        Self::load_in(&env::current_dir()?, flags)
+    }
+
+    /// Reads the configuration that applies in a folder.
+    pub fn load_in(folder: &Path, flags: &CargoFlags) -> Result<Self> {
         let read = |given: &str| {
             let text = fs::read_to_string(given).unwrap_or_else(|_| given.to_owned());
             toml::from_str(&text).with_context(|| format!("`--config {given}` is neither TOML nor a file of TOML"))
         };
         Ok(Self {
-            stored: cargo_config2::Config::load()?,
+            stored: cargo_config2::Config::load_with_cwd(folder)?,
             overrides: flags.values("config").map(read).collect::<Result<_>>()?,
         })
     }
@@ -57,6 +62,42 @@ impl Config {
             .filter(|path| !path.as_os_str().is_empty())
     }
 
+    /// The compiler.
+    pub fn rustc(&self) -> Command {
+        self.stored.rustc().into()
+    }
+
+    /// The default target, if there is just one.
+    pub fn target(&self) -> Result<Option<String>> {
+        if let Some(target) = self.overridden(&["build", "target"]) {
+            return Ok(target.as_str().map(str::to_owned));
+        }
+        let mut targets = self.stored.build_target_for_cli(None::<&str>)?;
+        Ok(targets.pop().filter(|_| targets.is_empty()))
+    }
+
+    /// A board's target, or its soft-float twin if the project has chosen that.
+    pub fn target_for_board(&self, target: &str) -> Result<String> {
+        let twin = self.target()?.filter(|own| target.strip_suffix("hf") == Some(own));
+        Ok(twin.unwrap_or_else(|| target.to_owned()))
+    }
+
+    /// The `linker` that the files give a target.
+    pub fn linker(&self, triple: &str) -> Result<Option<PathBuf>> {
+        Ok(self.stored.linker(triple)?)
+    }
+
+    /// The rustflags that the files and the environment give a target.
+    pub fn rustflags(&self, triple: &str) -> Result<Vec<String>> {
+        Ok(self.stored.rustflags(triple)?.unwrap_or_default().flags)
+    }
+
+    /// Whether a target's rustflags are those under `[build]`.
+    pub fn uses_build_rustflags(&self, triple: &str) -> Result<bool> {
+        let own = self.stored.rustflags(triple)?;
+        Ok(own.is_some() && own == self.stored.build.rustflags)
+    }
+
     /// The command that `cargo run` would give an executable for this target to.
     pub fn runner(&self, triple: &str) -> Result<Option<Command>> {
         let mut runner = match self.overridden(&["target", triple, "runner"]) {
@@ -81,7 +122,7 @@ fn command<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<Command> {
     Some(command)
 }
 
-/// Describes the workspace's own packages. This starts Cargo, so an up-to-date build does without.
+/// Describes the workspace's own packages.
 pub fn metadata(flags: &CargoFlags) -> Result<Metadata> {
     let mut command = MetadataCommand::new();
     command.no_deps();

@@ -1,4 +1,4 @@
-//! The flags of `cargo build`, which every subcommand takes and hands on.
+//! The flags of `cargo build`, which are handed on to Cargo.
 
 use clap::{Arg, ArgAction, ArgMatches};
 
@@ -61,9 +61,9 @@ const FLAGS: &[(&str, Option<char>, Takes, &str)] = &[
 pub struct CargoFlags(Vec<(&'static str, Option<String>)>);
 
 impl CargoFlags {
-    /// The definitions, for a subcommand that builds.
-    pub fn arguments() -> impl Iterator<Item = Arg> {
-        FLAGS.iter().map(|&(name, short, takes, help)| {
+    /// The definitions of the flags whose names pass `keep`.
+    pub fn arguments(keep: fn(&str) -> bool) -> impl Iterator<Item = Arg> {
+        FLAGS.iter().filter(move |flag| keep(flag.0)).map(|&(name, short, takes, help)| {
             let flag = Arg::new(name)
                 .long((name != UNSTABLE).then_some(name))
                 .short(short)
@@ -84,7 +84,7 @@ impl CargoFlags {
     /// Collects the flags that [`Self::arguments`] matched.
     pub fn from_matches(matches: &ArgMatches) -> Self {
         let mut given = Vec::new();
-        for &(name, _, takes, _) in FLAGS {
+        for &(name, _, takes, _) in FLAGS.iter().filter(|flag| matches.ids().any(|id| id == flag.0)) {
             let values: Vec<Option<String>> = match takes {
                 Nothing => vec![None; matches.get_flag(name).into()],
                 Count => vec![None; matches.get_count(name).into()],

@@ -1,11 +1,16 @@
 //! `cargo link`: builds a package with firmld and shows how full its memory is.
 
+mod boards;
 mod build;
 mod cli;
 mod config;
 mod flags;
+mod image;
+mod init;
+mod options;
 mod record;
 mod run;
+mod setup;
 mod table;
 mod target;
 mod terminal;
@@ -19,9 +24,11 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Result, ensure};
 
 use crate::build::Build;
-use crate::cli::Action;
+use crate::cli::{Action, BuildOptions};
 use crate::config::Config;
+use crate::flags::CargoFlags;
 use crate::record::Settings;
+use crate::setup::Setups;
 
 fn main() -> ExitCode {
     dispatch(env::args_os().skip(1).collect()).unwrap_or_else(|error| {
@@ -42,32 +49,58 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
-    let (action, mut flags) = cli::parse(arguments);
+    let (action, flags) = cli::parse(arguments);
     let config = Config::load(&flags)?;
     config.color(&flags).write_global();
-
-    if let Action::Run(_) = action {
-        run::select_default_binary(&mut flags)?;
-    }
-    let build = build::build(&flags, &config)?;
-    // Standard output belongs to the firmware's logs or to Cargo's JSON when there are any.
     match action {
-        Action::Build if !flags.wants_json() => show(&build, &mut anstream::stdout())?,
-        Action::Run(_) if flags.has("quiet") => show(&build, &mut std::io::sink())?,
+        Action::Build(options) => return build_firmware(&options, flags, &config),
+        Action::Boot(elf, options) => return run::boot(&elf, &options, flags).map(exit_code),
+        Action::Boards { word, json } => boards::list(&word, json)?,
+        Action::Init(options) => init::init(options, &flags)?,
+        Action::Completions(shell) => terminal::print(cli::completions(shell))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config) -> Result<ExitCode> {
+    let metadata = config::metadata(&flags)?;
+    let setups = Setups::load(&metadata, &flags, &options.link)?;
+    if !flags.has("target")
+        && let Some(target) = setups.target(config)?
+    {
+        flags.add("target", &target);
+    }
+    if options.run.is_some() {
+        run::select_default_binary(&metadata, &mut flags);
+    }
+    let (build, quiet) = (build::build(&flags, config, &metadata, &setups)?, flags.has("quiet"));
+    // Standard output belongs to the firmware's logs or to Cargo's JSON when there are any.
+    match options.run {
+        None if !flags.wants_json() => show(&build, &mut anstream::stdout())?,
+        Some(_) if quiet => show(&build, &mut std::io::sink())?,
         _ => show(&build, &mut anstream::stderr())?,
     }
     if !build.status.success() {
+        // Only a failure tells: a project may build its own `core`.
+        flags.values("target").filter_map(|triple| target::missing(triple, config)).for_each(terminal::error);
         return Ok(exit_code(build.status));
     }
     ensure!(
         !build.images.is_empty(),
         "this build makes no Cortex-M or RISC-V executable\n\
-         help: select a binary or an example, and a bare-metal target such as `--target thumbv7m-none-eabi`"
+         help: select a binary or an example, and name a board with `--board` or a bare-metal target with `--target`"
     );
-    match action {
-        Action::Build => Ok(ExitCode::SUCCESS),
-        Action::Run(options) => run::run(&build.images, &options, &config, flags.has("quiet")).map(exit_code),
+    if let Some(image) = &options.image {
+        image.write(&build.images, &setups, quiet)?;
     }
+    let Some(run) = &options.run else { return Ok(ExitCode::SUCCESS) };
+    let image = run::only_image(&build.images)?;
+    let board = setups.of(&image.manifest).and_then(|setup| setup.board.as_ref());
+    let emulator = board.and_then(|board| board.qemu.as_ref());
+    // A machine that the command line chooses, by name or through a board, overrides the project's runner.
+    let overridden = run.machine.is_some() || (emulator.is_some() && options.link.board.is_some());
+    let runner = config.runner(&image.record.triple)?.filter(|_| !overridden);
+    run::run(image, runner, emulator, run, quiet).map(exit_code)
 }
 
 /// Prints the linker's warnings, which rustc hides, and a table for each link.

@@ -42,6 +42,24 @@ impl Settings {
     }
 }
 
+/// How to link one package. Its executables depend on this text too.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Request {
+    /// Further arguments for firmld.
+    pub arguments: Vec<String>,
+    /// The board's files, so that an edit changes the text.
+    pub board_files: Vec<FileVersion>,
+    /// Whether the manifest says `stack-guard = false`.
+    pub refuses_stack_guard: bool,
+}
+
+impl Request {
+    /// The environment variable that carries a package's request as JSON. Shells drop a name with a hyphen.
+    pub fn variable(package: &str) -> String {
+        package.bytes().fold("CARGO_LINK_PACKAGE_".to_owned(), |name, byte| format!("{name}{byte:02X}"))
+    }
+}
+
 /// A file as it was at one moment.
 #[derive(Deserialize, PartialEq, Serialize)]
 pub struct FileVersion {

@@ -1,5 +1,9 @@
 //! The Rust targets that firmld links.
 
+use std::path::Path;
+
+use crate::config::Config;
+
 /// The instruction set of a bare-metal target, as far as choosing a machine needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
@@ -37,6 +41,22 @@ impl Architecture {
         let found = prefixes.into_iter().find(|(prefix, _)| first.starts_with(prefix));
         found.map(|(_, architecture)| architecture)
     }
+}
+
+/// The target in `TRIPLE/PROFILE/NAME` or `TRIPLE/PROFILE/FOLDER/NAME`, if firmld links for it.
+pub fn of_executable(executable: &Path) -> Option<String> {
+    let folders = executable.ancestors().skip(2).take(2);
+    let mut names = folders.filter_map(|folder| folder.file_name()?.to_str());
+    // A host executable in a project that is named after a target has `target` in between.
+    let name = names.find(|name| *name == "target" || Architecture::of(name).is_some())?;
+    Architecture::of(name).map(|_| name.to_owned())
+}
+
+/// Says how to install a target that rustc knows, but has no libraries for.
+pub fn missing(triple: &str, config: &Config) -> Option<String> {
+    let answer = config.rustc().args(["--print", "target-libdir", "--target", triple]).output().ok()?;
+    let is_missing = answer.status.success() && !Path::new(str::from_utf8(&answer.stdout).ok()?.trim_end()).exists();
+    is_missing.then(|| format!("the Rust target {triple} is not installed\nhelp: run `rustup target add {triple}`"))
 }
 
 #[cfg(test)]

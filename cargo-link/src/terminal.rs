@@ -1,10 +1,12 @@
 //! Messages in Cargo's manner.
 
+use std::env;
 use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::Path;
-use std::{env, io};
 
 use anstyle::{AnsiColor, Style};
+use firmld_linker::diagnostic::Diagnostic;
 
 /// For what went well.
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -21,6 +23,27 @@ pub fn status(verb: &str, subject: impl Display) {
 /// Prints an error.
 pub fn error(message: impl Display) {
     anstream::eprintln!("{ERROR}error{ERROR:#}: {message}");
+}
+
+/// Prints a warning.
+pub fn warning(message: impl Display) {
+    anstream::eprintln!("{WARNING}warning{WARNING:#}: {message}");
+}
+
+/// Prints a command's result.
+pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    Ok(unless_closed(io::stdout().write_all(text.as_ref()))?)
+}
+
+/// An error of the linker's that points at no script.
+pub fn plain(diagnostic: Diagnostic) -> anyhow::Error {
+    let help = diagnostic.help.as_ref().map_or(String::new(), |help| format!("\nhelp: {help}"));
+    anyhow::anyhow!("{}{help}", diagnostic.message)
+}
+
+/// `FILE:LINE` for an offset into the file's text.
+pub fn line_of(path: &Path, text: &str, offset: usize) -> String {
+    format!("{}:{}", relative(path), 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count())
 }
 
 /// A path as seen from the current folder, if it lies below it.

@@ -10,12 +10,13 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Result, bail};
-use cargo_metadata::{PackageId, Target, TargetKind};
+use cargo_metadata::{Metadata, PackageId, Target, TargetKind};
 
 use self::pass::Pass;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::flags::CargoFlags;
 use crate::record::{Record, Settings};
+use crate::setup::Setups;
 use crate::terminal;
 
 /// The outcome of a build.
@@ -62,18 +63,17 @@ impl Unit {
 }
 
 /// Builds what the flags select.
-pub fn build(flags: &CargoFlags, config: &Config) -> Result<Build> {
+pub fn build(flags: &CargoFlags, config: &Config, metadata: &Metadata, setups: &Setups) -> Result<Build> {
     let settings = Settings::new(config.rustc_wrapper())?;
-    let mut outcome = pass::run(Pass::First, flags, &settings)?;
+    let mut outcome = pass::run(Pass::First, flags, &settings, setups)?;
     if outcome.needs_relink() {
-        let metadata = config::metadata(flags)?;
         for outdated in &outcome.outdated {
             if !flags.has("quiet") {
                 terminal::status("Relinking", format_args!("{} with firmld", outdated.name));
             }
-            discard::discard(outdated, &metadata)?;
+            discard::discard(outdated, metadata)?;
         }
-        outcome = pass::run(Pass::Relink, flags, &settings)?;
+        outcome = pass::run(Pass::Relink, flags, &settings, setups)?;
     }
     if outcome.needs_relink() {
         bail!(

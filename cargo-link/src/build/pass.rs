@@ -2,7 +2,6 @@
 
 use std::env;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
@@ -13,9 +12,9 @@ use serde::Deserialize;
 use super::discard::Outdated;
 use super::{Build, Image, Link, Unit};
 use crate::flags::CargoFlags;
-use crate::record::{FileVersion, RecordMessage, Settings};
-use crate::target::Architecture;
-use crate::terminal;
+use crate::record::{FileVersion, RecordMessage, Request, Settings};
+use crate::setup::Setups;
+use crate::{target, terminal};
 
 /// Which run of Cargo this is.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +41,8 @@ impl Outcome {
 }
 
 /// Runs Cargo with this program as its wrapper of rustc.
-pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Outcome> {
-    let mut cargo = command(pass, flags, settings)?.spawn().context("cannot start cargo")?;
+pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Outcome> {
+    let mut cargo = command(pass, flags, settings, setups)?.spawn().context("cannot start cargo")?;
     let lines = BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n');
     let mut reader =
         Reader { pass, json: flags.wants_json(), links: Vec::new(), images: Vec::new(), outdated: Vec::new() };
@@ -56,7 +55,7 @@ pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Outcom
     Ok(reader.finish(cargo.wait()?))
 }
 
-fn command(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Command> {
+fn command(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Command> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.arg("build").args(flags.spell(|name| name != "message-format"));
     cargo.arg(format!("--message-format={}", message_format(pass, flags)));
@@ -68,6 +67,9 @@ fn command(pass: Pass, flags: &CargoFlags, settings: &Settings) -> Result<Comman
     cargo.arg(format!("--config=build.rustc-wrapper={wrapper}"));
     cargo.env_remove("RUSTC_WRAPPER");
     cargo.env(Settings::VARIABLE, serde_json::to_string(settings)?);
+    for (package, setup) in &setups.0 {
+        cargo.env(Request::variable(&package.name), serde_json::to_string(&setup.request()?)?);
+    }
     cargo.stdout(Stdio::piped());
     Ok(cargo)
 }
@@ -143,7 +145,7 @@ impl Reader {
         let Some(path) = artifact.executable.map(|path| path.into_std_path_buf()) else {
             return;
         };
-        let Some(triple) = firmware_triple(&path) else {
+        let Some(triple) = target::of_executable(&path) else {
             return;
         };
         let unit = Unit::new(artifact.package_id, artifact.target);
@@ -163,13 +165,4 @@ impl Reader {
         self.links.retain(|link| !link.record.regions.is_empty());
         Outcome { build: Build { status, images: self.images, failures: self.links }, outdated: self.outdated }
     }
-}
-
-/// The target in `TRIPLE/PROFILE/NAME` or `TRIPLE/PROFILE/FOLDER/NAME`, if firmld links for it.
-fn firmware_triple(executable: &Path) -> Option<String> {
-    let folders = executable.ancestors().skip(2).take(2);
-    let mut names = folders.filter_map(|folder| folder.file_name()?.to_str());
-    // A host executable in a project that is named after a target has `target` in between.
-    let name = names.find(|name| *name == "target" || Architecture::of(name).is_some())?;
-    Architecture::of(name).map(|_| name.to_owned())
 }

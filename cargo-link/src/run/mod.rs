@@ -1,5 +1,6 @@
 //! `cargo link run`: boots an image and shows what it prints.
 
+mod boot;
 mod logs;
 mod qemu;
 mod rzcobs;
@@ -10,12 +11,14 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::{fs, iter};
 
 use anyhow::{Context, Result, bail};
+use cargo_metadata::Metadata;
 use defmt_decoder::Table;
+use firmld_boards::Qemu;
 
+pub use self::boot::{BOOT_RUNNER, boot};
 use crate::build::Image;
-use crate::config::{self, Config};
 use crate::flags::CargoFlags;
-use crate::terminal;
+use crate::{setup, terminal};
 
 /// Runners that decode defmt themselves or talk to the user, and so keep the terminal.
 const INTERACTIVE: &[&str] = &["probe-rs", "probe-run", "espflash", "qemu-run", "elf2uf2", "picotool", "gdb", "lldb"];
@@ -29,27 +32,19 @@ pub struct RunOptions {
 }
 
 /// Selects the manifest's `default-run` when the flags select no executable, as `cargo run` does.
-pub fn select_default_binary(flags: &mut CargoFlags) -> Result<()> {
+pub fn select_default_binary(metadata: &Metadata, flags: &mut CargoFlags) {
     if ["bin", "example", "test", "bench"].iter().any(|flag| flags.has(flag)) {
-        return Ok(());
+        return;
     }
-    let metadata = config::metadata(flags)?;
-    let mut packages = metadata.workspace_default_packages();
-    if flags.has("package") {
-        packages = metadata.workspace_packages();
-        packages.retain(|package| {
-            flags.values("package").any(|spec| spec.split('@').next() == Some(package.name.as_str()))
-        });
-    }
+    let packages = setup::selected(metadata, flags);
     let defaults: Vec<_> = packages.iter().filter_map(|package| package.default_run.as_deref()).collect();
     if let [name] = defaults[..] {
         flags.add("bin", name);
     }
-    Ok(())
 }
 
-/// Boots the build's one image and waits for it to end.
-pub fn run(images: &[Image], options: &RunOptions, config: &Config, quiet: bool) -> Result<ExitStatus> {
+/// The one image that there is to run.
+pub fn only_image(images: &[Image]) -> Result<&Image> {
     // Cargo builds the package's binaries along with an integration test.
     let testing = images.iter().any(|image| image.record.test);
     let images: Vec<_> = images.iter().filter(|image| image.record.test == testing).collect();
@@ -61,14 +56,31 @@ pub fn run(images: &[Image], options: &RunOptions, config: &Config, quiet: bool)
             paths.join(", ")
         );
     };
-    let mut command = match config.runner(&image.record.triple)? {
-        Some(runner) if options.machine.is_none() => runner,
-        _ => qemu::command(&image.record, options.machine.as_deref())?,
+    Ok(image)
+}
+
+/// Boots an image with the runner, or else on QEMU, and waits for it to end.
+pub fn run(
+    image: &Image,
+    runner: Option<Command>,
+    board: Option<&Qemu>,
+    options: &RunOptions,
+    quiet: bool,
+) -> Result<ExitStatus> {
+    // The runner that `init` sets knows less than this process does.
+    let is_own = |runner: &Command| iter::once(runner.get_program()).chain(runner.get_args()).eq(BOOT_RUNNER);
+    let mut command = match runner {
+        Some(runner) if !is_own(&runner) => runner,
+        _ => qemu::command(&image.record.triple, &image.record.regions, board, options)?,
     };
     command.arg(terminal::relative(&image.path)).args(&options.arguments);
     command.envs(image.manifest.parent().map(|folder| ("CARGO_MANIFEST_DIR", folder)));
+    start(command, &image.path, quiet)
+}
 
-    let table = if is_interactive(&command) { None } else { defmt_table(&image.path)? };
+/// Runs a command that boots `elf`, and decodes its logs.
+fn start(mut command: Command, elf: &Path, quiet: bool) -> Result<ExitStatus> {
+    let table = if is_interactive(&command) { None } else { defmt_table(elf)? };
     if table.is_some() {
         command.stdout(Stdio::piped());
     }

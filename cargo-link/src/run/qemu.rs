@@ -3,9 +3,10 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use firmld_boards::Qemu;
 use firmld_linker::account::Region;
 
-use crate::record::Record;
+use super::RunOptions;
 use crate::target::Architecture::{self, Rv32, Rv64, V6M, V7EM, V7M, V8M, V81M};
 
 const K: u64 = 1 << 10;
@@ -60,10 +61,11 @@ fn choose(architecture: Architecture, regions: &[Region]) -> Option<&'static str
 }
 
 /// The QEMU command for a link, short of the image's path.
-pub fn command(record: &Record, machine: Option<&str>) -> Result<Command> {
-    let triple = &record.triple;
+pub fn command(triple: &str, regions: &[Region], board: Option<&Qemu>, options: &RunOptions) -> Result<Command> {
+    let board = board.filter(|_| options.machine.is_none());
+    let machine = options.machine.as_deref().or(board.map(|board| board.machine.as_str()));
     let architecture = Architecture::of(triple).with_context(|| format!("QEMU cannot run {triple}"))?;
-    let machine = machine.or_else(|| choose(architecture, &record.regions)).with_context(|| {
+    let machine = machine.or_else(|| choose(architecture, regions)).with_context(|| {
         format!(
             "no QEMU machine for {triple} has these memory regions\n\
              help: set `target.{triple}.runner` in .cargo/config.toml, or name a machine with `--machine`"
@@ -75,9 +77,11 @@ pub fn command(record: &Record, machine: Option<&str>) -> Result<Command> {
         _ => "qemu-system-arm",
     });
     qemu.args(["-machine", machine]);
-    if matches!(architecture, Rv32 | Rv64) {
+    let further: Vec<_> = board.iter().flat_map(|board| board.args.iter()).map(|word| word.as_str()).collect();
+    if matches!(architecture, Rv32 | Rv64) && !further.contains(&"-bios") {
         qemu.args(["-bios", "none"]);
     }
+    qemu.args(further);
     // Unlike `-nographic`, this leaves Ctrl-C working.
     qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
     qemu.args(["-semihosting-config", "enable=on,target=native", "-kernel"]);

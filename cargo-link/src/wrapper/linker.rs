@@ -18,7 +18,9 @@ pub enum Linker {
     Gcc,
     /// clang, likewise.
     Clang,
-    /// A program of this name that takes lld's arguments and adds something, as flip-link does.
+    /// flip-link, whose work `--stack-guard` does.
+    FlipLink,
+    /// A program of this name that takes lld's arguments and may add something.
     Other(String),
 }
 
@@ -40,33 +42,34 @@ impl Linker {
             Self::GnuLd
         } else if named(&["lld", "ld.lld", "firmld"]) {
             Self::Lld
+        } else if name == "flip-link" {
+            Self::FlipLink
         } else {
             Self::Other(name.to_owned())
         }
     }
 
-    /// The arguments that make rustc link with `firmld` and have it write `report`.
-    pub fn replacement(&self, firmld: &Path, report: &Path) -> Result<Vec<String>> {
+    /// The arguments that make rustc link with `firmld` and pass it `further` ones.
+    pub fn replacement(&self, firmld: &Path, further: &[String]) -> Result<Vec<String>> {
         let direct = |flavor| vec![format!("-Clinker={}", firmld.display()), format!("-Clinker-flavor={flavor}")];
-        // Unlike `-Wl,`, `-Xlinker` does not split a path at its commas.
-        let through_driver = |choice| vec![format!("-Clink-arg={choice}"), "-Clink-arg=-Xlinker".into()];
         let mut arguments = match self {
-            Self::Lld | Self::Other(_) => direct("ld.lld"),
+            Self::Lld | Self::FlipLink | Self::Other(_) => direct("ld.lld"),
             Self::GnuLd => direct("ld"),
-            Self::Gcc => through_driver(format!("-B{}", gcc_folder(firmld)?)),
-            Self::Clang => through_driver(format!("--ld-path={}", firmld.display())),
+            Self::Gcc => vec![format!("-Clink-arg=-B{}", gcc_folder(firmld)?)],
+            Self::Clang => vec![format!("-Clink-arg=--ld-path={}", firmld.display())],
         };
-        arguments.push(format!("-Clink-arg=--report={}", report.display()));
+        for argument in further {
+            // Unlike `-Wl,`, `-Xlinker` does not split a path at its commas.
+            arguments.extend(matches!(self, Self::Gcc | Self::Clang).then(|| "-Clink-arg=-Xlinker".to_owned()));
+            arguments.push(format!("-Clink-arg={argument}"));
+        }
         Ok(arguments)
     }
 
     /// Says what is lost by the replacement.
     pub fn warning(&self) -> Option<String> {
         let Self::Other(name) = self else { return None };
-        let loss = match name.as_str() {
-            "flip-link" => "the stack is not moved below the statics",
-            _ => "whatever it adds to a link is left out",
-        };
+        let loss = "whatever it adds to a link is left out";
         Some(format!("{WARNING}warning{WARNING:#}: firmld takes the place of `{name}`, so {loss}"))
     }
 }
@@ -92,7 +95,8 @@ mod tests {
             (Some("link.sh"), Some("gcc"), Linker::Gcc),
             (Some("clang-19"), None, Linker::Clang),
             (Some("riscv64-unknown-elf-ld"), None, Linker::GnuLd),
-            (Some("flip-link"), None, Linker::Other("flip-link".into())),
+            (Some("flip-link"), None, Linker::FlipLink),
+            (Some("link.sh"), None, Linker::Other("link.sh".into())),
         ] {
             assert_eq!(Linker::configured(linker, flavor), expected);
         }

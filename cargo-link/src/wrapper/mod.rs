@@ -18,8 +18,8 @@ use anyhow::{Context, Result, ensure};
 use firmld_linker::account::Report;
 
 use self::invocation::FirmwareLink;
-use self::linker::Linker;
-use crate::record::{FileVersion, Record, RecordMessage, Settings};
+pub use self::linker::Linker;
+use crate::record::{FileVersion, Record, RecordMessage, Request, Settings};
 
 /// Runs `command_line`, which is a compiler and its arguments.
 pub fn compile(settings: &Settings, command_line: &[OsString]) -> Result<ExitStatus> {
@@ -42,7 +42,15 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
         _ => {}
     }
     let linker = Linker::configured(link.linker.as_deref(), link.flavor.as_deref());
-    rustc.args(linker.replacement(&settings.firmld.path, &report_path)?);
+    let variable = Request::variable(&env::var("CARGO_PKG_NAME").unwrap_or_default());
+    let request = env::var(&variable).ok().map(|text| serde_json::from_str::<Request>(&text)).transpose();
+    let mut request = request.with_context(|| format!("{variable} is malformed"))?.unwrap_or_default();
+    if linker == Linker::FlipLink && !request.refuses_stack_guard {
+        request.arguments.push("--stack-guard".to_owned());
+    }
+    request.arguments.push(format!("--report={}", report_path.display()));
+    rustc.args(linker.replacement(&settings.firmld.path, &request.arguments)?);
+
     let status = wait_for(&mut rustc)?;
 
     if !report_path.exists() {
@@ -59,7 +67,7 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
     let scripts = report.scripts.iter().filter_map(|path| FileVersion::of(path).ok());
     let scripts: Vec<_> = scripts.collect();
     if status.success() {
-        dep_info::amend(&link.beside_output("d"), &scripts, &env::var(Settings::VARIABLE)?)?;
+        dep_info::amend(&link.beside_output("d"), &scripts, &[Settings::VARIABLE, &variable])?;
     }
     let record =
         Record { triple: link.triple, test: link.test, regions: report.regions, scripts, warnings: report.warnings };

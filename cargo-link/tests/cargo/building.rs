@@ -57,13 +57,13 @@ fn takes_the_place_of_any_configured_linker() {
     for settings in [
         "linker = 'arm-none-eabi-ld'\nrustflags = ['-Clink-arg=-Tlink.x']",
         "linker = 'arm-none-eabi-gcc'\nrustflags = ['-Clink-arg=-Wl,-Tlink.x', '-Clink-arg=-nostartfiles']",
-        "rustflags = ['-Clinker=flip-link', '-Clink-arg=-Tlink.x']",
+        "rustflags = ['-Clinker=my-linker', '-Clink-arg=-Tlink.x']",
     ] {
         project.configure(settings);
         project.link("").shows("256 B of 1 KiB");
         assert!(project.is_firmlds(APP), "{settings}");
     }
-    project.link("").says("the stack is not moved below the statics");
+    project.link("").says("takes the place of `my-linker`");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Runs `cargo link` on small projects.
 
+mod boards;
 mod building;
+mod examples;
 mod freshness;
+mod images;
+mod init;
 mod project;
 mod running;

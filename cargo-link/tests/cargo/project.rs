@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 use tempfile::TempDir;
 
 pub const TARGET: &str = "thumbv7m-none-eabi";
@@ -56,6 +56,11 @@ pub fn program(status: &str) -> String {
     format!("{PROGRAM}\nconst STATUS: usize = {status};\n")
 }
 
+/// The same, for the start-up code that a board supplies.
+pub fn board_program(status: &str) -> String {
+    program(status).replace("reset", "_start")
+}
+
 /// A `memory.x` with this much flash.
 pub fn memory(flash: &str) -> String {
     format!("MEMORY {{\n FLASH : ORIGIN = 0, LENGTH = {flash}\n RAM : ORIGIN = 0x20000000, LENGTH = 1K\n}}\n")
@@ -104,6 +109,33 @@ impl Project {
         project
     }
 
+    /// `my-app` with no script and no configuration, and these lines under `[package.metadata.link]`.
+    pub fn on_board(keys: &str) -> Self {
+        let project = Self::empty();
+        project.write("Cargo.toml", &manifest("my-app", &format!("[workspace]\n[package.metadata.link]\n{keys}")));
+        project.write("src/main.rs", &board_program("0"));
+        project
+    }
+
+    /// A copy of these files of a folder under `examples/`.
+    pub fn example(folder: &str, files: &[&str]) -> Self {
+        let (project, examples) = (Self::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples"));
+        for name in files {
+            project.write(name, &fs::read_to_string(examples.join(folder).join(name)).unwrap());
+        }
+        project
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The value of a symbol of an executable.
+    pub fn symbol(&self, executable: &str, name: &str) -> u64 {
+        let bytes = fs::read(self.path(executable)).unwrap();
+        object::File::parse(&*bytes).unwrap().symbol_by_name(name).expect(name).address()
+    }
+
     /// Sets the default target, with these settings for it.
     pub fn configure(&self, settings: &str) {
         self.write(".cargo/config.toml", &format!("build.target = '{TARGET}'\n[target.{TARGET}]\n{settings}\n"));
@@ -120,7 +152,7 @@ impl Project {
     }
 
     /// A command in the project's folder, free of the Cargo settings that the tests run under.
-    fn command(&self, program: impl AsRef<Path>) -> Command {
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
@@ -129,6 +161,8 @@ impl Project {
                 command.env_remove(name);
             }
         }
+        let (tools, path) = (self.tool.with_file_name(""), env::var_os("PATH").unwrap());
+        command.env("PATH", env::join_paths([tools].into_iter().chain(env::split_paths(&path))).unwrap());
         command.current_dir(self.folder.path());
         command
     }

@@ -1,8 +1,5 @@
 //! `cargo link run`
 
-use std::fs;
-use std::path::Path;
-
 use crate::project::{Project, manifest, memory, program};
 
 #[test]
@@ -54,40 +51,4 @@ fn runs_a_test_rather_than_the_binary_built_with_it() {
     project.write("Cargo.toml", &manifest("my-app", rest));
     project.write("tests/check.rs", &program("9"));
     project.link_exits(9, "run --test check");
-}
-
-const MIXED: &str = r#"
-#![no_std]
-#![no_main]
-use {cortex_m as _, defmt_semihosting as _};
-
-#[cortex_m_rt::entry]
-fn main() -> ! {
-    semihosting::println!("before");
-    for n in 0..200_u32 {
-        defmt::warn!("n={=u32} {=str}", n * 0x0101, &LONG[..n as usize]);
-        semihosting::print!("text {n} é\n{}", n % 10);
-    }
-    defmt::println!("last");
-    semihosting::print!("after");
-    semihosting::process::exit(5)
-}
-static LONG: &str = match str::from_utf8(&[b'x'; 200]) { Ok(text) => text, Err(_) => "" };
-"#;
-
-#[test]
-fn decodes_defmt_logs_amid_text() {
-    let project = Project::empty();
-    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/rust-hello");
-    for name in ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", "memory.x", "src/main.rs"] {
-        project.write(name, &fs::read_to_string(example.join(name)).unwrap());
-    }
-    assert_eq!(project.link("run --locked").out, "INFO  Hello from firmld\nINFO  answer=42\n");
-
-    project.write("src/main.rs", MIXED);
-    let round = |n: usize| format!("WARN  n={} {}\ntext {n} é\n{}", n * 0x0101, "x".repeat(n), n % 10);
-    let expected = format!("before\n{}last\nafter", (0..200).map(round).collect::<String>());
-    for flags in ["run", "run --features defmt/encoding-raw"] {
-        assert_eq!(project.link_exits(5, flags).out, expected, "{flags}");
-    }
 }

@@ -11,8 +11,8 @@ static ANSWER: AtomicU32 = AtomicU32::new(41);
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    defmt::info!("Hello from firmld");
+    defmt::println!("Hello from firmld");
     let answer = ANSWER.fetch_add(1, Relaxed) + 1;
-    defmt::info!("answer={=u32}", answer);
+    defmt::println!("answer={=u32}", answer);
     semihosting::process::exit(i32::from(answer != 42))
 }
