@@ -10,6 +10,7 @@ use crate::flags::CargoFlags;
 use crate::image::ImageOptions;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
+use crate::script::ScriptOptions;
 
 /// What was asked for.
 pub enum Action {
@@ -26,6 +27,8 @@ pub enum Action {
     },
     /// Set a package up.
     Init(LinkOptions),
+    /// Print a board as a script.
+    Script(ScriptOptions),
     /// Print a shell's completions.
     Completions(Shell),
 }
@@ -48,6 +51,7 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         "boot" => Action::Boot(value(matches, "elf"), run_options(matches)),
         "boards" => Action::Boards { word: value(matches, "word"), json: value::<String>(matches, "format") == "json" },
         "init" => Action::Init(LinkOptions::from_matches(matches)),
+        "script" => Action::Script(ScriptOptions::from_matches(matches)),
         "completions" => Action::Completions(value(matches, "shell")),
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
@@ -101,6 +105,10 @@ fn command() -> Command {
         .about("Set a package up, so that `cargo build` and `cargo run` use firmld")
         .args(LinkOptions::arguments())
         .args(CargoFlags::arguments(|name| matches!(name, "package" | "manifest-path" | "target" | "color")));
+    let script = Command::new("script")
+        .about("Print the board as a GNU linker script")
+        .args(ScriptOptions::arguments())
+        .args(CargoFlags::arguments(|name| matches!(name, "package" | "manifest-path" | "color")));
     let completions = Command::new("completions")
         .about("Print a shell's completions")
         .arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)));
@@ -110,5 +118,5 @@ fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Build firmware with firmld and show each memory region's use")
         .args_conflicts_with_subcommands(true);
-    building(main).subcommands([building(run), boards, init, boot, completions])
+    building(main).subcommands([building(run), boards, init, script, boot, completions])
 }

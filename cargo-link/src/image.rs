@@ -15,6 +15,9 @@ use crate::build::Image;
 use crate::setup::{Setup, Setups};
 use crate::terminal;
 
+/// What erased flash reads as, and a board's gap fill unless it names another.
+const ERASED: u8 = 0xff;
+
 /// The file to write for each executable.
 pub struct ImageOptions {
     format: Format,
@@ -90,7 +93,7 @@ fn fill_and_family(setup: &Setup) -> Result<(u8, Option<u32>)> {
         bail!("these link arguments ask for no link");
     };
     let image = setup.board.as_ref().map(|board| &board.image);
-    let fill = image.and_then(|image| image.fill.as_deref().copied());
+    let fill = image.map(|image| image.fill.as_deref().copied().unwrap_or(ERASED));
     let family = image.and_then(|image| image.uf2_family.as_deref()).map(|family| u32::try_from(family.0));
     Ok((given.gap_fill.or(fill).unwrap_or(0), given.uf2_family.or(family.transpose()?)))
 }

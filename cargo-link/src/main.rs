@@ -10,6 +10,7 @@ mod init;
 mod options;
 mod record;
 mod run;
+mod script;
 mod setup;
 mod table;
 mod target;
@@ -57,6 +58,7 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
         Action::Boot(elf, options) => return run::boot(&elf, &options, flags).map(exit_code),
         Action::Boards { word, json } => boards::list(&word, json)?,
         Action::Init(options) => init::init(options, &flags)?,
+        Action::Script(options) => options.print(&flags)?,
         Action::Completions(shell) => terminal::print(cli::completions(shell))?,
     }
     Ok(ExitCode::SUCCESS)

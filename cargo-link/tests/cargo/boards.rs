@@ -61,10 +61,17 @@ fn each_package_lays_its_options_over_the_workspaces() {
 #[test]
 fn a_check_can_be_allowed() {
     let project = Project::new();
-    project.write("link.x", &project.read("link.x").replace("(NOLOAD) : {", ": { LONG(1)"));
-    project.link("").says("loaded-into-ram");
-    assert!(!project.link("--allow loaded-into-ram").err.contains("warning"));
-    project.write("Cargo.toml", &manifest("my-app", "metadata.link.allow = 'loaded-into-ram'\n[workspace]"));
+    project.write(
+        "build.rs",
+        r#"fn main() {
+            let out = std::env::var("OUT_DIR").unwrap();
+            std::fs::write(format!("{out}/memory.x"), "/* Another. */").unwrap();
+            println!("cargo::rustc-link-search={out}");
+        }"#,
+    );
+    project.link("").says("shadowed-script");
+    assert!(!project.link("--allow shadowed-script").err.contains("warning"));
+    project.write("Cargo.toml", &manifest("my-app", "metadata.link.allow = 'shadowed-script'\n[workspace]"));
     assert!(!project.link("").err.contains("warning"));
 }
 
@@ -89,6 +96,22 @@ fn lists_the_catalogue_outside_a_project() {
     assert_eq!(json("qemu-virt-rv32").unwrap()[0]["regions"][0]["origin"], 0x8000_0000_u32);
     assert!(json("no-such-chip").unwrap().is_empty());
     nowhere.link_exits(1, "boards no-such-chip").says("no chip or board matches");
+}
+
+#[test]
+fn prints_a_script_that_another_linker_takes() {
+    let project = Project::on_board("board = 'qemu-lm3s6965evb'");
+    assert_eq!(project.link("script").out, project.link("script --runtime cortex-m-rt").out);
+    project.link("script --runtime newlib -o exported.x");
+    project
+        .configure("linker = 'arm-none-eabi-ld'\nrustflags = ['-Clink-arg=-Texported.x']\nrunner = 'cargo-link boot'");
+    project.cargo("run").says("plain text");
+    assert!(!project.is_firmlds(APP));
+
+    let nowhere = Project::empty();
+    nowhere.link("script --board qemu-virt-rv32").shows("_max_hart_id").shows("0x80400000");
+    nowhere.link_exits(1, "script --board qemu-virt-rv32 --runtime cortex-m-rt").says("does not run on this board");
+    nowhere.link_exits(1, "script").says("neither a `--board`");
 }
 
 #[test]

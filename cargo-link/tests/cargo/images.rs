@@ -31,6 +31,9 @@ fn images_agree_with_objcopy_and_need_no_link() {
     assert_eq!(bytes("app.uf2")[28..36], [&0x1234_u32.to_le_bytes(), &expected[..4]].concat());
     project.link("--oformat binary -o app.bin --link-arg --gap-fill=3");
     assert_eq!(bytes("app.bin")[0x3fff], 3);
+    project.write("board.toml", &project.read("board.toml").replace("fill = 0xa5,", ""));
+    project.link("--oformat binary -o app.bin");
+    assert_eq!(bytes("app.bin")[0x3fff], 0xff);
 }
 
 #[test]

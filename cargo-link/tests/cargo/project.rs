@@ -42,6 +42,15 @@ core::arch::global_asm!(".section .start, \"ax\"", "li sp, 0x80002000", "j reset
 fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }
 "#;
 
+/// Stands in for libc's `_start`, which on RISC-V sets the stack up.
+const START: &str = r#"
+#[cfg(target_arch = "arm")]
+#[unsafe(no_mangle)]
+extern "C" fn _start() -> ! { reset() }
+#[cfg(target_arch = "riscv32")]
+core::arch::global_asm!(".section .init, \"ax\"", ".globl _start", "_start: la sp, __stack", "j reset");
+"#;
+
 const SCRIPT: &str = "
 INCLUDE memory.x
 ENTRY(reset)
@@ -58,7 +67,7 @@ pub fn program(status: &str) -> String {
 
 /// The same, for the start-up code that a board supplies.
 pub fn board_program(status: &str) -> String {
-    program(status).replace("reset", "_start")
+    program(status) + START
 }
 
 /// A `memory.x` with this much flash.
