@@ -4,6 +4,7 @@ pub mod account;
 pub mod arch;
 pub mod case;
 pub mod compare;
+pub mod debug_addresses;
 pub mod folder;
 pub mod generate;
 pub mod image;

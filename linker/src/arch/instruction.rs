@@ -16,6 +16,8 @@ pub struct Instruction {
     pub link: Link,
     /// Where else it could run.
     pub mobility: Mobility,
+    /// Whether it may be part of a prologue's saving of registers.
+    pub saves_registers: bool,
     /// The relocation that would fill its distance from the program counter, and the offset that it leads to.
     pub relative: Option<(RelocationType, i64)>,
 }
@@ -94,7 +96,14 @@ pub enum Transfer {
 
 impl Instruction {
     pub(super) fn plain(length: u8) -> Self {
-        Self { length, flow: Flow::Next, link: Link::Ignored, mobility: Mobility::Free, relative: None }
+        Self {
+            length,
+            flow: Flow::Next,
+            link: Link::Ignored,
+            mobility: Mobility::Free,
+            saves_registers: false,
+            relative: None,
+        }
     }
 
     pub(super) fn fixed(self) -> Self {

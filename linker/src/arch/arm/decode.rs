@@ -81,7 +81,12 @@ fn transferring(length: u8, list: u32, is_load: bool, moves_stack: bool) -> Inst
         (true, false) => Flow::IndirectJump,
         (false, _) => Flow::Next,
     };
-    Instruction { link, flow, ..naming(length, &[], moves_stack.then_some(SP)) }
+    Instruction {
+        link,
+        flow,
+        saves_registers: moves_stack && !is_load,
+        ..naming(length, &[], moves_stack.then_some(SP))
+    }
 }
 
 impl Site<'_> {

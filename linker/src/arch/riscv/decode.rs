@@ -35,6 +35,10 @@ pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     }
 }
 
+fn is_kept_by_callee(register: u32) -> bool {
+    matches!(register, 8 | 9 | 18..=27)
+}
+
 fn naming(length: u8, written: u32, read: &[u32]) -> Instruction {
     let names = |register| written == register || read.contains(&register);
     let link = if names(RA) { Link::Named } else { Link::Ignored };
@@ -87,7 +91,7 @@ pub fn decode(section: &[u8], offset: usize, relocation: Option<RelocationType>,
             (2, 5) => plain.fixed().using(Link::Named),
             (2, 6 | 7) if source == RA && (code >> 13 == 6 || is_64) => plain.using(Link::Saved),
             (2, 2 | 3) if written == RA && (code >> 13 == 2 || is_64) => plain.using(Link::Restored),
-            (2, 6 | 7) => naming(2, 0, &[source]),
+            (2, 6 | 7) => Instruction { saves_registers: is_kept_by_callee(source), ..naming(2, 0, &[source]) },
             _ => naming(2, written, &[]),
         });
     }
@@ -104,7 +108,9 @@ pub fn decode(section: &[u8], offset: usize, relocation: Option<RelocationType>,
         0x03 if (written, first) == (RA, SP) => Instruction::plain(4).using(Link::Restored),
         0x23 if (second, first) == (RA, SP) => Instruction::plain(4).using(Link::Saved),
         0x03 | 0x07 | 0x13 | 0x1b => naming(4, written, &[first]),
-        0x23 | 0x27 => naming(4, 0, &[first, second]),
+        0x23 | 0x27 => {
+            Instruction { saves_registers: first == SP && is_kept_by_callee(second), ..naming(4, 0, &[first, second]) }
+        }
         0x33 | 0x3b | 0x43 | 0x47 | 0x4b | 0x4f | 0x53 => naming(4, written, &[first, second]),
         // A trap returns with every register, and a loop from `lr` to `sc` must not grow a call.
         0x73 | 0x2f => naming(4, written, &[]).fixed().using(Link::Named),

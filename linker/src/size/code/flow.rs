@@ -3,6 +3,9 @@
 use super::listing::Listing;
 use crate::arch::instruction::{Flow, Link};
 
+/// The most instructions from the saving of the return address to the end of a prologue.
+const LONGEST_PROLOGUE: usize = 48;
+
 /// That is where nothing reads the register before it is written, and a backtrace would find it on the stack.
 pub(super) fn mark_call_sites(listing: &mut Listing) {
     let lines = &listing.lines;
@@ -49,6 +52,17 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
     spread(&mut is_unsaved, edges.iter().copied().filter(|edge| !saves_link(edge.0)));
     spread(&mut is_reached, edges.iter().copied());
 
+    // A compiler may describe all of a prologue's saves only after the last of them.
+    let mut is_in_prologue = vec![false; lines.len()];
+    for save in (0..lines.len()).filter(|&index| link(index) == Link::Saved) {
+        let straight = lines[save + 1..]
+            .iter()
+            .take(LONGEST_PROLOGUE)
+            .take_while(|line| line.instruction.flow == Flow::Next && !line.is_label);
+        let last = straight.enumerate().filter(|(_, line)| line.instruction.saves_registers).last();
+        is_in_prologue[save..=last.map_or(save, |(distance, _)| save + 1 + distance)].fill(true);
+    }
+
     // Code beyond the section gets the register as a return address, or as a value that was put there.
     let holds_values = lines.iter().any(|line| {
         matches!(line.instruction.link, Link::Named | Link::Written) && line.instruction.flow != Flow::Return
@@ -64,7 +78,7 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
     let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
     spread(&mut is_needed, edges.iter().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
     for (index, line) in listing.lines.iter_mut().enumerate() {
-        line.may_call = is_reached[index] && !is_unsaved[index] && !is_needed[index];
+        line.may_call = is_reached[index] && !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
     }
 }
 
