@@ -1,0 +1,157 @@
+//! `cargo link stack`: how deep the stack can get. `docs/stack.md` is the manual.
+
+mod code;
+mod declared;
+mod instruction;
+mod riscv;
+mod roots;
+mod routine;
+mod search;
+mod state;
+mod text;
+mod thumb;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use firmld_linker::account::Report;
+use firmld_linker::names::demangle;
+use object::Object;
+use serde::Serialize;
+
+use self::code::Code;
+use self::declared::Source;
+use self::roots::Room;
+use self::routine::{Doubt, Walker};
+use self::search::{Graph, Reach};
+pub use self::text::render;
+use crate::terminal;
+
+/// Eight registers, and a word that may align them.
+const BASIC_EXCEPTION_FRAME: u64 = 36;
+/// With s0 to s15, FPSCR and a reserved word.
+const EXTENDED_EXCEPTION_FRAME: u64 = BASIC_EXCEPTION_FRAME + 72;
+
+const POINTER_TARGETS_SHOWN: usize = 3;
+
+/// The stack's use, which is also the JSON format.
+#[derive(Serialize)]
+pub struct Analysis {
+    version: u32,
+    /// Reset, then the handlers, the deepest first.
+    roots: Vec<Root>,
+    /// Reset and the deepest handler.
+    unnested: u64,
+    /// Reset and every handler, each interrupting the last. A budget limits this.
+    pub total: u64,
+    /// Whether the stack can get deeper than that.
+    pub lower_bound: bool,
+    room: Option<Room>,
+    /// If there are indirect calls, the deepest functions that no direct call reaches. No total has them.
+    pointer_targets: Vec<Root>,
+}
+
+/// Reset or a handler.
+#[derive(Serialize)]
+struct Root {
+    /// The vectors that lead to it.
+    vectors: Vec<String>,
+    /// The worst depth, with the exception frame.
+    depth: u64,
+    exception_frame: u64,
+    path: Vec<Step>,
+    doubts: Vec<Place>,
+}
+
+#[derive(Serialize)]
+struct Step {
+    function: String,
+    address: u64,
+    /// What it holds while the next step runs.
+    bytes: u64,
+    source: Source,
+}
+
+/// Something that makes a depth a lower bound.
+#[derive(Serialize)]
+struct Place {
+    kind: Doubt,
+    function: String,
+    address: u64,
+}
+
+/// Analyses an ELF. The report adds the vector table and the regions, if it has them.
+pub fn analyse(elf: Option<&Path>, report: &Report) -> Result<Analysis> {
+    let elf = elf.with_context(|| {
+        format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
+    })?;
+    let run = || analyse_code(&Code::parse(&fs::read(elf)?)?, report);
+    run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
+}
+
+fn analyse_code(code: &Code, report: &Report) -> Result<Analysis> {
+    let mut graph = Graph::new(Walker::new(code, declared::frames(code)?));
+    let table = roots::vectors(code, report);
+    let reset = graph.search(table.reset.unwrap_or(code.file.entry() & !1), true);
+    let room = roots::room(code, report, reset.top.or(table.stack));
+
+    let mut handlers: Vec<(u64, Vec<String>, Reach)> = Vec::new();
+    let mut add = |graph: &mut Graph, vector, address| match handlers.iter_mut().find(|known| known.0 == address) {
+        Some(known) => known.1.push(vector),
+        None => handlers.push((address, vec![vector], graph.search(address, false))),
+    };
+    let traps = reset.traps.iter().flat_map(|&vector| roots::traps(code, vector));
+    for (vector, address) in table.handlers.into_iter().chain(traps) {
+        add(&mut graph, vector, address);
+    }
+    for address in roots::trap_returners(code) {
+        if !graph.routines.contains_key(&address) {
+            add(&mut graph, "trap".to_owned(), address);
+        }
+    }
+
+    let exception_frame = match (code.is_arm(), graph.routines.values().any(|routine| routine.floats)) {
+        (false, _) => 0,
+        (true, false) => BASIC_EXCEPTION_FRAME,
+        (true, true) => EXTENDED_EXCEPTION_FRAME,
+    };
+    let mut roots = vec![root(code, &graph, vec!["reset".to_owned()], &reset, 0)];
+    roots.extend(handlers.into_iter().map(|(_, vectors, reach)| root(code, &graph, vectors, &reach, exception_frame)));
+    roots[1..].sort_by_key(|root| std::cmp::Reverse(root.depth));
+    let sum = |count| roots.iter().take(count).map(|root| root.depth).fold(0, u64::saturating_add);
+    let lower_bound = roots.iter().any(|root| !root.doubts.is_empty());
+    let mut pointer_targets = Vec::new();
+    if roots.iter().flat_map(|root| &root.doubts).any(|doubt| doubt.kind == Doubt::IndirectCall) {
+        let functions = code
+            .functions
+            .values()
+            .filter(|function| function.is_sized && function.is_called())
+            .map(|function| function.range.start);
+        for entry in graph.uncalled(functions).into_iter().take(POINTER_TARGETS_SHOWN) {
+            let reach = graph.search(entry, false);
+            pointer_targets.push(root(code, &graph, Vec::new(), &reach, 0));
+        }
+    }
+    Ok(Analysis { version: 1, unnested: sum(2), total: sum(roots.len()), lower_bound, room, roots, pointer_targets })
+}
+
+fn root(code: &Code, graph: &Graph, vectors: Vec<String>, reach: &Reach, exception_frame: u64) -> Root {
+    let step = |&(address, bytes)| Step {
+        function: code.name(address),
+        address,
+        bytes,
+        source: graph.routines[&address].source,
+    };
+    let place = |&(kind, address)| {
+        let function = code.function_at(address).map_or_else(|| code.name(address), |function| demangle(function.name));
+        Place { kind, function, address }
+    };
+    Root {
+        vectors,
+        depth: reach.depth().saturating_add(exception_frame),
+        exception_frame,
+        path: reach.path.iter().map(step).collect(),
+        doubts: reach.doubts.iter().map(place).collect(),
+    }
+}

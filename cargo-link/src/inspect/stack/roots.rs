@@ -1,0 +1,130 @@
+//! Where execution starts, and the room that the stack has.
+
+use firmld_linker::account::Report;
+use object::{Object, ObjectSymbol};
+use serde::Serialize;
+
+use super::code::Code;
+use super::instruction::{Flow, Operand};
+
+const EXCEPTIONS: [&str; 14] = [
+    "NMI",
+    "HardFault",
+    "MemManage",
+    "BusFault",
+    "UsageFault",
+    "SecureFault",
+    "",
+    "",
+    "",
+    "SVCall",
+    "DebugMonitor",
+    "",
+    "PendSV",
+    "SysTick",
+];
+const MOST_VECTORS: u64 = 512;
+/// What start-up code calls the initial stack pointer.
+const TOP_SYMBOLS: [&str; 6] = ["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
+
+/// A Cortex-M vector table.
+#[derive(Default)]
+pub struct Vectors {
+    pub stack: Option<u64>,
+    pub reset: Option<u64>,
+    /// Each exception's name and handler.
+    pub handlers: Vec<(String, u64)>,
+}
+
+/// The addresses that the stack may take.
+#[derive(Serialize)]
+pub struct Room {
+    pub bottom: u64,
+    pub top: u64,
+    pub size: u64,
+    /// The section or region that it would run into.
+    pub limit: String,
+}
+
+/// Takes the table from the report, or else from the start of a section that looks like one.
+pub fn vectors(code: &Code, report: &Report) -> Vectors {
+    let handler_at = |at| code.read(at, 4).filter(|word| word & 1 == 1 && code.functions.contains_key(&(word - 1)));
+    let starts = code.sections.iter().filter(|_| code.is_arm()).map(|section| section.range.start);
+    let starts =
+        starts.filter(|&at| code.read(at, 4).is_some_and(|stack| stack % 4 == 0) && handler_at(at + 4).is_some());
+    let table = starts.min_by_key(|at| handler_at(at + 4) != Some(code.file.entry() | 1));
+
+    let mut entries: Vec<_> = report.vectors.iter().map(|vector| (vector.index.into(), vector.address)).collect();
+    if let (Some(table), []) = (table, &entries[..]) {
+        let end = code.section_at(table).map_or(table, |section| section.range.end);
+        for (index, at) in (1..MOST_VECTORS).map(|index| (index, table + 4 * index)).take_while(|slot| slot.1 < end) {
+            match handler_at(at) {
+                Some(handler) => entries.push((index, handler)),
+                // Some chips keep a checksum in the reserved slots.
+                None if code.read(at, 4) == Some(0) || (7..11).contains(&index) && code.decode(at).is_none() => {}
+                None => break,
+            }
+        }
+    }
+    let mut vectors = Vectors { stack: table.and_then(|table| code.read(table, 4)), ..Vectors::default() };
+    for (index, address) in entries.into_iter().filter(|entry| entry.1 & 1 == 1) {
+        match index {
+            0 => {}
+            1 => vectors.reset = Some(address - 1),
+            2..16 => vectors.handlers.push((EXCEPTIONS[index as usize - 2].to_owned(), address - 1)),
+            _ => vectors.handlers.push((format!("IRQ {}", index - 16), address - 1)),
+        }
+    }
+    vectors.handlers.retain(|handler| !handler.0.is_empty());
+    vectors
+}
+
+/// The handlers behind a value of RISC-V's trap vector. In vectored mode that is a row of jumps.
+pub fn traps(code: &Code, vector: u64) -> Vec<(String, u64)> {
+    let base = vector & !3;
+    let end = code.function_at(base).filter(|_| vector & 3 == 1).map_or(base, |table| table.range.end);
+    let slots = (base..end).step_by(4).zip(0..).filter_map(|(slot, cause)| match code.decode(slot)?.flow {
+        Flow::Jump(Operand::Imm(from), offset) => Some((format!("trap {cause}"), from.wrapping_add(offset) as u64)),
+        _ => None,
+    });
+    let slots: Vec<_> = slots.collect();
+    if slots.is_empty() { vec![("trap".to_owned(), base)] } else { slots }
+}
+
+/// The functions that return from a RISC-V trap.
+pub fn trap_returners(code: &Code) -> Vec<u64> {
+    let returns = |range| code.instructions(range).any(|found| matches!(found.1.flow, Flow::ReturnFromTrap));
+    let functions = code.functions.values().filter(|function| !code.is_arm() && !function.is_label);
+    functions.filter(|function| returns(function.range.clone())).map(|function| function.range.start).collect()
+}
+
+/// From the initial stack pointer down to the first thing in its way.
+pub fn room(code: &Code, report: &Report, top: Option<u64>) -> Option<Room> {
+    let named = || TOP_SYMBOLS.iter().find_map(|name| code.file.symbol_by_name(name)).map(|symbol| symbol.address());
+    let top = top.or_else(named)?;
+    let last = top.checked_sub(1)?;
+    let mut regions = report.regions.iter().filter(|region| !region.implied);
+    let region = regions.find(|region| region.origin <= last && last - region.origin < region.length);
+    let mut floors: Vec<_> =
+        region.map(|region| (region.origin, format!("the start of {}", region.name))).into_iter().collect();
+    // Without a region, only a writable section nearby shows that there is RAM all the way down.
+    let is_in_reach = |start: u64, is_writable| region.is_some() || is_writable && start >> 24 == last >> 24;
+    for section in code.sections.iter().filter(|section| section.range.start < top) {
+        let is_reserve = section.name.to_lowercase().contains("stack");
+        if !is_in_reach(section.range.start, section.is_writable) {
+        } else if is_reserve || section.range.end >= top {
+            // The stack may be an array among other variables.
+            let objects =
+                code.objects.iter().filter(|object| section.range.contains(&object.start) && object.start < top);
+            let bottom = objects.map(|object| if object.end >= top { object.start } else { object.end }).max();
+            floors.push(match bottom {
+                Some(bottom) if !is_reserve => (bottom, format!("other variables in {}", section.name)),
+                _ => (section.range.start, format!("the start of {}", section.name)),
+            });
+        } else {
+            floors.push((section.range.end, format!("the end of {}", section.name)));
+        }
+    }
+    let (bottom, limit) = floors.into_iter().max_by_key(|floor| floor.0)?;
+    Some(Room { bottom, top, size: top - bottom, limit })
+}
