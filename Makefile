@@ -4,6 +4,7 @@
 DEMO_TARGETS := thumbv7m-none-eabi
 TEST_TARGETS := $(DEMO_TARGETS) riscv32imac-unknown-none-elf
 ALL_TARGETS := $(TEST_TARGETS) thumbv7em-none-eabihf riscv32imc-unknown-none-elf
+MAP := cargo-link/src/inspect/html
 BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
 
 demo:
@@ -28,3 +29,5 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*
+	tsc -p $(MAP)
+	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c $(MAP)/.eslintrc.json $(MAP) cargo-link/tests/browser/*.js
