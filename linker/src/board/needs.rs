@@ -185,13 +185,15 @@ impl Needs {
         let interrupts = program.symbols.iter().filter_map(|(_, symbol)| {
             text(symbol.name.strip_prefix(b"Interrupt")?.strip_suffix(b"_Handler")?).parse().ok()
         });
+        let start = find_start(program);
+        let skips_crt0 = matches!(start, Start::File { hook: Hook::Preinit | Hook::Before("main"), .. });
         Self {
             target: program.target,
-            start: find_start(program),
+            start,
             uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.target.machine)),
             uses_heap: HEAP_USERS.iter().any(is_wanted),
             replaces_sbrk: is_arm && is_wanted(&"_sbrk") && path_of("_sbrk").is_none_or(is_from_gloss),
-            restores_stack: is_arm && path_of("_stack_init").is_some_and(is_crt0),
+            restores_stack: is_arm && !skips_crt0 && path_of("_stack_init").is_some_and(is_crt0),
             high_interrupts: interrupts.filter(|number| (USUAL_INTERRUPTS..MOST_INTERRUPTS).contains(number)).collect(),
             strays: Vec::new(),
         }

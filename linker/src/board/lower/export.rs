@@ -59,6 +59,10 @@ pub(in crate::board) fn export(board: &Board, needs: &Needs) -> String {
         notes
             .push("GNU ld cannot wrap a call within one object, so LTO leaves the further banks uninitialised.".into());
     }
+    if board.heap.size.is_none() {
+        let has = if needs.uses_heap { "has a" } else { "has no" };
+        notes.push(format!("A script cannot see whether a heap is used. This one {has} heap; `heap.size` decides."));
+    }
     for (name, rule) in board.rules.iter() {
         if !rule.crates.is_empty() || !rule.symbol.iter().all(|symbol| is_plain(symbol)) {
             notes.push(format!(
@@ -78,11 +82,10 @@ pub(in crate::board) fn export(board: &Board, needs: &Needs) -> String {
     text += &format!(" */\n\n{}", lowered.text);
     text.extend(lowered.refusals.iter().map(|(_, message)| format!("ASSERT(0, \"{}\")\n", message.replace('"', "'"))));
     let (roots, defaults) = match needs.start {
-        Start::CortexMRt => (
-            "ENTRY(Reset)\nEXTERN(Reset __RESET_VECTOR __EXCEPTIONS __INTERRUPTS DefaultHandler HardFaultTrampoline)\n",
-            CORTEX_M_RT,
-        ),
-        Start::RiscvRt => ("ENTRY(_start)\nEXTERN(_default_abort _default_start_trap)\n", RISCV_RT),
+        Start::CortexMRt => {
+            ("EXTERN(Reset __RESET_VECTOR __EXCEPTIONS __INTERRUPTS DefaultHandler HardFaultTrampoline)\n", CORTEX_M_RT)
+        }
+        Start::RiscvRt => ("EXTERN(_default_abort _default_start_trap)\n", RISCV_RT),
         _ => ("", &[][..]),
     };
     text += roots;
@@ -111,7 +114,11 @@ pub(super) fn patterns(rule: &Rule, zeros: bool) -> Vec<String> {
         plain(&rule.section).into_iter().filter(|name| is_zeros(name) == zeros).map(str::to_owned).collect()
     } else if !rule.symbol.is_empty() {
         let stems = standard.filter_map(|name| name.strip_suffix('*'));
-        stems.flat_map(|stem| plain(&rule.symbol).into_iter().map(move |symbol| format!("{stem}{symbol}"))).collect()
+        stems
+            .flat_map(|stem| {
+                plain(&rule.symbol).into_iter().map(move |symbol| format!("{stem}{symbol} {stem}*.{symbol}"))
+            })
+            .collect()
     } else {
         standard.map(str::to_owned).collect()
     };

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use firmld_boards::Origin;
-use firmld_grammar::{Command, MemoryItem, SectionsItem, Span};
+use firmld_grammar::{Command, Expr, ExprKind, MemoryItem, SectionsItem, Span};
 
 use super::{Lowered, Lowering, Storage};
 use crate::board::{LoadedBoard, inputs};
@@ -27,7 +27,7 @@ impl Lowered {
         };
         for command in &mut commands {
             match command {
-                Command::Assert(check) => trace(&mut check.span),
+                Command::Assert(Expr { kind: ExprKind::Assert(condition, _), .. }) => trace(&mut condition.span),
                 Command::Memory(items) => items.iter_mut().for_each(|item| {
                     if let MemoryItem::Region(region) = item {
                         trace(&mut region.name.span)

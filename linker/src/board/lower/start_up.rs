@@ -94,7 +94,8 @@ impl Lowering<'_> {
         let entry = match needs.start {
             Start::Supplied => Some(RESET),
             Start::File { entry, .. } => entry,
-            Start::CortexMRt | Start::RiscvRt => None,
+            Start::CortexMRt => Some("Reset"),
+            Start::RiscvRt => Some("_start"),
         };
         entry.into_iter().for_each(|entry| self.command(format!("ENTRY({entry})")));
         if !needs.is_rust() {
@@ -141,28 +142,32 @@ impl Lowering<'_> {
         }
     }
 
+    /// The first of some functions that the inputs define, or else `default`.
+    fn first_defined(&mut self, names: &[&str], default: &str) -> String {
+        // Not `PROVIDE`, which in GNU ld overrides the objects once `EXTERN` has asked for the symbol.
+        self.command(format!("EXTERN({})", names.join(" ")));
+        names.iter().rfold(default.to_owned(), |other, name| format!("DEFINED({name}) ? {name} : {other}"))
+    }
+
     fn vectors(&mut self, reset: &str) -> Vec<String> {
+        const DEFAULT: &str = "__firmld_default_handler";
+        let default = self.first_defined(&["Default_Handler"], HALT);
+        self.command(format!("{DEFAULT} = {default};"));
         let mut entries = vec![Some(reset.to_owned())];
-        let mut defaults = vec![("Default_Handler".to_owned(), HALT.to_owned())];
         for names in EXCEPTIONS {
-            let names = names.map(|(cmsis, picolibc)| (format!("{cmsis}_Handler"), format!("arm_{picolibc}_isr")));
-            entries.push(names.clone().map(|names| names.0));
-            defaults.extend(
-                names.into_iter().flat_map(|(own, other)| [(own, other.clone()), (other, "Default_Handler".into())]),
-            );
+            entries.push(names.map(|(cmsis, picolibc)| {
+                self.first_defined(&[&format!("{cmsis}_Handler"), &format!("arm_{picolibc}_isr")], DEFAULT)
+            }));
         }
         let high = &self.needs.high_interrupts;
         for number in 0..high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1) {
             let name = format!("Interrupt{number}_Handler");
-            defaults.extend((number < USUAL_INTERRUPTS).then(|| (name.clone(), "Default_Handler".into())));
-            entries.push(Some(if number < USUAL_INTERRUPTS || high.contains(&number) {
-                name
-            } else {
-                "Default_Handler".into()
+            entries.push(Some(match number {
+                ..USUAL_INTERRUPTS => self.first_defined(&[&name], DEFAULT),
+                _ if high.contains(&number) => name,
+                _ => DEFAULT.into(),
             }));
         }
-        self.command(format!("EXTERN({})", defaults.iter().map(|own| &*own.0).collect::<Vec<_>>().join(" ")));
-        defaults.into_iter().rev().for_each(|(name, default)| self.command(format!("PROVIDE({name} = {default});")));
         let handlers = entries.iter().map(|entry| entry.as_ref().map_or("0".into(), |name| self.function(name)));
         let mut body = vec!["__interrupt_vector = .;".to_owned(), "LONG(__stack);".into()];
         body.extend(handlers.map(|handler| self.address(handler)));
@@ -185,16 +190,11 @@ impl Lowering<'_> {
         if self.needs.start != Start::Supplied {
             return Default::default();
         }
-        self.command("EXTERN(SystemInit _start main)");
-        self.command(format!("PROVIDE(SystemInit = {RETURN});\nPROVIDE(_start = {RETURN});"));
-        let message = "nothing defines `main` or `_start`";
-        self.command(format!("ASSERT(DEFINED(main) || ABSOLUTE(_start) != ABSOLUTE({RETURN}), \"{message}\")"));
+        self.command("ASSERT(DEFINED(main) || DEFINED(_start), \"nothing defines `main` or `_start`\")");
+        let [system, start, main] = ["SystemInit", "_start", "main"].map(|name| self.first_defined(&[name], RETURN));
         let call = |name: &str| self.address(self.function(name));
-        let main = format!("DEFINED(main) ? main : {HALT}");
-        (
-            vec!["__firmld_calls = .;".into(), call("SystemInit"), call(BANKS), call("_start")],
-            vec![call(&main), call(HALT)],
-        )
+        let before = vec!["__firmld_calls = .;".into(), call(&system), call(BANKS), call(&start)];
+        (before, vec![call(&main), call(HALT)])
     }
 
     /// The code that must run from flash, and stay together.
