@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod arch;
+pub mod archive;
 pub mod board;
 pub mod check;
 pub mod diagnostic;

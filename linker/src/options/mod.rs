@@ -15,3 +15,5 @@ mod value;
 pub use help::{IDENTITY, version};
 pub use model::*;
 pub use parser::parse;
+pub(crate) use response::expand_response_files;
+pub(crate) use value::os_string;

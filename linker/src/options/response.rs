@@ -24,6 +24,11 @@ impl Quoting {
     }
 }
 
+/// As `expand`, for a tool that has no choice of quoting.
+pub(crate) fn expand_response_files(args: Vec<OsString>) -> Result<Vec<OsString>, String> {
+    expand(args, Quoting::Posix)
+}
+
 /// Replaces each `@file` with its contents.
 pub(super) fn expand(args: Vec<OsString>, quoting: Quoting) -> Result<Vec<OsString>, String> {
     let mut expansion = Expansion { quoting, args: Vec::with_capacity(args.len()), open: Vec::new(), files: 0 };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::BuildId;
 
 /// Rebuilds part of an argument. File names on Unix need not be UTF-8.
-pub(super) fn os_string(bytes: &[u8]) -> OsString {
+pub(crate) fn os_string(bytes: &[u8]) -> OsString {
     #[cfg(unix)]
     return std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec());
     #[cfg(not(unix))]

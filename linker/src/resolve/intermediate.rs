@@ -209,5 +209,5 @@ impl<'a> Resolver<'a, '_> {
 /// The error for an archive that hides the symbols of its intermediate code.
 pub(super) fn needs_index(member: ObjectName) -> Diagnostic {
     Diagnostic::error("lto", format!("{member} holds intermediate code, whose symbols its archive does not list"))
-        .help("make the archive with gcc-ar or llvm-ar")
+        .help("make the archive with `firmld ar`, gcc-ar or llvm-ar")
 }

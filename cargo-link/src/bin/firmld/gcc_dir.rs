@@ -1,7 +1,9 @@
-//! A folder in which gcc's `-B` finds this program under the name `ld`.
+//! A folder in which gcc's `-B` finds this program under the name `ld`, and a build finds `ar` and `ranlib`.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::{env, fs, io};
+
+use firmld_linker::archive::Tool;
 
 /// Makes the folder if it is missing, and returns its path with the separator that gcc expects.
 pub fn prepare() -> io::Result<String> {
@@ -11,13 +13,13 @@ pub fn prepare() -> io::Result<String> {
     let folder =
         cache.join("firmld").join(format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&firmld)));
     fs::create_dir_all(&folder)?;
-    let ld = folder.join("ld").with_extension(env::consts::EXE_EXTENSION);
-    #[cfg(unix)]
-    let made = std::os::unix::fs::symlink(&firmld, ld);
-    #[cfg(not(unix))]
-    let made = fs::copy(&firmld, ld).map(drop);
-    match made {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-        _ => Ok(format!("{}/", folder.display())),
+    for name in Tool::ALL.map(|(_, name)| name).into_iter().chain(["ld"]) {
+        let link = folder.join(name).with_extension(env::consts::EXE_EXTENSION);
+        #[cfg(unix)]
+        let made = std::os::unix::fs::symlink(&firmld, link);
+        #[cfg(not(unix))]
+        let made = fs::copy(&firmld, link).map(drop);
+        made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })?;
     }
+    Ok(format!("{}/", folder.display()))
 }

@@ -1,5 +1,6 @@
 //! The linker.
 
+mod archiver;
 mod console;
 mod gcc_dir;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -21,6 +22,9 @@ fn main() -> ExitCode {
     heap::use_huge_pages();
     #[cfg(unix)]
     survive_file_size_limit();
+    if let Some(status) = archiver::run_if_requested() {
+        return status;
+    }
     let answer = match options::parse(std::env::args_os().skip(1)) {
         Ok(Request::Link(options)) => link(*options),
         Ok(Request::Print(text)) => Ok(text),
