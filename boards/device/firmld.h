@@ -1,0 +1,22 @@
+/* What C and C++ firmware can ask of the board that firmld links it with.
+ * Names are spelt as in the board, with _ for -. Each macro is a declaration at file scope. */
+#ifndef FIRMLD_H
+#define FIRMLD_H
+
+#ifdef __cplusplus
+#define FIRMLD_EXTERN extern "C"
+#else
+#define FIRMLD_EXTERN extern
+#endif
+
+/* firmld_init_NAME() copies and zeroes a bank that has init = "call". */
+#define FIRMLD_BANK(name) FIRMLD_EXTERN void firmld_init_##name(void)
+
+/* __partition_NAME_start and __partition_NAME_end, and the same for reserved ranges and regions. */
+#define FIRMLD_PARTITION(name) FIRMLD_EXTERN char __partition_##name##_start[], __partition_##name##_end[]
+#define FIRMLD_RESERVED(name) FIRMLD_EXTERN char __reserved_##name##_start[], __reserved_##name##_end[]
+#define FIRMLD_REGION(name) FIRMLD_EXTERN char __region_##name##_start[], __region_##name##_end[]
+
+FIRMLD_EXTERN char __heap_start[], __heap_end[], __stack_limit[], __stack[];
+
+#endif

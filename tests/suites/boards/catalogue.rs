@@ -1,0 +1,53 @@
+//! Every catalogue entry links a minimal program.
+
+use anyhow::{Result, anyhow, ensure};
+use firmld_linker::board::{Board, Runtime, script};
+use firmld_linker::diagnostic::Log;
+use firmld_linker::options::{self, Request};
+use firmld_linker::store::Store;
+use firmld_tests::arch::Arch;
+use firmld_tests::folder::Folder;
+use firmld_tests::trial;
+use libtest_mimic::Trial;
+use std::collections::HashSet;
+
+const PROGRAM: &str = r#"
+    __attribute__((section(".boot2"))) const char boot2[] = "loader";
+    __attribute__((section(".start_block"))) const char block[] = "image";
+    int value = 1, zero;
+    int main(void) { return value + zero; }
+"#;
+const SHARES: usize = 2;
+
+pub fn trials() -> Vec<Trial> {
+    (0..SHARES).map(|share| trial(format!("catalogue::{share}"), move || link_each(share))).collect()
+}
+
+fn link_each(share: usize) -> Result<()> {
+    let folder = Folder::new()?;
+    folder.write("main.c", PROGRAM)?;
+    for (arch, name) in [(Arch::Thumbv6m, "thumb"), (Arch::Rv32, "riscv32"), (Arch::Rv64, "riscv64")] {
+        folder.tool(arch.compiler("gcc").args(["-Os", "-c", "main.c", "-o", name]))?;
+    }
+    let entries = firmld_boards::catalogue::entries("");
+    ensure!(entries.len() > 2000);
+    // Most chips differ from another only in name, which no link sees.
+    let mut layouts = HashSet::new();
+    for entry in entries {
+        let board: Board = firmld_boards::load(entry.name, |path| std::fs::read(path))?;
+        let object = if entry.target.starts_with("thumb") { "thumb" } else { &entry.target[..7] };
+        if !layouts.insert((object.to_owned(), script(&board, Runtime::Picolibc))) || layouts.len() % SHARES != share {
+            continue;
+        }
+        let (input, output) = (folder.join(object).into(), folder.join("out.elf").into());
+        let arguments = ["--board".into(), entry.name.into(), "--gc-sections".into(), input, "-o".into(), output];
+        let Ok(Request::Link(options)) = options::parse(arguments.into_iter()) else { unreachable!("they are valid") };
+        let (store, log) = (Store::default(), Log::default());
+        let errors =
+            firmld_linker::link(&options, &store, &log, &|| {}).err().into_iter().flat_map(|failure| failure.0);
+        if let Some(finding) = errors.chain(log.warnings()).next() {
+            return Err(anyhow!("{}: {}", entry.name, finding.render(&store, false)));
+        }
+    }
+    Ok(())
+}

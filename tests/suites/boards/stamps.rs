@@ -1,0 +1,94 @@
+//! Lengths and checksums, against bitwise definitions and other tools.
+
+use anyhow::{Result, ensure};
+use firmld_tests::arch::Arch;
+use firmld_tests::folder::Folder;
+use firmld_tests::linker::Dialect;
+use firmld_tests::trial;
+use libtest_mimic::Trial;
+use sha2::{Digest, Sha256};
+
+const ARCH: Arch = Arch::Thumbv6m;
+const PROGRAM: &str = r#"
+    __attribute__((section(".boot2"), used)) const char boot2[100] = "second stage";
+    __attribute__((section(".header"))) const volatile unsigned header[2];
+    _Alignas(64) const char far[] = "aligned";
+    char variable[] = "initial";
+    int main(void) { return *(const volatile char *)far + variable[1]; }
+"#;
+
+pub fn trials() -> Vec<Trial> {
+    vec![
+        trial("stamps::at-the-end", at_the_end),
+        trial("stamps::padded", padded),
+        trial("stamps::boot-roms", boot_roms),
+    ]
+}
+
+/// The raw image, which must be what the ELF file holds too.
+fn image(board: &str, fill: u8) -> Result<Vec<u8>> {
+    let folder = Folder::new()?;
+    folder.write("board.toml", board)?;
+    folder.write("main.c", PROGRAM)?;
+    folder.tool(ARCH.compiler("gcc").args(["-c", "main.c"]))?;
+    for output in [["-o", "out.elf"], ["-oout.bin", "--oformat=binary"]] {
+        folder.run(Dialect::Gnu.firmld(ARCH).args(["--board=board.toml", "main.o"]).args(output))?.silent_success()?;
+    }
+    folder.tool(ARCH.tool("objcopy").args(["-Obinary", &format!("--gap-fill={fill}"), "out.elf", "copy.bin"]))?;
+    let image = folder.read("out.bin")?;
+    ensure!(image == folder.read("copy.bin")?, "the ELF file holds another image");
+    Ok(image)
+}
+
+fn word(image: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(*image[at..].first_chunk().expect("the word is in the image"))
+}
+
+fn mpeg_2(bytes: impl IntoIterator<Item = u8>) -> u32 {
+    let step = |crc: u32, _| crc << 1 ^ if crc >> 31 == 1 { 0x04c1_1db7 } else { 0 };
+    bytes.into_iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(byte) << 24, step))
+}
+
+fn zlib(bytes: &[u8]) -> u32 {
+    !mpeg_2(bytes.iter().map(|byte| byte.reverse_bits())).reverse_bits()
+}
+
+fn at_the_end() -> Result<()> {
+    let board = "extends = 'microbit-v1'\n\
+        rule.header = { section = '.header', position = 'after-vectors' }\n\
+        [stamp]\n\
+        length = { kind = 'length', at = 'header' }\n\
+        zlib = { kind = 'crc32' }\n\
+        stm32 = { kind = 'crc32-stm32' }\n\
+        part = { kind = 'crc32-mpeg2', from = 4, to = 'header' }\n\
+        hash = { kind = 'sha256' }";
+    // Any byte would do between the sections, since there is none.
+    let image = image(board, 0x55)?;
+    let (header, stamps) = (48 * 4, image.len() - 44);
+    ensure!(zlib(b"123456789") == 0xcbf4_3926 && mpeg_2(*b"123456789") == 0x0376_e6e7);
+    ensure!(word(&image, header) as usize == image.len());
+    ensure!(word(&image, stamps) == zlib(&image[..stamps]));
+    ensure!(
+        word(&image, stamps + 4) == mpeg_2(image[..stamps + 4].chunks(4).flat_map(|word| word.iter().rev().copied()))
+    );
+    ensure!(word(&image, stamps + 8) == mpeg_2(image[4..header].iter().copied()));
+    ensure!(image[stamps + 12..] == Sha256::digest(&image[..stamps + 12])[..]);
+    Ok(())
+}
+
+fn padded() -> Result<()> {
+    let image =
+        image("extends = 'microbit-v1'\nimage = { length = '4K', fill = 0xee }\nstamp.crc.kind = 'crc32'", 0xee)?;
+    ensure!(image.len() == 4096 && image[2048..4092].iter().all(|&byte| byte == 0xee));
+    ensure!(word(&image, 4092) == zlib(&image[..4092]));
+    Ok(())
+}
+
+fn boot_roms() -> Result<()> {
+    let pico = image("extends = 'pico'", 0xff)?;
+    ensure!(pico.starts_with(b"second stage") && word(&pico, 252) == mpeg_2(pico[..252].iter().copied()));
+    ensure!(word(&pico, 256) >> 20 == 0x200, "the vector table does not follow the second stage");
+    let lpc = image("extends = 'LPC802M001JDH16'", 0xff)?;
+    ensure!(word(&lpc, 28) != 0 && (0..8).fold(0u32, |sum, index| sum.wrapping_add(word(&lpc, 4 * index))) == 0);
+    Ok(())
+}
