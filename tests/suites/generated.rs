@@ -32,11 +32,12 @@ fn parse_seeds(text: &str) -> Result<Range<u64>> {
 
 fn agrees(dialect: Dialect, seeds: Range<u64>, to_shrink: usize) -> Result<()> {
     let total = seeds.clone().count();
-    let (mut refusals, mut reports) = (Vec::new(), Vec::new());
+    let (mut refusals, mut reports, mut excused) = (Vec::new(), Vec::new(), 0);
     for seed in seeds {
         let program = Program::generate(seed, dialect);
         match program.judge()? {
             Verdict::Agrees => {}
+            Verdict::Excused => excused += 1,
             Verdict::Invalid(reason) => refusals.push(format!("seed {seed}: {reason}")),
             verdict if reports.len() < to_shrink => {
                 let (program, verdict) = program.shrink(verdict)?;
@@ -48,6 +49,7 @@ fn agrees(dialect: Dialect, seeds: Range<u64>, to_shrink: usize) -> Result<()> {
     }
     ensure!(reports.is_empty(), "{} of {total} seeds disagree\n{}", reports.len(), reports.join("\n"));
     // Agreement means little if most programs are never compared.
+    ensure!(excused <= total.div_ceil(50), "{excused} of {total} seeds are put down to faults of the oracle");
     ensure!(
         refusals.len() <= total.div_ceil(10) && refusals.len() < total,
         "the oracle refuses {} of {total} seeds\n{}",
@@ -59,7 +61,7 @@ fn agrees(dialect: Dialect, seeds: Range<u64>, to_shrink: usize) -> Result<()> {
 
 fn summary(verdict: &Verdict, limit: usize) -> String {
     let lines: Vec<_> = match verdict {
-        Verdict::Agrees => Vec::new(),
+        Verdict::Agrees | Verdict::Excused => Vec::new(),
         Verdict::Invalid(text) | Verdict::Fails(text) => text.lines().map(str::trim).collect(),
         Verdict::Differs(lines) => lines.iter().map(String::as_str).collect(),
     };

@@ -28,6 +28,8 @@ pub(super) struct Placer {
     header_shifts: Vec<Option<u64>>,
     /// lld: the end of the zero-initialised thread-local data so far.
     thread_zeros_end: Option<u64>,
+    /// lld: the end of an overlay that only orphans have followed. They come before its move of `.`.
+    pub(super) latest_overlay_end: Option<u64>,
     /// The ends of the open overlay's largest member, and of its load image.
     overlay_ends: (u64, u64),
 }
@@ -43,6 +45,7 @@ impl Placer {
             segment: None,
             header_shifts: vec![None; plan.program_headers.len()],
             thread_zeros_end: None,
+            latest_overlay_end: None,
             overlay_ends: (0, 0),
         }
     }
@@ -75,6 +78,10 @@ impl Walk<'_, '_> {
         if self.dialect == Dialect::Lld && facts.shape.is_allocated() && !facts.shape.is_thread_zeros() {
             self.dot = facts.region.map_or(self.dot, |region| self.cursor(region));
         }
+        let overlay_end = self.placer.latest_overlay_end.take_if(|_| !output.is_orphan);
+        if self.dialect == Dialect::Lld && facts.shape.is_thread_zeros() {
+            self.dot = overlay_end.unwrap_or(self.dot);
+        }
         let address = output.placement.address.as_ref().and_then(|address| self.number(address));
         let (asked_align, subalign) = (self.alignment(output.align).unwrap_or(1), self.alignment(output.subalign));
         let input_align = match subalign.filter(|_| facts.has_inputs) {
@@ -82,7 +89,9 @@ impl Walk<'_, '_> {
                 let (layout, rules) = (&*self.layout, output.rules());
                 let members = rules.flat_map(|rule| layout.outline.members[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
-                members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id))).max().unwrap_or(1)
+                let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
+                // lld's own empty `.bss` is among the inputs.
+                aligns.chain((output.name == b".bss").then_some(subalign)).max().unwrap_or(1)
             }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
         };
@@ -129,6 +138,7 @@ impl Walk<'_, '_> {
     fn close_overlay(&mut self, last: OutputId) {
         let region = self.layout.outline.outputs[last].region;
         self.dot = self.placer.overlay_ends.0;
+        self.placer.latest_overlay_end = Some(self.dot);
         // An orphan may lie between the members, beyond their end.
         self.advance(region, self.dot.max(region.map_or(0, |region| self.cursor(region))));
     }

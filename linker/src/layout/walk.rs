@@ -139,7 +139,9 @@ impl<'a> Walk<'_, 'a> {
                 self.is_assigned[slot] = true;
             }
             (None, None) => {}
-            (None, Some(value)) if self.open_output.is_none() => self.dot = value.number,
+            (None, Some(value)) if self.open_output.is_none() => {
+                (self.dot, self.placer.latest_overlay_end) = (value.number, None);
+            }
             (None, Some(value)) if value.number >= self.dot => self.skip_to(value.number),
             (None, Some(value)) => {
                 let message = format!("`.` cannot move backward, from {:#x} to {:#x}", self.dot, value.number);

@@ -2,6 +2,7 @@
 
 mod emit;
 mod expression;
+mod faults;
 mod inputs;
 mod script;
 mod shrink;
@@ -31,6 +32,8 @@ pub struct Program {
 pub enum Verdict {
     /// The images are the same.
     Agrees,
+    /// They differ by a known fault of the incumbent's.
+    Excused,
     /// The incumbent refuses the program, so there is nothing to compare.
     Invalid(String),
     /// firmld fails where the incumbent links.
@@ -117,10 +120,18 @@ impl Program {
         firmld.args(ALLOWED.map(|check| format!("--allow={check}")));
         let image = match self.link(firmld, &folder, "firmld.elf") {
             Ok(image) => image,
-            Err(error) => return Ok(Verdict::Fails(format!("{error:#}"))),
+            Err(error) => {
+                let message = format!("{error:#}");
+                let is_excused = faults::explain(self.dialect, &wanted, Err(&message));
+                return Ok(if is_excused { Verdict::Excused } else { Verdict::Fails(message) });
+            }
         };
         let differences = image.differences(&wanted, &[]);
-        Ok(if differences.is_empty() { Verdict::Agrees } else { Verdict::Differs(differences) })
+        Ok(match () {
+            _ if differences.is_empty() => Verdict::Agrees,
+            _ if faults::explain(self.dialect, &wanted, Ok(&image)) => Verdict::Excused,
+            _ => Verdict::Differs(differences),
+        })
     }
 
     /// The program as the text of a case, with assembly for the objects.

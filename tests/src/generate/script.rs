@@ -273,7 +273,9 @@ impl Writer<'_> {
             rules.push("*(COMMON)".to_owned());
         }
         let odds = if family == ".table" { 80 } else { 10 };
-        rules.into_iter().map(|rule| if self.chance(odds) { format!("KEEP({rule})") } else { rule }).collect()
+        // lld keeps the sections of an excluded file too.
+        let mut keeps = |rule: &str| self.chance(odds) && !(self.dialect == Dialect::Lld && rule.contains("EXCLUDE"));
+        rules.into_iter().map(|rule| if keeps(&rule) { format!("KEEP({rule})") } else { rule }).collect()
     }
 
     /// What may stand between the rules of an output section.

@@ -82,8 +82,8 @@ fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
         let is_typed = (facts.has_inputs || has_typed_name) && *output.kind == SectionKind::Normal;
         return Some((facts.shape, is_typed));
     }
-    // A section that has neither inputs nor statements counts as what its name suggests.
-    let is_bare = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
+    // A section that has neither inputs nor statements, and that nothing asks about, counts as what its name suggests.
+    let is_bare = facts.presence == Presence::Absent && output.items.iter().all(|item| matches!(item, Item::Rule(_)));
     let shape = match output.name {
         _ if !is_bare || *output.kind != SectionKind::Normal => return None,
         b".text" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]),
