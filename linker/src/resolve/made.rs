@@ -105,6 +105,9 @@ impl<'a> Resolver<'a, '_> {
 
     /// Gives each common symbol a section of its own.
     pub(super) fn allocate_commons(&mut self) {
+        if self.options.dialect.commons_follow_first_mention() && !self.commons.is_empty() {
+            self.commons = self.objects.iter().flat_map(|object| object.globals.iter().copied()).collect();
+        }
         for &id in &self.commons {
             let symbol = &mut self.symbols[id];
             let (Definition::Common, Some(object)) = (symbol.definition, symbol.object) else { continue };

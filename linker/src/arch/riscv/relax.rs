@@ -214,7 +214,7 @@ impl Relaxer {
                 }
                 (Addressing::ThreadLocal, _) => {
                     let near_tp =
-                        layout.thread_block().is_ok_and(|block| is_near(block.start, layout.target_of(reference)));
+                        layout.thread_block().is_ok_and(|block| is_near(block.pointer, layout.target_of(reference)));
                     (*zero, *pointer) = (false, *pointer && near_tp);
                 }
                 (Addressing::Relative, Role::Upper { .. }) => {

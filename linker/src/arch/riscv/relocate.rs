@@ -188,7 +188,11 @@ impl Site<'_> {
         let (layout, kind) = (self.layout, self.reference.kind);
         let target = layout.target_of(self.reference);
         let from = |origin: u64| layout.program.target.signed(target.wrapping_sub(origin));
-        let in_thread = || Ok(if self.reference.spot.is_missing() { 0 } else { from(layout.thread_block()?.start) });
+        let in_thread = || {
+            let is_in_block = matches!(self.reference.kind, R_RISCV_TLS_DTPREL32 | R_RISCV_TLS_DTPREL64);
+            let origin = layout.thread_block().map(|block| if is_in_block { block.start } else { block.pointer });
+            if self.reference.spot.is_missing() { Ok(0) } else { origin.map(from) }
+        };
         // Nothing can be reached at address 0, so a branch that is never taken may stay where it is.
         let jump = |bits| match from(self.place) {
             far if self.reference.spot.is_missing() && !fits(far, bits) => Ok(0),
