@@ -143,6 +143,13 @@ impl Image {
         self.allocated().map(|section| section.bytes.len()).sum()
     }
 
+    /// The bytes of its loaded sections, and the length of a raw image of them.
+    pub fn flash_use(&self) -> [u64; 2] {
+        let loaded = self.allocated().filter_map(|section| Some((section.load_address?, section.size)));
+        let bounds = loaded.map(|(start, size)| (start, start + size)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        [self.flash_bytes() as u64, bounds.map_or(0, |(start, end)| end - start)]
+    }
+
     fn facts(&self) -> BTreeMap<String, Fact<'_>> {
         let mut facts = BTreeMap::from([("entry".to_owned(), Fact::Number(self.entry))]);
         for symbol in self.symbols.iter().filter(|symbol| symbol.is_exported) {

@@ -4,6 +4,7 @@
 //! toolchain's usual linker made of it, and `flavor` exists if the driver passed `-flavor gnu`.
 
 use crate::arch::Arch;
+use crate::folder::Folder;
 use crate::image::Image;
 use crate::linker::Dialect;
 use crate::process::tool;
@@ -16,6 +17,7 @@ use std::process::Command;
 const REFERENCE: &str = "reference.elf";
 
 /// A job folder.
+#[derive(Clone)]
 pub struct Job {
     folder: PathBuf,
     /// A processor of the right family and width.
@@ -68,6 +70,14 @@ impl Job {
     /// The image made by the toolchain's usual linker.
     pub fn reference(&self) -> Result<Image> {
         Image::read(&self.folder.join(REFERENCE))
+    }
+
+    /// The image that an incumbent makes with further options.
+    pub fn incumbent_image(&self, dialect: Dialect, options: &[&str]) -> Result<Image> {
+        let folder = Folder::new()?;
+        let output = folder.join("out.elf");
+        tool(self.replay(dialect.oracle(self.arch), &output).args(options))?;
+        Image::read(&output)
     }
 
     /// Adds the job's arguments to a linker's command.

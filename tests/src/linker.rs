@@ -8,6 +8,11 @@ use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 use std::{env, fmt};
 
+/// The option with which firmld makes its smallest image.
+pub const OPTIMIZE_SIZE: &str = "--optimize-size";
+/// The options with which rust-lld does.
+pub const SMALLEST_LLD: &[&str] = &["-O2", "--icf=all", "--target2=rel"];
+
 /// One of the incumbents, and so also the dialect in which firmld follows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {

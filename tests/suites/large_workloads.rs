@@ -3,5 +3,5 @@
 use firmld_tests::{run_trials, workload};
 
 fn main() -> std::process::ExitCode {
-    run_trials(workload::trials(workload::large()))
+    run_trials(workload::trials(workload::large().into_iter().chain(workload::exercises())))
 }

@@ -6,7 +6,7 @@ use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
 use firmld_tests::image::Image;
 use firmld_tests::job::Job;
-use firmld_tests::linker::{self, Dialect};
+use firmld_tests::linker::{self, Dialect, OPTIMIZE_SIZE, SMALLEST_LLD};
 use firmld_tests::{process, scale, workload};
 use std::fs;
 use std::num::NonZeroUsize;
@@ -63,7 +63,44 @@ fn main() -> Result<()> {
         }
     }
     anyhow::ensure!(rows.iter().all(|row| row[0].is_ok()), "firmld does not link every job");
+    print_sizes(&jobs)
+}
+
+fn print_sizes(jobs: &[Job]) -> Result<()> {
+    let print = |title: &str, cells: [String; 6]| {
+        println!("{title:<17} | {}", cells.map(|cell| format!("{cell:>10}")).concat())
+    };
+    println!();
+    print("flash (bytes)", ["default", "optimized", "GNU ld", "lld, ICF", "default", "optimized"].map(String::from));
+    let mut ratios = [const { Vec::new() }; 2];
+    for job in jobs {
+        let folder = Folder::new()?;
+        let ours = |options: &[&str]| {
+            process::tool(job.firmld(&folder.join("out.elf")).args(options))?;
+            Image::read(&folder.join("out.elf"))
+        };
+        let (gnu, lld) = (job.incumbent_image(Dialect::Gnu, &[]), job.incumbent_image(Dialect::Lld, SMALLEST_LLD));
+        let images = [Some(ours(&[])?), Some(ours(&[OPTIMIZE_SIZE])?), gnu.ok(), lld.ok()];
+        let sizes = images.map(|image| Some(image?.flash_bytes() as f64));
+        let best = sizes[2..].iter().flatten().copied().reduce(f64::min);
+        let shares = [0, 1].map(|column| Some(sizes[column]? / best?));
+        ratios.iter_mut().zip(shares).for_each(|(all, share)| all.extend(share));
+        let ([plain, optimized, gnu, lld], [first, second]) =
+            (sizes.map(|size| number(size, 0)), shares.map(|share| number(share, 3)));
+        print(&job.name(), [plain, optimized, gnu, lld, first, second]);
+    }
+    let ([first, second], blank) = (ratios.map(|ratios| geometric_mean(&ratios)), String::new);
+    print("geometric mean", [blank(), blank(), blank(), blank(), first, second]);
+    println!(
+        "\nThe last two columns divide firmld's size by the smaller of GNU ld's and `rust-lld {}`.",
+        SMALLEST_LLD.join(" ")
+    );
     Ok(())
+}
+
+fn geometric_mean(values: &[f64]) -> String {
+    let mean = (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp();
+    number((!values.is_empty()).then_some(mean), 3)
 }
 
 fn own_jobs() -> Result<Vec<Job>> {
@@ -129,9 +166,7 @@ fn measure_cells(row: &[Figures; 3], measure: usize) -> String {
 
 fn mean_cells(rows: &[[Figures; 3]], measure: usize) -> String {
     let mean = |linkers: &[usize]| {
-        let logarithms: Vec<_> = rows.iter().filter_map(|row| ratio(row, linkers, measure)).map(f64::ln).collect();
-        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
-        number((!logarithms.is_empty()).then_some(mean), 3)
+        geometric_mean(&rows.iter().filter_map(|row| ratio(row, linkers, measure)).collect::<Vec<_>>())
     };
     cells([0, 1, 2].map(|linker| mean(&[linker])), &mean(&[1, 2]))
 }

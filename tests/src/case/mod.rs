@@ -5,7 +5,7 @@ mod files;
 use crate::arch::Arch;
 use crate::folder::Folder;
 use crate::image::{Image, require_none};
-use crate::linker::Dialect;
+use crate::linker::{Dialect, OPTIMIZE_SIZE};
 use crate::process::{Outcome, words};
 use anyhow::{Context, Result, ensure};
 use files::File;
@@ -105,7 +105,7 @@ impl Case {
     }
 
     /// Links in a copy of the inputs, so that no linker sees what another wrote.
-    fn link(&self, linker: impl Fn() -> Command, inputs: &Folder) -> Result<(Folder, Outcome)> {
+    fn link(&self, linker: impl Fn() -> Command, options: &[&str], inputs: &Folder) -> Result<(Folder, Outcome)> {
         let folder = inputs.duplicate()?;
         for (name, file) in &self.files {
             if let Some(args) = file.link_arguments() {
@@ -113,34 +113,45 @@ impl Case {
                 outcome.success().with_context(|| format!("linking {name}"))?;
             }
         }
-        let outcome = folder.run(linker().args(words(&self.args)?).args(["-o", OUTPUT]))?;
+        let outcome = folder.run(linker().args(words(&self.args)?).args(options).args(["-o", OUTPUT]))?;
         Ok((folder, outcome))
     }
 
     fn link_with_oracle(&self, dialect: Dialect, inputs: &Folder) -> Result<Image> {
-        let (folder, outcome) = self.link(|| dialect.oracle(self.arch), inputs)?;
+        let (folder, outcome) = self.link(|| dialect.oracle(self.arch), &[], inputs)?;
         outcome.success().context("the oracle failed")?;
         Image::read(&folder.join(OUTPUT))
     }
 
     fn check_dialect(&self, dialect: Dialect, inputs: &Folder) -> Result<()> {
-        let (folder, outcome) = self.link(|| dialect.firmld(self.arch), inputs)?;
+        let (folder, outcome) = self.link(|| dialect.firmld(self.arch), &[], inputs)?;
         self.check_outcome(&outcome, &folder)?;
         if !self.expects_image() {
             return Ok(());
         }
-        let output = folder.join(OUTPUT);
-        let image = Image::read(&output)?;
+        let image = Image::read(&folder.join(OUTPUT))?;
         self.check_stated_facts(&image)?;
         if self.oracle.is_some() {
             let wanted = self.link_with_oracle(dialect, inputs)?;
             require_none(&image.differences(&wanted, &self.ignored_facts()?))?;
         }
         if self.boots || self.prints.is_some() {
-            let printed = self.arch.board().boot(&output).context("booting")?.text();
-            if let Some(wanted) = &self.prints {
-                ensure!(printed == *wanted, "the firmware prints {printed:?}, not {wanted:?}");
-            }
+            self.boot(&folder)?;
+            self.boot_optimized(dialect, inputs).context(OPTIMIZE_SIZE)?;
+        }
+        Ok(())
+    }
+
+    fn boot_optimized(&self, dialect: Dialect, inputs: &Folder) -> Result<()> {
+        let (folder, outcome) = self.link(|| dialect.firmld(self.arch), &[OPTIMIZE_SIZE], inputs)?;
+        outcome.success()?;
+        self.boot(&folder)
+    }
+
+    fn boot(&self, folder: &Folder) -> Result<()> {
+        let printed = self.arch.board().boot(&folder.join(OUTPUT)).context("booting")?.text();
+        if let Some(wanted) = &self.prints {
+            ensure!(printed == *wanted, "the firmware prints {printed:?}, not {wanted:?}");
         }
         Ok(())
     }

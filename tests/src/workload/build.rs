@@ -82,7 +82,8 @@ impl Workload {
         if matches!(runtime, Runtime::Newlib | Runtime::NewlibNano) {
             sources.push(source("c/startup.c"));
         }
-        if main == "lua.c" {
+        let is_lua = ["lua.c", "exercise.c"].contains(&main);
+        if is_lua {
             let lua = lua_folder()?;
             flags.push(format!("-I{}", lua.display()));
             let pattern = glob::Pattern::escape(&lua.to_string_lossy()) + "/*.c";
@@ -94,9 +95,12 @@ impl Workload {
         for source in sources {
             // g++ would compile the C sources as C++.
             let mut compile = compiler(if driver == "g++" { "gcc" } else { driver });
+            if source.ends_with("exercise.c") {
+                compile.arg(format!("-DSCRIPT={:?}", fs::read_to_string(source.with_extension("lua"))?));
+            }
             link.arg(self.object(compile.args(&flags), &source)?);
         }
-        if main == "lua.c" {
+        if is_lua {
             link.arg("-lm");
         }
         Ok(link)

@@ -6,6 +6,7 @@ use crate::arch::Board;
 use crate::folder::Folder;
 use crate::image::{Image, require_none};
 use crate::job::Job;
+use crate::linker::{Dialect, OPTIMIZE_SIZE, SMALLEST_LLD};
 use crate::process::run;
 use crate::{account, cache, compare, trial};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -48,6 +49,7 @@ fn checks(workload: Workload) -> Vec<(&'static str, Check)> {
         ("loads-no-header", Box::new(Linked::loads_no_header)),
         ("is-deterministic", Box::new(Linked::is_deterministic)),
         ("adds-up", Box::new(|linked| account::adds_up(&linked.job))),
+        ("is-smallest", Box::new(Linked::is_smallest)),
     ];
     let Some((board, text)) = workload.prints else {
         checks.push(("matches-rust-lld", Box::new(Linked::matches_reference)));
@@ -55,8 +57,14 @@ fn checks(workload: Workload) -> Vec<(&'static str, Check)> {
     };
     checks.push(("boots", Box::new(move |linked| linked.prints(board, &linked.path, text))));
     checks.push(("boots-as-binary", Box::new(move |linked| linked.boots_as_binary(board, text))));
+    checks.push((
+        "boots-optimized",
+        Box::new(move |linked| linked.optimized(|small| small.boots_as_binary(board, text))),
+    ));
     if let Some(breakpoint) = workload.breakpoint {
-        checks.push(("stops-in-gdb", Box::new(move |linked| linked.stops_in_gdb(board, breakpoint))));
+        let stops = move |linked: &Linked| linked.stops_in_gdb(board, breakpoint);
+        checks.push(("stops-in-gdb", Box::new(stops)));
+        checks.push(("stops-in-gdb-optimized", Box::new(move |linked| linked.optimized(stops))));
     }
     checks
 }
@@ -84,6 +92,33 @@ impl Linked {
         let output = folder.join("out.elf");
         run(self.job.firmld(&output).args(options))?.silent_success()?;
         Ok(output)
+    }
+
+    /// Runs a check on the image that `--optimize-size` gives.
+    fn optimized(&self, check: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let folder = Folder::new()?;
+        let path = self.replay(&[OPTIMIZE_SIZE], &folder)?;
+        check(&Self { workload: self.workload, image: Image::read(&path)?, job: self.job.clone(), path })
+    }
+
+    fn is_smallest(&self) -> Result<()> {
+        let folder = Folder::new()?;
+        let ours = |options| anyhow::Ok(Image::read(&self.replay(options, &folder)?)?.flash_use());
+        let (plain, optimized) = (ours(&[])?, ours(&[OPTIMIZE_SIZE])?);
+        let theirs = |dialect, options| self.job.incumbent_image(dialect, options).map(|image| image.flash_use());
+        let rivals = [
+            ("GNU ld", plain, theirs(Dialect::Gnu, &[])),
+            ("rust-lld", plain, theirs(Dialect::Lld, &[])),
+            ("rust-lld with folding", optimized, theirs(Dialect::Lld, SMALLEST_LLD)),
+            ("the default", optimized, Ok(plain)),
+        ];
+        // Each incumbent refuses some of the other's scripts.
+        for (name, ours, theirs) in
+            rivals.into_iter().filter_map(|(name, ours, theirs)| Some((name, ours, theirs.ok()?)))
+        {
+            ensure!(ours[0] <= theirs[0] && ours[1] <= theirs[1], "bytes and span are {ours:?}; {name} has {theirs:?}");
+        }
+        Ok(())
     }
 
     fn is_deterministic(&self) -> Result<()> {

@@ -46,6 +46,8 @@ struct Breakpoint {
 
 const ANSWER: &str = "answer=42\n";
 const TLS: &str = "answer=42 erange=1 aligned=1\n";
+const DIGESTS: &str = "closures 930281\nstrings 336662\ntables 191766\nmath 385903\ncoroutines 785216\n\
+                       errors 499599\ncollection 283913\n";
 
 fn c(
     name: &'static str,
@@ -101,6 +103,18 @@ pub fn large() -> Vec<Workload> {
         rust("stm32-net", Arch::Thumbv7emHf, "stm32-net", "release"),
         rust("stm32-net-dev", Arch::Thumbv7emHf, "stm32-net", "dev"),
         rust("esp32c3-wifi", Arch::Rv32, "esp32c3-wifi", "release"),
+    ]
+}
+
+/// Lua with a long script that checks itself, and must print the same on every processor.
+pub fn exercises() -> Vec<Workload> {
+    use {Arch::*, Runtime::*};
+    let lua = |name, arch, runtime| c(name, arch, "gcc", runtime, "exercise.c", DIGESTS);
+    vec![
+        Workload { prints: Some((Thumbv7m.board(), DIGESTS)), ..lua("exercise-m0", Thumbv6m, Newlib) },
+        lua("exercise-m3", Thumbv7m, Newlib),
+        lua("exercise-rv32", Rv32, Picolibc),
+        lua("exercise-rv64", Rv64, Picolibc),
     ]
 }
 
