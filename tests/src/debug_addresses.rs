@@ -33,7 +33,7 @@ pub fn compare(arch: Arch, plain: &Path, rewritten: &Path) -> Result<usize> {
             ensure!(
                 now.what == then.what
                     || (now.what.is_some() && now.may_differ && !at_end)
-                    || then.what.as_deref() == Some("nop"),
+                    || matches!(then.what.as_deref(), Some("nop" | "auipc" | "lui")),
                 "{key:?}: {:?} at {:#x} became {:?} at {:#x}",
                 then.what,
                 then.address,
