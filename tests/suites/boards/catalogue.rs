@@ -41,7 +41,7 @@ fn link_each(share: usize) -> Result<()> {
         }
         let (input, output) = (folder.join(object).into(), folder.join("out.elf").into());
         let arguments = ["--board".into(), entry.name.into(), "--gc-sections".into(), input, "-o".into(), output];
-        let Ok(Request::Link(options)) = options::parse(arguments.into_iter()) else { unreachable!("they are valid") };
+        let Ok(Request::Link(options)) = options::parse(arguments) else { unreachable!("they are valid") };
         let (store, log) = (Store::default(), Log::default());
         let errors =
             firmld_linker::link(&options, &store, &log, &|| {}).err().into_iter().flat_map(|failure| failure.0);
