@@ -17,6 +17,17 @@
 #define FIRMLD_RESERVED(name) FIRMLD_EXTERN char __reserved_##name##_start[], __reserved_##name##_end[]
 #define FIRMLD_REGION(name) FIRMLD_EXTERN char __region_##name##_start[], __region_##name##_end[]
 
+/* FIRMLD_EXPORTS(name, FIRMLD_EXPORT(function), FIRMLD_EXPORT(variable)); is a table of what a host offers to its
+ * modules. The loader takes it through Export::table. */
+struct firmld_export {
+    const char *name;
+    const void *address;
+};
+#define FIRMLD_EXPORT(symbol) {#symbol, (const void *)&symbol}
+#define FIRMLD_EXPORTS(name, ...) \
+    FIRMLD_EXTERN const struct firmld_export name[]; \
+    const struct firmld_export name[] = {__VA_ARGS__, {0, 0}}
+
 FIRMLD_EXTERN char __heap_start[], __heap_end[], __stack_limit[], __stack[];
 
 #endif

@@ -14,6 +14,7 @@ pub mod ids;
 pub mod input;
 pub mod layout;
 mod lto;
+pub mod module;
 pub mod names;
 pub mod options;
 mod parallel;
@@ -87,7 +88,9 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let mut members = place::gather(&mut plan, &program, &matches, &contents, store);
     let strings = StringInputs::find(&plan, &program, &members);
     size::share(&plan, &mut program, (&matches, &mut members), &mut contents, store);
+    let module = module::prepare(&plan, &program, &members, &mut contents, store)?;
     let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
+    module.iter().try_for_each(|module| module.tabulate(&program, &mut contents, store))?;
     let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
     if options.optimize_size && !options.emit_relocs && !attempt.keeps_instructions {
         size::code::shrink((&plan, &assembled), (&mut program, &mut matches), &mut contents, &mut outline, store);

@@ -11,6 +11,8 @@
 //! ```
 #![no_std]
 
+pub mod loader;
+
 use core::ops::Range;
 
 /// Copies and zeroes a bank that has `init = "call"`.

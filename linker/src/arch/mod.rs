@@ -4,6 +4,7 @@ pub mod arm;
 mod attributes;
 mod field;
 pub mod instruction;
+pub mod moving;
 pub mod riscv;
 mod target;
 mod usage;

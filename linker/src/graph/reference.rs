@@ -99,7 +99,8 @@ impl Program<'_> {
     pub fn spot_in(&self, object: &Object, index: u32) -> Option<(Spot, elf::SymbolType)> {
         if let Some(global) = object.global(index) {
             let spot = self.spot_of(global);
-            let is_excused = spot.is_missing() && object.symbol(index)?.binding() == elf::STB_WEAK;
+            let is_excused =
+                spot.is_missing() && !self.imports(global) && object.symbol(index)?.binding() == elf::STB_WEAK;
             return Some((if is_excused { Spot::MISSING } else { spot }, self.symbols[global].kind));
         }
         let Some(symbol) = object.symbol(index) else {

@@ -33,6 +33,7 @@ pub(super) fn report(
             // A reference that writes nothing only asks for its target to be kept.
             _ if program.target.width_of(reference.kind) == Some(0) => continue,
             Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
+            Referent::Undefined(symbol) if program.imports(symbol) => continue,
             Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),
             Referent::Section(target) if section.shape.is_allocated() && !is_table => {
                 discarded.entry((target, program.name_of(section.object, reference.symbol))).or_default()

@@ -126,6 +126,14 @@ pub struct Options {
     pub define_commons: bool,
     /// `--force-group-allocation`
     pub dissolve_groups: bool,
+    /// `-pie`
+    pub pie: bool,
+    /// `--no-undefined`: a module takes nothing from its host.
+    pub no_imports: bool,
+    /// `-z relro`
+    pub relro: bool,
+    /// `-z stack-size`
+    pub stack_size: Option<u64>,
     /// `--emit-relocs`
     pub emit_relocs: bool,
     /// `--optimize-size`

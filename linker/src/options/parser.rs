@@ -133,6 +133,31 @@ impl Parser {
         if self.ignore_unresolved {
             options.unresolved = Response::Ignore;
         }
+        if options.pie {
+            suit_to_module(&mut options)?;
+        }
         Ok(Request::Link(Box::new(options)))
     }
+}
+
+/// Refuses the options that need fixed addresses, and sets those that `-pie` implies.
+fn suit_to_module(options: &mut Options) -> Result<(), String> {
+    /// The smallest region of a Cortex-M MPU.
+    const PAGE_SIZE: u64 = 32;
+    let conflicts = [
+        ("-r", options.relocatable),
+        ("--board", options.board.is_some()),
+        ("--stack-guard", options.stack_guard),
+        ("--relax-gp", options.relax_gp == Some(true)),
+        ("--cmse-implib", options.cmse),
+        ("--out-implib", options.out_implib.is_some()),
+    ];
+    if let Some((name, _)) = conflicts.iter().find(|(_, is_given)| *is_given) {
+        return Err(format!("`{name}` does not go with `-pie`"));
+    }
+    // The global pointer is the host's.
+    (options.relax_gp, options.pic_veneers) = (Some(false), true);
+    options.max_page_size.get_or_insert(PAGE_SIZE);
+    options.allowed.extend(crate::module::IDLE_CHECKS);
+    Ok(())
 }

@@ -223,7 +223,7 @@ fn queried_sections<'a>(plan: &Plan<'a>, program: &Program) -> HashSet<&'a [u8]>
 }
 
 /// The shape of a section that holds both.
-fn combine(one: Shape, other: Shape) -> Shape {
+pub(crate) fn combine(one: Shape, other: Shape) -> Shape {
     if one == other {
         return one;
     }
@@ -240,7 +240,7 @@ fn combine(one: Shape, other: Shape) -> Shape {
 }
 
 /// Applies the type that the description gives.
-fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
+pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
     let with_type = |shape: Shape, given: &Expr| match given.kind {
         ExprKind::Number(number) => Shape { kind: elf::SectionType(number as u32), ..shape },
         _ => shape,

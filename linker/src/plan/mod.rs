@@ -114,6 +114,7 @@ impl<'a> Loader<'a> {
         };
         let entry = self.plan.entry;
         let text = format!("{start}{}", include_str!("default/sections.ld"));
+        let text = if self.options.pie { crate::module::DEFAULT_LAYOUT } else { &text };
         self.add_script_text("the default layout", text.as_bytes())?;
         self.plan.entry = entry.or(self.plan.entry);
         Ok(())

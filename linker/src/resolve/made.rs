@@ -8,6 +8,7 @@ use crate::arch::{Machine, Target};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{ObjectId, SectionId};
 use crate::input::{Object, ObjectName, RawSymbol, Section, Shape, SymbolHome};
+use crate::module;
 use crate::store::InputFile;
 use crate::synthetic::notes;
 
@@ -26,6 +27,8 @@ pub struct Made {
     pub build_id: Option<SectionId>,
     /// `.gnu.sgstubs`
     pub gateways: Option<Gateways>,
+    /// What only a module has.
+    pub module: Option<module::Sections>,
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -49,17 +52,21 @@ impl<'a> Resolver<'a, '_> {
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
         add(".comment", strings, 1, store.keep(format!("Linker: {}\0", crate::options::IDENTITY)).as_bytes());
         let attributes = add(target.attributes_section(), Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
+        let module =
+            options.pie.then(|| module::Sections::make(target, |name, shape, align| add(name, shape, align, &[])));
         let gateways = self.add_gateways(target, object)?;
         self.objects[object].sections.end = self.sections.next_idx();
 
-        if let Some(id) = self.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|_| !options.relocatable) {
+        let tables = [("_GLOBAL_OFFSET_TABLE_", Some(got)), ("_DYNAMIC", module.map(|module| module.dynamic))];
+        for (name, section) in tables.into_iter().filter(|_| !options.relocatable) {
+            let (Some(id), Some(section)) = (self.symbols.find(name), section) else { continue };
             let symbol = &mut self.symbols[id];
             if symbol.demand != Demand::None && !symbol.is_defined() {
-                (symbol.definition, symbol.object) = (Definition::Section(got), Some(object));
+                (symbol.definition, symbol.object) = (Definition::Section(section), Some(object));
                 symbol.visibility = elf::STV_HIDDEN;
             }
         }
-        Ok(Made { object, got, attributes, frame_index, build_id, gateways })
+        Ok(Made { object, got, attributes, frame_index, build_id, gateways, module })
     }
 
     /// Makes the gateways of the secure entry functions, which only another image calls.

@@ -106,6 +106,8 @@ pub fn resolve<'a>(
     (plan, steps): (&Plan<'a>, &[Step<'a>]),
     search_again: bool,
 ) -> Result<Program<'a>> {
+    // A module would import what an earlier archive has, so no failure would call for a second attempt.
+    let search_again = search_again || options.pie;
     let mut resolver = Resolver {
         options,
         store,

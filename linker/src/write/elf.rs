@@ -9,6 +9,7 @@ use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::ids::{IndexVec, OutputId, index_vec};
 use crate::layout::Layout;
 use crate::layout::segments::{Segment, segments};
+use crate::module;
 use crate::synthetic::debug_strings::DebugStrings;
 
 /// Section indices from here up have special meanings.
@@ -38,7 +39,8 @@ pub fn write_elf(
             Diagnostic::error("limit", format!("the image has more than {MOST_SECTIONS} output sections")).into()
         );
     }
-    let segments = segments(layout);
+    let mut segments = segments(layout);
+    module::add_segments(layout, &mut segments);
     let headers_size = encoder.file_header_size() + segments.len() as u64 * encoder.program_header_size();
     let mut sizes = debug::sizes(layout, strings);
     let compressed = (program.options.compress_debug.map(|_| compress::with_debug(layout, image, strings, &mut sizes)))
@@ -53,7 +55,8 @@ pub fn write_elf(
     if !program.options.strip_symbols {
         table.add_symbols(symbols);
     }
-    let facts = (elf::ET_EXEC, entry(layout, log) & program.target.last_address(), layout.assembled.attributes.flags);
+    let kind = if program.options.pie { elf::ET_DYN } else { elf::ET_EXEC };
+    let facts = (kind, entry(layout, log) & program.target.last_address(), layout.assembled.attributes.flags);
     let mut head = table.finish(facts, segments.len(), file)?;
     segments.iter().for_each(|segment| encoder.program_header(&mut head, &map.program_header(layout, segment)));
     head.resize(map.loaded_end as usize, 0);
@@ -125,7 +128,7 @@ impl FileMap {
             ids.map(|&id| placed(id).end().saturating_sub(start.address)).max()
         };
         let p_filesz = extent(&mut segment.sections.iter().filter(|&&id| layout.shape_of(id).has_bytes())).unwrap_or(0);
-        ProgramHeader {
+        let mut header = ProgramHeader {
             p_type: segment.kind,
             p_flags: segment.flags,
             p_offset: first.map_or(0, |first| self.offsets[first]),
@@ -135,7 +138,16 @@ impl FileMap {
             p_filesz,
             p_memsz: extent(&mut segment.sections.iter()).unwrap_or(segment.size),
             p_align: segment_align(layout, segment),
+        };
+        if let Some(span) =
+            module::span_of(layout, segment.kind, start.address..start.address.saturating_add(header.p_memsz))
+        {
+            let skipped = span.start - start.address;
+            (header.p_offset, header.p_paddr) = (header.p_offset + skipped, header.p_paddr.wrapping_add(skipped));
+            (header.p_vaddr, header.p_memsz) = (span.start, span.end - span.start);
+            header.p_filesz = header.p_filesz.min(header.p_memsz);
         }
+        header
     }
 }
 
@@ -143,6 +155,8 @@ fn segment_align(layout: &Layout, segment: &Segment) -> u64 {
     let options = layout.program.options;
     let own = segment.sections.iter().map(|&id| layout.addresses.outputs[id].align).max().unwrap_or(1);
     match segment.kind {
+        // A loader learns a module's alignment from this.
+        elf::PT_LOAD if options.pie => own.max(options.max_page_size.unwrap_or(1)),
         elf::PT_LOAD => own.min(0x1000).max(options.max_page_size.filter(|_| !options.no_paging).unwrap_or(1)),
         _ => own,
     }
@@ -171,6 +185,9 @@ fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> Sec
             sh_entsize: shape.entry_size.into(),
         };
 
+        if let Some((linked, info)) = module::header_links(layout, id) {
+            (header.sh_link, header.sh_info) = (indices[linked].unwrap_or(0), info);
+        }
         if packed.contains(&id) {
             compress::mark(layout.program.target, &mut header);
         }

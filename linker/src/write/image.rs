@@ -119,6 +119,8 @@ fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::
     } else if layout.program.made.frame_index == Some(id) {
         eh_frame::write_index(layout, id, out);
         Ok(())
+    } else if let Some(module) = layout.program.made.module.filter(|module| module.dynamic == id) {
+        crate::module::write_dynamic(layout, module, out)
     } else {
         arch::write_section(layout, id, out).map(|()| dwarf::correct_eh_frame(layout, id, out))
     }

@@ -5,6 +5,7 @@ use object::elf::{self, RelocationType};
 use super::Core;
 use super::encoding::Field;
 use crate::arch::field::store;
+use crate::arch::moving::Use;
 use crate::arch::{DebugUse, Fault};
 use crate::graph::Reference;
 use crate::ids::SectionId;
@@ -107,6 +108,22 @@ pub fn add_to_addend(kind: RelocationType, field: &mut [u8], more: u32) -> Optio
     let (old, kept) = (u32::from_le_bytes(*word), if kind == elf::R_ARM_PREL31 { 1 << 31 } else { 0 });
     *word = (old & kept | old.wrapping_add(more) & !kept).to_le_bytes();
     Some(())
+}
+
+pub fn use_of(kind: RelocationType) -> Use {
+    match (describe(kind), kind) {
+        (None, _) | (_, elf::R_ARM_GOTPC) => Use::Nothing,
+        (_, elf::R_ARM_GOT32 | elf::R_ARM_GOT_PREL) => Use::Slot,
+        (_, elf::R_ARM_GOT_ABS) => Use::AbsoluteSlot,
+        (Some((_, Origin::ThreadBlock)), _) | (_, elf::R_ARM_TLS_GD32 | elf::R_ARM_TLS_LDM32) => Use::ThreadBlock,
+        (Some((_, Origin::ThreadPointer)), _) | (_, elf::R_ARM_TLS_IE32) => Use::ThreadPointer,
+        (Some((Field::Branch24 | Field::Branch19 | Field::Branch11 | Field::Branch8, _)), _) => Use::Branch(-4),
+        // An unwind table names its personality routine so.
+        (Some((Field::Prel31, _)), _) => Use::Branch(0),
+        (Some((_, Origin::Zero)), _) => Use::Absolute,
+        (Some((_, Origin::Place | Origin::PlaceWord | Origin::Got)), _) => Use::Distance,
+        (Some((_, Origin::StaticBase)), _) => Use::BaseRegister,
+    }
 }
 
 /// Whether a relocation belongs to an A32 instruction.

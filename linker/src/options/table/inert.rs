@@ -16,12 +16,12 @@ pub(super) const HARMLESS: &[Row] = &[
     harmless(Takes::Nothing, &[
         "--as-needed", "--no-as-needed", "-Bstatic", "-static", "-dn", "-non_shared", "-Bdynamic",
         "-dy", "-call_shared", "-Bsymbolic", "-Bsymbolic-functions", "-Bsymbolic-non-weak",
-        "-Bsymbolic-non-weak-functions", "-Bno-symbolic", "-Bgroup", "-no-pie",
+        "-Bsymbolic-non-weak-functions", "-Bno-symbolic", "-Bgroup",
         "--no-dynamic-linker", "--allow-shlib-undefined", "--no-allow-shlib-undefined",
         "--copy-dt-needed-entries", "--no-copy-dt-needed-entries", "--enable-new-dtags",
         "--disable-new-dtags", "--undefined-version", "--no-undefined-version",
         "--apply-dynamic-relocs", "--no-apply-dynamic-relocs", "--gnu-unique", "--no-gnu-unique",
-        "--long-plt", "-z now", "-z lazy", "-z relro", "-z norelro", "-z text", "-z notext",
+        "--long-plt", "-z now", "-z lazy", "-z text", "-z notext",
         "-z textoff", "-z combreloc", "-z nocombreloc", "-z nocopyreloc", "-z nodefaultlib",
         "-z nodelete", "-z nodlopen", "-z origin",
     ]),
@@ -79,7 +79,7 @@ pub(super) const HARMLESS: &[Row] = &[
 #[rustfmt::skip]
 pub(super) const REFUSED: &[Row] = &[
     refused("firmware is linked statically", &[
-        "-shared", "-Bshareable", "-pie", "--pic-executable", "-h", "-soname", "-I",
+        "-shared", "-Bshareable", "-h", "-soname", "-I",
         "--dynamic-linker", "-f", "--auxiliary", "-F", "--filter", "-init", "-fini",
         "--version-script", "--default-symver", "--dynamic-list*", "--export-dynamic-symbol*",
         "--audit", "-P", "--depaudit",
@@ -120,6 +120,5 @@ pub(super) const REFUSED: &[Row] = &[
     refused("it has no use in Cortex-M or RISC-V firmware", &[
         "-Ur", "-A", "--architecture", "--accept-unknown-input-arch", "--embedded-relocs",
         "--traditional-format", "--no-define-common", "--fortran-common", "--execute-only",
-        "-z stack-size",
     ]),
 ];

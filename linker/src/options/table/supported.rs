@@ -88,10 +88,10 @@ pub(super) const SYMBOLS: &[Row] = rows! {
             ("report-all", false), ("ignore-all", true), ("ignore-in-object-files", true),
             ("ignore-in-shared-libs", false),
         ])?;
-    "--no-undefined" "-z defs" => "Report undefined symbols (default)",
-        |p, _| p.ignore_unresolved = false;
+    "--no-undefined" "-z defs" => "Report undefined symbols (default), even with -pie",
+        |p, _| (p.ignore_unresolved, p.options.no_imports) = (false, true);
     "-z undefs" => "Ignore undefined symbols",
-        |p, _| p.ignore_unresolved = true;
+        |p, _| (p.ignore_unresolved, p.options.no_imports) = (true, false);
     "--warn-unresolved-symbols" => "Report undefined symbols as warnings",
         |p, _| p.options.unresolved = Response::Warn;
     "--error-unresolved-symbols" => "Report undefined symbols as errors (default)",
@@ -199,6 +199,16 @@ pub(super) const OUTPUT: &[Row] = rows! {
         |p, v| p.options.uf2_family = Some(v.number()?.try_into().map_err(|_| "it has more than 32 bits")?);
     "-r" "-i" "--relocatable" => "Write an object for a later link",
         |p, _| p.options.relocatable = true;
+    "-pie" "--pic-executable" => "Write a module that a loader can put at any address",
+        |p, _| p.options.pie = true;
+    "-no-pie" => "Write an image for fixed addresses (default)",
+        |p, _| p.options.pie = false;
+    "-z relro" => "Mark what a module never writes once it is relocated",
+        |p, _| p.options.relro = true;
+    "-z norelro" => "Do not mark it (default)",
+        |p, _| p.options.relro = false;
+    "-z stack-size" ("SIZE") => "Ask a loader for this much stack",
+        |p, v| p.options.stack_size = Some(u32::try_from(v.number()?).map_err(|_| "it has more than 32 bits")?.into());
     "-d" "-dc" "-dp" => "Allocate common symbols even with -r",
         |p, _| p.options.define_commons = true;
     "--force-group-allocation" => "Dissolve section groups even with -r",
