@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use firmld_boards::Budget;
 use firmld_linker::account::{Report, budget};
 
-use super::Subject;
+use super::{Subject, stack};
 use crate::build::{Build, Image};
 use crate::setup::Setups;
 use crate::terminal;
@@ -25,12 +25,24 @@ pub fn enforce(build: &Build, setups: &Setups) -> Result<()> {
 
 fn excesses(build: &Build, image: &Image, budget: &Budget) -> Result<Vec<String>> {
     // The regions are at hand, and the rest takes reading.
-    let report = if budget.owner.is_empty() {
+    let report = if budget.owner.is_empty() && budget.stack.is_none() {
         Report { regions: image.record.regions.clone(), ..Report::default() }
     } else {
         Subject::of_image(build, image)?.report
     };
     let (faults, doubts) = budget::check(budget, &report).into_iter().partition::<Vec<_>, _>(|found| found.is_error);
     doubts.iter().for_each(|doubt| terminal::warning(format_args!("{}\nhelp: {}", doubt.message, doubt.help)));
-    Ok(faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect())
+    let mut excesses: Vec<_> = faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect();
+    if let Some(limit) = &budget.stack {
+        let help = "help: `cargo link stack` shows the deepest paths, and what is not counted";
+        let analysis = stack::analyse(Some(&image.path), &report)?;
+        match budget::excess("the stack", analysis.total, limit.value.0) {
+            Some(excess) => excesses.push(format!("{excess}\n{help}")),
+            None if analysis.lower_bound => {
+                terminal::warning(format_args!("the stack's budget is held against a lower bound\n{help}"));
+            }
+            None => {}
+        }
+    }
+    Ok(excesses)
 }

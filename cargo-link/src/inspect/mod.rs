@@ -4,9 +4,11 @@ pub mod budget;
 mod diff;
 mod document;
 mod elf;
+mod html;
 mod overview;
 mod parts;
 mod reach;
+mod stack;
 mod subject;
 mod why;
 
@@ -39,7 +41,7 @@ impl Inspection {
         let commands = [
             Command::new("report").about("Show where every byte went").args([
                 file(),
-                format(&["text", "json", "markdown"]),
+                format(&["text", "json", "html", "markdown"]),
                 rows("20"),
             ]),
             Command::new("why").about("Show what keeps a symbol or a crate in the image, and what it costs").args([
@@ -54,6 +56,7 @@ impl Inspection {
                 format(&["text", "markdown"]),
                 rows("20"),
             ]),
+            Command::new("stack").about("Show how deep the stack can get").args([file(), format(&["text", "json"])]),
         ];
         let output = Arg::new("output").short('o').long("output").value_name("FILE").help("Write to this file");
         let output = output.value_parser(value_parser!(PathBuf));
@@ -77,6 +80,9 @@ impl Inspection {
         let (report, format) = (&subject.report, self.value::<String>("format").as_str());
         let output = match (self.command.as_str(), format) {
             ("report", "json") => serde_json::to_string(report)? + "\n",
+            ("report", "html") => html::render(report),
+            ("stack", "json") => serde_json::to_string(&stack::analyse(subject.elf.as_deref(), report)?)? + "\n",
+            ("stack", _) => stack::render(&stack::analyse(subject.elf.as_deref(), report)?),
             (command, _) => {
                 let limit = if self.value::<usize>("rows") == &0 { usize::MAX } else { *self.value("rows") };
                 let mut document = Document::new(format == "markdown", limit);

@@ -221,6 +221,11 @@ fn budgets_fail_a_build_that_is_up_to_date() {
     printed.says("RAM is 56 bytes over its budget: 256 of 200").says("the flash of `hal` is 1 byte over");
     assert_eq!(printed.rebuilt(), [""; 0]);
     project.link("why hal");
+    limit("stack = 4");
+    project.link_exits(1, "").says("the stack is ").says(" of 4\n");
+    limit("stack = '1K'");
+    project.link("stack").shows("reset: ");
+    project.link("");
     limit("region.ROM = 1");
     project.link_exits(1, "").says("the regions are FLASH, RAM");
     limit("region.RAM = 'plenty'");
