@@ -30,6 +30,7 @@ pub mod write;
 
 use std::path::Path;
 
+use crate::board::Packing;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::formats::{Flat, Format};
 use crate::options::Options;
@@ -45,6 +46,8 @@ struct Attempt {
     searches_again: bool,
     /// No instruction is shortened, since that can push another's target out of reach.
     keeps_instructions: bool,
+    /// Whether `.data` is compressed.
+    packing: Packing,
 }
 
 /// Links, and writes the output and the reports. `done` is called as soon as they are in place,
@@ -77,7 +80,8 @@ pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Res
 }
 
 fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
-    let (mut plan, mut program, board) = board::load_and_resolve(options, store, log, attempt.searches_again)?;
+    let (mut plan, mut program, board) =
+        board::load_and_resolve(options, store, log, (attempt.searches_again, attempt.packing))?;
     let reports = [&options.map, &options.report, &options.dependency_file].into_iter().flatten();
     store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, &plan)]))?;
     if options.relocatable {
@@ -89,6 +93,9 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let strings = StringInputs::find(&plan, &program, &members);
     size::share(&plan, &mut program, (&matches, &mut members), &mut contents, store);
     let module = module::prepare(&plan, &program, &members, &mut contents, store)?;
+    if let Packing::Into { saved, .. } = attempt.packing {
+        contents.record_saving("compressed data", saved);
+    }
     let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
     module.iter().try_for_each(|module| module.tabulate(&program, &mut contents, store))?;
     let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
@@ -103,8 +110,17 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         Ok((layout, built))
     };
     let (built, strings) = parallel::join(parallel::threads_for(options, strings.size()), build, || strings.merge());
-    let (layout, built) = built?;
+    let (mut layout, built) = built?;
+    if let Some(packing) = board.better_packing(&layout, attempt.packing) {
+        let again = |packing| {
+            log.clear();
+            link_once(options, store, log, Attempt { packing, ..attempt }, done)
+        };
+        return again(packing)
+            .or_else(|failure| if attempt.packing == Packing::Untried { again(Packing::Never) } else { Err(failure) });
+    }
     let written = built.and_then(|(mut image, symbols)| {
+        attempt.packing.apply(&mut layout, &mut image);
         board.finish(&layout, &mut image, log)?;
         check::run(&layout, &image, &matches, store, log)?;
         account::budget::enforce(&layout, log)?;

@@ -11,6 +11,7 @@ mod guard;
 mod inputs;
 mod lower;
 mod needs;
+mod packing;
 mod select;
 mod stamps;
 
@@ -23,6 +24,7 @@ use firmld_grammar::{Command, Span};
 use self::lower::Lowered;
 use self::needs::Needs;
 pub use self::needs::Runtime;
+pub(crate) use self::packing::Packing;
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::graph::Referent;
 use crate::layout::Layout;
@@ -116,7 +118,7 @@ pub(crate) fn load_and_resolve<'a>(
     options: &'a Options,
     store: &'a Store,
     log: &Log,
-    search_again: bool,
+    (search_again, packing): (bool, Packing),
 ) -> Result<(Plan<'a>, Program<'a>, Pending)> {
     let resolve_with = |commands: &[&'a Command]| -> Result<_> {
         let (mut plan, mut steps) = plan::load(options, store, log, commands)?;
@@ -141,6 +143,7 @@ pub(crate) fn load_and_resolve<'a>(
     let mut needs = guess.revised(&program);
     let chosen = select::choose(&loaded.board, &program);
     needs.strays = select::strays(&plan, &program, &chosen);
+    needs.packed_room = if let Packing::Into { room, .. } = packing { Some(room) } else { None };
     let lowered = lower::lower(&loaded.board, &needs);
     if lowered.text != first.text {
         log.clear();

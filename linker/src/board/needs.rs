@@ -116,6 +116,8 @@ pub(super) struct Needs {
     /// The numbers of the handlers beyond [`USUAL_INTERRUPTS`].
     pub(super) high_interrupts: Vec<u32>,
     pub(super) strays: Vec<Stray>,
+    /// The bytes that `.data` takes, if it is compressed.
+    pub(super) packed_room: Option<u64>,
 }
 
 fn target_of(board: &Board) -> Option<Target> {
@@ -155,6 +157,7 @@ impl Needs {
             restores_stack: is_newlib,
             high_interrupts: Vec::new(),
             strays: Vec::new(),
+            packed_room: None,
         }
     }
 
@@ -188,6 +191,7 @@ impl Needs {
         let start = find_start(program);
         let skips_crt0 = matches!(start, Start::File { hook: Hook::Preinit | Hook::Before("main"), .. });
         Self {
+            packed_room: None,
             target: program.target,
             start,
             uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.target.machine)),

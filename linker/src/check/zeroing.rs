@@ -15,7 +15,7 @@ const KEEPING_WORDS: &[&str] =
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;
     let mut run: Option<std::ops::Range<u64>> = None;
-    for id in subject.outputs().filter(|&id| !layout.shape_of(id).has_bytes()) {
+    for id in subject.outputs().filter(|&id| !layout.shape_of(id).has_bytes() && layout.packed != Some(id)) {
         // One loop can zero a run of sections that follow each other.
         let placed = layout.addresses.outputs[id];
         let start =

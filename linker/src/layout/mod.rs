@@ -60,6 +60,8 @@ pub struct Layout<'a> {
     pub shrinkage: Shrinkage,
     /// The addresses that follow from all that.
     pub addresses: Addresses<'a>,
+    /// The output section whose bytes were compressed into another, so that it only reserves space.
+    pub packed: Option<OutputId>,
     thread_block: Option<ThreadBlock>,
 }
 
@@ -96,6 +98,7 @@ pub fn converge<'a>(
         unwind_index: UnwindIndex::default(),
         shrinkage: Shrinkage::default(),
         addresses: Addresses::new(plan, program),
+        packed: None,
         thread_block: None,
     };
     let mut relaxer = Relaxer::new(&layout, relax);

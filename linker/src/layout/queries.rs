@@ -93,7 +93,9 @@ impl Layout<'_> {
 
     /// The final shape of an output section.
     pub fn shape_of(&self, output: OutputId) -> Shape {
-        self.outline.outputs[output].shape.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
+        let shape = self.outline.outputs[output].shape;
+        let kind = if self.packed == Some(output) { object::elf::SHT_NOBITS } else { shape.kind };
+        Shape { kind, ..shape }.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
     }
 
     /// The address from which GOT offsets count.

@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod code;
+pub mod compression;
 mod fold;
 mod freedom;
 mod global_pointer;

@@ -63,6 +63,72 @@ pub(super) const FILL: Routine = Routine {
     ],
 };
 
+/// Expands what `size::compression` made, then jumps on as `FILL` does.
+///
+/// Its words: where to jump; on RISC-V, a mask of the hart ids that skip the work; and the destination.
+/// The stream follows.
+#[rustfmt::skip]
+pub(super) const UNPACK: Routine = Routine {
+    thumb: &[
+        (0xb437, "push {r0, r1, r2, r4, r5}"),
+        (0xa30d, "adr r3, 9f"),
+        (0xcb11, "ldm r3!, {r0, r4}"),
+        (0x4684, "mov r12, r0"),
+        (0x7819, "1: ldrb r1, [r3]"),
+        (0x3301, "adds r3, #1"),
+        (0x084a, "lsrs r2, r1, #1"),
+        (0xd203, "bcs 2f"),
+        (0xd00c, "beq 4f"),
+        (0x001d, "movs r5, r3"),
+        (0x189b, "adds r3, r2"),
+        (0xe002, "b 3f"),
+        (0x781d, "2: ldrb r5, [r3]"),
+        (0x3301, "adds r3, #1"),
+        (0x1b65, "subs r5, r4, r5"),
+        (0x7828, "3: ldrb r0, [r5]"),
+        (0x7020, "strb r0, [r4]"),
+        (0x3501, "adds r5, #1"),
+        (0x3401, "adds r4, #1"),
+        (0x3a01, "subs r2, #1"),
+        (0xd1f9, "bne 3b"),
+        (0xe7ed, "b 1b"),
+        (0x8f4ff3bf, "4: dsb"),
+        (0x8f6ff3bf, "isb"),
+        (0xbc37, "pop {r0, r1, r2, r4, r5}"),
+        (0x4760, "bx r12"),
+    ],
+    riscv: &[
+        (0x00000297, 0x00000297, "auipc t0, 0"),
+        (0x0702a783, 0x0702b783, "LOAD a5, 112(t0)"),
+        (0x0742a703, 0x0782b703, "LOAD a4, 112+WORD(t0)"),
+        (0x0782a303, 0x0802b303, "LOAD t1, 112+2*WORD(t0)"),
+        (0x07c28293, 0x08828293, "addi t0, t0, 112+3*WORD"),
+        (0x00a77733, 0x00a77733, "and a4, a4, a0"),
+        (0x04071663, 0x04071663, "bnez a4, 4f"),
+        (0x0002c703, 0x0002c703, "1: lbu a4, 0(t0)"),
+        (0x00128293, 0x00128293, "addi t0, t0, 1"),
+        (0x04070063, 0x04070063, "beqz a4, 4f"),
+        (0x00175393, 0x00175393, "srli t2, a4, 1"),
+        (0x00177713, 0x00177713, "andi a4, a4, 1"),
+        (0x00028693, 0x00028693, "mv a3, t0"),
+        (0x007282b3, 0x007282b3, "add t0, t0, t2"),
+        (0x00070863, 0x00070863, "beqz a4, 3f"),
+        (0x00168293, 0x00168293, "addi t0, a3, 1"),
+        (0x0006c683, 0x0006c683, "lbu a3, 0(a3)"),
+        (0x40d306b3, 0x40d306b3, "sub a3, t1, a3"),
+        (0x0006c703, 0x0006c703, "3: lbu a4, 0(a3)"),
+        (0x00e30023, 0x00e30023, "sb a4, 0(t1)"),
+        (0x00168693, 0x00168693, "addi a3, a3, 1"),
+        (0x00130313, 0x00130313, "addi t1, t1, 1"),
+        (0xfff38393, 0xfff38393, "addi t2, t2, -1"),
+        (0xfe0396e3, 0xfe0396e3, "bnez t2, 3b"),
+        (0xfbdff06f, 0xfbdff06f, "j 1b"),
+        (0x0000100f, 0x0000100f, "4: fence.i"),
+        (0x00078067, 0x00078067, "jr a5"),
+        (0x00000013, 0x00000013, "nop"),
+    ],
+};
+
 /// Prepares the core, then calls each function of a list that ends in one that never returns.
 ///
 /// Its words on Arm: the stack's top, the vector table, VTOR, the bits to set in CPACR, CPACR and the list.

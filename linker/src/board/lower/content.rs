@@ -1,13 +1,13 @@
 //! The sections for content that no rule takes, and the end of the image.
 
-use firmld_boards::{List, Shape, StampKind};
+use firmld_boards::{Init, List, Shape, StampKind};
 
 use super::stack::largest;
 use super::start_up::BANKS;
 use super::{Lowering, Range, Storage, lines, stamp_symbol};
-use crate::board::ERASED;
 use crate::board::needs::{Hook, Start};
 use crate::board::stamps::room_at_end;
+use crate::board::{ERASED, packing};
 
 /// The input sections of each kind of content. Small data lies where the global pointer reaches it.
 pub(super) fn patterns(shape: Shape) -> &'static [&'static str] {
@@ -116,6 +116,7 @@ impl Lowering<'_> {
             body.insert(body.len() - 1, "__global_pointer$ = . + 0x800;".into());
         }
         body.insert(0, "__firmld_data_start = .;".into());
+        let position = self.sections.len();
         if self.needs.is_rust() {
             body.extend([self.align_to_word(), "__firmld_data_end = .;".into()]);
             self.section(".data", piece, Storage::Copied, body);
@@ -131,7 +132,15 @@ impl Lowering<'_> {
             let body = lines(". = ABSOLUTE(MAX(ABSOLUTE(.), ABSOLUTE(__firmld_tls_end)));");
             self.filled_section(".tbss_space".into(), piece, Storage::Reserved, body);
         }
-        if !self.memory.is_loaded_in_place(piece) {
+        let is_copied_at_reset =
+            !self.memory.is_loaded_in_place(piece) && *self.memory.pieces[piece].region.init == Init::Reset;
+        self.lowered.can_pack = is_copied_at_reset && !matches!(self.needs.start, Start::File { .. });
+        if self.needs.packed_room.is_some() {
+            // Stored where it runs, so that libc's own copy changes nothing.
+            let data = &mut self.sections[position];
+            (data.storage, data.clause) = (Storage::InPlace, format!("AT(ADDR(.data)) {}", data.clause));
+            self.section(packing::SECTION, self.memory.store, Storage::Constant, Vec::new()).is_paddable = false;
+        } else if !self.memory.is_loaded_in_place(piece) {
             self.main_range(piece, "data", Some(".data".into()));
         }
         for (name, piece) in parts.into_iter().skip(1) {

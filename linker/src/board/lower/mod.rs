@@ -38,6 +38,8 @@ pub(super) struct Lowered {
     /// The places in the board that lines of the text come from, by each line's offset.
     origins: Vec<(usize, Origin)>,
     pub(super) spills: bool,
+    /// Whether `.data` is copied, by start-up code that leaves it alone until a decoder can run.
+    pub(super) can_pack: bool,
     pub(super) detours: Vec<Detour>,
     pub(super) duties: Vec<Duty>,
     /// What the board asks for and cannot have.

@@ -5,11 +5,13 @@ use firmld_boards::{Init, Origin, Position};
 use super::code::{self, Routine};
 use super::{FIRST_CODE, Lowering, Range, START_UP_CODE, Storage, identifier, lines};
 use crate::board::needs::{self, Hook, RESET_NAMES, Start, USUAL_INTERRUPTS, VECTOR_SECTIONS};
+use crate::board::packing;
 use crate::resolve::Program;
 
 /// The routine that initialises the banks that the runtime does not.
 pub(super) const BANKS: &str = "firmld_init_banks";
 const RESET: &str = "__firmld_reset";
+const UNPACK: &str = "__firmld_unpack";
 const RETURN: &str = "__firmld_return";
 const HALT: &str = "__firmld_halt";
 const SBRK: &str = "__firmld_sbrk";
@@ -222,6 +224,17 @@ impl Lowering<'_> {
         self.routine(name, &code::FILL, words)
     }
 
+    /// Puts the decoder of `.data`, if that is compressed, on the way to `next`. Returns where that way starts.
+    fn unpacker(&self, next: &str, skipping_harts: &str, out: &mut Vec<String>) -> String {
+        let Some(room) = self.needs.packed_room else { return next.into() };
+        let mut words = vec![self.function(next)];
+        words.extend((!self.needs.is_arm()).then(|| skipping_harts.to_owned()));
+        words.push("__firmld_data_start".into());
+        *out = self.routine(UNPACK, &code::UNPACK, words);
+        out.push(format!(". += {room};"));
+        UNPACK.into()
+    }
+
     fn duty(&self, routine: &str, ranges: &[&Range], complaint: &str, is_optional: bool) -> Option<Duty> {
         let name = &self.memory.pieces[ranges.first()?.piece].region.area.name;
         let ranges = ranges.iter().map(|range| (range.start.clone(), range.end.clone())).collect();
@@ -242,19 +255,29 @@ impl Lowering<'_> {
             Start::File { hook, .. } => Some(hook),
             Start::Supplied => None,
         };
+        let mut packed = Vec::new();
         match hook {
             None => {
                 body.extend(needs.is_arm().then(|| self.reset()).into_iter().flatten());
-                body.extend(self.fill(BANKS, &at_reset, RETURN, "0"));
+                body.extend(self.fill(BANKS, &at_reset, &self.unpacker(RETURN, "0", &mut packed), "0"));
             }
             Some(Hook::Tables) => body.extend(self.cmsis_tables(&at_reset)),
             Some(Hook::Preinit) => body.extend(self.fill(BANKS, &further, RETURN, "0")),
-            Some(Hook::Before(_)) if further.is_empty() => {}
+            Some(Hook::Before(_)) if further.is_empty() && needs.packed_room.is_none() => {}
             Some(Hook::Before(from)) => {
                 // Every hart of riscv-rt comes this way, with its id as the first argument.
                 let harts = if needs.start == Start::RiscvRt { "_max_hart_id != 0 ? -1 : 0" } else { "0" };
                 let next = if self.is_export { format!("__real_{from}") } else { from.into() };
-                body.extend(self.fill(BANKS, &further, &next, harts));
+                let next = self.unpacker(&next, harts, &mut packed);
+                body.extend(match further.is_empty() {
+                    true => vec![format!("{BANKS} = {};", self.function(&next))],
+                    false => self.fill(BANKS, &further, &next, harts),
+                });
+                if needs.packed_room.is_some() {
+                    let (start, end) = ("__firmld_data_start".into(), "__firmld_data_end".into());
+                    let data = Range { piece: self.memory.store, start, end, source: None, is_main: true };
+                    duties.extend(self.duty(BANKS, &[&data], "nothing expands the data in", false));
+                }
                 duties.extend(self.duty(BANKS, &further, "the start-up code gives no chance to initialise", false));
                 detours.push(Detour { from, to: BANKS });
             }
@@ -278,7 +301,7 @@ impl Lowering<'_> {
         if needs.start == Start::Supplied || needs.supplies_vectors() {
             body.extend(self.routine(HALT, &code::HALT, []));
         }
-        if body.iter().any(|line| line.contains(RETURN)) {
+        if body.iter().chain(&packed).any(|line| line.contains(RETURN)) {
             body.extend(self.routine(RETURN, &code::RETURN, []));
         }
         for Detour { from, to } in if self.is_export { &detours[..] } else { &[] } {
@@ -288,6 +311,10 @@ impl Lowering<'_> {
             }
         }
         self.sections[section].body.extend(body);
+        self.sections
+            .iter_mut()
+            .filter(|own| own.name == packing::SECTION)
+            .for_each(|own| own.body.append(&mut packed));
         (self.lowered.duties, self.lowered.detours) = (duties, detours);
     }
 

@@ -70,6 +70,9 @@ impl Lowering<'_> {
     pub(super) fn symbols(&mut self) {
         let (board, needs) = (self.board, self.needs);
         for (value, names) in if needs.is_rust() { RUST } else { C } {
+            // Rust's copy comes before the decoder, and reading RAM that was never written can fault.
+            let is_skipped = needs.packed_room.is_some() && needs.is_rust() && *value == "__firmld_data_end";
+            let value = if is_skipped { "__firmld_data_start" } else { value };
             names.split(' ').for_each(|name| self.provide(name, value));
         }
         for (value, name) in RUST_TOOLS.iter().filter(|_| needs.is_rust()) {
