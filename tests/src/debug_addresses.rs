@@ -33,7 +33,7 @@ pub fn compare(arch: Arch, plain: &Path, rewritten: &Path) -> Result<usize> {
             ensure!(
                 now.what == then.what
                     || (now.what.is_some() && now.may_differ && !at_end)
-                    || matches!(then.what.as_deref(), Some("nop" | "auipc" | "lui")),
+                    || then.what.as_deref() == Some("nop"),
                 "{key:?}: {:?} at {:#x} became {:?} at {:#x}",
                 then.what,
                 then.address,

@@ -65,7 +65,8 @@ fn link(folder: &Folder, arch: Arch, arguments: &[&str]) -> Result<()> {
         &memory,
         "program.o",
     ]);
-    folder.run(gcc.args(arguments))?.silent_success()
+    // What lies near `gp` differs between the two links, and with it the instructions.
+    folder.run(gcc.args(arguments).args((!arch.is_arm()).then_some("-Wl,--no-relax-gp")))?.silent_success()
 }
 
 /// From inside each outlined function that runs, gdb must find its way back to `main`.
