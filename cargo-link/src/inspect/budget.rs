@@ -1,12 +1,11 @@
 //! Fails a build that is over its budgets. It looks at every build, as a budget can change without a link.
 
 use anyhow::{Result, ensure};
-use firmld_boards::Budget;
 use firmld_linker::account::{Report, budget};
 
 use super::{Subject, stack};
 use crate::build::{Build, Image};
-use crate::setup::Setups;
+use crate::setup::{Setup, Setups};
 use crate::terminal;
 
 /// Prints each excess, and fails if there is one.
@@ -14,7 +13,7 @@ pub fn enforce(build: &Build, setups: &Setups) -> Result<()> {
     let mut count = 0;
     for image in &build.images {
         let Some(setup) = setups.of(&image.manifest) else { continue };
-        for excess in excesses(build, image, &setup.options.budget)? {
+        for excess in excesses(build, image, setup)? {
             terminal::error(format_args!("{}: {excess}", terminal::relative(&image.path)));
             count += 1;
         }
@@ -23,9 +22,12 @@ pub fn enforce(build: &Build, setups: &Setups) -> Result<()> {
     Ok(())
 }
 
-fn excesses(build: &Build, image: &Image, budget: &Budget) -> Result<Vec<String>> {
+fn excesses(build: &Build, image: &Image, setup: &Setup) -> Result<Vec<String>> {
+    // The linker has seen to the board's other budgets.
+    let (budget, of_board) = (&setup.options.budget, setup.board.as_ref().map(|board| &board.budget));
+    let stack_limit = of_board.into_iter().chain([budget]).filter_map(|budget| Some(budget.stack.as_ref()?.0)).min();
     // The regions are at hand, and the rest takes reading.
-    let report = if budget.owner.is_empty() && budget.stack.is_none() {
+    let report = if budget.owner.is_empty() && stack_limit.is_none() {
         Report { regions: image.record.regions.clone(), ..Report::default() }
     } else {
         Subject::of_image(build, image)?.report
@@ -33,10 +35,10 @@ fn excesses(build: &Build, image: &Image, budget: &Budget) -> Result<Vec<String>
     let (faults, doubts) = budget::check(budget, &report).into_iter().partition::<Vec<_>, _>(|found| found.is_error);
     doubts.iter().for_each(|doubt| terminal::warning(format_args!("{}\nhelp: {}", doubt.message, doubt.help)));
     let mut excesses: Vec<_> = faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect();
-    if let Some(limit) = &budget.stack {
+    if let Some(limit) = stack_limit {
         let help = "help: `cargo link stack` shows the deepest paths, and what is not counted";
         let analysis = stack::analyse(Some(&image.path), &report)?;
-        match budget::excess("the stack", analysis.total, limit.value.0) {
+        match budget::excess("the stack", analysis.total, limit) {
             Some(excess) => excesses.push(format!("{excess}\n{help}")),
             None if analysis.lower_bound => {
                 terminal::warning(format_args!("the stack's budget is held against a lower bound\n{help}"));

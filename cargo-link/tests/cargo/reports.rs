@@ -231,3 +231,17 @@ fn budgets_fail_a_build_that_is_up_to_date() {
     limit("region.RAM = 'plenty'");
     project.link_exits(1, "").says("Cargo.toml:");
 }
+
+#[test]
+fn a_boards_stack_budget_applies_and_the_filler_is_shown_apart() {
+    let project = Project::on_board("board = 'board.toml'\nbudget.stack = '1K'");
+    project.write("board.toml", "extends = 'qemu-lm3s6965evb'\nbudget.stack = 4");
+    project.link_exits(1, "").says("the stack is ").says(" of 4\n");
+
+    let project = Project::new();
+    project.write(
+        "link.x",
+        &project.read("link.x").replace("/DISCARD/", ".stack (NOLOAD) : { . += 768; } > RAM /DISCARD/"),
+    );
+    project.link("").shows("256 B of 1 KiB, and 768 B as stack or heap");
+}
