@@ -8,6 +8,7 @@ use clap_complete::Shell;
 
 use crate::flags::CargoFlags;
 use crate::image::ImageOptions;
+use crate::inspect::Inspection;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
 use crate::script::ScriptOptions;
@@ -41,6 +42,8 @@ pub struct BuildOptions {
     pub image: Option<ImageOptions>,
     /// How to boot the firmware, if at all.
     pub run: Option<RunOptions>,
+    /// What to explain about the firmware, if anything.
+    pub inspect: Option<Inspection>,
 }
 
 /// Parses what follows `cargo link`. Exits on a mistake or a request for help.
@@ -55,8 +58,9 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         "completions" => Action::Completions(value(matches, "shell")),
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
-            image: ImageOptions::from_matches(matches),
+            image: matches!(name, "" | "run").then(|| ImageOptions::from_matches(matches)).flatten(),
             run: (name == "run").then(|| run_options(matches)),
+            inspect: Inspection::from_matches(name, matches),
         })),
     };
     (action, CargoFlags::from_matches(matches))
@@ -118,5 +122,12 @@ fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Build firmware with firmld and show each memory region's use")
         .args_conflicts_with_subcommands(true);
-    building(main).subcommands([building(run), boards, init, script, boot, completions])
+    let inspections = Inspection::commands(LinkOptions::arguments().chain(CargoFlags::arguments(|_| true)).collect());
+    building(main).subcommand(building(run)).subcommands(inspections).subcommands([
+        boards,
+        init,
+        script,
+        boot,
+        completions,
+    ])
 }

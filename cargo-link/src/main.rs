@@ -7,6 +7,7 @@ mod config;
 mod flags;
 mod image;
 mod init;
+mod inspect;
 mod options;
 mod record;
 mod run;
@@ -28,6 +29,7 @@ use crate::build::Build;
 use crate::cli::{Action, BuildOptions};
 use crate::config::Config;
 use crate::flags::CargoFlags;
+use crate::inspect::Subject;
 use crate::record::Settings;
 use crate::setup::Setups;
 
@@ -65,6 +67,11 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config) -> Result<ExitCode> {
+    if let Some(inspection) = &options.inspect
+        && let Some(file) = inspection.file()
+    {
+        return inspection.run(&Subject::open(file)?).map(|()| ExitCode::SUCCESS);
+    }
     let metadata = config::metadata(&flags)?;
     let setups = Setups::load(&metadata, &flags, &options.link)?;
     if !flags.has("target")
@@ -72,15 +79,21 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     {
         flags.add("target", &target);
     }
-    if options.run.is_some() {
+    if options.run.is_some() || options.inspect.is_some() {
         run::select_default_binary(&metadata, &mut flags);
     }
     let (build, quiet) = (build::build(&flags, config, &metadata, &setups)?, flags.has("quiet"));
     // Standard output belongs to the firmware's logs or to Cargo's JSON when there are any.
     match options.run {
+        _ if options.inspect.is_some() => show(&build, &mut std::io::sink())?,
         None if !flags.wants_json() => show(&build, &mut anstream::stdout())?,
         Some(_) if quiet => show(&build, &mut std::io::sink())?,
         _ => show(&build, &mut anstream::stderr())?,
+    }
+    if let Some(inspection) = &options.inspect
+        && (build.status.success() && !build.images.is_empty() || !build.failures.is_empty())
+    {
+        return inspection.run(&Subject::of_build(&build)?).map(|()| exit_code(build.status));
     }
     if !build.status.success() {
         // Only a failure tells: a project may build its own `core`.
@@ -92,6 +105,7 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
         "this build makes no Cortex-M or RISC-V executable\n\
          help: select a binary or an example, and name a board with `--board` or a bare-metal target with `--target`"
     );
+    inspect::budget::enforce(&build, &setups)?;
     if let Some(image) = &options.image {
         image.write(&build.images, &setups, quiet)?;
     }

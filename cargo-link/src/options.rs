@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
-use firmld_boards::List;
+use firmld_boards::{Budget, List};
 use serde::Deserialize;
 
 use crate::terminal;
@@ -27,6 +27,8 @@ pub struct LinkOptions {
     /// Further arguments for firmld.
     #[serde(deserialize_with = "one_or_many")]
     pub link_arg: Vec<String>,
+    /// The limits that fail a build. They have no flag.
+    pub budget: Budget,
     /// The folder that a board's path starts from.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -139,6 +141,7 @@ impl LinkOptions {
             stack_guard: self.stack_guard.or(base.stack_guard),
             allow: [base.allow, self.allow].concat(),
             link_arg: [base.link_arg, self.link_arg].concat(),
+            budget: if self.budget == Budget::default() { base.budget } else { self.budget },
         }
     }
 }

@@ -91,6 +91,8 @@ pub struct Record {
     pub test: bool,
     /// The memory regions.
     pub regions: Vec<Region>,
+    /// The whole report.
+    pub report: FileVersion,
     /// The scripts that were read.
     pub scripts: Vec<FileVersion>,
     /// Rendered warnings.

@@ -24,7 +24,7 @@ pub fn render(title: &str, regions: &[Region]) -> String {
 }
 
 fn row(region: &Region, name_width: usize) -> String {
-    let Region { name, origin, length, used, .. } = region;
+    let Region { name, origin, length, used, filler, .. } = region;
     let share = *used as f64 / (*length).max(1) as f64;
     let (style, note) = if used > length {
         (ERROR, format!("  {} too small", size(used - length)))
@@ -33,10 +33,11 @@ fn row(region: &Region, name_width: usize) -> String {
     } else {
         (GOOD, String::new())
     };
+    let rest = if *filler == 0 { String::new() } else { format!(", and {} as stack or heap", size(*filler)) };
     // Rounding up keeps a region that is barely used apart from an empty one.
     let filled = ((share * BAR_CELLS as f64).ceil() as usize).min(BAR_CELLS);
     format!(
-        "  {name:name_width$}  {origin:#010x}  {style}{}{style:#}{}  {:>5.1}%  {:>10} of {}{style}{note}{style:#}\n",
+        "  {name:name_width$}  {origin:#010x}  {style}{}{style:#}{}  {:>5.1}%  {:>10} of {}{style}{note}{style:#}{rest}\n",
         "█".repeat(filled),
         "░".repeat(BAR_CELLS - filled),
         share * 100.0,

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Result, bail};
-use cargo_metadata::{Metadata, PackageId, Target, TargetKind};
+use cargo_metadata::{Artifact, Metadata, PackageId, Target, TargetKind};
 
 use self::pass::Pass;
 use crate::config::Config;
@@ -27,6 +27,8 @@ pub struct Build {
     pub images: Vec<Image>,
     /// The links that failed late enough to have a report.
     pub failures: Vec<Link>,
+    /// Everything that Cargo compiled or found fresh.
+    pub artifacts: Vec<Artifact>,
 }
 
 /// A firmware executable.

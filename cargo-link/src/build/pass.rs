@@ -44,8 +44,14 @@ impl Outcome {
 pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Outcome> {
     let mut cargo = command(pass, flags, settings, setups)?.spawn().context("cannot start cargo")?;
     let lines = BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n');
-    let mut reader =
-        Reader { pass, json: flags.wants_json(), links: Vec::new(), images: Vec::new(), outdated: Vec::new() };
+    let mut reader = Reader {
+        pass,
+        json: flags.wants_json(),
+        links: Vec::new(),
+        images: Vec::new(),
+        artifacts: Vec::new(),
+        outdated: Vec::new(),
+    };
     for line in lines {
         let line = line?;
         if reader.read(&line) {
@@ -103,6 +109,7 @@ struct Reader {
     /// The links whose executables Cargo has not announced.
     links: Vec<Link>,
     images: Vec<Image>,
+    artifacts: Vec<Artifact>,
     outdated: Vec<Outdated>,
 }
 
@@ -142,6 +149,7 @@ impl Reader {
 
     /// Pairs a firmware executable with the record of its link, which always comes first.
     fn take(&mut self, artifact: Artifact) {
+        self.artifacts.push(artifact.clone());
         let Some(path) = artifact.executable.map(|path| path.into_std_path_buf()) else {
             return;
         };
@@ -155,7 +163,7 @@ impl Reader {
         let record = position.map(|position| self.links.remove(position).record);
         // Cargo notices only a script that is newer than the link, not an older one moved in.
         let current = |scripts: &[FileVersion]| scripts.iter().all(FileVersion::is_current);
-        match record.filter(|record| !artifact.fresh || current(&record.scripts)) {
+        match record.filter(|record| !artifact.fresh || current(&record.scripts) && record.report.is_current()) {
             Some(record) => self.images.push(Image { path, manifest: artifact.manifest_path.into(), record }),
             None => self.outdated.push(Outdated { name: unit.name, path, triple }),
         }
@@ -163,6 +171,9 @@ impl Reader {
 
     fn finish(mut self, status: ExitStatus) -> Outcome {
         self.links.retain(|link| !link.record.regions.is_empty());
-        Outcome { build: Build { status, images: self.images, failures: self.links }, outdated: self.outdated }
+        Outcome {
+            build: Build { status, images: self.images, failures: self.links, artifacts: self.artifacts },
+            outdated: self.outdated,
+        }
     }
 }

@@ -51,7 +51,7 @@ pub fn only_image(images: &[Image]) -> Result<&Image> {
     let [image] = images[..] else {
         let paths: Vec<_> = images.iter().map(|image| terminal::relative(&image.path)).collect();
         bail!(
-            "there are several executables to run: {}\n\
+            "there are several executables: {}\n\
              help: choose one with `--bin`, `--example` or the manifest's `default-run`",
             paths.join(", ")
         );

@@ -69,8 +69,14 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
     if status.success() {
         dep_info::amend(&link.beside_output("d"), &scripts, &[Settings::VARIABLE, &variable])?;
     }
-    let record =
-        Record { triple: link.triple, test: link.test, regions: report.regions, scripts, warnings: report.warnings };
+    let record = Record {
+        triple: link.triple,
+        test: link.test,
+        regions: report.regions,
+        report: FileVersion::of(&report_path)?,
+        scripts,
+        warnings: report.warnings,
+    };
     eprintln!("{}", serde_json::to_string(&RecordMessage { firmld: record })?);
     Ok(status)
 }

@@ -7,4 +7,5 @@ mod freshness;
 mod images;
 mod init;
 mod project;
+mod reports;
 mod running;
