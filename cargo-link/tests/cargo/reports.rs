@@ -4,7 +4,7 @@ use std::fs;
 
 use firmld_linker::account::Report;
 
-use crate::project::{APP, Printed, Project, TARGET, manifest, memory, program};
+use crate::project::{APP, Printed, Project, TARGET, board_program, manifest, memory, program};
 
 /// The format as it was first released. It never changes.
 const VERSION_1: &str = include_str!("report-v1.json");
@@ -236,6 +236,7 @@ fn budgets_fail_a_build_that_is_up_to_date() {
 fn a_boards_stack_budget_applies_and_the_filler_is_shown_apart() {
     let project = Project::on_board("board = 'board.toml'\nbudget.stack = '1K'");
     project.write("board.toml", "extends = 'qemu-lm3s6965evb'\nbudget.stack = 4");
+    project.write("src/main.rs", &(board_program("0") + "#[unsafe(no_mangle)] extern \"C\" fn SysTick_Handler() {}"));
     project.link_exits(1, "").says("the stack is ").says(" of 4\n");
 
     let project = Project::new();
