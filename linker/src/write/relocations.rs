@@ -42,7 +42,9 @@ pub(super) fn add(
     let indices = section_indices(layout);
     let mut emitter = Emitter { layout, symbols, strings, indices, starts, entries: Vec::new() };
     let mut written = Vec::new();
-    for (id, index) in layout.outputs().zip(1..).filter(|&(id, _)| layout.shape_of(id).has_bytes()) {
+    // A module's own relocations cannot have relocations.
+    let is_relocatable = |id| ![elf::SHT_NOBITS, elf::SHT_REL, elf::SHT_RELA].contains(&layout.shape_of(id).kind);
+    for (id, index) in layout.outputs().zip(1..).filter(|&(id, _)| is_relocatable(id)) {
         for member in layout.outline.members_of(&layout.plan.outputs[id]) {
             let section = &layout.program.sections[member];
             if section.status == Status::Debug {

@@ -12,7 +12,8 @@ use crate::{compiled, counter, link};
 fn binutils_read_a_module_without_complaint() -> Result<()> {
     for (arch, relocations) in [(Arch::Thumbv7m, "R_ARM"), (Arch::Rv32, "R_RISCV")] {
         let folder = compiled(arch, "gcc", &counter()?)?;
-        let file = link(&folder, arch, Dialect::Gnu, "-z relro -z stack-size=0x1234 --build-id -Map=map")?;
+        let file =
+            link(&folder, arch, Dialect::Gnu, "-z relro -z stack-size=0x1234 --build-id -Map=map --emit-relocs")?;
         let outcome = folder.tool(arch.tool("readelf").args(["-aW", "module.elf"]))?;
         ensure!(outcome.stderr.is_empty(), "{outcome}");
         let kinds = [format!("{relocations}_RELATIVE"), format!("{relocations}_TLS_DTPMOD32")];

@@ -23,7 +23,8 @@ pub(super) fn apply<'f>(
     };
     for entry in dynamic.relocations.chunks_exact(dynamic.relocation_size) {
         let (address, info) = word.read(entry, 0).zip(word.read(entry, 1)).ok_or(DAMAGED)?;
-        let (kind, symbol) = word.choose((info & 0xff, info >> 8), (info & 0xffff_ffff, (info as u64 >> 32) as usize));
+        let (kind, symbol) =
+            word.choose((info & 0xff, info >> 8), (info as u32 as usize, (info as u64 >> 32) as usize));
         module.segment_at(address, word.size()).filter(|segment| segment.is_writable()).ok_or(DAMAGED)?;
         let place = module.offsets(address, word.size()).and_then(|range| image.get_mut(range)).ok_or(DAMAGED)?;
         let addend = word.read(entry, 2).or(word.read(place, 0)).ok_or(DAMAGED)?;
