@@ -69,7 +69,9 @@ pub(super) fn options(arg: &[u8]) -> Result<Vec<Found<'_>>, String> {
     let short = || joined(text).filter(|_| one_dash);
     // `-lc` is no abbreviation, and both linkers read `-omagic` as `-o magic`.
     let never_long = word.len() == 1 || matches!(word, b"omagic" | b"output" | b"library");
-    let never_abbreviated = text.first().is_some_and(|letter| b"lLmoz".contains(letter));
+    let never_abbreviated = text.first().is_some_and(|letter| b"lLmoz".contains(letter))
+        // The other linkers have no `--uf2-family`, so to them `-uf` is `-u f`.
+        || text.starts_with(b"uf");
     let found = never_long
         .then(short)
         .flatten()

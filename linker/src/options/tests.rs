@@ -18,9 +18,9 @@ fn link(request: Result<Request, String>) -> Options {
     }
 }
 
-/// The options of a line, with one object added.
+/// The options of a line, with one object added and without the record of its spelling.
 fn options(line: &str) -> Options {
-    link(request(&format!("{line} a.o")))
+    Options { arguments: Vec::new(), ..link(request(&format!("{line} a.o"))) }
 }
 
 fn printed(line: &str) -> String {
