@@ -65,7 +65,7 @@ differences! {
     sorts_patterns_apart: Lld,
     /// COMMON symbols lie among their object's sections.
     commons_follow_their_object: Gnu,
-    /// COMMON symbols lie in the order in which objects first mention them.
+    /// COMMON symbols lie in the order in which the objects that have any first mention them.
     commons_follow_first_mention: Lld,
     /// An archive serves later references too, and the first one that defines a name wins.
     archives_stay_open: Lld,

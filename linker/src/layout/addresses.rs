@@ -4,7 +4,7 @@ use firmld_grammar::Span;
 use object::elf::SymbolType;
 
 use crate::diagnostic::Diagnostic;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, SectionId, SlotId, index_vec};
+use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, SlotId, index_vec};
 use crate::names::text;
 use crate::plan::Plan;
 use crate::resolve::Program;
@@ -13,6 +13,8 @@ use crate::resolve::Program;
 pub struct Addresses<'a> {
     /// The address of each live input section.
     pub sections: IndexVec<SectionId, u64>,
+    /// Where `.` stands before each rule.
+    pub rule_starts: IndexVec<RuleId, u64>,
     /// The output sections.
     pub outputs: IndexVec<OutputId, PlacedOutput>,
     /// The symbols that the plan assigns.
@@ -147,6 +149,7 @@ impl Addresses<'_> {
     pub(super) fn new(plan: &Plan, program: &Program) -> Self {
         Self {
             sections: index_vec![0; program.sections.len()],
+            rule_starts: index_vec![0; plan.rules.len()],
             outputs: index_vec![PlacedOutput::default(); plan.outputs.len()],
             slots: index_vec![None; program.slots.len()],
             assignments: index_vec![0; plan.assignments.len()],

@@ -9,7 +9,7 @@ use super::walk::Walk;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
 use crate::ids::{OutputId, RegionId, SectionId};
-use crate::place::{Presence, is_fixed_after_start};
+use crate::place::{Presence, glob, is_fixed_after_start};
 use crate::plan::{Plan, is_load};
 
 /// What one section's placement remembers for the next.
@@ -68,11 +68,16 @@ impl Walk<'_, '_> {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
         if facts.presence == Presence::Absent {
             let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
-            self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number);
+            let subalign = output.subalign.filter(|_| self.takes_own_zeros(id));
+            let subalign = self.alignment(subalign).unwrap_or(0);
+            self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number).max(subalign);
             if output.overlay.is_some_and(|member| member.is_last) {
                 self.close_overlay(id);
             }
             return;
+        }
+        if let Some(region) = facts.region.filter(|_| facts.is_spare) {
+            return self.place_spare(id, region);
         }
         let leader = output.overlay.map(|member| member.first).filter(|&first| first != id);
         if self.dialect == Dialect::Lld && facts.shape.is_allocated() && !facts.shape.is_thread_zeros() {
@@ -90,8 +95,7 @@ impl Walk<'_, '_> {
                 let members = rules.flat_map(|rule| layout.outline.members[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
                 let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
-                // lld's own empty `.bss` is among the inputs.
-                aligns.chain((output.name == b".bss").then_some(subalign)).max().unwrap_or(1)
+                aligns.chain(self.takes_own_zeros(id).then_some(subalign)).max().unwrap_or(1)
             }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
         };
@@ -120,7 +124,26 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// The alignment that the first thread-local section takes on for all of them, or else 1.
+    /// Whether a rule takes one of the empty sections that lld always brings, and `SUBALIGN` then aligns.
+    fn takes_own_zeros(&self, id: OutputId) -> bool {
+        let plan = self.layout.plan;
+        let rules = plan.outputs[id].rules().filter_map(|rule| plan.rules[rule].pattern);
+        let mut globs =
+            rules.filter(|rule| rule.file == "*").flat_map(|rule| &rule.patterns).map(|own| own.glob.as_bytes());
+        self.dialect == Dialect::Lld
+            && globs.any(|own| glob::matches(own, b".bss") || glob::matches(own, b".bss.rel.ro"))
+    }
+
+    fn place_spare(&mut self, id: OutputId, region: RegionId) {
+        let address = self.layout.spare_address(region);
+        let clauses = Clauses { address: None, asked_align: 1, subalign: None, align: 4, follows_in_overlay: false };
+        self.fill_from(id, address, &clauses);
+        let placed = &mut self.layout.addresses.outputs[id];
+        (placed.load_address, placed.is_allocated) = (address, true);
+        self.advance(Some(region), self.dot);
+    }
+
+    /// The alignment that the first thread-local section takes on for those that follow it directly, or else 1.
     fn thread_block_align(&mut self, id: OutputId) -> u64 {
         let (plan, outline) = (self.layout.plan, self.layout.outline);
         let is_member = |id: &OutputId| outline.outputs[*id].shape.is_thread_local();
@@ -128,7 +151,8 @@ impl Walk<'_, '_> {
         if !is_first || !self.dialect.aligns_the_thread_block() {
             return 1;
         }
-        let members = plan.outputs_in_order().filter(is_member);
+        let later = plan.outputs_in_order().skip_while(|&other| other != id);
+        let members = later.filter(|&id| outline.outputs[id].presence != Presence::Absent).take_while(is_member);
         members.fold(1, |align, id| {
             align.max(outline.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
         })

@@ -4,7 +4,7 @@ use super::Layout;
 use super::expression::align_up;
 use crate::arch::{Fault, Machine};
 use crate::graph::{Reference, Referent, Spot};
-use crate::ids::{OutputId, SectionId, SymbolId};
+use crate::ids::{OutputId, RegionId, SectionId, SymbolId};
 use crate::input::Shape;
 use crate::place::Presence;
 
@@ -96,6 +96,25 @@ impl Layout<'_> {
         let shape = self.outline.outputs[output].shape;
         let kind = if self.packed == Some(output) { object::elf::SHT_NOBITS } else { shape.kind };
         Shape { kind, ..shape }.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
+    }
+
+    /// The end of all that the script runs or stores in a region.
+    pub fn end_of_use(&self, region: RegionId) -> u64 {
+        let region = self.addresses.regions[region];
+        let own = self.outputs().filter(|&id| self.shape_of(id).is_allocated() && !self.outline.outputs[id].is_spare);
+        let ends = own.flat_map(|id| {
+            let placed = self.addresses.outputs[id];
+            let starts =
+                [placed.address].into_iter().chain(self.shape_of(id).has_bytes().then_some(placed.load_address));
+            let inside = starts.filter(move |&start| placed.size != 0 && region.contains(start));
+            inside.map(move |start| start.saturating_add(placed.size))
+        });
+        ends.max().unwrap_or(region.origin)
+    }
+
+    /// Where a region's spare section starts.
+    pub fn spare_address(&self, region: RegionId) -> u64 {
+        align_up(self.end_of_use(region), 4)
     }
 
     /// The address from which GOT offsets count.

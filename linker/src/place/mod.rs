@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 pub use self::matcher::{Match, Matcher, Matches, match_rules};
 pub use self::orphans::is_fixed_after_start;
-pub use self::outline::{Outline, OutputFacts, Presence, outline};
+pub use self::outline::{Outline, OutputFacts, Pins, Presence, outline};
 pub(crate) use self::outline::{combine, typed};
 use crate::graph::Contents;
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};

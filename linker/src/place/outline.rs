@@ -9,7 +9,7 @@ use crate::arch::arm::EXECUTE_ONLY;
 use crate::diagnostic::{Log, Result};
 use crate::dialect::Dialect;
 use crate::graph::Contents;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, SectionId, index_vec};
+use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, index_vec};
 use crate::input::Shape;
 use crate::plan::syntax::{contains, visit};
 use crate::plan::{Item, Output, Plan, Statement};
@@ -23,6 +23,16 @@ pub struct Outline<'a> {
     pub outputs: IndexVec<OutputId, OutputFacts>,
     /// The output section that each name means in an expression.
     pub by_name: HashMap<&'a [u8], OutputId>,
+    /// The rules whose members have their addresses already.
+    pub pins: HashMap<RuleId, Pins>,
+}
+
+/// The addresses of a rule's members.
+pub struct Pins {
+    /// One for each member.
+    pub addresses: Vec<u64>,
+    /// Where `.` is after them.
+    pub end: u64,
 }
 
 /// What is known about an output section before it has an address.
@@ -40,6 +50,8 @@ pub struct OutputFacts {
     pub only_reserves: bool,
     /// Whether it takes room in a region. In GNU ld, `INFO` does not change that for inputs with bytes.
     pub takes_room: bool,
+    /// Whether it is no part of the script, and lies after all else that its region holds.
+    pub is_spare: bool,
     /// Where it runs.
     pub region: Option<RegionId>,
     /// Where it is stored.
@@ -78,7 +90,8 @@ pub fn outline<'a>(
 ) -> Result<Outline<'a>> {
     members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
     orphans::report(plan, program, &members, contents, log)?;
-    let mut outline = Outline { members, outputs: IndexVec::new(), by_name: HashMap::default() };
+    let mut outline =
+        Outline { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
     let queried = queried_sections(plan, program);
     let describer = Describer { plan, program, contents, matches, queried };
     outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
@@ -152,6 +165,7 @@ impl Describer<'_, '_> {
             presence,
             only_reserves,
             takes_room,
+            is_spare: false,
             region,
             load_region,
             program_headers,

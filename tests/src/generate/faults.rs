@@ -7,11 +7,15 @@ use crate::linker::Dialect;
 const LARGEST_THREAD_BLOCK: u64 = 0x1_0000;
 
 /// Whether the incumbent's image shows a fault that accounts for firmld's different one, or for its refusal.
-pub fn explain(dialect: Dialect, theirs: &Image, ours: Result<&Image, &str>) -> bool {
+pub fn explain(dialect: Dialect, script: &str, theirs: &Image, ours: Result<&Image, &str>) -> bool {
     match (dialect, ours) {
         (Dialect::Gnu, Ok(_)) => breaks_the_thread_block(theirs),
         (Dialect::Gnu, Err(_)) => false,
-        (Dialect::Lld, Ok(ours)) => splits_the_overlay(theirs) || takes_minus_one_for_the_end(theirs, ours),
+        (Dialect::Lld, Ok(ours)) => {
+            splits_the_overlay(theirs)
+                || takes_minus_one_for_the_end(theirs, ours)
+                || forgets_a_load_address(script, theirs, ours)
+        }
         (Dialect::Lld, Err(message)) => {
             message.contains("error[overlap]") && (splits_the_overlay(theirs) || overwrites_thread_data(theirs))
         }
@@ -46,10 +50,19 @@ fn overwrites_thread_data(image: &Image) -> bool {
     })
 }
 
-/// After `.tbss`, `.` is back before its padding. lld reads an offset of -1 as the end of the section.
+/// After `.tbss` or an overlay, `.` can be before the last section. lld reads an offset of -1 as its end.
 fn takes_minus_one_for_the_end(theirs: &Image, ours: &Image) -> bool {
-    named(theirs, ".tbss").any(|zeros| {
-        let mut at_end = theirs.symbols.iter().filter(|symbol| symbol.value == zeros.address + zeros.size);
-        at_end.any(|symbol| ours.symbols.iter().any(|own| own.name == symbol.name && own.value + 1 == zeros.address))
+    theirs.sections.iter().filter(|section| section.is_allocated).any(|last| {
+        let mut at_end = theirs.symbols.iter().filter(|symbol| symbol.value == last.address + last.size);
+        at_end.any(|symbol| ours.symbols.iter().any(|own| own.name == symbol.name && own.value + 1 == last.address))
     })
+}
+
+/// Data commands are written after an empty segment is dropped, so to them its section is stored where it runs.
+fn forgets_a_load_address(script: &str, theirs: &Image, ours: &Image) -> bool {
+    let commands = script.split("LONG(").skip(1).filter_map(|rest| rest.split([';', '}']).next());
+    let mut asked =
+        commands.flat_map(|command| command.split("LOADADDR(").skip(1)).filter_map(|rest| rest.split(')').next());
+    asked.any(|name| theirs.section(name).is_ok_and(|section| section.size == 0))
+        && ours.differences(theirs, &[]).iter().all(|difference| difference.starts_with("bytes "))
 }

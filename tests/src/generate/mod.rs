@@ -122,14 +122,14 @@ impl Program {
             Ok(image) => image,
             Err(error) => {
                 let message = format!("{error:#}");
-                let is_excused = faults::explain(self.dialect, &wanted, Err(&message));
+                let is_excused = faults::explain(self.dialect, &self.script.to_string(), &wanted, Err(&message));
                 return Ok(if is_excused { Verdict::Excused } else { Verdict::Fails(message) });
             }
         };
         let differences = image.differences(&wanted, &[]);
         Ok(match () {
             _ if differences.is_empty() => Verdict::Agrees,
-            _ if faults::explain(self.dialect, &wanted, Ok(&image)) => Verdict::Excused,
+            _ if faults::explain(self.dialect, &self.script.to_string(), &wanted, Ok(&image)) => Verdict::Excused,
             _ => Verdict::Differs(differences),
         })
     }

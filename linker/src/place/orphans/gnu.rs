@@ -12,10 +12,13 @@ use crate::input::Shape;
 use crate::place::{Outline, OutputFacts, Presence};
 use crate::plan::{Item, Output, Plan, Statement, position_after};
 
+/// The section that orphan notes follow.
+const NOTES: &[u8] = b".interp";
+
 /// The names that are usual for each kind of orphan.
 fn usual_name(shape: Shape) -> &'static [u8] {
     match () {
-        _ if shape.kind == elf::SHT_NOTE => b".interp",
+        _ if shape.kind == elf::SHT_NOTE => NOTES,
         _ if shape.is_thread_local() => b".tdata",
         _ if !shape.has_bytes() => b".bss",
         _ if shape.is_writable() => b".data",
@@ -36,11 +39,20 @@ pub(super) fn place(
     for orphan in orphans {
         let shape = outline.outputs[orphan].shape;
         let name = usual_name(shape);
-        if let Some((_, earlier)) = kinds.iter_mut().find(|kind| kind.0 == name) {
+        // An orphan that would come straight before several notes goes behind them.
+        let notes = kinds.iter().find(|kind| kind.0 == NOTES && name != NOTES && kind.1.len() > 1);
+        let notes = notes.map(|kind| position_of(plan, kind.1[0]));
+        if let Some((_, earlier)) = kinds.iter_mut().rfind(|kind| kind.0 == name) {
             if let Some(&anchor) = anchors.get(&earlier[0]) {
                 anchors.insert(orphan, anchor);
             }
-            earlier.push(orphan);
+            match notes.filter(|&notes| notes == position_of(plan, earlier[0]) + 1) {
+                Some(notes) => {
+                    insert_all(plan, notes + 1, [orphan]);
+                    kinds.push((name, vec![orphan]));
+                }
+                None => earlier.push(orphan),
+            }
             continue;
         }
         let usual = plan.outputs_in_order().find(|&id| plan.outputs[id].name == name);
@@ -55,7 +67,7 @@ pub(super) fn place(
             let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
             position += plan.statements[position..].iter().take_while(is_orphan).count();
         }
-        insert_all(plan, position, [orphan]);
+        insert_all(plan, position + usize::from(notes == Some(position)), [orphan]);
         if let Some(anchor) = anchor {
             anchors.insert(orphan, anchors.get(&anchor).copied().unwrap_or(anchor));
         }
