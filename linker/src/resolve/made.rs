@@ -113,7 +113,13 @@ impl<'a> Resolver<'a, '_> {
     /// Gives each common symbol a section of its own.
     pub(super) fn allocate_commons(&mut self) {
         if self.options.dialect.commons_follow_first_mention() && !self.commons.is_empty() {
-            self.commons = self.objects.iter().flat_map(|object| object.globals.iter().copied()).collect();
+            let has_commons = |object: &&Object| {
+                let mut symbols =
+                    (object.first_global..object.symbols.count()).filter_map(|index| object.symbol(index));
+                symbols.any(|symbol| matches!(symbol.home, SymbolHome::Common))
+            };
+            self.commons =
+                self.objects.iter().filter(has_commons).flat_map(|object| object.globals.iter().copied()).collect();
         }
         for &id in &self.commons {
             let symbol = &mut self.symbols[id];
