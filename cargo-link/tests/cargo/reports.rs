@@ -238,6 +238,11 @@ fn a_boards_stack_budget_applies_and_the_filler_is_shown_apart() {
     project.write("board.toml", "extends = 'qemu-lm3s6965evb'\nbudget.stack = 4");
     project.write("src/main.rs", &(board_program("0") + "#[unsafe(no_mangle)] extern \"C\" fn SysTick_Handler() {}"));
     project.link_exits(1, "").says("the stack is ").says(" of 4\n");
+    for file in ["", APP] {
+        squeezed(project.link(&format!("report {file}")))
+            .shows("0 stack pointer 0x20010000\n")
+            .shows("\n15 SysTick 0x");
+    }
 
     let project = Project::new();
     project.write(

@@ -15,10 +15,11 @@ pub use self::ledger::Ledger;
 pub use self::model::*;
 pub use self::overflow::explain_overflow;
 use self::owners::Owners;
+use crate::arch::Machine;
 use crate::check::VectorTable;
 use crate::ids::{IndexVec, OutputId, RegionId, index_vec};
-use crate::layout::Layout;
 use crate::layout::memory::{Kind, kind_at, region_at};
+use crate::layout::{Layout, Literal};
 use crate::names::text;
 
 /// The account of a layout, without what only the caller knows: the image's path and the warnings.
@@ -122,16 +123,35 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
 }
 
 fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
-    let Some(table) = VectorTable::find(layout) else { return Vec::new() };
+    let table = VectorTable::find(layout);
+    // A board's table has no input section: the script writes all of it.
+    let written = || {
+        let output = *layout.outline.by_name.get(&b".vector_table"[..])?;
+        let placed = layout.addresses.outputs[output];
+        (layout.program.target.machine == Machine::Arm).then_some((output, placed.address, placed.size))
+    };
+    let Some((output, start, size)) = table.as_ref().map(|own| (own.output, own.address, own.size)).or_else(written)
+    else {
+        return Vec::new();
+    };
     // Of the names for one function, the last is the global one.
     let functions: HashMap<_, _> = (symbols.iter().zip(0..))
         .filter(|found| found.0.function)
         .map(|(symbol, index)| (symbol.address, index))
         .collect();
-    let entries = table.entries(layout).map(|(index, section, reference)| {
+    let mut vectors = Vec::new();
+    for (index, section, reference) in table.iter().flat_map(|table| table.entries(layout)) {
         let name = text(layout.program.name_of(layout.program.sections[section].object, reference.symbol)).into_owned();
         let address = layout.target_of(reference);
-        Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() }
-    });
-    entries.collect()
+        vectors.push(Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() });
+    }
+    for (_, literal) in layout.addresses.literals.iter().filter(|found| found.0 == output) {
+        let &Literal::Data(offset, 4, address @ 1..) = literal else { continue };
+        let within = layout.addresses.outputs[output].address.wrapping_add(offset).wrapping_sub(start);
+        let handler = functions.get(&(address & !1)).copied().filter(|_| within != 0);
+        let name = handler.map(|symbol: Index| symbols[symbol as usize].name.clone()).unwrap_or_default();
+        vectors.extend((within < size).then_some(Vector { index: (within / 4) as u32, name, address, handler }));
+    }
+    vectors.sort_by_key(|vector| vector.index);
+    vectors
 }

@@ -219,13 +219,14 @@ impl<'a> Image<'a> {
             let words = bytes.as_chunks().0.iter().take(room.min(MOST_VECTORS) as usize);
             words.map(|word| u64::from(u32::from_le_bytes(*word))).collect::<Vec<_>>()
         });
-        let is_table =
-            |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && functions.contains_key(reset));
+        let entry = self.report.entry;
+        let is_table = |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && (functions.contains_key(reset) || *reset == entry && entry % 2 == 1));
         let mut tables = tables.enumerate().filter(|_| self.target.machine == Machine::Arm);
         let Some((section, words)) = tables.find(|(_, words)| is_table(words)) else { return };
         for (index, address) in words.into_iter().enumerate().filter(|entry| entry.1 != 0) {
             let handler = functions.get(&address).copied();
-            if handler.is_none() && index >= SYSTEM_VECTORS {
+            let is_repeated = self.report.vectors.iter().any(|earlier| earlier.address == address);
+            if handler.is_none() && index >= SYSTEM_VECTORS && !is_repeated {
                 break;
             }
             let name = handler.map(|symbol| self.report.symbols[symbol as usize].name.clone()).unwrap_or_default();
