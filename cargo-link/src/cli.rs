@@ -12,6 +12,7 @@ use crate::inspect::Inspection;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
 use crate::script::ScriptOptions;
+use crate::stable;
 
 /// What was asked for.
 pub enum Action {
@@ -38,6 +39,8 @@ pub enum Action {
 pub struct BuildOptions {
     /// How to link.
     pub link: LinkOptions,
+    /// The earlier image whose addresses are kept.
+    pub stable_from: Option<PathBuf>,
     /// The flat image to write.
     pub image: Option<ImageOptions>,
     /// How to boot the firmware, if at all.
@@ -58,6 +61,7 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         "completions" => Action::Completions(value(matches, "shell")),
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
+            stable_from: matches.get_one("stable-from").cloned(),
             image: matches!(name, "" | "run").then(|| ImageOptions::from_matches(matches)).flatten(),
             run: (name == "run").then(|| run_options(matches)),
             inspect: Inspection::from_matches(name, matches),
@@ -86,7 +90,11 @@ pub fn completions(shell: Shell) -> String {
 }
 
 fn building(command: Command) -> Command {
-    command.args(ImageOptions::arguments()).args(LinkOptions::arguments()).args(CargoFlags::arguments(|_| true))
+    command
+        .args(ImageOptions::arguments())
+        .args(LinkOptions::arguments())
+        .arg(stable::argument())
+        .args(CargoFlags::arguments(|_| true))
 }
 
 fn command() -> Command {
@@ -122,7 +130,8 @@ fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Build firmware with firmld and show each memory region's use")
         .args_conflicts_with_subcommands(true);
-    let inspections = Inspection::commands(LinkOptions::arguments().chain(CargoFlags::arguments(|_| true)).collect());
+    let link = LinkOptions::arguments().chain([stable::argument()]);
+    let inspections = Inspection::commands(link.chain(CargoFlags::arguments(|_| true)).collect());
     building(main).subcommand(building(run)).subcommands(inspections).subcommands([
         boards,
         init,

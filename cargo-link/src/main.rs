@@ -13,6 +13,7 @@ mod record;
 mod run;
 mod script;
 mod setup;
+mod stable;
 mod table;
 mod target;
 mod terminal;
@@ -73,7 +74,9 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
         return inspection.run(&Subject::open(file)?).map(|()| ExitCode::SUCCESS);
     }
     let metadata = config::metadata(&flags)?;
-    let setups = Setups::load(&metadata, &flags, &options.link)?;
+    let mut link = options.link.clone();
+    link.link_arg.extend(options.stable_from.as_deref().map(|old| stable::link_argument(old, &metadata)).transpose()?);
+    let setups = Setups::load(&metadata, &flags, &link)?;
     if !flags.has("target")
         && let Some(target) = setups.target(config)?
     {
@@ -127,7 +130,8 @@ fn show(build: &Build, out: &mut impl Write) -> Result<()> {
         for warning in &record.warnings {
             anstream::eprintln!("{}", warning.trim_end());
         }
-        terminal::unless_closed(out.write_all(table::render(&title, &record.regions).as_bytes()))?;
+        let update = record.update.map(stable::describe).unwrap_or_default();
+        terminal::unless_closed(out.write_all((table::render(&title, &record.regions) + &update).as_bytes()))?;
     }
     Ok(())
 }

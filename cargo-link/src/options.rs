@@ -66,7 +66,8 @@ struct Tools {
     link: LinkOptions,
 }
 
-const HEADING: &str = "Options of the link";
+/// The heading of these options in the help.
+pub const HEADING: &str = "Options of the link";
 
 impl LinkOptions {
     /// The flags that choose a board.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use firmld_linker::account::Region;
+use firmld_linker::account::{Region, Update};
 use serde::{Deserialize, Serialize};
 
 /// How to link. Executables depend on its text, so any change to it links them again.
@@ -93,6 +93,8 @@ pub struct Record {
     pub regions: Vec<Region>,
     /// The whole report.
     pub report: FileVersion,
+    /// How the image differs from an earlier one.
+    pub update: Option<Update>,
     /// The scripts that were read.
     pub scripts: Vec<FileVersion>,
     /// Rendered warnings.

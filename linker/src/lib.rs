@@ -24,6 +24,7 @@ pub mod plan;
 pub mod report;
 pub mod resolve;
 mod size;
+mod stable;
 pub mod store;
 pub mod synthetic;
 pub mod write;
@@ -84,6 +85,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         board::load_and_resolve(options, store, log, (attempt.searches_again, attempt.packing))?;
     let reports = [&options.map, &options.report, &options.dependency_file].into_iter().flatten();
     store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, &plan)]))?;
+    let earlier = stable::Earlier::open(&program, output_path(options, &plan), store, log)?;
     if options.relocatable {
         return finish(partial::link(plan, &program, store, log)?, options, log, done);
     }
@@ -102,6 +104,10 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     if options.optimize_size && !options.emit_relocs && !attempt.keeps_instructions {
         size::code::shrink((&plan, &assembled), (&mut program, &mut matches), &mut contents, &mut outline, store);
     }
+    if let Some(earlier) = &earlier {
+        let (link, how) = ((&mut plan, &mut program, &mut matches), (!attempt.keeps_instructions, store, log));
+        stable::pin(earlier, link, (&mut contents, &assembled), &mut outline, how)?;
+    }
 
     let build = || -> Result<_> {
         let layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, !attempt.keeps_instructions)?;
@@ -119,9 +125,11 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         return again(packing)
             .or_else(|failure| if attempt.packing == Packing::Untried { again(Packing::Never) } else { Err(failure) });
     }
+    let mut update = None;
     let written = built.and_then(|(mut image, symbols)| {
         attempt.packing.apply(&mut layout, &mut image);
         board.finish(&layout, &mut image, log)?;
+        update = earlier.map(|earlier| stable::measure(&earlier, &layout, &image));
         check::run(&layout, &image, &matches, store, log)?;
         account::budget::enforce(&layout, log)?;
         let (path, format) = (output_path(options, &plan), Format::requested(options, &plan, program.target)?);
@@ -132,7 +140,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         }
         Ok(file)
     });
-    let reported = report::write_map(&layout, &strings).and(report::write_all(&layout, store, log));
+    let reported = report::write_map(&layout, &strings).and(report::write_all(&layout, update, store, log));
     let file = written?;
     reported?;
     finish(file, options, log, done)

@@ -74,6 +74,7 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
         test: link.test,
         regions: report.regions,
         report: FileVersion::of(&report_path)?,
+        update: report.update,
         scripts,
         warnings: report.warnings,
     };

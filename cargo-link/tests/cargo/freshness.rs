@@ -108,3 +108,14 @@ fn warnings_and_json_messages_come_once_across_a_switch() {
     assert_eq!(reasons, ["compiler-message", "compiler-artifact", "build-finished"]);
     printed.says("256 B of 1 KiB");
 }
+
+#[test]
+fn a_stable_link_starts_from_the_file_that_it_replaces() {
+    let project = Project::new();
+    project.link("");
+    project.write("src/main.rs", &program("3"));
+    let stable = format!("--stable-from {APP}");
+    project.link(&stable).shows("1 of 1 erase pages");
+    project.link(&stable).shows("0 of 1 erase pages");
+    project.link_exits(1, "--stable-from missing.elf").says("cannot read missing.elf");
+}

@@ -47,6 +47,9 @@ pub struct Report {
     pub log_statements: Vec<LogStatements>,
     /// What each way of saving flash gained.
     pub savings: Vec<Saving>,
+    /// How the image differs from the one that `--stable-from` names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update: Option<Update>,
     /// Every linker script and board file that was read.
     pub scripts: Vec<PathBuf>,
     /// The link's warnings, rendered for a terminal.
@@ -235,6 +238,24 @@ pub struct Vector {
     pub address: u64,
     /// The function that lies there.
     pub handler: Option<Index>,
+}
+
+/// What an update from an earlier image has to write.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Update {
+    /// The bytes that are flashed.
+    pub bytes: u64,
+    /// Those that the earlier image does not have at the same address.
+    pub changed_bytes: u64,
+    /// The erase pages that the image touches.
+    pub pages: u64,
+    /// Those that hold a changed byte.
+    pub changed_pages: u64,
+    /// The bytes of flash that are left unused so that others stay in place.
+    pub flash_holes: u64,
+    /// The same in RAM.
+    pub ram_holes: u64,
 }
 
 /// What one way of saving flash gained.

@@ -177,6 +177,22 @@ impl<'a> Contents<'a> {
         self.round += 1;
     }
 
+    /// The section and offset of each piece that a move has placed.
+    pub fn destinations(&self) -> impl Iterator<Item = (SectionId, u32)> {
+        self.moves.iter().flat_map(|moved| &moved.pieces).filter_map(|piece| piece.to)
+    }
+
+    /// Gives places another section and offset, once every move has been followed.
+    pub fn redirect(&mut self, to: impl Fn(SectionId, u64) -> Option<(SectionId, u64)>) {
+        for place in self.moves.iter_mut().flat_map(|moved| &mut moved.pieces).filter_map(|piece| piece.to.as_mut()) {
+            *place = to(place.0, place.1.into()).map_or(*place, |(section, offset)| (section, offset as u32));
+        }
+        for Reference { spot, .. } in &mut self.references {
+            let found = spot.section().and_then(|section| to(section, spot.value));
+            *spot = found.map_or(*spot, |(section, value)| Spot::within(section, value));
+        }
+    }
+
     /// Notes what a way of saving flash gained.
     pub fn record_saving(&mut self, technique: &'static str, bytes: u64) {
         self.savings.extend((bytes != 0).then_some((technique, bytes)));

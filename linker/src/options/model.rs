@@ -138,6 +138,10 @@ pub struct Options {
     pub emit_relocs: bool,
     /// `--optimize-size`
     pub optimize_size: bool,
+    /// `--stable-from`
+    pub stable_from: Option<PathBuf>,
+    /// `--erase-page`
+    pub erase_page: Option<u64>,
     /// `--icf`
     pub fold: Option<Fold>,
     /// `--cmse-implib`

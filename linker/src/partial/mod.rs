@@ -44,7 +44,7 @@ pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log
 
     let output = OutputFile::create(crate::output_path(options, &plan), false)?;
     file::write(&layout, &Image::build(&layout)?, &groups, &paddings, &output)?;
-    report::write_all(&layout, store, log)?;
+    report::write_all(&layout, None, store, log)?;
     Ok(output)
 }
 

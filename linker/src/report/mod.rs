@@ -9,14 +9,14 @@ use std::io::Write;
 
 pub use self::error_script::run_error_script;
 pub use self::map::write_map;
-use crate::account::{self, Report};
+use crate::account::{self, Report, Update};
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::layout::Layout;
 use crate::store::Store;
 use crate::write::write_whole;
 
 /// Writes the reports that the options ask for. They help most when the image does not fit.
-pub fn write_all(layout: &Layout, store: &Store, log: &Log) -> Result<()> {
+pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<()> {
     let options = layout.program.options;
     if options.print_memory_usage {
         print(usage::table(&usage::regions(layout)).as_bytes())?;
@@ -25,6 +25,7 @@ pub fn write_all(layout: &Layout, store: &Store, log: &Log) -> Result<()> {
         let report = Report {
             image: crate::output_path(options, layout.plan).to_owned(),
             warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
+            update,
             ..account::report(layout)
         };
         let json = serde_json::to_vec(&report)

@@ -134,7 +134,8 @@ fn is_sorted(rule: &InputRule) -> bool {
     rule.file_order != Order::default() || rule.patterns.iter().any(|pattern| pattern.order != Order::default())
 }
 
-fn is_ordinary(glob: &str) -> bool {
+/// Whether a pattern takes ordinary code or data, rather than picking out a table.
+pub fn is_ordinary(glob: &str) -> bool {
     let stem = glob.trim_matches('*').trim_end_matches('.');
     let is_sized = |name: &str| name.ends_with(".cst") && stem.trim_end_matches(|c: char| c.is_ascii_digit()) == name;
     ORDINARY.split(' ').any(|name| name == stem || is_sized(name))

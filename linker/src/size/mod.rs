@@ -14,6 +14,7 @@ mod significance;
 mod unwinding;
 
 use self::freedom::Freedom;
+pub use self::freedom::is_ordinary;
 use crate::graph::{Contents, Reference, Spot};
 use crate::ids::SectionId;
 use crate::place::{Matches, Members};

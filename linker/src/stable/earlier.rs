@@ -1,0 +1,142 @@
+//! What is read from the earlier image.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+use foldhash::HashMap;
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
+
+use super::LOG_STRINGS;
+use crate::arch::Target;
+use crate::diagnostic::{Diagnostic, Log, Result};
+use crate::graph::Contents;
+use crate::input::Section;
+use crate::layout::Layout;
+use crate::resolve::Program;
+use crate::store::Store;
+
+/// The image that `--stable-from` names.
+pub struct Earlier<'a> {
+    path: &'a Path,
+    /// Its sections that take addresses.
+    pub(super) sections: Vec<EarlierSection<'a>>,
+    /// The address and size of each symbol of a name.
+    pub(super) symbols: HashMap<&'a [u8], Vec<(u64, u64)>>,
+    /// What it flashes: load addresses and bytes, in address order.
+    pub(super) runs: Vec<(u64, &'a [u8])>,
+}
+
+pub(super) struct EarlierSection<'a> {
+    pub(super) name: &'a [u8],
+    pub(super) range: Range<u64>,
+    bytes: &'a [u8],
+}
+
+impl EarlierSection<'_> {
+    /// Its bytes from an address on.
+    pub(super) fn bytes_from(&self, address: u64) -> &[u8] {
+        let offset = address.checked_sub(self.range.start).and_then(|offset| usize::try_from(offset).ok());
+        offset.and_then(|offset| self.bytes.get(offset..)).unwrap_or_default()
+    }
+}
+
+impl<'a> Earlier<'a> {
+    /// Reads the image, if the options name one. It may be the `output`, which the first link has yet to make.
+    pub fn open(program: &Program<'a>, output: &Path, store: &'a Store, log: &Log) -> Result<Option<Self>> {
+        let Some(path) = program.options.stable_from.as_deref() else { return Ok(None) };
+        if program.options.relocatable {
+            return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
+        }
+        let mut earlier = Self { path, sections: Vec::new(), symbols: HashMap::default(), runs: Vec::new() };
+        let is_output = path == output || matches!([path, output].map(fs::canonicalize), [Ok(a), Ok(b)] if a == b);
+        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
+        // The output is no dependency of itself, and a mapped file cannot be replaced everywhere.
+        let bytes = match is_output.then(|| store.peek(path)) {
+            None => store.open(path).map_err(unreadable)?.bytes(),
+            Some(Some(bytes)) => store.keep(bytes),
+            Some(None) => {
+                log.warn(earlier.unstable("there is no such image yet"));
+                return Ok(None);
+            }
+        };
+        let refuse = |why: String| {
+            Diagnostic::error("bad-input", format!("{} {why}", path.display()))
+                .note("--stable-from takes the ELF file of an earlier link")
+        };
+        let target = Target::of_elf(bytes).map_err(refuse)?;
+        if target != program.target {
+            return Err(refuse(format!("is for {target}, and the objects are for {}", program.target)).into());
+        }
+        if Target::is_relocatable(bytes) {
+            return Err(refuse("is an object, which has no addresses".into()).into());
+        }
+        let read = match target.is_64 {
+            true => earlier.read::<elf::FileHeader64<Le>>(bytes),
+            false => earlier.read::<elf::FileHeader32<Le>>(bytes),
+        };
+        read.map_err(|error| refuse(format!("is damaged: {error}")))?;
+        Ok(Some(earlier))
+    }
+
+    fn read<H: FileHeader<Endian = Le>>(&mut self, bytes: &'a [u8]) -> object::Result<()> {
+        let file = ElfFile::<H>::parse(bytes)?;
+        for section in file.sections() {
+            let name = section.name_bytes()?;
+            let matters = section.elf_section_header().sh_flags(Le).contains(elf::SHF_ALLOC) || name == LOG_STRINGS;
+            // The limit spares every later sum a check.
+            if let Some(end) = section.address().checked_add(section.size()).filter(|&end| matters && end < !0 << 40) {
+                self.sections.push(EarlierSection { name, range: section.address()..end, bytes: section.data()? });
+            }
+        }
+        for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
+            let address = if symbol.kind() == SymbolKind::Text { symbol.address() & !1 } else { symbol.address() };
+            if symbol.kind() != SymbolKind::Tls {
+                self.symbols.entry(symbol.name_bytes()?).or_default().push((address, symbol.size()));
+            }
+        }
+        for segment in file.elf_program_headers().iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD) {
+            let bytes = segment.data(Le, bytes).ok().filter(|bytes| !bytes.is_empty());
+            self.runs.extend(bytes.map(|bytes| (segment.p_paddr(Le).into(), bytes)));
+        }
+        self.runs.sort_by_key(|run| run.0);
+        Ok(())
+    }
+
+    pub(super) fn section(&self, name: &[u8]) -> Option<&EarlierSection<'a>> {
+        self.sections.iter().find(|section| section.name == name)
+    }
+
+    /// Why no attempt is made.
+    pub(super) fn obstacle(&self, program: &Program, contents: &Contents) -> Option<&'static str> {
+        let follows_code = |section: &Section| {
+            section.parent.is_some()
+                && section.shape.is_allocated()
+                && section.shape.has(elf::SHF_LINK_ORDER)
+                && !section.shape.is_unwind_index()
+        };
+        match () {
+            _ if program.options.optimize_size => Some("--optimize-size orders and shares code across the whole image"),
+            _ if program.options.pie => Some("a module is loaded whole, and has no place in flash to keep"),
+            _ if self.symbols.is_empty() => Some("it has no symbols"),
+            _ if contents.live().any(|id| follows_code(&program.sections[id])) => {
+                Some("a table with SHF_LINK_ORDER depends on the order of the code")
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a layout is stored from the same address on.
+    pub(super) fn starts_like(&self, layout: &Layout) -> bool {
+        let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
+        let placed = loaded.map(|id| layout.addresses.outputs[id]).filter(|placed| placed.size != 0);
+        // A first section that is more aligned than it was starts a little later.
+        let is_near = |start: u64| self.runs.first().is_some_and(|run| run.0.abs_diff(start) < 64);
+        placed.map(|placed| placed.load_address).min().is_none_or(is_near)
+    }
+
+    pub(super) fn unstable(&self, reason: &str) -> Diagnostic {
+        Diagnostic::warning("unstable", format!("the layout of {} is not kept: {reason}", self.path.display()))
+    }
+}

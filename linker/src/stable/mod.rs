@@ -1,0 +1,114 @@
+//! `--stable-from`: keeps what has not changed at its address in an earlier image. `docs/updates.md` is the manual.
+//!
+//! The earlier ELF has no table of its placement, so `pairing` recovers one from symbols and contents. That is
+//! guesswork, and a wrong guess costs only stability: `allocation` gives each section bytes of its own within its
+//! zone or the spare section, and the result is used only once a trial layout has confirmed every size.
+
+mod allocation;
+mod changes;
+mod constants;
+mod earlier;
+mod pairing;
+mod ranges;
+mod spare;
+mod zones;
+
+pub use self::changes::measure;
+pub use self::earlier::Earlier;
+
+use self::allocation::Allocator;
+use self::pairing::Pairs;
+use crate::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::graph::Contents;
+use crate::layout::{self, Layout};
+use crate::names::grouped;
+use crate::place::{Matches, Outline};
+use crate::plan::Plan;
+use crate::resolve::Program;
+use crate::store::Store;
+use crate::synthetic::Assembled;
+use crate::write::Image;
+
+/// The section of defmt's strings. It is not loaded, yet code holds its addresses, as the numbers of its messages.
+const LOG_STRINGS: &[u8] = b".defmt";
+/// How many trial layouts may find that something has grown.
+const MOST_TRIALS: usize = 40;
+
+/// Pins the outline's sections to addresses. Where that fails, it warns and leaves the order as it is.
+pub fn pin<'a>(
+    earlier: &Earlier,
+    (plan, program, matches): (&mut Plan<'a>, &mut Program<'a>, &mut Matches),
+    (contents, assembled): (&mut Contents<'a>, &Assembled),
+    outline: &mut Outline<'a>,
+    (relax, store, log): (bool, &'a Store, &Log),
+) -> Result<()> {
+    let give_up = |reason: &str| log.warn(earlier.unstable(reason).note("the image is laid out afresh"));
+    if let Some(reason) = earlier.obstacle(program, contents) {
+        give_up(reason);
+        return Ok(());
+    }
+    constants::separate(program, matches, contents, outline);
+    let (program, contents) = (&*program, &*contents);
+
+    let plain = layout::converge(plan, program, (contents, assembled), outline, relax)?;
+    if layout::validate(&plain).is_err() {
+        // The link itself reports that.
+        return Ok(());
+    }
+    if !earlier.starts_like(&plain) {
+        give_up("the two images start at different addresses");
+        return Ok(());
+    }
+    let pairs = Pairs::find(earlier, &plain);
+    let mut zones = zones::find(earlier, &plain, matches, &pairs);
+    let offers = spare::offer(&plain, &mut zones);
+    let mut allocator = Allocator::new(&plain, &pairs, zones);
+    allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, outline, store)));
+
+    let members = outline.members.clone();
+    let mut settle = || -> std::result::Result<Option<Diagnostic>, String> {
+        allocator.probe(outline);
+        for trial in 0..MOST_TRIALS {
+            let layout = layout::converge(plan, program, (contents, assembled), outline, relax).map_err(in_trial)?;
+            if allocator.learn(&layout, trial == 0) {
+                allocator.allocate(outline);
+                continue;
+            }
+            allocator.check_neighbours(&layout)?;
+            layout::validate(&layout).and_then(|()| Image::build(&layout)).map_err(in_trial)?;
+            return Ok(mostly_moved(earlier, &layout, &pairs));
+        }
+        Err("the sizes of the code never settle".into())
+    };
+    match settle() {
+        Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
+        Err(reason) => {
+            outline.members = members;
+            outline.pins.clear();
+            spare::show_the_filled(plan, outline);
+            give_up(&reason);
+        }
+    }
+    Ok(())
+}
+
+fn in_trial(failure: Failure) -> String {
+    format!("at the earlier addresses, {}", failure.0.first().map_or("the link fails", |error| &error.message))
+}
+
+/// The warning for a layout that is sound, and yet keeps too little to be called stable.
+fn mostly_moved(earlier: &Earlier, layout: &Layout, pairs: &Pairs) -> Option<Diagnostic> {
+    let (mut kept, mut total) = (0, 0);
+    for output in layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()) {
+        for member in layout.outline.members_of(&layout.plan.outputs[output]) {
+            let size = u64::from(layout.extents[member].size);
+            total += size;
+            kept += if pairs.address(member) == Some(layout.addresses.sections[member]) { size } else { 0 };
+        }
+    }
+    (kept < total / 2).then(|| {
+        earlier
+            .unstable(&format!("only {} of {} bytes keep their addresses", grouped(kept), grouped(total)))
+            .help("sections stay in place in general rules such as *(.text .text.*), without KEEP, SORT or SUBALIGN")
+    })
+}

@@ -1,0 +1,267 @@
+//! Finds where each section lay in the earlier image: by its symbols, or else by its contents.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use object::elf::{self, SymbolType};
+
+use super::earlier::{Earlier, EarlierSection};
+use super::ranges::Taken;
+use super::spare;
+use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::layout::Layout;
+use crate::names::demangle;
+
+/// How the names start that say nothing of what they label: mapping symbols, and numbered labels.
+const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];
+/// How many bytes are compared to choose among namesakes.
+const SAMPLE: usize = 128;
+
+/// What is known of each section's past.
+pub(super) struct Pairs {
+    /// Its earlier address, and roughly its earlier size.
+    places: IndexVec<SectionId, Option<(u64, u64)>>,
+    is_function: IndexVec<SectionId, bool>,
+}
+
+/// A symbol, after relaxation.
+#[derive(Clone, Copy)]
+struct Label<'a> {
+    name: &'a [u8],
+    offset: u64,
+    size: u64,
+}
+
+struct Finder<'f> {
+    earlier: &'f Earlier<'f>,
+    layout: &'f Layout<'f>,
+    pairs: Pairs,
+    taken: Taken,
+}
+
+/// An output section's members that have a size, and the earlier sections that may have held them.
+struct Search<'f> {
+    members: Vec<SectionId>,
+    sections: Vec<&'f EarlierSection<'f>>,
+}
+
+impl Pairs {
+    /// Pairs the sections of a plain layout.
+    pub(super) fn find(earlier: &Earlier, layout: &Layout) -> Self {
+        let count = layout.program.sections.len();
+        let pairs = Self { places: index_vec![None; count], is_function: index_vec![false; count] };
+        let mut finder = Finder { earlier, layout, pairs, taken: Taken::default() };
+        let labels = finder.labels();
+        // The numbers of log messages are addresses of another kind, and may equal real ones.
+        for is_allocated in [true, false] {
+            let outputs = layout.outputs().filter(|&id| layout.shape_of(id).is_allocated() == is_allocated);
+            let searches: Vec<_> = outputs.filter_map(|output| finder.search_for(output)).collect();
+            finder.pair_by_name(&searches, &labels);
+            searches.iter().filter(|_| is_allocated).for_each(|search| finder.pair_by_contents(search));
+        }
+        finder.pairs
+    }
+
+    pub(super) fn address(&self, section: SectionId) -> Option<u64> {
+        self.places[section].map(|place| place.0)
+    }
+
+    pub(super) fn end(&self, section: SectionId) -> Option<u64> {
+        self.places[section].map(|(address, size)| address + size)
+    }
+
+    /// Whether a function starts the section.
+    pub(super) fn is_function(&self, section: SectionId) -> bool {
+        self.is_function[section]
+    }
+}
+
+/// A name without Rust's hash, and without the number that a compiler gives a local or a clone.
+fn stem(name: &[u8]) -> String {
+    let name = demangle(name);
+    let unnumbered = name.trim_end_matches(|character: char| character.is_ascii_digit()).strip_suffix('.');
+    unnumbered.map_or(&*name, |rest| rest.trim_end_matches(".llvm")).to_owned()
+}
+
+impl<'f> Finder<'f> {
+    fn search_for(&self, output: OutputId) -> Option<Search<'f>> {
+        let (layout, described) = (self.layout, &self.layout.plan.outputs[output]);
+        let shape = layout.shape_of(output);
+        let own = self.earlier.section(described.name).filter(|_| !shape.is_thread_zeros())?;
+        let spares =
+            self.earlier.sections.iter().filter(|section| spare::is_name(section.name) && shape.is_allocated());
+        let members = layout.outline.members_of(described).filter(|&member| layout.extents[member].size != 0);
+        Some(Search { members: members.collect(), sections: [own].into_iter().chain(spares).collect() })
+    }
+
+    /// The symbols of each section, from its start on.
+    fn labels(&mut self) -> HashMap<SectionId, Vec<Label<'f>>> {
+        let (layout, program) = (self.layout, self.layout.program);
+        let mut labels: HashMap<SectionId, Vec<Label>> = HashMap::default();
+        let mut add = |section: SectionId, name: &'f [u8], kind: SymbolType, value: u64, size: u64| {
+            let value = if kind == elf::STT_FUNC { value & !1 } else { value };
+            self.pairs.is_function[section] |= kind == elf::STT_FUNC && value == 0;
+            let is_meaningful = !name.is_empty() && !MEANINGLESS.iter().any(|start| name.starts_with(start));
+            if is_meaningful && layout.homes[section].is_some() && !layout.contents.was_moved(section) {
+                let [offset, end] =
+                    [value, value.saturating_add(size)].map(|at| layout.shrinkage.translate(section, at));
+                labels.entry(section).or_default().push(Label { name, offset, size: end - offset });
+            }
+        };
+        for object in &program.objects {
+            for symbol in object.locals().filter(|symbol| symbol.kind() != elf::STT_SECTION) {
+                if let Some((section, name)) = object.section_of(&symbol).zip(object.symbol_name(&symbol)) {
+                    add(section, name, symbol.kind(), symbol.value, symbol.size);
+                }
+            }
+        }
+        for (_, symbol) in program.symbols.iter() {
+            symbol
+                .section()
+                .into_iter()
+                .for_each(|id| add(id, symbol.name, symbol.kind, symbol.value, symbol.size.into()));
+        }
+        labels.values_mut().for_each(|labels| labels.sort_by_key(|label| (label.offset, label.size == 0)));
+        labels
+    }
+
+    /// The likeliest pairs are made first. Namesakes that nothing tells apart are paired in order.
+    fn pair_by_name(&mut self, searches: &[Search], labels: &HashMap<SectionId, Vec<Label<'f>>>) {
+        let (layout, symbols) = (self.layout, &self.earlier.symbols);
+        let by_stem = OnceCell::new();
+        let stems = || {
+            let mut stems: HashMap<String, Vec<(u64, u64)>> = HashMap::default();
+            symbols.iter().for_each(|(name, places)| stems.entry(stem(name)).or_default().extend(places));
+            stems
+        };
+        let mut offers = Vec::new();
+        for (search, &member) in searches.iter().flat_map(|search| search.members.iter().map(move |id| (search, id))) {
+            let own = labels.get(&member).map_or(&[][..], Vec::as_slice);
+            // A local's number passes to its neighbour when another is added, so it proves nothing.
+            let is_numbered = |name: &[u8]| name.contains(&b'.') && name.last().is_some_and(u8::is_ascii_digit);
+            let find = |label: &Label<'f>| {
+                let exact = symbols.get(label.name).filter(|_| !is_numbered(label.name));
+                Some((*label, exact.or_else(|| by_stem.get_or_init(stems).get(&stem(label.name)))?))
+            };
+            let Some((label, places)) = own.iter().find_map(find) else { continue };
+            for &(symbol_address, symbol_size) in places {
+                let address = symbol_address.wrapping_sub(label.offset);
+                let Some(section) = search.sections.iter().find(|section| section.range.contains(&address)) else {
+                    continue;
+                };
+                let likeness = if places.len() > 1 { self.likeness(member, section.bytes_from(address)) } else { 0 };
+                let is_exact = symbols.get(label.name).is_some_and(|own| own.contains(&(symbol_address, symbol_size)));
+                let rank = (is_exact && !is_numbered(label.name), symbol_size == label.size, likeness, is_exact);
+                let size =
+                    u64::from(layout.extents[member].size).saturating_add(symbol_size).saturating_sub(label.size);
+                offers.push((Reverse(rank), member, address, size.clamp(1, section.range.end - address)));
+            }
+        }
+        offers.sort_unstable_by_key(|&(rank, member, address, _)| (rank, layout.addresses.sections[member], address));
+        let mut starts = Taken::default();
+        for (_, member, address, size) in offers {
+            if self.pairs.places[member].is_none() && starts.is_free(address, 1) {
+                starts.take(address, 1);
+                self.pair(member, address, size);
+            }
+        }
+    }
+
+    /// How many of a section's first bytes these have too. Relocated fields say nothing, so they do not count.
+    fn likeness(&self, section: SectionId, old: &[u8]) -> usize {
+        let mut is_fixed = [true; SAMPLE];
+        for reference in self.layout.contents.references_of(section) {
+            let width = if reference.is_relaxable { 8 } else { 4 };
+            is_fixed.iter_mut().skip(reference.offset as usize).take(width).for_each(|is_fixed| *is_fixed = false);
+        }
+        let then = |offset: u64| old.get(self.layout.shrinkage.translate(section, offset) as usize);
+        let sample = self.layout.contents.bodies[section].bytes.iter().zip(is_fixed).zip(0..);
+        sample.filter(|&((byte, is_fixed), offset)| is_fixed && then(offset) == Some(byte)).count()
+    }
+
+    fn pair(&mut self, section: SectionId, address: u64, size: u64) {
+        self.pairs.places[section] = Some((address, size));
+        self.taken.take(address, size);
+    }
+
+    /// Most sections still follow their old neighbour. The rest are sought in what is left, large ones
+    /// first, since a small one may well occur inside another.
+    fn pair_by_contents(&mut self, search: &Search) {
+        let members = &search.members;
+        self.follow(search, 0, search.sections[0].range.start);
+        for (index, &member) in members.iter().enumerate() {
+            self.pairs.end(member).into_iter().for_each(|end| self.follow(search, index + 1, end));
+        }
+        let mut lost: Vec<_> =
+            (0..members.len()).filter(|&index| self.pairs.places[members[index]].is_none()).collect();
+        lost.sort_by_key(|&index| Reverse(self.layout.extents[members[index]].size));
+        for index in lost {
+            let Some(pattern) = self.pattern(members[index]) else { continue };
+            let places = search.sections.iter().flat_map(|section| {
+                let gaps = self.taken.gaps(section.range.clone());
+                let (align, size) = (pattern.align, pattern.bytes.len() as u64);
+                let starts = gaps.map(move |gap| gap.start.next_multiple_of(align)..(gap.end + 1).saturating_sub(size));
+                starts.flat_map(move |starts| starts.step_by(align as usize)).map(move |address| (section, address))
+            });
+            let rated = places.filter_map(|(section, at)| Some((pattern.rate(section.bytes_from(at))?, Reverse(at))));
+            if let Some((_, Reverse(address))) = rated.max() {
+                let size = pattern.bytes.len() as u64;
+                self.pair(members[index], address, size);
+                self.follow(search, index + 1, address + size);
+            }
+        }
+    }
+
+    /// Pairs members from this index on, for as long as each is found right after the last.
+    fn follow(&mut self, search: &Search, first: usize, mut end: u64) {
+        for &member in &search.members[first..] {
+            let Some(pattern) = self.pattern(member) else { return };
+            let (address, size) = (end.next_multiple_of(pattern.align), pattern.bytes.len() as u64);
+            let is_there = |section: &&EarlierSection| pattern.rate(section.bytes_from(address)).is_some();
+            if !self.taken.is_free(address, size) || !search.sections.iter().any(is_there) {
+                return;
+            }
+            self.pair(member, address, size);
+            end = address + size;
+        }
+    }
+
+    /// What a section that is still sought looked like.
+    fn pattern(&self, section: SectionId) -> Option<Pattern<'f>> {
+        let (layout, bytes) = (self.layout, self.layout.contents.bodies[section].bytes);
+        if self.pairs.places[section].is_some() || bytes.len() != layout.extents[section].size as usize {
+            return None;
+        }
+        let fields = layout.contents.references_of(section).iter().map(|reference| {
+            let then = |target: SectionId| {
+                let offset = layout.target_of(reference).wrapping_sub(layout.addresses.sections[target]);
+                Some(self.pairs.address(target)?.wrapping_add(offset) as u32)
+            };
+            (reference.offset as usize, reference.spot.section().and_then(then))
+        });
+        Some(Pattern { bytes, fields: fields.collect(), align: layout.program.sections[section].align() })
+    }
+}
+
+struct Pattern<'a> {
+    bytes: &'a [u8],
+    /// The offset of each relocated word, and the earlier address of its target.
+    fields: Vec<(usize, Option<u32>)>,
+    align: u64,
+}
+
+impl Pattern<'_> {
+    /// How many of its pointers these bytes hold, if they start with all its other bytes.
+    fn rate(&self, old: &[u8]) -> Option<usize> {
+        let (old, mut from, mut pointers, mut is_telling) = (old.get(..self.bytes.len())?, 0, 0, false);
+        for &(offset, target) in self.fields.iter().chain(&[(old.len(), None)]) {
+            let fixed = from.min(offset)..offset;
+            let own = self.bytes.get(fixed.clone()).filter(|own| **own == old[fixed])?;
+            is_telling |= own.iter().any(|&byte| byte != 0);
+            pointers += usize::from(target.is_some_and(|target| old[offset..].starts_with(&target.to_le_bytes())));
+            from = offset + 4;
+        }
+        (is_telling || pointers != 0 || self.fields.is_empty()).then_some(pointers)
+    }
+}

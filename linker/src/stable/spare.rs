@@ -1,0 +1,159 @@
+//! The extra output section at the end of the used flash, for what no longer fits in its zone.
+//!
+//! The script knows nothing of it. So there is none wherever the firmware shows any interest in where its
+//! image ends, or in the bounds of a zone: such zones grow instead, and what follows them gives way.
+
+use firmld_grammar::{ExprKind, Query};
+use foldhash::HashSet;
+use object::elf;
+
+use super::earlier::Earlier;
+use super::zones::Zone;
+use crate::arch::arm::EXECUTE_ONLY;
+use crate::graph::Referent;
+use crate::ids::{OutputId, RegionId, RuleId, SlotId};
+use crate::input::Shape;
+use crate::layout::memory::{Kind, kind_at, region_at};
+use crate::layout::{Base, Layout, Literal};
+use crate::place::{Outline, OutputFacts, Presence};
+use crate::plan::{Item, Output, Plan, Rule, Statement};
+use crate::store::Store;
+
+const PREFIX: &str = ".spare.";
+/// A script may round the image's length up by this much.
+const ROUNDING: u64 = 4096;
+
+/// A region that can have a spare section.
+pub(super) struct Offer {
+    region: RegionId,
+    /// An output section in the region, whose program headers it shares.
+    model: OutputId,
+    is_executable: bool,
+}
+
+/// A spare section in the plan.
+pub(super) struct Spare {
+    pub(super) output: OutputId,
+    pub(super) rule: RuleId,
+    pub(super) region: RegionId,
+    /// The addresses of its namesake in the earlier image.
+    pub(super) earlier: std::ops::Range<u64>,
+}
+
+pub(super) fn is_name(name: &[u8]) -> bool {
+    name.starts_with(PREFIX.as_bytes())
+}
+
+/// Gives each zone that may use one the index of its region's offer.
+pub(super) fn offer(layout: &Layout, zones: &mut [Zone]) -> Vec<Offer> {
+    let referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
+    let used: HashSet<_> =
+        referents.filter_map(|to| if let Referent::Assigned(slot) = to { Some(slot) } else { None }).collect();
+    let zoned: Vec<_> = zones.iter().map(|zone| zone.output).collect();
+    let mut offers: Vec<Offer> = Vec::new();
+    for zone in zones.iter_mut().filter(|zone| may_leave(layout, zone, &used)) {
+        let region = region_at(layout, layout.addresses.outputs[zone.output].address);
+        let Some(region) = region.filter(|&region| has_free_end(layout, region, &zoned, &used)) else { continue };
+        let index = offers.iter().position(|offer| offer.region == region).unwrap_or_else(|| {
+            offers.push(Offer { region, model: zone.output, is_executable: false });
+            offers.len() - 1
+        });
+        offers[index].is_executable |= layout.shape_of(zone.output).is_executable();
+        zone.spare = Some(index);
+    }
+    offers
+}
+
+/// Whether a zone's members work as well outside its output section.
+fn may_leave(layout: &Layout, zone: &Zone, used: &HashSet<SlotId>) -> bool {
+    let (plan, placed, shape) = (layout.plan, layout.addresses.outputs[zone.output], layout.shape_of(zone.output));
+    let members = || zone.rules.iter().flat_map(|&rule| &layout.outline.members[rule]);
+    let Some((&first, &last)) = members().next().zip(members().next_back()) else { return false };
+    let values = used.iter().filter_map(|&slot| layout.addresses.slots[slot]).map(|slot| slot.value);
+    let inside = values.filter(|value| value.base == Base::Section(zone.output)).map(|value| value.number);
+    let is_fenced = inside.clone().any(|address| address <= layout.addresses.sections[first])
+        && inside.clone().any(|address| address > layout.addresses.sections[last]);
+    let mut barred = plan.barriers.iter().flat_map(|barrier| &barrier.sections);
+    let mut headers = layout.outline.outputs[zone.output].program_headers.iter();
+    shape.is_loaded()
+        && !shape.has(EXECUTE_ONLY)
+        && placed.address == placed.load_address
+        && !is_fenced
+        && !barred.any(|name| name.text.as_bytes() == plan.outputs[zone.output].name)
+        && headers.all(|&index| plan.program_headers[index].load_address.is_none())
+}
+
+/// Whether nothing gives a meaning to the end of what a region holds, or to the room beyond.
+fn has_free_end(layout: &Layout, id: RegionId, zoned: &[OutputId], used: &HashSet<SlotId>) -> bool {
+    let (region, end) = (layout.addresses.regions[id], layout.end_of_use(id));
+    let is_stamped = layout.program.options.loaded_board.as_ref().is_some_and(|loaded| !loaded.board.stamps.is_empty());
+    let is_in_the_way = |output: OutputId| {
+        let (placed, shape) = (layout.addresses.outputs[output], layout.shape_of(output));
+        let is_copied = placed.load_address != placed.address;
+        let is_table = shape.is_unwind_index() || shape.is_function_array();
+        // Anything else at the very end may be meant to be last, as a checksum is.
+        let may_be_last = is_copied || is_table || zoned.contains(&output);
+        match shape.has_bytes() {
+            _ if placed.size == 0 || !placed.is_allocated => false,
+            true if is_copied && region.contains(placed.address) => true,
+            true => placed.load_address.wrapping_add(placed.size) == end && !may_be_last,
+            false => region.contains(placed.address),
+        }
+    };
+    // Where there are no initial values, their load address is the end too.
+    let is_load_address = |slot: SlotId| {
+        let value = layout.program.slots[slot].first_assignment.map(|id| &layout.plan.assignments[id].value.kind);
+        matches!(value, Some(ExprKind::Query(Query::LoadAddr, _)))
+    };
+    let symbols = used.iter().filter(|&&slot| !is_load_address(slot)).filter_map(|&slot| layout.addresses.slots[slot]);
+    let data = layout.addresses.literals.iter().filter_map(|(_, literal)| match *literal {
+        Literal::Data(_, _, value) => Some(value),
+        _ => None,
+    });
+    let length = end - region.origin;
+    let is_length = |value: u64| (0..=ROUNDING.ilog2()).any(|log| value == length.next_multiple_of(1 << log));
+    let marks_the_end = |value: u64| is_length(value) || (value >= end && region.contains(value));
+    kind_at(layout, region.origin) != Some(Kind::Ram)
+        && !is_stamped
+        && !layout.outputs().any(is_in_the_way)
+        && !symbols.map(|slot| slot.value.number).chain(data).any(marks_the_end)
+}
+
+impl Offer {
+    /// Adds the section, empty and absent, behind every statement of the plan.
+    pub(super) fn add<'a>(
+        &self,
+        earlier: &Earlier,
+        plan: &mut Plan<'a>,
+        outline: &mut Outline,
+        store: &'a Store,
+    ) -> Spare {
+        let name = store.keep(format!("{PREFIX}{}", plan.regions[self.region].name())).as_bytes();
+        let items = vec![Item::Rule(plan.rules.next_idx())];
+        let output = plan.outputs.push(Output { is_orphan: true, items, ..Output::plain(name) });
+        let rule = plan.rules.push(Rule { output, pattern: None });
+        plan.statements.push(Statement::Output(output));
+        outline.members.push(Vec::new());
+        outline.outputs.push(OutputFacts {
+            shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_EXECINSTR, self.is_executable),
+            presence: Presence::Absent,
+            region: Some(self.region),
+            load_region: None,
+            is_spare: true,
+            ..outline.outputs[self.model].clone()
+        });
+        let earlier = earlier.section(name).map_or(0..0, |section| section.range.clone());
+        Spare { output, rule, region: self.region, earlier }
+    }
+}
+
+/// Leaves out of the image each spare section that has no members.
+pub(super) fn show_the_filled(plan: &Plan, outline: &mut Outline) {
+    for (id, output) in plan.outputs.iter_enumerated() {
+        let is_empty = outline.members_of(output).next().is_none();
+        let facts = &mut outline.outputs[id];
+        if facts.is_spare {
+            facts.presence = if is_empty { Presence::Absent } else { Presence::Present };
+        }
+    }
+}
