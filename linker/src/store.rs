@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use elsa::{FrozenMap, FrozenVec};
-use memmap2::Mmap;
+use memmap2::MmapOptions;
 
 use crate::diagnostic::Diagnostic;
 
@@ -142,9 +142,15 @@ fn contents_of(path: &Path) -> io::Result<Box<dyn AsRef<[u8]> + Sync>> {
     if metadata.is_file() && metadata.len() >= SMALLEST_MAPPED {
         // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
         #[expect(unsafe_code)]
-        return Ok(Box::new(unsafe { Mmap::map(&file) }?));
+        return Ok(Box::new(unsafe {
+            MmapOptions::new().len(metadata.len().try_into().map_err(io::Error::other)?).map(&file)
+        }?));
     }
-    Ok(Box::new(read_stream(file, metadata.len())?))
+    if metadata.is_file() && metadata.len() != 0 {
+        let mut bytes = vec![0; metadata.len() as usize];
+        return (&file).read_exact(&mut bytes).map(|()| Box::new(bytes) as _);
+    }
+    Ok(Box::new(read_stream(file, 0)?))
 }
 
 /// Reads a small file, a pipe or a device to its end.

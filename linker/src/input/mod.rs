@@ -34,6 +34,12 @@ impl FileKind {
     }
 }
 
+/// Brings bytes into the cache. Reads that do not depend on each other overlap, while a parser
+/// would wait for each in turn.
+pub fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
+    std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
+}
+
 /// The string that starts at `offset` in a string table.
 pub fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
     let tail = table.get(offset..)?;

@@ -156,7 +156,9 @@ impl<'a> Object<'a> {
         }
         let names = contents(header.shstrndx(Le, file)?)?;
         let mut allowance = compressed::ALLOWANCE;
+        super::warm(names.iter().step_by(64));
         self.by_index.reserve_exact(headers.len());
+        sections.reserve(headers.len());
         for raw in headers {
             let mut added = None;
             match raw.sh_type(Le) {

@@ -2,7 +2,7 @@
 
 /// The start of a pattern that has no wildcard.
 pub(super) fn literal_prefix(pattern: &[u8]) -> &[u8] {
-    let wildcard = pattern.iter().position(|byte| b"*?[\\".contains(byte));
+    let wildcard = pattern.iter().position(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\'));
     &pattern[..wildcard.unwrap_or(pattern.len())]
 }
 
@@ -14,8 +14,9 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
     loop {
         if pattern.get(at) == Some(&b'*') {
             at += 1;
-            if at == pattern.len() {
-                return true;
+            let rest = &pattern[at..];
+            if literal_prefix(rest).len() == rest.len() {
+                return name[position..].ends_with(rest);
             }
             retry = Some((at, position));
             continue;
@@ -26,7 +27,13 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
             continue;
         }
         let Some((after_star, start)) = retry else { return false };
-        (at, position) = (after_star, start + 1);
+        // Only a place that holds the next plain character can match.
+        let skipped = match literal_prefix(&pattern[after_star..=after_star]) {
+            &[plain] => memchr::memchr(plain, &name[start + 1..]),
+            _ => Some(0),
+        };
+        let Some(skipped) = skipped else { return false };
+        (at, position) = (after_star, start + 1 + skipped);
         retry = Some((at, position));
     }
 }

@@ -67,8 +67,11 @@ struct Trie<'a> {
 pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
     let mut matcher = Matcher::new(plan, program);
     let mut disabled = index_vec![false; plan.rules.len()];
-    let mut sections: IndexVec<SectionId, Match> =
-        program.sections.iter().map(|section| matcher.first(section, |_| true)).collect();
+    let mut sections: IndexVec<SectionId, Match> = IndexVec::with_capacity(program.sections.len());
+    for batch in program.sections.raw.chunks(64) {
+        crate::input::warm(batch.iter().filter_map(|section| section.name.first()));
+        sections.extend(batch.iter().map(|section| matcher.first(section, |_| true)));
+    }
     for (id, output) in plan.outputs.iter_enumerated() {
         let Some(constraint) = output.constraint else { continue };
         let is_member = |found: &Match| found.rule.is_some_and(|rule| plan.rules[rule].output == id);
@@ -140,7 +143,7 @@ impl<'a> Trie<'a> {
             for candidate in &node.sifted {
                 let InputRule { keep, with_flags, without_flags, .. } = *candidate.description;
                 let flags = u64::from(section.shape.flags);
-                if glob::matches(candidate.rest, rest)
+                if candidate.takes(rest)
                     && flags & with_flags == with_flags
                     && flags & without_flags == 0
                     && allowed(candidate.rule)
@@ -164,6 +167,16 @@ impl Node<'_> {
 }
 
 impl Candidate<'_> {
+    /// Whether the pattern matches what follows its prefix in a name.
+    #[inline]
+    fn takes(&self, rest: &[u8]) -> bool {
+        match self.rest {
+            [] => rest.is_empty(),
+            [b'*'] => true,
+            pattern => glob::matches(pattern, rest),
+        }
+    }
+
     /// Whether the pattern applies to an object's sections.
     fn admits(&self, name: ObjectName, dialect: Dialect) -> bool {
         let rule = self.description;

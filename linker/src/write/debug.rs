@@ -8,10 +8,11 @@ use std::ops::Range;
 use object::elf;
 
 use crate::arch::DebugUse;
+use crate::arch::riscv::Cuts;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Spot, bad_relocation};
 use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
-use crate::input::{Object, Status};
+use crate::input::{Object, Status, SymbolHome};
 use crate::layout::Layout;
 use crate::parallel;
 use crate::size::code::dwarf;
@@ -40,9 +41,19 @@ enum Meaning<'j> {
     Dead,
 }
 
+/// A section whose local symbols need little or no look-up.
+#[derive(Clone, Copy)]
+enum Home<'j> {
+    Dead,
+    /// Its address, and what relaxation cut out of it.
+    Placed(u64, Cuts<'j>),
+}
+
 #[derive(Default)]
 struct Scratch<'j> {
     meanings: Vec<Meaning<'j>>,
+    /// The object's sections, by ELF index.
+    homes: Vec<Option<Home<'j>>>,
     /// For each output section: bytes that wait to be written, and their offset in it.
     pending: Vec<(OutputId, u64, Vec<u8>)>,
 }
@@ -135,7 +146,7 @@ impl<'j> Writer<'j> {
                 continue;
             }
             if scratch.meanings.is_empty() {
-                scratch.meanings.extend((0..object.symbols.count().max(1)).map(|index| self.meaning(object, index)));
+                self.tabulate(object, scratch);
             }
             let offset = layout.addresses.sections[section].wrapping_sub(layout.addresses.outputs[output].address);
             let buffer = self.buffer(&mut scratch.pending, output, offset)?;
@@ -148,7 +159,32 @@ impl<'j> Writer<'j> {
         Ok(())
     }
 
-    #[inline]
+    fn tabulate(&self, object: &Object, Scratch { meanings, homes, .. }: &mut Scratch<'j>) {
+        let layout = self.layout;
+        homes.clear();
+        homes.extend(object.by_index.iter().map(|&id| match id? {
+            id if layout.contents.was_moved(id) || layout.program.sections[id].status != Status::Ordinary => None,
+            id if layout.contents.is_live(id) => {
+                Some(Home::Placed(layout.addresses.sections[id], layout.shrinkage.cuts(id)))
+            }
+            _ => Some(Home::Dead),
+        }));
+        meanings.extend((0..object.symbols.count().max(1)).map(|index| {
+            let local = object.symbol(index).filter(|_| index < object.first_global);
+            let home = local.and_then(|raw| match raw.home {
+                SymbolHome::Section(section) => Some((homes.get_mut(section as usize)?.as_mut()?, raw)),
+                _ => None,
+            });
+            match home {
+                Some((Home::Dead, _)) => Meaning::Dead,
+                Some((Home::Placed(base, cuts), raw)) if raw.kind() != elf::STT_SECTION || cuts.is_empty() => {
+                    Meaning::Address(base.wrapping_add(cuts.translate(raw.value)))
+                }
+                _ => self.meaning(object, index),
+            }
+        }));
+    }
+
     fn meaning(&self, object: &Object, index: u32) -> Meaning<'j> {
         let (layout, program) = (self.layout, self.layout.program);
         let Some((mut spot, kind)) = program.spot_in(object, index) else { return Meaning::Dead };

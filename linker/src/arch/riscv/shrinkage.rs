@@ -71,9 +71,41 @@ impl Shrinkage {
             return 0;
         }
         let cuts = self.cuts_of(section);
-        match cuts.partition_point(|cut| u64::from(cut.start) < offset).checked_sub(1) {
-            Some(last) => offset.max(cuts[last].end.into()) - u64::from(cuts[last].total),
-            None => offset,
+        after(cuts, cuts.partition_point(|cut| u64::from(cut.start) < offset), offset)
+    }
+
+    /// A section's cuts, for translating many of its offsets.
+    pub fn cuts(&self, section: SectionId) -> Cuts<'_> {
+        Cuts { cuts: self.cuts_of(section), passed: 0 }
+    }
+}
+
+/// Where an offset lies, given how many cuts start before it.
+#[inline]
+fn after(cuts: &[Cut], passed: usize, offset: u64) -> u64 {
+    passed.checked_sub(1).map_or(offset, |last| offset.max(cuts[last].end.into()) - u64::from(cuts[last].total))
+}
+
+/// Translates one section's offsets. It is fastest if each lies a little after the last.
+#[derive(Clone, Copy)]
+pub struct Cuts<'s> {
+    cuts: &'s [Cut],
+    passed: usize,
+}
+
+impl Cuts<'_> {
+    /// Whether the section lost nothing.
+    pub fn is_empty(&self) -> bool {
+        self.cuts.is_empty()
+    }
+
+    /// Where an offset in the input lies in the output.
+    #[inline]
+    pub fn translate(&mut self, offset: u64) -> u64 {
+        let is_before = |cut: &Cut| u64::from(cut.start) < offset;
+        if self.cuts.get(self.passed).is_some_and(is_before) || !self.cuts[..self.passed].last().is_none_or(is_before) {
+            self.passed = self.cuts.partition_point(is_before);
         }
+        after(self.cuts, self.passed, offset)
     }
 }
