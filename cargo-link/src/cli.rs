@@ -81,10 +81,13 @@ fn run_options(matches: &ArgMatches) -> RunOptions {
     }
 }
 
-/// The script that makes a shell complete `cargo-link`.
+/// The script that makes a shell complete `cargo-link`, and in bash and zsh `cargo link` too.
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command(), "cargo-link", &mut script);
+    if shell == Shell::Bash {
+        script.extend(include_bytes!("completions.bash"));
+    }
     // In bash, the library spells a command's hyphen in two ways, and then finds no subcommand.
     String::from_utf8_lossy(&script).replace("cargo__subcmd__link", "cargo__link")
 }

@@ -76,6 +76,11 @@ impl Config {
         Ok(targets.pop().filter(|_| targets.is_empty()))
     }
 
+    /// Whether there is any default target.
+    pub fn has_target(&self) -> bool {
+        self.overridden(&["build", "target"]).is_some() || self.stored.build.target.is_some()
+    }
+
     /// A board's target, or its soft-float twin if the project has chosen that.
     pub fn target_for_board(&self, target: &str) -> Result<String> {
         let twin = self.target()?.filter(|own| target.strip_suffix("hf") == Some(own));

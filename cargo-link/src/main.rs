@@ -101,6 +101,12 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     if !build.status.success() {
         // Only a failure tells: a project may build its own `core`.
         flags.values("target").filter_map(|triple| target::missing(triple, config)).for_each(terminal::error);
+        if !flags.has("target") && !config.has_target() {
+            terminal::warning(
+                "this build was for the host, since nothing names a board or a target\n\
+                 help: pass `--board` or `--target`, or set `board` under `[package.metadata.link]`",
+            );
+        }
         return Ok(exit_code(build.status));
     }
     ensure!(

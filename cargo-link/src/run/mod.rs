@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::{fs, iter};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use cargo_metadata::Metadata;
 use defmt_decoder::Table;
 use firmld_boards::Qemu;
@@ -89,8 +89,13 @@ fn start(mut command: Command, elf: &Path, quiet: bool) -> Result<ExitStatus> {
         let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
         terminal::status("Running", format_args!("`{}`", words.join(" ")));
     }
-    let started = command.spawn();
-    let mut child = started.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let mut child = command.spawn().map_err(|error| {
+        anyhow!(
+            "cannot start {}: {error}\n\
+             help: install it; the `runner` in .cargo/config.toml boots the firmware, or QEMU if there is none",
+            command.get_program().display()
+        )
+    })?;
     if let (Some(table), Some(output)) = (table, child.stdout.take())
         && let Err(error) = logs::show(&table, output)
     {

@@ -14,7 +14,17 @@ fn a_board_is_all_that_a_project_needs() {
     project.configure("runner = 'no-such-runner'");
     project.link("run --board qemu-mps2-an385").says("plain text");
     project.write("Cargo.toml", &manifest("my-app", "[workspace.metadata.link]\nboard = 'qemu-mps2-an385'"));
-    project.link_exits(1, "run").says("cannot start no-such-runner");
+    project.link_exits(1, "run").says("cannot start no-such-runner").says(".cargo/config.toml");
+}
+
+#[test]
+fn a_failed_build_for_the_host_asks_for_a_board() {
+    let project = Project::on_board("");
+    project.write("src/main.rs", "#![no_std]");
+    project.link_exits(101, "").says("was for the host");
+    assert!(!project.link_exits(101, "--board LM3S6965").err.contains("was for the host"));
+    project.configure("");
+    assert!(!project.link_exits(101, "").err.contains("was for the host"));
 }
 
 #[test]
@@ -119,7 +129,8 @@ fn prints_completions() {
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
         Project::empty().link(&format!("completions {shell}")).shows("stack-guard").shows("boards");
     }
-    let script = "eval \"$(cargo-link completions bash)\"; COMP_WORDS=(cargo-link init --bo); COMP_CWORD=2
-                  _cargo__link cargo-link --bo init; echo $COMPREPLY";
-    assert_eq!(Printed::by(Project::empty().command("bash").args(["-c", script]), 0).out, "--board\n");
+    let script = "_cargo() { COMPREPLY=(cargos); }; eval \"$(cargo-link completions bash)\"
+                  COMP_WORDS=(cargo link init --bo) COMP_CWORD=3; _cargo_or_link cargo --bo init; echo $COMPREPLY
+                  COMP_WORDS=(cargo build --bo) COMP_CWORD=2; _cargo_or_link cargo --bo build; echo $COMPREPLY";
+    assert_eq!(Printed::by(Project::empty().command("bash").args(["-c", script]), 0).out, "--board\ncargos\n");
 }
