@@ -54,3 +54,9 @@ pub fn parse_defsym(source: Source) -> Result<Assignment, SyntaxError> {
     let mut definitions = Reader(source).parse(Rule::defsym, Reader::assignment)?;
     Ok(definitions.swap_remove(0))
 }
+
+/// Lets pest measure this thread's stack now. On Linux that reads the list of the process's
+/// mappings, which is short only until the inputs are mapped.
+pub fn prepare() {
+    let _ = parse_script(Source { text: "", id: 0, leading_zero_is_octal: false });
+}

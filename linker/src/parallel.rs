@@ -1,5 +1,7 @@
 //! Threads for the few jobs that are large enough to pay for them.
 
+use std::num::NonZero;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -10,11 +12,14 @@ const BYTES_PER_THREAD: usize = 256 << 10;
 /// More threads than this only queue for the output file.
 const MOST_THREADS: usize = 8;
 
+/// Finding this out reads several files.
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
 /// How many threads to use on this many bytes.
 pub fn threads_for(options: &Options, bytes: usize) -> usize {
     options.threads.unwrap_or_else(|| match (bytes / BYTES_PER_THREAD).min(MOST_THREADS) {
         0 | 1 => 1,
-        useful => thread::available_parallelism().map_or(1, |cores| cores.get().min(useful)),
+        useful => useful.min(*CORES),
     })
 }
 

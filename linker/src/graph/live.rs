@@ -111,11 +111,8 @@ impl Marker<'_, '_> {
         self.children.sort_unstable();
         self.frame_references.sort_by_key(|needed| needed.0);
 
-        let is_exported = |id: SymbolId| {
-            let symbol = &program.symbols[id];
-            (options.keep_exported && !symbol.is_hidden()) || symbol.name.starts_with(b"__acle_se_")
-        };
-        let scanned = if options.keep_exported || options.cmse { usize::MAX } else { 0 };
+        let is_exported = |id: SymbolId| !program.symbols[id].is_hidden();
+        let scanned = if options.keep_exported { usize::MAX } else { 0 };
         let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
         for symbol in program.roots.iter().copied().chain(exported).map(|id| &program.symbols[id]) {
             // An assignment replaces an object's definition, unless it builds on it.

@@ -49,6 +49,7 @@ pub fn load<'a>(
     log: &Log,
     given: &[&'a firmld_grammar::Command],
 ) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
+    firmld_grammar::prepare();
     let mut loader = Loader {
         options,
         store,

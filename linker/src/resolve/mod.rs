@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use self::archives::Archives;
 use self::intermediate::{SLIM_MARK, needs_index};
 pub use self::made::Made;
-pub use self::symbols::{Definition, Demand, Symbol, SymbolTable, spread};
+pub use self::symbols::{Definition, Demand, Symbol, SymbolTable};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::explain::{self, Loaded};

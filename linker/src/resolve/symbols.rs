@@ -105,7 +105,7 @@ fn short_hash(name: &[u8]) -> u32 {
 }
 
 /// The table takes its bucket from the low bits and its tag from the high ones.
-pub fn spread(hash: u32) -> u64 {
+fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 

@@ -1,12 +1,12 @@
 //! Merges `.debug_str` and its relatives. They are megabytes long, and no address depends on them,
 //! so this runs beside the layout.
 
-use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::ids::{OutputId, SectionId};
 use crate::input::{Section, Status};
@@ -17,7 +17,15 @@ use crate::resolve::Program;
 /// The output sections that hold nothing but debug strings, with their inputs.
 pub struct StringInputs<'a>(Vec<(OutputId, Vec<Input<'a>>)>);
 
-type Input<'a> = (SectionId, &'a [u8]);
+struct Input<'a> {
+    section: SectionId,
+    bytes: &'a [u8],
+    /// Each string's digest and end. Whichever thread comes first makes them.
+    digests: OnceLock<Vec<(Digest, u32)>>,
+}
+
+/// With 128 bits, equal digests mean equal strings, so a string is read only once.
+type Digest = [u32; 4];
 
 /// The merged strings.
 #[derive(Default)]
@@ -49,12 +57,15 @@ impl<'a> StringInputs<'a> {
                 && section.shape.entry_size == 1
         };
         let outputs = plan.outputs.iter_enumerated().filter_map(|(id, output)| {
-            let inputs = output
-                .rules()
-                .flat_map(|rule| &members[rule])
-                .map(|&id| holds_strings(&program.sections[id]).then(|| (id, program.sections[id].bytes)));
+            let inputs = output.rules().flat_map(|rule| &members[rule]).map(|&id| {
+                holds_strings(&program.sections[id]).then(|| Input {
+                    section: id,
+                    bytes: program.sections[id].bytes,
+                    digests: OnceLock::new(),
+                })
+            });
             let inputs: Vec<_> = inputs.collect::<Option<_>>()?;
-            let size: usize = inputs.iter().map(|input| input.1.len()).sum();
+            let size: usize = inputs.iter().map(|input| input.bytes.len()).sum();
             let has_only_rules = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
             (has_only_rules && (1..=u32::MAX as usize).contains(&size)).then_some((id, inputs))
         });
@@ -63,38 +74,58 @@ impl<'a> StringInputs<'a> {
 
     /// How many bytes there are to merge.
     pub fn size(&self) -> usize {
-        self.0.iter().flat_map(|output| &output.1).map(|input| input.1.len()).sum()
+        self.0.iter().flat_map(|output| &output.1).map(|input| input.bytes.len()).sum()
+    }
+
+    /// Lets a thread that has nothing else to do help `merge`, from the other end.
+    pub fn help(&self) {
+        let unread = self.0.iter().flat_map(|output| &output.1).rev().take_while(|input| input.digests.get().is_none());
+        unread.for_each(|input| _ = input.digests());
     }
 
     /// Keeps the first of each string.
     pub fn merge(&self) -> DebugStrings<'a> {
         let mut merged = DebugStrings::default();
         for (output, inputs) in &self.0 {
-            let total: usize = inputs.iter().map(|input| input.1.len()).sum();
-            let mut table = Table { known: HashTable::with_capacity(total / 64), ..Table::default() };
-            merged.inputs.extend(inputs.iter().map(|&(id, bytes)| (id, table.add(bytes))));
+            let total: usize = inputs.iter().map(|input| input.bytes.len()).sum();
+            let mut table = Table { known: HashTable::with_capacity(total / 128), ..Table::default() };
+            merged.inputs.extend(inputs.iter().map(|input| (input.section, table.add(input))));
             merged.outputs.insert(*output, table.runs);
         }
         merged
     }
 }
 
+impl Input<'_> {
+    fn digests(&self) -> &[(Digest, u32)] {
+        self.digests.get_or_init(|| {
+            let mut start = 0;
+            let digests = memchr::memchr_iter(0, self.bytes).map(|zero| {
+                let digest = xxh3_128(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]);
+                ([0, 32, 64, 96].map(|shift| (digest >> shift) as u32), zero as u32 + 1)
+            });
+            digests.collect()
+        })
+    }
+}
+
 #[derive(Default)]
 struct Table<'a> {
-    /// The hash and index of each distinct string.
-    known: HashTable<(u32, u32)>,
-    /// Each distinct string, with its new offset.
-    strings: Vec<(&'a [u8], u32)>,
+    /// The digest and new offset of each distinct string.
+    known: HashTable<(Digest, u32)>,
     runs: Vec<&'a [u8]>,
     size: u32,
 }
 
 impl<'a> Table<'a> {
-    fn add(&mut self, bytes: &'a [u8]) -> StringMap {
-        let mut map = StringMap { blocks: vec![(0, 0); bytes.len().div_ceil(64)], shifts: Vec::new() };
+    fn add(&mut self, input: &Input<'a>) -> StringMap {
+        let (bytes, digests) = (input.bytes, input.digests());
+        let mut map =
+            StringMap { blocks: vec![(0, 0); bytes.len().div_ceil(64)], shifts: Vec::with_capacity(digests.len()) };
         let (mut start, mut run_start) = (0, 0);
-        for end in memchr::memchr_iter(0, bytes).map(|zero| zero + 1) {
-            let (offset, is_new) = self.intern(&bytes[start..end]);
+        for &(digest, end) in digests {
+            let end = end as usize;
+            let (offset, is_new) = self.intern(digest, (end - start) as u32);
             if !is_new {
                 self.runs.extend(Some(&bytes[run_start..start]).filter(|run| !run.is_empty()));
                 run_start = end;
@@ -113,16 +144,14 @@ impl<'a> Table<'a> {
     }
 
     #[inline]
-    fn intern(&mut self, string: &'a [u8]) -> (u32, bool) {
-        let hash = FixedState::default().hash_one(string) as u32;
-        let is_same = |&(other, index): &(u32, u32)| other == hash && self.strings[index as usize].0 == string;
-        match self.known.entry(crate::resolve::spread(hash), is_same, |entry| crate::resolve::spread(entry.0)) {
-            Entry::Occupied(known) => (self.strings[known.get().1 as usize].1, false),
+    fn intern(&mut self, digest: Digest, length: u32) -> (u32, bool) {
+        let hash = |digest: &Digest| u64::from(digest[0]) << 32 | u64::from(digest[1]);
+        match self.known.entry(hash(&digest), |known| known.0 == digest, |known| hash(&known.0)) {
+            Entry::Occupied(known) => (known.get().1, false),
             Entry::Vacant(place) => {
-                place.insert((hash, self.strings.len() as u32));
-                self.strings.push((string, self.size));
-                self.size += string.len() as u32;
-                (self.size - string.len() as u32, true)
+                place.insert((digest, self.size));
+                self.size += length;
+                (self.size - length, true)
             }
         }
     }

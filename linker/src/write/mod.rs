@@ -15,3 +15,13 @@ pub use self::file::{OutputFile, write_whole};
 pub use self::image::Image;
 pub use self::sections::SectionTable;
 pub use self::symbols::{Home, Origin, OutputSymbol, SymbolTable, for_each_symbol, plain_symbol};
+use crate::diagnostic::Result;
+use crate::layout::Layout;
+use crate::parallel;
+
+/// Builds the sections' bytes and the symbol table, side by side if there is enough to do.
+pub fn build(layout: &Layout) -> Result<(Image, SymbolTable)> {
+    let threads = parallel::threads_for(layout.program.options, 8 * layout.contents.references.len());
+    let (image, symbols) = parallel::join(threads, || Image::build(layout), || SymbolTable::build(layout));
+    Ok((image?, symbols))
+}

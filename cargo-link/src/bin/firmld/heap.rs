@@ -6,6 +6,11 @@ pub fn use_huge_pages() {
     /// Untouched address space costs nothing.
     const HEAP: usize = 256 << 20;
     const HUGE_PAGE: usize = 2 << 20;
+    const PAGE: usize = 64 << 10;
+    /// What every link touches. It is cheaper to ask for at once.
+    const ALWAYS_USED: usize = 640 << 10;
+    /// What a small link needs, for which a huge page would only have to be cleared.
+    const SMALL_LINK: usize = 1280 << 10;
     // SAFETY: these calls only tune the allocator and advise the kernel, before any thread starts.
     // The block that is allocated is freed at once and never read.
     unsafe {
@@ -15,7 +20,9 @@ pub fn use_huge_pages() {
         libc::mallopt(libc::M_ARENA_MAX, 1);
         let start = libc::sbrk(0) as usize;
         libc::free(std::hint::black_box(libc::malloc(HUGE_PAGE)));
-        let first = start.next_multiple_of(HUGE_PAGE);
+        let small = start.next_multiple_of(PAGE);
+        libc::madvise(small as *mut _, ALWAYS_USED, libc::MADV_POPULATE_WRITE);
+        let first = (start + SMALL_LINK).next_multiple_of(HUGE_PAGE);
         libc::madvise(first as *mut _, (libc::sbrk(0) as usize).saturating_sub(first), libc::MADV_HUGEPAGE);
     }
 }
