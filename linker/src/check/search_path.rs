@@ -22,9 +22,8 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     }
     // A file in the working folder overrides a dependency's on purpose, but not the package's own.
     let mut others = options.search_dirs.iter().map(|folder| folder.join(NAME));
-    let differs = |other: &Path| {
-        std::fs::read(other).is_ok_and(|bytes| subject.store.open(used).is_ok_and(|file| file.bytes() != bytes))
-    };
+    let bytes = |script: &Path| subject.store.open(script).ok().map(|file| file.bytes());
+    let differs = |other: &Path| bytes(other).is_some_and(|other| Some(other) != bytes(used));
     let shadowed = others.find(|other| other != used && (is_own(other) || used != Path::new(NAME)) && differs(other));
     findings.extend(shadowed.map(|other| {
         finding(false, "shadowed-script", format!("there are different files named {NAME}, and only the first is used"))
