@@ -1,4 +1,4 @@
-//! The section graph: what each live section depends on, and what depends on it.
+//! The section graph: what each live section depends on.
 
 use std::ops::Range;
 
@@ -17,8 +17,6 @@ pub struct SectionGraph<'a> {
     pub nodes: Vec<Node>,
     /// One edge for each pair of nodes that a reference joins, sorted.
     pub edges: Vec<Edge>,
-    /// The indices of the edges, sorted by the node that they point at.
-    by_target: Vec<u32>,
     of_section: IndexVec<SectionId, Range<Index>>,
     /// The functions and variables.
     pub(super) symbols: Vec<Named<'a>>,
@@ -77,24 +75,12 @@ impl<'a> SectionGraph<'a> {
     /// Builds the graph of a layout.
     pub fn build(layout: &Layout<'a>) -> Self {
         let of_section = index_vec![0..0; layout.program.sections.len()];
-        let (nodes, edges, by_target, symbols, log_strings) = Default::default();
-        let mut graph = Self { nodes, edges, by_target, of_section, symbols, log_strings };
+        let (nodes, edges, symbols, log_strings) = Default::default();
+        let mut graph = Self { nodes, edges, of_section, symbols, log_strings };
         graph.add_nodes(layout);
         graph.add_symbols(layout);
         graph.add_edges(layout);
         graph
-    }
-
-    /// The edges from a node to what it depends on.
-    pub fn dependencies(&self, node: Index) -> &[Edge] {
-        let first = self.edges.partition_point(|edge| edge.from < node);
-        &self.edges[first..self.edges.partition_point(|edge| edge.from <= node)]
-    }
-
-    /// The edges to a node from what depends on it.
-    pub fn dependents(&self, node: Index) -> impl Iterator<Item = &Edge> {
-        let first = self.by_target.partition_point(|&edge| self.edges[edge as usize].to < node);
-        self.by_target[first..].iter().map(|&edge| &self.edges[edge as usize]).take_while(move |edge| edge.to == node)
     }
 
     /// The node that holds an address in a section.
@@ -217,8 +203,6 @@ impl<'a> SectionGraph<'a> {
         }
         edges.sort_by_key(|edge| (edge.from, edge.to));
         edges.dedup_by_key(|edge| (edge.from, edge.to));
-        self.by_target = (0..edges.len() as u32).collect();
-        self.by_target.sort_by_key(|&edge| edges[edge as usize].to);
         self.edges = edges;
     }
 }
