@@ -5,18 +5,17 @@ use std::{fs, iter};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgMatches, value_parser};
+use firmld_linker::board::fill_and_family;
 use firmld_linker::formats::{Flat, Format};
 use firmld_linker::options::{self, Request};
-use object::elf::{FileHeader32, FileHeader64, PT_LOAD, SHF_ALLOC};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::elf::{FileHeader32, FileHeader64, SHF_ALLOC};
+use object::read::elf::{FileHeader, SectionHeader};
 use object::{FileKind, LittleEndian};
 
 use crate::build::Image;
+use crate::segments::load_address;
 use crate::setup::{Setup, Setups};
 use crate::terminal;
-
-/// What erased flash reads as, and a board's gap fill unless it names another.
-const ERASED: u8 = 0xff;
 
 /// The file to write for each executable.
 pub struct ImageOptions {
@@ -73,7 +72,7 @@ impl ImageOptions {
             FileKind::Elf64 => loaded::<FileHeader64<LittleEndian>>(&bytes)?,
             _ => loaded::<FileHeader32<LittleEndian>>(&bytes)?,
         };
-        (flat.gap_fill, flat.uf2_family) = fill_and_family(setup)?;
+        (flat.gap_fill, flat.uf2_family) = settings(setup)?;
         if self.format == Format::Uf2 && flat.uf2_family.is_none() {
             terminal::warning(
                 "this UF2 image names no family, and most bootloaders ignore such a file\n\
@@ -86,16 +85,14 @@ impl ImageOptions {
     }
 }
 
-/// As in firmld itself, an argument overrides the board.
-fn fill_and_family(setup: &Setup) -> Result<(u8, Option<u32>)> {
+/// The gap fill and the UF2 family that firmld itself would use.
+fn settings(setup: &Setup) -> Result<(u8, Option<u32>)> {
     let arguments = iter::once("input.o").chain(setup.options.link_arg.iter().map(String::as_str));
     let Request::Link(given) = options::parse(arguments.map(Into::into)).map_err(|message| anyhow!(message))? else {
         bail!("these link arguments ask for no link");
     };
-    let image = setup.board.as_ref().map(|board| &board.image);
-    let fill = image.map(|image| image.fill.as_deref().copied().unwrap_or(ERASED));
-    let family = image.and_then(|image| image.uf2_family.as_deref()).map(|family| u32::try_from(family.0));
-    Ok((given.gap_fill.or(fill).unwrap_or(0), given.uf2_family.or(family.transpose()?)))
+    let (fill, family) = fill_and_family(&given, setup.board.as_ref());
+    Ok((fill.unwrap_or(0), family))
 }
 
 /// The sections at their load addresses. Whole segments would bring the file's padding in place of the gap fill.
@@ -104,17 +101,11 @@ fn loaded<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Flat<'
     let segments = header.program_headers(endian, bytes)?;
     let mut runs = Vec::new();
     for section in header.section_headers(endian, bytes)? {
-        let (offset, contents): (u64, _) = (section.sh_offset(endian).into(), section.data(endian, bytes)?);
+        let contents = section.data(endian, bytes)?;
         if contents.is_empty() || !section.sh_flags(endian).contains(SHF_ALLOC) {
             continue;
         }
-        let loadable = segments.iter().filter(|segment| segment.p_type(endian) == PT_LOAD);
-        let mut load_addresses = loadable.filter_map(|segment| {
-            let (start, size) = segment.file_range(endian);
-            let within = offset.checked_sub(start).filter(|&within| within < size)?;
-            within.checked_add(segment.p_paddr(endian).into())
-        });
-        runs.push((load_addresses.next().unwrap_or(section.sh_addr(endian).into()), contents));
+        runs.push((load_address::<Elf>(segments, section).unwrap_or(section.sh_addr(endian).into()), contents));
     }
     runs.sort_by_key(|run| run.0);
     Ok(Flat { runs, entry: header.e_entry(endian).into(), ..Flat::default() })

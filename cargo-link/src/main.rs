@@ -12,6 +12,7 @@ mod options;
 mod record;
 mod run;
 mod script;
+mod segments;
 mod setup;
 mod stable;
 mod table;

@@ -1,6 +1,7 @@
 //! The commands that explain an image. `docs/reports.md` is the manual.
 
 pub mod budget;
+mod decode;
 mod diff;
 mod document;
 mod elf;
@@ -10,6 +11,7 @@ mod parts;
 mod reach;
 mod stack;
 mod subject;
+mod vectors;
 mod why;
 
 use std::io::Write;

@@ -12,13 +12,6 @@ use super::parts::{self, Cost};
 /// A handler of more vectors than this is a default, and gets one row.
 const SHARED_BY: usize = 3;
 
-/// The names of a Cortex-M's first vectors.
-#[rustfmt::skip]
-const EXCEPTIONS: [&str; 16] = [
-    "stack pointer", "Reset", "NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault",
-    "reserved", "reserved", "reserved", "SVCall", "DebugMonitor", "reserved", "PendSV", "SysTick",
-];
-
 /// Writes the whole account.
 pub fn write(report: &Report, out: &mut Document) {
     let summary = format!("{}, {}", report.target, Cost::of_image(report).describe());
@@ -127,8 +120,7 @@ fn vectors(report: &Report, out: &mut Document) {
         let (address, handler) = (Cell::address(vector.address), handler.unwrap_or_else(|| named.clone()));
         let group = &sharers[&vector.address];
         if group.len() <= SHARED_BY {
-            let irq = || format!("IRQ {}", vector.index - 16);
-            let role = EXCEPTIONS.get(vector.index as usize).map_or_else(irq, |name| (*name).to_owned());
+            let role = super::vectors::name(vector.index.into()).unwrap_or_else(|| "reserved".to_owned());
             let alias = Cell::name(if named == handler { "" } else { &named });
             rows.push([Cell::figure(vector.index.to_string()), Cell::text(role), address, Cell::name(&handler), alias]);
         } else if group[0].index == vector.index {

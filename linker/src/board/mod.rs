@@ -12,6 +12,7 @@ mod inputs;
 mod lower;
 mod needs;
 mod packing;
+pub mod routines;
 mod select;
 mod stamps;
 
@@ -76,6 +77,13 @@ pub fn script(board: &Board, runtime: Runtime) -> String {
     lower::export(board, &Needs::typical(board, runtime))
 }
 
+/// The gap fill and the UF2 family of a flat image. An option overrides the board.
+pub fn fill_and_family(options: &Options, board: Option<&Board>) -> (Option<u8>, Option<u32>) {
+    let fill = board.map(|board| board.image.fill.as_deref().copied().unwrap_or(ERASED));
+    let family = board.and_then(|board| board.image.uf2_family.as_ref()).map(|family| family.0 as u32);
+    (options.gap_fill.or(fill), options.uf2_family.or(family))
+}
+
 /// The options with `--board` loaded and its settings applied.
 pub(crate) fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'a Options> {
     let misuse = |message: &str| Err(Diagnostic::error("option", message).into());
@@ -102,8 +110,8 @@ pub(crate) fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'
         })?;
         options.allowed.push(known);
     }
-    options.gap_fill = options.gap_fill.or(board.image.fill.as_deref().copied()).or(Some(ERASED));
-    options.uf2_family = options.uf2_family.or(board.image.uf2_family.as_ref().map(|family| family.0 as u32));
+    (options.gap_fill, options.uf2_family) = fill_and_family(&options, Some(board));
+    options.optimize_size |= board.optimize_size.as_deref() == Some(&true);
     inputs::choose_scripts(&mut options, store);
     options.loaded_board = Some(Arc::new(loaded));
     Ok(store.keep(options))

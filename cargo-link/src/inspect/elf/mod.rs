@@ -3,6 +3,7 @@
 //! Symbols stand in for input sections, debug information for file names, and decoded addresses
 //! for relocations.
 
+mod edges;
 mod references;
 mod sources;
 
@@ -14,19 +15,14 @@ use firmld_linker::account::owners::{Owners, crate_of_symbol, is_made_up};
 use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
 use firmld_linker::arch::{Machine, Target};
 use firmld_linker::names::text;
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
-use self::references::{Decoder, Use};
 use self::sources::Sources;
+use super::vectors;
+use crate::segments::load_address;
 
-/// Fewer bytes than this between two symbols are padding, unless something refers to them.
-const LEAST_PART: u64 = 8;
-/// A smaller number is taken for an address only if a symbol starts there.
-const LEAST_ADDRESS: u64 = 256;
 const UNKNOWN: &str = "(unknown)";
-const SYSTEM_VECTORS: usize = 16;
-const MOST_VECTORS: u64 = 512;
 
 /// The account of an executable, without its path.
 pub fn report(bytes: &[u8]) -> Result<Report> {
@@ -104,12 +100,7 @@ impl<'a> Image<'a> {
             }
             let name = text(section.name_bytes()?).into_owned();
             ensure!(address.checked_add(size).is_some(), "its section {name:?} runs past the end of memory");
-            let offset: u64 = header.sh_offset(Le).into();
-            let mut segments = file.elf_program_headers().iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD);
-            let stored = segments.find_map(|segment| {
-                let (start, length) = segment.file_range(Le);
-                offset.checked_sub(start).filter(|within| *within < length)?.checked_add(segment.p_paddr(Le).into())
-            });
+            let stored = load_address::<Elf>(file.elf_program_headers(), header);
             ledger.alignments.insert(indices.len() as Index, section.align());
             indices.push(section.index());
             self.contents.push(section.data()?);
@@ -204,11 +195,6 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn bytes_of(&self, part: &Part) -> &'a [u8] {
-        let start = (part.address - self.report.sections[part.section as usize].address) as usize;
-        self.contents[part.section as usize].get(start..start + part.size as usize).unwrap_or_default()
-    }
-
     /// The table is the start of the first section whose second word is the address of a function.
     fn add_vectors(&mut self) {
         let functions = (self.report.symbols.iter().zip(0..)).filter(|found| found.0.function);
@@ -216,7 +202,7 @@ impl<'a> Image<'a> {
         let tables = self.contents.iter().enumerate().map(|(section, bytes)| {
             let start = self.extent(section).start;
             let room = functions.range(start..).next().map_or(u64::MAX, |(code, _)| (code - start) / 4);
-            let words = bytes.as_chunks().0.iter().take(room.min(MOST_VECTORS) as usize);
+            let words = bytes.as_chunks().0.iter().take(room.min(vectors::MOST) as usize);
             words.map(|word| u64::from(u32::from_le_bytes(*word))).collect::<Vec<_>>()
         });
         let entry = self.report.entry;
@@ -226,7 +212,7 @@ impl<'a> Image<'a> {
         for (index, address) in words.into_iter().enumerate().filter(|entry| entry.1 != 0) {
             let handler = functions.get(&address).copied();
             let is_repeated = self.report.vectors.iter().any(|earlier| earlier.address == address);
-            if handler.is_none() && index >= SYSTEM_VECTORS && !is_repeated {
+            if handler.is_none() && index as u64 >= vectors::FIRST_INTERRUPT && !is_repeated {
                 break;
             }
             let name = handler.map(|symbol| self.report.symbols[symbol as usize].name.clone()).unwrap_or_default();
@@ -235,96 +221,6 @@ impl<'a> Image<'a> {
         let end = self.extent(section).start + 4 * self.report.vectors.last().map_or(0, |last| u64::from(last.index));
         let parts = self.report.parts.iter_mut();
         parts.filter(|part| part.section as usize == section && part.address <= end).for_each(|part| part.root = true);
-    }
-
-    /// Every address that a part holds, with that part's own address.
-    fn uses(&self) -> Vec<(Index, u64, Use)> {
-        let decoder = Decoder { target: self.target, global_pointer: self.global_pointer };
-        let mut is_code = vec![false; self.report.parts.len()];
-        self.report.symbols.iter().for_each(|symbol| is_code[symbol.part as usize] |= symbol.function);
-        let mut uses = Vec::new();
-        for ((part, is_function), index) in self.report.parts.iter().zip(is_code).zip(0..) {
-            let (bytes, mut note) = (self.bytes_of(part), |address, kind| uses.push((index, address, kind)));
-            let extent = part.address..part.address + bytes.len() as u64;
-            let mut stretch = (extent.start, !is_function);
-            // Without a mapping symbol, nameless bytes among code may be either.
-            let is_among_code = !part.name.is_empty() && self.report.sections[part.section as usize].executable;
-            if is_among_code && !self.data_starts.contains_key(&part.address) {
-                decoder.code(part.address, bytes, &mut note);
-            }
-            let changes = self.data_starts.range(extent.clone()).map(|(&start, &is_data)| (start, is_data));
-            for next in changes.chain([(extent.end, true)]) {
-                let own = &bytes[(stretch.0 - extent.start) as usize..(next.0 - extent.start) as usize];
-                if stretch.1 {
-                    decoder.data(stretch.0, own, &mut note)
-                } else {
-                    decoder.code(stretch.0, own, &mut note)
-                }
-                stretch = next;
-            }
-        }
-        uses
-    }
-
-    fn part_at(&self, address: u64) -> Option<Index> {
-        let index = self.report.parts.partition_point(|part| part.address <= address).checked_sub(1)?;
-        let part = &self.report.parts[index];
-        (address.checked_sub(part.address)? < part.size).then_some(index as Index)
-    }
-
-    /// The uses that make sense, as edges, each with the address that it leads to.
-    fn edges(&self) -> Vec<([Index; 3], u64)> {
-        let mut is_function = vec![false; self.report.parts.len()];
-        self.report.symbols.iter().for_each(|symbol| is_function[symbol.part as usize] |= symbol.function);
-        let thumb = u64::from(self.target.machine == Machine::Arm);
-        let edge = |(from, address, kind): (Index, u64, Use)| {
-            let to = self.part_at(address)?;
-            let part = &self.report.parts[to as usize];
-            let is_likely = match kind {
-                Use::Call => self.report.sections[part.section as usize].executable,
-                Use::Address if is_function[to as usize] => address == part.address | thumb && address > 1,
-                Use::Address => address >= LEAST_ADDRESS || address == part.address && address != 0,
-            };
-            is_likely.then_some(([from, to, kind as Index], address))
-        };
-        self.uses().into_iter().filter_map(edge).collect()
-    }
-
-    fn add_edges(&mut self) {
-        // Each address that is used in a nameless stretch starts a constant.
-        let mut starts: Vec<_> = self.edges().into_iter().map(|([_, to, _], address)| (to, address)).collect();
-        starts.sort_unstable();
-        starts.dedup();
-        let (mut parts, mut new_index) = (Vec::new(), Vec::new());
-        for (part, index) in self.report.parts.iter().zip(0..) {
-            new_index.push(parts.len() as Index);
-            let own = &starts
-                [starts.partition_point(|start| start.0 < index)..starts.partition_point(|start| start.0 <= index)];
-            if part.name.is_empty() || part.root {
-                parts.push(part.clone());
-            } else if !own.is_empty()
-                || part.size >= LEAST_PART
-                || part.size == self.report.sections[part.section as usize].size
-            {
-                let mut address = part.address;
-                for end in
-                    own.iter().map(|start| start.1).filter(|&end| end != part.address).chain([part.address + part.size])
-                {
-                    parts.push(Part { address, size: end - address, ..part.clone() });
-                    address = end;
-                }
-            }
-        }
-        self.report.parts = parts;
-        self.report.symbols.iter_mut().for_each(|symbol| symbol.part = new_index[symbol.part as usize]);
-        if let Some(entry) = self.part_at(self.report.entry & !1) {
-            self.report.parts[entry as usize].root = true;
-        }
-        let mut edges: Vec<_> = self.edges().into_iter().map(|edge| edge.0).filter(|edge| edge[0] != edge[1]).collect();
-        edges.sort_unstable();
-        edges.dedup_by_key(|edge| [edge[0], edge[1]]);
-        self.report.edges = edges;
-        self.report.relocations = Use::NAMES.map(String::from).into();
     }
 
     fn assign_owners(&mut self, sources: &Sources) {

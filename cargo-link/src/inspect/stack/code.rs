@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
+use firmld_linker::arch::{Machine, Target};
+use firmld_linker::board::routines::is_routine;
 use firmld_linker::names::demangle;
-use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
 
-use super::instruction::{Flow, Instruction, Operand, Register};
-use super::{riscv, thumb};
+use crate::inspect::decode::{Decoder, Flow, Instruction, Operand, Register, little_endian, riscv, thumb};
 
 /// A section that takes addresses.
 pub struct Section<'a> {
@@ -19,6 +20,12 @@ pub struct Section<'a> {
     pub is_executable: bool,
 }
 
+impl<'a> Section<'a> {
+    fn bytes_from(&self, address: u64) -> Option<&'a [u8]> {
+        self.bytes.get((address - self.range.start) as usize..)
+    }
+}
+
 /// A function, or a label in assembly.
 pub struct Function<'a> {
     pub name: &'a [u8],
@@ -27,6 +34,8 @@ pub struct Function<'a> {
     pub is_sized: bool,
     /// Whether it is a local label, which a branch may reach without leaving its routine.
     pub is_label: bool,
+    /// Whether it is a routine of a board, with its constants.
+    pub is_supplied: bool,
 }
 
 impl Function<'_> {
@@ -46,7 +55,7 @@ pub struct Code<'a> {
     pub functions: BTreeMap<u64, Function<'a>>,
     /// Whether data starts at each mapping symbol.
     mapping: BTreeMap<u64, bool>,
-    riscv: Option<riscv::Variant>,
+    decoder: Decoder,
     pub stack_pointer: Register,
     pub link_register: Register,
     pub caller_saved: u32,
@@ -59,24 +68,21 @@ impl<'a> Code<'a> {
         let file = object::File::parse(bytes)?;
         let attributes = file.section_by_name(".riscv.attributes").and_then(|section| section.data().ok());
         let has_push = attributes.is_some_and(|text| text.windows(5).any(|name| name == b"_zcmp" || name == b"_zcmt"));
-        let riscv = match file.architecture() {
-            Architecture::Arm if file.is_little_endian() => None,
-            Architecture::Riscv32 | Architecture::Riscv64 => Some(riscv::Variant { is_64: file.is_64(), has_push }),
-            _ => bail!("it is not for Cortex-M or RISC-V"),
-        };
+        let target = Target::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
+        let decoder = Decoder { target, has_push };
         ensure!(file.kind() != ObjectKind::Relocatable, "it is an object file, not a linked image");
-        let (stack_pointer, link_register, caller_saved) = match riscv {
-            Some(_) => (riscv::SP, riscv::RA, riscv::CALLER_SAVED),
-            None => (thumb::SP, thumb::LR, thumb::CALLER_SAVED),
+        let (stack_pointer, link_register, caller_saved) = match target.machine {
+            Machine::RiscV => (riscv::SP, riscv::RA, riscv::CALLER_SAVED),
+            Machine::Arm => (thumb::SP, thumb::LR, thumb::CALLER_SAVED),
         };
         let mut code = Self {
             sections: sections(&file)?,
-            word: if file.is_64() { 8 } else { 4 },
+            word: decoder.word(),
             file,
             objects: Vec::new(),
             functions: BTreeMap::new(),
             mapping: BTreeMap::new(),
-            riscv,
+            decoder,
             stack_pointer,
             link_register,
             caller_saved,
@@ -100,13 +106,15 @@ impl<'a> Code<'a> {
                 (_, [b'$', kind @ (b'a' | b'd' | b't' | b'x'), ..]) => _ = self.mapping.insert(address, *kind == b'd'),
                 (SymbolKind::Data, _) => self.objects.push(address..address.saturating_add(symbol.size())),
                 (_, [] | [b'.', b'L', ..]) => {}
-                (kind, _) if kind == SymbolKind::Text || is_executable => {
+                (kind, _) if kind == SymbolKind::Text || is_executable || is_routine(name) => {
                     let (start, is_typed, is_sized) = (address & !1, kind == SymbolKind::Text, symbol.size() != 0);
                     let end = if is_sized { start.saturating_add(symbol.size()).min(limit) } else { limit };
-                    let function =
-                        Function { name, range: start..end, is_sized, is_label: !is_typed && symbol.is_local() };
+                    let (is_label, is_supplied) = (!is_typed && symbol.is_local(), !is_typed && is_routine(name));
+                    let function = Function { name, range: start..end, is_sized, is_label, is_supplied };
+                    self.mapping.extend(is_supplied.then_some((start, false)));
                     // Of a handler's names, its own is not weak, and has a size.
-                    candidates.push(((start, !is_typed, !is_sized, symbol.is_weak(), symbol.is_local()), function));
+                    let rank = (start, !is_typed, !is_supplied, !is_sized, symbol.is_weak(), symbol.is_local());
+                    candidates.push((rank, function));
                 }
                 _ => {}
             }
@@ -125,12 +133,12 @@ impl<'a> Code<'a> {
     }
 
     pub fn is_arm(&self) -> bool {
-        self.riscv.is_none()
+        self.decoder.is_arm()
     }
 
     /// Cuts a number to the width of an address.
     pub fn wrap(&self, value: u64) -> u64 {
-        value & u64::MAX >> (64 - 8 * self.word)
+        self.decoder.wrap(value)
     }
 
     pub fn section_at(&self, address: u64) -> Option<&Section<'a>> {
@@ -139,13 +147,17 @@ impl<'a> Code<'a> {
 
     /// The little-endian number of `size` bytes that the image holds at an address.
     pub fn read(&self, address: u64, size: u64) -> Option<u64> {
-        let section = self.section_at(address)?;
-        let bytes = section.bytes.get((address - section.range.start) as usize..)?.get(..size as usize)?;
-        Some(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+        self.section_at(address)?.bytes_from(address)?.get(..size as usize).map(little_endian)
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Function<'a>> {
         self.functions.range(..=address).next_back().map(|found| found.1).filter(|found| address < found.range.end)
+    }
+
+    /// Whether the program cannot change what lies at an address.
+    pub fn is_constant(&self, address: u64) -> bool {
+        self.section_at(address).is_some_and(|section| !section.is_writable)
+            || self.function_at(address).is_some_and(|function| function.is_supplied)
     }
 
     /// An address, as a function and an offset where it can be.
@@ -163,11 +175,7 @@ impl<'a> Code<'a> {
         if self.mapping.range(section.range.start..=address).next_back().is_some_and(|(_, &is_data)| is_data) {
             return None;
         }
-        let (first, second) = (self.read(address, 2)? as u32, self.read(address + 2, 2).unwrap_or(0) as u32);
-        Some(match self.riscv {
-            Some(variant) => riscv::decode(address, second << 16 | first, variant),
-            None => thumb::decode(address, first, second),
-        })
+        self.decoder.decode(address, section.bytes_from(address)?)
     }
 
     /// The instructions of a range in order, less literal pools, jump tables and padding.

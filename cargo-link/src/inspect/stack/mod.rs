@@ -2,14 +2,13 @@
 
 mod code;
 mod declared;
-mod instruction;
-mod riscv;
 mod roots;
 mod routine;
 mod search;
 mod state;
+mod supplied;
 mod text;
-mod thumb;
+mod walk;
 
 use std::fs;
 use std::path::Path;

@@ -5,25 +5,9 @@ use object::{Object, ObjectSymbol};
 use serde::Serialize;
 
 use super::code::Code;
-use super::instruction::{Flow, Operand};
+use crate::inspect::decode::{Flow, Operand};
+use crate::inspect::vectors as slots;
 
-const EXCEPTIONS: [&str; 14] = [
-    "NMI",
-    "HardFault",
-    "MemManage",
-    "BusFault",
-    "UsageFault",
-    "SecureFault",
-    "",
-    "",
-    "",
-    "SVCall",
-    "DebugMonitor",
-    "",
-    "PendSV",
-    "SysTick",
-];
-const MOST_VECTORS: u64 = 512;
 /// What start-up code calls the initial stack pointer.
 const TOP_SYMBOLS: [&str; 6] = ["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
 
@@ -57,7 +41,7 @@ pub fn vectors(code: &Code, report: &Report) -> Vectors {
     let mut entries: Vec<_> = report.vectors.iter().map(|vector| (vector.index.into(), vector.address)).collect();
     if let (Some(table), []) = (table, &entries[..]) {
         let end = code.section_at(table).map_or(table, |section| section.range.end);
-        for (index, at) in (1..MOST_VECTORS).map(|index| (index, table + 4 * index)).take_while(|slot| slot.1 < end) {
+        for (index, at) in (1..slots::MOST).map(|index| (index, table + 4 * index)).take_while(|slot| slot.1 < end) {
             match handler_at(at) {
                 Some(handler) => entries.push((index, handler)),
                 // Some chips keep a checksum in the reserved slots.
@@ -71,11 +55,9 @@ pub fn vectors(code: &Code, report: &Report) -> Vectors {
         match index {
             0 => {}
             1 => vectors.reset = Some(address - 1),
-            2..16 => vectors.handlers.push((EXCEPTIONS[index as usize - 2].to_owned(), address - 1)),
-            _ => vectors.handlers.push((format!("IRQ {}", index - 16), address - 1)),
+            _ => vectors.handlers.extend(slots::name(index).map(|name| (name, address - 1))),
         }
     }
-    vectors.handlers.retain(|handler| !handler.0.is_empty());
     vectors
 }
 
@@ -94,7 +76,8 @@ pub fn traps(code: &Code, vector: u64) -> Vec<(String, u64)> {
 /// The functions that return from a RISC-V trap.
 pub fn trap_returners(code: &Code) -> Vec<u64> {
     let returns = |range| code.instructions(range).any(|found| matches!(found.1.flow, Flow::ReturnFromTrap));
-    let functions = code.functions.values().filter(|function| !code.is_arm() && !function.is_label);
+    let functions =
+        code.functions.values().filter(|function| !code.is_arm() && !function.is_label && !function.is_supplied);
     functions.filter(|function| returns(function.range.clone())).map(|function| function.range.start).collect()
 }
 

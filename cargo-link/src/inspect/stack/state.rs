@@ -1,7 +1,7 @@
 //! What is known of the registers at one instruction.
 
 use super::code::Code;
-use super::instruction::{Operand, Operation};
+use crate::inspect::decode::{Operand, Operation};
 
 /// The contents of a register.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +78,7 @@ impl State {
                 Constant(address) => {
                     // A literal pool is constant even if its function runs from RAM.
                     let is_literal = matches!(left, Operand::Imm(_)) && code.is_arm();
-                    let is_fixed = is_literal || code.section_at(address).is_some_and(|section| !section.is_writable);
+                    let is_fixed = is_literal || code.is_constant(address);
                     code.read(address, code.word).filter(|_| is_fixed).map_or(Value::Unknown, Constant)
                 }
                 Indexed(table) => Entry(table),

@@ -3,9 +3,9 @@
 use firmld_boards::{Init, List, Shape, StampKind};
 
 use super::stack::largest;
-use super::start_up::BANKS;
 use super::{Lowering, Range, Storage, lines, stamp_symbol};
 use crate::board::needs::{Hook, Start};
+use crate::board::routines::BANKS;
 use crate::board::stamps::room_at_end;
 use crate::board::{ERASED, packing};
 

@@ -3,6 +3,7 @@
 mod code;
 mod content;
 mod export;
+mod head;
 mod memory;
 mod print;
 mod rules;

@@ -1,40 +1,13 @@
-//! The vector table, the reset code, and the routines that initialise further banks.
+//! The reset code, and the routines that initialise further banks.
 
-use firmld_boards::{Init, Origin, Position};
+use firmld_boards::{Init, Origin};
 
 use super::code::{self, Routine};
-use super::{FIRST_CODE, Lowering, Range, START_UP_CODE, Storage, identifier, lines};
-use crate::board::needs::{self, Hook, RESET_NAMES, Start, USUAL_INTERRUPTS, VECTOR_SECTIONS};
+use super::{Lowering, Range, START_UP_CODE, Storage, identifier, lines};
+use crate::board::needs::{self, Hook, Start};
 use crate::board::packing;
+use crate::board::routines::{BANKS, CALLS, HALT, INIT_PREFIX, RESET, RETURN, SBRK, STACK, UNPACK};
 use crate::resolve::Program;
-
-/// The routine that initialises the banks that the runtime does not.
-pub(super) const BANKS: &str = "firmld_init_banks";
-const RESET: &str = "__firmld_reset";
-const UNPACK: &str = "__firmld_unpack";
-const RETURN: &str = "__firmld_return";
-const HALT: &str = "__firmld_halt";
-const SBRK: &str = "__firmld_sbrk";
-/// VTOR ignores an address's low seven bits.
-const VTOR_ALIGN: u64 = 128;
-
-/// The exceptions from the second vector on, by CMSIS's names and by picolibc's.
-const EXCEPTIONS: [Option<(&str, &str)>; 14] = [
-    Some(("NMI", "nmi")),
-    Some(("HardFault", "hardfault")),
-    Some(("MemManage", "memmanage")),
-    Some(("BusFault", "busfault")),
-    Some(("UsageFault", "usagefault")),
-    Some(("SecureFault", "securefault")),
-    None,
-    None,
-    None,
-    Some(("SVC", "svc")),
-    Some(("DebugMon", "debugmon")),
-    None,
-    Some(("PendSV", "pendsv")),
-    Some(("SysTick", "systick")),
-];
 
 /// References that go to a routine of the script, as with `--wrap`.
 pub(in crate::board) struct Detour {
@@ -67,7 +40,7 @@ pub(in crate::board) struct Duty {
 
 impl Lowering<'_> {
     /// The address of a function, as a jump needs it.
-    fn function(&self, name: &str) -> String {
+    pub(super) fn function(&self, name: &str) -> String {
         if self.needs.is_arm() { format!("ABSOLUTE({name}) | 1") } else { name.into() }
     }
 
@@ -90,99 +63,20 @@ impl Lowering<'_> {
         body
     }
 
-    /// What the chip starts from: the vector table on Arm, and the reset code on RISC-V.
-    pub(super) fn head(&mut self) {
-        let (needs, piece) = (self.needs, self.memory.head);
-        let entry = match needs.start {
-            Start::Supplied => Some(RESET),
-            Start::File { entry, .. } => entry,
-            Start::CortexMRt => Some("Reset"),
-            Start::RiscvRt => Some("_start"),
-        };
-        entry.into_iter().for_each(|entry| self.command(format!("ENTRY({entry})")));
-        if !needs.is_rust() {
-            // A start-up file may lie in an archive.
-            self.command(format!("EXTERN({})", RESET_NAMES.join(" ")));
-        }
-        if !needs.is_arm() {
-            let mut body = if needs.start == Start::Supplied { self.reset() } else { Vec::new() };
-            body.insert(0, "__firmld_vectors = .;".into());
-            body.extend(lines(&format!(
-                "KEEP(*({FIRST_CODE}))\nKEEP(*(SORT_NONE(.init)))\nKEEP(*(.init.* .text.init .text.init.* .reset))\n\
-                 KEEP(*(.vector .vectors))"
-            )));
-            self.section(".init", piece, Storage::InPlace, body);
-            return;
-        }
-        let mut body = match needs.start {
-            _ if needs.supplies_vectors() => self.vectors(entry.unwrap_or(RESET)),
-            Start::CortexMRt => lines(
-                "LONG(_stack_start);\nKEEP(*(.vector_table.reset_vector))\nKEEP(*(.vector_table.exceptions))\n\
-                 KEEP(*(.vector_table.interrupts))",
-            ),
-            _ => VECTOR_SECTIONS.iter().map(|name| format!("KEEP(*({name}))")).collect(),
-        };
-        body.insert(0, "__firmld_vectors = .;".into());
-        body.push("__firmld_vectors_end = .;".into());
-        let board = self.board;
-        let align = board.vectors.align.as_ref().map_or(VTOR_ALIGN, |align| align.0);
-        let has_header = board.rules.iter().any(|(_, rule)| rule.position.as_deref() == Some(&Position::Start));
-        let section = self.section(".vector_table", piece, Storage::Constant, body);
-        if has_header {
-            section.clause = format!("ALIGN({align})");
-        }
-        let origin = board.partition().unwrap_or(&self.memory.pieces[piece].region.area).origin.origin;
-        let size = "ABSOLUTE(__firmld_vectors_end) - ABSOLUTE(__firmld_vectors)";
-        let message = "the vector table is not aligned to its size, rounded up to a power of two";
-        let check =
-            format!("ASSERT(ABSOLUTE(__firmld_vectors) % MAX({align}, 1 << LOG2CEIL({size})) == 0, \"{message}\")");
-        self.commands.push((check, Some(origin)));
-        if needs.start == Start::CortexMRt {
-            let message =
-                "the interrupt vectors are missing: use the device's crate, or turn off cortex-m-rt's `device` feature";
-            self.command(format!("ASSERT({size} > 64, \"{message}\")"));
-        }
-    }
-
     /// The first of some functions that the inputs define, or else `default`.
-    fn first_defined(&mut self, names: &[&str], default: &str) -> String {
+    pub(super) fn first_defined(&mut self, names: &[&str], default: &str) -> String {
         // Not `PROVIDE`, which in GNU ld overrides the objects once `EXTERN` has asked for the symbol.
         self.command(format!("EXTERN({})", names.join(" ")));
         names.iter().rfold(default.to_owned(), |other, name| format!("DEFINED({name}) ? {name} : {other}"))
     }
 
-    fn vectors(&mut self, reset: &str) -> Vec<String> {
-        const DEFAULT: &str = "__firmld_default_handler";
-        let default = self.first_defined(&["Default_Handler"], HALT);
-        self.command(format!("{DEFAULT} = {default};"));
-        let mut entries = vec![Some(reset.to_owned())];
-        for names in EXCEPTIONS {
-            entries.push(names.map(|(cmsis, picolibc)| {
-                self.first_defined(&[&format!("{cmsis}_Handler"), &format!("arm_{picolibc}_isr")], DEFAULT)
-            }));
-        }
-        let high = &self.needs.high_interrupts;
-        for number in 0..high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1) {
-            let name = format!("Interrupt{number}_Handler");
-            entries.push(Some(match number {
-                ..USUAL_INTERRUPTS => self.first_defined(&[&name], DEFAULT),
-                _ if high.contains(&number) => name,
-                _ => DEFAULT.into(),
-            }));
-        }
-        let handlers = entries.iter().map(|entry| entry.as_ref().map_or("0".into(), |name| self.function(name)));
-        let mut body = vec!["__interrupt_vector = .;".to_owned(), "LONG(__stack);".into()];
-        body.extend(handlers.map(|handler| self.address(handler)));
-        body
-    }
-
-    fn reset(&self) -> Vec<String> {
+    pub(super) fn reset(&self) -> Vec<String> {
         const VTOR: &str = "0xe000ed08";
         const CPACR: &str = "0xe000ed88";
         let fpu = |bits| if self.needs.uses_fpu { bits } else { "0" };
         let words = match self.needs.is_arm() {
-            true => vec!["__stack", "__firmld_vectors", VTOR, fpu("0xf << 20"), CPACR, "__firmld_calls"],
-            false => vec!["__stack", "__global_pointer$", "__firmld_tls_start", fpu("1 << 13"), "__firmld_calls"],
+            true => vec!["__stack", "__firmld_vectors", VTOR, fpu("0xf << 20"), CPACR, CALLS],
+            false => vec!["__stack", "__global_pointer$", "__firmld_tls_start", fpu("1 << 13"), CALLS],
         };
         self.routine(RESET, &code::RESET, words.into_iter().map(str::to_owned))
     }
@@ -195,7 +89,7 @@ impl Lowering<'_> {
         self.command("ASSERT(DEFINED(main) || DEFINED(_start), \"nothing defines `main` or `_start`\")");
         let [system, start, main] = ["SystemInit", "_start", "main"].map(|name| self.first_defined(&[name], RETURN));
         let call = |name: &str| self.address(self.function(name));
-        let before = vec!["__firmld_calls = .;".into(), call(&system), call(BANKS), call(&start)];
+        let before = vec![format!("{CALLS} = .;"), call(&system), call(BANKS), call(&start)];
         (before, vec![call(&main), call(HALT)])
     }
 
@@ -285,7 +179,7 @@ impl Lowering<'_> {
         for region in self.board.regions.iter().filter(|region| *region.init == Init::Call) {
             let own: Vec<_> =
                 self.ranges.iter().filter(|range| self.memory.pieces[range.piece].region == region).collect();
-            let name = format!("firmld_init_{}", identifier(&region.area.name));
+            let name = format!("{INIT_PREFIX}{}", identifier(&region.area.name));
             body.extend(self.fill(&name, &own, RETURN, "0"));
             duties.extend(self.duty(&name, &own, "nothing initialises", true));
         }
@@ -296,7 +190,7 @@ impl Lowering<'_> {
             detours.push(Detour { from: "_sbrk", to: SBRK });
         }
         if needs.restores_stack {
-            body.extend(self.routine("_stack_init", &code::STACK, ["__stack".into()]));
+            body.extend(self.routine(STACK, &code::STACK, ["__stack".into()]));
         }
         if needs.start == Start::Supplied || needs.supplies_vectors() {
             body.extend(self.routine(HALT, &code::HALT, []));

@@ -1,17 +1,17 @@
-//! Decodes Thumb, as far as it bears on the stack. Encodings are from the Armv7-M and Armv8-M manuals.
+//! Decodes Thumb, as far as it bears on the stack and on addresses. Encodings are from the Armv7-M and Armv8-M manuals.
 
+use super::Site;
 use super::instruction::Operand::{Any, Imm, Reg};
 use super::instruction::Operation::{Add, And, Load, SetTop, ShiftLeft, Sub};
-use super::instruction::{Flow, Instruction as I, Operand, Register, bits, signed};
+use super::instruction::{Flow, Instruction as I, Operand, Register, bits};
 
 pub const SP: Register = 13;
 pub const LR: Register = 14;
 const PC: Register = 15;
 pub const CALLER_SAVED: u32 = 0x500f;
 
-/// Decodes the instruction that starts with the halfword `first`.
-pub fn decode(address: u64, first: u32, second: u32) -> I {
-    let pc = address as i64 + 4;
+pub(super) fn decode(site: Site) -> I {
+    let (first, second) = (site.word & 0xffff, site.word >> 16);
     match (first, second) {
         // How an Armv6-M veneer jumps: `str r0, [sp, #4]`, `pop {r0, pc}`.
         (0x9001, 0xbd01) => I::adjust(SP, 8).then(Flow::Jump(Reg(0), 0)).sized(4),
@@ -19,16 +19,21 @@ pub fn decode(address: u64, first: u32, second: u32) -> I {
         (0x0840..0x1000, _) if second == first - 0x0800 && bits(first, 0, 3) == bits(first, 3, 3) => {
             I::assign(first & 7, And, Reg(first & 7), Imm(-1 << bits(first, 6, 5))).sized(4)
         }
-        (..0xe800, _) => narrow(pc, first).sized(2),
-        _ => wide(pc, first, second).sized(4),
+        (..0xe800, _) => narrow(site, first).sized(2),
+        _ => wide(site, first, second).sized(4),
     }
+}
+
+fn program_counter(site: Site) -> i64 {
+    site.address as i64 + 4
 }
 
 fn imm(value: u32) -> Operand {
     Imm(value.into())
 }
 
-fn narrow(pc: i64, half: u32) -> I {
+fn narrow(site: Site, half: u32) -> I {
+    let pc = program_counter(site);
     let (low, middle, third, high) = (half & 7, Reg(bits(half, 3, 3)), bits(half, 6, 3), bits(half, 8, 3));
     let (any_destination, any_source) = (low | bits(half, 7, 1) << 3, bits(half, 3, 4));
     let source = if any_source == PC { Imm(pc) } else { Reg(any_source) };
@@ -62,9 +67,7 @@ fn narrow(pc: i64, half: u32) -> I {
         0xa800..0xb000 => I::assign(high, Add, Reg(SP), Imm(words)),
         0xb000..0xb080 => I::adjust(SP, words),
         0xb080..0xb100 => I::adjust(SP, 0x200 - words),
-        _ if half & 0xf500 == 0xb100 => {
-            I::go(Flow::Branch(pc as u64 + u64::from(bits(half, 9, 1) << 6 | bits(half, 3, 5) << 1)))
-        }
+        _ if half & 0xf500 == 0xb100 => I::go(Flow::Branch(site.destination())),
         0xb400..0xb600 => I::adjust(SP, -list_size),
         0xbc00..0xbd00 => I { popped: half & 0xff, ..I::adjust(SP, list_size) },
         0xbd00..0xbe00 => I::go(Flow::Return),
@@ -74,15 +77,16 @@ fn narrow(pc: i64, half: u32) -> I {
             let runs = (0..count).map(|slot| u8::from(bits(half, 4 - slot, 1) == bits(half, 4, 1)) << slot);
             I::go(Flow::If(runs.sum::<u8>() | 1 << count))
         }
-        0xc800..0xd000 => I::clobber(1 << high | half & 0xff),
-        0xd000..0xde00 => I::go(Flow::Branch((pc + signed(half, &[(0, 8)], 1)) as u64)),
+        0xc800..0xd000 => I { loads_list: Some((high, half & 0xff)), ..I::clobber(1 << high | half & 0xff) },
+        0xd000..0xde00 => I::go(Flow::Branch(site.destination())),
         0xde00..0xdf00 => I::go(Flow::Stop),
-        0xe000.. => I::go(Flow::Jump(Imm(pc), signed(half, &[(0, 11)], 1))),
+        0xe000.. => I::go(Flow::Jump(site.direct(), 0)),
         _ => I::default(),
     }
 }
 
-fn wide(pc: i64, first: u32, second: u32) -> I {
+fn wide(site: Site, first: u32, second: u32) -> I {
+    let pc = program_counter(site);
     let (base, target, destination) = (first & 15, second >> 12, bits(second, 8, 4));
     let loads = first & 0x10 != 0;
     let loaded = |mask: u32| if loads { mask } else { 0 };
@@ -105,7 +109,10 @@ fn wide(pc: i64, first: u32, second: u32) -> I {
         ..0xea00 if loads && second >> PC != 0 && base != PC => {
             I::go(if base == SP { Flow::Return } else { Flow::Jump(Any, 0) })
         }
-        ..0xea00 => I { clobbered: loaded(second), ..write_back(second.count_ones()) },
+        ..0xea00 => {
+            let loads_list = (loads && first & 0x80 != 0).then_some((base, second));
+            I { clobbered: loaded(second), loads_list, ..write_back(second.count_ones()) }
+        }
         0xea00..0xec00 => arithmetic(first, destination, if second & 0x70f0 == 0 { Reg(second & 15) } else { Any }),
         0xec00..0xf000 | 0xfc00.. => {
             let effect = match first & 0xefff {
@@ -116,7 +123,7 @@ fn wide(pc: i64, first: u32, second: u32) -> I {
             };
             I { floats: bits(second, 9, 3) == 5, ..effect }
         }
-        0xf000..0xf800 if second & 0x8000 != 0 => control(pc, first, second),
+        0xf000..0xf800 if second & 0x8000 != 0 => control(site, first, second),
         0xf000..0xf800 => immediate(pc, first, second),
         0xf800..0xfa00 => transfer(pc, first, second),
         0xfa00..0xfb80 => I::clobber(1 << destination),
@@ -161,13 +168,10 @@ fn immediate(pc: i64, first: u32, second: u32) -> I {
     }
 }
 
-fn control(pc: i64, first: u32, second: u32) -> I {
-    let word = first << 16 | second;
-    let flipped = if first & 0x400 == 0 { word ^ 0x2800 } else { word };
-    let far = signed(flipped, &[(26, 1), (13, 1), (11, 1), (16, 10), (0, 11)], 1);
+fn control(site: Site, first: u32, second: u32) -> I {
     match (second & 0x5000, first) {
-        (0x5000, _) => I::go(Flow::Call(Imm(pc), far, LR)),
-        (0x1000, _) => I::go(Flow::Jump(Imm(pc), far)),
+        (0x5000, _) => I::go(Flow::Call(site.direct(), 0, LR)),
+        (0x1000, _) => I::go(Flow::Jump(site.direct(), 0)),
         // Armv8.1-M's loops lead nowhere that falling through does not.
         (0x4000, _) => I::clobber(1 << LR),
         (_, 0xf380..0xf390) if second & 0xff == 8 => I::set(SP, Reg(first & 15)), // MSR MSP
@@ -175,7 +179,7 @@ fn control(pc: i64, first: u32, second: u32) -> I {
         (_, 0xf3e0..0xf400) => I::clobber(1 << bits(second, 8, 4)),
         (_, 0xf7f0..) => I::go(Flow::Stop),
         _ if bits(first, 7, 3) == 7 => I::default(),
-        _ => I::go(Flow::Branch((pc + signed(word, &[(26, 1), (11, 1), (13, 1), (16, 6), (0, 11)], 1)) as u64)),
+        _ => I::go(Flow::Branch(site.destination())),
     }
 }
 

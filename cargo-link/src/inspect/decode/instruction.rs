@@ -60,6 +60,10 @@ pub struct Instruction {
     pub clobbered: u32,
     /// A mask of those that it pops, any of which may be the return address.
     pub popped: u32,
+    /// A base, and a mask of the registers that it loads from consecutive words there.
+    pub loads_list: Option<(Register, u32)>,
+    /// The base and offset of a RISC-V load, store or `addi`, which may complete an address.
+    pub lower_half: Option<(Register, i64)>,
     pub flow: Flow,
     /// Whether it uses Arm's floating-point unit, which enlarges exception frames.
     pub floats: bool,
