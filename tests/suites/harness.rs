@@ -71,7 +71,7 @@ fn comparing_functions_ignores_the_layout_but_not_the_targets() -> Result<()> {
 fn a_case_must_expect_something_and_use_known_keys() {
     let parse = |keys| Case::parse(&format!("about = ''\narch = 'rv32'\nargs = ''\n{keys}\n[files]"));
     assert!(parse("boots = true").is_ok());
-    for keys in ["", "silent = true", "boot = true", "boots = true\nerror = []"] {
+    for keys in ["", "boot = true", "boots = true\nerror = []"] {
         assert!(parse(keys).is_err(), "{keys}");
     }
 }

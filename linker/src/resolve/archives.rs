@@ -199,6 +199,10 @@ impl<'a> Resolver<'a, '_> {
             self.offer_without_index(archive)?;
             return Ok(archive);
         };
+        // An entry takes more than four bytes, whatever a damaged index claims.
+        let count = index.size_hint().0.min(file.bytes().len() / 4);
+        self.symbols.reserve(count);
+        self.archives.offers.reserve(count);
         for entry in index {
             let entry = entry.map_err(damaged(file))?;
             self.offer(entry.name(), archive, entry.offset().0)?;

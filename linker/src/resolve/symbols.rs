@@ -110,6 +110,12 @@ fn spread(hash: u32) -> u64 {
 }
 
 impl<'a> SymbolTable<'a> {
+    /// Makes room for so many more symbols at once.
+    pub fn reserve(&mut self, count: usize) {
+        self.symbols.reserve(count);
+        self.by_name.reserve(count, |entry| spread(entry.0));
+    }
+
     /// The symbol of this name, which is added if it is new.
     pub fn intern(&mut self, name: &'a [u8]) -> SymbolId {
         let hash = short_hash(name);

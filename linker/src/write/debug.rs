@@ -18,8 +18,10 @@ use crate::parallel;
 use crate::size::code::dwarf;
 use crate::synthetic::debug_strings::{DebugStrings, StringMap};
 
-/// How much of the debug information one job takes, and how much a buffer holds before it is written.
+/// How much of the debug information one job takes.
 const JOB_BYTES: usize = 256 << 10;
+/// From this size on, bytes are worth a write of their own.
+const LARGE: usize = 24 << 10;
 
 /// Takes bytes for an offset in an output section.
 pub(super) type Sink<'s> = &'s (dyn Fn(OutputId, u64, &[u8]) -> Result<(), Diagnostic> + Sync);
@@ -54,6 +56,8 @@ struct Scratch<'j> {
     meanings: Vec<Meaning<'j>>,
     /// The object's sections, by ELF index.
     homes: Vec<Option<Home<'j>>>,
+    /// The one buffer for all large sections, so that little fresh memory is touched.
+    large: Vec<u8>,
     /// For each output section: bytes that wait to be written, and their offset in it.
     pending: Vec<(OutputId, u64, Vec<u8>)>,
 }
@@ -101,7 +105,10 @@ impl<'j> Writer<'j> {
             Job::Strings(output, runs) => {
                 let mut offset = 0;
                 for run in *runs {
-                    self.buffer(&mut scratch.pending, *output, offset)?.extend_from_slice(run);
+                    match run.len() {
+                        LARGE.. => (self.sink)(*output, offset, run)?,
+                        _ => self.buffer(&mut scratch.pending, *output, offset)?.extend_from_slice(run),
+                    }
                     offset += run.len() as u64;
                 }
             }
@@ -129,7 +136,7 @@ impl<'j> Writer<'j> {
             pending.len() - 1
         });
         let own = &mut pending[index];
-        if own.1 + own.2.len() as u64 != offset || own.2.len() >= JOB_BYTES {
+        if own.1 + own.2.len() as u64 != offset || own.2.len() >= 2 * LARGE {
             self.flush(own)?;
             own.1 = offset;
         }
@@ -149,12 +156,17 @@ impl<'j> Writer<'j> {
                 self.tabulate(object, scratch);
             }
             let offset = layout.addresses.sections[section].wrapping_sub(layout.addresses.outputs[output].address);
-            let buffer = self.buffer(&mut scratch.pending, output, offset)?;
+            let is_large = layout.program.sections[section].bytes.len() >= LARGE;
+            let buffer = if is_large { &mut scratch.large } else { self.buffer(&mut scratch.pending, output, offset)? };
             let start = buffer.len();
             buffer.extend_from_slice(layout.program.sections[section].bytes);
             self.relocate(object, section, &scratch.meanings, &mut buffer[start..])?;
             let own = patches[patches.partition_point(|patch| patch.section < section)..].iter();
             own.take_while(|patch| patch.section == section).for_each(|patch| patch.apply(&mut buffer[start..]));
+            if is_large {
+                (self.sink)(output, offset, buffer)?;
+                buffer.clear();
+            }
         }
         Ok(())
     }
