@@ -93,6 +93,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     // Whether it can work. The reports are written even if it cannot.
     let mut update = None;
     let written = built.and_then(|(mut image, symbols)| {
+        earlier.iter().for_each(|earlier| stable::spare_pages(earlier, &layout, &mut image));
         attempt.packing.apply(&mut layout, &mut image);
         board.finish(&layout, &mut image, log)?;
         update = earlier.map(|earlier| stable::measure(&earlier, &layout, &image));

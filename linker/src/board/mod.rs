@@ -23,6 +23,7 @@ use firmld_boards::{Located, Mistake, Origin, Source, StackPosition};
 use firmld_grammar::{Command, Span};
 
 use self::lower::Lowered;
+pub(crate) use self::lower::STATICS_SIZE;
 use self::needs::Needs;
 pub use self::needs::Runtime;
 pub(crate) use self::packing::Packing;

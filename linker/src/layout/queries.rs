@@ -1,7 +1,7 @@
 //! The addresses that references and reports ask for.
 
-use super::Layout;
 use super::expression::align_up;
+use super::{Extent, Layout};
 use crate::arch::{Fault, Machine};
 use crate::graph::{Reference, Referent, Spot};
 use crate::ids::{OutputId, RegionId, SectionId, SymbolId};
@@ -79,6 +79,16 @@ impl Layout<'_> {
     /// The address of the veneers that follow a section.
     pub fn trailer_address(&self, section: SectionId) -> u64 {
         self.addresses.sections[section].wrapping_add(u64::from(self.extents[section].size) + 3) & !3
+    }
+
+    /// The room that a section takes, with the veneers that follow it.
+    pub fn size_with_veneers(&self, section: SectionId) -> u64 {
+        match self.extents[section] {
+            Extent { size, trailer: 0 } => size.into(),
+            Extent { trailer, .. } => {
+                self.trailer_address(section).wrapping_sub(self.addresses.sections[section]) + u64::from(trailer)
+            }
+        }
     }
 
     /// Whether a live section takes addresses on the device.

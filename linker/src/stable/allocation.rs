@@ -3,43 +3,36 @@
 //! A size can depend on addresses, through relaxation and veneers. So a first trial puts everything where it was,
 //! whatever overlaps, and shows what has really grown. Later trials only ever raise a size or a start, so they end.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use super::costs::{self, Cost};
+use super::jumps::{self, Jumps};
 use super::pairing::Pairs;
-use super::ranges::Taken;
+use super::room::{Jump, Member, Room};
 use super::spare::Spare;
 use super::zones::Zone;
-use crate::ids::{IndexVec, RuleId, SectionId, index_vec};
+use crate::ids::{RuleId, SectionId};
 use crate::layout::Layout;
 use crate::place::{Outline, Pins, Presence};
 
-/// The page by which costs are estimated.
-const PAGE: u64 = 2048;
 /// The cost of moving what is meant to stay beside its neighbour.
 const PROHIBITIVE: u64 = 1 << 40;
 /// The room left before a spare section's members, for the initial values to grow into.
 const SLACK: u64 = 256;
-/// A smaller hole is not worth another page's erasure.
-const SMALLEST_HOLE: u64 = 32;
 /// An output section that is further from its earlier address has been moved on purpose.
 const MOST_DRIFT: u64 = 4096;
 
-#[derive(Clone, Copy)]
-struct Member {
-    section: SectionId,
-    rule: RuleId,
-    earlier: Option<u64>,
-    /// With its veneers.
-    size: u64,
-    align: u64,
-    /// Roughly the bytes of flash that its moving rewrites.
-    cost: u64,
-    /// Whether it must stay first in its zone, as start-up code may have to.
-    leads: bool,
-    /// Whether the member before it may run on into it.
-    continues: bool,
+/// Where each member and jump lies.
+pub(super) struct Allocation(Vec<Room>);
+
+impl Allocation {
+    /// The functions that have a jump.
+    pub(super) fn jumps(&self) -> BTreeSet<SectionId> {
+        let members = self.0.iter().flat_map(|room| &room.placed).map(|placed| placed.1);
+        members.filter(|member| member.is_jump).map(|member| member.section).collect()
+    }
 }
 
 struct Group {
@@ -51,15 +44,6 @@ struct Group {
     empty: Vec<SectionId>,
 }
 
-/// A zone or a spare section, while it is filled.
-#[derive(Default)]
-struct Room {
-    start: u64,
-    limit: u64,
-    taken: Taken,
-    placed: Vec<(u64, Member)>,
-}
-
 pub(super) struct Allocator {
     groups: Vec<Group>,
     /// Each with its start.
@@ -67,9 +51,9 @@ pub(super) struct Allocator {
 }
 
 impl Allocator {
-    pub(super) fn new(layout: &Layout, pairs: &Pairs, zones: Vec<Zone>) -> Self {
-        let (sections, costs) = (&layout.program.sections, costs(layout, pairs));
-        let is_bare_code = |id: SectionId| sections[id].shape.is_executable() && !pairs.is_function(id);
+    pub(super) fn new(layout: &Layout, pairs: &Pairs, jumps: &Jumps, zones: Vec<Zone>) -> Self {
+        let (sections, costs) = (&layout.program.sections, costs::estimate(layout, pairs, jumps));
+        let is_bare_code = |id: SectionId| sections[id].shape.is_executable() && pairs.function_name(id).is_none();
         let group = |zone: Zone| {
             let mut group = Group { start: 0, members: Vec::new(), empty: Vec::new(), zone };
             for &rule in &group.zone.rules {
@@ -93,9 +77,27 @@ impl Allocator {
                             && sections[last.section].object == own.object
                     });
                     let continues = before.map(|last| last.cost = PROHIBITIVE).is_some();
-                    let cost = if leads || continues { PROHIBITIVE } else { costs[section] };
+                    let Cost { calls, rest } = costs[section];
+                    let jump = Jump { earlier: pairs.jump(section), size: jumps::SIZE, saving: calls };
+                    let cost = match jump.earlier {
+                        _ if leads || continues => PROHIBITIVE,
+                        Some(_) => rest,
+                        None => rest + calls,
+                    };
+                    let jump = (jumps.is_possible(section) && (calls != 0 || jump.earlier.is_some())).then_some(jump);
                     let (earlier, align) = (pairs.address(section), own.align());
-                    group.members.push(Member { section, rule, earlier, size, align, cost, leads, continues });
+                    group.members.push(Member {
+                        section,
+                        rule,
+                        earlier,
+                        size,
+                        align,
+                        cost,
+                        jump,
+                        is_jump: false,
+                        leads,
+                        continues,
+                    });
                 }
             }
             group
@@ -107,8 +109,8 @@ impl Allocator {
         self.spares.extend(spares.map(|spare| (spare, 0)));
     }
 
-    /// Pins each member where it was, or else behind the one before it.
-    pub(super) fn probe(&self, outline: &mut Outline) {
+    /// Puts each member where it was, or else behind the one before it.
+    pub(super) fn probe(&self) -> Allocation {
         let mut rooms = self.rooms();
         for (index, group) in self.groups.iter().enumerate() {
             let mut end = group.zone.output_address;
@@ -116,13 +118,16 @@ impl Allocator {
                 let address = member.earlier.unwrap_or(end).next_multiple_of(member.align);
                 rooms[self.room_at(index, address)].placed.push((address, *member));
                 end = address + member.size;
+                if let Some(jump) = member.earlier_jump() {
+                    rooms[self.room_at(index, jump.0)].placed.push(jump);
+                }
             }
         }
-        self.pin(rooms, outline);
+        Allocation(rooms)
     }
 
     /// Takes in a trial's sizes and starts. Returns whether the allocation did not allow for them.
-    pub(super) fn learn(&mut self, layout: &Layout, is_probe: bool) -> bool {
+    pub(super) fn learn(&mut self, layout: &Layout, jumps: &Jumps, is_probe: bool) -> bool {
         let mut has_grown = is_probe;
         let mut raise = |known: &mut u64, found: u64| {
             has_grown |= found > *known;
@@ -131,10 +136,10 @@ impl Allocator {
         for Group { zone, start, members, .. } in &mut self.groups {
             raise(start, layout.addresses.rule_starts[zone.rules[0]]);
             for member in members.iter_mut() {
-                let (extent, address) = (layout.extents[member.section], layout.addresses.sections[member.section]);
-                let with_veneers =
-                    layout.trailer_address(member.section).wrapping_sub(address) + u64::from(extent.trailer);
-                raise(&mut member.size, if extent.trailer == 0 { extent.size.into() } else { with_veneers });
+                raise(&mut member.size, layout.size_with_veneers(member.section));
+                if let Some((jump, section)) = member.jump.as_mut().zip(jumps.section(member.section)) {
+                    raise(&mut jump.size, layout.size_with_veneers(section));
+                }
             }
             if is_probe && layout.addresses.outputs[zone.output].address.abs_diff(zone.output_address) > MOST_DRIFT {
                 (zone.limit, zone.spare) = (0, None);
@@ -164,16 +169,20 @@ impl Allocator {
         self.spare_room(group).filter(holds).unwrap_or(group)
     }
 
-    /// Pins every member to bytes of its own.
-    pub(super) fn allocate(&self, outline: &mut Outline) {
+    /// Gives every member bytes of its own.
+    pub(super) fn allocate(&self) -> Allocation {
         let mut rooms = self.rooms();
         let mut claims = vec![Vec::new(); rooms.len()];
         for (index, group) in self.groups.iter().enumerate() {
             for member in &group.members {
                 let wanted =
                     if member.leads { Some(group.start.next_multiple_of(member.align)) } else { member.earlier };
-                if let Some(address) = wanted.filter(|address| address.is_multiple_of(member.align)) {
-                    claims[self.room_at(index, address)].push((address, *member));
+                let own = wanted.and_then(|address| match address.is_multiple_of(member.align) {
+                    true => Some((address, *member)),
+                    false => member.new_jump().and_then(|jump| member.jump_at(jump, address)),
+                });
+                for claim in own.into_iter().chain(member.earlier_jump()) {
+                    claims[self.room_at(index, claim.0)].push(claim);
                 }
             }
         }
@@ -181,7 +190,8 @@ impl Allocator {
         let mut ends: HashMap<SectionId, (usize, u64)> = HashMap::default();
         for (index, (room, claims)) in rooms.iter_mut().zip(claims).enumerate() {
             room.grant(claims, self.groups.get(index).is_none_or(|group| group.zone.spare.is_none()));
-            ends.extend(room.placed.iter().map(|(address, member)| (member.section, (index, address + member.size))));
+            let sections = room.placed.iter().filter(|(_, member)| !member.is_jump);
+            ends.extend(sections.map(|(address, member)| (member.section, (index, address + member.size))));
         }
         // What changed beyond recognition most likely lay behind the same neighbour, and its users still point there.
         let mut homeless = Vec::new();
@@ -207,11 +217,14 @@ impl Allocator {
             let (room, address) = hole.unwrap_or((last_resort, end.next_multiple_of(member.align)));
             rooms[room].put(address, member);
         }
-        self.pin(rooms, outline);
+        Allocation(rooms)
     }
 
     /// Makes the rooms' members those of their rules, in the order of their addresses.
-    fn pin(&self, mut rooms: Vec<Room>, outline: &mut Outline) {
+    pub(super) fn pin(&self, Allocation(mut rooms): Allocation, jumps: &Jumps, outline: &mut Outline) {
+        for (_, member) in rooms.iter_mut().flat_map(|room| &mut room.placed).filter(|placed| placed.1.is_jump) {
+            member.section = jumps.section(member.section).expect("the allocation's jumps are installed");
+        }
         rooms.iter_mut().for_each(|room| room.placed.sort_by_key(|&(address, member)| (address, member.section)));
         let mut fill = |rule: RuleId, members: Vec<(u64, SectionId)>, end: u64| {
             let (addresses, members) = members.into_iter().unzip();
@@ -258,54 +271,4 @@ impl Allocator {
         }
         Ok(())
     }
-}
-
-impl Room {
-    /// Returns the member's end.
-    fn put(&mut self, address: u64, member: &Member) -> u64 {
-        self.taken.take(address, member.size);
-        self.placed.push((address, *member));
-        address + member.size
-    }
-
-    /// Grants the claims that fit. One that has grown over others either moves or moves them, whichever costs less.
-    fn grant(&mut self, mut claims: Vec<(u64, Member)>, may_grow: bool) {
-        claims.sort_by_key(|&(address, member)| (address, Reverse(member.cost)));
-        let mut cursor = self.start;
-        for (index, (address, member)) in claims.iter().enumerate() {
-            let end = address + member.size;
-            let covered = || claims[index + 1..].iter().take_while(|other| other.0 < end).map(|other| other.1.cost);
-            let fits = end <= self.limit || (may_grow && *address < self.limit);
-            if *address >= cursor && (member.leads || (fits && member.cost >= covered().fold(0, u64::saturating_add))) {
-                cursor = self.put(*address, member);
-            }
-        }
-    }
-
-    /// The member's address in the smallest hole from `floor` on that holds it.
-    fn hole(&self, floor: u64, member: &Member) -> Option<u64> {
-        let holes = self.taken.gaps(self.start..self.limit).filter(|gap| gap.end - gap.start >= SMALLEST_HOLE);
-        let places = holes.map(|gap| (gap.start.max(floor).next_multiple_of(member.align), gap.end));
-        let fitting = places.filter(|&(address, end)| address + member.size <= end);
-        fitting.min_by_key(|&(address, end)| end - address).map(|place| place.0)
-    }
-}
-
-/// A section's move rewrites its own bytes, and each page that refers to it.
-fn costs(layout: &Layout, pairs: &Pairs) -> IndexVec<SectionId, u64> {
-    let mut costs = index_vec![0; layout.extents.len()];
-    let (mut pages, mut callers) = (HashSet::default(), HashSet::default());
-    for from in layout.contents.live().filter(|&id| layout.is_allocated(id)) {
-        costs[from] += u64::from(layout.extents[from].size);
-        let Some(base) = pairs.address(from) else { continue };
-        for reference in layout.contents.references_of(from) {
-            let Some(to) = reference.spot.section().filter(|&to| to != from) else { continue };
-            let site = base.wrapping_add(layout.shrinkage.translate(from, reference.offset.into()));
-            costs[to] += if pages.insert((to, site / PAGE)) { PAGE } else { 0 };
-            // A compressed call reaches this far. Its section grows if the target leaves, and displaces another.
-            let is_compressed = reference.is_relaxable && pairs.address(to).is_some_and(|to| to.abs_diff(site) <= 2048);
-            costs[to] += if is_compressed && callers.insert((to, from)) { 3 * PAGE } else { 0 };
-        }
-    }
-    costs
 }

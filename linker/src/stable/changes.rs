@@ -38,12 +38,12 @@ pub fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Update {
     update
 }
 
-fn byte_at<'a>(earlier: &Earlier<'a>, address: u64) -> Option<&'a u8> {
+pub(super) fn byte_at<'a>(earlier: &Earlier<'a>, address: u64) -> Option<&'a u8> {
     let (start, bytes) = earlier.runs[earlier.runs.partition_point(|run| run.0 <= address).checked_sub(1)?];
     bytes.get(usize::try_from(address - start).ok()?)
 }
 
-fn page_at(layout: &Layout, address: u64) -> Range<u64> {
+pub(super) fn page_at(layout: &Layout, address: u64) -> Range<u64> {
     let options = layout.program.options;
     let regions =
         options.loaded_board.iter().filter(|_| options.erase_page.is_none()).flat_map(|own| &own.board.regions);

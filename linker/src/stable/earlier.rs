@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 
-use super::LOG_STRINGS;
+use super::{LOG_STRINGS, jumps};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::graph::Contents;
@@ -24,6 +24,8 @@ pub struct Earlier<'a> {
     pub(super) sections: Vec<EarlierSection<'a>>,
     /// The address and size of each symbol of a name.
     pub(super) symbols: HashMap<&'a [u8], Vec<(u64, u64)>>,
+    /// The address of each jump that a moved function left.
+    pub(super) jumps: Vec<u64>,
     /// What it flashes: load addresses and bytes, in address order.
     pub(super) runs: Vec<(u64, &'a [u8])>,
 }
@@ -49,7 +51,8 @@ impl<'a> Earlier<'a> {
         if program.options.relocatable {
             return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
         }
-        let mut earlier = Self { path, sections: Vec::new(), symbols: HashMap::default(), runs: Vec::new() };
+        let mut earlier =
+            Self { path, sections: Vec::new(), symbols: HashMap::default(), jumps: Vec::new(), runs: Vec::new() };
         let is_output = path == output || matches!([path, output].map(fs::canonicalize), [Ok(a), Ok(b)] if a == b);
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         // The output is no dependency of itself, and a mapped file cannot be replaced everywhere.
@@ -92,7 +95,9 @@ impl<'a> Earlier<'a> {
         }
         for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
             let address = if symbol.kind() == SymbolKind::Text { symbol.address() & !1 } else { symbol.address() };
-            if symbol.kind() != SymbolKind::Tls {
+            if symbol.size() == jumps::SIZE && symbol.name_bytes()?.ends_with(jumps::SUFFIX.as_bytes()) {
+                self.jumps.push(address);
+            } else if symbol.kind() != SymbolKind::Tls {
                 self.symbols.entry(symbol.name_bytes()?).or_default().push((address, symbol.size()));
             }
         }

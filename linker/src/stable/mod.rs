@@ -7,16 +7,24 @@
 mod allocation;
 mod changes;
 mod constants;
+mod costs;
 mod earlier;
+mod holes;
+mod jumps;
 mod pairing;
 mod ranges;
+mod room;
 mod spare;
 mod zones;
 
+use std::collections::BTreeSet;
+
 pub use self::changes::measure;
 pub use self::earlier::Earlier;
+pub use self::holes::spare_pages;
 
 use self::allocation::Allocator;
+use self::jumps::Jumps;
 use self::pairing::Pairs;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::graph::Contents;
@@ -48,7 +56,6 @@ pub fn pin<'a>(
         return Ok(());
     }
     constants::separate(program, matches, contents, outline);
-    let (program, contents) = (&*program, &*contents);
 
     let plain = layout::converge(plan, program, (contents, assembled), outline, relax)?;
     if layout::validate(&plain).is_err() {
@@ -62,16 +69,18 @@ pub fn pin<'a>(
     let pairs = Pairs::find(earlier, &plain);
     let mut zones = zones::find(earlier, &plain, matches, &pairs);
     let offers = spare::offer(&plain, &mut zones);
-    let mut allocator = Allocator::new(&plain, &pairs, zones);
+    let mut jumps = Jumps::find(&plain, &pairs);
+    let mut allocator = Allocator::new(&plain, &pairs, &jumps, zones);
     allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, outline, store)));
 
     let members = outline.members.clone();
     let mut settle = || -> std::result::Result<Option<Diagnostic>, String> {
-        allocator.probe(outline);
         for trial in 0..MOST_TRIALS {
+            let allocation = if trial == 0 { allocator.probe() } else { allocator.allocate() };
+            jumps.install(&allocation.jumps(), (program, matches, contents), store);
+            allocator.pin(allocation, &jumps, outline);
             let layout = layout::converge(plan, program, (contents, assembled), outline, relax).map_err(in_trial)?;
-            if allocator.learn(&layout, trial == 0) {
-                allocator.allocate(outline);
+            if allocator.learn(&layout, &jumps, trial == 0) {
                 continue;
             }
             allocator.check_neighbours(&layout)?;
@@ -83,6 +92,7 @@ pub fn pin<'a>(
     match settle() {
         Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
         Err(reason) => {
+            jumps.install(&BTreeSet::new(), (program, matches, contents), store);
             outline.members = members;
             outline.pins.clear();
             spare::show_the_filled(plan, outline);

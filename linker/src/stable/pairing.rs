@@ -8,10 +8,10 @@ use object::elf::{self, SymbolType};
 
 use super::earlier::{Earlier, EarlierSection};
 use super::ranges::Taken;
-use super::spare;
+use super::{LOG_STRINGS, jumps, spare};
 use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::layout::Layout;
-use crate::names::demangle;
+use crate::names::{demangle, text};
 
 /// How the names start that say nothing of what they label: mapping symbols, and numbered labels.
 const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];
@@ -22,7 +22,10 @@ const SAMPLE: usize = 128;
 pub(super) struct Pairs {
     /// Its earlier address, and roughly its earlier size.
     places: IndexVec<SectionId, Option<(u64, u64)>>,
-    is_function: IndexVec<SectionId, bool>,
+    /// The name of the function that starts it.
+    functions: HashMap<SectionId, String>,
+    /// The jump that led to each earlier address.
+    jumps: HashMap<u64, u64>,
 }
 
 /// A symbol, after relaxation.
@@ -50,7 +53,13 @@ impl Pairs {
     /// Pairs the sections of a plain layout.
     pub(super) fn find(earlier: &Earlier, layout: &Layout) -> Self {
         let count = layout.program.sections.len();
-        let pairs = Self { places: index_vec![None; count], is_function: index_vec![false; count] };
+        let jump = |&address: &u64| {
+            let section =
+                earlier.sections.iter().rfind(|own| own.name != LOG_STRINGS && own.range.contains(&address))?;
+            Some((jumps::destination(layout.program.target, address, section.bytes_from(address))?, address))
+        };
+        let jumps = earlier.jumps.iter().filter_map(jump).collect();
+        let pairs = Self { places: index_vec![None; count], functions: HashMap::default(), jumps };
         let mut finder = Finder { earlier, layout, pairs, taken: Taken::default() };
         let labels = finder.labels();
         // The numbers of log messages are addresses of another kind, and may equal real ones.
@@ -64,16 +73,21 @@ impl Pairs {
     }
 
     pub(super) fn address(&self, section: SectionId) -> Option<u64> {
-        self.places[section].map(|place| place.0)
+        self.places.get(section)?.map(|place| place.0)
     }
 
     pub(super) fn end(&self, section: SectionId) -> Option<u64> {
         self.places[section].map(|(address, size)| address + size)
     }
 
-    /// Whether a function starts the section.
-    pub(super) fn is_function(&self, section: SectionId) -> bool {
-        self.is_function[section]
+    /// The earlier address of the jump that led to the section.
+    pub(super) fn jump(&self, section: SectionId) -> Option<u64> {
+        self.jumps.get(&self.address(section)?).copied()
+    }
+
+    /// The name of the function that starts the section, if one does.
+    pub(super) fn function_name(&self, section: SectionId) -> Option<&str> {
+        self.functions.get(&section).map(String::as_str)
     }
 }
 
@@ -101,7 +115,9 @@ impl<'f> Finder<'f> {
         let mut labels: HashMap<SectionId, Vec<Label>> = HashMap::default();
         let mut add = |section: SectionId, name: &'f [u8], kind: SymbolType, value: u64, size: u64| {
             let value = if kind == elf::STT_FUNC { value & !1 } else { value };
-            self.pairs.is_function[section] |= kind == elf::STT_FUNC && value == 0;
+            if kind == elf::STT_FUNC && value == 0 && layout.homes[section].is_some() {
+                self.pairs.functions.entry(section).or_insert_with(|| text(name).into_owned());
+            }
             let is_meaningful = !name.is_empty() && !MEANINGLESS.iter().any(|start| name.starts_with(start));
             if is_meaningful && layout.homes[section].is_some() && !layout.contents.was_moved(section) {
                 let [offset, end] =

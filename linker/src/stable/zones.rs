@@ -5,7 +5,9 @@ use firmld_grammar::{ExprKind, InputRule, Order, Sort, UnaryOp};
 use super::LOG_STRINGS;
 use super::earlier::Earlier;
 use super::pairing::Pairs;
-use crate::ids::{OutputId, RuleId, SectionId};
+use crate::board::STATICS_SIZE;
+use crate::graph::Referent;
+use crate::ids::{OutputId, RuleId, SectionId, SlotId};
 use crate::input::Status;
 use crate::layout::Layout;
 use crate::names::text;
@@ -15,6 +17,9 @@ use crate::size;
 
 /// The general patterns that hold nothing to fold or sort for size.
 const ALSO_ORDINARY: [&str; 4] = [".bss", ".sbss", "COMMON", ".scommon"];
+
+/// How the symbols start that bound each of defmt's levels. Its decoder reads a level from the message's own name.
+const LOG_MARKER: &[u8] = b"__DEFMT_MARKER_";
 
 /// Neighbouring general rules, with no statement between them that could tell them apart.
 pub(super) struct Zone {
@@ -30,6 +35,10 @@ pub(super) struct Zone {
 
 /// The zones of the output sections that both images have.
 pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs: &Pairs) -> Vec<Zone> {
+    let is_marker =
+        |slot: SlotId| layout.program.symbols[layout.program.slots[slot].symbol].name.starts_with(LOG_MARKER);
+    let mut referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
+    let reads_markers = referents.any(|to| matches!(to, Referent::Assigned(slot) if is_marker(slot)));
     let mut zones = Vec::new();
     for id in layout.outputs() {
         let output = &layout.plan.outputs[id];
@@ -52,7 +61,12 @@ pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs:
                         zones.push(Zone { output: id, rules: Vec::new(), output_address, limit, spare: None });
                     }
                     zones.last_mut().into_iter().for_each(|zone| zone.rules.insert(0, rule));
-                    next = members.filter_map(|id| pairs.address(id)).filter(inside).chain(next).min();
+                    next = members
+                        .flat_map(|id| [pairs.address(id), pairs.jump(id)])
+                        .flatten()
+                        .filter(inside)
+                        .chain(next)
+                        .min();
                     is_open = true;
                 }
                 Item::Rule(rule) => {
@@ -68,6 +82,9 @@ pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs:
                     match (name, &assignment.value.kind) {
                         (b".", ExprKind::Unary(UnaryOp::Align, _)) => {}
                         (b".", _) => next = None,
+                        _ if output.name == LOG_STRINGS && name.starts_with(LOG_MARKER) && !reads_markers => {
+                            is_open = was_open;
+                        }
                         (_, ExprKind::Dot) => {
                             let addresses = earlier.symbols.get(name).into_iter().flatten().map(|place| place.0);
                             next = addresses.filter(inside).chain(next).min();
@@ -88,7 +105,12 @@ pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs:
 /// Whether the place of everything in an output section is prescribed.
 fn is_rigid(layout: &Layout, id: OutputId) -> bool {
     let output = &layout.plan.outputs[id];
-    output.subalign.is_some()
+    let placed = layout.addresses.outputs[id];
+    let runs_in_place = layout.shape_of(id).is_loaded() && placed.address == placed.load_address;
+    // Such variables lie as high as their size allows, so a pin would stretch them over the stack.
+    let is_above_the_stack = placed.is_allocated && !runs_in_place && layout.symbol_named(STATICS_SIZE).is_some();
+    is_above_the_stack
+        || output.subalign.is_some()
         || output.overlay.is_some()
         || layout.shape_of(id).is_thread_local()
         || layout.program.bounds.iter().any(|bound| bound.section == output.name)

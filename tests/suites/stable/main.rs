@@ -1,5 +1,6 @@
 //! `--stable-from`.
 
+mod jumps;
 mod program;
 
 use std::collections::BTreeMap;
@@ -205,22 +206,55 @@ fn pairs_namesakes_and_names_whose_hash_changed() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn log_messages_keep_their_numbers_and_levels() -> Result<()> {
+/// The numbers after a message is added, if the symbol between two levels has this name and the code holds `used`.
+fn log_numbers(marker: &str, used: &str) -> Result<[Option<u64>; 7]> {
     let (folder, arch) = (Folder::new()?, Arch::Thumbv7m);
     let script = "SECTIONS { .text 0 : { *(.text) } .defmt 1 (INFO) : {
-        *(.defmt.info.*) warnings = .; *(.defmt.warn.*) end = .; } }";
+        *(.defmt.info.*) MARKER = .; *(.defmt.warn.*) end = .; } }";
     let message = |name: &str| format!(".section .defmt.{name},\"a\"; {}: .byte 0\n", &name[5..]);
-    let source =
-        ["info.a", "info.b", "warn.c", "warn.d", "warn.e"].map(message).concat() + ".text; start: .word a, e\n";
-    folder.write("link.ld", script)?;
+    let source = ["info.a", "info.b", "warn.c", "warn.d", "warn.e"].map(message).concat()
+        + &format!(".text; start: .word {used}\n");
+    folder.write("link.ld", script.replace("MARKER", marker))?;
     for (source, options) in [(source.clone(), None), (message("info.new") + &source, Some("--stable-from=a.out"))] {
         folder.write("a.s", source)?;
         folder.tool(arch.compiler("gcc").args(["-c", "a.s"]))?;
         folder.run(Dialect::Gnu.firmld(arch).args(["-Tlink.ld", "a.o"]).args(options))?.silent_success()?;
     }
     let image = Image::read(&folder.join("a.out"))?;
-    let numbers = ["a", "b", "new", "warnings", "d", "e", "c", "end"].map(|name| address(&image, name));
-    assert_eq!(numbers, [1, 2, 3, 4, 4, 5, 6, 7].map(Some));
+    Ok(["a", "b", "new", "c", "d", "e", "end"].map(|name| address(&image, name)))
+}
+
+#[test]
+fn log_messages_keep_their_numbers_and_any_levels_that_are_read() -> Result<()> {
+    let (marker, within_levels) = ("__DEFMT_MARKER_WARN_START", [1, 2, 3, 6, 4, 5, 7].map(Some));
+    assert_eq!(log_numbers(marker, "a, e")?, [1, 2, 6, 3, 4, 5, 7].map(Some));
+    assert_eq!(log_numbers(marker, marker)?, within_levels);
+    assert_eq!(log_numbers("warnings", "a, e")?, within_levels);
+    Ok(())
+}
+
+#[test]
+fn pages_are_the_boards_unless_an_option_says_otherwise() -> Result<()> {
+    let (folder, arch) = (Folder::new()?, Arch::Thumbv7m);
+    let board = r#"
+        target = "thumbv7m-none-eabi"
+        memory.FLASH = { kind = "flash", origin = 0, length = "65K", erase-page = ["1K", "8K"] }
+        memory.RAM = { kind = "ram", origin = 0x2000_0000, length = "64K" }
+    "#;
+    folder.write("board.toml", board)?;
+    let link = |value: u32, options: &str| -> Result<[Value; 2]> {
+        let table = format!("const char table[10000] = {{ [1500] = {value}, [5000] = {value} }};");
+        folder.write("a.c", table + "int main(void) { return *(const volatile char *)table; }")?;
+        folder.tool(arch.compiler("gcc").args(["-c", "a.c"]))?;
+        let arguments = format!("--board=board.toml a.o --report=a.json {options}");
+        folder.run(Dialect::Gnu.firmld(arch).args(arguments.split_whitespace()))?.silent_success()?;
+        let report: Value = serde_json::from_slice(&folder.read("a.json")?)?;
+        Ok(["changed_pages", "pages"].map(|name| report["update"][name].clone()))
+    };
+    link(1, "")?;
+    assert_eq!(link(2, "--stable-from=a.out")?, [1, 3]);
+    assert_eq!(link(3, "--stable-from=a.out --erase-page=4096")?, [2, 3]);
+    // The stack takes the rest of RAM, as it does in a plain link.
+    assert_eq!(address(&Image::read(&folder.join("a.out"))?, "__stack"), Some(0x2001_0000));
     Ok(())
 }

@@ -16,7 +16,8 @@ use firmld_boards::{Board, Origin, Position};
 pub(super) use self::export::export;
 use self::memory::Memory;
 pub(super) use self::rules::stand_in;
-pub(super) use self::stack::{STATICS_SIZE, largest, stack_top};
+pub(crate) use self::stack::STATICS_SIZE;
+pub(super) use self::stack::{largest, stack_top};
 use self::start_up::{Detour, Duty};
 use super::needs::Needs;
 

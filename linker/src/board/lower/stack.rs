@@ -5,7 +5,7 @@ use firmld_boards::{Room, StackPosition};
 use super::{Lowering, Storage, lines};
 
 /// The symbol that holds the size of everything above a stack that takes the rest of its region.
-pub(in crate::board) const STATICS_SIZE: &str = "__firmld_statics_size";
+pub(crate) const STATICS_SIZE: &str = "__firmld_statics_size";
 /// What takes the rest gets at least this, or an eighth of a small region.
 const LEAST_REST: u64 = 1024;
 

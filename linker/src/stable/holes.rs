@@ -1,0 +1,63 @@
+//! Leaves the earlier bytes in a hole, where clearing them would be the only reason to rewrite a page.
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+
+use super::Earlier;
+use super::changes::{byte_at, page_at};
+use crate::formats::Flat;
+use crate::ids::OutputId;
+use crate::layout::Layout;
+use crate::plan::Item;
+use crate::write::Image;
+
+/// Edits the holes of a built image.
+pub fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image) {
+    // The bytes that change, each with what it was cleared to.
+    let mut restored = Vec::new();
+    for output in layout.outputs().filter(|&id| may_hold_anything(layout, id)) {
+        let start = layout.addresses.outputs[output].address;
+        for address in holes(layout, output).into_iter().flatten() {
+            let offset = (address - start) as usize;
+            if let Some((byte, &old)) = image.sections[output].get_mut(offset).zip(byte_at(earlier, address)) {
+                restored.extend((*byte != old).then(|| (address, output, offset, std::mem::replace(byte, old))));
+            }
+        }
+    }
+    let mut rewritten = HashSet::default();
+    for (start, bytes) in Flat::of(layout, image).runs {
+        let changed = (start..).zip(bytes.iter()).filter(|&(address, byte)| byte_at(earlier, address) != Some(byte));
+        rewritten.extend(changed.map(|(address, _)| page_at(layout, address).start));
+    }
+    for (address, output, offset, cleared) in restored {
+        if rewritten.contains(&page_at(layout, address).start) {
+            image.sections[output][offset] = cleared;
+        }
+    }
+}
+
+/// Whether a section runs where it is stored, and the script asks for nothing in its gaps.
+fn may_hold_anything(layout: &Layout, id: OutputId) -> bool {
+    let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
+    layout.shape_of(id).is_loaded()
+        && placed.address == placed.load_address
+        && output.placement.fill.is_none()
+        && !output.items.iter().any(|item| matches!(item, Item::Fill(_)))
+}
+
+/// The addresses in pinned rules that no member takes.
+fn holes(layout: &Layout, output: OutputId) -> Vec<Range<u64>> {
+    let mut holes = Vec::new();
+    for rule in layout.plan.outputs[output].rules() {
+        let Some(pins) = layout.outline.pins.get(&rule) else { continue };
+        let mut end = layout.addresses.rule_starts[rule];
+        for &member in &layout.outline.members[rule] {
+            let address = layout.addresses.sections[member];
+            holes.push(end..address);
+            end = end.max(address + layout.size_with_veneers(member));
+        }
+        holes.push(end..pins.end);
+    }
+    holes
+}

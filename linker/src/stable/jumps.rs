@@ -1,0 +1,136 @@
+//! The jump that a moved function leaves at its earlier address, so that its callers need not change.
+//!
+//! While a function has one, every call from another section goes through it, and nothing else does. So the next
+//! link needs to know only where the jump lies, and the function has one address, which is that of its symbol.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use object::elf;
+
+use super::pairing::Pairs;
+use crate::arch::arm::Core;
+use crate::arch::instruction::{Flow, Transfer};
+use crate::arch::moving::Use;
+use crate::arch::{Machine, Target, Usage};
+use crate::graph::{Contents, MadeSymbol, Reference, Spot};
+use crate::ids::SectionId;
+use crate::input::Section;
+use crate::layout::Layout;
+use crate::layout::memory::region_at;
+use crate::place::Matches;
+use crate::resolve::Program;
+use crate::store::Store;
+
+/// What a jump's symbol and section add to the names of its function's.
+pub(super) const SUFFIX: &str = ".jump";
+pub(super) const SIZE: u64 = 4;
+pub(super) const ALIGN: u64 = 2;
+
+/// The functions that can have a jump.
+pub(super) struct Jumps(BTreeMap<SectionId, Function>);
+
+struct Function {
+    name: String,
+    /// The calls from other sections, each with its index and as its object has it.
+    calls: Vec<(usize, Reference)>,
+    /// The section of its jump, once it has needed one.
+    jump: Option<SectionId>,
+}
+
+impl Jumps {
+    pub(super) fn find(layout: &Layout, pairs: &Pairs) -> Self {
+        let mut functions = BTreeMap::new();
+        for from in layout.contents.live().filter(|&id| layout.is_allocated(id)) {
+            for (index, call) in layout.contents.indices_of(from).zip(layout.contents.references_of(from)) {
+                let to = call.spot.section().filter(|&to| to != from && calls_the_start(layout.program.target, call));
+                if let Some((to, name)) = to.and_then(|to| Some((to, pairs.function_name(to)?))) {
+                    let new = || Function { name: name.to_owned(), calls: Vec::new(), jump: None };
+                    functions.entry(to).or_insert_with(new).calls.push((index, *call));
+                }
+            }
+        }
+        functions.retain(|&function, _| can_jump(layout, function));
+        Self(functions)
+    }
+
+    /// Whether a jump would serve this reference from another section.
+    pub(super) fn would_serve(&self, target: Target, reference: &Reference) -> bool {
+        reference.spot.section().is_some_and(|to| self.is_possible(to)) && calls_the_start(target, reference)
+    }
+
+    pub(super) fn is_possible(&self, function: SectionId) -> bool {
+        self.0.contains_key(&function)
+    }
+
+    /// The section of a function's jump, if it has ever had one.
+    pub(super) fn section(&self, function: SectionId) -> Option<SectionId> {
+        self.0.get(&function)?.jump
+    }
+
+    /// Gives these functions a jump, and takes it from all others.
+    pub(super) fn install<'a>(
+        &mut self,
+        wanted: &BTreeSet<SectionId>,
+        (program, matches, contents): (&mut Program<'a>, &mut Matches, &mut Contents<'a>),
+        store: &'a Store,
+    ) {
+        for (&id, function) in self.0.iter_mut().filter(|(id, own)| own.jump.is_some() || wanted.contains(id)) {
+            let is_thumb = program.target.machine == Machine::Arm;
+            let code = program.target.transfer(Transfer::Jump, Spot::within(id, is_thumb.into()), 0);
+            let jump = *function.jump.get_or_insert_with(|| {
+                let own = program.sections[id];
+                let name = store.keep([own.name, SUFFIX.as_bytes()].concat());
+                let section = Section::made(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
+                let jump = program.sections.push(section.with_bytes(code.bytes));
+                matches.sections.push(matches.sections[id]);
+                contents.add(&[], []);
+                let symbol = |name, value, size, kind| MadeSymbol { name, spot: Spot::within(jump, value), size, kind };
+                contents.made_symbols.extend([
+                    symbol(if is_thumb { "$t" } else { "$x" }.into(), 0, 0, elf::STT_NOTYPE),
+                    symbol(function.name.clone() + SUFFIX, is_thumb.into(), SIZE, elf::STT_FUNC),
+                ]);
+                jump
+            });
+            if !wanted.contains(&id) {
+                contents.rewrite(jump, &[], []);
+                function.calls.iter().for_each(|&(index, call)| contents.references[index] = call);
+            } else if !contents.is_live(jump) {
+                contents.rewrite(jump, code.bytes, [code.reference]);
+                for &(index, call) in &function.calls {
+                    // An emitted relocation must not name the function, where the call no longer leads.
+                    let symbol = if program.options.emit_relocs { 0 } else { call.symbol };
+                    contents.references[index] =
+                        Reference { spot: Spot::within(jump, call.spot.value), symbol, ..call };
+                }
+            }
+        }
+    }
+}
+
+/// Where the jump leads that lies at an address and starts these bytes.
+pub(super) fn destination(target: Target, address: u64, bytes: &[u8]) -> Option<u64> {
+    let (_, distance) = target.decode(bytes, 0, None).filter(|jump| jump.flow == Flow::Jump)?.relative?;
+    Some(address.wrapping_add_signed(distance))
+}
+
+fn calls_the_start(target: Target, reference: &Reference) -> bool {
+    matches!(target.usage_of(reference), Usage::Call | Usage::Near)
+        && target.use_of(reference.kind) == Use::Branch(reference.addend)
+        && reference.spot.value & !1 == 0
+}
+
+/// Whether the core has a jump that changes no register, and that reaches wherever the function may go.
+fn can_jump(layout: &Layout, function: SectionId) -> bool {
+    let (program, address) = (layout.program, layout.addresses.sections[function]);
+    let Some(output) = layout.homes[function].map(|home| layout.addresses.outputs[home]) else { return false };
+    let end = region_at(layout, address).map_or(0, |region| layout.end_of_use(region)).max(output.end());
+    let span = end.saturating_sub(output.address);
+    // A quarter of the reach is left for holes.
+    match program.target.machine {
+        Machine::RiscV => span < 768 << 10,
+        Machine::Arm => {
+            span < 12 << 20
+                && Core::of(layout.assembled.attributes.of(program.sections[function].object)).has_wide_moves()
+        }
+    }
+}
