@@ -53,8 +53,12 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         dangling: Vec::new(),
     };
     marker.mark_roots()?;
-    while let Some(section) = marker.unvisited.pop() {
-        marker.visit(section)?;
+    // Each wave is visited in load order, so that this and every later pass reads memory in sequence.
+    let mut wave = Vec::new();
+    while !marker.unvisited.is_empty() {
+        std::mem::swap(&mut wave, &mut marker.unvisited);
+        wave.sort_unstable();
+        wave.drain(..).try_for_each(|section| marker.visit(section))?;
     }
     for object in &program.objects {
         marker.keep_descriptions(object)?;
@@ -114,7 +118,9 @@ impl Marker<'_, '_> {
         let is_exported = |id: SymbolId| !program.symbols[id].is_hidden();
         let scanned = if options.keep_exported { usize::MAX } else { 0 };
         let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
-        for symbol in program.roots.iter().copied().chain(exported).map(|id| &program.symbols[id]) {
+        // Both incumbents keep these, which a dynamic loader would call.
+        let traditional = ["_init", "_fini"].into_iter().filter_map(|name| program.symbols.find(name));
+        for symbol in program.roots.iter().copied().chain(traditional).chain(exported).map(|id| &program.symbols[id]) {
             // An assignment replaces an object's definition, unless it builds on it.
             if let Definition::Section(section) = symbol.definition
                 && symbol.slot.is_none_or(|slot| program.slots[slot].reads_itself)

@@ -308,11 +308,12 @@ pub fn plain_symbol(binding: elf::SymbolBind, kind: elf::SymbolType, section: Op
     Sym { section, st_name: 0, st_info, st_other, st_shndx: elf::SHN_ABS, st_value, st_size: 0 }
 }
 
-/// The index of each output section's header. One that is not written lends its symbols to the one before.
+/// The index of each output section's header. One that is not written lends its symbols to the one before, or else to the first.
 pub(super) fn section_indices(layout: &Layout) -> IndexVec<OutputId, Option<u32>> {
     let mut indices = index_vec![None; layout.plan.outputs.len()];
     layout.outputs().zip(1..).for_each(|(id, index)| indices[id] = Some(index));
-    let mut previous = None;
+    let mut previous =
+        layout.outputs().find(|&id| layout.addresses.outputs[id].is_allocated).and_then(|id| indices[id]);
     for id in layout.plan.outputs_in_order() {
         match indices[id] {
             Some(_) if layout.addresses.outputs[id].is_allocated => previous = indices[id],
