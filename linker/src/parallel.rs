@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::thread::{self, Scope, ScopedJoinHandle};
 
 use crate::options::Options;
 
@@ -23,14 +23,47 @@ pub fn threads_for(options: &Options, bytes: usize) -> usize {
     })
 }
 
+/// Starts a thread on another core. Linux may leave a new thread queued behind its parent for longer
+/// than a whole link takes, so the thread is given a turn, and moves itself.
+fn spawn<'s, T: Send + 's>(scope: &'s Scope<'s, '_>, work: impl FnOnce() -> T + Send + 's) -> ScopedJoinHandle<'s, T> {
+    #[cfg(target_os = "linux")]
+    let work = {
+        use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+        let parent = sched_getcpu();
+        move || {
+            if let Ok(mut others) = sched_getaffinity(None) {
+                others.unset(parent);
+                let _ = sched_setaffinity(None, &others);
+            }
+            work()
+        }
+    };
+    let handle = scope.spawn(work);
+    thread::yield_now();
+    handle
+}
+
 /// Runs `aside` on a second thread, if there is one, while `here` runs on this one.
 pub fn join<A, B: Send>(threads: usize, here: impl FnOnce() -> A, aside: impl FnOnce() -> B + Send) -> (A, B) {
     if threads < 2 {
         return (here(), aside());
     }
     thread::scope(|scope| {
-        let aside = scope.spawn(aside);
+        let aside = spawn(scope, aside);
         (here(), aside.join().expect("a worker panicked"))
+    })
+}
+
+/// The results of `work` for each item, in order.
+pub fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&Item) -> T + Sync) -> Vec<T> {
+    let each = |part: &[Item]| part.iter().map(&work).collect::<Vec<_>>();
+    let mut parts = items.chunks(items.len().div_ceil(threads.max(1)).max(1));
+    thread::scope(|scope| {
+        let first = parts.next().unwrap_or_default();
+        let others: Vec<_> = parts.map(|part| spawn(scope, move || each(part))).collect();
+        let mut results = each(first);
+        others.into_iter().for_each(|other| results.extend(other.join().expect("a worker panicked")));
+        results
     })
 }
 
@@ -52,7 +85,7 @@ pub fn for_each<Job: Sync, State: Default, Error: Send>(
         }
     };
     thread::scope(|scope| {
-        let others: Vec<_> = (1..threads.min(jobs.len())).map(|_| scope.spawn(worker)).collect();
+        let others: Vec<_> = (1..threads.min(jobs.len())).map(|_| spawn(scope, worker)).collect();
         let own = worker();
         let theirs = others.into_iter().filter_map(|other| other.join().expect("a worker panicked"));
         theirs.chain(own).min_by_key(|failure| failure.0).map_or(Ok(()), |failure| Err(failure.1))

@@ -1,9 +1,8 @@
 //! A file that replaces the old one whole, or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
 
 use tempfile::TempPath;
 
@@ -12,7 +11,7 @@ use crate::diagnostic::Diagnostic;
 /// An output that is being written. Dropping it leaves the old file as it was.
 pub struct OutputFile {
     path: PathBuf,
-    file: Mutex<File>,
+    file: File,
     draft: Draft,
 }
 
@@ -96,31 +95,31 @@ impl OutputFile {
             _ => start_draft(folder_of(path), if is_executable { 0o777 } else { 0o666 }),
         }
         .map_err(unwritable(path))?;
-        Ok(Self { path: path.to_owned(), file: Mutex::new(file), draft })
+        Ok(Self { path: path.to_owned(), file, draft })
     }
 
     /// Announces the file's size. Linux's file systems then skip their bookkeeping for each block,
     /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
     pub fn reserve(&self, size: u64) {
         #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fallocate(&*self.lock(), rustix::fs::FallocateFlags::empty(), 0, size);
+        let _ = rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, size);
         #[cfg(not(target_os = "linux"))]
         let _ = size;
     }
 
-    fn lock(&self) -> MutexGuard<'_, File> {
-        self.file.lock().expect("no writer panics")
-    }
-
-    /// Writes bytes at an offset. What is never written reads as zeros.
+    /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
     pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
-        let mut file = self.lock();
-        file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes)).map_err(unwritable(&self.path))
+        #[cfg(unix)]
+        let written = std::os::unix::fs::FileExt::write_all_at(&self.file, bytes, offset);
+        #[cfg(windows)]
+        let written = std::os::windows::fs::FileExt::seek_write(&self.file, bytes, offset)
+            .and_then(|count| if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) });
+        written.map_err(unwritable(&self.path))
     }
 
     /// Gives the file its name.
     pub fn finish(self) -> Result<(), Diagnostic> {
-        let mut file = self.file.into_inner().expect("no writer panics");
+        let mut file = self.file;
         let replace = |file: File, draft: TempPath| {
             drop(file);
             draft.persist(&self.path).map_err(|failed| failed.error)

@@ -8,7 +8,7 @@ pub fn use_huge_pages() {
     const HUGE_PAGE: usize = 2 << 20;
     const PAGE: usize = 64 << 10;
     /// What every link touches. It is cheaper to ask for at once.
-    const ALWAYS_USED: usize = 640 << 10;
+    const ALWAYS_USED: usize = 448 << 10;
     /// What a small link needs, for which a huge page would only have to be cleared.
     const SMALL_LINK: usize = 1280 << 10;
     // SAFETY: these calls only tune the allocator and advise the kernel, before any thread starts.
@@ -17,7 +17,6 @@ pub fn use_huge_pages() {
         libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
         libc::mallopt(libc::M_MMAP_MAX, 0);
-        libc::mallopt(libc::M_ARENA_MAX, 1);
         let start = libc::sbrk(0) as usize;
         libc::free(std::hint::black_box(libc::malloc(HUGE_PAGE)));
         let small = start.next_multiple_of(PAGE);

@@ -23,6 +23,7 @@ use crate::arch::Machine;
 use crate::arch::arm::Core;
 use crate::graph::Contents;
 use crate::ids::{RuleId, SectionId};
+use crate::parallel;
 use crate::place::{Matches, Outline};
 use crate::plan::Plan;
 use crate::resolve::Program;
@@ -31,6 +32,8 @@ use crate::synthetic::Assembled;
 
 /// Code shares a pool only within this span, which every short call and jump reaches across.
 const WINDOW: u64 = 768 << 10;
+/// Decoding a byte takes as long as copying this many.
+const DECODING_COST: usize = 16;
 /// A pool costs padding and an unwind entry, so a smaller gain than this is not taken.
 const LEAST_GAIN: i64 = 24;
 
@@ -52,8 +55,10 @@ pub fn shrink<'a>(
         }
         let mut new_members = Vec::with_capacity(members.len() + 1);
         for window in windows(members, program, contents) {
-            let listed = window.iter().filter_map(|&id| Listing::read(program, contents, id, marks.of(id)?));
-            let listings: Vec<_> = listed.collect();
+            let weight = window.iter().map(|&id| DECODING_COST * contents.bodies[id].size as usize).sum();
+            let read = |&id: &SectionId| Listing::read(program, contents, id, marks.of(id)?);
+            let listings = parallel::map(parallel::threads_for(program.options, weight), window, read);
+            let listings: Vec<_> = listings.into_iter().flatten().collect();
             let mut pool = Pool::new(program, assembled, &listings);
             let mut edits = repeats::choose(program.target, &listings, &mut pool);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));

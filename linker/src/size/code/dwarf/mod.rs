@@ -8,6 +8,8 @@ mod frames;
 mod lines;
 mod lists;
 
+use std::cell::Cell;
+
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use crate::graph::{Contents, Spot};
@@ -57,6 +59,7 @@ pub struct Source<'a> {
     bytes: &'a [u8],
     /// Sorted by offset. Of a difference, the first is the later place.
     relocations: Vec<(u32, Option<Place>)>,
+    last_found: Cell<usize>,
 }
 
 /// A number as it was read.
@@ -68,21 +71,19 @@ struct Number {
 }
 
 impl<'a> Source<'a> {
-    fn read(program: &Program<'a>, object: &Object, id: SectionId) -> Option<Self> {
+    /// `symbols` has the spot of each of the object's symbols, and nothing for those of strings.
+    fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Spot>], id: SectionId) -> Option<Self> {
         let (section, mut relocations) = (&program.sections[id], Vec::new());
         let collected = object.relocations(section).ok()?.try_for_each(|raw| {
-            let field = section
-                .bytes
-                .get(raw.offset as usize..)
-                .filter(|field| Some(field.len()) >= program.target.width_of(raw.kind));
-            let addend =
-                raw.addend.unwrap_or_else(|| field.map_or(0, |field| program.target.implicit_addend(raw.kind, field)));
-            let (spot, _) = program.spot_in(object, raw.symbol).ok_or(())?;
-            relocations.push((raw.offset as u32, place_of(program, spot, addend)));
+            let Some(spot) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
+            let field = section.bytes.get(raw.offset as usize..).ok_or(())?;
+            let fits = || program.target.width_of(raw.kind).is_some_and(|width| width <= field.len());
+            let addend = raw.addend.or_else(|| fits().then(|| program.target.implicit_addend(raw.kind, field)));
+            relocations.push((raw.offset as u32, place_of(program, spot, addend.ok_or(())?)));
             Ok::<_, ()>(())
         });
         relocations.sort_by_key(|relocation| relocation.0);
-        collected.ok().map(|()| Self { section: id, bytes: section.bytes, relocations })
+        collected.ok().map(|()| Self { section: id, bytes: section.bytes, relocations, last_found: Cell::new(0) })
     }
 
     fn cursor(&self, at: u64) -> Option<Cursor<'a>> {
@@ -95,9 +96,15 @@ impl<'a> Source<'a> {
 
     /// Nothing if the field has no relocation; otherwise the place that it leads to, if that is in a section.
     fn relocation(&self, at: usize) -> Option<Option<Place>> {
-        let found =
-            self.relocations.get(self.relocations.partition_point(|relocation| (relocation.0 as usize) < at))?;
-        (found.0 as usize == at).then_some(found.1)
+        // Parsers move forward, so the answer is usually at or just after the last one.
+        let is_before = |relocation: &(u32, _)| (relocation.0 as usize) < at;
+        let (last, all) = (self.last_found.get(), &self.relocations[..]);
+        let near = all[..last]
+            .last()
+            .is_none_or(is_before)
+            .then(|| all[last..].iter().take(8).position(|next| !is_before(next)));
+        self.last_found.set(near.flatten().map_or_else(|| all.partition_point(is_before), |step| last + step));
+        all.get(self.last_found.get()).filter(|found| found.0 as usize == at).map(|found| found.1)
     }
 
     fn fixed(&self, cursor: &mut Cursor, size: usize) -> Option<Number> {
@@ -173,7 +180,10 @@ pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
     let wanted = object.section_ids().filter(|&id| {
         layout.contents.is_live(id) && program.sections[id].status == Status::Debug && READ.contains(&kind(id))
     });
-    let sources: Vec<_> = wanted.filter_map(|id| Source::read(program, object, id)).collect();
+    let is_string = |spot: &Spot| spot.section().is_some_and(|id| program.sections[id].shape.is_strings());
+    let spot = |index| program.spot_in(object, index).map(|found| found.0).filter(|spot| !is_string(spot));
+    let symbols: Vec<_> = (0..object.symbols.count()).map(spot).collect();
+    let sources: Vec<_> = wanted.filter_map(|id| Source::read(program, object, &symbols, id)).collect();
     for source in &sources {
         match kind(source.section) {
             b"info" => entries::correct(&mut patcher, source, &sources),
@@ -202,7 +212,12 @@ pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
 /// Corrects an `.eh_frame` section that has been written to `out`.
 pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
     if let Some((_, relocations)) = layout.contents.frames_before_shrinking.iter().find(|known| known.0 == section) {
-        let source = Source { section, bytes: layout.contents.bodies[section].bytes, relocations: relocations.clone() };
+        let source = Source {
+            section,
+            bytes: layout.contents.bodies[section].bytes,
+            relocations: relocations.clone(),
+            last_found: Cell::new(0),
+        };
         let mut patcher = Patcher { layout, patches: Vec::new() };
         frames::correct(&mut patcher, &source, true);
         patcher.patches.iter().for_each(|patch| patch.apply(out));
