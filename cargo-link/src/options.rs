@@ -21,6 +21,8 @@ pub struct LinkOptions {
     pub partition: Option<String>,
     /// Whether the stack goes below the statics.
     pub stack_guard: Option<bool>,
+    /// Whether the link spends time to save flash.
+    pub optimize_size: Option<bool>,
     /// The checks that are switched off.
     #[serde(deserialize_with = "one_or_many")]
     pub allow: Vec<String>,
@@ -86,6 +88,7 @@ impl LinkOptions {
         let flag = |name, action| Arg::new(name).long(name).action(action).help_heading(HEADING);
         Self::board_arguments().into_iter().chain([
             flag("stack-guard", ArgAction::SetTrue).help("Put the stack below the statics, so that an overflow faults"),
+            flag("optimize-size", ArgAction::SetTrue).help("Fold, order and outline code, to use less flash"),
             flag("allow", ArgAction::Append)
                 .value_name("CHECK")
                 .value_parser(PossibleValuesParser::new(firmld_linker::check::NAMES))
@@ -112,6 +115,7 @@ impl LinkOptions {
         let all = |name| matches.get_many(name).into_iter().flatten().cloned().collect();
         Self {
             stack_guard: matches.get_flag("stack-guard").then_some(true),
+            optimize_size: matches.get_flag("optimize-size").then_some(true),
             allow: all("allow"),
             link_arg: all("link-arg"),
             ..Self::from_board_matches(matches)
@@ -140,6 +144,7 @@ impl LinkOptions {
             folder,
             partition: self.partition.or(base.partition),
             stack_guard: self.stack_guard.or(base.stack_guard),
+            optimize_size: self.optimize_size.or(base.optimize_size),
             allow: [base.allow, self.allow].concat(),
             link_arg: [base.link_arg, self.link_arg].concat(),
             budget: if self.budget == Budget::default() { base.budget } else { self.budget },

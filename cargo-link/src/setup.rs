@@ -58,6 +58,7 @@ impl Setup {
         let mut arguments = Vec::from_iter(board.map(|board| format!("--board={}", board.display())));
         arguments.extend(options.partition.iter().map(|name| format!("--partition={name}")));
         arguments.extend((options.stack_guard == Some(true)).then(|| "--stack-guard".to_owned()));
+        arguments.extend((options.optimize_size == Some(true)).then(|| "--optimize-size".to_owned()));
         arguments.extend(options.allow.iter().map(|check| format!("--allow={check}")));
         arguments.extend(options.link_arg.iter().cloned());
         Ok(arguments)

@@ -119,8 +119,10 @@ fn manifest(package: &Package, given: LinkOptions) -> Result<Change> {
             manifest.set(TABLE, key, value)?;
         }
     }
-    if let Some(guard) = given.stack_guard {
-        manifest.set(TABLE, "stack-guard", guard)?;
+    for (key, switch) in [("stack-guard", given.stack_guard), ("optimize-size", given.optimize_size)] {
+        if let Some(switch) = switch {
+            manifest.set(TABLE, key, switch)?;
+        }
     }
     for (key, old, new) in [("allow", own.allow, given.allow), ("link-arg", own.link_arg, given.link_arg)] {
         match manifest.array(TABLE, key) {

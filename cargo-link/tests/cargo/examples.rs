@@ -29,6 +29,7 @@ static LONG: &str = match str::from_utf8(&[b'x'; 200]) { Ok(text) => text, Err(_
 fn the_rust_example() {
     let project = Project::example("rust-hello", &["Cargo.toml", "Cargo.lock", "src/main.rs"]);
     boots_on_its_board_and_another(&project);
+    optimizes_size_by_flag_or_key(&project);
     let source = project.read("src/main.rs");
     project.write("src/main.rs", MIXED);
     decodes_defmt_logs_amid_text(&project);
@@ -64,6 +65,19 @@ fn guards_the_stack_in_place_of_flip_link(project: &Project) {
     project.configure("linker = 'flip-link'\nrustflags = ['-Clink-arg=-Tlink.x', '-Clink-arg=-Tdefmt.x']");
     assert!(!project.link("run").shows(GREETING).err.contains("flip-link"));
     assert!(is_guarded());
+}
+
+fn optimizes_size_by_flag_or_key(project: &Project) {
+    let end = |flags: &str| {
+        project.link(&format!("run {flags}")).shows(GREETING);
+        project.symbol(HELLO, "__sidata")
+    };
+    let (plain, optimized) = (end(""), end("--optimize-size"));
+    assert!(optimized < plain, "{optimized} is not below {plain}");
+    let manifest = project.read("Cargo.toml");
+    project.write("Cargo.toml", &manifest.replace("metadata.link]", "metadata.link]\noptimize-size = true"));
+    assert_eq!(end(""), optimized);
+    project.write("Cargo.toml", &manifest);
 }
 
 fn runs_with_plain_cargo_after_init(project: &Project) {
