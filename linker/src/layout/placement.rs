@@ -191,6 +191,9 @@ impl Walk<'_, '_> {
 
     /// Walks the section's contents from `address`, and returns its size.
     fn fill_from(&mut self, id: OutputId, address: u64, clauses: &Clauses) -> u64 {
+        // A partial link keeps only offsets, so those must be aligned.
+        let strictest = clauses.align.max(self.layout.outline.outputs[id].input_align);
+        let address = if self.layout.program.options.relocatable { align_up(address, strictest) } else { address };
         let placed = &mut self.layout.addresses.outputs[id];
         (placed.address, placed.align) = (address, clauses.align);
         self.dot = address;

@@ -45,7 +45,8 @@ impl Bodies<'_> {
         let bytes = &mut bytes[start..];
         for member in self.members(output) {
             let section = &layout.program.sections[member];
-            let offset = layout.addresses.sections[member].wrapping_sub(placed.address) as usize;
+            // A section that holds only empty inputs has no size, whatever `SUBALIGN` does to them.
+            let offset = layout.addresses.sections[member].wrapping_sub(placed.address).min(placed.size) as usize;
             if let Some(&padding) = self.paddings.get(&member) {
                 let at = offset - padding as usize;
                 layout.program.target.encode_relocation(entries, &write_padding(&mut bytes[at..offset], at as u64));
