@@ -31,6 +31,8 @@ pub enum Action {
     Init(LinkOptions),
     /// Print a board as a script.
     Script(ScriptOptions),
+    /// Print the JSON Schema of board files.
+    Schema,
     /// Print a shell's completions.
     Completions(Shell),
 }
@@ -58,6 +60,7 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         "boards" => Action::Boards { word: value(matches, "word"), json: value::<String>(matches, "format") == "json" },
         "init" => Action::Init(LinkOptions::from_matches(matches)),
         "script" => Action::Script(ScriptOptions::from_matches(matches)),
+        "schema" => Action::Schema,
         "completions" => Action::Completions(value(matches, "shell")),
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
@@ -139,6 +142,7 @@ fn command() -> Command {
         boards,
         init,
         script,
+        Command::new("schema").about("Print the JSON Schema of board files, for an editor"),
         boot,
         completions,
     ])

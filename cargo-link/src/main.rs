@@ -63,6 +63,7 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
         Action::Boards { word, json } => boards::list(&word, json)?,
         Action::Init(options) => init::init(options, &flags)?,
         Action::Script(options) => options.print(&flags)?,
+        Action::Schema => terminal::print(firmld_boards::SCHEMA)?,
         Action::Completions(shell) => terminal::print(cli::completions(shell))?,
     }
     Ok(ExitCode::SUCCESS)

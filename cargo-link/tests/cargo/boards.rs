@@ -125,6 +125,12 @@ fn prints_a_script_that_another_linker_takes() {
 }
 
 #[test]
+fn prints_the_schema() {
+    let schema: Value = serde_json::from_str(&Project::empty().link("schema").out).unwrap();
+    assert!(schema["properties"]["memory"].is_object());
+}
+
+#[test]
 fn prints_completions() {
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
         Project::empty().link(&format!("completions {shell}")).shows("stack-guard").shows("boards");
