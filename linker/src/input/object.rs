@@ -266,8 +266,7 @@ impl<'a> Object<'a> {
             Headers::Wide(headers) if headers[index].sh_type(Le) == elf::SHT_REL => None,
             Headers::Wide(headers) => self.entries(&headers[index]).map(Relocations::Wide),
         };
-        let name = text(section.name);
-        table.ok_or_else(|| self.name.damaged(format!("the relocations of {name} are unreadable")))
+        table.ok_or_else(|| self.name.damaged(format!("the relocations of {} are unreadable", text(section.name))))
     }
 
     fn entries<T: pod::Pod>(&self, header: &impl SectionHeader<Endian = Le>) -> Option<&'a [T]> {

@@ -45,6 +45,9 @@ struct Candidate<'a> {
 
 #[derive(Default)]
 struct Node<'a> {
+    /// The bytes that lead here from the parent.
+    label: &'a [u8],
+    /// Each child, under the first byte of its label.
     children: Vec<(u8, u32)>,
     candidates: Vec<Candidate<'a>>,
     sifted_for: Option<ObjectId>,
@@ -108,24 +111,38 @@ impl<'a, 'p> Matcher<'a, 'p> {
 
 impl<'a> Trie<'a> {
     fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
-        let mut nodes = vec![Node::default()];
+        let mut trie = Self { nodes: vec![Node::default()], dialect };
         for (rule, description) in rules {
             for (index, pattern) in description.patterns.iter().enumerate() {
                 let prefix = glob::literal_prefix(pattern.glob.as_bytes());
-                let mut node = 0;
-                for &byte in prefix {
-                    node = nodes[node].child(byte).unwrap_or_else(|| {
-                        let child = nodes.len();
-                        nodes[node].children.push((byte, child as u32));
-                        nodes.push(Node::default());
-                        child
-                    });
-                }
+                let node = trie.node_for(prefix);
                 let (pattern, rest) = (index.min(u16::MAX.into()) as u16, &pattern.glob.as_bytes()[prefix.len()..]);
-                nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
+                trie.nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
             }
         }
-        Self { nodes, dialect }
+        trie
+    }
+
+    /// The node that these bytes lead to, which is added if it is new.
+    fn node_for(&mut self, mut rest: &'a [u8]) -> usize {
+        let (nodes, mut node) = (&mut self.nodes, 0);
+        while let Some(&byte) = rest.first() {
+            let next = nodes.len();
+            let Some(child) = nodes[node].child(byte) else {
+                nodes[node].children.push((byte, next as u32));
+                nodes.push(Node { label: rest, ..Node::default() });
+                return next;
+            };
+            let label = nodes[child].label;
+            let (shared, tail) = label.split_at(label.iter().zip(rest).take_while(|(a, b)| a == b).count());
+            if let Some(&byte) = tail.first() {
+                let fork = Node { label: shared, children: vec![(byte, next as u32)], ..Node::default() };
+                let lower = std::mem::replace(&mut nodes[child], fork);
+                nodes.push(Node { label: tail, ..lower });
+            }
+            (node, rest) = (child, &rest[shared.len()..]);
+        }
+        node
     }
 
     fn first(&mut self, section: &Section, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> Match {
@@ -136,6 +153,11 @@ impl<'a> Trie<'a> {
         let (mut next, mut rest) = (Some(0), section.name);
         while let Some(index) = next {
             let node = &mut self.nodes[index];
+            // Labels are too short to be worth a call to compare them.
+            if rest.len() < node.label.len() || node.label.iter().zip(rest).any(|(a, b)| a != b) {
+                break;
+            }
+            rest = &rest[node.label.len()..];
             if !node.candidates.is_empty() && node.sifted_for.replace(section.object) != Some(section.object) {
                 node.sifted.clear();
                 node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, self.dialect)));
@@ -154,7 +176,7 @@ impl<'a> Trie<'a> {
                     }
                 }
             }
-            next = rest.split_off_first().and_then(|&byte| node.child(byte));
+            next = rest.first().and_then(|&byte| node.child(byte));
         }
         best
     }
