@@ -1,7 +1,5 @@
 //! Threads for the few jobs that are large enough to pay for them.
 
-use std::num::NonZero;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
@@ -12,14 +10,22 @@ const BYTES_PER_THREAD: usize = 256 << 10;
 /// More threads than this only queue for the output file.
 const MOST_THREADS: usize = 8;
 
-/// Finding this out reads several files.
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+/// How many threads are at work beside the first.
+static WORKERS: AtomicUsize = AtomicUsize::new(0);
+
+fn cores() -> usize {
+    // The standard library would also read the quota from several files, and that spans more time than a link.
+    #[cfg(target_os = "linux")]
+    return rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
+    #[cfg(not(target_os = "linux"))]
+    thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// How many threads to use on this many bytes.
 pub fn threads_for(options: &Options, bytes: usize) -> usize {
     options.threads.unwrap_or_else(|| match (bytes / BYTES_PER_THREAD).min(MOST_THREADS) {
         0 | 1 => 1,
-        useful => useful.min(*CORES),
+        useful => useful.min(cores().saturating_sub(WORKERS.load(Ordering::Relaxed))).max(1),
     })
 }
 
@@ -38,7 +44,8 @@ fn spawn<'s, T: Send + 's>(scope: &'s Scope<'s, '_>, work: impl FnOnce() -> T + 
             work()
         }
     };
-    let handle = scope.spawn(work);
+    WORKERS.fetch_add(1, Ordering::Relaxed);
+    let handle = scope.spawn(move || (work(), WORKERS.fetch_sub(1, Ordering::Relaxed)).0);
     thread::yield_now();
     handle
 }

@@ -118,6 +118,15 @@ pub struct Relocation {
 }
 
 impl Relocations<'_> {
+    /// How many there are.
+    pub fn count(self) -> usize {
+        match self {
+            Self::Implicit(entries) => entries.len(),
+            Self::Narrow(entries) => entries.len(),
+            Self::Wide(entries) => entries.len(),
+        }
+    }
+
     /// Calls `each` on every relocation, in a loop of its own for each format.
     #[inline(always)]
     pub fn try_for_each<E>(self, mut each: impl FnMut(Relocation) -> Result<(), E>) -> Result<(), E> {

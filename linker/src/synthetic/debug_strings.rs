@@ -100,11 +100,13 @@ impl Input<'_> {
     fn digests(&self) -> &[(Digest, u32)] {
         self.digests.get_or_init(|| {
             let mut start = 0;
-            let digests = memchr::memchr_iter(0, self.bytes).map(|zero| {
+            // A vector that grows would keep the threads queueing for the heap.
+            let mut digests = Vec::with_capacity(memchr::memchr_iter(0, self.bytes).count());
+            digests.extend(memchr::memchr_iter(0, self.bytes).map(|zero| {
                 let digest = xxh3_128(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]);
                 ([0, 32, 64, 96].map(|shift| (digest >> shift) as u32), zero as u32 + 1)
-            });
-            digests.collect()
+            }));
+            digests
         })
     }
 }

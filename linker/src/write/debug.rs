@@ -18,8 +18,8 @@ use crate::parallel;
 use crate::size::code::dwarf;
 use crate::synthetic::debug_strings::{DebugStrings, StringMap};
 
-/// How much of the debug information one job takes.
-const JOB_BYTES: usize = 256 << 10;
+/// How much work one job takes, in the units of `parallel::threads_for`.
+const JOB_WEIGHT: usize = 64 << 10;
 /// From this size on, bytes are worth a write of their own.
 const LARGE: usize = 24 << 10;
 
@@ -78,9 +78,12 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
     let mut jobs: Vec<_> = outputs.into_iter().map(|(id, runs)| Job::Strings(*id, runs)).collect();
     let (mut start, mut size, mut total) = (0, 0, 0);
     for (index, object) in program.objects.iter().enumerate() {
-        let weight = |id: SectionId| program.sections[id].bytes.len();
+        let weight = |id: SectionId| {
+            let section = &program.sections[id];
+            section.bytes.len() / 8 + object.relocations(section).map_or(0, |all| 4 * all.count())
+        };
         size += live_debug_sections(layout, object).map(weight).sum::<usize>();
-        if size >= JOB_BYTES || index + 1 == program.objects.len() {
+        if size >= JOB_WEIGHT || index + 1 == program.objects.len() {
             jobs.push(Job::Objects(start..index + 1));
             (start, total, size) = (index + 1, total + size, 0);
         }
@@ -132,7 +135,7 @@ impl<'j> Writer<'j> {
         offset: u64,
     ) -> Result<&'b mut Vec<u8>, Diagnostic> {
         let index = pending.iter().position(|own| own.0 == output).unwrap_or_else(|| {
-            pending.push((output, offset, Vec::new()));
+            pending.push((output, offset, Vec::with_capacity(3 * LARGE)));
             pending.len() - 1
         });
         let own = &mut pending[index];
