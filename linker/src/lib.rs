@@ -36,6 +36,7 @@ pub use crate::attempt::link;
 use crate::diagnostic::{Log, Result};
 use crate::options::Options;
 use crate::output::output_path;
+pub use crate::parallel::on_thread_start;
 use crate::store::Store;
 use crate::synthetic::debug_strings::StringInputs;
 

@@ -1,5 +1,6 @@
 //! Threads for the few jobs that are large enough to pay for them.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
@@ -12,6 +13,13 @@ const MOST_THREADS: usize = 8;
 
 /// How many threads are at work beside the first.
 static WORKERS: AtomicUsize = AtomicUsize::new(0);
+
+static THREAD_START: OnceLock<fn()> = OnceLock::new();
+
+/// Has each thread that a link starts call `prepare` first. Only the first such function counts.
+pub fn on_thread_start(prepare: fn()) {
+    THREAD_START.get_or_init(|| prepare);
+}
 
 fn cores() -> usize {
     // The standard library would also read the quota from several files, and that spans more time than a link.
@@ -32,6 +40,10 @@ pub fn threads_for(options: &Options, bytes: usize) -> usize {
 /// Starts a thread on another core. Linux may leave a new thread queued behind its parent for longer
 /// than a whole link takes, so the thread is given a turn, and moves itself.
 fn spawn<'s, T: Send + 's>(scope: &'s Scope<'s, '_>, work: impl FnOnce() -> T + Send + 's) -> ScopedJoinHandle<'s, T> {
+    let work = move || {
+        THREAD_START.get().inspect(|prepare| prepare());
+        (work(), WORKERS.fetch_sub(1, Ordering::Relaxed)).0
+    };
     #[cfg(target_os = "linux")]
     let work = {
         use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -45,7 +57,7 @@ fn spawn<'s, T: Send + 's>(scope: &'s Scope<'s, '_>, work: impl FnOnce() -> T + 
         }
     };
     WORKERS.fetch_add(1, Ordering::Relaxed);
-    let handle = scope.spawn(move || (work(), WORKERS.fetch_sub(1, Ordering::Relaxed)).0);
+    let handle = scope.spawn(work);
     thread::yield_now();
     handle
 }

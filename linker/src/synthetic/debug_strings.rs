@@ -100,7 +100,6 @@ impl Input<'_> {
     fn digests(&self) -> &[(Digest, u32)] {
         self.digests.get_or_init(|| {
             let mut start = 0;
-            // A vector that grows would keep the threads queueing for the heap.
             let mut digests = Vec::with_capacity(memchr::memchr_iter(0, self.bytes).count());
             digests.extend(memchr::memchr_iter(0, self.bytes).map(|zero| {
                 let digest = xxh3_128(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]);

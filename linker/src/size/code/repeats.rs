@@ -6,7 +6,7 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::listing::{Line, Listing};
 use super::pool::Pool;
@@ -67,7 +67,7 @@ pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool) -> V
     let tokens = tokenise(target, listings, pool.has_long_jump);
     let mut finder = Finder {
         tokens: &tokens,
-        positions: (0..tokens.len() as u32).collect(),
+        positions: (0..tokens.len() as u64).collect(),
         candidates: Vec::new(),
         return_size: pool.return_size(),
     };
@@ -121,7 +121,8 @@ pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool) -> V
 
 struct Finder<'t> {
     tokens: &'t [Token],
-    positions: Vec<u32>,
+    /// The index of a token in the lower half, and in the upper the code that it was last sorted by.
+    positions: Vec<u64>,
     candidates: Vec<Candidate>,
     return_size: i64,
 }
@@ -142,12 +143,17 @@ impl Finder<'_> {
         let tokens = self.tokens;
         let next =
             |position: u32| tokens.get(position as usize + length).filter(|token| length == 0 || token.continues);
-        let key = |position: u32| next(position).map_or(u32::MAX, |token| token.code);
-        self.positions[range.clone()].sort_unstable_by_key(|&position| (key(position), position));
+        for entry in &mut self.positions[range.clone()] {
+            let code = next(*entry as u32).map_or(u32::MAX, |token| token.code);
+            *entry = u64::from(code) << 32 | u64::from(*entry as u32);
+        }
+        self.positions[range.clone()].sort_unstable();
         let mut start = range.start;
-        while let Some(token) = self.positions[start..range.end].first().and_then(|&position| next(position)) {
-            let count =
-                self.positions[start..range.end].iter().take_while(|&&position| key(position) == token.code).count();
+        while let Some(token) = self.positions[start..range.end].first().and_then(|&entry| next(entry as u32)) {
+            let count = self.positions[start..range.end]
+                .iter()
+                .take_while(|&&entry| (entry >> 32) as u32 == token.code)
+                .count();
             let (places, size) = (start..start + count, size + i64::from(token.size));
             let can_outline = can_outline && token.role != Role::InTail;
             start += count;
@@ -172,7 +178,7 @@ impl Finder<'_> {
         places.extend(
             self.positions[candidate.places.0..candidate.places.1]
                 .iter()
-                .map(|&place| place as usize)
+                .map(|&entry| entry as u32 as usize)
                 .filter(is_usable),
         );
         places.sort_unstable();
@@ -181,9 +187,10 @@ impl Finder<'_> {
 }
 
 fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
-    let mut plain: HashMap<&[u8], u32> = HashMap::default();
-    let mut referring: HashMap<(&[u8], u32, Spot, i64), u32> = HashMap::default();
-    let mut tokens = Vec::with_capacity(listings.iter().map(|listing| listing.lines.len()).sum());
+    let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
+    let mut plain: HashMap<&[u8], u32> = HashMap::with_capacity(lines / 6);
+    let mut referring: HashMap<(&[u8], u32, Spot, i64), u32> = HashMap::with_capacity(lines / 32);
+    let mut tokens = Vec::with_capacity(lines);
     for (index, listing) in listings.iter().enumerate() {
         let (mut first_line, mut previous_end) = (0, None);
         // Code that refers to nothing else may be copied to RAM and run there, so it stays whole.

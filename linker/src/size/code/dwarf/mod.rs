@@ -73,8 +73,10 @@ struct Number {
 impl<'a> Source<'a> {
     /// `symbols` has the spot of each of the object's symbols, and nothing for those of strings.
     fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Spot>], id: SectionId) -> Option<Self> {
-        let (section, mut relocations) = (&program.sections[id], Vec::new());
-        let collected = object.relocations(section).ok()?.try_for_each(|raw| {
+        let section = &program.sections[id];
+        let all = object.relocations(section).ok()?;
+        let mut relocations = Vec::with_capacity(all.count());
+        let collected = all.try_for_each(|raw| {
             let Some(spot) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
             let field = section.bytes.get(raw.offset as usize..).ok_or(())?;
             let fits = || program.target.width_of(raw.kind).is_some_and(|width| width <= field.len());
@@ -131,9 +133,15 @@ fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
 struct Patcher<'l> {
     layout: &'l Layout<'l>,
     patches: Vec<Patch>,
+    /// The ends of the latest distance, with their addresses. The next one usually starts at one of them.
+    recent: Cell<[Option<(Place, u64)>; 2]>,
 }
 
-impl Patcher<'_> {
+impl<'l> Patcher<'l> {
+    fn new(layout: &'l Layout) -> Self {
+        Self { layout, patches: Vec::new(), recent: Cell::default() }
+    }
+
     fn word_size(&self) -> usize {
         self.layout.program.target.word_size() as usize
     }
@@ -146,7 +154,11 @@ impl Patcher<'_> {
     /// What has become of a distance from a place.
     fn distance(&self, (section, from): Place, length: u64) -> Option<u64> {
         let address = |offset| self.layout.address_of_input(Spot::within(section, offset));
-        address(from.checked_add(length)?)?.checked_sub(address(from)?)
+        let known = self.recent.get().into_iter().flatten().find(|known| known.0 == (section, from));
+        let (start, to) = (known.map(|known| known.1).or_else(|| address(from))?, from.checked_add(length)?);
+        let end = if length == 0 { start } else { address(to)? };
+        self.recent.set([Some(((section, from), start)), Some(((section, to), end))]);
+        end.checked_sub(start)
     }
 
     fn set(&mut self, source: &Source, number: Number, value: u64) {
@@ -165,12 +177,14 @@ impl Patcher<'_> {
 }
 
 fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
-    contents.was_moved(section) && contents.locate(section, 0).is_some_and(|(now, _)| contents.was_shrunk(now))
+    let original = || contents.locate(section, 0).map(|found| found.0);
+    contents.was_shrunk(section)
+        || (contents.was_moved(section) && original().is_some_and(|id| contents.was_shrunk(id)))
 }
 
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
 pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
-    let (program, mut patcher) = (layout.program, Patcher { layout, patches: Vec::new() });
+    let (program, mut patcher) = (layout.program, Patcher::new(layout));
     if !object.section_ids().any(|id| has_shrunk(layout.contents, id)) {
         return Vec::new();
     }
@@ -218,7 +232,7 @@ pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
             relocations: relocations.clone(),
             last_found: Cell::new(0),
         };
-        let mut patcher = Patcher { layout, patches: Vec::new() };
+        let mut patcher = Patcher::new(layout);
         frames::correct(&mut patcher, &source, true);
         patcher.patches.iter().for_each(|patch| patch.apply(out));
     }
