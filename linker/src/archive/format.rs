@@ -85,7 +85,7 @@ pub(super) fn write(members: &[Member], has_index: bool, file: &OutputFile) -> R
     if start + size > u32::MAX.into() {
         return Err(error("the archive would be larger than 4 GiB"));
     }
-    file.reserve(start + size);
+    file.reserve(0..start + size);
 
     let mut buffer = Vec::with_capacity(2 * BUFFER_SIZE);
     buffer.extend(MAGIC);

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -29,6 +30,7 @@ enum Draft {
 /// Writes a small file whole.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
     let file = OutputFile::create(path, false)?;
+    file.reserve(0..bytes.len() as u64);
     file.put(0, bytes)?;
     file.finish()
 }
@@ -98,13 +100,14 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file, draft })
     }
 
-    /// Announces the file's size. Linux's file systems then skip their bookkeeping for each block,
+    /// Announces a part of the file. Linux's file systems then skip their bookkeeping for each block,
     /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
-    pub fn reserve(&self, size: u64) {
+    pub fn reserve(&self, part: Range<u64>) {
         #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, size);
+        let _ =
+            rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), part.start, part.end - part.start);
         #[cfg(not(target_os = "linux"))]
-        let _ = size;
+        let _ = part;
     }
 
     /// Writes bytes at an offset, from any thread. What is never written reads as zeros.

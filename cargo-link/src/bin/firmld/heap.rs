@@ -33,7 +33,8 @@ pub fn use_huge_pages() {
 
 /// Makes this thread's heap grow, and gives the address at which its free room starts.
 fn top_of_heap() -> usize {
-    black_box(Vec::<u8>::with_capacity(PROBE)).as_ptr() as usize
+    let probe = black_box(Vec::<u8>::with_capacity(PROBE));
+    probe.as_ptr().addr()
 }
 
 fn skip_to_huge_pages(top: usize, end: usize) {

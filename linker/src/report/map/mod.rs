@@ -14,15 +14,15 @@ use crate::layout::Layout;
 use crate::plan::Step;
 use crate::resolve::Program;
 use crate::synthetic::debug_strings::DebugStrings;
-use crate::write::write_whole;
+use crate::write::OutputFile;
 
 /// Writes the map and the cross references, if the options ask for them.
 pub fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     let (program, options) = (layout.program, layout.program.options);
-    let mut text = Text::new(program);
+    let path = options.map.as_deref().filter(|&path| path != "-");
+    let create = |path| OutputFile::create(&map_path(path, crate::output_path(options, layout.plan)), false);
+    let mut text = Text::new(program, path.map(create).transpose()?);
     if options.map.is_some() {
-        // Room that is never written costs nothing, and growing would copy megabytes.
-        text.bytes.reserve(256 * program.sections.len());
         extracted_members(program, &mut text);
         commons(program, &mut text);
         discarded(layout, &mut text);
@@ -33,11 +33,7 @@ pub fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     if options.cross_references {
         cross_references::write(program, &mut text);
     }
-    match options.map.as_deref().filter(|&path| path != "-") {
-        Some(path) => Ok(write_whole(&map_path(path, crate::output_path(options, layout.plan)), &text.bytes)?),
-        None if text.bytes.is_empty() => Ok(()),
-        None => Ok(super::print(&text.bytes)?),
-    }
+    Ok(text.finish()?)
 }
 
 /// A `%` stands for the output's path, and a folder gets a map named after the output.

@@ -2,15 +2,23 @@
 
 use std::borrow::Cow;
 
+use crate::diagnostic::Diagnostic;
 use crate::input::ObjectName;
 use crate::names::demangle;
+use crate::write::OutputFile;
 
 /// The column at which addresses start.
 pub(super) const ADDRESS_COLUMN: usize = 16;
 
+/// How much goes to the file at a time. It stays in the cache, and whole pages are the cheapest to write.
+const CHUNK: usize = 256 << 10;
+
 /// A map as it is written.
 pub(super) struct Text {
-    pub bytes: Vec<u8>,
+    /// What has not gone to the file yet.
+    bytes: Vec<u8>,
+    /// The file, and how much it holds. Without one, the map is printed.
+    file: Result<Option<(OutputFile, u64)>, Diagnostic>,
     /// How many digits an address has.
     pub digits: usize,
     demangles: bool,
@@ -18,9 +26,27 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn new(program: &crate::resolve::Program) -> Self {
+    pub fn new(program: &crate::resolve::Program, file: Option<OutputFile>) -> Self {
         let digits = 2 * program.target.word_size() as usize;
-        Self { bytes: Vec::new(), digits, demangles: !program.options.no_demangle, line_start: 0 }
+        let file = Ok(file.map(|file| (file, 0)));
+        Self { bytes: Vec::new(), file, digits, demangles: !program.options.no_demangle, line_start: 0 }
+    }
+
+    fn flush(&mut self, length: usize) {
+        let Ok(Some((file, size))) = &mut self.file else { return };
+        file.reserve(*size..*size + length as u64);
+        match file.put(*size, self.bytes.drain(..length).as_slice()) {
+            Ok(()) => *size += length as u64,
+            Err(error) => self.file = Err(error),
+        }
+    }
+
+    pub fn finish(mut self) -> Result<(), Diagnostic> {
+        self.flush(self.bytes.len());
+        match self.file? {
+            Some((file, _)) => file.finish(),
+            None => crate::report::print(&self.bytes),
+        }
     }
 
     pub fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
@@ -30,6 +56,9 @@ impl Text {
 
     pub fn end_line(&mut self) -> &mut Self {
         self.bytes.push(b'\n');
+        if self.bytes.len() >= CHUNK {
+            self.flush(CHUNK);
+        }
         self.line_start = self.bytes.len();
         self
     }
