@@ -72,6 +72,8 @@ pub struct Extent {
     pub size: u32,
     /// The size of the veneers that follow it, from the next word boundary.
     pub trailer: u32,
+    /// A copy of the section's, so that a walk through a large link stays in the cache.
+    align_log: u8,
 }
 
 /// Finds addresses and decisions that agree with each other. With `relax`, instructions may shrink.
@@ -93,7 +95,9 @@ pub fn converge<'a>(
         outline,
         assembled,
         homes,
-        extents: contents.bodies.iter().map(|body| Extent { size: body.size, trailer: 0 }).collect(),
+        extents: (contents.bodies.iter().zip(&program.sections))
+            .map(|(body, section)| Extent { size: body.size, trailer: 0, align_log: section.align_log })
+            .collect(),
         veneers: Veneers::default(),
         unwind_index: UnwindIndex::default(),
         shrinkage: Shrinkage::default(),

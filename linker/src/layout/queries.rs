@@ -84,7 +84,7 @@ impl Layout<'_> {
     /// The room that a section takes, with the veneers that follow it.
     pub fn size_with_veneers(&self, section: SectionId) -> u64 {
         match self.extents[section] {
-            Extent { size, trailer: 0 } => size.into(),
+            Extent { size, trailer: 0, .. } => size.into(),
             Extent { trailer, .. } => {
                 self.trailer_address(section).wrapping_sub(self.addresses.sections[section]) + u64::from(trailer)
             }

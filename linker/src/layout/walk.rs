@@ -230,12 +230,11 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn place_members(&mut self, rule: RuleId, subalign: Option<u64>) {
-        let sections = &self.layout.program.sections;
         let (pins, start) = (self.layout.outline.pins.get(&rule), self.dot);
         self.layout.addresses.rule_starts[rule] = start;
         for (index, &member) in self.layout.outline.members[rule].iter().enumerate() {
-            let (extent, section) = (self.layout.extents[member], &sections[member]);
-            let mask = subalign.unwrap_or(section.align()) - 1;
+            let extent = self.layout.extents[member];
+            let mask = subalign.unwrap_or(1 << extent.align_log) - 1;
             self.skip_to(pins.map_or(self.dot.wrapping_add(mask) & !mask, |pins| pins.addresses[index]));
             self.moved_inputs |= std::mem::replace(&mut self.layout.addresses.sections[member], self.dot) != self.dot;
             self.dot = self.dot.wrapping_add(extent.size.into());
