@@ -2,8 +2,8 @@
 .PHONY: demo test test-workloads bench lint
 
 DEMO_TARGETS := thumbv7m-none-eabi
-TEST_TARGETS := $(DEMO_TARGETS) riscv32imac-unknown-none-elf
-ALL_TARGETS := $(TEST_TARGETS) thumbv7em-none-eabihf riscv32imc-unknown-none-elf
+TEST_TARGETS := $(DEMO_TARGETS) thumbv7em-none-eabihf riscv32imac-unknown-none-elf
+ALL_TARGETS := $(TEST_TARGETS) riscv32imc-unknown-none-elf
 MAP := cargo-link/src/inspect/html
 BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
 

@@ -78,8 +78,8 @@ pub fn compare(
     let (mut ours, mut theirs) = (Image::read(&folder.join("out.elf"))?, Image::read(&folder.join("gnu.elf"))?);
     let mut ignored = vec!["bytes *", "symbol __wrap_*"];
     if matches!(runtime, Runtime::CortexMRt | Runtime::RiscvRt) {
-        // GNU ld keeps the unused strings of Rust's libraries.
-        ignored.extend(["size .rodata", "load .data"]);
+        // GNU ld keeps the unused strings of Rust's libraries, which moves what follows them.
+        ignored.extend(["size .rodata", "load .data", "address .eh_frame", "load .eh_frame"]);
         let moved = ours.section(".rodata")?.address + 1..ours.section(".stack")?.address;
         [&mut ours, &mut theirs].into_iter().for_each(|image| image.symbols.retain(|own| !moved.contains(&own.value)));
     }
