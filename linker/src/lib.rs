@@ -8,6 +8,7 @@ pub mod board;
 pub mod check;
 pub mod diagnostic;
 pub mod dialect;
+mod digest;
 pub mod explain;
 pub mod formats;
 pub mod graph;

@@ -1,7 +1,7 @@
 //! Threads for the few jobs that are large enough to pay for them.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use crate::options::Options;
@@ -73,6 +73,21 @@ pub fn join<A, B: Send>(threads: usize, here: impl FnOnce() -> A, aside: impl Fn
     })
 }
 
+/// Whether work that only saves time is still of use.
+pub struct Wanted(AtomicBool);
+
+impl Wanted {
+    pub fn still(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Runs `here`. A second thread, if there is one, does as much of `helpful` as it can in that time.
+pub fn meanwhile<T>(threads: usize, here: impl FnOnce() -> T, helpful: impl FnOnce(&Wanted) + Send) -> T {
+    let wanted = Wanted(AtomicBool::new(true));
+    join(threads, || (here(), wanted.0.store(false, Ordering::Relaxed)).0, || helpful(&wanted)).0
+}
+
 /// The results of `work` for each item, in order.
 pub fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&Item) -> T + Sync) -> Vec<T> {
     let each = |part: &[Item]| part.iter().map(&work).collect::<Vec<_>>();
@@ -93,19 +108,40 @@ pub fn for_each<Job: Sync, State: Default, Error: Send>(
     jobs: &[Job],
     work: impl Fn(&mut State, &Job) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        let mut state = State::default();
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            if let Err(error) = work(&mut state, jobs.get(index)?) {
-                return Some((index, error));
-            }
-        }
+    share(threads, jobs, 0, State::default, work, |_| Ok(()))
+}
+
+/// As `for_each`, but the threads start far apart, so that most of a thread's jobs follow each other.
+pub fn in_runs<Job: Sync, State, Error: Send>(
+    threads: usize,
+    jobs: &[Job],
+    start: impl Fn() -> State + Sync,
+    work: impl Fn(&mut State, &Job) -> Result<(), Error> + Sync,
+    finish: impl Fn(State) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    share(threads, jobs, jobs.len() / threads.max(1), start, work, finish)
+}
+
+/// Each thread starts `spacing` jobs after the one before, and takes every job that is still free.
+fn share<Job: Sync, State, Error: Send>(
+    threads: usize,
+    jobs: &[Job],
+    spacing: usize,
+    start: impl Fn() -> State + Sync,
+    work: impl Fn(&mut State, &Job) -> Result<(), Error> + Sync,
+    finish: impl Fn(State) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    let is_taken: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
+    let worker = &|first: usize| {
+        let mut state = start();
+        let free = (first..jobs.len()).chain(0..first).filter(|&index| !is_taken[index].swap(true, Ordering::Relaxed));
+        let failures = free.filter_map(|index| Some((index, work(&mut state, &jobs[index]).err()?)));
+        failures.min_by_key(|failure| failure.0).or_else(|| Some((jobs.len(), finish(state).err()?)))
     };
     thread::scope(|scope| {
-        let others: Vec<_> = (1..threads.min(jobs.len())).map(|_| spawn(scope, worker)).collect();
-        let own = worker();
+        let others: Vec<_> =
+            (1..threads.min(jobs.len())).map(|nth| spawn(scope, move || worker(nth * spacing))).collect();
+        let own = worker(0);
         let theirs = others.into_iter().filter_map(|other| other.join().expect("a worker panicked"));
         theirs.chain(own).min_by_key(|failure| failure.0).map_or(Ok(()), |failure| Err(failure.1))
     })

@@ -2,9 +2,11 @@
 
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use elsa::{FrozenMap, FrozenVec};
 use memmap2::MmapOptions;
@@ -21,8 +23,10 @@ type Watcher = Box<dyn Fn(&InputFile)>;
 /// An append-only arena of files and other values.
 #[derive(Default)]
 pub struct Store {
-    by_path: FrozenMap<PathBuf, Box<InputFile>>,
+    by_path: FrozenMap<PathBuf, Box<InputFile>, foldhash::fast::RandomState>,
     paths: FrozenVec<PathBuf>,
+    /// They wait for `open`, since a second try at a pipe would give only the rest of it.
+    early_errors: RefCell<foldhash::HashMap<PathBuf, io::Error>>,
     sources: FrozenVec<Box<SourceText>>,
     values: FrozenVec<Box<dyn Any>>,
     singles: FrozenMap<TypeId, Box<dyn Any>>,
@@ -38,6 +42,8 @@ pub struct InputFile {
     /// The same, for messages and file patterns.
     pub name: String,
     contents: Box<dyn AsRef<[u8]> + Sync>,
+    /// Whether it is among the store's `paths`.
+    is_listed: AtomicBool,
 }
 
 impl InputFile {
@@ -68,13 +74,25 @@ impl Store {
 
     /// Reads a file, once however often it is named.
     pub fn open(&self, path: &Path) -> io::Result<&InputFile> {
+        let file = self.early_errors.borrow_mut().remove(path).map_or_else(|| self.read(path), Err)?;
+        if !file.is_listed.swap(true, Ordering::Relaxed) {
+            self.watcher.iter().for_each(|watcher| watcher(file));
+            self.paths.push(path.to_owned());
+        }
+        Ok(file)
+    }
+
+    /// Reads a file before its turn. It counts as read only once `open` asks for it.
+    pub(crate) fn open_early(&self, path: &Path) -> Option<&InputFile> {
+        self.read(path).map_err(|error| self.early_errors.borrow_mut().insert(path.to_owned(), error)).ok()
+    }
+
+    fn read(&self, path: &Path) -> io::Result<&InputFile> {
         if let Some(file) = self.by_path.get(path) {
             return Ok(file);
         }
-        let name = path.display().to_string();
-        let file = InputFile { path: path.to_owned(), name, contents: contents_of(&self.locate(path))? };
-        self.watcher.iter().for_each(|watcher| watcher(&file));
-        self.paths.push(path.to_owned());
+        let (name, contents) = (path.display().to_string(), contents_of(&self.locate(path))?);
+        let file = InputFile { path: path.to_owned(), name, contents, is_listed: false.into() };
         Ok(self.by_path.insert(path.to_owned(), Box::new(file)))
     }
 

@@ -50,7 +50,7 @@ fn brings_defmt(file: &InputFile, store: &Store) -> bool {
         return file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libdefmt-"));
     };
     let name = ObjectName { path: &file.name, member: None };
-    Object::parse(name, file.bytes(), target, None, &mut IndexVec::new(), store).is_ok_and(|object| {
+    Object::parse(name, file.bytes(), target, None, &mut IndexVec::new(), Some(store)).is_ok_and(|object| {
         let mut globals = (object.first_global..object.symbols.count()).filter_map(|index| object.symbol(index));
         globals.any(|symbol| object.name_starts_with(&symbol, b"_defmt_"))
     })

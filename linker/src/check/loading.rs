@@ -1,9 +1,9 @@
 //! `loaded-into-ram`, `load-overflow` and `empty-image`: what a flash tool is given.
 
-use super::vector_table::is_table_name;
 use super::{Findings, Subject, finding};
 use crate::diagnostic::Diagnostic;
 use crate::ids::OutputId;
+use crate::input::Named;
 use crate::layout::memory::{Kind, first_unmapped, kind_at, region_at};
 use crate::names::grouped;
 
@@ -76,9 +76,9 @@ fn empty_image(subject: &Subject, loaded: &[OutputId]) -> Option<Diagnostic> {
     let mut collected =
         program.sections.iter_enumerated().filter(|(id, section)| section.size != 0 && !layout.contents.is_live(*id));
     // Build systems probe a linker with links that keep nothing, so only firmware's own start is proof.
-    let is_firmware = collected
-        .clone()
-        .any(|(_, section)| is_table_name(section.name) || section.name == b".init.rust" || section.name == b".trap");
+    let is_firmware = collected.clone().any(|(_, section)| {
+        section.named == Named::Vectors || section.name == b".init.rust" || section.name == b".trap"
+    });
     if !is_firmware && (!loaded.is_empty() || !collected.any(|(_, section)| section.shape.is_executable())) {
         return None;
     }

@@ -83,10 +83,8 @@ impl<'a> StartUp<'a> {
     pub(super) fn find(layout: &Layout<'a>) -> Self {
         let (program, contents) = (layout.program, layout.contents);
         let mut uses = Vec::new();
-        for (id, body) in
-            contents.bodies.iter_enumerated().filter(|(_, body)| body.is_live && !body.references.is_empty())
-        {
-            for reference in &contents.references[body.references.start as usize..body.references.end as usize] {
+        for id in contents.live() {
+            for reference in contents.references_of(id) {
                 if let Referent::Assigned(slot) = reference.spot.referent {
                     uses.push((slot, program.sections[id].object, id));
                 }

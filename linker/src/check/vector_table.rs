@@ -3,16 +3,8 @@
 use crate::arch::Machine;
 use crate::graph::{Reference, Referent};
 use crate::ids::{OutputId, SectionId};
+use crate::input::Named;
 use crate::layout::Layout;
-
-/// The usual names of the sections that make up the table.
-const NAMES: &[&[u8]] =
-    &[b".vectors", b".vector_table", b".isr_vector", b".isr_vectors", b".intvec", b".intvecs", b".interrupts"];
-
-/// Whether a section of this name is part of a vector table.
-pub(super) fn is_table_name(name: &[u8]) -> bool {
-    NAMES.iter().any(|known| name.strip_prefix(*known).is_some_and(|rest| rest.is_empty() || rest[0] == b'.'))
-}
 
 /// The table that the core reads at reset.
 pub struct VectorTable {
@@ -33,7 +25,7 @@ impl VectorTable {
         let outputs =
             layout.outputs().filter(|&id| program.target.machine == Machine::Arm && layout.shape_of(id).is_loaded());
         outputs.into_iter().find_map(|output| {
-            let is_part = |&id: &SectionId| is_table_name(program.sections[id].name);
+            let is_part = |&id: &SectionId| program.sections[id].named == Named::Vectors;
             let members =
                 layout.outline.members_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);
             // It lies at or near the start of its output section.

@@ -2,13 +2,13 @@
 
 use object::elf;
 
-use super::vector_table::{VectorTable, is_table_name};
+use super::vector_table::VectorTable;
 use super::{Findings, Subject, finding};
 use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Reference, Referent};
 use crate::ids::{IndexVec, SectionId, SymbolId};
-use crate::input::{Object, ObjectName, SymbolHome};
+use crate::input::{Named, Object, ObjectName, SymbolHome};
 use crate::layout::Base;
 use crate::layout::memory::{Kind, kind_at, region_at};
 
@@ -42,7 +42,7 @@ fn collected(subject: &Subject) -> Option<Diagnostic> {
     let mut tables = program
         .sections
         .iter_enumerated()
-        .filter(|(_, section)| section.relocation_index != 0 && is_table_name(section.name));
+        .filter(|(_, section)| section.relocation_index != 0 && section.named == Named::Vectors);
     let (lost, _) = tables.clone().find(|(id, _)| !subject.matches.sections[*id].discard)?;
     if tables.any(|(id, _)| layout.contents.is_live(id)) {
         return None;
@@ -128,7 +128,7 @@ fn even_handler(subject: &Subject, index: u64, section: SectionId, reference: &R
     let (layout, program) = (subject.layout, subject.layout.program);
     let is_code = match reference.spot.referent {
         Referent::Section(target) => {
-            program.sections[target].shape.is_executable() && !is_table_name(program.sections[target].name)
+            program.sections[target].shape.is_executable() && program.sections[target].named != Named::Vectors
         }
         Referent::Assigned(slot) => {
             matches!(layout.addresses.slots[slot]?.value.base, Base::Section(output) if layout.shape_of(output).is_executable())
@@ -161,7 +161,8 @@ fn unused_handler(subject: &Subject, id: SymbolId) -> Option<Diagnostic> {
         return None;
     }
     let defines_strongly = |&(name, bytes): &(ObjectName, &[u8])| {
-        let Ok(member) = Object::parse(name, bytes, program.target, None, &mut IndexVec::new(), subject.store) else {
+        let Ok(member) = Object::parse(name, bytes, program.target, None, &mut IndexVec::new(), Some(subject.store))
+        else {
             return false;
         };
         let mut globals = (member.first_global..member.symbols.count()).filter_map(|index| member.symbol(index));

@@ -11,6 +11,9 @@ use crate::ids::{IndexVec, SectionId};
 pub struct Contents<'a> {
     /// Every section's state.
     pub bodies: IndexVec<SectionId, Body<'a>>,
+    /// Whether each section is in the output. Like `moved`, it is kept apart so that it stays in the cache.
+    pub(super) live: IndexVec<SectionId, bool>,
+    pub(super) moved: IndexVec<SectionId, Option<MoveId>>,
     /// The references of all live sections but the debug ones, each section's sorted by offset.
     pub references: Vec<Reference>,
     /// The `.eh_frame` sections, split into records.
@@ -58,11 +61,8 @@ pub struct Body<'a> {
     pub size: u32,
     /// Its range of the references.
     pub references: Range<u32>,
-    /// Whether it is in the output.
-    pub is_live: bool,
     /// Whether it is live for its own sake, and not only because something refers to it.
     pub is_root: bool,
-    pub(super) moved: Option<MoveId>,
 }
 
 oxc_index::define_nonmax_u32_index_type! { pub(super) struct MoveId; }
@@ -79,12 +79,17 @@ pub struct Piece {
 impl<'a> Contents<'a> {
     /// Whether a section is in the output.
     pub fn is_live(&self, section: SectionId) -> bool {
-        self.bodies[section].is_live
+        self.live[section]
+    }
+
+    /// Puts a section in the output, or leaves it out.
+    pub fn set_live(&mut self, section: SectionId, is_live: bool) {
+        self.live[section] = is_live;
     }
 
     /// The live sections, in load order.
     pub fn live(&self) -> impl Iterator<Item = SectionId> {
-        self.bodies.iter_enumerated().filter(|(_, body)| body.is_live).map(|(id, _)| id)
+        self.live.iter_enumerated().filter(|(_, is_live)| **is_live).map(|(id, _)| id)
     }
 
     /// The indices of a section's references.
@@ -100,8 +105,9 @@ impl<'a> Contents<'a> {
 
     /// Adds the contents of the section that is added to the program next.
     pub fn add(&mut self, bytes: &'a [u8], references: impl IntoIterator<Item = Reference>) {
-        let section =
-            self.bodies.push(Body { bytes, size: 0, references: 0..0, is_live: true, is_root: false, moved: None });
+        let section = self.bodies.push(Body { bytes, size: 0, references: 0..0, is_root: false });
+        self.live.push(true);
+        self.moved.push(None);
         self.rewrite(section, bytes, references);
     }
 
@@ -111,13 +117,13 @@ impl<'a> Contents<'a> {
         self.references.extend(references);
         let body = &mut self.bodies[section];
         body.references = start..self.references.len() as u32;
-        (body.bytes, body.size, body.is_live) = (bytes, bytes.len() as u32, !bytes.is_empty());
+        (body.bytes, body.size, self.live[section]) = (bytes, bytes.len() as u32, !bytes.is_empty());
     }
 
     /// Records where the parts of an input section went. The first piece starts at 0.
     /// A section moves once at most.
     pub fn record_move(&mut self, section: SectionId, pieces: Vec<Piece>) {
-        self.bodies[section].moved = Some(MoveId::new(self.moves.len()));
+        self.moved[section] = Some(MoveId::new(self.moves.len()));
         self.moves.push(Move { pieces, round: self.round, is_shrinkage: false });
     }
 
@@ -129,12 +135,12 @@ impl<'a> Contents<'a> {
 
     /// Whether a section's bytes were rearranged.
     pub fn was_moved(&self, section: SectionId) -> bool {
-        self.bodies[section].moved.is_some()
+        self.moved[section].is_some()
     }
 
     /// Whether distances in a section's code may differ from those that its compiler wrote down.
     pub fn was_shrunk(&self, section: SectionId) -> bool {
-        self.bodies[section].moved.is_some_and(|id| self.moves[id.index()].is_shrinkage)
+        self.moved[section].is_some_and(|id| self.moves[id.index()].is_shrinkage)
     }
 
     /// Where a byte of an input section lies now, unless it was dropped.
@@ -145,9 +151,9 @@ impl<'a> Contents<'a> {
 
     #[inline]
     fn locate_since(&self, round: u32, section: SectionId, offset: u64) -> Option<(SectionId, u64)> {
-        let body = &self.bodies[section];
-        let Some(moved) = body.moved.map(|id| &self.moves[id.index()]).filter(|moved| moved.round >= round) else {
-            return (body.is_live || round != 0).then_some((section, offset));
+        let Some(moved) = self.moved[section].map(|id| &self.moves[id.index()]).filter(|moved| moved.round >= round)
+        else {
+            return (self.live[section] || round != 0).then_some((section, offset));
         };
         let index = moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset) - 1;
         let (section, offset) = match moved.pieces[index] {

@@ -8,11 +8,11 @@ use object::elf;
 use super::frames::{self, FrameSection};
 use super::{Body, Contents, Referent, undefined};
 use crate::diagnostic::{Log, Result};
-use crate::ids::{IndexVec, SectionId, SlotId, SymbolId};
-use crate::input::{Object, Section, Status};
+use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
+use crate::input::{Named, Object, Section, Status};
 use crate::names::text;
 use crate::options::Orphans;
-use crate::place::Matches;
+use crate::place::{Match, Matches};
 use crate::plan::Plan;
 use crate::resolve::{Definition, Program};
 
@@ -20,6 +20,11 @@ struct Marker<'a, 'p> {
     program: &'p Program<'a>,
     matches: &'p Matches,
     contents: Contents<'a>,
+    /// Kept apart from the bodies, so that the marks of a large link stay in the cache.
+    marks: IndexVec<SectionId, Mark>,
+    /// How many sections the first pass has gone by.
+    passed: usize,
+    /// The waiting sections among those.
     unvisited: Vec<SectionId>,
     /// Pairs of a section and one that describes it, sorted.
     children: Vec<(SectionId, SectionId)>,
@@ -31,21 +36,31 @@ struct Marker<'a, 'p> {
     dangling: Vec<(SectionId, usize)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    Unseen,
+    Waiting,
+    Visited,
+    Discarded,
+}
+
 /// Finds the live sections and their references.
 pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
-    let body = |section: &Section<'a>| Body {
-        bytes: section.bytes,
-        size: section.size,
-        references: 0..0,
-        is_live: false,
-        is_root: false,
-        moved: None,
-    };
+    let body =
+        |section: &Section<'a>| Body { bytes: section.bytes, size: section.size, references: 0..0, is_root: false };
     let bodies: IndexVec<SectionId, Body> = program.sections.iter().map(body).collect();
+    let (live, moved) = (index_vec![false; bodies.len()], index_vec![None; bodies.len()]);
+    let first_mark = |(section, found): (&Section, &Match)| {
+        let is_dropped_orphan = found.rule.is_none() && program.options.orphans == Orphans::Discard;
+        let is_discarded = found.discard || section.status == Status::Duplicate || is_dropped_orphan;
+        if is_discarded { Mark::Discarded } else { Mark::Unseen }
+    };
     let mut marker = Marker {
         program,
         matches,
-        contents: Contents { bodies, ..Contents::default() },
+        contents: Contents { bodies, live, moved, ..Contents::default() },
+        marks: program.sections.iter().zip(&matches.sections).map(first_mark).collect(),
+        passed: 0,
         unvisited: Vec::new(),
         children: Vec::new(),
         frame_references: Vec::new(),
@@ -53,7 +68,19 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         dangling: Vec::new(),
     };
     marker.mark_roots()?;
-    // Each wave is visited in load order, so that this and every later pass reads memory in sequence.
+    // Sections are visited in load order, so that this and every later stage reads memory in sequence.
+    // Most references lead forward, so one pass finds most, and waves find the rest.
+    let mut warmed = None;
+    for (id, section) in program.sections.iter_enumerated() {
+        marker.passed += 1;
+        if marker.marks[id] == Mark::Waiting {
+            if warmed < Some(section.object) {
+                warmed = Some(section.object);
+                program.symbols.warm(&program.objects[section.object].globals);
+            }
+            marker.visit(id)?;
+        }
+    }
     let mut wave = Vec::new();
     while !marker.unvisited.is_empty() {
         std::mem::swap(&mut wave, &mut marker.unvisited);
@@ -134,26 +161,20 @@ impl Marker<'_, '_> {
 
     fn is_always_kept(&self, section: &Section) -> bool {
         let shape = section.shape;
-        let is_start_up = || {
-            shape.is_function_array()
-                || [&b".init"[..], b".fini", b".jcr"].contains(&section.name)
-                || [&b".init_array"[..], b".ctors", b".dtors"].iter().any(|prefix| section.name.starts_with(prefix))
-        };
+        let is_start_up = shape.is_function_array() || section.named == Named::StartUp;
         shape.has(elf::SHF_GNU_RETAIN)
             || section.object == self.program.made.object
             || (shape.kind == elf::SHT_NOTE && section.next_in_group.is_none())
-            || (self.program.options.dialect.keeps_start_up_sections() && is_start_up())
+            || (self.program.options.dialect.keeps_start_up_sections() && is_start_up)
     }
 
     fn is_discarded(&self, id: SectionId) -> bool {
-        let (found, section) = (self.matches.sections[id], &self.program.sections[id]);
-        let is_dropped_orphan = found.rule.is_none() && self.program.options.orphans == Orphans::Discard;
-        found.discard || section.status == Status::Duplicate || is_dropped_orphan
+        self.marks[id] == Mark::Discarded
     }
 
     fn add_frames(&mut self, id: SectionId) -> Result<()> {
-        let body = &mut self.contents.bodies[id];
-        (body.is_live, body.is_root) = (true, self.matches.sections[id].keep || !self.program.options.gc_sections);
+        (self.marks[id], self.contents.live[id]) = (Mark::Visited, true);
+        self.contents.bodies[id].is_root = self.matches.sections[id].keep || !self.program.options.gc_sections;
         let own = self.decode(id)?;
         let section = &self.program.sections[id];
         let records = frames::split(section.bytes, &self.contents.references[own.clone()], own.start);
@@ -177,14 +198,11 @@ impl Marker<'_, '_> {
     /// Returns whether the section is live, which a discarded one cannot be.
     #[inline]
     fn mark(&mut self, section: SectionId) -> bool {
-        if !self.contents.bodies[section].is_live {
-            if self.is_discarded(section) {
-                return false;
-            }
-            self.contents.bodies[section].is_live = true;
-            self.unvisited.push(section);
+        if self.marks[section] == Mark::Unseen {
+            self.marks[section] = Mark::Waiting;
+            self.unvisited.extend(Some(section).filter(|section| section.index() < self.passed));
         }
-        true
+        !self.is_discarded(section)
     }
 
     fn mark_bounded(&mut self, slot: SlotId) {
@@ -200,6 +218,7 @@ impl Marker<'_, '_> {
     }
 
     fn visit(&mut self, id: SectionId) -> Result<()> {
+        (self.marks[id], self.contents.live[id]) = (Mark::Visited, true);
         let section = &self.program.sections[id];
         // A discarded member must not break the ring.
         let mut member = section.next_in_group;
@@ -258,7 +277,7 @@ impl Marker<'_, '_> {
                 .take_while(|&member| member != id);
             let follows_code = section.parent.is_some() || group.any(|member| is_allocated(&member));
             let was_live = self.contents.is_live(id);
-            self.contents.bodies[id].is_live = match section.status {
+            self.contents.live[id] = match section.status {
                 Status::Debug if program.options.strip_debug => false,
                 _ if follows_code && program.options.gc_sections => was_live,
                 // Other objects' copies of a group were dropped in favour of this one.

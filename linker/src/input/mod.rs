@@ -7,7 +7,7 @@ mod section;
 
 pub use self::object::{Group, Object, ObjectName};
 pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols};
-pub use self::section::{Section, Shape, Status};
+pub use self::section::{Named, Section, Shape, Status};
 
 /// What a file's first bytes say it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

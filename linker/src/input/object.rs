@@ -117,13 +117,14 @@ impl<'a> Object<'a> {
     }
 
     /// Reads an object and appends its sections. With no `id`, reads its symbols only.
+    /// With no `store`, a compressed section is an error.
     pub fn parse(
         name: ObjectName<'a>,
         bytes: &'a [u8],
         target: Target,
         id: Option<ObjectId>,
         sections: &mut Sections<'a>,
-        store: &'a Store,
+        store: Option<&'a Store>,
     ) -> Result<Self, Diagnostic> {
         let mut object = Self { bytes, ..Self::empty(name, sections.next_idx()) };
         let result = if target.is_64 {
@@ -141,7 +142,7 @@ impl<'a> Object<'a> {
         wrap_symbols: fn(&'a [Elf::Sym]) -> Symbols<'a>,
         id: Option<ObjectId>,
         sections: &mut Sections<'a>,
-        store: &'a Store,
+        store: Option<&'a Store>,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let file = self.bytes;
         let header = Elf::parse(file)?;
@@ -284,7 +285,7 @@ fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
     name: &'a [u8],
     file: &'a [u8],
     object: ObjectId,
-    store: &'a Store,
+    store: Option<&'a Store>,
     allowance: &mut u64,
 ) -> Result<Section<'a>, String> {
     let fault = |what: &str| format!("the section {} {what}", text(name));
@@ -292,12 +293,13 @@ fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
     let shape = Shape { kind: raw.sh_type(Le), flags: raw.sh_flags(Le).0 as u32, entry_size };
     let mut bytes = raw.data(Le, file).map_err(|_| fault("lies outside the file"))?;
     let (mut name, mut align) = (name, raw.sh_addralign(Le).into());
+    let store = || store.ok_or_else(|| fault("is compressed"));
     if shape.has(elf::SHF_COMPRESSED) {
         let expanded = compressed::expand::<Elf>(bytes, allowance).map_err(fault)?;
-        (bytes, align) = (store.keep(expanded.0), expanded.1);
+        (bytes, align) = (store()?.keep(expanded.0), expanded.1);
     } else if let Some(rest) = name.strip_prefix(b".zdebug") {
-        bytes = store.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
-        name = store.keep([b".debug", rest].concat());
+        bytes = store()?.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
+        name = store()?.keep([b".debug", rest].concat());
     }
     if !align.max(1).is_power_of_two() || align > 1 << 31 {
         return Err(fault("has an impossible alignment"));

@@ -21,6 +21,8 @@ pub struct Section<'a> {
     pub align_log: u8,
     /// How it takes part in the link.
     pub status: Status,
+    /// What its name says of it.
+    pub named: Named,
     /// Which of the plan's `stand_ins`, counted from 1, rules see in place of its name.
     pub stand_in: Option<std::num::NonZero<u16>>,
     /// The index of its relocation section in the object, or 0.
@@ -42,6 +44,7 @@ impl<'a> Section<'a> {
             shape,
             align_log: align.max(1).ilog2() as u8,
             status: Status::Ordinary,
+            named: Named::of(name),
             stand_in: None,
             relocation_index: 0,
             parent: None,
@@ -61,7 +64,42 @@ impl<'a> Section<'a> {
 
     /// Whether it holds call frame records.
     pub fn is_eh_frame(&self) -> bool {
-        self.name == b".eh_frame" && self.shape.has_bytes()
+        self.named == Named::Frames && self.shape.has_bytes()
+    }
+}
+
+/// The names that every section is tested for. Names lie scattered over the inputs, so each is read once for these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Named {
+    /// None of them.
+    Otherwise,
+    /// `.eh_frame`
+    Frames,
+    /// One of which the link keeps the first copy.
+    LinkOnce,
+    /// Code or a table that runs around `main`.
+    StartUp,
+    /// A part of a vector table.
+    Vectors,
+}
+
+impl Named {
+    /// Classifies a name.
+    #[inline]
+    pub fn of(name: &[u8]) -> Self {
+        const VECTORS: [&[u8]; 7] =
+            [b".vectors", b".vector_table", b".isr_vector", b".isr_vectors", b".intvec", b".intvecs", b".interrupts"];
+        let is_under = |known: &&[u8]| matches!(name.strip_prefix(*known), Some([] | [b'.', ..]));
+        match name {
+            b".eh_frame" => Self::Frames,
+            b".init" | b".fini" | b".jcr" => Self::StartUp,
+            _ if [&b".init_array"[..], b".ctors", b".dtors"].iter().any(|start| name.starts_with(start)) => {
+                Self::StartUp
+            }
+            _ if name.starts_with(b".gnu.linkonce.") => Self::LinkOnce,
+            _ if VECTORS.iter().any(is_under) => Self::Vectors,
+            _ => Self::Otherwise,
+        }
     }
 }
 

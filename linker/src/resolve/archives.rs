@@ -15,6 +15,7 @@ use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
 use super::intermediate::needs_index;
 use super::objects::Reason;
+use super::symbols::Name;
 use super::{Definition, Demand, Resolver, Symbol};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Result};
@@ -115,6 +116,19 @@ impl<'a> Member<'a> {
     }
 }
 
+/// An archive's symbols, each with the offset of its member.
+pub(super) type Index<'a> = Vec<(Name<'a>, u64)>;
+
+pub(super) fn index_of<'a>(archive: &ArchiveFile<'a>, bytes: &[u8]) -> object::Result<Option<Index<'a>>> {
+    let Some(entries) = archive.symbols()? else { return Ok(None) };
+    // An entry takes more than four bytes, whatever a damaged index claims.
+    let mut index = Vec::with_capacity(entries.size_hint().0.min(bytes.len() / 4));
+    for entry in entries {
+        index.push(entry.map(|entry| (Name::new(entry.name()), entry.offset().0))?);
+    }
+    Ok(Some(index))
+}
+
 fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
     |error| ObjectName { path: &file.name, member: None }.damaged(error)
 }
@@ -191,7 +205,9 @@ impl<'a> Resolver<'a, '_> {
     fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
         let reader = ArchiveFile::parse(file.bytes()).map_err(damaged(file))?;
         let archive = self.archives.opened.len();
-        let index = reader.symbols().map_err(damaged(file))?;
+        let ready = self.ahead.indices.take(file.bytes());
+        let index =
+            ready.map_or_else(|| index_of(&reader, file.bytes()), |index| Ok(Some(index))).map_err(damaged(file))?;
         let (pending, loaded, unindexed) = Default::default();
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
@@ -199,14 +215,9 @@ impl<'a> Resolver<'a, '_> {
             self.offer_without_index(archive)?;
             return Ok(archive);
         };
-        // An entry takes more than four bytes, whatever a damaged index claims.
-        let count = index.size_hint().0.min(file.bytes().len() / 4);
-        self.symbols.reserve(count);
-        self.archives.offers.reserve(count);
-        for entry in index {
-            let entry = entry.map_err(damaged(file))?;
-            self.offer(entry.name(), archive, entry.offset().0)?;
-        }
+        self.symbols.reserve(index.len());
+        self.archives.offers.reserve(index.len());
+        index.into_iter().try_for_each(|(name, member)| self.offer(name, archive, member))?;
         Ok(archive)
     }
 
@@ -220,7 +231,7 @@ impl<'a> Resolver<'a, '_> {
                 return Err(needs_index(name).into());
             }
             for (symbol, _) in self.definitions_in(name, bytes)? {
-                self.offer(symbol, archive, number as u64)?;
+                self.offer(Name::new(symbol), archive, number as u64)?;
             }
         }
         Ok(())
@@ -229,7 +240,7 @@ impl<'a> Resolver<'a, '_> {
     /// The names that a member defines, and whether each is data that would replace a common.
     fn definitions_in(&mut self, name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
         let Ok(target) = Target::of_elf(bytes) else { return Ok(Vec::new()) };
-        let object = Object::parse(name, bytes, target, None, &mut self.sections, self.store)?;
+        let object = Object::parse(name, bytes, target, None, &mut self.sections, Some(self.store))?;
         let definitions = (object.first_global..object.symbols.count()).filter_map(|index| {
             let raw = object.symbol(index).filter(|raw| raw.home != SymbolHome::Undefined)?;
             let is_data = raw.home != SymbolHome::Common && raw.kind() != elf::STT_FUNC;
@@ -238,8 +249,8 @@ impl<'a> Resolver<'a, '_> {
         Ok(definitions.collect())
     }
 
-    fn offer(&mut self, name: &'a [u8], archive: usize, member: u64) -> Result<()> {
-        let id = self.symbols.intern(name);
+    fn offer(&mut self, name: Name<'a>, archive: usize, member: u64) -> Result<()> {
+        let id = self.symbols.intern_ready(name);
         let symbol = &mut self.symbols[id];
         let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };
         let offer = self.archives.offers.push(offer);

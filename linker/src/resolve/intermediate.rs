@@ -47,7 +47,8 @@ impl<'a> Resolver<'a, '_> {
             };
             let (info, other) = (elf::SymbolInfo::new(binding, elf::STT_NOTYPE), Default::default());
             let raw = RawSymbol { name: 0, info, other, home: SymbolHome::Absolute, value, size: symbol.size };
-            self.add_named((owner, name), &symbol.name, definition, &raw);
+            let id = self.symbols.intern(&symbol.name);
+            self.add_named((owner, name), id, definition, &raw);
         }
         self.archives.demanded[first_demand..].reverse();
         self.claims.push((owner, claim));

@@ -107,7 +107,7 @@ impl<'a> Resolver<'a, '_> {
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         let file = self.store.open(path).map_err(unreadable)?;
         let name = ObjectName { path: &file.name, member: None };
-        Ok(Object::parse(name, file.bytes(), target, None, &mut self.sections, self.store)?)
+        Ok(Object::parse(name, file.bytes(), target, None, &mut self.sections, Some(self.store))?)
     }
 
     /// Gives each common symbol a section of its own.

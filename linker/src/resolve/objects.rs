@@ -3,11 +3,12 @@
 use object::{LittleEndian as Le, elf};
 
 use super::intermediate::SLIM_MARK;
+use super::symbols::Name;
 use super::{Definition, Demand, Resolver};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{ObjectId, SectionId, SymbolId};
-use crate::input::{FileKind, Object, ObjectName, RawSymbol, Status, SymbolHome};
+use crate::input::{FileKind, Named, Object, ObjectName, RawSymbol, Status, SymbolHome};
 use crate::names::text;
 use crate::store::InputFile;
 
@@ -35,7 +36,14 @@ impl<'a> Resolver<'a, '_> {
             return Err(error.help("--just-symbols takes the symbols of a linked image").into());
         }
         let id = self.objects.next_idx();
-        let mut object = Object::parse(name, bytes, target, Some(id), &mut self.sections, self.store)?;
+        let (mut object, names) = match self.ahead.objects.take(bytes) {
+            Some(decoded) => decoded.number(id, &mut self.sections),
+            None => {
+                let object = Object::parse(name, bytes, target, Some(id), &mut self.sections, Some(self.store))?;
+                let names = Name::of_globals(&object)?;
+                (object, names)
+            }
+        };
         object.reason = reason;
         if object.has_intermediate_code {
             let machine_code = self.sections.split_off(object.sections.start);
@@ -46,10 +54,12 @@ impl<'a> Resolver<'a, '_> {
         }
         self.choose_groups(&object)?;
         let first_demand = self.archives.demanded.len();
-        object.globals.reserve_exact((object.symbols.count() - object.first_global) as usize);
+        // Look-ups that follow each other closely wait for memory together.
+        object.globals = names.iter().map(|&name| self.symbols.intern_ready(name)).collect();
+        self.symbols.warm(&object.globals);
         for index in object.first_global..object.symbols.count() {
             let symbol = self.add_global(id, &object, index)?;
-            object.globals.push(symbol);
+            object.globals[(index - object.first_global) as usize] = symbol;
         }
         // Members are loaded depth first, in the order of the references.
         self.archives.demanded[first_demand..].reverse();
@@ -81,7 +91,7 @@ impl<'a> Resolver<'a, '_> {
         }
         for id in object.section_ids() {
             let section = &self.sections[id];
-            if section.name.starts_with(b".gnu.linkonce.") && section.next_in_group.is_none() {
+            if section.named == Named::LinkOnce && section.next_in_group.is_none() {
                 self.choose(Some(section.name), [id].into_iter());
             }
         }
@@ -110,12 +120,13 @@ impl<'a> Resolver<'a, '_> {
 
     fn add_global(&mut self, owner: ObjectId, object: &Object<'a>, index: u32) -> Result<SymbolId> {
         let raw = object.symbol(index).expect("the index is below the count");
-        let name = object.symbol_name(&raw).ok_or_else(|| object.name.damaged("a symbol has no name"))?;
+        let id = object.globals[(index - object.first_global) as usize];
+        let name = self.symbols[id].name;
         if object.has_intermediate_code && name == SLIM_MARK {
             return Err(self.needs_compiling(object.name).into());
         }
         let definition = self.definition_of(object, &raw, name)?;
-        Ok(self.add_named((owner, object.name), name, definition, &raw))
+        Ok(self.add_named((owner, object.name), id, definition, &raw))
     }
 
     #[inline]
@@ -140,11 +151,11 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn add_named(
         &mut self,
         (owner, file): (ObjectId, ObjectName),
-        name: &'a [u8],
+        id: SymbolId,
         definition: Definition,
         raw: &RawSymbol,
     ) -> SymbolId {
-        let id = self.symbols.intern(name);
+        let name = self.symbols[id].name;
         if self.options.traced_symbols.iter().any(|traced| traced.as_bytes() == name) {
             let role = if definition == Definition::None { "reference to" } else { "definition of" };
             self.log.trace(format!("{file}: {role} {}", text(name)));
@@ -213,7 +224,7 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn add_symbols_only(&mut self, file: &'a InputFile) -> Result<()> {
         let name = ObjectName { path: &file.name, member: None };
         let target = self.check_target(name, file.bytes())?;
-        let image = Object::parse(name, file.bytes(), target, None, &mut self.sections, self.store)?;
+        let image = Object::parse(name, file.bytes(), target, None, &mut self.sections, Some(self.store))?;
         let owner = self.objects.push(Object::empty(name, self.sections.next_idx()));
         let globals = (image.first_global..image.symbols.count()).filter_map(|index| image.symbol(index));
         for raw in globals.filter(|raw| raw.home != SymbolHome::Undefined) {

@@ -1,14 +1,15 @@
 //! The table of global symbols.
 
-use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 
-use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use object::elf;
 
+use crate::arch::arm::gateways::SECURE_PREFIX;
+use crate::diagnostic::Diagnostic;
+use crate::digest::Digest;
 use crate::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
-use crate::input::RawSymbol;
+use crate::input::{self, Object, RawSymbol};
 
 /// A global symbol.
 #[derive(Clone, Copy)]
@@ -37,6 +38,8 @@ pub struct Symbol<'a> {
     pub demand: Demand,
     /// Whether the plan gives it a value, so that no archive member need be loaded for it.
     pub(super) is_promised: bool,
+    /// Whether its name starts with [`SECURE_PREFIX`]. That is tested while the name is in the cache.
+    is_secure_mark: bool,
     /// The latest archive index entry that names it.
     pub(super) last_offer: Option<super::archives::OfferId>,
 }
@@ -96,31 +99,50 @@ impl Symbol<'_> {
 #[derive(Default)]
 pub struct SymbolTable<'a> {
     symbols: IndexVec<SymbolId, Symbol<'a>>,
-    /// Each entry keeps its hash, so that growing the table does not read the names again.
-    by_name: HashTable<(u32, SymbolId)>,
+    by_name: HashTable<(Digest, SymbolId)>,
 }
 
-fn short_hash(name: &[u8]) -> u32 {
-    FixedState::default().hash_one(name) as u32
+/// A symbol's name, ready to be looked up.
+#[derive(Clone, Copy)]
+pub(super) struct Name<'a> {
+    bytes: &'a [u8],
+    digest: Digest,
+    is_secure_mark: bool,
 }
 
-/// The table takes its bucket from the low bits and its tag from the high ones.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+impl<'a> Name<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, digest: Digest::of(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
+    }
+
+    /// The names of an object's global symbols.
+    pub fn of_globals(object: &Object<'a>) -> Result<Vec<Self>, Diagnostic> {
+        let indices = object.first_global..object.symbols.count();
+        let mut names = Vec::with_capacity(indices.len());
+        for index in indices {
+            let name = object.symbol(index).and_then(|raw| object.symbol_name(&raw));
+            names.push(Self::new(name.ok_or_else(|| object.name.damaged("a symbol has no name"))?));
+        }
+        Ok(names)
+    }
 }
 
 impl<'a> SymbolTable<'a> {
     /// Makes room for so many more symbols at once.
     pub fn reserve(&mut self, count: usize) {
         self.symbols.reserve(count);
-        self.by_name.reserve(count, |entry| spread(entry.0));
+        self.by_name.reserve(count, |entry| entry.0.hash());
     }
 
     /// The symbol of this name, which is added if it is new.
     pub fn intern(&mut self, name: &'a [u8]) -> SymbolId {
-        let hash = short_hash(name);
-        let is_same = |&(other, id): &(u32, SymbolId)| other == hash && self.symbols[id].name == name;
-        let entry = self.by_name.entry(spread(hash), is_same, |entry| spread(entry.0));
+        self.intern_ready(Name::new(name))
+    }
+
+    #[inline]
+    pub(super) fn intern_ready(&mut self, Name { bytes: name, digest, is_secure_mark }: Name<'a>) -> SymbolId {
+        let entry = self.by_name.entry(digest.hash(), |entry| entry.0 == digest, |entry| entry.0.hash());
         let added = || {
             let symbol = Symbol {
                 name,
@@ -135,18 +157,30 @@ impl<'a> SymbolTable<'a> {
                 is_weak: false,
                 demand: Demand::None,
                 is_promised: false,
+                is_secure_mark,
                 last_offer: None,
             };
-            (hash, self.symbols.push(symbol))
+            (digest, self.symbols.push(symbol))
         };
         entry.or_insert_with(added).get().1
     }
 
+    /// Brings symbols into the cache, if there are too many for it to hold all.
+    pub fn warm(&self, ids: &[SymbolId]) {
+        if size_of_val(self.symbols.raw.as_slice()) > 1 << 20 {
+            input::warm(ids.iter().map(|&id| &self.symbols[id].kind.0));
+        }
+    }
+
+    /// The symbols that mark secure entry functions, in the order of first mention.
+    pub fn secure_marks(&self) -> impl Iterator<Item = (SymbolId, &Symbol<'a>)> {
+        self.iter().filter(|(_, symbol)| symbol.is_secure_mark)
+    }
+
     /// The symbol of this name.
     pub fn find(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
-        let (name, hash) = (name.as_ref(), short_hash(name.as_ref()));
-        let is_same = |&(other, id): &(u32, SymbolId)| other == hash && self.symbols[id].name == name;
-        self.by_name.find(spread(hash), is_same).map(|entry| entry.1)
+        let digest = Digest::of(name.as_ref());
+        self.by_name.find(digest.hash(), |entry| entry.0 == digest).map(|entry| entry.1)
     }
 
     /// Every symbol, in the order of first mention.

@@ -174,7 +174,8 @@ fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
         if first == index && section.shape.is_strings() {
             // A tail keeps its alignment only in a string that is longer by a multiple of it.
             let class = (inputs[input].pool, bytes.len() as u64 % section.align());
-            let ending = bytes.iter().rev().chain(&[0; 8]).take(8).fold(0u64, |key, &byte| key << 8 | u64::from(byte));
+            let ending =
+                bytes.iter().rev().chain(&[0; 16]).take(16).fold(0u128, |key, &byte| key << 8 | u128::from(byte));
             strings.push((class, Reverse(ending), index));
         }
     }

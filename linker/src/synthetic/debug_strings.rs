@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use xxhash_rust::xxh3::xxh3_128;
 
+use crate::digest::Digest;
 use crate::ids::{OutputId, SectionId};
 use crate::input::{Section, Status};
 use crate::place::Members;
@@ -23,9 +23,6 @@ struct Input<'a> {
     /// Each string's digest and end. Whichever thread comes first makes them.
     digests: OnceLock<Vec<(Digest, u32)>>,
 }
-
-/// With 128 bits, equal digests mean equal strings, so a string is read only once.
-type Digest = [u32; 4];
 
 /// The merged strings.
 #[derive(Default)]
@@ -101,10 +98,11 @@ impl Input<'_> {
         self.digests.get_or_init(|| {
             let mut start = 0;
             let mut digests = Vec::with_capacity(memchr::memchr_iter(0, self.bytes).count());
-            digests.extend(memchr::memchr_iter(0, self.bytes).map(|zero| {
-                let digest = xxh3_128(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]);
-                ([0, 32, 64, 96].map(|shift| (digest >> shift) as u32), zero as u32 + 1)
-            }));
+            digests.extend(
+                memchr::memchr_iter(0, self.bytes).map(|zero| {
+                    (Digest::of(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]), zero as u32 + 1)
+                }),
+            );
             digests
         })
     }
@@ -146,8 +144,7 @@ impl<'a> Table<'a> {
 
     #[inline]
     fn intern(&mut self, digest: Digest, length: u32) -> (u32, bool) {
-        let hash = |digest: &Digest| u64::from(digest[0]) << 32 | u64::from(digest[1]);
-        match self.known.entry(hash(&digest), |known| known.0 == digest, |known| hash(&known.0)) {
+        match self.known.entry(digest.hash(), |known| known.0 == digest, |known| known.0.hash()) {
             Entry::Occupied(known) => (known.get().1, false),
             Entry::Vacant(place) => {
                 place.insert((digest, self.size));

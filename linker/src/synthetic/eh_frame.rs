@@ -64,7 +64,7 @@ pub(super) fn trim<'a>(
         }
         let first = contents.references.len();
         contents.rewrite(home, store.keep(pool.bytes), pool.references);
-        contents.bodies[home].is_live = true;
+        contents.set_live(home, true);
         entries.extend(pool.functions.iter().map(|index| Entry { section: home, function: first + index }));
     }
     // With no records there is nothing to end, unless the script asks for it or an unwinder walks the list.
@@ -72,7 +72,7 @@ pub(super) fn trim<'a>(
         let named = contents.references.iter().filter_map(|reference| reference.spot.section());
         let named: Vec<_> = named.filter(|section| by_section.contains_key(section)).collect();
         for frame in frames.iter().filter(|frame| !named.contains(&frame.section)) {
-            contents.bodies[frame.section].is_live &= contents.bodies[frame.section].is_root;
+            contents.set_live(frame.section, contents.is_live(frame.section) && contents.bodies[frame.section].is_root);
         }
     }
     if let Some(index) = program.made.frame_index.filter(|&index| contents.is_live(index)) {

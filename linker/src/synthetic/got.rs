@@ -35,7 +35,7 @@ pub(super) fn fill<'a>(program: &Program, contents: &mut Contents<'a>, store: &'
     }
     if contents.is_live(got) {
         contents.rewrite(got, store.keep(bytes), entries);
-        contents.bodies[got].is_live |= needs_origin;
+        contents.set_live(got, contents.is_live(got) || needs_origin);
     }
     Ok(())
 }

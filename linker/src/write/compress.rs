@@ -6,10 +6,11 @@ use std::sync::Mutex;
 use object::elf;
 use object::write::elf::SectionHeader;
 
+use super::streams::Sink;
 use super::{Image, debug};
 use crate::arch::Target;
 use crate::diagnostic::Diagnostic;
-use crate::ids::{IndexVec, OutputId};
+use crate::ids::{IndexVec, OutputId, index_vec};
 use crate::layout::Layout;
 use crate::options::Compression;
 use crate::parallel;
@@ -58,12 +59,13 @@ pub(super) fn with_debug(
 ) -> Result<(Image, Vec<OutputId>), Diagnostic> {
     const UNPOISONED: &str = "no writer panics";
     let sections: IndexVec<OutputId, _> = image.sections.iter().cloned().map(Mutex::new).collect();
-    debug::write_debug(layout, strings, &|output, offset, bytes| {
+    let put = |output: OutputId, offset, bytes: &[u8]| {
         let mut section = sections[output].lock().expect(UNPOISONED);
         section.resize(sizes[output] as usize, 0);
         section[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
-    })?;
+    };
+    debug::write_debug(layout, strings, Sink { origins: &index_vec![0; sizes.len()], put: &put })?;
     let mut chosen: Vec<_> = layout.outputs().filter(|&id| applies_to(layout, id)).collect();
     chosen.sort_by_key(|&id| std::cmp::Reverse(sizes[id]));
     let packed = Mutex::new(Vec::new());

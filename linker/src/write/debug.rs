@@ -1,12 +1,13 @@
 //! Copies and relocates debug sections, which hold most of a link's bytes and relocations.
 //!
 //! Each object's symbols are first turned into a flat table of final values. Its sections then pass
-//! through small buffers that stay in the cache, and go straight to their places in the file.
+//! through a buffer that stays in the cache, and go straight to their places in the file.
 
 use std::ops::Range;
 
 use object::elf;
 
+use super::streams::{Sink, Streams};
 use crate::arch::DebugUse;
 use crate::arch::riscv::Cuts;
 use crate::diagnostic::Diagnostic;
@@ -20,11 +21,6 @@ use crate::synthetic::debug_strings::{DebugStrings, StringMap};
 
 /// How much work one job takes, in the units of `parallel::threads_for`.
 const JOB_WEIGHT: usize = 64 << 10;
-/// From this size on, bytes are worth a write of their own.
-const LARGE: usize = 24 << 10;
-
-/// Takes bytes for an offset in an output section.
-pub(super) type Sink<'s> = &'s (dyn Fn(OutputId, u64, &[u8]) -> Result<(), Diagnostic> + Sync);
 
 enum Job<'j> {
     Objects(Range<usize>),
@@ -56,16 +52,13 @@ struct Scratch<'j> {
     meanings: Vec<Meaning<'j>>,
     /// The object's sections, by ELF index.
     homes: Vec<Option<Home<'j>>>,
-    /// The one buffer for all large sections, so that little fresh memory is touched.
-    large: Vec<u8>,
-    /// For each output section: bytes that wait to be written, and their offset in it.
-    pending: Vec<(OutputId, u64, Vec<u8>)>,
+    /// The one buffer for all sections, so that little fresh memory is touched.
+    bytes: Vec<u8>,
 }
 
 struct Writer<'j> {
     layout: &'j Layout<'j>,
     strings: &'j DebugStrings<'j>,
-    sink: Sink<'j>,
     /// Whether code lies so near address 0 that dead code cannot be said to lie there.
     has_low_code: bool,
 }
@@ -89,8 +82,10 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
         }
     }
     let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
-    let writer = Writer { layout, strings, sink, has_low_code: layout.outputs().any(is_low_code) };
-    parallel::for_each(parallel::threads_for(program.options, total), &jobs, |scratch, job| writer.run(job, scratch))
+    let writer = Writer { layout, strings, has_low_code: layout.outputs().any(is_low_code) };
+    let start = || (Scratch::default(), Streams::new(sink));
+    let run = |(scratch, streams): &mut _, job: &Job| writer.run(job, scratch, streams);
+    parallel::in_runs(parallel::threads_for(program.options, total), &jobs, start, run, |(_, streams)| streams.finish())
 }
 
 fn live_debug_sections(layout: &Layout, object: &Object) -> impl Iterator<Item = SectionId> {
@@ -100,53 +95,22 @@ fn live_debug_sections(layout: &Layout, object: &Object) -> impl Iterator<Item =
 }
 
 impl<'j> Writer<'j> {
-    fn run(&self, job: &Job, scratch: &mut Scratch<'j>) -> Result<(), Diagnostic> {
+    fn run(&self, job: &Job, scratch: &mut Scratch<'j>, streams: &mut Streams) -> Result<(), Diagnostic> {
         match job {
             Job::Objects(range) => {
-                range.clone().try_for_each(|index| self.write_object(ObjectId::new(index), scratch))?
+                range.clone().try_for_each(|index| self.write_object(ObjectId::new(index), scratch, streams))
             }
             Job::Strings(output, runs) => {
-                let mut offset = 0;
-                for run in *runs {
-                    match run.len() {
-                        LARGE.. => (self.sink)(*output, offset, run)?,
-                        _ => self.buffer(&mut scratch.pending, *output, offset)?.extend_from_slice(run),
-                    }
-                    offset += run.len() as u64;
-                }
+                let mut end = 0;
+                runs.iter().try_for_each(|run| {
+                    end += run.len();
+                    streams.write(*output, (end - run.len()) as u64, run)
+                })
             }
         }
-        scratch.pending.iter_mut().try_for_each(|pending| self.flush(pending))
     }
 
-    fn flush(&self, (output, offset, bytes): &mut (OutputId, u64, Vec<u8>)) -> Result<(), Diagnostic> {
-        if !bytes.is_empty() {
-            (self.sink)(*output, *offset, bytes)?;
-            bytes.clear();
-        }
-        Ok(())
-    }
-
-    /// The buffer to which the bytes for this offset are appended.
-    fn buffer<'b>(
-        &self,
-        pending: &'b mut Vec<(OutputId, u64, Vec<u8>)>,
-        output: OutputId,
-        offset: u64,
-    ) -> Result<&'b mut Vec<u8>, Diagnostic> {
-        let index = pending.iter().position(|own| own.0 == output).unwrap_or_else(|| {
-            pending.push((output, offset, Vec::with_capacity(3 * LARGE)));
-            pending.len() - 1
-        });
-        let own = &mut pending[index];
-        if own.1 + own.2.len() as u64 != offset || own.2.len() >= 2 * LARGE {
-            self.flush(own)?;
-            own.1 = offset;
-        }
-        Ok(&mut own.2)
-    }
-
-    fn write_object(&self, id: ObjectId, scratch: &mut Scratch<'j>) -> Result<(), Diagnostic> {
+    fn write_object(&self, id: ObjectId, scratch: &mut Scratch<'j>, streams: &mut Streams) -> Result<(), Diagnostic> {
         let (layout, object) = (self.layout, &self.layout.program.objects[id]);
         scratch.meanings.clear();
         let patches = dwarf::patches(layout, object);
@@ -159,17 +123,12 @@ impl<'j> Writer<'j> {
                 self.tabulate(object, scratch);
             }
             let offset = layout.addresses.sections[section].wrapping_sub(layout.addresses.outputs[output].address);
-            let is_large = layout.program.sections[section].bytes.len() >= LARGE;
-            let buffer = if is_large { &mut scratch.large } else { self.buffer(&mut scratch.pending, output, offset)? };
-            let start = buffer.len();
-            buffer.extend_from_slice(layout.program.sections[section].bytes);
-            self.relocate(object, section, &scratch.meanings, &mut buffer[start..])?;
+            let bytes = &mut scratch.bytes;
+            layout.program.sections[section].bytes.clone_into(bytes);
+            self.relocate(object, section, &scratch.meanings, bytes)?;
             let own = patches[patches.partition_point(|patch| patch.section < section)..].iter();
-            own.take_while(|patch| patch.section == section).for_each(|patch| patch.apply(&mut buffer[start..]));
-            if is_large {
-                (self.sink)(output, offset, buffer)?;
-                buffer.clear();
-            }
+            own.take_while(|patch| patch.section == section).for_each(|patch| patch.apply(bytes));
+            streams.write(output, offset, bytes)?;
         }
         Ok(())
     }

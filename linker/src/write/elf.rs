@@ -3,6 +3,7 @@
 use object::elf::{self, SectionFlags};
 use object::write::elf::{ProgramHeader, SectionHeader};
 
+use super::streams::Sink;
 use super::symbols::section_indices;
 use super::{Image, OutputFile, SectionTable, SymbolTable, compress, debug, import_library, relocations};
 use crate::diagnostic::{Diagnostic, Log, Result};
@@ -68,7 +69,11 @@ pub fn write_elf(
     }
     file.put(0, &head)?;
     if compressed.is_none() {
-        debug::write_debug(layout, strings, &|output, offset, bytes| file.put(map.offsets[output] + offset, bytes))?;
+        debug::write_debug(
+            layout,
+            strings,
+            Sink { origins: &map.offsets, put: &|_, position, bytes| file.put(position, bytes) },
+        )?;
     }
     Ok(program.options.out_implib.iter().try_for_each(|path| import_library::write(layout, path))?)
 }

@@ -8,6 +8,7 @@ mod image;
 mod import_library;
 mod relocations;
 mod sections;
+mod streams;
 mod symbols;
 
 pub use self::elf::write_elf;

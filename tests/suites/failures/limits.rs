@@ -63,6 +63,10 @@ fn files_that_each_name_the_next_twice_are_refused() -> Result<()> {
 fn a_stream_without_end_is_refused() -> Result<()> {
     let folder = firmld_tests::folder::Folder::new()?;
     refused(link(&folder, "/dev/zero")?, &["longer than 64 MiB"])?;
+    // What follows the limit must not pass for the whole.
+    let piped = r#"head -c 70000000 /dev/zero | "$0" -m armelf -b binary /dev/stdin"#;
+    let mut shell = std::process::Command::new("sh");
+    refused(folder.run(shell.args(["-c", piped]).arg(firmld_tests::linker::firmld()))?, &["longer than 64 MiB"])?;
     refused(link(&folder, "@/dev/zero")?, &["longer than 64 MiB"]).map(drop)
 }
 

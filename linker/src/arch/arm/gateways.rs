@@ -21,7 +21,7 @@ pub const SECTION: &str = ".gnu.sgstubs";
 /// The granule in which memory is marked as callable from the non-secure state.
 pub const ALIGN: u64 = 32;
 
-const PREFIX: &[u8] = b"__acle_se_";
+pub(crate) const SECURE_PREFIX: &[u8] = b"__acle_se_";
 const CODE: [u8; 8] = [0x7f, 0xe9, 0x7f, 0xe9, 0x00, 0xf0, 0x00, 0xb8];
 /// Gateways further apart than a branch reaches did not come from one link.
 const LARGEST_TABLE: u64 = 16 << 20;
@@ -46,8 +46,8 @@ pub struct EntryFunction {
 
 /// The secure entry functions that objects define.
 pub fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunction> {
-    symbols.iter().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
-        Some(EntryFunction { body, entry: symbols.find(symbol.name.strip_prefix(PREFIX)?) })
+    symbols.secure_marks().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
+        Some(EntryFunction { body, entry: symbols.find(symbol.name.strip_prefix(SECURE_PREFIX)?) })
     })
 }
 
@@ -64,7 +64,7 @@ pub fn assign(
     let mut entries = Vec::new();
     for function in functions {
         let body = &symbols[function.body];
-        let name = &body.name[PREFIX.len()..];
+        let name = &body.name[SECURE_PREFIX.len()..];
         let is_function = |&id: &SymbolId| symbols[id].kind == elf::STT_FUNC && symbols[id].value & 1 != 0;
         let entry = function.entry.filter(|&entry| symbols[entry].section().is_some() && is_function(&entry));
         let Some(entry) = entry.filter(|_| is_function(&function.body)) else {
