@@ -7,13 +7,15 @@ use crate::ids::{IndexVec, OutputId};
 
 const BLOCK: usize = 64 << 10;
 
+type Put<'s> = dyn Fn(OutputId, u64, &[u8]) -> Result<(), Diagnostic> + Sync + 's;
+
 /// Where the bytes of output sections go.
 #[derive(Clone, Copy)]
 pub(super) struct Sink<'s> {
     /// The position of each section's first byte.
     pub origins: &'s IndexVec<OutputId, u64>,
     /// Takes a section's bytes for a position.
-    pub put: &'s (dyn Fn(OutputId, u64, &[u8]) -> Result<(), Diagnostic> + Sync),
+    pub put: &'s Put<'s>,
 }
 
 /// One thread's bytes that wait for the rest of their block.
