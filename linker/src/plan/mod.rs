@@ -49,7 +49,6 @@ pub fn load<'a>(
     log: &Log,
     given: &[&'a firmld_grammar::Command],
 ) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
-    firmld_grammar::prepare();
     let mut loader = Loader {
         options,
         store,
