@@ -49,7 +49,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     output::spare_inputs(options, &plan, store)?;
     let earlier = stable::Earlier::open(&program, output_path(options, &plan), store, log)?;
     if options.relocatable {
-        return output::publish(partial::link(plan, &program, store, log)?, options, log, done);
+        return partial::link(plan, &program, store, log, done);
     }
     let mut matches = place::match_rules(&plan, &program);
     let mut contents = graph::mark_live(&plan, &program, &matches, log)?;

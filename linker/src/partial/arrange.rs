@@ -58,6 +58,8 @@ pub(super) fn assign_outputs<'a>(
     let mut describes: HashMap<OutputId, Option<OutputId>> = HashMap::default();
 
     let (describing, others): (Vec<_>, Vec<_>) = contents.live().partition(|&id| program.sections[id].parent.is_some());
+    // Growing would read every name again.
+    known.reserve(describing.len() + others.len());
     for id in others.into_iter().chain(describing) {
         let (section, group) = (&program.sections[id], group_of[id]);
         let described = section.parent.and_then(|parent| Some(plan.rules[matches.sections[parent].rule?].output));

@@ -22,7 +22,7 @@ use crate::write::{Image, OutputFile};
 use crate::{graph, layout, place, report};
 
 /// Writes the joined object.
-pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log: &Log) -> Result<OutputFile> {
+pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log: &Log, done: &dyn Fn()) -> Result<()> {
     let options = program.options;
     if options.fold.is_some() {
         return Err(Diagnostic::error("option", "--icf needs the whole program, and -r has only part").into());
@@ -45,7 +45,7 @@ pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log
     let output = OutputFile::create(crate::output_path(options, &plan), false)?;
     file::write(&layout, &Image::build(&layout)?, &groups, &paddings, &output)?;
     report::write_all(&layout, None, store, log)?;
-    Ok(output)
+    crate::output::publish(output, options, log, done)
 }
 
 /// Keeps the sections whose bounds the final link will define.

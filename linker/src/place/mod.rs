@@ -33,6 +33,7 @@ pub fn gather<'a>(
 ) -> Members {
     let mut members: Members = index_vec![Vec::new(); plan.rules.len()];
     let mut by_name: HashMap<&[u8], (OutputId, Option<RuleId>)> = HashMap::default();
+    by_name.reserve(plan.outputs.len());
     for (id, output) in plan.outputs.iter_enumerated() {
         if !output.rules().any(|rule| matches.disabled[rule]) {
             by_name.entry(output.name).or_insert((id, None));

@@ -98,6 +98,7 @@ pub fn outline<'a>(
     if program.options.dialect == Dialect::Lld {
         inherit_flags(plan, &mut outline);
     }
+    outline.by_name.reserve(plan.outputs.len());
     for (id, output) in plan.outputs.iter_enumerated() {
         if outline.outputs[id].presence != Presence::Absent {
             outline.by_name.entry(output.name).or_insert(id);

@@ -21,6 +21,8 @@ use crate::synthetic::debug_strings::{DebugStrings, StringMap};
 
 /// How much work one job takes, in the units of `parallel::threads_for`.
 const JOB_WEIGHT: usize = 64 << 10;
+/// Debug information takes so many times as long if it has to be corrected.
+const CORRECTION_COST: usize = 8;
 
 enum Job<'j> {
     Objects(Range<usize>),
@@ -75,7 +77,9 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
             let section = &program.sections[id];
             section.bytes.len() / 8 + object.relocations(section).map_or(0, |all| 4 * all.count())
         };
-        size += live_debug_sections(layout, object).map(weight).sum::<usize>();
+        let is_outdated = program.options.optimize_size && dwarf::is_outdated(layout.contents, object);
+        let cost = if is_outdated { CORRECTION_COST } else { 1 };
+        size += cost * live_debug_sections(layout, object).map(weight).sum::<usize>();
         if size >= JOB_WEIGHT || index + 1 == program.objects.len() {
             jobs.push(Job::Objects(start..index + 1));
             (start, total, size) = (index + 1, total + size, 0);

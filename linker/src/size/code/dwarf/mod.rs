@@ -182,10 +182,15 @@ fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
         || (contents.was_moved(section) && original().is_some_and(|id| contents.was_shrunk(id)))
 }
 
+/// Whether an object's debug information describes code that was rewritten.
+pub fn is_outdated(contents: &Contents, object: &Object) -> bool {
+    object.section_ids().any(|id| has_shrunk(contents, id))
+}
+
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
 pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
     let (program, mut patcher) = (layout.program, Patcher::new(layout));
-    if !object.section_ids().any(|id| has_shrunk(layout.contents, id)) {
+    if !is_outdated(layout.contents, object) {
         return Vec::new();
     }
     const READ: [&[u8]; 9] =
