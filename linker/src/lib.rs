@@ -58,7 +58,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     // What it holds, and in what order
     let relax = !attempt.keeps_instructions;
     let strings = StringInputs::find(&plan, &program, &members);
-    size::share(&plan, &mut program, (&matches, &mut members), &mut contents, store);
+    size::share(&plan, &mut program, (&mut matches, &mut members), &mut contents, store);
     let module = module::prepare(&plan, &program, &members, &mut contents, store)?;
     if let board::Packing::Into { saved, .. } = attempt.packing {
         contents.record_saving("compressed data", saved);

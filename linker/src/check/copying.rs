@@ -87,7 +87,8 @@ fn never_copied(subject: &Subject, id: OutputId, run_start: u64) -> Option<Diagn
 fn wrong_source(subject: &Subject, copy: &Loop, source: Bound, id: OutputId) -> Option<Diagnostic> {
     let placed = subject.layout.addresses.outputs[id];
     let right = copy.range.start.wrapping_add(shift(placed));
-    let is_known = |address: u64| subject.start_up.mentions(address..address.saturating_add(1));
+    let destination = placed.address.min(copy.range.start)..placed.end();
+    let is_known = |address: u64| subject.start_up.may_copy(subject.layout, address, destination.clone());
     if source.value == right || is_known(right) || (is_known(placed.load_address) && shift(placed) != 0) {
         return None;
     }

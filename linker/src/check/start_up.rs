@@ -75,8 +75,8 @@ pub(super) struct StartUp<'a> {
     pub(super) loops: Vec<Loop<'a>>,
     /// The symbols in use, sorted by slot, once for each object that uses them.
     uses: Vec<(SlotId, ObjectId, SectionId)>,
-    /// The other addresses that the plan hands to the code, as symbols or in tables, sorted.
-    other_addresses: Vec<u64>,
+    /// The other addresses that the plan hands to the code, sorted: to an object as symbols, or to all in tables.
+    other_addresses: Vec<(u64, Option<ObjectId>)>,
 }
 
 impl<'a> StartUp<'a> {
@@ -115,12 +115,12 @@ impl<'a> StartUp<'a> {
             .uses
             .iter()
             .filter(|found| !is_explained(found.0))
-            .filter_map(|found| layout.addresses.slots[found.0]);
+            .filter_map(|found| Some((layout.addresses.slots[found.0]?.address(), Some(found.1))));
         let tabled = layout.addresses.literals.iter().filter_map(|literal| match literal.1 {
-            Literal::Data(_, 4 | 8, value) => Some(value),
+            Literal::Data(_, 4 | 8, value) => Some((value, None)),
             _ => None,
         });
-        let mut other_addresses: Vec<_> = symbols.map(|value| value.address()).chain(tabled).collect();
+        let mut other_addresses: Vec<_> = symbols.chain(tabled).collect();
         other_addresses.sort_unstable();
         (start_up.loops, start_up.other_addresses) = (loops, other_addresses);
         start_up
@@ -161,7 +161,17 @@ impl<'a> StartUp<'a> {
 
     /// Whether code that is not recognised is given an address in this range.
     pub(super) fn mentions(&self, range: Range<u64>) -> bool {
-        let first = self.other_addresses.partition_point(|&address| address < range.start);
-        self.other_addresses.get(first).is_some_and(|&address| address < range.end)
+        let first = self.other_addresses.partition_point(|other| other.0 < range.start);
+        self.other_addresses.get(first).is_some_and(|other| other.0 < range.end)
+    }
+
+    /// Whether code that is not recognised is given this source, and also an address in this destination.
+    /// The source alone says little, since the end of whatever comes before it lies there too.
+    pub(super) fn may_copy(&self, layout: &Layout, source: u64, destination: Range<u64>) -> bool {
+        let is_inside =
+            |slot: SlotId| layout.addresses.slots[slot].is_some_and(|own| destination.contains(&own.address()));
+        let writers: foldhash::HashSet<_> = self.uses.iter().filter(|own| is_inside(own.0)).map(|own| own.1).collect();
+        let mut readers = self.other_addresses.iter().filter(|other| other.0 == source);
+        readers.any(|other| other.1.is_none_or(|object| writers.contains(&object)))
     }
 }

@@ -26,7 +26,7 @@ use crate::store::Store;
 pub fn share<'a>(
     plan: &Plan,
     program: &mut Program,
-    (matches, members): (&Matches, &mut Members),
+    (matches, members): (&mut Matches, &mut Members),
     contents: &mut Contents<'a>,
     store: &'a Store,
 ) {
@@ -36,7 +36,7 @@ pub fn share<'a>(
     let optimizes = program.options.optimize_size;
     let pointer = optimizes.then(|| global_pointer::proven(plan, program, contents)).flatten();
     if optimizes {
-        unwinding::drop_unread(plan, program, members, contents, &freedom);
+        unwinding::drop_unread(plan, program, (matches, members), contents, &freedom);
         pool::pool_literals(program, (matches, members), contents, store, (&freedom, pointer.is_some()));
     }
     merge::merge_constants(plan, program, members, contents, store);

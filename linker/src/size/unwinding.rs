@@ -3,7 +3,7 @@
 use super::Freedom;
 use crate::graph::{Contents, Referent};
 use crate::ids::{IndexVec, SectionId, SlotId, index_vec};
-use crate::place::Members;
+use crate::place::{Matches, Members};
 use crate::plan::{Item, Plan};
 use crate::resolve::Program;
 
@@ -19,8 +19,8 @@ const UNWINDERS: [&str; 6] = [
 
 pub(super) fn drop_unread(
     plan: &Plan,
-    program: &Program,
-    members: &Members,
+    program: &mut Program,
+    (matches, members): (&mut Matches, &Members),
     contents: &mut Contents,
     freedom: &Freedom,
 ) {
@@ -70,6 +70,11 @@ pub(super) fn drop_unread(
         // Most entries of an index would have been folded.
         saved += if is_table[id] { 0 } else { u64::from(contents.bodies[id].size) };
         super::remove(contents, id);
+    }
+    // Scripts rely on a table to align what follows, as in `_eronly = .`, so an empty one stays in its place.
+    for &id in members.iter().filter_map(|members| members.iter().rfind(|&&id| is_table[id])) {
+        contents.set_live(id, true);
+        (program.sections[id].parent, matches.sections[id].keep) = (None, true);
     }
     contents.record_saving("unread unwind tables", saved);
 }
