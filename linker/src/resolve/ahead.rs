@@ -7,7 +7,7 @@
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use object::read::archive::ArchiveFile;
+use object::read::archive::{ArchiveFile, ArchiveOffset};
 
 use super::archives::{Index, index_of};
 use super::symbols::Name;
@@ -18,10 +18,8 @@ use crate::options::{Input, Options};
 use crate::parallel::{self, Wanted};
 use crate::store::{InputFile, Store};
 
-/// Resolution reads about one byte in so many of an input.
-const BYTES_PER_DECODED: usize = 32;
 /// Smaller members are those of C libraries, of which a link uses few.
-const SMALLEST_MEMBER: usize = 16 << 10;
+const SMALLEST_MEMBER: u64 = 16 << 10;
 
 /// What was decoded before resolution came to it.
 #[derive(Default)]
@@ -70,12 +68,17 @@ pub fn reading_ahead<'a, T>(options: &'a Options, store: &'a Store, resolve: imp
         _ => None,
     });
     let files: Vec<_> = paths.map_while(|path| store.open_early(path)).collect();
-    let bytes: usize = files.iter().map(|file| file.bytes().len()).sum();
-    let threads = parallel::threads_for(options, bytes / BYTES_PER_DECODED);
+    let threads = parallel::threads_for(options, files.iter().map(|file| weight(file.bytes())).sum());
     let ahead = ReadAhead::default();
     let read =
         |wanted: &Wanted| files.iter().rev().take_while(|_| wanted.still()).for_each(|&file| ahead.read(file, wanted));
     parallel::meanwhile(threads, || resolve(&ahead), read)
+}
+
+/// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.
+fn weight(bytes: &[u8]) -> usize {
+    let symbols = ArchiveFile::parse(bytes).ok().and_then(|archive| archive.symbols().ok()?);
+    symbols.map_or(bytes.len() / 32, |symbols| symbols.size_hint().0.min(bytes.len()) * 128)
 }
 
 impl<'a> ReadAhead<'a> {
@@ -87,9 +90,16 @@ impl<'a> ReadAhead<'a> {
         }
         let Ok(archive) = ArchiveFile::parse(bytes) else { return };
         self.indices.fill(bytes, || index_of(&archive, bytes).ok()?);
-        for member in archive.members().map_while(Result::ok).take_while(|_| wanted.still()) {
-            let large = member.data(bytes).ok().filter(|bytes| bytes.len() >= SMALLEST_MEMBER);
-            large.into_iter().for_each(|bytes| self.decode(ObjectName { member: Some(member.name()), ..name }, bytes));
+        // The index tells the members' sizes too, so the pages of small ones stay untouched.
+        let entries = archive.symbols().into_iter().flatten().flatten().map_while(Result::ok);
+        let mut starts: Vec<_> = entries.map(|entry| entry.offset().0).chain([bytes.len() as u64]).collect();
+        starts.dedup();
+        let large = starts.windows(2).filter(|pair| pair[1].saturating_sub(pair[0]) >= SMALLEST_MEMBER);
+        for member in
+            large.take_while(|_| wanted.still()).filter_map(|pair| archive.member(ArchiveOffset(pair[0])).ok())
+        {
+            let name = ObjectName { member: Some(member.name()), ..name };
+            member.data(bytes).into_iter().for_each(|bytes| self.decode(name, bytes));
         }
     }
 
