@@ -85,7 +85,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     };
     let (built, strings) = parallel::join(threads, build, || strings.merge());
     let (mut layout, built) = built?;
-    if let Some(packing) = board.better_packing(&layout, attempt.packing) {
+    let image = built.as_ref().ok().map(|(image, _)| image);
+    if let Some(packing) = board.better_packing(&layout, image, attempt.packing) {
         return attempt.repack(packing, |attempt| {
             log.clear();
             link_once(options, store, log, attempt, done)

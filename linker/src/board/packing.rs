@@ -29,7 +29,8 @@ fn output(layout: &Layout, name: &str) -> Option<OutputId> {
 
 impl Pending {
     /// What another run should do differently: start to compress, make more room, or give up.
-    pub(crate) fn better_packing(&self, layout: &Layout, present: Packing) -> Option<Packing> {
+    /// There is no `image` of a layout that overflows, which compression may yet cure.
+    pub(crate) fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
         // Each new thread copies its variables from flash, and start-up copies them together with `.data`.
         let has_template = output(layout, ".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
         if !self.0.can_pack || !layout.program.options.optimize_size || present == Packing::Never || has_template {
@@ -38,8 +39,11 @@ impl Pending {
         let (data, target) = (output(layout, ".data")?, layout.program.target);
         let overhead = OVERHEAD[usize::from(target.machine != crate::arch::Machine::Arm)];
         let size = Some(layout.addresses.outputs[data].size).filter(|&size| size > overhead)?;
-        let room =
-            (compress(&Image::build(layout).ok()?.sections[data]).len() as u64).next_multiple_of(target.word_size());
+        let stream = match image {
+            Some(image) => compress(&image.sections[data]),
+            None => compress(&Image::build(layout).ok()?.sections[data]),
+        };
+        let room = (stream.len() as u64).next_multiple_of(target.word_size());
         match (present, size.saturating_sub(room + overhead)) {
             (Packing::Into { room: given, .. }, _) if room <= given => None,
             (Packing::Untried, 0) => None,

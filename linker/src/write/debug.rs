@@ -77,8 +77,7 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
             let section = &program.sections[id];
             section.bytes.len() / 8 + object.relocations(section).map_or(0, |all| 4 * all.count())
         };
-        let is_outdated = program.options.optimize_size && dwarf::is_outdated(layout.contents, object);
-        let cost = if is_outdated { CORRECTION_COST } else { 1 };
+        let cost = if dwarf::is_outdated(layout, object) { CORRECTION_COST } else { 1 };
         size += cost * live_debug_sections(layout, object).map(weight).sum::<usize>();
         if size >= JOB_WEIGHT || index + 1 == program.objects.len() {
             jobs.push(Job::Objects(start..index + 1));

@@ -183,14 +183,14 @@ fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
 }
 
 /// Whether an object's debug information describes code that was rewritten.
-pub fn is_outdated(contents: &Contents, object: &Object) -> bool {
-    object.section_ids().any(|id| has_shrunk(contents, id))
+pub fn is_outdated(layout: &Layout, object: &Object) -> bool {
+    layout.program.options.optimize_size && object.section_ids().any(|id| has_shrunk(layout.contents, id))
 }
 
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
 pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
     let (program, mut patcher) = (layout.program, Patcher::new(layout));
-    if !is_outdated(layout.contents, object) {
+    if !is_outdated(layout, object) {
         return Vec::new();
     }
     const READ: [&[u8]; 9] =
