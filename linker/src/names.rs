@@ -41,3 +41,9 @@ pub fn is_c_identifier(name: &[u8]) -> bool {
     name.first().is_some_and(|first| !first.is_ascii_digit())
         && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
+
+/// Whether a section has one of these names, alone or with a suffix.
+#[inline]
+pub fn is_in_family(name: &[u8], families: &[&[u8]]) -> bool {
+    families.iter().any(|family| matches!(name.strip_prefix(*family), Some([] | [b'.', ..])))
+}

@@ -115,8 +115,7 @@ impl Store {
             let Some(existing) = fs::metadata(output).ok().filter(Metadata::is_file) else { continue };
             // Resolving a path takes many system calls, which nearly every file is spared.
             let is_alike = |path: &&Path| self.by_path[*path].bytes().len() as u64 == existing.len();
-            let is_same = |path: &Path| matches!([output, path].map(fs::canonicalize), [Ok(a), Ok(b)] if a == b);
-            if let Some(input) = self.paths().filter(is_alike).find(|path| is_same(&self.locate(path))) {
+            if let Some(input) = self.paths().filter(is_alike).find(|path| is_same_file(output, &self.locate(path))) {
                 let message = format!("cannot write {}: it is also the input {}", output.display(), input.display());
                 return Err(Diagnostic::error("output", message));
             }
@@ -195,4 +194,9 @@ pub fn packed_name(path: &Path) -> PathBuf {
         }
     }
     name
+}
+
+/// Whether both paths lead to one file that exists.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!([one, other].map(fs::canonicalize), [Ok(one), Ok(other)] if one == other)
 }

@@ -8,7 +8,6 @@ use memchr::memmem;
 use super::Runtime;
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ids::IndexVec;
 use crate::input::{Object, ObjectName};
 use crate::options::{Input, Options};
 use crate::plan::Plan;
@@ -25,7 +24,7 @@ pub(super) fn choose_scripts(options: &mut Options, store: &Store) {
     options.inputs.retain(|input| !REPLACED.iter().any(|name| is_script(input, name)));
     if !options.inputs.iter().any(|input| is_script(input, DEFMT))
         && searched(options, store, DEFMT).next().is_some()
-        && files(options, store).any(|file| brings_defmt(file, store))
+        && files(options, store).any(brings_defmt)
     {
         options.inputs.push(Input::Script(DEFMT.into()));
     }
@@ -45,15 +44,13 @@ pub(super) fn files<'a>(options: &'a Options, store: &'a Store) -> impl Iterator
 }
 
 /// Whether a file is the defmt crate, or an object into which LTO has merged it.
-fn brings_defmt(file: &InputFile, store: &Store) -> bool {
+fn brings_defmt(file: &InputFile) -> bool {
     let Ok(target) = Target::of_elf(file.bytes()) else {
         return file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libdefmt-"));
     };
     let name = ObjectName { path: &file.name, member: None };
-    Object::parse(name, file.bytes(), target, None, &mut IndexVec::new(), Some(store)).is_ok_and(|object| {
-        let mut globals = (object.first_global..object.symbols.count()).filter_map(|index| object.symbol(index));
-        globals.any(|symbol| object.name_starts_with(&symbol, b"_defmt_"))
-    })
+    Object::parse_symbols(name, file.bytes(), target)
+        .is_ok_and(|object| object.global_symbols().any(|symbol| object.name_starts_with(&symbol, b"_defmt_")))
 }
 
 /// A Rust runtime, found by the script that its build leaves on the search path.

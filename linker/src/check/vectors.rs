@@ -7,7 +7,7 @@ use super::{Findings, Subject, finding};
 use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Reference, Referent};
-use crate::ids::{IndexVec, SectionId, SymbolId};
+use crate::ids::{SectionId, SymbolId};
 use crate::input::{Named, Object, ObjectName, SymbolHome};
 use crate::layout::Base;
 use crate::layout::memory::{Kind, kind_at, region_at};
@@ -161,12 +161,10 @@ fn unused_handler(subject: &Subject, id: SymbolId) -> Option<Diagnostic> {
         return None;
     }
     let defines_strongly = |&(name, bytes): &(ObjectName, &[u8])| {
-        let Ok(member) = Object::parse(name, bytes, program.target, None, &mut IndexVec::new(), Some(subject.store))
-        else {
+        let Ok(member) = Object::parse_symbols(name, bytes, program.target) else {
             return false;
         };
-        let mut globals = (member.first_global..member.symbols.count()).filter_map(|index| member.symbol(index));
-        globals.any(|raw| {
+        member.global_symbols().any(|raw| {
             raw.binding() == elf::STB_GLOBAL
                 && raw.home != SymbolHome::Undefined
                 && member.symbol_name(&raw) == Some(symbol.name)

@@ -181,8 +181,8 @@ pub(crate) fn duplicates(loaded: Loaded, symbols: &SymbolTable, found: &[(Symbol
         for (object, (when, label)) in symbol.object.into_iter().chain([second]).zip(places) {
             let object = &loaded.objects[object];
             let mut find_line = || {
-                let mut globals = (object.first_global..object.symbols.count()).filter_map(|at| object.symbol(at));
-                let own = globals
+                let own = object
+                    .global_symbols()
                     .find(|own| own.home != SymbolHome::Undefined && object.symbol_name(own) == Some(symbol.name))?;
                 sources.definition(object.section_of(&own)?, start_of(&own))
             };

@@ -116,7 +116,12 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// Reads an object and appends its sections. With no `id`, reads its symbols only.
+    /// Reads an object's symbols only.
+    pub fn parse_symbols(name: ObjectName<'a>, bytes: &'a [u8], target: Target) -> Result<Self, Diagnostic> {
+        Self::parse(name, bytes, target, None, &mut Sections::new(), None)
+    }
+
+    /// Reads an object and appends its sections, if it has an `id` to own them.
     /// With no `store`, a compressed section is an error.
     pub fn parse(
         name: ObjectName<'a>,
@@ -232,6 +237,11 @@ impl<'a> Object<'a> {
     /// Its local symbols, without the null one.
     pub fn locals(&self) -> impl Iterator<Item = RawSymbol> {
         (1..self.first_global).filter_map(|index| self.symbol(index))
+    }
+
+    /// Its symbols that are not local, as the file has them.
+    pub fn global_symbols(&self) -> impl Iterator<Item = RawSymbol> {
+        (self.first_global..self.symbols.count()).filter_map(|index| self.symbol(index))
     }
 
     /// A symbol's name, or nothing if the string table is damaged.

@@ -3,6 +3,7 @@
 use object::elf::{self, SectionFlags, SectionType};
 
 use crate::ids::{ObjectId, SectionId};
+use crate::names::is_in_family;
 
 /// A section of an object, or one that the linker makes.
 #[derive(Clone, Copy)]
@@ -89,7 +90,6 @@ impl Named {
     pub fn of(name: &[u8]) -> Self {
         const VECTORS: [&[u8]; 7] =
             [b".vectors", b".vector_table", b".isr_vector", b".isr_vectors", b".intvec", b".intvecs", b".interrupts"];
-        let is_under = |known: &&[u8]| matches!(name.strip_prefix(*known), Some([] | [b'.', ..]));
         match name {
             b".eh_frame" => Self::Frames,
             b".init" | b".fini" | b".jcr" => Self::StartUp,
@@ -97,7 +97,7 @@ impl Named {
                 Self::StartUp
             }
             _ if name.starts_with(b".gnu.linkonce.") => Self::LinkOnce,
-            _ if VECTORS.iter().any(is_under) => Self::Vectors,
+            _ if is_in_family(name, &VECTORS) => Self::Vectors,
             _ => Self::Otherwise,
         }
     }

@@ -2,11 +2,12 @@
 
 use object::elf::{self, DynamicTag, SectionType};
 
-use super::{Sections, is_one_of};
+use super::Sections;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Contents;
 use crate::ids::SectionId;
 use crate::layout::Layout;
+use crate::names::is_in_family;
 use crate::resolve::Program;
 
 /// Each array of functions: its inputs' type and names, and the tags of its address and size.
@@ -40,7 +41,7 @@ fn entries(program: &Program, contents: &Contents, sections: Sections) -> Vec<(D
     for (kind, names, start, size) in ARRAYS {
         let is_part = |&id: &SectionId| {
             let section = &program.sections[id];
-            section.size != 0 && (section.shape.kind == kind || is_one_of(section.name, names))
+            section.size != 0 && (section.shape.kind == kind || is_in_family(section.name, names))
         };
         add_table((start, size), contents.live().filter(is_part).collect());
     }

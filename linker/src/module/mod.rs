@@ -126,8 +126,3 @@ impl Module {
         Err(Diagnostic::error("discarded-section", message).into())
     }
 }
-
-/// Whether a section has one of these names, alone or with a suffix.
-fn is_one_of(name: &[u8], families: &[&[u8]]) -> bool {
-    families.iter().any(|family| matches!(name.strip_prefix(*family), Some([] | [b'.', ..])))
-}

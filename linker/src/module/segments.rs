@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use object::elf::{self, ProgramType};
 
-use super::is_one_of;
 use crate::ids::{OutputId, SectionId};
 use crate::layout::Layout;
 use crate::layout::segments::Segment;
+use crate::names::is_in_family;
 
 /// Inputs that only the loader writes to, apart from the thread-local template and the arrays of functions.
 const RELRO_NAMES: [&[u8]; 5] = [b".data.rel.ro", b".got", b".dynamic", b".ctors", b".dtors"];
@@ -57,7 +57,7 @@ fn by_address(layout: &Layout) -> Vec<OutputId> {
 fn relro(layout: &Layout) -> Vec<OutputId> {
     let is_constant = |id: SectionId| {
         let section = &layout.program.sections[id];
-        section.shape.is_thread_local() || section.shape.is_function_array() || is_one_of(section.name, &RELRO_NAMES)
+        section.shape.is_thread_local() || section.shape.is_function_array() || is_in_family(section.name, &RELRO_NAMES)
     };
     let is_variable = |&output: &OutputId| {
         let members = layout.outline.members_of(&layout.plan.outputs[output]);

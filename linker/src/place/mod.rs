@@ -13,14 +13,28 @@ pub use self::matcher::{Match, Matcher, Matches, match_rules};
 pub use self::orphans::is_fixed_after_start;
 pub use self::outline::{Outline, OutputFacts, Pins, Presence, outline};
 pub(crate) use self::outline::{combine, typed};
-use crate::graph::Contents;
+use crate::graph::{Contents, Reference};
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
+use crate::input::Section;
 use crate::plan::{Item, Output, Plan, Rule, apply_section_start};
 use crate::resolve::Program;
 use crate::store::Store;
 
 /// The live sections of each rule, in order.
 pub type Members = IndexVec<RuleId, Vec<SectionId>>;
+
+/// Adds a section once the rules are matched. They say of it what they say of its `model`, or nothing.
+pub fn add_section<'a>(
+    section: Section<'a>,
+    references: impl IntoIterator<Item = Reference>,
+    model: Option<SectionId>,
+    (program, matches): (&mut Program<'a>, &mut Matches),
+    contents: &mut Contents<'a>,
+) -> SectionId {
+    matches.sections.push(model.map(|model| matches.sections[model]).unwrap_or_default());
+    contents.add(section.bytes, references);
+    program.sections.push(section)
+}
 
 /// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its
 /// name, which is added to the plan if there is none; `outline` gives that its place.

@@ -230,7 +230,7 @@ impl<'a> Resolver<'a, '_> {
             if FileKind::of(bytes) == FileKind::Bitcode {
                 return Err(needs_index(name).into());
             }
-            for (symbol, _) in self.definitions_in(name, bytes)? {
+            for (symbol, _) in Self::definitions_in(name, bytes)? {
                 self.offer(Name::new(symbol), archive, number as u64)?;
             }
         }
@@ -238,11 +238,10 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// The names that a member defines, and whether each is data that would replace a common.
-    fn definitions_in(&mut self, name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
+    fn definitions_in(name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
         let Ok(target) = Target::of_elf(bytes) else { return Ok(Vec::new()) };
-        let object = Object::parse(name, bytes, target, None, &mut self.sections, Some(self.store))?;
-        let definitions = (object.first_global..object.symbols.count()).filter_map(|index| {
-            let raw = object.symbol(index).filter(|raw| raw.home != SymbolHome::Undefined)?;
+        let object = Object::parse_symbols(name, bytes, target)?;
+        let definitions = object.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined).filter_map(|raw| {
             let is_data = raw.home != SymbolHome::Common && raw.kind() != elf::STT_FUNC;
             Some((object.symbol_name(&raw)?, is_data && raw.binding() == elf::STB_GLOBAL))
         });
@@ -285,7 +284,7 @@ impl<'a> Resolver<'a, '_> {
                 Definition::None => !symbol.is_promised,
                 Definition::Common => {
                     let (name, bytes) = self.offered_member(offer)?;
-                    self.definitions_in(name, bytes)?.contains(&(symbol.name, true))
+                    Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))
                 }
                 _ => false,
             };

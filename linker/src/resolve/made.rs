@@ -103,21 +103,18 @@ impl<'a> Resolver<'a, '_> {
         Ok(Some(made))
     }
 
-    fn read_import_library(&mut self, path: &std::path::Path, target: Target) -> Result<Object<'a>> {
+    fn read_import_library(&self, path: &std::path::Path, target: Target) -> Result<Object<'a>> {
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         let file = self.store.open(path).map_err(unreadable)?;
         let name = ObjectName { path: &file.name, member: None };
-        Ok(Object::parse(name, file.bytes(), target, None, &mut self.sections, Some(self.store))?)
+        Ok(Object::parse_symbols(name, file.bytes(), target)?)
     }
 
     /// Gives each common symbol a section of its own.
     pub(super) fn allocate_commons(&mut self) {
         if self.options.dialect.commons_follow_first_mention() && !self.commons.is_empty() {
-            let has_commons = |object: &&Object| {
-                let mut symbols =
-                    (object.first_global..object.symbols.count()).filter_map(|index| object.symbol(index));
-                symbols.any(|symbol| matches!(symbol.home, SymbolHome::Common))
-            };
+            let has_commons =
+                |object: &&Object| object.global_symbols().any(|symbol| symbol.home == SymbolHome::Common);
             self.commons =
                 self.objects.iter().filter(has_commons).flat_map(|object| object.globals.iter().copied()).collect();
         }

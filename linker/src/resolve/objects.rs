@@ -224,10 +224,9 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn add_symbols_only(&mut self, file: &'a InputFile) -> Result<()> {
         let name = ObjectName { path: &file.name, member: None };
         let target = self.check_target(name, file.bytes())?;
-        let image = Object::parse(name, file.bytes(), target, None, &mut self.sections, Some(self.store))?;
+        let image = Object::parse_symbols(name, file.bytes(), target)?;
         let owner = self.objects.push(Object::empty(name, self.sections.next_idx()));
-        let globals = (image.first_global..image.symbols.count()).filter_map(|index| image.symbol(index));
-        for raw in globals.filter(|raw| raw.home != SymbolHome::Undefined) {
+        for raw in image.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined) {
             let id = self.symbols.intern(image.symbol_name(&raw).unwrap_or_default());
             self.define(id, (owner, name), Definition::Absolute, &raw);
         }

@@ -118,30 +118,28 @@ fn is_zero(character: &[u8]) -> bool {
     character.iter().all(|&byte| byte == 0)
 }
 
+/// The string or constant that these bytes of a mergeable section start with, unless they end first.
+#[inline]
+pub fn first_entry(shape: Shape, bytes: &[u8]) -> Option<&[u8]> {
+    let size = shape.entry_size as usize;
+    let last_character = match (shape.is_strings(), size) {
+        (false, _) => 0,
+        (true, 1) => memchr::memchr(0, bytes)?,
+        (true, _) => bytes.chunks(size).position(is_zero)?,
+    };
+    bytes.get(..(last_character + 1) * size)
+}
+
 fn split<'a>(section: &Section, bytes: &'a [u8], input: usize, keeps_all: bool, entries: &mut Vec<Entry<'a>>) {
     let size = section.shape.entry_size as usize;
     let mut offset = 0;
     while offset < bytes.len() {
-        let rest = &bytes[offset..];
-        let last_character = match (section.shape.is_strings(), size) {
-            (false, _) => Some(0),
-            (true, 1) => memchr::memchr(0, rest),
-            (true, _) => rest.chunks(size).position(is_zero),
-        };
-        let length = (last_character.expect("the section ends in a zero") + 1) * size;
+        let entry = first_entry(section.shape, &bytes[offset..]).expect("the section ends with a whole entry");
         let align = 1 << (offset as u32).trailing_zeros().min(section.align_log.into());
-        let is_padding = section.shape.is_strings() && length == size && u64::from(align) < section.align();
+        let is_padding = section.shape.is_strings() && entry.len() == size && u64::from(align) < section.align();
         let (is_used, host) = (keeps_all && !is_padding, entries.len());
-        entries.push(Entry {
-            bytes: &rest[..length],
-            input,
-            offset: offset as u32,
-            align,
-            is_used,
-            host,
-            placed_at: 0,
-        });
-        offset += length;
+        entries.push(Entry { bytes: entry, input, offset: offset as u32, align, is_used, host, placed_at: 0 });
+        offset += entry.len();
     }
 }
 

@@ -15,6 +15,7 @@ mod unwinding;
 
 use self::freedom::Freedom;
 pub use self::freedom::is_ordinary;
+pub use self::merge::first_entry;
 use crate::graph::{Contents, Reference, Spot};
 use crate::ids::SectionId;
 use crate::place::{Matches, Members};

@@ -15,7 +15,7 @@ use super::spare::Spare;
 use super::zones::Zone;
 use crate::ids::{RuleId, SectionId};
 use crate::layout::Layout;
-use crate::place::{Outline, Pins, Presence};
+use crate::place::{Outline, Pins};
 
 /// The cost of moving what is meant to stay beside its neighbour.
 const PROHIBITIVE: u64 = 1 << 40;
@@ -252,8 +252,6 @@ impl Allocator {
         for ((spare, _), room) in self.spares.iter().zip(&rooms[self.groups.len()..]) {
             let members = room.placed.iter().map(|(address, member)| (*address, member.section));
             fill(spare.rule, members.collect(), room.taken.end());
-            outline.outputs[spare.output].presence =
-                if room.placed.is_empty() { Presence::Absent } else { Presence::Present };
         }
     }
 

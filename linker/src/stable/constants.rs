@@ -5,8 +5,9 @@ use foldhash::HashMap;
 use crate::graph::Contents;
 use crate::ids::SectionId;
 use crate::input::Section;
-use crate::place::{Matches, Outline};
+use crate::place::{Matches, Outline, add_section};
 use crate::resolve::Program;
+use crate::size::first_entry;
 
 pub(super) fn separate<'a>(
     program: &mut Program<'a>,
@@ -36,12 +37,12 @@ pub(super) fn separate<'a>(
                 if start < end {
                     continue;
                 }
-                let bytes = first_entry(&section, &body.bytes[start as usize..]);
+                let rest = &body.bytes[start as usize..];
+                let bytes = first_entry(section.shape, rest).unwrap_or(rest);
                 end = start + bytes.len() as u32;
                 let align_log = section.align_log.min(start.trailing_zeros() as u8);
-                let part = program.sections.push(Section { align_log, ..section.with_bytes(bytes) });
-                matches.sections.push(matches.sections[pool]);
-                contents.add(bytes, []);
+                let part = Section { align_log, ..section.with_bytes(bytes) };
+                let part = add_section(part, [], Some(pool), (program, matches), contents);
                 contents.bodies[part].is_root = body.is_root;
                 parts.entry(pool).or_default().push((start, part));
                 members.push(part);
@@ -54,10 +55,4 @@ pub(super) fn separate<'a>(
         let (start, part) = parts[parts.partition_point(|part| u64::from(part.0) <= offset).checked_sub(1)?];
         Some((part, offset - u64::from(start)))
     });
-}
-
-fn first_entry<'a>(section: &Section, bytes: &'a [u8]) -> &'a [u8] {
-    let size = section.shape.entry_size as usize;
-    let is_last = |unit: &[u8]| !section.shape.is_strings() || unit.iter().all(|&byte| byte == 0);
-    bytes.chunks_exact(size).position(is_last).map_or(bytes, |last| &bytes[..(last + 1) * size])
 }

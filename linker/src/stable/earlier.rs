@@ -1,6 +1,5 @@
 //! What is read from the earlier image.
 
-use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
@@ -15,7 +14,7 @@ use crate::graph::Contents;
 use crate::input::Section;
 use crate::layout::Layout;
 use crate::resolve::Program;
-use crate::store::Store;
+use crate::store::{Store, is_same_file};
 
 /// The image that `--stable-from` names.
 pub struct Earlier<'a> {
@@ -53,7 +52,7 @@ impl<'a> Earlier<'a> {
         }
         let mut earlier =
             Self { path, sections: Vec::new(), symbols: HashMap::default(), jumps: Vec::new(), runs: Vec::new() };
-        let is_output = path == output || matches!([path, output].map(fs::canonicalize), [Ok(a), Ok(b)] if a == b);
+        let is_output = path == output || is_same_file(path, output);
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         // The output is no dependency of itself, and a mapped file cannot be replaced everywhere.
         let bytes = match is_output.then(|| store.peek(path)) {

@@ -17,7 +17,7 @@ use crate::ids::SectionId;
 use crate::input::Section;
 use crate::layout::Layout;
 use crate::layout::memory::region_at;
-use crate::place::Matches;
+use crate::place::{Matches, add_section};
 use crate::resolve::Program;
 use crate::store::Store;
 
@@ -81,9 +81,9 @@ impl Jumps {
                 let own = program.sections[id];
                 let name = store.keep([own.name, SUFFIX.as_bytes()].concat());
                 let section = Section::made(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
-                let jump = program.sections.push(section.with_bytes(code.bytes));
-                matches.sections.push(matches.sections[id]);
-                contents.add(&[], []);
+                let jump = add_section(section.with_bytes(code.bytes), [], Some(id), (program, matches), contents);
+                // It starts out as one that is not installed.
+                contents.rewrite(jump, &[], []);
                 let symbol = |name, value, size, kind| MadeSymbol { name, spot: Spot::within(jump, value), size, kind };
                 contents.made_symbols.extend([
                     symbol(if is_thumb { "$t" } else { "$x" }.into(), 0, 0, elf::STT_NOTYPE),

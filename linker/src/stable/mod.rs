@@ -79,6 +79,7 @@ pub fn pin<'a>(
             let allocation = if trial == 0 { allocator.probe() } else { allocator.allocate() };
             jumps.install(&allocation.jumps(), (program, matches, contents), store);
             allocator.pin(allocation, &jumps, outline);
+            spare::show_the_filled(plan, outline);
             let layout = layout::converge(plan, program, (contents, assembled), outline, relax).map_err(in_trial)?;
             if allocator.learn(&layout, &jumps, trial == 0) {
                 continue;

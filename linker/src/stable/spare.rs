@@ -33,7 +33,6 @@ pub(super) struct Offer {
 
 /// A spare section in the plan.
 pub(super) struct Spare {
-    pub(super) output: OutputId,
     pub(super) rule: RuleId,
     pub(super) region: RegionId,
     /// The addresses of its namesake in the earlier image.
@@ -143,7 +142,7 @@ impl Offer {
             ..outline.outputs[self.model].clone()
         });
         let earlier = earlier.section(name).map_or(0..0, |section| section.range.clone());
-        Spare { output, rule, region: self.region, earlier }
+        Spare { rule, region: self.region, earlier }
     }
 }
 

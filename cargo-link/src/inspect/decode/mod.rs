@@ -40,14 +40,9 @@ impl Decoder {
         self.target.machine == Machine::Arm
     }
 
-    /// The size of an address.
-    pub fn word(self) -> u64 {
-        if self.target.is_64 { 8 } else { 4 }
-    }
-
     /// Cuts a number to the width of an address.
     pub fn wrap(self, value: u64) -> u64 {
-        value & u64::MAX >> (64 - 8 * self.word())
+        value & self.target.last_address()
     }
 }
 

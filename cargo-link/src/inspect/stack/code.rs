@@ -77,7 +77,7 @@ impl<'a> Code<'a> {
         };
         let mut code = Self {
             sections: sections(&file)?,
-            word: decoder.word(),
+            word: decoder.target.word_size(),
             file,
             objects: Vec::new(),
             functions: BTreeMap::new(),

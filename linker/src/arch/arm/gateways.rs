@@ -106,7 +106,6 @@ pub fn assign(
 
 /// The address of each gateway in an import library.
 fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnostic> {
-    let globals = (library.first_global..library.symbols.count()).filter_map(|index| library.symbol(index));
     let promise = |raw: crate::input::RawSymbol| {
         let name = library.symbol_name(&raw).unwrap_or_default();
         if raw.home == SymbolHome::Absolute && raw.kind() == elf::STT_FUNC && raw.value & 1 != 0 {
@@ -115,7 +114,7 @@ fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnost
         let error = Diagnostic::error("gateway", format!("{} is not an import library of gateways", library.name));
         Err(error.note(format!("`{}` is not a Thumb function at a fixed address", text(name))))
     };
-    globals.map(promise).collect()
+    library.global_symbols().map(promise).collect()
 }
 
 impl Gateways {

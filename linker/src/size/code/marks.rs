@@ -6,6 +6,7 @@ use crate::arch::Machine;
 use crate::graph::Contents;
 use crate::ids::{IndexVec, SectionId, index_vec};
 use crate::input::{Object, Section, Status};
+use crate::names::is_in_family;
 use crate::resolve::Program;
 use crate::synthetic::Assembled;
 
@@ -94,8 +95,7 @@ fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Conte
 
 /// Code in a section with a name of its own has a reason to be where and what it is.
 fn is_function_text(section: &Section) -> bool {
-    let is_text = section.name == b".text" || section.name.starts_with(b".text.");
-    is_text
+    is_in_family(section.name, &[b".text"])
         && section.shape.is_executable()
         && section.status == Status::Ordinary
         && (1..=LARGEST_SECTION).contains(&section.size)

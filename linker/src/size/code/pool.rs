@@ -11,7 +11,7 @@ use crate::arch::{Machine, Target};
 use crate::graph::{Contents, MadeSymbol, Reference, Spot};
 use crate::ids::SectionId;
 use crate::input::{Section, Shape};
-use crate::place::Matches;
+use crate::place::{Matches, add_section};
 use crate::resolve::Program;
 use crate::store::Store;
 use crate::synthetic::Assembled;
@@ -103,6 +103,7 @@ impl Pool {
         add_section(
             section.with_bytes(store.keep(std::mem::take(&mut self.bytes))),
             self.references.drain(..),
+            None,
             link,
             contents,
         );
@@ -123,17 +124,6 @@ impl Pool {
         }
         Some(self.section)
     }
-}
-
-fn add_section<'a>(
-    section: Section<'a>,
-    references: impl IntoIterator<Item = Reference>,
-    (program, matches): (&mut Program<'a>, &mut Matches),
-    contents: &mut Contents<'a>,
-) -> SectionId {
-    matches.sections.push(Default::default());
-    contents.add(section.bytes, references);
-    program.sections.push(section)
 }
 
 /// Adds call frame information for the pools: they have no frame.
@@ -163,5 +153,5 @@ pub(super) fn describe_frames<'a>(
         bytes.extend(&if difference.is_some() { 0 } else { end.value }.to_le_bytes()[..word]);
     }
     let section = Section::made(link.0.made.object, b".debug_frame", Shape::new(elf::SHT_PROGBITS, &[]), 1);
-    Some(add_section(section.with_bytes(store.keep(bytes)), references, link, contents))
+    Some(add_section(section.with_bytes(store.keep(bytes)), references, None, link, contents))
 }
