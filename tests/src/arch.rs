@@ -45,6 +45,18 @@ impl Arch {
         }
     }
 
+    /// Rust's name for this processor.
+    pub fn rust_target(self) -> &'static str {
+        match self {
+            Self::Thumbv6m => "thumbv6m-none-eabi",
+            Self::Thumbv7m => "thumbv7m-none-eabi",
+            Self::Thumbv7emHf => "thumbv7em-none-eabihf",
+            Self::Thumbv8m => "thumbv8m.main-none-eabi",
+            Self::Rv32 => "riscv32imac-unknown-none-elf",
+            Self::Rv64 => "riscv64imac-unknown-none-elf",
+        }
+    }
+
     /// A program of the GNU cross toolchain, such as `ar` or `objcopy`.
     pub fn tool(self, name: &str) -> Command {
         Command::new(format!("{}-{name}", self.triple()))
@@ -74,6 +86,11 @@ impl Arch {
             Self::Rv64 => "qemu-system-riscv64 -M virt -bios none",
         })
     }
+
+    /// Where that board starts, and where it has RAM. It does not hold for the Cortex-M33's.
+    pub fn flash_and_ram(self) -> (u32, u32) {
+        if self.is_arm() { (0, 0x2000_0000) } else { (0x8000_0000, 0x8040_0000) }
+    }
 }
 
 /// The start of a QEMU command line: the program and its machine.
@@ -90,10 +107,16 @@ impl Board {
         )
     }
 
-    /// Runs an ELF file or a flat binary, which must exit with status 0.
-    pub fn boot(self, image: &Path) -> Result<Outcome> {
+    /// QEMU, less the image, with semihosting output on stdout.
+    pub fn command(self) -> Result<Command> {
         let words = process::words(&self.command_line("stdio"))?;
         let mut qemu = Command::new(&words[0]);
-        process::run(qemu.args(&words[1..]).arg("-kernel").arg(image))?.success()
+        qemu.args(&words[1..]);
+        Ok(qemu)
+    }
+
+    /// Runs an ELF file or a flat binary, which must exit with status 0.
+    pub fn boot(self, image: &Path) -> Result<Outcome> {
+        process::run(self.command()?.arg("-kernel").arg(image))?.success()
     }
 }

@@ -1,6 +1,7 @@
 //! firmld and the two linkers that it is compared with.
 
 use crate::arch::Arch;
+use crate::folder::Folder;
 use crate::process::tool;
 use anyhow::{Context, Result};
 use std::path::{self, Path, PathBuf};
@@ -75,6 +76,12 @@ pub fn firmld_built_with(flags: &[&str]) -> &'static Path {
         None => build(flags),
     });
     path.as_ref().unwrap_or_else(|error| panic!("cannot build firmld: {error:#}"))
+}
+
+/// What `--gcc-dir` prints, with `folder` in place of the user's cache.
+pub fn gcc_dir(folder: &Folder) -> Result<String> {
+    let outcome = folder.tool(Command::new(firmld()).arg("--gcc-dir").env("XDG_CACHE_HOME", folder.path()))?;
+    Ok(outcome.text().trim().to_owned())
 }
 
 /// The root of the repository.

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
-use firmld_tests::linker::{Dialect, firmld};
+use firmld_tests::linker::{Dialect, firmld, gcc_dir};
 use firmld_tests::process::{Outcome, words};
 
 const ARCH: Arch = Arch::Thumbv7m;
@@ -153,8 +153,7 @@ fn extraction_stays_in_the_current_folder() -> Result<()> {
 #[test]
 fn make_and_cmake_build_a_library_with_it() -> Result<()> {
     let folder = objects()?;
-    let tools = folder.tool(Command::new(firmld()).arg("--gcc-dir").env("XDG_CACHE_HOME", folder.path()))?.text();
-    let tools = tools.trim();
+    let tools = gcc_dir(&folder)?;
     folder.write("second.c", folder.read("sub/a.c")?)?;
     folder.write("Makefile", "lib.a: lib.a(a.o) lib.a(second.o)\n\t$(RANLIB) -D $@\n")?;
     let settings = [format!("AR={tools}ar"), format!("RANLIB={tools}ranlib"), "CC=arm-none-eabi-gcc".to_owned()];

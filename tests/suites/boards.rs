@@ -15,9 +15,8 @@ use anyhow::{Result, ensure};
 use firmld_linker::board::Board;
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
-use firmld_tests::process::words;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let groups = [catalogue::trials(), rust::trials(), c::trials(), export::trials(), stamps::trials()];
@@ -32,14 +31,9 @@ fn load(folder: &Folder) -> Result<Board> {
     Ok(firmld_boards::load(folder.join("board.toml"), |path| std::fs::read(path))?)
 }
 
-/// Where the emulator of `Arch::board` starts, and where it has RAM.
-fn memory_of(arch: Arch) -> (u32, u32) {
-    if arch.is_arm() { (0, 0x2000_0000) } else { (0x8000_0000, 0x8040_0000) }
-}
-
 /// A board for the programs that check their banks. Their statics do not fit in the first.
 fn banks_board(arch: Arch) -> String {
-    let (flash, ram) = memory_of(arch);
+    let (flash, ram) = arch.flash_and_ram();
     let (second, late) = (ram + 0x1_0000, ram + 0x2_0000);
     format!(
         r#"
@@ -68,12 +62,10 @@ fn banks_board(arch: Arch) -> String {
 
 /// Boots the flashed bytes of `out.elf`. Given the ELF file, QEMU would zero the statics itself.
 fn boot_in_dirty_ram(folder: &Folder, arch: Arch) -> Result<()> {
-    let (flash, ram) = memory_of(arch);
+    let (flash, ram) = arch.flash_and_ram();
     folder.tool(arch.tool("objcopy").args(["-O", "binary", "out.elf", "out.bin"]))?;
     folder.write("dirt", [0xa5; 0x3_0000])?;
-    let line = words(&arch.board().command_line("stdio"))?;
-    let mut qemu = Command::new(&line[0]);
-    qemu.args(&line[1..]);
+    let mut qemu = arch.board().command()?;
     for (file, address) in [("out.bin", flash), ("dirt", ram)] {
         qemu.args(["-device", &format!("loader,force-raw=on,file={file},addr={address:#x}")]);
     }

@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
-use firmld_tests::linker::firmld;
+use firmld_tests::linker::gcc_dir;
 use firmld_tests::process::{Outcome, words};
 
 const SCRIPT: &str = "
@@ -54,9 +54,7 @@ impl Project {
 
     /// The option that makes gcc link with firmld.
     fn switch(&self) -> Result<String> {
-        let printed =
-            self.folder.tool(Command::new(firmld()).arg("--gcc-dir").env("XDG_CACHE_HOME", self.folder.path()))?;
-        Ok(format!("-B{}", printed.text().trim()))
+        Ok(format!("-B{}", gcc_dir(&self.folder)?))
     }
 
     fn text(&self, name: &str) -> Result<String> {

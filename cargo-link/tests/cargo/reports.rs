@@ -154,7 +154,7 @@ fn owners_survive_fat_lto_and_have_versions() {
 fn owners_survive_gccs_lto() {
     let project = Project::empty();
     let mut firmld = project.command(env!("CARGO_BIN_EXE_firmld"));
-    let folder = Printed::by(firmld.arg("--gcc-dir"), 0).out;
+    let folder = Printed::by(firmld.arg("--gcc-dir").env("XDG_CACHE_HOME", project.path("cache")), 0).out;
     project.write("main.c", C_MAIN);
     project.write("filter.c", C_FILTER);
     let flags = "-mthumb -mcpu=cortex-m3 -O2 -g -flto -nostdlib -ffunction-sections -fdata-sections";

@@ -28,9 +28,8 @@ impl Firmware {
         let mut flags = compiler.split(' ');
         let mut command = match flags.next().unwrap() {
             "rustc" => {
-                let target = if arch.is_arm() { "thumbv7m-none-eabi" } else { "riscv32imac-unknown-none-elf" };
                 let mut rustc = Command::new("rustc");
-                rustc.args(["--edition=2024", "--crate-type=staticlib", "--target", target]);
+                rustc.args(["--edition=2024", "--crate-type=staticlib", "--target", arch.rust_target()]);
                 rustc
             }
             driver => {
@@ -42,8 +41,8 @@ impl Firmware {
         run(command.args(flags).arg(sources.join(workload)).args(["-o", "work"]));
         run(arch.compiler("gcc").args(["-c", "-Os", "-ffreestanding"]).arg(sources.join("harness.c")));
         let libgcc = run(arch.compiler("gcc").arg("-print-libgcc-file-name")).text();
-        let (flash, ram, entry) =
-            if arch.is_arm() { (0, 0x2000_0000u32, "reset") } else { (0x8000_0000u32, 0x8040_0000, "_start") };
+        let (flash, ram) = arch.flash_and_ram();
+        let entry = if arch.is_arm() { "reset" } else { "_start" };
         run(Command::new(env!("CARGO_BIN_EXE_firmld"))
             .args(options)
             .args([format!("--defsym=flash={flash}"), format!("--defsym=ram={ram}")])

@@ -35,7 +35,7 @@ fn build(folder: &Folder, package: &Path, program: &str, arch: Arch, board: &Pat
     // One build of a package would remove the objects of another.
     static CARGO: Mutex<()> = Mutex::new(());
     let _only_build = CARGO.lock();
-    let target = if arch.is_arm() { "thumbv7m-none-eabi" } else { "riscv32imac-unknown-none-elf" };
+    let target = arch.rust_target();
     let mut rustc = cargo(package);
     rustc.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS").env("DEFMT_LOG", "info");
     rustc.args(["rustc", "--quiet", "--locked", "--release", "--bin", program, "--target", target, CARGO_JSON]);
@@ -114,8 +114,7 @@ fn overflow(arch: Arch) -> Result<()> {
     ensure!(top > u64::from(ram) + 15 * 1024, "the stack ends at {top:#x}, and does not take the rest");
 
     relink(&folder, &arguments, scripts)?;
-    let line = words(&machine.command_line("stdio"))?;
-    let unguarded = run(Command::new(&line[0]).args(&line[1..]).arg("-kernel").arg(folder.join("out.elf")))?;
+    let unguarded = run(machine.command()?.arg("-kernel").arg(folder.join("out.elf")))?;
     ensure!(!unguarded.status.success(), "the statics survive even without a guard");
     Ok(())
 }

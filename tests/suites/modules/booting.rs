@@ -26,7 +26,8 @@ host_calls=4
 the host does not export `host_calls`
 ";
 
-fn example(arch: Arch, name: &str, triple: &str) -> Result<()> {
+fn example(arch: Arch, name: &str) -> Result<()> {
+    let triple = arch.rust_target();
     let build = firmld_tests::cache(&format!("modules-{name}"))?;
     // Neither Make nor Cargo sees that the linker has changed, and the host includes what it links.
     for stale in [build.join(name), build.join(triple)].iter().filter(|path| path.exists()) {
@@ -41,12 +42,12 @@ fn example(arch: Arch, name: &str, triple: &str) -> Result<()> {
 
 #[test]
 fn the_example_runs_on_cortex_m() -> Result<()> {
-    example(Arch::Thumbv7m, "arm", "thumbv7m-none-eabi")
+    example(Arch::Thumbv7m, "arm")
 }
 
 #[test]
 fn the_example_runs_on_rv32() -> Result<()> {
-    example(Arch::Rv32, "rv32", "riscv32imac-unknown-none-elf")
+    example(Arch::Rv32, "rv32")
 }
 
 /// Returns 0 if every kind of reference arrives.

@@ -50,21 +50,12 @@ fn check(arch: Arch, compiler: &str, flags: &str) -> Result<()> {
 }
 
 fn link(folder: &Folder, arch: Arch, arguments: &[&str]) -> Result<()> {
-    let gcc_dir =
-        folder.tool(Command::new(linker::firmld()).arg("--gcc-dir").env("XDG_CACHE_HOME", folder.path()))?.text();
-    let (flash, ram) = if arch.is_arm() { (0, 0x2000_0000) } else { (0x8000_0000u32, 0x8040_0000u32) };
+    let gcc_dir = linker::gcc_dir(folder)?;
+    let (flash, ram) = arch.flash_and_ram();
     let memory =
         format!("-Wl,--defsym=__flash={flash},--defsym=__flash_size=256K,--defsym=__ram={ram},--defsym=__ram_size=16K");
     let mut gcc = arch.compiler("gcc");
-    gcc.args([
-        "--specs=picolibc.specs",
-        "--oslib=semihost",
-        "--crt0=hosted",
-        "-B",
-        gcc_dir.trim(),
-        &memory,
-        "program.o",
-    ]);
+    gcc.args(["--specs=picolibc.specs", "--oslib=semihost", "--crt0=hosted", "-B", &gcc_dir, &memory, "program.o"]);
     // What lies near `gp` differs between the two links, and with it the instructions.
     folder.run(gcc.args(arguments).args((!arch.is_arm()).then_some("-Wl,--no-relax-gp")))?.silent_success()
 }

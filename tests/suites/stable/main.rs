@@ -28,7 +28,7 @@ impl Project {
     /// A folder with a plainly linked `app.elf`, whose script `adapt` has edited.
     fn new(arch: Arch, dialect: Dialect, adapt: impl Fn(String) -> String) -> Result<Self> {
         let project = Self { folder: Folder::new()?, arch, dialect, program: Program::new(7, 30) };
-        let (flash, ram) = if arch.is_arm() { (0, 0x2000_0000) } else { (0x8000_0000u32, 0x8040_0000u32) };
+        let (flash, ram) = arch.flash_and_ram();
         let memory =
             format!("MEMORY {{ FLASH : ORIGIN = {flash}, LENGTH = 64K\n RAM : ORIGIN = {ram}, LENGTH = 64K }}\n");
         project.folder.write("link.ld", adapt(memory + include_str!("sections.ld")))?;
@@ -78,7 +78,7 @@ fn flash(image: &Image) -> BTreeMap<u64, u8> {
 }
 
 fn address(image: &Image, name: &str) -> Option<u64> {
-    image.symbols.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.value)
+    image.symbol(name).ok()
 }
 
 fn survives_twenty_edits(arch: Arch, dialect: Dialect) -> Result<()> {
