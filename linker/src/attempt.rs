@@ -20,7 +20,6 @@ pub(crate) struct Attempt {
 /// Links, and writes the output and the reports. `done` is called as soon as they are in place,
 /// so that a program can exit without freeing what the link has built.
 pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Result<()> {
-    firmld_grammar::prepare();
     let options = board::configure(options, store)?;
     let mut attempt = Attempt { keeps_instructions: options.no_relax, ..Attempt::default() };
     let first_failure = match link_once(options, store, log, attempt, done) {
