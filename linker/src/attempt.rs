@@ -4,6 +4,7 @@ use crate::board::{self, Packing};
 use crate::diagnostic::{Failure, Log, Result};
 use crate::options::Options;
 use crate::store::Store;
+use crate::write::OutputFile;
 use crate::{link_once, report};
 
 /// What a link does differently after a first attempt has failed.
@@ -15,6 +16,14 @@ pub(crate) struct Attempt {
     pub(crate) keeps_instructions: bool,
     /// Whether `.data` is compressed.
     pub(crate) packing: Packing,
+}
+
+/// What an attempt comes to, unless it fails.
+pub(crate) enum Outcome {
+    /// The output, which waits for its name.
+    Written(OutputFile),
+    /// The finding that `.data` should be packed otherwise.
+    Repack(Packing),
 }
 
 /// Links, and writes the output and the reports. `done` is called as soon as they are in place,

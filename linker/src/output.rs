@@ -6,6 +6,7 @@ use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::formats::{Flat, Format};
 use crate::layout::Layout;
 use crate::options::Options;
+use crate::parallel;
 use crate::plan::Plan;
 use crate::store::Store;
 use crate::synthetic::debug_strings::DebugStrings;
@@ -45,7 +46,7 @@ pub(crate) fn publish(file: OutputFile, options: &Options, log: &Log, done: &dyn
             Diagnostic::error("fatal-warnings", "there are warnings, and --fatal-warnings makes them errors").into()
         );
     }
-    file.finish()?;
+    parallel::dismissing(|| file.finish())?;
     done();
     Ok(())
 }

@@ -3,15 +3,18 @@
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use elsa::{FrozenMap, FrozenVec};
-use memmap2::MmapOptions;
+use foldhash::HashSetExt;
+use memmap2::{Mmap, MmapOptions};
 
 use crate::diagnostic::Diagnostic;
+use crate::parallel;
 
 /// Below this size, reading a file costs less than mapping it and faulting its pages in.
 const SMALLEST_MAPPED: u64 = 16 * 1024;
@@ -23,10 +26,10 @@ type Watcher = Box<dyn Fn(&InputFile)>;
 /// An append-only arena of files and other values.
 #[derive(Default)]
 pub struct Store {
-    by_path: FrozenMap<PathBuf, Box<InputFile>, foldhash::fast::RandomState>,
+    by_path: FrozenMap<OsString, Box<InputFile>, foldhash::fast::RandomState>,
     paths: FrozenVec<PathBuf>,
     /// They wait for `open`, since a second try at a pipe would give only the rest of it.
-    early_errors: RefCell<foldhash::HashMap<PathBuf, io::Error>>,
+    early_errors: RefCell<foldhash::HashMap<OsString, io::Error>>,
     sources: FrozenVec<Box<SourceText>>,
     values: FrozenVec<Box<dyn Any>>,
     singles: FrozenMap<TypeId, Box<dyn Any>>,
@@ -41,7 +44,7 @@ pub struct InputFile {
     pub path: PathBuf,
     /// The same, for messages and file patterns.
     pub name: String,
-    contents: Box<dyn AsRef<[u8]> + Sync>,
+    contents: Contents,
     /// Whether it is among the store's `paths`.
     is_listed: AtomicBool,
 }
@@ -49,7 +52,23 @@ pub struct InputFile {
 impl InputFile {
     /// Everything in the file.
     pub fn bytes(&self) -> &[u8] {
-        (*self.contents).as_ref()
+        &self.contents
+    }
+}
+
+enum Contents {
+    Read(Vec<u8>),
+    Mapped(Mmap),
+}
+
+impl std::ops::Deref for Contents {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Read(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
     }
 }
 
@@ -74,7 +93,7 @@ impl Store {
 
     /// Reads a file, once however often it is named.
     pub fn open(&self, path: &Path) -> io::Result<&InputFile> {
-        let file = self.early_errors.borrow_mut().remove(path).map_or_else(|| self.read(path), Err)?;
+        let file = self.early_errors.borrow_mut().remove(path.as_os_str()).map_or_else(|| self.read(path), Err)?;
         if !file.is_listed.swap(true, Ordering::Relaxed) {
             self.watcher.iter().for_each(|watcher| watcher(file));
             self.paths.push(path.to_owned());
@@ -82,18 +101,34 @@ impl Store {
         Ok(file)
     }
 
-    /// Reads a file before its turn. It counts as read only once `open` asks for it.
-    pub(crate) fn open_early(&self, path: &Path) -> Option<&InputFile> {
-        self.read(path).map_err(|error| self.early_errors.borrow_mut().insert(path.to_owned(), error)).ok()
+    /// Reads files before their turn, and gives those that can be read. One counts as read only once `open` asks for it.
+    pub(crate) fn open_early<'p>(&self, paths: &[&'p Path], threads: usize) -> Vec<&InputFile> {
+        let mut seen = foldhash::HashSet::with_capacity(paths.len());
+        let is_new = |&&path: &&&'p Path| self.by_path.get(path.as_os_str()).is_none() && seen.insert(path.as_os_str());
+        let new: Vec<_> = paths.iter().filter(is_new).map(|path| (path, self.locate(path))).collect();
+        let read = |(_, place): &(_, Cow<Path>)| {
+            contents_of(place).inspect(|contents| crate::input::warm(contents.first().into_iter()))
+        };
+        for ((path, _), contents) in new.iter().zip(parallel::map(threads, &new, read)) {
+            match contents {
+                Ok(contents) => _ = self.insert(path, contents),
+                Err(error) => _ = self.early_errors.borrow_mut().insert(path.into(), error),
+            }
+        }
+        paths.iter().filter_map(|path| self.by_path.get(path.as_os_str())).collect()
     }
 
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
-        if let Some(file) = self.by_path.get(path) {
-            return Ok(file);
+        match self.by_path.get(path.as_os_str()) {
+            Some(file) => Ok(file),
+            None => Ok(self.insert(path, contents_of(&self.locate(path))?)),
         }
-        let (name, contents) = (path.display().to_string(), contents_of(&self.locate(path))?);
+    }
+
+    fn insert(&self, path: &Path, contents: Contents) -> &InputFile {
+        let name = path.to_string_lossy().into_owned();
         let file = InputFile { path: path.to_owned(), name, contents, is_listed: false.into() };
-        Ok(self.by_path.insert(path.to_owned(), Box::new(file)))
+        self.by_path.insert(path.into(), Box::new(file))
     }
 
     /// Reads a file that only a message needs, so that it is neither a dependency nor packed.
@@ -114,7 +149,7 @@ impl Store {
         for output in outputs {
             let Some(existing) = fs::metadata(output).ok().filter(Metadata::is_file) else { continue };
             // Resolving a path takes many system calls, which nearly every file is spared.
-            let is_alike = |path: &&Path| self.by_path[*path].bytes().len() as u64 == existing.len();
+            let is_alike = |path: &&Path| self.by_path[path.as_os_str()].bytes().len() as u64 == existing.len();
             if let Some(input) = self.paths().filter(is_alike).find(|path| is_same_file(output, &self.locate(path))) {
                 let message = format!("cannot write {}: it is also the input {}", output.display(), input.display());
                 return Err(Diagnostic::error("output", message));
@@ -153,21 +188,21 @@ impl Store {
     }
 }
 
-fn contents_of(path: &Path) -> io::Result<Box<dyn AsRef<[u8]> + Sync>> {
+fn contents_of(path: &Path) -> io::Result<Contents> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() && metadata.len() >= SMALLEST_MAPPED {
         // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
         #[expect(unsafe_code)]
-        return Ok(Box::new(unsafe {
+        return Ok(Contents::Mapped(unsafe {
             MmapOptions::new().len(metadata.len().try_into().map_err(io::Error::other)?).map(&file)
         }?));
     }
     if metadata.is_file() && metadata.len() != 0 {
         let mut bytes = vec![0; metadata.len() as usize];
-        return (&file).read_exact(&mut bytes).map(|()| Box::new(bytes) as _);
+        return (&file).read_exact(&mut bytes).map(|()| Contents::Read(bytes));
     }
-    Ok(Box::new(read_stream(file, 0)?))
+    Ok(Contents::Read(read_stream(file, 0)?))
 }
 
 /// Reads a small file, a pipe or a device to its end.

@@ -4,6 +4,7 @@ mod compressed;
 mod object;
 mod records;
 mod section;
+pub mod zeros;
 
 pub use self::object::{Group, Object, ObjectName};
 pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols};

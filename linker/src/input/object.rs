@@ -250,6 +250,11 @@ impl<'a> Object<'a> {
         string_at(self.strings, symbol.name as usize)
     }
 
+    /// Brings the names of these symbols into the cache.
+    pub fn warm_names(&self, symbols: Range<u32>) {
+        super::warm(symbols.filter_map(|index| self.strings.get(self.symbol(index)?.name as usize)));
+    }
+
     /// Whether a symbol's name starts with `prefix`, without a search for its end.
     #[inline]
     pub fn name_starts_with(&self, symbol: &RawSymbol, prefix: &[u8]) -> bool {
@@ -290,6 +295,7 @@ fn is_content(name: &[u8], flags: elf::SectionFlags) -> bool {
     flags.0 & elf::SHF_EXCLUDE.0 == 0 && name != b".note.GNU-stack" && !name.starts_with(b".gnu.warning")
 }
 
+#[inline(always)]
 fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
     raw: &Elf::SectionHeader,
     name: &'a [u8],

@@ -36,6 +36,7 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     /// A section that the linker makes.
+    #[inline(always)]
     pub fn made(object: ObjectId, name: &'a [u8], shape: Shape, align: u64) -> Self {
         Self {
             name,

@@ -64,7 +64,10 @@ impl Expansion {
         if self.files > MAX_FILES || self.open.len() == MAX_DEPTH {
             return Err(fail("is one of too many response files"));
         }
-        let bytes = File::open(&path).and_then(|file| read_stream(file, 0));
+        let bytes = File::open(&path).and_then(|file| {
+            let length = file.metadata()?.len();
+            read_stream(file, length)
+        });
         let bytes = bytes.map_err(|error| fail(&format!("cannot be read: {error}")))?;
         let args = split(&without_byte_order_mark(bytes), self.quoting).ok_or_else(|| fail("ends inside quotes"))?;
         self.open.push(path);
@@ -107,7 +110,7 @@ fn split(mut text: &[u8], quoting: Quoting) -> Option<Vec<OsString>> {
 }
 
 fn posix_argument(text: &mut &[u8]) -> Option<Vec<u8>> {
-    let (mut arg, mut quote) = (Vec::new(), None);
+    let (mut arg, mut quote) = (Vec::with_capacity(256), None);
     while let Some(&byte) = text.split_off_first() {
         match (byte, text.first()) {
             // A backslash before what needs no escape belongs to a path such as `C:\sdk\libc.a`.

@@ -9,8 +9,12 @@ use super::glob;
 use crate::dialect::Dialect;
 use crate::ids::{IndexVec, ObjectId, RuleId, SectionId, index_vec};
 use crate::input::{ObjectName, Section, Status};
+use crate::parallel;
 use crate::plan::Plan;
 use crate::resolve::Program;
+
+/// The work of matching one section, in the units of `parallel::threads_for`.
+const MATCH_WEIGHT: usize = 100;
 
 /// What the rules say about one section.
 #[derive(Clone, Copy, Default)]
@@ -68,13 +72,12 @@ struct Trie<'a> {
 
 /// Matches every section against the plan's rules.
 pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
-    let mut matcher = Matcher::new(plan, program);
+    let threads = parallel::threads_for(program.options, MATCH_WEIGHT * program.sections.len());
+    let match_part = |part: &[Section]| Matcher::new(plan, program).all(part);
+    let mut sections: IndexVec<SectionId, _> =
+        IndexVec::from_vec(parallel::map_parts(threads, &program.sections.raw, match_part));
     let mut disabled = index_vec![false; plan.rules.len()];
-    let mut sections: IndexVec<SectionId, Match> = IndexVec::with_capacity(program.sections.len());
-    for batch in program.sections.raw.chunks(64) {
-        crate::input::warm(batch.iter().filter_map(|section| section.name.first()));
-        sections.extend(batch.iter().map(|section| matcher.first(section, |_| true)));
-    }
+    let mut matcher = None;
     for (id, output) in plan.outputs.iter_enumerated() {
         let Some(constraint) = output.constraint else { continue };
         let is_member = |found: &Match| found.rule.is_some_and(|rule| plan.rules[rule].output == id);
@@ -82,6 +85,7 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
         let is_writable = members.iter().any(|&section| program.sections[section].shape.is_writable());
         if is_writable != (constraint == Constraint::ReadWrite) {
             output.rules().for_each(|rule| disabled[rule] = true);
+            let matcher = matcher.get_or_insert_with(|| Matcher::new(plan, program));
             for section in members {
                 sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
             }
@@ -99,6 +103,15 @@ impl<'a, 'p> Matcher<'a, 'p> {
     pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
         let rules = plan.rules.iter_enumerated().filter_map(|(id, rule)| Some((id, rule.pattern?)));
         Self { stand_ins: plan.stand_ins.clone(), program, trie: Trie::new(rules, program.options.dialect) }
+    }
+
+    fn all(&mut self, sections: &[Section]) -> Vec<Match> {
+        let mut found = Vec::with_capacity(sections.len());
+        for batch in sections.chunks(64) {
+            crate::input::warm(batch.iter().filter_map(|section| section.name.first()));
+            found.extend(batch.iter().map(|section| self.first(section, |_| true)));
+        }
+        found
     }
 
     /// The first of the allowed rules that matches a section.

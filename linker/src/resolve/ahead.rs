@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 
-use super::archives::{Index, index_of};
+use super::archives::{Index, index_length, index_of};
 use super::symbols::Name;
 use crate::arch::Target;
 use crate::ids::{IndexVec, ObjectId, SectionId};
@@ -20,6 +20,9 @@ use crate::store::{InputFile, Store};
 
 /// Smaller members are those of C libraries, of which a link uses few.
 const SMALLEST_MEMBER: u64 = 16 << 10;
+
+/// The work of opening a file, in the units of `parallel::threads_for`.
+const OPENING_WEIGHT: usize = 10 << 10;
 
 /// What was decoded before resolution came to it.
 #[derive(Default)]
@@ -64,10 +67,11 @@ pub(super) struct Decoded<'a> {
 /// Runs `resolve` while the files of the command line are read for it.
 pub fn reading_ahead<'a, T>(options: &'a Options, store: &'a Store, resolve: impl FnOnce(&ReadAhead<'a>) -> T) -> T {
     let paths = options.inputs.iter().filter_map(|input| match input {
-        Input::File(path, _) => Some(path),
+        Input::File(path, _) => Some(path.as_path()),
         _ => None,
     });
-    let files: Vec<_> = paths.map_while(|path| store.open_early(path)).collect();
+    let paths: Vec<_> = paths.collect();
+    let files = store.open_early(&paths, parallel::threads_for(options, OPENING_WEIGHT * paths.len()));
     let threads = parallel::threads_for(options, files.iter().map(|file| weight(file.bytes())).sum());
     let ahead = ReadAhead::default();
     let read =
@@ -77,8 +81,7 @@ pub fn reading_ahead<'a, T>(options: &'a Options, store: &'a Store, resolve: imp
 
 /// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.
 fn weight(bytes: &[u8]) -> usize {
-    let symbols = ArchiveFile::parse(bytes).ok().and_then(|archive| archive.symbols().ok()?);
-    symbols.map_or(bytes.len() / 32, |symbols| symbols.size_hint().0.min(bytes.len()) * 128)
+    ArchiveFile::parse(bytes).map_or(bytes.len() / 32, |archive| index_length(&archive, bytes) * 128)
 }
 
 impl<'a> ReadAhead<'a> {

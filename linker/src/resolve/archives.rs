@@ -121,12 +121,17 @@ pub(super) type Index<'a> = Vec<(Name<'a>, u64)>;
 
 pub(super) fn index_of<'a>(archive: &ArchiveFile<'a>, bytes: &[u8]) -> object::Result<Option<Index<'a>>> {
     let Some(entries) = archive.symbols()? else { return Ok(None) };
-    // An entry takes more than four bytes, whatever a damaged index claims.
-    let mut index = Vec::with_capacity(entries.size_hint().0.min(bytes.len() / 4));
+    let mut index = Vec::with_capacity(index_length(archive, bytes));
     for entry in entries {
-        index.push(entry.map(|entry| (Name::new(entry.name()), entry.offset().0))?);
+        let entry = entry?;
+        index.push((Name::new(entry.name()), entry.offset().0));
     }
     Ok(Some(index))
+}
+
+/// How many entries an index has. Each takes more than four bytes, whatever a damaged one claims.
+pub(super) fn index_length(archive: &ArchiveFile, bytes: &[u8]) -> usize {
+    archive.symbols().ok().flatten().map_or(0, |entries| entries.size_hint().0.min(bytes.len() / 4))
 }
 
 fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
@@ -134,6 +139,17 @@ fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
 }
 
 impl<'a> Resolver<'a, '_> {
+    /// Makes room for all that the archives offer, and some other symbols.
+    pub(super) fn expect_offers(&mut self, steps: &[Step]) {
+        let archives =
+            steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(file.bytes()) } else { None });
+        let mut seen = HashSet::default();
+        let distinct = archives.filter(|bytes| seen.insert(bytes.as_ptr()));
+        let count = distinct.filter_map(|bytes| Some(index_length(&ArchiveFile::parse(bytes).ok()?, bytes))).sum();
+        self.archives.offers.reserve(count);
+        self.symbols.reserve(count + count / 4);
+    }
+
     /// Records a reference.
     pub(super) fn demand(&mut self, id: SymbolId, demand: Demand, by: Option<ObjectId>) {
         let symbol = &mut self.symbols[id];
@@ -215,9 +231,7 @@ impl<'a> Resolver<'a, '_> {
             self.offer_without_index(archive)?;
             return Ok(archive);
         };
-        self.symbols.reserve(index.len());
-        self.archives.offers.reserve(index.len());
-        index.into_iter().try_for_each(|(name, member)| self.offer(name, archive, member))?;
+        index.iter().try_for_each(|(name, member)| self.offer(name, archive, *member))?;
         Ok(archive)
     }
 
@@ -231,7 +245,7 @@ impl<'a> Resolver<'a, '_> {
                 return Err(needs_index(name).into());
             }
             for (symbol, _) in Self::definitions_in(name, bytes)? {
-                self.offer(Name::new(symbol), archive, number as u64)?;
+                self.offer(&Name::new(symbol), archive, number as u64)?;
             }
         }
         Ok(())
@@ -248,7 +262,8 @@ impl<'a> Resolver<'a, '_> {
         Ok(definitions.collect())
     }
 
-    fn offer(&mut self, name: Name<'a>, archive: usize, member: u64) -> Result<()> {
+    #[inline(always)]
+    fn offer(&mut self, name: &Name<'a>, archive: usize, member: u64) -> Result<()> {
         let id = self.symbols.intern_ready(name);
         let symbol = &mut self.symbols[id];
         let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };

@@ -128,6 +128,7 @@ pub fn resolve<'a>(
         duplicates: Vec::new(),
         claims: Vec::new(),
     };
+    resolver.expect_offers(steps);
     resolver.add_demands(plan, steps)?;
     let mut counts = Vec::with_capacity(steps.len());
     for &step in steps {

@@ -55,7 +55,7 @@ impl<'a> Resolver<'a, '_> {
         self.choose_groups(&object)?;
         let first_demand = self.archives.demanded.len();
         // Look-ups that follow each other closely wait for memory together.
-        object.globals = names.iter().map(|&name| self.symbols.intern_ready(name)).collect();
+        object.globals = names.iter().map(|name| self.symbols.intern_ready(name)).collect();
         self.symbols.warm(&object.globals);
         for index in object.first_global..object.symbols.count() {
             let symbol = self.add_global(id, &object, index)?;

@@ -111,7 +111,7 @@ pub(super) struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, digest: Digest::of(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
     }
@@ -120,6 +120,7 @@ impl<'a> Name<'a> {
     pub fn of_globals(object: &Object<'a>) -> Result<Vec<Self>, Diagnostic> {
         let indices = object.first_global..object.symbols.count();
         let mut names = Vec::with_capacity(indices.len());
+        object.warm_names(indices.clone());
         for index in indices {
             let name = object.symbol(index).and_then(|raw| object.symbol_name(&raw));
             names.push(Self::new(name.ok_or_else(|| object.name.damaged("a symbol has no name"))?));
@@ -137,11 +138,11 @@ impl<'a> SymbolTable<'a> {
 
     /// The symbol of this name, which is added if it is new.
     pub fn intern(&mut self, name: &'a [u8]) -> SymbolId {
-        self.intern_ready(Name::new(name))
+        self.intern_ready(&Name::new(name))
     }
 
-    #[inline]
-    pub(super) fn intern_ready(&mut self, Name { bytes: name, digest, is_secure_mark }: Name<'a>) -> SymbolId {
+    #[inline(always)]
+    pub(super) fn intern_ready(&mut self, &Name { bytes: name, digest, is_secure_mark }: &Name<'a>) -> SymbolId {
         let entry = self.by_name.entry(digest.hash(), |entry| entry.0 == digest, |entry| entry.0.hash());
         let added = || {
             let symbol = Symbol {

@@ -1,7 +1,8 @@
 //! Merges `.debug_str` and its relatives. They are megabytes long, and no address depends on them,
 //! so this runs beside the layout.
 
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
@@ -9,19 +10,49 @@ use hashbrown::hash_table::Entry;
 
 use crate::digest::Digest;
 use crate::ids::{OutputId, SectionId};
-use crate::input::{Section, Status};
+use crate::input::{Section, Status, zeros};
+use crate::options::Options;
+use crate::parallel;
 use crate::place::Members;
 use crate::plan::{Item, Plan};
 use crate::resolve::Program;
 
 /// The output sections that hold nothing but debug strings, with their inputs.
-pub struct StringInputs<'a>(Vec<(OutputId, Vec<Input<'a>>)>);
+pub struct StringInputs<'a> {
+    outputs: Vec<(OutputId, Vec<Input<'a>>)>,
+    merged: OnceLock<DebugStrings<'a>>,
+}
 
 struct Input<'a> {
     section: SectionId,
     bytes: &'a [u8],
-    /// Each string's digest and end. Whichever thread comes first makes them.
-    digests: OnceLock<Vec<(Digest, u32)>>,
+    progress: Mutex<Progress>,
+}
+
+/// Whichever thread comes first scans an input.
+#[derive(Default)]
+enum Progress {
+    #[default]
+    Unread,
+    Scanned(Scan),
+    Merged,
+}
+
+#[derive(Default)]
+struct Scan {
+    /// For each 64 bytes, a bit for each that ends a string.
+    ends: Vec<u64>,
+    /// Each string's digest and end.
+    strings: Vec<(Digest, u32)>,
+}
+
+/// 64 bytes of an input.
+#[derive(Clone, Copy)]
+struct Block {
+    /// A bit for each byte that ends a string.
+    ends: u64,
+    /// How many strings of all inputs end before it.
+    before: u32,
 }
 
 /// The merged strings.
@@ -29,16 +60,19 @@ struct Input<'a> {
 pub struct DebugStrings<'a> {
     /// Each output section's contents, as runs of the inputs' bytes.
     pub outputs: HashMap<OutputId, Vec<&'a [u8]>>,
-    /// Where each input's strings went.
-    pub inputs: HashMap<SectionId, StringMap>,
+    /// Each input's range of the blocks, and its size.
+    inputs: HashMap<SectionId, (Range<usize>, u32)>,
+    blocks: Vec<Block>,
+    /// For each string, its new offset less its old one.
+    shifts: Vec<u32>,
 }
 
 /// Translates one input's offsets in constant time.
-pub struct StringMap {
-    /// For each 64 bytes: a bit for each that starts a string, and how many strings start before.
-    blocks: Vec<(u64, u32)>,
-    /// For each string, its new offset less its old one.
-    shifts: Vec<u32>,
+#[derive(Clone, Copy, Default)]
+pub struct StringMap<'s> {
+    blocks: &'s [Block],
+    shifts: &'s [u32],
+    size: u64,
 }
 
 impl<'a> StringInputs<'a> {
@@ -58,7 +92,7 @@ impl<'a> StringInputs<'a> {
                 holds_strings(&program.sections[id]).then(|| Input {
                     section: id,
                     bytes: program.sections[id].bytes,
-                    digests: OnceLock::new(),
+                    progress: Mutex::default(),
                 })
             });
             let inputs: Vec<_> = inputs.collect::<Option<_>>()?;
@@ -66,27 +100,43 @@ impl<'a> StringInputs<'a> {
             let has_only_rules = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
             (has_only_rules && (1..=u32::MAX as usize).contains(&size)).then_some((id, inputs))
         });
-        Self(outputs.collect())
+        Self { outputs: outputs.collect(), merged: OnceLock::new() }
     }
 
-    /// How many bytes there are to merge.
-    pub fn size(&self) -> usize {
-        self.0.iter().flat_map(|output| &output.1).map(|input| input.bytes.len()).sum()
+    fn inputs(&self) -> impl DoubleEndedIterator<Item = &Input<'a>> {
+        self.outputs.iter().flat_map(|output| &output.1)
     }
 
-    /// Lets a thread that has nothing else to do help `merge`, from the other end.
-    pub fn help(&self) {
-        let unread = self.0.iter().flat_map(|output| &output.1).rev().take_while(|input| input.digests.get().is_none());
-        unread.for_each(|input| _ = input.digests());
+    /// Runs `work`, while a second thread merges the strings if there are enough of them.
+    pub fn merging_meanwhile<T>(&self, options: &Options, work: impl FnOnce() -> T) -> T {
+        let threads = parallel::threads_for(options, 4 * self.inputs().map(|input| input.bytes.len()).sum::<usize>());
+        parallel::meanwhile(threads, work, |_| {
+            self.merged.get_or_init(|| self.merge());
+        })
     }
 
-    /// Keeps the first of each string.
-    pub fn merge(&self) -> DebugStrings<'a> {
-        let mut merged = DebugStrings::default();
-        for (output, inputs) in &self.0 {
-            let total: usize = inputs.iter().map(|input| input.bytes.len()).sum();
-            let mut table = Table { known: HashTable::with_capacity(total / 128), ..Table::default() };
-            merged.inputs.extend(inputs.iter().map(|input| (input.section, table.add(input))));
+    /// The first of each string. If another thread is still at work, this one helps it from the other end.
+    pub fn merged(&self) -> &DebugStrings<'a> {
+        if self.inputs().next().is_some_and(Input::is_begun) {
+            self.inputs().rev().all(Input::scan_ahead);
+        }
+        self.merged.get_or_init(|| self.merge())
+    }
+
+    fn merge(&self) -> DebugStrings<'a> {
+        let (mut merged, mut scan) = (DebugStrings::default(), Scan::default());
+        let size: usize = self.inputs().map(|input| input.bytes.len()).sum();
+        merged.inputs.reserve(self.inputs().count());
+        merged.blocks.reserve(size / 64 + self.inputs().count());
+        merged.shifts.reserve(size / 32);
+        for (output, inputs) in &self.outputs {
+            let size: usize = inputs.iter().map(|input| input.bytes.len()).sum();
+            let mut table = Table { known: HashTable::with_capacity(size / 128), ..Table::default() };
+            for input in inputs {
+                input.take_scan(&mut scan);
+                merged.add_blocks(input, &scan.ends);
+                table.add(input.bytes, &scan.strings, &mut merged.shifts);
+            }
             merged.outputs.insert(*output, table.runs);
         }
         merged
@@ -94,17 +144,57 @@ impl<'a> StringInputs<'a> {
 }
 
 impl Input<'_> {
-    fn digests(&self) -> &[(Digest, u32)] {
-        self.digests.get_or_init(|| {
-            let mut start = 0;
-            let mut digests = Vec::with_capacity(memchr::memchr_iter(0, self.bytes).count());
-            digests.extend(
-                memchr::memchr_iter(0, self.bytes).map(|zero| {
-                    (Digest::of(&self.bytes[std::mem::replace(&mut start, zero + 1)..zero]), zero as u32 + 1)
-                }),
-            );
-            digests
-        })
+    fn is_begun(&self) -> bool {
+        !matches!(self.progress.try_lock().as_deref(), Ok(Progress::Unread))
+    }
+
+    /// Returns whether this thread was the first.
+    fn scan_ahead(&self) -> bool {
+        let unread = self.progress.try_lock().ok().filter(|progress| matches!(**progress, Progress::Unread));
+        let Some(mut progress) = unread else { return false };
+        let mut scan = Scan::default();
+        scan.fill(self.bytes);
+        *progress = Progress::Scanned(scan);
+        true
+    }
+
+    fn take_scan(&self, scan: &mut Scan) {
+        match self.progress.lock().map(|mut progress| std::mem::replace(&mut *progress, Progress::Merged)) {
+            Ok(Progress::Scanned(ready)) => *scan = ready,
+            _ => scan.fill(self.bytes),
+        }
+    }
+}
+
+impl Scan {
+    fn fill(&mut self, bytes: &[u8]) {
+        self.ends.clear();
+        self.ends.extend(zeros::masks(bytes));
+        self.strings.clear();
+        self.strings.reserve(self.ends.iter().map(|ends| ends.count_ones() as usize).sum());
+        let mut start = 0;
+        for zero in zeros::positions(self.ends.iter().copied()) {
+            self.strings.push((Digest::of(&bytes[start..zero]), zero as u32 + 1));
+            start = zero + 1;
+        }
+    }
+}
+
+impl DebugStrings<'_> {
+    /// Where an input's strings went, if they were merged.
+    pub fn map(&self, input: SectionId) -> Option<StringMap<'_>> {
+        let (blocks, size) = self.inputs.get(&input)?.clone();
+        Some(StringMap { blocks: &self.blocks[blocks], shifts: &self.shifts, size: size.into() })
+    }
+
+    fn add_blocks(&mut self, input: &Input, ends: &[u64]) {
+        let (first, mut count) = (self.blocks.len(), self.shifts.len() as u32);
+        self.blocks.extend(ends.iter().map(|&ends| {
+            let before = count;
+            count += ends.count_ones();
+            Block { ends, before }
+        }));
+        self.inputs.insert(input.section, (first..self.blocks.len(), input.bytes.len() as u32));
     }
 }
 
@@ -117,29 +207,19 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn add(&mut self, input: &Input<'a>) -> StringMap {
-        let (bytes, digests) = (input.bytes, input.digests());
-        let mut map =
-            StringMap { blocks: vec![(0, 0); bytes.len().div_ceil(64)], shifts: Vec::with_capacity(digests.len()) };
+    fn add(&mut self, bytes: &'a [u8], strings: &[(Digest, u32)], shifts: &mut Vec<u32>) {
         let (mut start, mut run_start) = (0, 0);
-        for &(digest, end) in digests {
+        for &(digest, end) in strings {
             let end = end as usize;
             let (offset, is_new) = self.intern(digest, (end - start) as u32);
             if !is_new {
                 self.runs.extend(Some(&bytes[run_start..start]).filter(|run| !run.is_empty()));
                 run_start = end;
             }
-            map.blocks[start / 64].0 |= 1 << (start % 64);
-            map.shifts.push(offset.wrapping_sub(start as u32));
+            shifts.push(offset.wrapping_sub(start as u32));
             start = end;
         }
         self.runs.push(&bytes[run_start..]);
-        let mut before = 0;
-        for block in &mut map.blocks {
-            block.1 = before;
-            before += block.0.count_ones();
-        }
-        map
     }
 
     #[inline]
@@ -155,12 +235,12 @@ impl<'a> Table<'a> {
     }
 }
 
-impl StringMap {
+impl StringMap<'_> {
     /// The new offset of the byte that was at `offset`.
     #[inline]
     pub fn translate(&self, offset: u64) -> Option<u64> {
-        let &(starts, before) = self.blocks.get((offset / 64) as usize)?;
-        let number = before + (starts << (63 - offset % 64)).count_ones();
-        Some((offset as u32).wrapping_add(self.shifts[number as usize - 1]).into())
+        let Block { ends, before } = *self.blocks.get((offset / 64) as usize).filter(|_| offset < self.size)?;
+        let number = before + (ends & !(u64::MAX << (offset % 64))).count_ones();
+        Some((offset as u32).wrapping_add(*self.shifts.get(number as usize)?).into())
     }
 }

@@ -20,7 +20,7 @@ pub struct OutputFile {
 enum Draft {
     /// In a file with no name, which even a kill does not leave behind.
     #[cfg(target_os = "linux")]
-    Unnamed,
+    Unnamed { mode: u32 },
     /// Beside the output.
     Named(TempPath),
     /// In the temporary folder. A device such as `/dev/null` is written to, and never replaced.
@@ -49,12 +49,16 @@ fn draft_names() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-#[cfg_attr(not(unix), expect(unused_variables))]
 fn start_draft(folder: &Path, mode: u32) -> io::Result<(File, Draft)> {
     #[cfg(target_os = "linux")]
     if let Some(file) = unnamed::create(folder, mode) {
-        return Ok((file, Draft::Unnamed));
+        return Ok((file, Draft::Unnamed { mode }));
     }
+    start_named(folder, mode).map(|(file, name)| (file, Draft::Named(name)))
+}
+
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn start_named(folder: &Path, mode: u32) -> io::Result<(File, TempPath)> {
     // Opening the file here keeps its random name out of the error.
     let made = draft_names().make_in(folder, |name| {
         let mut options = File::options();
@@ -62,7 +66,7 @@ fn start_draft(folder: &Path, mode: u32) -> io::Result<(File, Draft)> {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
         options.write(true).create_new(true).open(name)
     });
-    made.map(|made| made.into_parts()).map(|(file, name)| (file, Draft::Named(name)))
+    made.map(|made| made.into_parts())
 }
 
 #[cfg(target_os = "linux")]
@@ -74,18 +78,20 @@ mod unnamed {
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
-    /// The only way to such a file that needs no privilege.
-    const OPEN_FILES: &str = "/proc/self/fd";
-
-    /// Not every file system has such files, and not every container has `/proc`.
+    /// Not every file system has such files.
     pub fn create(folder: &Path, mode: u32) -> Option<File> {
-        let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(mode));
-        file.ok().filter(|_| Path::new(OPEN_FILES).exists()).map(File::from)
+        rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(mode))
+            .ok()
+            .map(File::from)
     }
 
+    /// Before Linux 6.10 the short way needs a privilege, and a container may lack `/proc`.
     pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
-        let own = format!("{OPEN_FILES}/{}", file.as_raw_fd());
-        Ok(rustix::fs::linkat(CWD, own, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+        let own = || format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(match rustix::fs::linkat(file, "", CWD, name, AtFlags::EMPTY_PATH) {
+            Err(rustix::io::Errno::NOENT) => rustix::fs::linkat(CWD, own(), CWD, name, AtFlags::SYMLINK_FOLLOW),
+            linked => linked,
+        }?)
     }
 }
 
@@ -128,11 +134,17 @@ impl OutputFile {
             draft.persist(&self.path).map_err(|failed| failed.error)
         };
         match self.draft {
+            #[cfg(target_os = "linux")]
+            Draft::Unnamed { .. } if unnamed::give_name(&file, &self.path).is_ok() => Ok(()),
             // Only a rename replaces a file in one step, so it needs another name first.
             #[cfg(target_os = "linux")]
-            Draft::Unnamed => draft_names()
-                .make_in(folder_of(&self.path), |name| unnamed::give_name(&file, name))
-                .and_then(|named| replace(file, named.into_temp_path())),
+            Draft::Unnamed { mode } => {
+                match draft_names().make_in(folder_of(&self.path), |name| unnamed::give_name(&file, name)) {
+                    Ok(named) => replace(file, named.into_temp_path()),
+                    Err(_) => start_named(folder_of(&self.path), mode)
+                        .and_then(|(mut copy, name)| io::copy(&mut file, &mut copy).and_then(|_| replace(copy, name))),
+                }
+            }
             Draft::Named(draft) => replace(file, draft),
             Draft::ForDevice => {
                 file.rewind().and_then(|()| io::copy(&mut file, &mut File::create(&self.path)?)).map(drop)

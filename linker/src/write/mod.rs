@@ -2,6 +2,7 @@
 
 pub mod compress;
 mod debug;
+mod debug_relocations;
 mod elf;
 mod file;
 mod image;
@@ -22,7 +23,8 @@ use crate::parallel;
 
 /// Builds the sections' bytes and the symbol table, side by side if there is enough to do.
 pub fn build(layout: &Layout) -> Result<(Image, SymbolTable)> {
-    let threads = parallel::threads_for(layout.program.options, 8 * layout.contents.references.len());
+    let symbols: usize = layout.program.objects.iter().map(|object| object.symbols.count() as usize).sum();
+    let threads = parallel::threads_for(layout.program.options, 64 * layout.contents.references.len().min(symbols));
     let (image, symbols) = parallel::join(threads, || Image::build(layout), || SymbolTable::build(layout));
     Ok((image?, symbols))
 }

@@ -35,48 +35,48 @@ impl<'s> Streams<'s> {
         Self { sink, open: Vec::new() }
     }
 
-    /// Takes bytes for an offset in an output section.
-    pub fn write(&mut self, output: OutputId, offset: u64, mut bytes: &[u8]) -> Result<(), Diagnostic> {
+    /// Takes bytes for an offset in an output section, and lets `edit` change its copy of them.
+    pub fn write(
+        &mut self,
+        (output, offset): (OutputId, u64),
+        bytes: &[u8],
+        edit: impl FnOnce(&mut [u8]) -> Result<(), Diagnostic>,
+    ) -> Result<(), Diagnostic> {
         let position = self.sink.origins[output] + offset;
         let stream = match self.open.iter().position(|stream| stream.output == output) {
             Some(known) => &mut self.open[known],
             None => self.open.push_mut(Stream { output, position, waiting: Vec::new() }),
         };
-        if stream.position + stream.waiting.len() as u64 != position {
-            stream.flush(self.sink)?;
+        if stream.end() != position {
+            stream.flush(self.sink, stream.end())?;
             stream.position = position;
         }
-        if let Some((first, rest)) = bytes.split_at_checked(BLOCK - (position % BLOCK as u64) as usize) {
-            stream.waiting.extend_from_slice(first);
-            stream.flush(self.sink)?;
-            let blocks;
-            (blocks, bytes) = rest.split_at(rest.len() / BLOCK * BLOCK);
-            stream.put(self.sink, blocks)?;
-        }
+        let start = stream.waiting.len();
         stream.waiting.extend_from_slice(bytes);
-        Ok(())
+        edit(&mut stream.waiting[start..])?;
+        stream.flush(self.sink, stream.end() / BLOCK as u64 * BLOCK as u64)
     }
 
     /// Writes what still waits.
     pub fn finish(mut self) -> Result<(), Diagnostic> {
-        self.open.iter_mut().try_for_each(|stream| stream.flush(self.sink))
+        self.open.iter_mut().try_for_each(|stream| stream.flush(self.sink, stream.end()))
     }
 }
 
 impl Stream {
-    fn put(&mut self, sink: Sink, bytes: &[u8]) -> Result<(), Diagnostic> {
-        if !bytes.is_empty() {
-            (sink.put)(self.output, self.position, bytes)?;
-            self.position += bytes.len() as u64;
-        }
-        Ok(())
+    fn end(&self) -> u64 {
+        self.position + self.waiting.len() as u64
     }
 
-    fn flush(&mut self, sink: Sink) -> Result<(), Diagnostic> {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        self.put(sink, &waiting)?;
-        waiting.clear();
-        self.waiting = waiting;
+    /// Writes what waits before a position.
+    #[inline]
+    fn flush(&mut self, sink: Sink, until: u64) -> Result<(), Diagnostic> {
+        if until > self.position {
+            let count = (until - self.position) as usize;
+            (sink.put)(self.output, self.position, &self.waiting[..count])?;
+            self.waiting.drain(..count);
+            self.position = until;
+        }
         Ok(())
     }
 }
@@ -100,7 +100,7 @@ mod tests {
             let origins = index_vec![origin as u64];
             let mut streams = Streams::new(Sink { origins: &origins, put: &put });
             for (index, bytes) in source.chunks(piece).enumerate() {
-                assert!(streams.write(OutputId::new(0), (index * piece) as u64, bytes).is_ok());
+                assert!(streams.write((OutputId::new(0), (index * piece) as u64), bytes, |_| Ok(())).is_ok());
             }
             assert!(streams.finish().is_ok());
             let mut written = Vec::new();

@@ -1,11 +1,12 @@
 //! The linker.
+#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
 
 mod archiver;
 mod console;
 mod gcc_dir;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
 mod reproduce;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+mod start;
 
 use std::panic;
 use std::process::{ExitCode, exit};
@@ -18,8 +19,6 @@ use crate::console::print_line;
 use crate::reproduce::Pack;
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    heap::use_huge_pages();
     #[cfg(unix)]
     survive_file_size_limit();
     if let Some(status) = archiver::run_if_requested() {

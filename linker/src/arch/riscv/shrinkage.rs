@@ -87,7 +87,7 @@ fn after(cuts: &[Cut], passed: usize, offset: u64) -> u64 {
 }
 
 /// Translates one section's offsets. It is fastest if each lies a little after the last.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Cuts<'s> {
     cuts: &'s [Cut],
     passed: usize,
@@ -103,6 +103,7 @@ impl Cuts<'_> {
     #[inline]
     pub fn translate(&mut self, offset: u64) -> u64 {
         let is_before = |cut: &Cut| u64::from(cut.start) < offset;
+        self.passed += usize::from(self.cuts.get(self.passed).is_some_and(is_before));
         if self.cuts.get(self.passed).is_some_and(is_before) || !self.cuts[..self.passed].last().is_none_or(is_before) {
             self.passed = self.cuts.partition_point(is_before);
         }

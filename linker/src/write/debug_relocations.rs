@@ -1,0 +1,241 @@
+//! Relocates debug sections, which hold most of a link's relocations.
+//!
+//! An object's local symbols are first turned into a flat table. Nearly every relocation then adds a symbol's
+//! number to a word. Some of those words need a look-up, in no order that a processor could predict, so they
+//! are only noted, and finished in a loop of their own.
+
+use std::hint::select_unpredictable;
+
+use object::elf;
+
+use crate::arch::riscv::Cuts;
+use crate::arch::{DebugUse, Target};
+use crate::diagnostic::Diagnostic;
+use crate::graph::{Spot, bad_relocation};
+use crate::ids::{ObjectId, SectionId};
+use crate::input::{Object, Relocation, Status, SymbolHome};
+use crate::layout::Layout;
+use crate::synthetic::debug_strings::{DebugStrings, StringMap};
+
+/// How many words may wait for their look-up.
+const MOST_WAITING: usize = 256;
+
+/// What a symbol's number is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Address,
+    /// Nothing, since what it names was dropped.
+    Dead,
+    /// An offset in the merged strings that have this map.
+    Strings(u32),
+    /// Zero. The value has to be worked out together with the addend.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+struct Meaning {
+    number: u64,
+    class: Class,
+}
+
+const UNKNOWN: Meaning = Meaning { number: 0, class: Class::Unknown };
+
+/// What the local symbols of a section have in common.
+#[derive(Clone, Copy)]
+struct Home<'j> {
+    start: Meaning,
+    cuts: Cuts<'j>,
+}
+
+/// One thread's means to relocate.
+pub(super) struct Relocator<'j> {
+    layout: &'j Layout<'j>,
+    strings: &'j DebugStrings<'j>,
+    /// Whether code lies so near address 0 that dead code cannot be said to lie there.
+    has_low_code: bool,
+    /// The object that the tables are for.
+    object: Option<ObjectId>,
+    /// Its sections, by ELF index.
+    homes: Vec<Home<'j>>,
+    /// Its sections of merged strings.
+    maps: Vec<StringMap<'j>>,
+    /// Its symbols.
+    meanings: Vec<Meaning>,
+}
+
+impl<'j> Relocator<'j> {
+    pub fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
+        let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
+        let has_low_code = layout.outputs().any(is_low_code);
+        Self { layout, strings, has_low_code, object: None, homes: Vec::new(), maps: Vec::new(), meanings: Vec::new() }
+    }
+
+    /// Relocates a copy of a section's bytes. It is fastest if an object's sections follow each other.
+    pub fn relocate(&mut self, id: SectionId, bytes: &mut [u8]) -> Result<(), Diagnostic> {
+        let (program, section) = (self.layout.program, &self.layout.program.sections[id]);
+        let object = &program.objects[section.object];
+        if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
+            self.tabulate(object);
+        }
+        let (meanings, tombstone) = (&self.meanings[..], self.tombstone(section.name));
+        let whole_word = Target { is_64: false, ..program.target }.address_relocation();
+        let (mut waiting, mut count) = ([(0, 0); MOST_WAITING], 0);
+        object.relocations(section)?.try_for_each(
+            #[inline(always)]
+            |raw| {
+                let word = bytes.get_mut(raw.offset as usize..).and_then(<[u8]>::first_chunk_mut::<4>);
+                let (Some(word), Some(meaning), true) =
+                    (word, meanings.get(raw.symbol as usize), raw.kind == whole_word)
+                else {
+                    if count != 0 {
+                        self.look_up(object, &waiting[..std::mem::take(&mut count)], bytes, tombstone);
+                    }
+                    return self.apply(object, id, raw, bytes, tombstone);
+                };
+                let sum = meaning.number.wrapping_add_signed(raw.addend.unwrap_or(i32::from_le_bytes(*word).into()));
+                *word =
+                    (select_unpredictable(matches!(meaning.class, Class::Dead), tombstone, sum) as u32).to_le_bytes();
+                waiting[count % MOST_WAITING] = (raw.offset as u32, raw.symbol);
+                count += usize::from(matches!(meaning.class, Class::Strings(_) | Class::Unknown));
+                if count == MOST_WAITING {
+                    self.look_up(object, &waiting[..std::mem::take(&mut count)], bytes, tombstone);
+                }
+                Ok(())
+            },
+        )?;
+        self.look_up(object, &waiting[..count], bytes, tombstone);
+        Ok(())
+    }
+
+    fn tabulate(&mut self, object: &Object) {
+        let mut homes = std::mem::take(&mut self.homes);
+        homes.clear();
+        self.maps.clear();
+        homes.extend(object.by_index.iter().map(|&id| self.home(id)));
+        self.meanings.clear();
+        self.meanings.resize(object.symbols.count().max(1) as usize, UNKNOWN);
+        for (meaning, raw) in self.meanings[1..].iter_mut().zip(object.locals()) {
+            let SymbolHome::Section(section) = raw.home else { continue };
+            let Some(Home { start, cuts, .. }) = homes.get_mut(section as usize) else { continue };
+            if start.class != Class::Unknown && (raw.kind() != elf::STT_SECTION || cuts.is_empty()) {
+                *meaning = Meaning { number: start.number.wrapping_add(cuts.translate(raw.value)), ..*start };
+            }
+        }
+        self.homes = homes;
+    }
+
+    #[inline]
+    fn home(&mut self, id: Option<SectionId>) -> Home<'j> {
+        let layout = self.layout;
+        let plain = |class| Home { start: Meaning { number: 0, class }, cuts: Cuts::default() };
+        let Some(id) = id else { return plain(Class::Dead) };
+        let section = &layout.program.sections[id];
+        match self.merged(id) {
+            Some(map) => {
+                self.maps.push(map);
+                plain(Class::Strings(self.maps.len() as u32 - 1))
+            }
+            _ if layout.contents.was_moved(id) || section.status == Status::Duplicate => plain(Class::Unknown),
+            _ if !layout.contents.is_live(id) => plain(Class::Dead),
+            _ => Home {
+                start: Meaning { number: layout.addresses.sections[id], class: Class::Address },
+                cuts: layout.shrinkage.cuts(id),
+            },
+        }
+    }
+
+    #[inline]
+    fn merged(&self, id: SectionId) -> Option<StringMap<'j>> {
+        self.layout.program.sections[id].shape.is_strings().then(|| self.strings.map(id))?
+    }
+
+    /// Finishes the words at these offsets, each of which holds the sum of its symbol's number and its addend.
+    #[inline(never)]
+    fn look_up(&self, object: &Object, words: &[(u32, u32)], bytes: &mut [u8], tombstone: u64) {
+        for &(offset, symbol) in words {
+            let word = bytes[offset as usize..].first_chunk_mut::<4>().expect("it has been written once");
+            let value = self.value(object, symbol, i32::from_le_bytes(*word).into());
+            *word = (value.unwrap_or(tombstone) as u32).to_le_bytes();
+        }
+    }
+
+    /// What the sum of a symbol's number and an addend stands for.
+    #[inline(always)]
+    fn value(&self, object: &Object, symbol: u32, sum: i64) -> Option<u64> {
+        match self.meanings[symbol as usize].class {
+            Class::Strings(map) => self.maps[map as usize].translate(sum as u64),
+            Class::Address => Some(sum as u64),
+            Class::Dead => None,
+            Class::Unknown => self.work_out(object, symbol, sum),
+        }
+    }
+
+    #[inline(never)]
+    fn work_out(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
+        let (layout, program) = (self.layout, self.layout.program);
+        let (mut spot, kind) = program.spot_in(object, symbol)?;
+        if let Some(id) = spot.section() {
+            let section = &program.sections[id];
+            let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
+            if let Some(map) = self.merged(id) {
+                return map.translate(spot.value.wrapping_add_signed(addend));
+            }
+            // Two functions described at one address would mix their lines and variables.
+            if section.shape.is_executable() && !layout.contents.is_live(id) {
+                return None;
+            }
+            if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.shrinkage.affects(id)) {
+                return layout.address_of_input(Spot::within(id, addend as u64));
+            }
+            spot = Spot::within(id, spot.value);
+        }
+        Some(layout.address_of_input(spot)?.wrapping_add_signed(addend))
+    }
+
+    /// Applies a relocation of any type.
+    #[inline(always)]
+    fn apply(
+        &self,
+        object: &Object,
+        id: SectionId,
+        raw: Relocation,
+        bytes: &mut [u8],
+        tombstone: u64,
+    ) -> Result<(), Diagnostic> {
+        let (layout, target, section) = (self.layout, self.layout.program.target, &self.layout.program.sections[id]);
+        let meaning =
+            self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        let field = bytes.get_mut(raw.offset as usize..).unwrap_or_default();
+        let kind = target.meaning_of(raw.kind, layout.program.options);
+        let usage = target.debug_use(kind).ok_or_else(|| target.unsupported(raw.kind, section, object))?;
+        if target.width_of(kind).is_none_or(|width| width > field.len()) {
+            return Err(bad_relocation(object, section, "lies outside it"));
+        }
+        let addend = raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field));
+        let value = self.value(object, raw.symbol, addend.wrapping_add_unsigned(meaning.number));
+        let value = match (usage, value) {
+            (DebugUse::Address, None) => tombstone,
+            (_, None) => 0,
+            (DebugUse::Address | DebugUse::Difference, Some(value)) => value,
+            (DebugUse::Distance, Some(value)) => value.wrapping_sub(layout.address_in(id, raw.offset)),
+            (DebugUse::ThreadOffset, Some(value)) => {
+                value.wrapping_sub(layout.thread_block().map_or(0, |block| block.start))
+            }
+            (DebugUse::StaticOffset, Some(value)) => value.wrapping_sub(
+                layout.program.spot_in(object, raw.symbol).map_or(0, |(spot, _)| layout.static_base(spot)),
+            ),
+        };
+        target.write_debug(kind, field, value);
+        Ok(())
+    }
+
+    /// The address that dead code is given. In a list, 0 would end it and the highest would set its base.
+    fn tombstone(&self, section: &[u8]) -> u64 {
+        let is_list = section == b".debug_loc" || section == b".debug_ranges";
+        match (self.has_low_code, is_list) {
+            (true, true) => u64::MAX - 1,
+            (true, false) => u64::MAX,
+            (false, _) => is_list.into(),
+        }
+    }
+}
