@@ -38,7 +38,7 @@ use crate::diagnostic::{Log, Result};
 use crate::options::Options;
 use crate::output::output_path;
 use crate::store::Store;
-use crate::synthetic::debug_strings::StringInputs;
+use crate::synthetic::debug_strings::{self, StringInputs};
 
 /// The whole pipeline.
 fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done: &dyn Fn()) -> Result<()> {
@@ -51,10 +51,13 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         return partial::link(plan, &program, store, log, done);
     }
     let mut matches = place::match_rules(&plan, &program);
-    let mut contents = graph::mark_live(&plan, &program, &matches, log)?;
-    let mut members = place::gather(&mut plan, &program, &matches, &contents, store);
-    let strings = StringInputs::find(&plan, &program, &members);
-    let outcome = strings.merging_meanwhile(options, || {
+    let (live, scans) = debug_strings::scanning_meanwhile(&program, || -> Result<_> {
+        let contents = graph::mark_live(&plan, &program, &matches, log)?;
+        Ok((place::gather(&mut plan, &program, &matches, &contents, store), contents))
+    });
+    let (mut members, mut contents) = live?;
+    let strings = StringInputs::find(&plan, &program, &members, scans);
+    let outcome = strings.merging_meanwhile(|| {
         // What it holds, and in what order
         let relax = !attempt.keeps_instructions;
         size::share(&plan, &mut program, (&mut matches, &mut members), &mut contents, store);

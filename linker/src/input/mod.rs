@@ -42,7 +42,8 @@ pub fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
 }
 
 /// The string that starts at `offset` in a string table.
+#[inline]
 pub fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
     let tail = table.get(offset..)?;
-    Some(&tail[..memchr::memchr(0, tail)?])
+    Some(&tail[..zeros::first(tail)?])
 }

@@ -1,4 +1,4 @@
-//! Finds the end of every string in a table. Most are so short that a search for each would take longer.
+//! Finds the ends of strings 64 bytes at a time. Most are so short that a call to `memchr` would take longer.
 
 use wide::u8x16;
 
@@ -8,7 +8,17 @@ pub fn masks(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (whole, rest) = bytes.as_chunks::<64>();
     let mut last = [1; 64];
     last[..rest.len()].copy_from_slice(rest);
-    whole.iter().map(mask).chain([mask(&last)])
+    whole.iter().map(mask).chain((!rest.is_empty()).then(|| mask(&last)))
+}
+
+/// The offset of the first zero.
+#[inline]
+pub fn first(bytes: &[u8]) -> Option<usize> {
+    let (whole, rest) = bytes.as_chunks::<64>();
+    match whole.iter().map(mask).enumerate().find(|(_, mask)| *mask != 0) {
+        Some((index, mask)) => Some(64 * index + mask.trailing_zeros() as usize),
+        None => Some(64 * whole.len() + memchr::memchr(0, rest)?),
+    }
 }
 
 #[inline]
@@ -39,6 +49,11 @@ mod tests {
             (0..300u32).map(|index| if index > 200 { 0 } else { (index * index % 37 * 7) as u8 }).collect();
         for length in 0..bytes.len() {
             let found: Vec<_> = super::positions(super::masks(&bytes[..length])).collect();
+            assert_eq!(super::first(&bytes[length..]), memchr::memchr(0, &bytes[length..]));
+            assert_eq!(
+                super::first(&[vec![1; length], vec![0; length % 70]].concat()),
+                (length % 70 != 0).then_some(length)
+            );
             assert_eq!(found, memchr::memchr_iter(0, &bytes[..length]).collect::<Vec<_>>());
         }
     }

@@ -10,6 +10,8 @@ use crate::options::Options;
 
 /// The bytes of work that pay for starting one thread.
 const BYTES_PER_THREAD: usize = 256 << 10;
+/// The bytes of work that pay for waking one.
+const BYTES_PER_WAKING: usize = 48 << 10;
 /// More threads than this only queue for the output file.
 const MOST_THREADS: usize = 8;
 
@@ -23,9 +25,12 @@ fn cores() -> usize {
 
 /// How many threads to use on this many bytes.
 pub fn threads_for(options: &Options, bytes: usize) -> usize {
-    options.threads.unwrap_or_else(|| match (bytes / BYTES_PER_THREAD).min(MOST_THREADS) {
-        0 | 1 => 1,
-        useful => useful.min(cores().saturating_sub(worker::busy())).max(1),
+    options.threads.unwrap_or_else(|| {
+        let (busy, idle) = worker::count();
+        match (bytes / BYTES_PER_THREAD).min(MOST_THREADS).max((bytes / BYTES_PER_WAKING).min(1 + idle)) {
+            0 | 1 => 1,
+            useful => useful.min(cores().saturating_sub(busy)).max(1),
+        }
     })
 }
 

@@ -22,9 +22,11 @@ fn workers() -> MutexGuard<'static, Vec<Arc<Worker>>> {
     WORKERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// How many workers have a job.
-pub(super) fn busy() -> usize {
-    workers().iter().filter(|worker| worker.is_busy.load(Ordering::Relaxed)).count()
+/// How many workers have a job, and how many have none.
+pub(super) fn count() -> (usize, usize) {
+    let workers = workers();
+    let busy = workers.iter().filter(|worker| worker.is_busy.load(Ordering::Relaxed)).count();
+    (busy, workers.len() - busy)
 }
 
 /// Ends the idle workers while `work` runs. If one were the last thread to leave the process, it would

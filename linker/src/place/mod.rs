@@ -6,6 +6,7 @@ mod order;
 mod orphans;
 mod outline;
 mod regions;
+mod trie;
 
 use foldhash::HashMap;
 

@@ -1,8 +1,8 @@
 //! Relocates debug sections, which hold most of a link's relocations.
 //!
 //! An object's local symbols are first turned into a flat table. Nearly every relocation then adds a symbol's
-//! number to a word. Some of those words need a look-up, in no order that a processor could predict, so they
-//! are only noted, and finished in a loop of their own.
+//! number to a word. The words that name strings need a look-up too, and come in no order that a processor
+//! could predict. So they are only noted, and finished in a loop of their own.
 
 use std::hint::select_unpredictable;
 
@@ -15,7 +15,7 @@ use crate::graph::{Spot, bad_relocation};
 use crate::ids::{ObjectId, SectionId};
 use crate::input::{Object, Relocation, Status, SymbolHome};
 use crate::layout::Layout;
-use crate::synthetic::debug_strings::{DebugStrings, StringMap};
+use crate::synthetic::debug_strings::DebugStrings;
 
 /// How many words may wait for their look-up.
 const MOST_WAITING: usize = 256;
@@ -26,8 +26,8 @@ enum Class {
     Address,
     /// Nothing, since what it names was dropped.
     Dead,
-    /// An offset in the merged strings that have this map.
-    Strings(u32),
+    /// A position among the merged strings.
+    Strings,
     /// Zero. The value has to be worked out together with the addend.
     Unknown,
 }
@@ -57,8 +57,6 @@ pub(super) struct Relocator<'j> {
     object: Option<ObjectId>,
     /// Its sections, by ELF index.
     homes: Vec<Home<'j>>,
-    /// Its sections of merged strings.
-    maps: Vec<StringMap<'j>>,
     /// Its symbols.
     meanings: Vec<Meaning>,
 }
@@ -67,7 +65,7 @@ impl<'j> Relocator<'j> {
     pub fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
         let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
         let has_low_code = layout.outputs().any(is_low_code);
-        Self { layout, strings, has_low_code, object: None, homes: Vec::new(), maps: Vec::new(), meanings: Vec::new() }
+        Self { layout, strings, has_low_code, object: None, homes: Vec::new(), meanings: Vec::new() }
     }
 
     /// Relocates a copy of a section's bytes. It is fastest if an object's sections follow each other.
@@ -79,38 +77,36 @@ impl<'j> Relocator<'j> {
         }
         let (meanings, tombstone) = (&self.meanings[..], self.tombstone(section.name));
         let whole_word = Target { is_64: false, ..program.target }.address_relocation();
-        let (mut waiting, mut count) = ([(0, 0); MOST_WAITING], 0);
+        let (mut waiting, mut count) = ([0; MOST_WAITING], 0);
         object.relocations(section)?.try_for_each(
             #[inline(always)]
             |raw| {
                 let word = bytes.get_mut(raw.offset as usize..).and_then(<[u8]>::first_chunk_mut::<4>);
-                let (Some(word), Some(meaning), true) =
-                    (word, meanings.get(raw.symbol as usize), raw.kind == whole_word)
+                let meaning = meanings.get(raw.symbol as usize).filter(|meaning| meaning.class != Class::Unknown);
+                let (Some(word), Some(&Meaning { number, class }), true) = (word, meaning, raw.kind == whole_word)
                 else {
-                    if count != 0 {
-                        self.look_up(object, &waiting[..std::mem::take(&mut count)], bytes, tombstone);
+                    if count != 0 && raw.kind != whole_word {
+                        self.look_up(&waiting[..std::mem::take(&mut count)], bytes, tombstone);
                     }
                     return self.apply(object, id, raw, bytes, tombstone);
                 };
-                let sum = meaning.number.wrapping_add_signed(raw.addend.unwrap_or(i32::from_le_bytes(*word).into()));
-                *word =
-                    (select_unpredictable(matches!(meaning.class, Class::Dead), tombstone, sum) as u32).to_le_bytes();
-                waiting[count % MOST_WAITING] = (raw.offset as u32, raw.symbol);
-                count += usize::from(matches!(meaning.class, Class::Strings(_) | Class::Unknown));
+                let sum = number.wrapping_add_signed(raw.addend.unwrap_or(i32::from_le_bytes(*word).into()));
+                *word = (select_unpredictable(class == Class::Dead, tombstone, sum) as u32).to_le_bytes();
+                waiting[count % MOST_WAITING] = raw.offset as u32;
+                count += usize::from(class == Class::Strings);
                 if count == MOST_WAITING {
-                    self.look_up(object, &waiting[..std::mem::take(&mut count)], bytes, tombstone);
+                    self.look_up(&waiting[..std::mem::take(&mut count)], bytes, tombstone);
                 }
                 Ok(())
             },
         )?;
-        self.look_up(object, &waiting[..count], bytes, tombstone);
+        self.look_up(&waiting[..count], bytes, tombstone);
         Ok(())
     }
 
     fn tabulate(&mut self, object: &Object) {
         let mut homes = std::mem::take(&mut self.homes);
         homes.clear();
-        self.maps.clear();
         homes.extend(object.by_index.iter().map(|&id| self.home(id)));
         self.meanings.clear();
         self.meanings.resize(object.symbols.count().max(1) as usize, UNKNOWN);
@@ -125,16 +121,13 @@ impl<'j> Relocator<'j> {
     }
 
     #[inline]
-    fn home(&mut self, id: Option<SectionId>) -> Home<'j> {
+    fn home(&self, id: Option<SectionId>) -> Home<'j> {
         let layout = self.layout;
         let plain = |class| Home { start: Meaning { number: 0, class }, cuts: Cuts::default() };
         let Some(id) = id else { return plain(Class::Dead) };
         let section = &layout.program.sections[id];
         match self.merged(id) {
-            Some(map) => {
-                self.maps.push(map);
-                plain(Class::Strings(self.maps.len() as u32 - 1))
-            }
+            Some(number) => Home { start: Meaning { number, class: Class::Strings }, cuts: Cuts::default() },
             _ if layout.contents.was_moved(id) || section.status == Status::Duplicate => plain(Class::Unknown),
             _ if !layout.contents.is_live(id) => plain(Class::Dead),
             _ => Home {
@@ -144,17 +137,35 @@ impl<'j> Relocator<'j> {
         }
     }
 
+    /// The position of a section's first byte among the merged strings.
     #[inline]
-    fn merged(&self, id: SectionId) -> Option<StringMap<'j>> {
-        self.layout.program.sections[id].shape.is_strings().then(|| self.strings.map(id))?
+    fn merged(&self, id: SectionId) -> Option<u64> {
+        self.layout.program.sections[id].shape.is_strings().then(|| self.strings.start_of(id))?
     }
 
-    /// Finishes the words at these offsets, each of which holds the sum of its symbol's number and its addend.
+    /// Turns the words at these offsets from positions among the merged strings into offsets.
     #[inline(never)]
-    fn look_up(&self, object: &Object, words: &[(u32, u32)], bytes: &mut [u8], tombstone: u64) {
-        for &(offset, symbol) in words {
+    fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("popcnt") {
+            // SAFETY: the processor has the feature.
+            #[expect(unsafe_code, reason = "counting bits is half of this loop without the instruction")]
+            return unsafe { self.look_up_with_popcnt(words, bytes, tombstone) };
+        }
+        self.look_up_portably(words, bytes, tombstone)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "popcnt")]
+    fn look_up_with_popcnt(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        self.look_up_portably(words, bytes, tombstone)
+    }
+
+    #[inline(always)]
+    fn look_up_portably(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        for &offset in words {
             let word = bytes[offset as usize..].first_chunk_mut::<4>().expect("it has been written once");
-            let value = self.value(object, symbol, i32::from_le_bytes(*word).into());
+            let value = self.strings.translate(u32::from_le_bytes(*word).into());
             *word = (value.unwrap_or(tombstone) as u32).to_le_bytes();
         }
     }
@@ -163,7 +174,7 @@ impl<'j> Relocator<'j> {
     #[inline(always)]
     fn value(&self, object: &Object, symbol: u32, sum: i64) -> Option<u64> {
         match self.meanings[symbol as usize].class {
-            Class::Strings(map) => self.maps[map as usize].translate(sum as u64),
+            Class::Strings => self.strings.translate(sum as u64),
             Class::Address => Some(sum as u64),
             Class::Dead => None,
             Class::Unknown => self.work_out(object, symbol, sum),
@@ -177,8 +188,8 @@ impl<'j> Relocator<'j> {
         if let Some(id) = spot.section() {
             let section = &program.sections[id];
             let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
-            if let Some(map) = self.merged(id) {
-                return map.translate(spot.value.wrapping_add_signed(addend));
+            if let Some(start) = self.merged(id) {
+                return self.strings.translate(start.wrapping_add(spot.value).wrapping_add_signed(addend));
             }
             // Two functions described at one address would mix their lines and variables.
             if section.shape.is_executable() && !layout.contents.is_live(id) {

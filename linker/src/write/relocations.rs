@@ -117,7 +117,9 @@ impl Emitter<'_> {
             let addend = raw.addend.unwrap_or(0);
             let spot = self.input_spot(id, raw.symbol, addend);
             let home = spot.and_then(|spot| layout.homes[spot.section()?]);
-            let merged = spot.and_then(|spot| self.strings.map(spot.section()?)?.translate(spot.value));
+            let merged = spot.and_then(|spot| {
+                self.strings.translate(self.strings.start_of(spot.section()?)?.wrapping_add(spot.value))
+            });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
             let symbol = named
                 .map(|symbol| (symbol, addend))

@@ -183,7 +183,7 @@ fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
 }
 
 /// Whether an object's debug information describes code that was rewritten.
-pub fn is_outdated(layout: &Layout, object: &Object) -> bool {
+fn is_outdated(layout: &Layout, object: &Object) -> bool {
     layout.program.options.optimize_size && object.section_ids().any(|id| has_shrunk(layout.contents, id))
 }
 

@@ -1,0 +1,163 @@
+//! Merges `.debug_str` and its relatives. They are megabytes long, and no address depends on them,
+//! so this runs beside the layout.
+
+mod scan;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+pub use self::scan::{EarlyScans, scanning_meanwhile};
+use self::scan::{Piece, Scan, holds_strings};
+use crate::digest::Digest;
+use crate::ids::{OutputId, SectionId};
+use crate::parallel;
+use crate::place::Members;
+use crate::plan::{Item, Plan};
+use crate::resolve::Program;
+
+/// The bytes that one [`Block`] describes.
+const BLOCK: usize = u64::BITS as usize;
+
+/// The output sections that hold nothing but debug strings, with their inputs.
+pub struct StringInputs<'a> {
+    pieces: Vec<Piece<'a>>,
+    /// Each output section's range of the pieces.
+    outputs: Vec<(OutputId, Range<usize>)>,
+    threads: usize,
+    merged: OnceLock<DebugStrings<'a>>,
+}
+
+/// The merged strings. Each byte of the inputs has a position, as if they lay one after another.
+#[derive(Default)]
+pub struct DebugStrings<'a> {
+    /// Each output section's contents, as runs of the inputs' bytes.
+    pub outputs: HashMap<OutputId, Vec<&'a [u8]>>,
+    /// The position of each input's first byte.
+    starts: HashMap<SectionId, u32>,
+    blocks: Vec<Block>,
+    /// For each string, its new offset less its position.
+    shifts: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    /// A bit for each byte that ends a string.
+    ends: u64,
+    /// How many strings end before it.
+    before: u32,
+}
+
+impl<'a> StringInputs<'a> {
+    /// Finds the sections to merge.
+    pub fn find(plan: &Plan, program: &Program<'a>, members: &Members, mut early: EarlyScans) -> Self {
+        let (mut pieces, mut outputs, mut total) = (Vec::new(), Vec::new(), 0);
+        for (id, output) in plan.outputs.iter_enumerated() {
+            let inputs = || output.rules().flat_map(|rule| &members[rule]).map(|&id| (id, &program.sections[id]));
+            let has_only_rules = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
+            if !has_only_rules || !inputs().all(|(_, section)| holds_strings(section)) {
+                continue;
+            }
+            let size: usize = inputs().map(|(_, section)| section.bytes.len().next_multiple_of(BLOCK)).sum();
+            if size != 0 && total + size <= i32::MAX as usize {
+                let first = pieces.len();
+                inputs().for_each(|(id, section)| pieces.extend(early.pieces(id, section.bytes)));
+                outputs.push((id, first..pieces.len()));
+                total += size;
+            }
+        }
+        Self { pieces, outputs, threads: parallel::threads_for(program.options, 2 * total), merged: OnceLock::new() }
+    }
+
+    /// Runs `work`, while a second thread merges the strings if there are enough of them.
+    pub fn merging_meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
+        parallel::meanwhile(self.threads, work, |_| _ = self.merged.get_or_init(|| self.merge()))
+    }
+
+    /// The first of each string. If another thread is still at work, this one helps it from the other end.
+    pub fn merged(&self) -> &DebugStrings<'a> {
+        if self.threads > 1 {
+            self.pieces.iter().rev().all(Piece::scan_ahead);
+        }
+        self.merged.get_or_init(|| self.merge())
+    }
+
+    fn merge(&self) -> DebugStrings<'a> {
+        let size = |pieces: &[Piece]| pieces.iter().map(|piece| piece.range.len()).sum::<usize>();
+        let (mut merged, mut scan) = (DebugStrings::default(), Scan::default());
+        merged.starts.reserve(self.pieces.len());
+        merged.blocks.reserve(size(&self.pieces) / BLOCK + self.pieces.len());
+        merged.shifts.reserve(size(&self.pieces) / 32);
+        for (output, pieces) in self.outputs.iter().map(|(output, range)| (*output, &self.pieces[range.clone()])) {
+            let mut table = Table { known: HashTable::with_capacity(size(pieces) / 96), ..Table::default() };
+            for piece in pieces {
+                piece.take_scan(&mut scan);
+                merged.add(piece, &scan, &mut table);
+            }
+            merged.outputs.insert(output, table.runs);
+        }
+        merged
+    }
+}
+
+#[derive(Default)]
+struct Table<'a> {
+    /// The digest and new offset of each distinct string.
+    known: HashTable<(Digest, u32)>,
+    runs: Vec<&'a [u8]>,
+    size: u32,
+}
+
+impl Table<'_> {
+    #[inline]
+    fn intern(&mut self, digest: Digest, length: u32) -> (u32, bool) {
+        match self.known.entry(digest.hash(), |known| known.0 == digest, |known| known.0.hash()) {
+            Entry::Occupied(known) => (known.get().1, false),
+            Entry::Vacant(place) => {
+                place.insert((digest, self.size));
+                self.size += length;
+                (self.size - length, true)
+            }
+        }
+    }
+}
+
+impl<'a> DebugStrings<'a> {
+    fn add(&mut self, piece: &Piece<'a>, scan: &Scan, table: &mut Table<'a>) {
+        let origin = *self.starts.entry(piece.section).or_insert((self.blocks.len() * BLOCK) as u32);
+        let mut count = self.shifts.len() as u32;
+        self.blocks.extend(scan.ends.iter().map(|&ends| {
+            let before = count;
+            count += ends.count_ones();
+            Block { ends, before }
+        }));
+        let (mut start, mut run_start) = (scan.start, scan.start);
+        let run = |range: Range<usize>| Some(&piece.bytes[range]).filter(|run| !run.is_empty());
+        for &(digest, end) in &scan.strings {
+            let (offset, is_new) = table.intern(digest, end - start as u32);
+            if !is_new {
+                table.runs.extend(run(run_start..start));
+                run_start = end as usize;
+            }
+            self.shifts.push(offset.wrapping_sub(origin + start as u32));
+            start = end as usize;
+        }
+        table.runs.extend(run(run_start..start));
+    }
+
+    /// The position of an input's first byte, if it was merged.
+    pub fn start_of(&self, input: SectionId) -> Option<u64> {
+        self.starts.get(&input).map(|&start| start.into())
+    }
+
+    /// The new offset of the byte at a position, in constant time.
+    #[inline]
+    pub fn translate(&self, position: u64) -> Option<u64> {
+        let Block { ends, before } = *self.blocks.get((position / BLOCK as u64) as usize)?;
+        let number = before + (ends & !(u64::MAX << (position % BLOCK as u64))).count_ones();
+        Some((position as u32).wrapping_add(*self.shifts.get(number as usize)?).into())
+    }
+}
