@@ -10,6 +10,7 @@ use crate::names::size;
 const OWNERS_SHOWN: usize = 4;
 
 /// Adds the account to each overflow among the errors.
+#[inline(never)]
 pub fn explain_overflow(layout: &Layout, mut failure: Failure) -> Failure {
     if failure.has("region-overflow") {
         let report = report(layout);

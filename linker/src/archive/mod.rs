@@ -26,6 +26,7 @@ fn error(message: impl Into<String>) -> Diagnostic {
 }
 
 /// Runs a command line, without the tool's name. Listings go to `out`, and remarks to `remarks`.
+#[inline(never)]
 pub fn run(tool: Tool, args: Vec<OsString>, out: &mut dyn Write, remarks: &mut dyn Write) -> Result<()> {
     match command::parse(tool, args).map_err(error)? {
         Request::Help => print(out, command::HELP.as_bytes()),

@@ -16,6 +16,7 @@ use crate::store::Store;
 
 const TOP: &str = "_stack_start";
 
+#[inline(never)]
 pub(super) fn lower_the_stack<'a>(
     plan: &mut Plan<'a>,
     steps: &mut Vec<Step<'a>>,

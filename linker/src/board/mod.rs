@@ -94,6 +94,11 @@ pub(crate) fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'
     let Some(name) = &options.board else {
         return if options.partition.is_some() { misuse("--partition needs --board") } else { Ok(options) };
     };
+    load(name, options, store)
+}
+
+#[inline(never)]
+fn load<'a>(name: &std::path::Path, options: &Options, store: &'a Store) -> Result<&'a Options> {
     let mut board = firmld_boards::load(name, |path| Ok(store.open(path)?.bytes().to_vec()));
     if let Some(partition) = &options.partition {
         board = board.and_then(|board| board.with_partition(partition));
@@ -142,6 +147,19 @@ pub(crate) fn load_and_resolve<'a>(
     let Some(loaded) = options.loaded_board.as_deref() else {
         return resolve_with(&[]).map(|(plan, program)| (plan, program, Pending::default()));
     };
+    resolve_for_board(loaded, (options, store, log), packing, &resolve_with)
+}
+
+type Resolution<'a> = Result<(Plan<'a>, Program<'a>)>;
+
+/// Lowers the board for a guess at what the inputs need, and again if resolution shows that it was wrong.
+#[inline(never)]
+fn resolve_for_board<'a>(
+    loaded: &'a LoadedBoard,
+    (options, store, log): (&'a Options, &'a Store, &Log),
+    packing: Packing,
+    resolve_with: &dyn Fn(&[&'a Command]) -> Resolution<'a>,
+) -> Result<(Plan<'a>, Program<'a>, Pending)> {
     let runtime = inputs::rust_runtime(options, store)?;
     let attempt = |lowered: &Lowered| {
         let own = lowered.parse(loaded, store)?;

@@ -28,6 +28,7 @@ pub(super) fn room_at_end(stamp: &Stamp) -> Option<u64> {
     }
 }
 
+#[inline(never)]
 pub(super) fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) -> Result<()> {
     let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {

@@ -171,6 +171,7 @@ fn load_of_literal(code: &[u8], literal: usize) -> Option<usize> {
 }
 
 /// One error for each symbol and the object that defines it again.
+#[inline(never)]
 pub(crate) fn duplicates(loaded: Loaded, symbols: &SymbolTable, found: &[(SymbolId, ObjectId)]) -> Vec<Diagnostic> {
     let mut sources = Sources::new(loaded);
     let explain = |(index, &(symbol, second)): (usize, &(SymbolId, ObjectId))| {

@@ -79,6 +79,7 @@ impl<'a> Flat<'a> {
     }
 
     /// The file's bytes. S-records hold its `name`.
+    #[inline(never)]
     pub fn encode(&self, format: Format, name: &str) -> Result<Vec<u8>, Diagnostic> {
         if format != Format::Binary && self.end().max(self.entry) > 1 << 32 {
             return Err(Diagnostic::error(

@@ -91,7 +91,9 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         marker.keep_descriptions(object)?;
     }
     let Marker { contents, dangling, .. } = marker;
-    undefined::report(plan, program, matches, &contents, dangling, log)?;
+    if !dangling.is_empty() {
+        undefined::report(plan, program, matches, &contents, dangling, log)?;
+    }
     if program.options.print_gc_sections {
         let is_collected = |&id: &SectionId| {
             let section = &program.sections[id];
@@ -140,7 +142,7 @@ impl Marker<'_, '_> {
             }
         }
         self.children.sort_unstable();
-        self.frame_references.sort_by_key(|needed| needed.0);
+        self.frame_references.sort_by_cached_key(|needed| needed.0);
 
         let is_exported = |id: SymbolId| !program.symbols[id].is_hidden();
         let scanned = if options.keep_exported { usize::MAX } else { 0 };

@@ -129,7 +129,7 @@ impl Program<'_> {
             Ok(())
         })?;
         if !references[start..].is_sorted_by_key(|reference| reference.offset) {
-            references[start..].sort_by_key(|reference| reference.offset);
+            references[start..].sort_by_cached_key(|reference| reference.offset);
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::plan::Plan;
 use crate::resolve::Program;
 
 /// `dangling` pairs a section with the index of one of its references.
+#[inline(never)]
 pub(super) fn report(
     plan: &Plan,
     program: &Program,

@@ -98,7 +98,7 @@ fn loads(layout: &Layout, mut sections: Vec<OutputId>, flags: Option<ProgramFlag
             && (is_stored_alike || !kind(one).0)
     };
     let mut runs: Vec<_> = sections.chunk_by(continues).collect();
-    runs.sort_by_key(|run| layout.addresses.outputs[run[0]].address);
+    runs.sort_by_cached_key(|run| layout.addresses.outputs[run[0]].address);
     let segment = |run: &[OutputId]| Segment {
         kind: elf::PT_LOAD,
         flags: flags.unwrap_or_else(|| flags_of(layout, run)),

@@ -105,6 +105,7 @@ impl<'l> Packer<'l> {
     }
 
     /// Chooses the inputs that move, each with its new rule.
+    #[inline(never)]
     fn pack(self) -> Vec<(SectionId, Match)> {
         match self.layout.program.options.dialect.spills_from_the_end() && !self.layout.plan.spills {
             true => self.shed_the_last(),

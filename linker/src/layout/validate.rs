@@ -89,7 +89,7 @@ fn overlap(
         (start(placed), start(placed) + (placed.size - 1))
     };
     let mut outputs: Vec<_> = outputs.collect();
-    outputs.sort_by_key(|&id| range(id));
+    outputs.sort_by_cached_key(|&id| range(id));
     // Sections that run at one address and are stored apart are overlays, however they were described.
     let is_overlay = |one: OutputId, other: OutputId| {
         let [one, other] = [one, other].map(|id| layout.addresses.outputs[id]);

@@ -62,6 +62,7 @@ pub(super) fn size(program: &Program, contents: &Contents, sections: Sections) -
 }
 
 /// Writes the final bytes of `.dynamic`.
+#[inline(never)]
 pub fn write_dynamic(layout: &Layout, sections: Sections, out: &mut [u8]) -> Result<(), Diagnostic> {
     let (program, mut bytes) = (layout.program, Vec::new());
     let start = |parts: &[SectionId]| parts.iter().map(|&id| layout.addresses.sections[id]).min().unwrap_or(0);

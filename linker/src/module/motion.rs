@@ -42,6 +42,7 @@ pub(super) struct Motions {
 }
 
 impl Motions {
+    #[inline(never)]
     pub fn find(plan: &Plan, program: &Program, members: &Members) -> Self {
         let mut homes: IndexVec<SectionId, Shape> = program.sections.iter().map(|section| section.shape).collect();
         let mut is_in_section = index_vec![false; plan.assignments.len()];

@@ -17,6 +17,7 @@ const RECOMPILE: &str = "compile it with -fPIC or -fPIE, or with `-C relocation-
 type Objection = (&'static str, &'static str);
 
 impl Module {
+    #[inline(never)]
     pub(super) fn route<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a Store) -> Result<()> {
         let (target, stubs) = (program.target, self.sections.stubs);
         let (mut bytes, mut references) = (Vec::new(), Vec::new());

@@ -38,6 +38,7 @@ impl Imports {
 
 impl Module {
     /// Fills the tables, now that the GOT has its entries.
+    #[inline(never)]
     pub(crate) fn tabulate<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a Store) -> Result<()> {
         let (target, sections) = (program.target, self.sections);
         let mut imports = Imports { indices: HashMap::default(), symbols: Vec::new(), names: vec![0] };

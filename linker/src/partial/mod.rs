@@ -22,6 +22,7 @@ use crate::write::{Image, OutputFile};
 use crate::{graph, layout, place, report};
 
 /// Writes the joined object.
+#[inline(never)]
 pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log: &Log, done: &dyn Fn()) -> Result<()> {
     let options = program.options;
     if options.fold.is_some() {

@@ -100,8 +100,9 @@ pub fn move_members(
 
 /// Orders a rule's members, which come in load order.
 fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
-    if program.options.dialect.commons_follow_their_object() {
-        members.sort_by_key(|&member| program.sections[member].object);
+    let object = |&member: &SectionId| program.sections[member].object;
+    if program.options.dialect.commons_follow_their_object() && !members.is_sorted_by_key(object) {
+        members.sort_by_key(object);
     }
     if let Some(pattern) = rule.pattern {
         order::sort(members, pattern, program, matches);

@@ -300,6 +300,6 @@ fn order_by_parents(plan: &Plan, program: &Program, outline: &mut Outline) {
     let in_order = plan.outputs_in_order().flat_map(|id| outline.members_of(&plan.outputs[id]));
     in_order.zip(1..).for_each(|(member, position)| positions[member] = position);
     for members in outline.members.iter_mut().filter(|members| members.first().is_some_and(describes)) {
-        members.sort_by_key(|&member| program.sections[member].parent.map(|parent| positions[parent]));
+        members.sort_by_cached_key(|&member| program.sections[member].parent.map(|parent| positions[parent]));
     }
 }

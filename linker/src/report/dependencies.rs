@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::store::Store;
 
 /// A Make rule that names every file read, and an empty rule for each so that it may be deleted.
+#[inline(never)]
 pub(super) fn rule(output: &Path, store: &Store) -> String {
     let inputs: Vec<_> = store.paths().map(escape).collect();
     let listed: String = inputs.iter().map(|input| format!(" \\\n  {input}")).collect();

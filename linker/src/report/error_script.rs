@@ -6,6 +6,7 @@ use crate::diagnostic::{Diagnostic, Failure, Log};
 use crate::options::Options;
 
 /// Tells the user's program of each undefined symbol and missing library, so that it can give advice.
+#[inline(never)]
 pub fn run_error_script(options: &Options, failure: &Failure, log: &Log) {
     let Some(script) = &options.error_script else { return };
     for error in &failure.0 {

@@ -22,20 +22,24 @@ pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &L
         print(usage::table(&usage::regions(layout)).as_bytes())?;
     }
     if let Some(path) = &options.report {
-        let report = Report {
-            image: crate::output_path(options, layout.plan).to_owned(),
-            warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
-            update,
-            ..account::report(layout)
-        };
-        let json = serde_json::to_vec(&report)
-            .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?;
-        write_whole(path, &json)?;
+        write_whole(path, &json_report(layout, update, store, log)?)?;
     }
     if let Some(path) = &options.dependency_file {
         write_whole(path, dependencies::rule(crate::output_path(options, layout.plan), store).as_bytes())?;
     }
     Ok(())
+}
+
+#[inline(never)]
+fn json_report(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<Vec<u8>> {
+    let report = Report {
+        image: crate::output_path(layout.program.options, layout.plan).to_owned(),
+        warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
+        update,
+        ..account::report(layout)
+    };
+    Ok(serde_json::to_vec(&report)
+        .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?)
 }
 
 fn print(bytes: &[u8]) -> std::result::Result<(), Diagnostic> {

@@ -33,6 +33,7 @@ pub(super) fn regions(layout: &Layout) -> Vec<Region> {
 }
 
 /// `--print-memory-usage`, in GNU ld's form.
+#[inline(never)]
 pub(super) fn table(regions: &[Region]) -> String {
     let size = |bytes: u64| match [(30, "GB"), (20, "MB"), (10, "KB")]
         .into_iter()

@@ -56,6 +56,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Replaces the intermediate code with machine code. Returns how many objects that gave.
+    #[inline(never)]
     pub(super) fn compile_intermediate(&mut self, plan: &Plan<'a>) -> Result<usize> {
         let outside = self.named_outside(plan);
         let assignments = plan.assignments.iter().filter(|assignment| !assignment.provide);

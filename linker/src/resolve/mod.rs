@@ -204,8 +204,10 @@ impl<'a> Resolver<'a, '_> {
         assigned: IndexVec<AssignmentId, Option<SlotId>>,
     ) -> Result<Program<'a>> {
         // Duplicates keep intermediate code from being compiled, so there may be no target yet.
-        let loaded = Loaded { options: self.options, objects: &self.objects, sections: &self.sections };
-        Failure::unless_empty(explain::duplicates(loaded, &self.symbols, &self.duplicates))?;
+        if !self.duplicates.is_empty() {
+            let loaded = Loaded { options: self.options, objects: &self.objects, sections: &self.sections };
+            Failure::unless_empty(explain::duplicates(loaded, &self.symbols, &self.duplicates))?;
+        }
         let hidden = self.symbols.find(SLIM_MARK).map(|mark| self.archives.unloaded(&self.symbols[mark]));
         if let Some(&(member, _)) = hidden.iter().flatten().next() {
             self.log.warn(needs_index(member));

@@ -32,6 +32,7 @@ struct Outline {
     fields: Vec<(u32, u32, bool, i64, Spot)>,
 }
 
+#[inline(never)]
 pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom) {
     let mut saved = [0; 2];
     for (copy, host) in find_copies(program, contents, freedom) {

@@ -87,6 +87,7 @@ impl Freedom {
         self.sections[section].is_rust
     }
 
+    #[inline(never)]
     fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
         let is_bounded = |output: &Output| program.bounds.iter().any(|bound| bound.section == output.name);
         for output in plan.outputs.iter().filter(|output| !is_bounded(output)) {
@@ -112,6 +113,7 @@ impl Freedom {
         }
     }
 
+    #[inline(never)]
     fn read_symbols(&mut self, program: &Program, object: &Object) {
         let mut sections = object.section_ids().rev().map(|id| &program.sections[id]);
         let comment = sections.find(|section| section.name == b".comment");

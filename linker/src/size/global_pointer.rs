@@ -19,6 +19,7 @@ const GAIN: u64 = 4;
 
 /// The symbol that `gp` holds, if the entry point sets it before any instruction could need it, and
 /// no code sets it to anything else. A scheduler that restores it may start tasks with another value.
+#[inline(never)]
 pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Option<SymbolId> {
     let (target, options) = (program.target, program.options);
     if target.machine != Machine::RiscV || options.no_relax || options.relax_gp == Some(false) {
@@ -53,6 +54,7 @@ pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u6
 
 /// Gathers the most used data of one run, and points `gp` at it, if the script only provides a
 /// default and that cannot do as well.
+#[inline(never)]
 pub(super) fn choose(
     plan: &Plan,
     program: &mut Program,

@@ -21,6 +21,7 @@ pub(super) fn runs<'m>(members: &'m mut Members, freedom: &'m Freedom) -> impl I
     after_first.flat_map(|members| members.split_mut(|&id| freedom.zone(id).is_none())).filter(|run| !run.is_empty())
 }
 
+#[inline(never)]
 pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, freedom: &Freedom) {
     let actions = unwind_actions(program, contents);
     let action = |id: &SectionId| actions.get(id).copied().unwrap_or(Some(NO_UNWINDING));

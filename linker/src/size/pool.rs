@@ -29,6 +29,7 @@ struct Hosts {
     earlier: Vec<Option<u32>>,
 }
 
+#[inline(never)]
 pub(super) fn pool_literals<'a>(
     program: &mut Program,
     (matches, members): (&Matches, &Members),

@@ -17,6 +17,7 @@ const UNWINDERS: [&str; 6] = [
     "unw_step",
 ];
 
+#[inline(never)]
 pub(super) fn drop_unread(
     plan: &Plan,
     program: &mut Program,

@@ -12,6 +12,7 @@ use crate::write::Image;
 const DEFAULT_PAGE: u64 = 2048;
 
 /// Compares the finished image with the earlier one. What only that one holds needs no writing.
+#[inline(never)]
 pub fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Update {
     let mut update = Update::default();
     let (mut page, mut is_changed) = (0..0, false);

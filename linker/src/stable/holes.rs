@@ -13,6 +13,7 @@ use crate::plan::Item;
 use crate::write::Image;
 
 /// Edits the holes of a built image.
+#[inline(never)]
 pub fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image) {
     // The bytes that change, each with what it was cleared to.
     let mut restored = Vec::new();

@@ -43,6 +43,7 @@ const LOG_STRINGS: &[u8] = b".defmt";
 const MOST_TRIALS: usize = 40;
 
 /// Pins the outline's sections to addresses. Where that fails, it warns and leaves the order as it is.
+#[inline(never)]
 pub fn pin<'a>(
     earlier: &Earlier,
     (plan, program, matches): (&mut Plan<'a>, &mut Program<'a>, &mut Matches),

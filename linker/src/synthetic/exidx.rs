@@ -85,7 +85,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let outputs = layout.plan.outputs_in_order().filter(|&id| layout.addresses.outputs[id].is_allocated);
     let mut code: Vec<_> =
         outputs.flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id])).filter(is_code).collect();
-    code.sort_by_key(|&id| layout.addresses.sections[id]);
+    code.sort_by_cached_key(|&id| layout.addresses.sections[id]);
 
     let mut result = UnwindIndex::default();
     let (mut host, mut last, mut covered_end) = (indices[0], None, 0);

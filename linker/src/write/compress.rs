@@ -51,6 +51,7 @@ pub fn mark(target: Target, header: &mut SectionHeader) {
 }
 
 /// The image with its debug information, and which sections of that are compressed. Updates their `sizes`.
+#[inline(never)]
 pub(super) fn with_debug(
     layout: &Layout,
     image: &Image,

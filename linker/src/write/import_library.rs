@@ -11,6 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::layout::Layout;
 
 /// Writes the secure entry functions or, without `--cmse-implib`, all global symbols that objects define.
+#[inline(never)]
 pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
     let (program, target) = (layout.program, layout.program.target);
     let entries: foldhash::HashSet<_> = gateways::entry_functions(&program.symbols).filter_map(|f| f.entry).collect();

@@ -29,6 +29,7 @@ struct Emitter<'e> {
 }
 
 /// Adds a section of relocations for each output section that has any. The symbol table must come next.
+#[inline(never)]
 pub(super) fn add(
     layout: &Layout,
     (image, symbols, strings): (&Image, &SymbolTable, &DebugStrings),

@@ -76,7 +76,7 @@ pub(super) fn place(
     for (_, mut orphans) in kinds {
         let position = position_of(plan, orphans[0]);
         plan.statements.remove(position);
-        orphans.sort_by_key(|&orphan| outline.outputs[orphan].shape.is_thread_zeros());
+        orphans.sort_by_cached_key(|&orphan| outline.outputs[orphan].shape.is_thread_zeros());
         insert_all(plan, position, orphans);
     }
     anchors

@@ -18,6 +18,12 @@ use crate::write::OutputFile;
 
 /// Writes the map and the cross references, if the options ask for them.
 pub fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
+    let options = layout.program.options;
+    if options.map.is_some() || options.cross_references { write(layout, strings) } else { Ok(()) }
+}
+
+#[inline(never)]
+fn write(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     let (program, options) = (layout.program, layout.program.options);
     let path = options.map.as_deref().filter(|&path| path != "-");
     let create = |path| OutputFile::create(&map_path(path, crate::output_path(options, layout.plan)), false);

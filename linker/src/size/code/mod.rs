@@ -38,6 +38,7 @@ const DECODING_COST: usize = 16;
 const LEAST_GAIN: i64 = 24;
 
 /// Rewrites the code of each rule. A pool joins the rule whose code uses it, so it runs where that does.
+#[inline(never)]
 pub fn shrink<'a>(
     (plan, assembled): (&Plan, &Assembled),
     (program, matches): (&mut Program<'a>, &mut Matches),
