@@ -40,7 +40,11 @@ fn absolute(number: u64) -> Value {
 
 /// Rounds up to a multiple, which need not be a power of two.
 pub(super) fn align_up(value: u64, align: u64) -> u64 {
-    if align < 2 { value } else { value.wrapping_add(align - 1) / align * align }
+    match align {
+        0 => value,
+        _ if align.is_power_of_two() => value.wrapping_add(align - 1) & !(align - 1),
+        _ => value.wrapping_add(align - 1) / align * align,
+    }
 }
 
 fn fault(expression: &Expr, message: impl Into<String>) -> Diagnostic {

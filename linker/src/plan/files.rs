@@ -115,7 +115,7 @@ impl<'a> Loader<'a> {
     }
 
     fn add_file(&mut self, file: &'a InputFile, mode: InputMode) -> Result<()> {
-        self.steps.push(match FileKind::of(file.bytes()) {
+        self.steps.push(match file.kind() {
             _ if mode.binary => Step::Binary(file),
             FileKind::Archive if mode.whole_archive => Step::WholeArchive(file),
             FileKind::Archive => Step::Archive(file),
@@ -138,7 +138,7 @@ impl<'a> Loader<'a> {
             return;
         }
         let Ok(Some(file)) = self.find(Lookup::FromScript(name, None)) else { return };
-        if FileKind::of(file.bytes()) == FileKind::Elf && !self.objects.contains_key(plain_path(file)) {
+        if file.kind() == FileKind::Elf && !self.objects.contains_key(plain_path(file)) {
             self.objects.insert(plain_path(file), true);
             self.steps.push(Step::Object(file));
         }

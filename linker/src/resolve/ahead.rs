@@ -5,12 +5,11 @@
 //! resolution, which reports the error if it needs that input.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 
-use super::archives::{Index, index_length, index_of};
+use super::archives::{Index, index_length, read_entries};
 use super::symbols::Name;
 use crate::arch::Target;
 use crate::ids::{IndexVec, ObjectId, SectionId};
@@ -25,21 +24,11 @@ const SMALLEST_MEMBER: u64 = 16 << 10;
 /// The work of opening a file, in the units of `parallel::threads_for`.
 const OPENING_WEIGHT: usize = 10 << 10;
 
-/// How much of an archive is read ahead.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Depth {
-    /// A link uses little of the libraries that it searches for.
-    Indices,
-    /// It uses most of those that it names by path, as rustc does.
-    LargeMembers,
-}
-
 /// What was decoded before resolution came to it.
 #[derive(Default)]
 pub struct ReadAhead<'a> {
     pub(super) objects: Shelf<Decoded<'a>>,
     pub(super) indices: Shelf<Index<'a>>,
-    has_thread: AtomicBool,
 }
 
 /// Results by the address of their input. An empty entry is one that resolution has passed.
@@ -83,47 +72,30 @@ pub fn reading_ahead<'a, T>(options: &'a Options, store: &'a Store, resolve: imp
     });
     let paths: Vec<_> = paths.collect();
     let files = store.open_early(&paths, parallel::threads_for(options, OPENING_WEIGHT * paths.len()));
+    let threads = parallel::threads_for(options, files.iter().map(|file| weight(file)).sum());
     let ahead = ReadAhead::default();
-    ahead.reading(options, &files, Depth::LargeMembers, || resolve(&ahead))
+    let read =
+        |wanted: &Wanted| files.iter().rev().take_while(|_| wanted.still()).for_each(|&file| ahead.read(file, wanted));
+    parallel::meanwhile(threads, || resolve(&ahead), read)
 }
 
 /// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.
-fn weight(bytes: &[u8]) -> usize {
-    ArchiveFile::parse(bytes).map_or(bytes.len() / 32, |archive| index_length(&archive, bytes) * 128)
+fn weight(file: &InputFile) -> usize {
+    index_length(file).map_or(file.bytes().len() / 32, |length| length * 128)
 }
 
 impl<'a> ReadAhead<'a> {
-    /// Runs `work` while these files are read, if they are worth a thread and none has been set to such a task.
-    pub(super) fn reading<T>(
-        &self,
-        options: &Options,
-        files: &[&'a InputFile],
-        depth: Depth,
-        work: impl FnOnce() -> T,
-    ) -> T {
-        if self.has_thread.load(Ordering::Relaxed) {
-            return work();
-        }
-        let mut seen = HashSet::default();
-        let files: Vec<_> = files.iter().filter(|file| seen.insert(file.bytes().as_ptr().addr())).collect();
-        let threads = parallel::threads_for(options, files.iter().map(|file| weight(file.bytes())).sum());
-        self.has_thread.store(threads > 1, Ordering::Relaxed);
-        parallel::meanwhile(threads, work, |wanted| {
-            files.iter().rev().take_while(|_| wanted.still()).for_each(|file| self.read(file, depth, wanted))
-        })
-    }
-
-    fn read(&self, file: &'a InputFile, depth: Depth, wanted: &Wanted) {
+    fn read(&self, file: &'a InputFile, wanted: &Wanted) {
         let bytes = file.bytes();
         let name = ObjectName { path: &file.name, member: None };
-        if FileKind::of(bytes) != FileKind::Archive {
+        if file.kind() != FileKind::Archive {
             return self.decode(name, bytes);
         }
-        let Ok(archive) = ArchiveFile::parse(bytes) else { return };
-        self.indices.fill(bytes, || index_of(&archive, bytes).ok()?);
-        if depth == Depth::Indices {
-            return;
-        }
+        let Ok(archive) = ArchiveFile::parse(file) else { return };
+        self.indices.fill(bytes, || {
+            let mut index = Index::with_capacity(index_length(file)?);
+            read_entries(archive.symbols().ok()??, &mut index).ok().map(|_| index)
+        });
         // The index tells the members' sizes too, so the pages of small ones stay untouched.
         let entries = archive.symbols().into_iter().flatten().flatten().map_while(Result::ok);
         let mut starts: Vec<_> = entries.map(|entry| entry.offset().0).chain([bytes.len() as u64]).collect();

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use object::elf;
-use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset, ArchiveSymbol};
 
 use super::intermediate::needs_index;
 use super::objects::Reason;
@@ -26,6 +26,9 @@ use crate::plan::Step;
 use crate::store::InputFile;
 
 oxc_index::define_nonmax_u32_index_type! { pub(super) struct OfferId; }
+
+/// How many entries of an index are read at a time.
+const BATCH: usize = 128;
 
 /// The archives that were opened.
 #[derive(Default)]
@@ -44,7 +47,7 @@ pub(super) struct Archives<'a> {
 
 struct Archive<'a> {
     file: &'a InputFile,
-    reader: ArchiveFile<'a>,
+    reader: ArchiveFile<'a, &'a InputFile>,
     /// Offers whose symbols were wanted since the last search.
     pending: Vec<OfferId>,
     /// The members that are loaded.
@@ -119,19 +122,23 @@ impl<'a> Member<'a> {
 /// An archive's symbols, each with the offset of its member.
 pub(super) type Index<'a> = Vec<(Name<'a>, u64)>;
 
-pub(super) fn index_of<'a>(archive: &ArchiveFile<'a>, bytes: &[u8]) -> object::Result<Option<Index<'a>>> {
-    let Some(entries) = archive.symbols()? else { return Ok(None) };
-    let mut index = Vec::with_capacity(index_length(archive, bytes));
+/// Replaces what `index` holds. Returns whether there was an entry.
+pub(super) fn read_entries<'a>(
+    entries: impl Iterator<Item = object::Result<ArchiveSymbol<'a>>>,
+    index: &mut Index<'a>,
+) -> object::Result<bool> {
+    index.clear();
     for entry in entries {
         let entry = entry?;
         index.push((Name::new(entry.name()), entry.offset().0));
     }
-    Ok(Some(index))
+    Ok(!index.is_empty())
 }
 
 /// How many entries an index has. Each takes more than four bytes, whatever a damaged one claims.
-pub(super) fn index_length(archive: &ArchiveFile, bytes: &[u8]) -> usize {
-    archive.symbols().ok().flatten().map_or(0, |entries| entries.size_hint().0.min(bytes.len() / 4))
+pub(super) fn index_length(archive: &InputFile) -> Option<usize> {
+    let entries = ArchiveFile::parse(archive).ok()?.symbols().ok()??;
+    Some(entries.size_hint().0.min(archive.bytes().len() / 4))
 }
 
 fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
@@ -141,11 +148,10 @@ fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
 impl<'a> Resolver<'a, '_> {
     /// Makes room for all that the archives offer, and some other symbols.
     pub(super) fn expect_offers(&mut self, steps: &[Step]) {
-        let archives =
-            steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(file.bytes()) } else { None });
+        let archives = steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(*file) } else { None });
         let mut seen = HashSet::default();
-        let distinct = archives.filter(|bytes| seen.insert(bytes.as_ptr()));
-        let count = distinct.filter_map(|bytes| Some(index_length(&ArchiveFile::parse(bytes).ok()?, bytes))).sum();
+        let distinct = archives.filter(|&file| seen.insert(std::ptr::from_ref(file)));
+        let count = distinct.filter_map(index_length).sum();
         self.archives.offers.reserve(count);
         self.symbols.reserve(count + count / 4);
     }
@@ -219,19 +225,25 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
-        let reader = ArchiveFile::parse(file.bytes()).map_err(damaged(file))?;
+        let reader = ArchiveFile::parse(file).map_err(damaged(file))?;
         let archive = self.archives.opened.len();
-        let ready = self.ahead.indices.take(file.bytes());
-        let index =
-            ready.map_or_else(|| index_of(&reader, file.bytes()), |index| Ok(Some(index))).map_err(damaged(file))?;
         let (pending, loaded, unindexed) = Default::default();
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
-        let Some(index) = index else {
-            self.offer_without_index(archive)?;
-            return Ok(archive);
-        };
-        index.iter().try_for_each(|(name, member)| self.offer(name, archive, *member))?;
+        let ready = self.ahead.indices.take(file.bytes());
+        let mut offer_all =
+            |index: &Index<'a>| index.iter().try_for_each(|(name, member)| self.offer(name, archive, *member));
+        match (ready, reader.symbols().map_err(damaged(file))?) {
+            (Some(index), _) => offer_all(&index)?,
+            (None, Some(mut entries)) => {
+                // Look-ups that follow each other closely wait for memory together.
+                let mut batch = Index::with_capacity(BATCH);
+                while read_entries(entries.by_ref().take(BATCH), &mut batch).map_err(damaged(file))? {
+                    offer_all(&batch)?;
+                }
+            }
+            (None, None) => self.offer_without_index(archive)?,
+        }
         Ok(archive)
     }
 
@@ -339,7 +351,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     pub(super) fn load_whole_archive(&mut self, file: &'a InputFile) -> Result<()> {
-        for member in ArchiveFile::parse(file.bytes()).map_err(damaged(file))?.members() {
+        for member in ArchiveFile::parse(file).map_err(damaged(file))?.members() {
             let (name, bytes) = self.read_member(file, Member::new(file, member).map_err(damaged(file))?)?;
             if FileKind::of(bytes) != FileKind::Other {
                 self.load(name, bytes, None)?;

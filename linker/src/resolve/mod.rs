@@ -13,7 +13,6 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use self::ahead::Depth;
 pub use self::ahead::{ReadAhead, reading_ahead};
 use self::archives::Archives;
 use self::intermediate::{SLIM_MARK, needs_index};
@@ -132,13 +131,10 @@ pub fn resolve<'a>(
     resolver.expect_offers(steps);
     resolver.add_demands(plan, steps)?;
     let mut counts = Vec::with_capacity(steps.len());
-    let files = steps.iter().filter_map(|step| match step {
-        Step::Object(file) | Step::Archive(file) => Some(*file),
-        _ => None,
-    });
-    ahead.reading(options, &files.collect::<Vec<_>>(), Depth::Indices, || {
-        steps.iter().try_for_each(|&step| resolver.take(step, plan).map(|()| counts.push(resolver.objects.len())))
-    })?;
+    for &step in steps {
+        resolver.take(step, plan)?;
+        counts.push(resolver.objects.len());
+    }
     // The compiler runs once, so it must see all that a second attempt would load.
     let mut targets = resolver.activate_assignments(plan, search_again || !resolver.claims.is_empty())?;
     if !resolver.claims.is_empty() && resolver.duplicates.is_empty() {

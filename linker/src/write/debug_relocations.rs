@@ -5,10 +5,10 @@
 //! could predict. So they are only noted, and finished in a loop of their own.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use object::elf;
 
-use crate::arch::riscv::Cuts;
 use crate::arch::{DebugUse, Target};
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Spot, bad_relocation};
@@ -39,12 +39,19 @@ struct Meaning {
 }
 
 const UNKNOWN: Meaning = Meaning { number: 0, class: Class::Unknown };
+const DEAD: Meaning = Meaning { number: 0, class: Class::Dead };
+
+impl Meaning {
+    fn plus(self, offset: u64) -> Self {
+        Self { number: self.number.wrapping_add(offset), ..self }
+    }
+}
 
 /// What the local symbols of a section have in common.
-#[derive(Clone, Copy)]
-struct Home<'j> {
+struct Home {
     start: Meaning,
-    cuts: Cuts<'j>,
+    /// Its range of the new offsets, which is empty unless it was relaxed.
+    offsets: Range<usize>,
 }
 
 /// One thread's means to relocate.
@@ -56,7 +63,9 @@ pub(super) struct Relocator<'j> {
     /// The object that the tables are for.
     object: Option<ObjectId>,
     /// Its sections, by ELF index.
-    homes: Vec<Home<'j>>,
+    homes: Vec<Home>,
+    /// Where each byte of its relaxed sections lies now.
+    offsets: Vec<u32>,
     /// Its symbols.
     meanings: Vec<Meaning>,
 }
@@ -65,7 +74,15 @@ impl<'j> Relocator<'j> {
     pub fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
         let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
         let has_low_code = layout.outputs().any(is_low_code);
-        Self { layout, strings, has_low_code, object: None, homes: Vec::new(), meanings: Vec::new() }
+        Self {
+            layout,
+            strings,
+            has_low_code,
+            object: None,
+            homes: Vec::new(),
+            offsets: Vec::new(),
+            meanings: Vec::new(),
+        }
     }
 
     /// Relocates a copy of a section's bytes. It is fastest if an object's sections follow each other.
@@ -107,34 +124,37 @@ impl<'j> Relocator<'j> {
     fn tabulate(&mut self, object: &Object) {
         let mut homes = std::mem::take(&mut self.homes);
         homes.clear();
+        self.offsets.clear();
         homes.extend(object.by_index.iter().map(|&id| self.home(id)));
         self.meanings.clear();
         self.meanings.resize(object.symbols.count().max(1) as usize, UNKNOWN);
         for (meaning, raw) in self.meanings[1..].iter_mut().zip(object.locals()) {
             let SymbolHome::Section(section) = raw.home else { continue };
-            let Some(Home { start, cuts, .. }) = homes.get_mut(section as usize) else { continue };
-            if start.class != Class::Unknown && (raw.kind() != elf::STT_SECTION || cuts.is_empty()) {
-                *meaning = Meaning { number: start.number.wrapping_add(cuts.translate(raw.value)), ..*start };
+            match homes.get(section as usize).filter(|home| home.start.class != Class::Unknown) {
+                Some(Home { start, offsets }) if offsets.is_empty() => *meaning = start.plus(raw.value),
+                Some(Home { start, offsets }) if raw.kind() != elf::STT_SECTION && raw.value < offsets.len() as u64 => {
+                    *meaning = start.plus(self.offsets[offsets.start + raw.value as usize].into())
+                }
+                _ => {}
             }
         }
         self.homes = homes;
     }
 
     #[inline]
-    fn home(&self, id: Option<SectionId>) -> Home<'j> {
-        let layout = self.layout;
-        let plain = |class| Home { start: Meaning { number: 0, class }, cuts: Cuts::default() };
-        let Some(id) = id else { return plain(Class::Dead) };
-        let section = &layout.program.sections[id];
-        match self.merged(id) {
-            Some(number) => Home { start: Meaning { number, class: Class::Strings }, cuts: Cuts::default() },
-            _ if layout.contents.was_moved(id) || section.status == Status::Duplicate => plain(Class::Unknown),
-            _ if !layout.contents.is_live(id) => plain(Class::Dead),
-            _ => Home {
-                start: Meaning { number: layout.addresses.sections[id], class: Class::Address },
-                cuts: layout.shrinkage.cuts(id),
-            },
+    fn home(&mut self, id: Option<SectionId>) -> Home {
+        let (layout, first) = (self.layout, self.offsets.len());
+        let Some(id) = id else { return Home { start: DEAD, offsets: 0..0 } };
+        let start = match self.merged(id) {
+            Some(number) => Meaning { number, class: Class::Strings },
+            _ if layout.contents.was_moved(id) || layout.program.sections[id].status == Status::Duplicate => UNKNOWN,
+            _ if !layout.contents.is_live(id) => DEAD,
+            _ => Meaning { number: layout.addresses.sections[id], class: Class::Address },
+        };
+        if start.class == Class::Address && layout.shrinkage.affects(id) {
+            layout.shrinkage.tabulate(id, layout.contents.bodies[id].size, &mut self.offsets);
         }
+        Home { start, offsets: first..self.offsets.len() }
     }
 
     /// The position of a section's first byte among the merged strings.

@@ -14,4 +14,4 @@ pub(super) use self::emit::as_written;
 pub use self::emit::{may_shrink, padding_for, write_padding};
 pub use self::relax::Relaxer;
 pub(super) use self::relocate::{debug_use, destination_register, width_of, write_data, write_section};
-pub use self::shrinkage::{Cuts, Shrinkage};
+pub use self::shrinkage::Shrinkage;

@@ -71,42 +71,37 @@ impl Shrinkage {
             return 0;
         }
         let cuts = self.cuts_of(section);
-        after(cuts, cuts.partition_point(|cut| u64::from(cut.start) < offset), offset)
+        let before = cuts[..cuts.partition_point(|cut| u64::from(cut.start) < offset)].last();
+        before.map_or(offset, |cut| offset.max(cut.end.into()) - u64::from(cut.total))
     }
 
-    /// A section's cuts, for translating many of its offsets.
-    pub fn cuts(&self, section: SectionId) -> Cuts<'_> {
-        Cuts { cuts: self.cuts_of(section), passed: 0 }
-    }
-}
-
-/// Where an offset lies, given how many cuts start before it.
-#[inline]
-fn after(cuts: &[Cut], passed: usize, offset: u64) -> u64 {
-    passed.checked_sub(1).map_or(offset, |last| offset.max(cuts[last].end.into()) - u64::from(cuts[last].total))
-}
-
-/// Translates one section's offsets. It is fastest if each lies a little after the last.
-#[derive(Clone, Copy, Default)]
-pub struct Cuts<'s> {
-    cuts: &'s [Cut],
-    passed: usize,
-}
-
-impl Cuts<'_> {
-    /// Whether the section lost nothing.
-    pub fn is_empty(&self) -> bool {
-        self.cuts.is_empty()
-    }
-
-    /// Where an offset in the input lies in the output.
-    #[inline]
-    pub fn translate(&mut self, offset: u64) -> u64 {
-        let is_before = |cut: &Cut| u64::from(cut.start) < offset;
-        self.passed += usize::from(self.cuts.get(self.passed).is_some_and(is_before));
-        if self.cuts.get(self.passed).is_some_and(is_before) || !self.cuts[..self.passed].last().is_none_or(is_before) {
-            self.passed = self.cuts.partition_point(is_before);
+    /// Appends the translation of each offset up to a section's `size`, for those who need many in no order.
+    pub fn tabulate(&self, section: SectionId, size: u32, table: &mut Vec<u32>) {
+        let (mut next, mut removed) = (0, 0);
+        for cut in self.cuts_of(section) {
+            table.extend(next - removed..cut.start - removed);
+            table.resize(table.len() + (cut.end - cut.start) as usize, cut.start - removed);
+            (next, removed) = (cut.end, cut.total);
         }
-        after(self.cuts, self.passed, offset)
+        table.extend(next - removed..=size - removed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_agrees_with_a_search() {
+        let cuts =
+            [(0, 4, 4), (4, 6, 6), (10, 16, 12), (18, 20, 14)].map(|(start, end, total)| Cut { start, end, total });
+        let shrinkage = Shrinkage { cuts: cuts.to_vec(), ranges: vec![0..0, 0..4], ..Shrinkage::default() };
+        for (section, size) in [(0, 9), (1, 20), (1, 31)].map(|(index, size)| (SectionId::new(index), size)) {
+            let mut table = Vec::new();
+            shrinkage.tabulate(section, size, &mut table);
+            let searched: Vec<_> =
+                (0..=size).map(|offset| shrinkage.translate(section, offset.into()) as u32).collect();
+            assert_eq!(table, searched);
+        }
     }
 }

@@ -1,25 +1,22 @@
 //! Owns every byte that a link reads, so that the stages can borrow names and contents.
 
+mod file;
+
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use elsa::{FrozenMap, FrozenVec};
 use foldhash::HashSetExt;
-use memmap2::{Mmap, MmapOptions};
 
+pub use self::file::{InputFile, read_stream};
 use crate::diagnostic::Diagnostic;
 use crate::parallel;
-
-/// Below this size, reading a file costs less than mapping it and faulting its pages in.
-const SMALLEST_MAPPED: u64 = 16 * 1024;
-/// A pipe has no length, and a device may have no end.
-const LONGEST_STREAM: u64 = 64 << 20;
 
 type Watcher = Box<dyn Fn(&InputFile)>;
 
@@ -36,40 +33,6 @@ pub struct Store {
     /// The unpacked link that stands in for the file system.
     pack: Option<PathBuf>,
     watcher: Option<Watcher>,
-}
-
-/// A file's contents.
-pub struct InputFile {
-    /// The path by which it was opened.
-    pub path: PathBuf,
-    /// The same, for messages and file patterns.
-    pub name: String,
-    contents: Contents,
-    /// Whether it is among the store's `paths`.
-    is_listed: AtomicBool,
-}
-
-impl InputFile {
-    /// Everything in the file.
-    pub fn bytes(&self) -> &[u8] {
-        &self.contents
-    }
-}
-
-enum Contents {
-    Read(Vec<u8>),
-    Mapped(Mmap),
-}
-
-impl std::ops::Deref for Contents {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Read(bytes) => bytes,
-            Self::Mapped(bytes) => bytes,
-        }
-    }
 }
 
 /// A text that spans point into.
@@ -106,12 +69,10 @@ impl Store {
         let mut seen = foldhash::HashSet::with_capacity(paths.len());
         let is_new = |&&path: &&&'p Path| self.by_path.get(path.as_os_str()).is_none() && seen.insert(path.as_os_str());
         let new: Vec<_> = paths.iter().filter(is_new).map(|path| (path, self.locate(path))).collect();
-        let read = |(_, place): &(_, Cow<Path>)| {
-            contents_of(place).inspect(|contents| crate::input::warm(contents.first().into_iter()))
-        };
-        for ((path, _), contents) in new.iter().zip(parallel::map(threads, &new, read)) {
-            match contents {
-                Ok(contents) => _ = self.insert(path, contents),
+        let files = parallel::map(threads, &new, |(path, place)| InputFile::read(path, place));
+        for (&(&path, _), file) in new.iter().zip(files) {
+            match file {
+                Ok(file) => _ = self.by_path.insert(path.into(), file),
                 Err(error) => _ = self.early_errors.borrow_mut().insert(path.into(), error),
             }
         }
@@ -121,14 +82,8 @@ impl Store {
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
         match self.by_path.get(path.as_os_str()) {
             Some(file) => Ok(file),
-            None => Ok(self.insert(path, contents_of(&self.locate(path))?)),
+            None => Ok(self.by_path.insert(path.into(), InputFile::read(path, &self.locate(path))?)),
         }
-    }
-
-    fn insert(&self, path: &Path, contents: Contents) -> &InputFile {
-        let name = path.to_string_lossy().into_owned();
-        let file = InputFile { path: path.to_owned(), name, contents, is_listed: false.into() };
-        self.by_path.insert(path.into(), Box::new(file))
     }
 
     /// Reads a file that only a message needs, so that it is neither a dependency nor packed.
@@ -185,32 +140,6 @@ impl Store {
     /// Keeps a value for as long as the store lives.
     pub fn keep<T: Any>(&self, value: T) -> &T {
         self.values.push_get(Box::new(value)).downcast_ref().expect("it was just stored")
-    }
-}
-
-fn contents_of(path: &Path) -> io::Result<Contents> {
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() && metadata.len() >= SMALLEST_MAPPED {
-        // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
-        #[expect(unsafe_code)]
-        return Ok(Contents::Mapped(unsafe {
-            MmapOptions::new().len(metadata.len().try_into().map_err(io::Error::other)?).map(&file)
-        }?));
-    }
-    if metadata.is_file() && metadata.len() != 0 {
-        let mut bytes = vec![0; metadata.len() as usize];
-        return (&file).read_exact(&mut bytes).map(|()| Contents::Read(bytes));
-    }
-    Ok(Contents::Read(read_stream(file, 0)?))
-}
-
-/// Reads a small file, a pipe or a device to its end.
-pub fn read_stream(file: File, expected: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(expected.min(LONGEST_STREAM) as usize + 1);
-    match file.take(LONGEST_STREAM + 1).read_to_end(&mut bytes)? as u64 {
-        ..=LONGEST_STREAM => Ok(bytes),
-        _ => Err(io::Error::other("it is longer than 64 MiB")),
     }
 }
 

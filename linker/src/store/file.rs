@@ -1,0 +1,92 @@
+//! One input's bytes, read or mapped.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+
+use memmap2::{Mmap, MmapOptions};
+use object::ReadRef;
+
+use crate::input::FileKind;
+
+/// Below this size, reading a file costs less than mapping it and faulting its pages in.
+const SMALLEST_MAPPED: u64 = 16 * 1024;
+/// Most rlibs have an index shorter than this, and many have nothing else that a link needs.
+const RLIB_HEAD: u64 = 4 * 1024;
+/// A pipe has no length, and a device may have no end.
+const LONGEST_STREAM: u64 = 64 << 20;
+
+/// A file's contents.
+pub struct InputFile {
+    /// The path by which it was opened.
+    pub path: PathBuf,
+    /// The same, for messages and file patterns.
+    pub name: String,
+    /// All of the file, or if it is mapped a copy of its start, which may be empty.
+    head: Vec<u8>,
+    mapped: Option<Mmap>,
+    /// Whether it is among the store's `paths`.
+    pub(super) is_listed: AtomicBool,
+}
+
+impl InputFile {
+    /// Reads the file of this path, which lies at `place`.
+    pub(super) fn read(path: &Path, place: &Path) -> io::Result<Box<Self>> {
+        let file = File::open(place)?;
+        let metadata = file.metadata()?;
+        let start = |length: u64| {
+            let mut bytes = vec![0; length as usize];
+            (&file).read_exact(&mut bytes).map(|()| bytes)
+        };
+        let (head, mapped) = match if metadata.is_file() { metadata.len() } else { 0 } {
+            0 => (read_stream(file, 0)?, None),
+            length @ ..SMALLEST_MAPPED => (start(length)?, None),
+            length => {
+                let is_rlib = path.as_os_str().as_encoded_bytes().ends_with(b".rlib");
+                // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
+                #[expect(unsafe_code)]
+                let mapped =
+                    unsafe { MmapOptions::new().len(length.try_into().map_err(io::Error::other)?).map(&file) }?;
+                (start(if is_rlib { RLIB_HEAD } else { 0 })?, Some(mapped))
+            }
+        };
+        let name = path.to_string_lossy().into_owned();
+        Ok(Box::new(Self { path: path.to_owned(), name, head, mapped, is_listed: false.into() }))
+    }
+
+    /// Everything in the file.
+    pub fn bytes(&self) -> &[u8] {
+        self.mapped.as_deref().unwrap_or(&self.head)
+    }
+
+    /// What its first bytes say it is.
+    pub fn kind(&self) -> FileKind {
+        FileKind::of(if self.head.is_empty() { self.bytes() } else { &self.head })
+    }
+}
+
+/// Leaves the mapping untouched for what lies in the head.
+impl<'a> ReadRef<'a> for &'a InputFile {
+    fn len(self) -> Result<u64, ()> {
+        Ok(self.bytes().len() as u64)
+    }
+
+    fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        self.head.as_slice().read_bytes_at(offset, size).or_else(|()| self.bytes().read_bytes_at(offset, size))
+    }
+
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        self.bytes().read_bytes_at_until(range, delimiter)
+    }
+}
+
+/// Reads a small file, a pipe or a device to its end.
+pub fn read_stream(file: File, expected: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(expected.min(LONGEST_STREAM) as usize + 1);
+    match file.take(LONGEST_STREAM + 1).read_to_end(&mut bytes)? as u64 {
+        ..=LONGEST_STREAM => Ok(bytes),
+        _ => Err(io::Error::other("it is longer than 64 MiB")),
+    }
+}
