@@ -16,9 +16,9 @@ use crate::ids::{IndexVec, ObjectId, SectionId};
 use crate::input::{FileKind, Object, ObjectName, Section};
 use crate::options::{Input, Options};
 use crate::parallel::{self, Wanted};
-use crate::store::{InputFile, Store};
+use crate::store::{InputFile, Store, is_rlib};
 
-/// Smaller members are those of C libraries, of which a link uses few.
+/// Smaller members are built-in routines, of which a link uses few.
 const SMALLEST_MEMBER: u64 = 16 << 10;
 
 /// The work of opening a file, in the units of `parallel::threads_for`.
@@ -96,6 +96,10 @@ impl<'a> ReadAhead<'a> {
             let mut index = Index::with_capacity(index_length(file)?);
             read_entries(archive.symbols().ok()??, &mut index).ok().map(|_| index)
         });
+        // A link uses little of other archives.
+        if !is_rlib(&file.path) {
+            return;
+        }
         // The index tells the members' sizes too, so the pages of small ones stay untouched.
         let entries = archive.symbols().into_iter().flatten().flatten().map_while(Result::ok);
         let mut starts: Vec<_> = entries.map(|entry| entry.offset().0).chain([bytes.len() as u64]).collect();

@@ -44,12 +44,11 @@ impl InputFile {
             0 => (read_stream(file, 0)?, None),
             length @ ..SMALLEST_MAPPED => (start(length)?, None),
             length => {
-                let is_rlib = path.as_os_str().as_encoded_bytes().ends_with(b".rlib");
                 // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
                 #[expect(unsafe_code)]
                 let mapped =
                     unsafe { MmapOptions::new().len(length.try_into().map_err(io::Error::other)?).map(&file) }?;
-                (start(if is_rlib { RLIB_HEAD } else { 0 })?, Some(mapped))
+                (start(if is_rlib(path) { RLIB_HEAD } else { 0 })?, Some(mapped))
             }
         };
         let name = path.to_string_lossy().into_owned();
@@ -65,6 +64,11 @@ impl InputFile {
     pub fn kind(&self) -> FileKind {
         FileKind::of(if self.head.is_empty() { self.bytes() } else { &self.head })
     }
+}
+
+/// Whether a file is named as Rust's libraries are. That only guides what is read when.
+pub fn is_rlib(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b".rlib")
 }
 
 /// Leaves the mapping untouched for what lies in the head.

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering;
 use elsa::{FrozenMap, FrozenVec};
 use foldhash::HashSetExt;
 
-pub use self::file::{InputFile, read_stream};
+pub use self::file::{InputFile, is_rlib, read_stream};
 use crate::diagnostic::Diagnostic;
 use crate::parallel;
 
