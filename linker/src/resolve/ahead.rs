@@ -21,9 +21,6 @@ use crate::store::{InputFile, Store, is_rlib};
 /// Smaller members are built-in routines, of which a link uses few.
 const SMALLEST_MEMBER: u64 = 16 << 10;
 
-/// The work of opening a file, in the units of `parallel::threads_for`.
-const OPENING_WEIGHT: usize = 10 << 10;
-
 /// What was decoded before resolution came to it.
 #[derive(Default)]
 pub struct ReadAhead<'a> {
@@ -67,11 +64,10 @@ pub(super) struct Decoded<'a> {
 /// Runs `resolve` while the files of the command line are read for it.
 pub fn reading_ahead<'a, T>(options: &'a Options, store: &'a Store, resolve: impl FnOnce(&ReadAhead<'a>) -> T) -> T {
     let paths = options.inputs.iter().filter_map(|input| match input {
-        Input::File(path, _) => Some(path.as_path()),
+        Input::File(path, _) => Some(path),
         _ => None,
     });
-    let paths: Vec<_> = paths.collect();
-    let files = store.open_early(&paths, parallel::threads_for(options, OPENING_WEIGHT * paths.len()));
+    let files: Vec<_> = paths.map_while(|path| store.open_early(path)).collect();
     let threads = parallel::threads_for(options, files.iter().map(|file| weight(file)).sum());
     let ahead = ReadAhead::default();
     let read =

@@ -12,11 +12,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use elsa::{FrozenMap, FrozenVec};
-use foldhash::HashSetExt;
 
 pub use self::file::{InputFile, is_rlib, read_stream};
 use crate::diagnostic::Diagnostic;
-use crate::parallel;
 
 type Watcher = Box<dyn Fn(&InputFile)>;
 
@@ -64,19 +62,9 @@ impl Store {
         Ok(file)
     }
 
-    /// Reads files before their turn, and gives those that can be read. One counts as read only once `open` asks for it.
-    pub(crate) fn open_early<'p>(&self, paths: &[&'p Path], threads: usize) -> Vec<&InputFile> {
-        let mut seen = foldhash::HashSet::with_capacity(paths.len());
-        let is_new = |&&path: &&&'p Path| self.by_path.get(path.as_os_str()).is_none() && seen.insert(path.as_os_str());
-        let new: Vec<_> = paths.iter().filter(is_new).map(|path| (path, self.locate(path))).collect();
-        let files = parallel::map(threads, &new, |(path, place)| InputFile::read(path, place));
-        for (&(&path, _), file) in new.iter().zip(files) {
-            match file {
-                Ok(file) => _ = self.by_path.insert(path.into(), file),
-                Err(error) => _ = self.early_errors.borrow_mut().insert(path.into(), error),
-            }
-        }
-        paths.iter().filter_map(|path| self.by_path.get(path.as_os_str())).collect()
+    /// Reads a file before its turn. It counts as read only once `open` asks for it.
+    pub(crate) fn open_early(&self, path: &Path) -> Option<&InputFile> {
+        self.read(path).map_err(|error| self.early_errors.borrow_mut().insert(path.into(), error)).ok()
     }
 
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
