@@ -135,12 +135,12 @@ pub(crate) fn load_and_resolve<'a>(
     (search_again, packing): (bool, Packing),
 ) -> Result<(Plan<'a>, Program<'a>, Pending)> {
     let resolve_with = |commands: &[&'a Command]| -> Result<_> {
-        resolve::reading_ahead(options, store, |ahead| {
+        resolve::reading_ahead(options, store, || {
             let (mut plan, mut steps) = plan::load(options, store, log, commands)?;
             if options.stack_guard && options.loaded_board.is_none() {
                 guard::lower_the_stack(&mut plan, &mut steps, store, log)?;
             }
-            let program = resolve::resolve(options, (store, ahead), log, (&plan, &steps), search_again)?;
+            let program = resolve::resolve(options, store, log, (&plan, &steps), search_again)?;
             Ok((plan, program))
         })
     };

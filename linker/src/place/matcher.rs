@@ -10,7 +10,7 @@ use crate::plan::Plan;
 use crate::resolve::Program;
 
 /// The work of matching one section, in the units of `parallel::threads_for`.
-const MATCH_WEIGHT: usize = 100;
+const MATCH_WEIGHT: usize = 4;
 
 /// What the rules say about one section.
 #[derive(Clone, Copy, Default)]

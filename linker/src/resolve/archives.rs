@@ -11,8 +11,9 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use object::elf;
-use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset, ArchiveSymbol};
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
+use super::ahead::{MEMBER_WEIGHT, reading_members};
 use super::intermediate::needs_index;
 use super::objects::Reason;
 use super::symbols::Name;
@@ -22,6 +23,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{IndexVec, ObjectId, SymbolId};
 use crate::input::{FileKind, Object, ObjectName, SymbolHome};
 use crate::names::text;
+use crate::parallel;
 use crate::plan::Step;
 use crate::store::InputFile;
 
@@ -29,6 +31,8 @@ oxc_index::define_nonmax_u32_index_type! { pub(super) struct OfferId; }
 
 /// How many entries of an index are read at a time.
 const BATCH: usize = 128;
+/// With fewer entries wanted, a search does not ask for a thread.
+const FEW: usize = 8;
 
 /// The archives that were opened.
 #[derive(Default)]
@@ -54,6 +58,16 @@ struct Archive<'a> {
     loaded: HashSet<u64>,
     /// The members of an archive that has no index; offers then count them rather than give offsets.
     unindexed: Vec<Member<'a>>,
+}
+
+/// GNU ld's way through one index.
+#[derive(Default)]
+struct Search {
+    archive: usize,
+    /// The wanted entries, each with the pass that comes to it.
+    queue: BinaryHeap<Reverse<(u32, OfferId)>>,
+    pass: u32,
+    position: Option<OfferId>,
 }
 
 /// An index entry.
@@ -117,22 +131,6 @@ impl<'a> Member<'a> {
         let bytes = (!member.is_thin()).then(|| member.data(file.bytes())).transpose()?;
         Ok(Self { name: ObjectName { path: &file.name, member: Some(member.name()) }, bytes })
     }
-}
-
-/// An archive's symbols, each with the offset of its member.
-pub(super) type Index<'a> = Vec<(Name<'a>, u64)>;
-
-/// Replaces what `index` holds. Returns whether there was an entry.
-pub(super) fn read_entries<'a>(
-    entries: impl Iterator<Item = object::Result<ArchiveSymbol<'a>>>,
-    index: &mut Index<'a>,
-) -> object::Result<bool> {
-    index.clear();
-    for entry in entries {
-        let entry = entry?;
-        index.push((Name::new(entry.name()), entry.offset().0));
-    }
-    Ok(!index.is_empty())
 }
 
 /// How many entries an index has. Each takes more than four bytes, whatever a damaged one claims.
@@ -230,21 +228,22 @@ impl<'a> Resolver<'a, '_> {
         let (pending, loaded, unindexed) = Default::default();
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
-        let ready = self.ahead.indices.take(file.bytes());
-        let mut offer_all =
-            |index: &Index<'a>| index.iter().try_for_each(|(name, member)| self.offer(name, archive, *member));
-        match (ready, reader.symbols().map_err(damaged(file))?) {
-            (Some(index), _) => offer_all(&index)?,
-            (None, Some(mut entries)) => {
-                // Look-ups that follow each other closely wait for memory together.
-                let mut batch = Index::with_capacity(BATCH);
-                while read_entries(entries.by_ref().take(BATCH), &mut batch).map_err(damaged(file))? {
-                    offer_all(&batch)?;
-                }
+        let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
+            return self.offer_without_index(archive).map(|()| archive);
+        };
+        // Look-ups that follow each other closely wait for memory together.
+        let mut batch = Vec::with_capacity(BATCH);
+        loop {
+            for entry in entries.by_ref().take(BATCH) {
+                let entry = entry.map_err(damaged(file))?;
+                batch.push((Name::new(entry.name()), entry.offset().0));
             }
-            (None, None) => self.offer_without_index(archive)?,
+            if batch.is_empty() {
+                return Ok(archive);
+            }
+            batch.iter().try_for_each(|(name, member)| self.offer(name, archive, *member))?;
+            batch.clear();
         }
-        Ok(archive)
     }
 
     fn offer_without_index(&mut self, archive: usize) -> Result<()> {
@@ -298,27 +297,46 @@ impl<'a> Resolver<'a, '_> {
         if self.options.dialect.archives_stay_open() {
             self.archives.opened[archive].pending.clear();
         }
-        let mut queue = BinaryHeap::new();
-        let (mut pass, mut position) = (0u32, None);
-        loop {
-            for offer in self.archives.opened[archive].pending.drain(..) {
-                queue.push(Reverse((pass + u32::from(Some(offer) <= position), offer)));
-            }
-            let Some(Reverse((its_pass, offer))) = queue.pop() else { return Ok(()) };
-            (pass, position) = (its_pass, Some(offer));
-            let symbol = self.symbols[self.archives.offers[offer].symbol];
-            let is_wanted = match symbol.definition {
-                Definition::None => !symbol.is_promised,
-                Definition::Common => {
-                    let (name, bytes) = self.offered_member(offer)?;
-                    Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))
-                }
-                _ => false,
+        let mut search = Search { archive, ..Search::default() };
+        while self.search_on(&mut search, |_| {})? {
+            let threads = match search.queue.len() {
+                ..FEW => 1,
+                waiting => parallel::threads_for(self.options, MEMBER_WEIGHT * waiting),
             };
-            if is_wanted {
-                self.extract(offer)?;
+            if threads > 1 {
+                return reading_members(threads, self.archives.opened[archive].file, |ahead| {
+                    let mut waiting: Vec<_> = search.queue.iter().map(|waiting| waiting.0).collect();
+                    waiting.sort_unstable();
+                    waiting.iter().for_each(|&(_, offer)| _ = ahead.send(self.archives.offers[offer].member));
+                    while self.search_on(&mut search, |member| _ = ahead.send(member))? {}
+                    Ok(())
+                });
             }
         }
+        Ok(())
+    }
+
+    /// Visits the next entry that is wanted, if there is one. `announce` is told of members that may follow.
+    fn search_on(&mut self, search: &mut Search, announce: impl Fn(u64)) -> Result<bool> {
+        for offer in self.archives.opened[search.archive].pending.drain(..) {
+            search.queue.push(Reverse((search.pass + u32::from(Some(offer) <= search.position), offer)));
+            announce(self.archives.offers[offer].member);
+        }
+        let Some(Reverse((pass, offer))) = search.queue.pop() else { return Ok(false) };
+        (search.pass, search.position) = (pass, Some(offer));
+        let symbol = self.symbols[self.archives.offers[offer].symbol];
+        let is_wanted = match symbol.definition {
+            Definition::None => !symbol.is_promised,
+            Definition::Common => {
+                let (name, bytes) = self.offered_member(offer)?;
+                Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))
+            }
+            _ => false,
+        };
+        if is_wanted {
+            self.extract(offer)?;
+        }
+        Ok(true)
     }
 
     fn extract(&mut self, offer: OfferId) -> Result<()> {

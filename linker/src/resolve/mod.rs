@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-pub use self::ahead::{ReadAhead, reading_ahead};
+pub use self::ahead::reading_ahead;
 use self::archives::Archives;
 use self::intermediate::{SLIM_MARK, needs_index};
 pub use self::made::Made;
@@ -81,7 +81,6 @@ struct Resolver<'a, 'p> {
     options: &'a Options,
     store: &'a Store,
     log: &'p Log,
-    ahead: &'p ReadAhead<'a>,
     /// The architecture, and the option or file that set it.
     target: Option<(Target, String)>,
     objects: IndexVec<ObjectId, Object<'a>>,
@@ -104,7 +103,7 @@ struct Resolver<'a, 'p> {
 /// With `search_again`, all archives are searched once more at the end, as one group.
 pub fn resolve<'a>(
     options: &'a Options,
-    (store, ahead): (&'a Store, &ReadAhead<'a>),
+    store: &'a Store,
     log: &Log,
     (plan, steps): (&Plan<'a>, &[Step<'a>]),
     search_again: bool,
@@ -115,7 +114,6 @@ pub fn resolve<'a>(
         options,
         store,
         log,
-        ahead,
         target: Target::requested(options)?,
         objects: IndexVec::new(),
         sections: IndexVec::new(),

@@ -36,14 +36,8 @@ impl<'a> Resolver<'a, '_> {
             return Err(error.help("--just-symbols takes the symbols of a linked image").into());
         }
         let id = self.objects.next_idx();
-        let (mut object, names) = match self.ahead.objects.take(bytes) {
-            Some(decoded) => decoded.number(id, &mut self.sections),
-            None => {
-                let object = Object::parse(name, bytes, target, Some(id), &mut self.sections, Some(self.store))?;
-                let names = Name::of_globals(&object)?;
-                (object, names)
-            }
-        };
+        let mut object = Object::parse(name, bytes, target, Some(id), &mut self.sections, Some(self.store))?;
+        let names = Name::of_globals(&object)?;
         object.reason = reason;
         if object.has_intermediate_code {
             let machine_code = self.sections.split_off(object.sections.start);

@@ -60,6 +60,11 @@ impl InputFile {
         self.mapped.as_deref().unwrap_or(&self.head)
     }
 
+    /// Whether its pages are faulted in as they are read.
+    pub fn is_mapped(&self) -> bool {
+        self.mapped.is_some()
+    }
+
     /// What its first bytes say it is.
     pub fn kind(&self) -> FileKind {
         FileKind::of(if self.head.is_empty() { self.bytes() } else { &self.head })
