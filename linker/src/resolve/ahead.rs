@@ -54,7 +54,7 @@ pub(super) fn reading_members<T>(threads: usize, file: &InputFile, search: impl 
 
 /// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.
 fn weight(file: &InputFile) -> usize {
-    if is_rlib(&file.path) { index_length(file).unwrap_or(0) * 128 } else { file.bytes().len().min(4 << 20) / 32 }
+    if is_rlib(&file.path) { index_length(file).unwrap_or(0) * 96 } else { file.bytes().len().min(4 << 20) / 32 }
 }
 
 fn touch_file(file: &InputFile, wanted: &Wanted) -> Option<()> {
