@@ -70,6 +70,7 @@ impl<'a> Reader<'a> {
         Some(self.pass(text))
     }
 
+    #[inline(never)]
     fn pass(&mut self, text: &'a str) -> Word<'a> {
         let start = self.position();
         (self.rest, self.end) = (&self.rest[text.len()..], start + text.len() as u32);
@@ -80,7 +81,10 @@ impl<'a> Reader<'a> {
     /// Takes these characters, if they come next.
     #[inline]
     pub fn eat(&mut self, token: &str) -> bool {
-        self.word(token).is_some()
+        self.rest.starts_with(token) && {
+            self.pass(&self.rest[..token.len()]);
+            true
+        }
     }
 
     pub fn expect(&mut self, token: &str) -> Result<()> {
@@ -111,6 +115,7 @@ impl<'a> Reader<'a> {
 
     /// Takes a keyword that has a meaning, and the `(` without which it would be a name.
     pub fn opening<T>(&mut self, meaning: impl FnOnce(&str) -> Option<T>) -> Option<(Word<'a>, T)> {
+        self.rest.starts_with(|c: char| c.is_ascii_uppercase()).then_some(())?;
         self.attempt(|reader| {
             let word = reader.word(words::capitals)?;
             Some((word, meaning(word.text).filter(|_| reader.eat("("))?))
@@ -126,7 +131,8 @@ impl<'a> Reader<'a> {
     /// Takes two tokens, or neither.
     #[inline]
     pub fn eat_pair(&mut self, first: &str, second: &str) -> bool {
-        self.attempt(|reader| (reader.eat(first) && reader.eat(second)).then_some(())).is_some()
+        self.rest.starts_with(first)
+            && self.attempt(|reader| (reader.eat(first) && reader.eat(second)).then_some(())).is_some()
     }
 
     /// Reads what lies before a `)`, and that too.
@@ -143,7 +149,7 @@ impl<'a> Reader<'a> {
     ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         loop {
-            while self.word(winnow::token::one_of(separators)).is_some() {}
+            while self.rest.starts_with(separators) && self.word(winnow::token::any).is_some() {}
             let Some(next) = item(self)? else { return Ok(items) };
             items.push(next);
         }

@@ -165,6 +165,9 @@ impl Reader<'_> {
     }
 
     pub(crate) fn section_item(&mut self) -> Result<Option<SectionItem>> {
+        if self.rest.starts_with('*') {
+            return Ok(self.input_rule()?.map(SectionItem::Inputs));
+        }
         Ok(Some(if let Some(assignment) = self.assignment()? {
             SectionItem::Assign(assignment)
         } else if let Some((_, width)) = self.opening(data_width) {

@@ -4,16 +4,22 @@ use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tempfile::TempPath;
 
 use crate::diagnostic::Diagnostic;
+
+/// Up to this size, one write takes half the time of one for each section.
+const LARGEST_GATHERED: u64 = 384 << 10;
 
 /// An output that is being written. Dropping it leaves the old file as it was.
 pub struct OutputFile {
     path: PathBuf,
     file: File,
     draft: Draft,
+    /// The bytes of a small file, until it is complete.
+    whole: OnceLock<Mutex<Vec<u8>>>,
 }
 
 /// Where the bytes are until they are complete.
@@ -103,7 +109,15 @@ impl OutputFile {
             _ => start_draft(folder_of(path), if is_executable { 0o777 } else { 0o666 }),
         }
         .map_err(unwritable(path))?;
-        Ok(Self { path: path.to_owned(), file, draft })
+        Ok(Self { path: path.to_owned(), file, draft, whole: OnceLock::new() })
+    }
+
+    /// Announces the size of a file that will be written in many pieces, before the first.
+    pub fn expect_pieces(&self, size: u64) {
+        self.reserve(0..size);
+        if size <= LARGEST_GATHERED {
+            self.whole.get_or_init(|| vec![0; size as usize].into());
+        }
     }
 
     /// Announces a part of the file. Linux's file systems then skip their bookkeeping for each block,
@@ -118,6 +132,11 @@ impl OutputFile {
 
     /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
     pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
+        if let Some(whole) = self.whole.get() {
+            whole.lock().unwrap_or_else(PoisonError::into_inner)[offset as usize..][..bytes.len()]
+                .copy_from_slice(bytes);
+            return Ok(());
+        }
         #[cfg(unix)]
         let written = std::os::unix::fs::FileExt::write_all_at(&self.file, bytes, offset);
         #[cfg(windows)]
@@ -127,7 +146,10 @@ impl OutputFile {
     }
 
     /// Gives the file its name.
-    pub fn finish(self) -> Result<(), Diagnostic> {
+    pub fn finish(mut self) -> Result<(), Diagnostic> {
+        if let Some(whole) = self.whole.take() {
+            self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner))?;
+        }
         let mut file = self.file;
         let replace = |file: File, draft: TempPath| {
             drop(file);
