@@ -118,24 +118,22 @@ impl<'a> Object<'a> {
 
     /// Reads an object's symbols only.
     pub fn parse_symbols(name: ObjectName<'a>, bytes: &'a [u8], target: Target) -> Result<Self, Diagnostic> {
-        Self::parse(name, bytes, target, None, &mut Sections::new(), None)
+        Self::parse(name, bytes, target, None, &mut Sections::new())
     }
 
-    /// Reads an object and appends its sections, if it has an `id` to own them.
-    /// With no `store`, a compressed section is an error.
+    /// Reads an object and appends its sections, if it has an id to own them and a store for those that are compressed.
     pub fn parse(
         name: ObjectName<'a>,
         bytes: &'a [u8],
         target: Target,
-        id: Option<ObjectId>,
+        owner: Option<(ObjectId, &'a Store)>,
         sections: &mut Sections<'a>,
-        store: Option<&'a Store>,
     ) -> Result<Self, Diagnostic> {
         let mut object = Self { bytes, ..Self::empty(name, sections.next_idx()) };
         let result = if target.is_64 {
-            object.read::<elf::FileHeader64<Le>>(Headers::Wide, Symbols::Wide, id, sections, store)
+            object.read::<elf::FileHeader64<Le>>(Headers::Wide, Symbols::Wide, owner, sections)
         } else {
-            object.read::<elf::FileHeader32<Le>>(Headers::Narrow, Symbols::Narrow, id, sections, store)
+            object.read::<elf::FileHeader32<Le>>(Headers::Narrow, Symbols::Narrow, owner, sections)
         };
         result.map_err(|how| name.damaged(how))?;
         Ok(object)
@@ -145,9 +143,8 @@ impl<'a> Object<'a> {
         &mut self,
         wrap_headers: fn(&'a [Elf::SectionHeader]) -> Headers<'a>,
         wrap_symbols: fn(&'a [Elf::Sym]) -> Symbols<'a>,
-        id: Option<ObjectId>,
+        owner: Option<(ObjectId, &'a Store)>,
         sections: &mut Sections<'a>,
-        store: Option<&'a Store>,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let file = self.bytes;
         let header = Elf::parse(file)?;
@@ -162,7 +159,7 @@ impl<'a> Object<'a> {
         }
         let names = contents(header.shstrndx(Le, file)?)?;
         let mut allowance = compressed::ALLOWANCE;
-        super::warm(names.iter().step_by(64));
+        super::warm(names.as_chunks::<64>().0.iter().map(|line| &line[0]));
         self.by_index.reserve_exact(headers.len());
         sections.reserve(headers.len());
         for raw in headers {
@@ -187,8 +184,8 @@ impl<'a> Object<'a> {
                     let name = string_at(names, raw.sh_name(Le) as usize);
                     let name = name.ok_or("a section's name is out of range")?;
                     self.has_intermediate_code |= name.starts_with(b".gnu.lto_");
-                    if let Some(id) = id.filter(|_| is_content(name, raw.sh_flags(Le))) {
-                        added = Some(sections.push(decode_section::<Elf>(raw, name, file, id, store, &mut allowance)?));
+                    if let Some((id, store)) = owner.filter(|_| is_content(name, raw.sh_flags(Le))) {
+                        added = Some(add_section::<Elf>(raw, name, (file, id), sections, store, &mut allowance)?);
                     }
                 }
             }
@@ -296,36 +293,35 @@ fn is_content(name: &[u8], flags: elf::SectionFlags) -> bool {
 }
 
 #[inline(always)]
-fn decode_section<'a, Elf: FileHeader<Endian = Le>>(
+fn add_section<'a, Elf: FileHeader<Endian = Le>>(
     raw: &Elf::SectionHeader,
     name: &'a [u8],
-    file: &'a [u8],
-    object: ObjectId,
-    store: Option<&'a Store>,
+    (file, object): (&'a [u8], ObjectId),
+    sections: &mut Sections<'a>,
+    store: &'a Store,
     allowance: &mut u64,
-) -> Result<Section<'a>, String> {
+) -> Result<SectionId, String> {
     let fault = |what: &str| format!("the section {} {what}", text(name));
     let entry_size = u32::try_from(raw.sh_entsize(Le).into()).unwrap_or(0);
     let shape = Shape { kind: raw.sh_type(Le), flags: raw.sh_flags(Le).0 as u32, entry_size };
     let mut bytes = raw.data(Le, file).map_err(|_| fault("lies outside the file"))?;
     let (mut name, mut align) = (name, raw.sh_addralign(Le).into());
-    let store = || store.ok_or_else(|| fault("is compressed"));
     if shape.has(elf::SHF_COMPRESSED) {
         let expanded = compressed::expand::<Elf>(bytes, allowance).map_err(fault)?;
-        (bytes, align) = (store()?.keep(expanded.0), expanded.1);
+        (bytes, align) = (store.keep(expanded.0), expanded.1);
     } else if let Some(rest) = name.strip_prefix(b".zdebug") {
-        bytes = store()?.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
-        name = store()?.keep([b".debug", rest].concat());
+        bytes = store.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
+        name = store.keep([b".debug", rest].concat());
     }
     if !align.max(1).is_power_of_two() || align > 1 << 31 {
         return Err(fault("has an impossible alignment"));
     }
     let size = if shape.has_bytes() { bytes.len() as u64 } else { raw.sh_size(Le).into() };
     let is_debug = !shape.is_allocated() && (name.starts_with(b".debug") || name.starts_with(b".stab"));
-    Ok(Section {
+    Ok(sections.push(Section {
         bytes,
         size: size.try_into().map_err(|_| fault("is larger than 4 GiB"))?,
         status: if is_debug && shape.has_bytes() { Status::Debug } else { Status::Ordinary },
         ..Section::made(object, name, shape.with(elf::SHF_COMPRESSED, false), align)
-    })
+    }))
 }

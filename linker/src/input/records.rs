@@ -127,6 +127,20 @@ impl Relocations<'_> {
         }
     }
 
+    /// The first `count` or all of them, and the others.
+    #[inline]
+    pub fn split_at(self, count: usize) -> (Self, Self) {
+        fn split<'a, T, R>(entries: &'a [T], count: usize, wrap: fn(&'a [T]) -> R) -> (R, R) {
+            let (first, others) = entries.split_at(count.min(entries.len()));
+            (wrap(first), wrap(others))
+        }
+        match self {
+            Self::Implicit(entries) => split(entries, count, Self::Implicit),
+            Self::Narrow(entries) => split(entries, count, Self::Narrow),
+            Self::Wide(entries) => split(entries, count, Self::Wide),
+        }
+    }
+
     /// Calls `each` on every relocation, in a loop of its own for each format.
     #[inline(always)]
     pub fn try_for_each<E>(self, mut each: impl FnMut(Relocation) -> Result<(), E>) -> Result<(), E> {

@@ -89,6 +89,11 @@ impl Named {
     /// Classifies a name.
     #[inline]
     pub fn of(name: &[u8]) -> Self {
+        let is_common = matches!(name.first_chunk(), Some(b".tex" | b".rod" | b".ARM" | b".deb" | b".bss" | b".dat"));
+        if is_common { Self::Otherwise } else { Self::of_rare(name) }
+    }
+
+    fn of_rare(name: &[u8]) -> Self {
         const VECTORS: [&[u8]; 7] =
             [b".vectors", b".vector_table", b".isr_vector", b".isr_vectors", b".intvec", b".intvecs", b".interrupts"];
         match name {

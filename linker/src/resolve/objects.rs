@@ -36,7 +36,7 @@ impl<'a> Resolver<'a, '_> {
             return Err(error.help("--just-symbols takes the symbols of a linked image").into());
         }
         let id = self.objects.next_idx();
-        let mut object = Object::parse(name, bytes, target, Some(id), &mut self.sections, Some(self.store))?;
+        let mut object = Object::parse(name, bytes, target, Some((id, self.store)), &mut self.sections)?;
         let names = Name::of_globals(&object)?;
         object.reason = reason;
         if object.has_intermediate_code {

@@ -7,18 +7,18 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use object::elf;
+use object::elf::{self, RelocationType};
 
 use crate::arch::{DebugUse, Target};
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Spot, bad_relocation};
 use crate::ids::{ObjectId, SectionId};
-use crate::input::{Object, Relocation, Status, SymbolHome};
+use crate::input::{Object, Relocation, Relocations, Status, SymbolHome};
 use crate::layout::Layout;
 use crate::synthetic::debug_strings::DebugStrings;
 
-/// How many words may wait for their look-up.
-const MOST_WAITING: usize = 256;
+/// How many words are relocated before their look-ups.
+const BATCH: usize = 256;
 
 /// What a symbol's number is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +68,8 @@ pub(super) struct Relocator<'j> {
     offsets: Vec<u32>,
     /// Its symbols.
     meanings: Vec<Meaning>,
+    /// The offsets of the words that wait for a look-up.
+    waiting: [u32; BATCH],
 }
 
 impl<'j> Relocator<'j> {
@@ -82,6 +84,7 @@ impl<'j> Relocator<'j> {
             homes: Vec::new(),
             offsets: Vec::new(),
             meanings: Vec::new(),
+            waiting: [0; BATCH],
         }
     }
 
@@ -92,33 +95,70 @@ impl<'j> Relocator<'j> {
         if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
             self.tabulate(object);
         }
-        let (meanings, tombstone) = (&self.meanings[..], self.tombstone(section.name));
         let whole_word = Target { is_64: false, ..program.target }.address_relocation();
-        let (mut waiting, mut count) = ([0; MOST_WAITING], 0);
-        object.relocations(section)?.try_for_each(
+        let (mut rest, tombstone) = (object.relocations(section)?, self.tombstone(section.name));
+        while rest.count() != 0 {
+            let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, bytes, tombstone);
+            self.look_up(&self.waiting[..strings], bytes, tombstone);
+            if done < BATCH {
+                done += self.apply_others(id, rest.split_at(done).1, whole_word, bytes, tombstone)?;
+            }
+            rest = rest.split_at(done).1;
+        }
+        Ok(())
+    }
+
+    /// Goes as far as the relocations only add a known number to a whole word. Returns how many did,
+    /// and how many of their words now wait for a look-up.
+    #[inline(never)]
+    fn add_to_words(
+        &mut self,
+        batch: Relocations,
+        whole_word: RelocationType,
+        bytes: &mut [u8],
+        tombstone: u64,
+    ) -> (usize, usize) {
+        let (meanings, mut done, mut strings) = (&self.meanings[..], 0, 0);
+        let _ = batch.try_for_each(
             #[inline(always)]
             |raw| {
-                let word = bytes.get_mut(raw.offset as usize..).and_then(<[u8]>::first_chunk_mut::<4>);
-                let meaning = meanings.get(raw.symbol as usize).filter(|meaning| meaning.class != Class::Unknown);
-                let (Some(word), Some(&Meaning { number, class }), true) = (word, meaning, raw.kind == whole_word)
-                else {
-                    if count != 0 && raw.kind != whole_word {
-                        self.look_up(&waiting[..std::mem::take(&mut count)], bytes, tombstone);
-                    }
-                    return self.apply(object, id, raw, bytes, tombstone);
-                };
+                let (offset, &Meaning { number, class }) =
+                    (raw.offset as usize, meanings.get(raw.symbol as usize).ok_or(())?);
+                if raw.kind != whole_word || class == Class::Unknown {
+                    return Err(());
+                }
+                let word =
+                    bytes.get_mut(offset..offset.wrapping_add(4)).and_then(<[u8]>::first_chunk_mut::<4>).ok_or(())?;
                 let sum = number.wrapping_add_signed(raw.addend.unwrap_or(i32::from_le_bytes(*word).into()));
                 *word = (select_unpredictable(class == Class::Dead, tombstone, sum) as u32).to_le_bytes();
-                waiting[count % MOST_WAITING] = raw.offset as u32;
-                count += usize::from(class == Class::Strings);
-                if count == MOST_WAITING {
-                    self.look_up(&waiting[..std::mem::take(&mut count)], bytes, tombstone);
-                }
+                self.waiting[strings % BATCH] = offset as u32;
+                (done, strings) = (done + 1, strings + usize::from(class == Class::Strings));
                 Ok(())
             },
-        )?;
-        self.look_up(&waiting[..count], bytes, tombstone);
-        Ok(())
+        );
+        (done, strings)
+    }
+
+    /// Applies the first relocation, and those up to the next of a whole word. Returns how many they are.
+    #[inline(never)]
+    fn apply_others(
+        &self,
+        id: SectionId,
+        relocations: Relocations,
+        whole_word: RelocationType,
+        bytes: &mut [u8],
+        tombstone: u64,
+    ) -> Result<usize, Diagnostic> {
+        let (program, mut done) = (self.layout.program, 0);
+        let object = &program.objects[program.sections[id].object];
+        let stopped = relocations.try_for_each(
+            #[inline(always)]
+            |raw| match done != 0 && raw.kind == whole_word {
+                true => Err(None),
+                false => self.apply(object, id, raw, bytes, tombstone).map(|()| done += 1).map_err(Some),
+            },
+        );
+        stopped.err().flatten().map_or(Ok(done), Err)
     }
 
     fn tabulate(&mut self, object: &Object) {
