@@ -5,7 +5,7 @@ use winnow::Parser;
 use winnow::combinator::{alt, dispatch, fail, not, opt, peek, repeat};
 use winnow::error::EmptyError;
 use winnow::stream::AsChar;
-use winnow::token::{any, none_of, one_of, take_till, take_until, take_while};
+use winnow::token::{any, none_of, one_of, take_till, take_while};
 
 type Passed = winnow::Result<(), EmptyError>;
 
@@ -47,7 +47,14 @@ fn comment(text: &mut &str) -> Passed {
     // Both linkers read `//name = 1;` as an assignment, and vendors' scripts hold such lines.
     let assignment = (target, take_while(0.., ' '), '=', take_till(0.., ['\n', ';']), ';');
     let line_start = alt(('#'.void(), ("//", not(assignment)).void()));
-    alt((("/*", take_until(0.., "*/"), "*/").void(), (line_start, take_till(0.., '\n')).void())).parse_next(text)
+    alt((("/*", comment_end).void(), (line_start, take_till(0.., '\n')).void())).parse_next(text)
+}
+
+/// Licences fill half of many scripts, and hold few slashes.
+fn comment_end(text: &mut &str) -> Passed {
+    let (slash, _) = text.match_indices('/').find(|&(at, _)| text[..at].ends_with('*')).ok_or(EmptyError)?;
+    *text = &text[slash + 1..];
+    Ok(())
 }
 
 pub(crate) fn string(text: &mut &str) -> Passed {

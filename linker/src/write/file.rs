@@ -18,6 +18,8 @@ pub struct OutputFile {
     path: PathBuf,
     file: File,
     draft: Draft,
+    /// Whether there is an old file.
+    replaces: bool,
     /// The bytes of a small file, until it is complete.
     whole: OnceLock<Mutex<Vec<u8>>>,
 }
@@ -104,19 +106,22 @@ mod unnamed {
 impl OutputFile {
     /// Starts the file that will take this path.
     pub fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
-        let (file, draft) = match fs::metadata(path) {
+        let existing = fs::metadata(path);
+        let (file, draft) = match &existing {
             Ok(existing) if !existing.is_file() => tempfile::tempfile().map(|file| (file, Draft::ForDevice)),
             _ => start_draft(folder_of(path), if is_executable { 0o777 } else { 0o666 }),
         }
         .map_err(unwritable(path))?;
-        Ok(Self { path: path.to_owned(), file, draft, whole: OnceLock::new() })
+        Ok(Self { path: path.to_owned(), file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
     }
 
     /// Announces the size of a file that will be written in many pieces, before the first.
     pub fn expect_pieces(&self, size: u64) {
-        self.reserve(0..size);
         if size <= LARGEST_GATHERED {
             self.whole.get_or_init(|| vec![0; size as usize].into());
+        }
+        if size > LARGEST_GATHERED || self.replaces {
+            self.reserve(0..size);
         }
     }
 
@@ -157,7 +162,7 @@ impl OutputFile {
         };
         match self.draft {
             #[cfg(target_os = "linux")]
-            Draft::Unnamed { .. } if unnamed::give_name(&file, &self.path).is_ok() => Ok(()),
+            Draft::Unnamed { .. } if !self.replaces && unnamed::give_name(&file, &self.path).is_ok() => Ok(()),
             // Only a rename replaces a file in one step, so it needs another name first.
             #[cfg(target_os = "linux")]
             Draft::Unnamed { mode } => {
