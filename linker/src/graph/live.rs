@@ -85,7 +85,11 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
     while !marker.unvisited.is_empty() {
         std::mem::swap(&mut wave, &mut marker.unvisited);
         wave.sort_unstable();
-        wave.drain(..).try_for_each(|section| marker.visit(section))?;
+        for batch in wave.chunks(64) {
+            marker.warm(batch);
+            batch.iter().try_for_each(|&section| marker.visit(section))?;
+        }
+        wave.clear();
     }
     for object in &program.objects {
         marker.keep_descriptions(object)?;
@@ -217,6 +221,17 @@ impl Marker<'_, '_> {
         let end = self.contents.references.len();
         self.contents.bodies[id].references = start as u32..end as u32;
         Ok(start..end)
+    }
+
+    /// Brings the symbols that these sections refer to into the cache.
+    fn warm(&self, sections: &[SectionId]) {
+        let (program, mut symbols) = (self.program, Vec::new());
+        for section in sections.iter().take_while(|_| program.symbols.is_large()).map(|&id| &program.sections[id]) {
+            let object = &program.objects[section.object];
+            let Ok(relocations) = object.relocations(section) else { continue };
+            _ = relocations.try_for_each(|raw| Ok::<_, ()>(symbols.extend(object.global(raw.symbol))));
+        }
+        program.symbols.warm(&symbols);
     }
 
     fn visit(&mut self, id: SectionId) -> Result<()> {

@@ -3,8 +3,10 @@
 //! Those faults are half of its time. Nothing that is read here is passed on, since taking it from
 //! another core's cache can cost as much as reading it again.
 
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
 
+use foldhash::HashSet;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, elf, pod};
@@ -20,6 +22,8 @@ use crate::store::{InputFile, Store, is_rlib};
 const SMALLEST_MEMBER: u64 = 16 << 10;
 /// One fault maps twice as much.
 const STRIDE: usize = 32 << 10;
+/// How often the thread asks for a member before it sleeps, which is for about a millisecond.
+const POLLS: usize = 3000;
 /// The work of faulting one member in, in the units of `parallel::threads_for`.
 pub(super) const MEMBER_WEIGHT: usize = 20 << 10;
 
@@ -36,20 +40,31 @@ pub fn reading_ahead<T>(options: &Options, store: &Store, resolve: impl FnOnce()
     })
 }
 
-/// Runs `search` while the members whose offsets it sends are mapped for it.
-pub(super) fn reading_members<T>(threads: usize, file: &InputFile, search: impl FnOnce(&Sender<u64>) -> T) -> T {
+/// Runs `search` while the members whose offsets it announces are mapped for it.
+pub(super) fn reading_members<T>(threads: usize, file: &InputFile, search: impl FnOnce(&mut dyn FnMut(u64)) -> T) -> T {
     let (sender, offsets) = mpsc::channel();
     let read = move |wanted: &Wanted| {
         let Ok(archive) = ArchiveFile::parse(file) else { return };
-        while wanted.still() {
-            // Waking a thread for each would take as long as the fault.
-            match offsets.try_recv() {
-                Ok(offset) => _ = touch_member(&archive, file, offset),
-                Err(_) => std::thread::yield_now(),
-            }
+        while wanted.still()
+            && let Some(offset) = receive(&offsets)
+        {
+            touch_member(&archive, file, offset);
         }
     };
-    parallel::meanwhile(threads, || search(&sender), read)
+    let mut known = HashSet::default();
+    let mut announce = move |offset| _ = known.insert(offset).then(|| sender.send(offset));
+    parallel::meanwhile(threads, move || search(&mut announce), read)
+}
+
+/// Stays awake for a while, since waking this thread for each member would take as long as the fault.
+fn receive(offsets: &Receiver<u64>) -> Option<u64> {
+    for _ in 0..POLLS {
+        match offsets.try_recv() {
+            Err(TryRecvError::Empty) => thread::yield_now(),
+            outcome => return outcome.ok(),
+        }
+    }
+    offsets.recv().ok()
 }
 
 /// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.

@@ -304,11 +304,11 @@ impl<'a> Resolver<'a, '_> {
                 waiting => parallel::threads_for(self.options, MEMBER_WEIGHT * waiting),
             };
             if threads > 1 {
-                return reading_members(threads, self.archives.opened[archive].file, |ahead| {
+                return reading_members(threads, self.archives.opened[archive].file, |announce| {
                     let mut waiting: Vec<_> = search.queue.iter().map(|waiting| waiting.0).collect();
                     waiting.sort_unstable();
-                    waiting.iter().for_each(|&(_, offer)| _ = ahead.send(self.archives.offers[offer].member));
-                    while self.search_on(&mut search, |member| _ = ahead.send(member))? {}
+                    waiting.iter().for_each(|&(_, offer)| announce(self.archives.offers[offer].member));
+                    while self.search_on(&mut search, &mut *announce)? {}
                     Ok(())
                 });
             }
@@ -317,7 +317,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Visits the next entry that is wanted, if there is one. `announce` is told of members that may follow.
-    fn search_on(&mut self, search: &mut Search, announce: impl Fn(u64)) -> Result<bool> {
+    fn search_on(&mut self, search: &mut Search, mut announce: impl FnMut(u64)) -> Result<bool> {
         for offer in self.archives.opened[search.archive].pending.drain(..) {
             search.queue.push(Reverse((search.pass + u32::from(Some(offer) <= search.position), offer)));
             announce(self.archives.offers[offer].member);

@@ -9,7 +9,7 @@ use crate::arch::arm::gateways::SECURE_PREFIX;
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
-use crate::input::{self, Object, RawSymbol};
+use crate::input::{Object, RawSymbol};
 
 /// A global symbol.
 #[derive(Clone, Copy)]
@@ -166,10 +166,17 @@ impl<'a> SymbolTable<'a> {
         entry.or_insert_with(added).get().1
     }
 
-    /// Brings symbols into the cache, if there are too many for it to hold all.
+    /// Whether there are too many symbols for the cache to hold.
+    pub fn is_large(&self) -> bool {
+        size_of_val(self.symbols.raw.as_slice()) > 2 << 20
+    }
+
+    /// Brings symbols into the cache, if the table is large.
     pub fn warm(&self, ids: &[SymbolId]) {
-        if size_of_val(self.symbols.raw.as_slice()) > 1 << 20 {
-            input::warm(ids.iter().map(|&id| &self.symbols[id].kind.0));
+        if self.is_large() {
+            // A symbol may lie in two lines of the cache.
+            let ends = ids.iter().map(|&id| self.symbols[id].name.len() ^ usize::from(self.symbols[id].kind.0));
+            std::hint::black_box(ends.fold(0, |all, ends| all ^ ends));
         }
     }
 

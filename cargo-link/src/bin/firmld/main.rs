@@ -52,6 +52,11 @@ fn link(mut options: Options) -> ! {
     if options.print_version {
         print_line(options::version().trim_end());
     }
+    // Only the search for repeated code, which a board may ask for too, allocates much on other threads.
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+    if !options.optimize_size && options.board.is_none() {
+        start::share_heap();
+    }
     let mut store = options.replay.as_deref().map_or_else(Store::default, Store::replaying);
     if options.replay.is_some() {
         reproduce::localise(&mut options);

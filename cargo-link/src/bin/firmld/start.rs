@@ -29,15 +29,20 @@ extern "C" fn main() -> c_int {
     exit((crate::main() != ExitCode::SUCCESS).into())
 }
 
+/// Lets the threads that are yet to start use the first one's heap. They then wait for each other's allocations.
+pub fn share_heap() {
+    // SAFETY: this only tunes the allocator, and no other thread exists yet.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
 /// Page faults on a fresh heap take a fifth of a link, so this asks for one large heap on huge pages,
-/// which all threads share and which is never returned. If any request is refused, nothing is lost.
+/// which is never returned. If any request is refused, nothing is lost.
 fn use_huge_pages() {
     // SAFETY: these calls only tune the allocator, and no other thread exists yet.
     unsafe {
         libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
         libc::mallopt(libc::M_MMAP_MAX, 0);
-        libc::mallopt(libc::M_ARENA_MAX, 1);
     }
     // The probe makes the heap grow. The allocator writes just beyond it, so that page is a small one.
     let probe = black_box(Vec::<u8>::with_capacity(PROBE));

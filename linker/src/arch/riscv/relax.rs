@@ -17,7 +17,7 @@ use super::relocate::{destination_register, upper_half_of, upper_part};
 use super::shrinkage::{Cut, Form};
 use crate::arch::Machine;
 use crate::arch::field::fits;
-use crate::graph::Spot;
+use crate::graph::{Reference, Spot};
 use crate::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
 
@@ -35,9 +35,15 @@ pub struct Relaxer {
     round: u32,
 }
 
+/// It copies from its reference what each round reads, since a large link's references lie in no useful order.
 struct Site {
     reference: u32,
+    offset: u32,
+    spot: Spot,
+    addend: i64,
     role: Role,
+    /// The address that its reference means in this round.
+    target: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -146,7 +152,8 @@ impl Relaxer {
                     }
                     _ => continue,
                 };
-                relaxer.sites.push(Site { reference: index as u32, role });
+                let Reference { offset, spot, addend, .. } = *reference;
+                relaxer.sites.push(Site { reference: index as u32, offset, spot, addend, role, target: 0 });
             }
             if relaxer.sites.len() > first {
                 relaxer.sections.push((section, first..relaxer.sites.len()));
@@ -183,6 +190,10 @@ impl Relaxer {
         let mut ranges = vec![0..0; layout.program.sections.len()];
         let mut cuts = Vec::with_capacity(layout.shrinkage.cuts.len());
         layout.shrinkage.global_pointer = self.global_pointer.map_or(0, |pointer| layout.address_of(pointer));
+        // In a loop without decisions, the look-ups of a large link wait for memory together.
+        for site in &mut self.sites {
+            site.target = layout.address_of(site.spot).wrapping_add_signed(site.addend);
+        }
         self.decide_groups(layout);
         for (section, sites) in &self.sections {
             let first = cuts.len();
@@ -203,29 +214,27 @@ impl Relaxer {
         for site in &self.sites {
             let (Role::Upper { group, .. } | Role::Lower { group }) = site.role else { continue };
             let [zero, pointer] = &mut reaches[group as usize];
-            let reference = &layout.contents.references[site.reference as usize];
             let is_near = |base: u64, to: u64| fits(target.signed(to.wrapping_sub(base)), 12);
             let near_gp = |to| self.global_pointer.is_some() && is_near(layout.shrinkage.global_pointer, to);
             match (self.groups[group as usize].addressing, site.role) {
                 _ if !*zero && !*pointer => {}
                 (Addressing::Absolute, _) => {
-                    let to = layout.target_of(reference);
+                    let to = site.target;
                     (*zero, *pointer) = (*zero && is_near(0, to), *pointer && near_gp(to));
                 }
                 (Addressing::ThreadLocal, _) => {
-                    let near_tp =
-                        layout.thread_block().is_ok_and(|block| is_near(block.pointer, layout.target_of(reference)));
+                    let near_tp = layout.thread_block().is_ok_and(|block| is_near(block.pointer, site.target));
                     (*zero, *pointer) = (false, *pointer && near_tp);
                 }
                 (Addressing::Relative, Role::Upper { .. }) => {
                     // Start-up code may take a function's address before it has set `gp`.
                     let is_code =
-                        reference.spot.section().is_some_and(|id| layout.program.sections[id].shape.is_executable());
-                    let (to, is_fixed) = (layout.target_of(reference), reference.spot.section().is_none());
+                        site.spot.section().is_some_and(|id| layout.program.sections[id].shape.is_executable());
+                    let (to, is_fixed) = (site.target, site.spot.section().is_none());
                     (*zero, *pointer) = (*zero && is_fixed && is_near(0, to), *pointer && !is_code && near_gp(to));
                 }
                 (Addressing::Relative, _) => {
-                    (*zero, *pointer) = (*zero && reference.addend == 0, *pointer && reference.addend == 0)
+                    (*zero, *pointer) = (*zero && site.addend == 0, *pointer && site.addend == 0)
                 }
             }
         }
@@ -246,8 +255,7 @@ impl Relaxer {
         let mut old_cuts = layout.shrinkage.cuts_of(section).iter().peekable();
         let mut old_total = 0;
         for site in sites {
-            let reference = &layout.contents.references[site.reference as usize];
-            let (offset, form) = (reference.offset, &mut forms[site.reference as usize]);
+            let (offset, form) = (site.offset, &mut forms[site.reference as usize]);
             while let Some(cut) = old_cuts.next_if(|cut| cut.end <= offset) {
                 old_total = cut.total;
             }
@@ -260,14 +268,14 @@ impl Relaxer {
                     continue;
                 }
                 Role::Align => {
-                    let whole = reference.addend.clamp(0, (size - offset).into()) as u32;
+                    let whole = site.addend.clamp(0, (size - offset).into()) as u32;
                     let align = (u64::from(whole) + 2).next_power_of_two();
                     let place = base.wrapping_add((offset - total).into());
                     (((place.wrapping_neg() % align) as u32).min(whole), whole)
                 }
                 Role::Call { compressible } => {
                     let place = base.wrapping_add((offset - old_total).into());
-                    let distance = layout.program.target.signed(layout.target_of(reference).wrapping_sub(place));
+                    let distance = layout.program.target.signed(site.target.wrapping_sub(place));
                     *form = allowed(match () {
                         _ if distance % 2 != 0 || !fits(distance, 21) => Form::Full,
                         _ if compressible && fits(distance, 12) => Form::Compressed,
@@ -276,7 +284,7 @@ impl Relaxer {
                     ([8, 4, 2][*form as usize], 8)
                 }
                 Role::Upper { group, compressible } => {
-                    let upper = || upper_part(layout.program.target.signed(layout.target_of(reference)));
+                    let upper = || upper_part(layout.program.target.signed(site.target));
                     *form = match self.groups[group as usize].form {
                         Form::Full if compressible && upper() != 0 && fits(upper(), 6) => allowed(Form::Compressed),
                         other => other,
