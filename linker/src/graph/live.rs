@@ -229,7 +229,10 @@ impl Marker<'_, '_> {
         for section in sections.iter().take_while(|_| program.symbols.is_large()).map(|&id| &program.sections[id]) {
             let object = &program.objects[section.object];
             let Ok(relocations) = object.relocations(section) else { continue };
-            _ = relocations.try_for_each(|raw| Ok::<_, ()>(symbols.extend(object.global(raw.symbol))));
+            _ = relocations.try_for_each(|raw| {
+                symbols.extend(object.global(raw.symbol));
+                Ok::<_, ()>(())
+            });
         }
         program.symbols.warm(&symbols);
     }

@@ -20,8 +20,8 @@ pub struct OutputFile {
     draft: Draft,
     /// Whether there is an old file.
     replaces: bool,
-    /// The bytes of a small file, until it is complete.
-    whole: OnceLock<Mutex<Vec<u8>>>,
+    /// The bytes of a small file, until it is complete. The first write settles whether they are gathered.
+    whole: OnceLock<Option<Mutex<Vec<u8>>>>,
 }
 
 /// Where the bytes are until they are complete.
@@ -115,12 +115,10 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
     }
 
-    /// Announces the size of a file that will be written in many pieces, before the first.
+    /// Announces the size of a file that will be written in many pieces.
     pub fn expect_pieces(&self, size: u64) {
-        if size <= LARGEST_GATHERED {
-            self.whole.get_or_init(|| vec![0; size as usize].into());
-        }
-        if size > LARGEST_GATHERED || self.replaces {
+        let whole = self.whole.get_or_init(|| (size <= LARGEST_GATHERED).then(|| vec![0; size as usize].into()));
+        if whole.is_none() || self.replaces {
             self.reserve(0..size);
         }
     }
@@ -137,7 +135,7 @@ impl OutputFile {
 
     /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
     pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
-        if let Some(whole) = self.whole.get() {
+        if let Some(whole) = self.whole.get_or_init(|| None) {
             whole.lock().unwrap_or_else(PoisonError::into_inner)[offset as usize..][..bytes.len()]
                 .copy_from_slice(bytes);
             return Ok(());
@@ -152,7 +150,7 @@ impl OutputFile {
 
     /// Gives the file its name.
     pub fn finish(mut self) -> Result<(), Diagnostic> {
-        if let Some(whole) = self.whole.take() {
+        if let Some(whole) = self.whole.take().flatten() {
             self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner))?;
         }
         let mut file = self.file;

@@ -121,6 +121,8 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
     let output = folder.join("out.elf");
     let incumbent = |dialect: Dialect| job.replay(dialect.oracle(job.arch), &output);
     let mut commands = [job.firmld(&output), incumbent(Dialect::Gnu), incumbent(Dialect::Lld)];
+    // `cargo run` sets it, and each linker would then search those folders for its libraries.
+    commands.iter_mut().for_each(|command| _ = command.env_remove("LD_LIBRARY_PATH"));
     let sizes = commands.each_ref().map(|command| {
         let mut time = Command::new("time");
         time.args(["-f%M", "-o", "memory"]).arg(command.get_program()).args(command.get_args());

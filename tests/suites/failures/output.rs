@@ -77,3 +77,19 @@ fn a_kill_leaves_the_old_output_and_no_draft() -> Result<()> {
     ensure!(snapshot(&folder)? == before);
     Ok(())
 }
+
+#[test]
+fn closed_and_broken_streams_change_no_output() -> Result<()> {
+    let folder = with_old_output()?;
+    let arguments = "a.o --print-memory-usage --cref -t -e missing";
+    link(&folder, &format!("{arguments} -o plain.elf"))?.success()?;
+    let script = format!("exec \"$0\" {arguments} -o out.elf <&- >&- 2>&-");
+    folder.run(Command::new("sh").args(["-c", &script]).arg(firmld()))?.success()?;
+    ensure!(folder.read("out.elf")? == folder.read("plain.elf")?);
+
+    let (reader, writer) = std::io::pipe()?;
+    drop(reader);
+    let mut traced = Command::new(firmld());
+    ensure!(traced.args(["a.o", "-t", "-o", "out.elf"]).current_dir(folder.path()).stdout(writer).status()?.success());
+    Ok(())
+}

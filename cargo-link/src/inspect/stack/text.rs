@@ -5,6 +5,7 @@ use firmld_linker::names::grouped;
 
 use super::routine::Doubt;
 use super::{Analysis, Root};
+use crate::inspect::document::Cell;
 use crate::terminal::{ERROR, GOOD, WARNING};
 
 const BOLD: Style = Style::new().bold();
@@ -88,5 +89,5 @@ fn some_of(names: &[String], separator: &str) -> String {
 
 /// A name must not steer the terminal.
 fn printable(name: &str) -> String {
-    name.replace(char::is_control, "\u{fffd}")
+    Cell::name(name).visible()
 }

@@ -161,3 +161,35 @@ impl<'a> DebugStrings<'a> {
         Some((position as u32).wrapping_add(*self.shifts.get(number as usize)?).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_offset_keeps_its_string_across_pieces_and_threads() {
+        let words =
+            |count: usize, step: usize| (0..count).flat_map(move |n| format!("{:x}\0", n * step % 9000).into_bytes());
+        let long = [b'x'; 200_000].into_iter().chain([0]);
+        let inputs: [Vec<u8>; 4] =
+            [words(40_000, 7).collect(), Vec::new(), words(13, 1).chain(long).chain(words(9, 3)).collect(), vec![0, 0]];
+        for threads in [1, 2] {
+            let mut early = EarlyScans::default();
+            let mut pieces = Vec::new();
+            inputs.iter().enumerate().for_each(|(id, bytes)| pieces.extend(early.pieces(SectionId::new(id), bytes)));
+            let outputs = vec![(OutputId::new(0), 0..pieces.len())];
+            let strings = StringInputs { pieces, outputs, threads, merged: OnceLock::new() };
+            let merged = strings.merging_meanwhile(|| strings.merged());
+            let output = merged.outputs[&OutputId::new(0)].concat();
+            assert_eq!(output.iter().filter(|&&byte| byte == 0).count(), 9000 + 2);
+            for (id, bytes) in inputs.iter().enumerate() {
+                let start = merged.start_of(SectionId::new(id)).unwrap();
+                let moved = |offset: usize| merged.translate(start + offset as u64).unwrap() as usize;
+                assert!((0..bytes.len()).all(|offset| output[moved(offset)] == bytes[offset]));
+                assert!(
+                    (1..bytes.len()).all(|offset| bytes[offset - 1] == 0 || moved(offset) == moved(offset - 1) + 1)
+                );
+            }
+        }
+    }
+}
