@@ -4,6 +4,8 @@
 mod archiver;
 mod console;
 mod gcc_dir;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+mod heap;
 mod reproduce;
 #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
 mod start;
@@ -55,7 +57,7 @@ fn link(mut options: Options) -> ! {
     // Only the search for repeated code, which a board may ask for too, allocates much on other threads.
     #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
     if !options.optimize_size && options.board.is_none() {
-        start::share_heap();
+        heap::share();
     }
     let mut store = options.replay.as_deref().map_or_else(Store::default, Store::replaying);
     if options.replay.is_some() {
