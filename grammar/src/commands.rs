@@ -74,6 +74,7 @@ impl Reader<'_> {
         while open != 0 {
             if self.eat_opening("AS_NEEDED") {
                 open += 1;
+                self.check_nesting(open)?;
             } else if let Some(path) = self.word(words::path) {
                 names.push(path.name());
             } else if !self.eat(",") {

@@ -118,6 +118,10 @@ fn function(keyword: &str) -> Option<Function> {
 }
 
 impl Reader<'_> {
+    pub(crate) fn check_nesting(&mut self, nesting: usize) -> Result<()> {
+        if nesting > MAX_NESTING { Err(self.at_next_token("this is nested too deeply")) } else { Ok(()) }
+    }
+
     pub(crate) fn expr(&mut self) -> Result<Expr> {
         Ok(self.tree(0)?.expr)
     }
@@ -193,9 +197,8 @@ impl Reader<'_> {
 
     fn operand(&mut self, nesting: usize) -> Result<Tree> {
         let start = self.position();
-        if nesting > MAX_NESTING {
-            Err(self.at_next_token("this is nested too deeply"))
-        } else if let Some(word) = self.word(words::number) {
+        self.check_nesting(nesting)?;
+        if let Some(word) = self.word(words::number) {
             Ok(Tree::leaf(word.span, ExprKind::Number(self.value_of(word)?)))
         } else if let Some((keyword, function)) = self.opening(function) {
             self.call(keyword, function, nesting + 1)

@@ -14,7 +14,7 @@ fn runaway_scripts_are_refused() -> Result<()> {
         (format!("x = {};", nested("ABSOLUTE(", "1", ")")), "nested too deeply"),
         (format!("x = {};", nested("1 ? 1 : ", "1", "")), "nested too deeply"),
         (format!("x = {};", nested("1 + ", "1", "")), "1000 operators deep"),
-        (format!("INPUT({})", nested("AS_NEEDED(", "a.o", "")), "link.ld:1:"),
+        (format!("INPUT({})", nested("AS_NEEDED(", "a.o", ")")), "link.ld:1:"),
         (format!("SECTIONS {{ .x : {{ *({}) }} }}", nested("SORT(", "x", ")")), "link.ld:1:"),
         (format!("SECTIONS {{ {} }}", nested(".x : { ", "", "}")), "link.ld:1:"),
         ("SECTIONS { .x : { BYTE(1) . += 0x40000000; BYTE(1) } }".to_owned(), "GiB"),
