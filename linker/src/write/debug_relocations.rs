@@ -36,14 +36,17 @@ enum Class {
 struct Meaning {
     number: u64,
     class: Class,
+    /// A lesser addend cannot lead out of the symbol's own strings.
+    room: u32,
 }
 
-const UNKNOWN: Meaning = Meaning { number: 0, class: Class::Unknown };
-const DEAD: Meaning = Meaning { number: 0, class: Class::Dead };
+const UNKNOWN: Meaning = Meaning { number: 0, class: Class::Unknown, room: 0 };
+const DEAD: Meaning = Meaning { number: 0, class: Class::Dead, room: u32::MAX };
 
 impl Meaning {
     fn plus(self, offset: u64) -> Self {
-        Self { number: self.number.wrapping_add(offset), ..self }
+        let room = u64::from(self.room).saturating_sub(offset) as u32;
+        Self { number: self.number.wrapping_add(offset), room, ..self }
     }
 }
 
@@ -122,14 +125,18 @@ impl<'j> Relocator<'j> {
         let _ = batch.try_for_each(
             #[inline(always)]
             |raw| {
-                let (offset, &Meaning { number, class }) =
+                let (offset, &Meaning { number, class, room }) =
                     (raw.offset as usize, meanings.get(raw.symbol as usize).ok_or(())?);
-                if raw.kind != whole_word || class == Class::Unknown {
+                if raw.kind != whole_word {
                     return Err(());
                 }
                 let word =
                     bytes.get_mut(offset..offset.wrapping_add(4)).and_then(<[u8]>::first_chunk_mut::<4>).ok_or(())?;
-                let sum = number.wrapping_add_signed(raw.addend.unwrap_or(i32::from_le_bytes(*word).into()));
+                let addend = raw.addend.unwrap_or(i32::from_le_bytes(*word).into());
+                if addend as u64 >= u64::from(room) {
+                    return Err(());
+                }
+                let sum = number.wrapping_add_signed(addend);
                 *word = (select_unpredictable(class == Class::Dead, tombstone, sum) as u32).to_le_bytes();
                 self.waiting[strings % BATCH] = offset as u32;
                 (done, strings) = (done + 1, strings + usize::from(class == Class::Strings));
@@ -186,10 +193,12 @@ impl<'j> Relocator<'j> {
         let (layout, first) = (self.layout, self.offsets.len());
         let Some(id) = id else { return Home { start: DEAD, offsets: 0..0 } };
         let start = match self.merged(id) {
-            Some(number) => Meaning { number, class: Class::Strings },
+            Some(number) => {
+                Meaning { number, class: Class::Strings, room: layout.program.sections[id].bytes.len() as u32 }
+            }
             _ if layout.contents.was_moved(id) || layout.program.sections[id].status == Status::Duplicate => UNKNOWN,
             _ if !layout.contents.is_live(id) => DEAD,
-            _ => Meaning { number: layout.addresses.sections[id], class: Class::Address },
+            _ => Meaning { number: layout.addresses.sections[id], class: Class::Address, room: u32::MAX },
         };
         if start.class == Class::Address && layout.shrinkage.affects(id) {
             layout.shrinkage.tabulate(id, layout.contents.bodies[id].size, &mut self.offsets);
@@ -230,14 +239,14 @@ impl<'j> Relocator<'j> {
         }
     }
 
-    /// What the sum of a symbol's number and an addend stands for.
+    /// What a symbol with an addend stands for.
     #[inline(always)]
-    fn value(&self, object: &Object, symbol: u32, sum: i64) -> Option<u64> {
-        match self.meanings[symbol as usize].class {
-            Class::Strings => self.strings.translate(sum as u64),
-            Class::Address => Some(sum as u64),
+    fn value(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
+        let Meaning { number, class, .. } = self.meanings[symbol as usize];
+        match class {
+            Class::Address => Some(number.wrapping_add_signed(addend)),
             Class::Dead => None,
-            Class::Unknown => self.work_out(object, symbol, sum),
+            Class::Strings | Class::Unknown => self.work_out(object, symbol, addend),
         }
     }
 
@@ -249,7 +258,9 @@ impl<'j> Relocator<'j> {
             let section = &program.sections[id];
             let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
             if let Some(start) = self.merged(id) {
-                return self.strings.translate(start.wrapping_add(spot.value).wrapping_add_signed(addend));
+                let offset = spot.value.wrapping_add_signed(addend);
+                return (offset < layout.program.sections[id].bytes.len() as u64)
+                    .then(|| self.strings.translate(start + offset))?;
             }
             // Two functions described at one address would mix their lines and variables.
             if section.shape.is_executable() && !layout.contents.is_live(id) {
@@ -274,8 +285,7 @@ impl<'j> Relocator<'j> {
         tombstone: u64,
     ) -> Result<(), Diagnostic> {
         let (layout, target, section) = (self.layout, self.layout.program.target, &self.layout.program.sections[id]);
-        let meaning =
-            self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
         let field = bytes.get_mut(raw.offset as usize..).unwrap_or_default();
         let kind = target.meaning_of(raw.kind, layout.program.options);
         let usage = target.debug_use(kind).ok_or_else(|| target.unsupported(raw.kind, section, object))?;
@@ -283,7 +293,7 @@ impl<'j> Relocator<'j> {
             return Err(bad_relocation(object, section, "lies outside it"));
         }
         let addend = raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field));
-        let value = self.value(object, raw.symbol, addend.wrapping_add_unsigned(meaning.number));
+        let value = self.value(object, raw.symbol, addend);
         let value = match (usage, value) {
             (DebugUse::Address, None) => tombstone,
             (_, None) => 0,

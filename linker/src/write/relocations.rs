@@ -119,7 +119,10 @@ impl Emitter<'_> {
             let spot = self.input_spot(id, raw.symbol, addend);
             let home = spot.and_then(|spot| layout.homes[spot.section()?]);
             let merged = spot.and_then(|spot| {
-                self.strings.translate(self.strings.start_of(spot.section()?)?.wrapping_add(spot.value))
+                let input = spot.section()?;
+                let start = self.strings.start_of(input)?;
+                (spot.value < layout.program.sections[input].bytes.len() as u64)
+                    .then(|| self.strings.translate(start + spot.value))?
             });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
             let symbol = named

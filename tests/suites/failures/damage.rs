@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use firmld_tests::arch::Arch;
+use firmld_tests::image::Image;
 
 use crate::{compiled, link};
 
@@ -62,4 +63,15 @@ fn rv32() -> Result<()> {
 #[test]
 fn rv64() -> Result<()> {
     survives_damage(Arch::Rv64)
+}
+
+#[test]
+fn an_offset_outside_its_debug_strings_names_no_neighbour() -> Result<()> {
+    let strings = |letter: &str| format!(".section .debug_str,\"MS\",%progbits,1\n.asciz \"{}\"\n", letter.repeat(40));
+    let user = strings("b") + ".section .debug_info\n.word .debug_str + 1, .debug_str + 64, .debug_str - 64\n";
+    let folder = compiled(Arch::Thumbv7m, "gcc", &[("a.s", &strings("a")), ("b.s", &user), ("c.s", &strings("c"))])?;
+    link(&folder, "-e 0 a.o b.o c.o -o out")?.success()?;
+    let image = Image::read(&folder.join("out"))?;
+    assert_eq!(image.section(".debug_info")?.bytes, [42, 0, 0].map(u32::to_le_bytes).concat());
+    Ok(())
 }
