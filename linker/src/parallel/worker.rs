@@ -82,7 +82,8 @@ impl Worker {
     #[expect(unsafe_code, reason = "only the C library can place a thread that has not yet run")]
     fn avoid_this_core(&self) {
         use std::os::unix::thread::JoinHandleExt;
-        let core = rustix::thread::sched_getcpu();
+        // SAFETY: it only reads. rustix's own way to the answer crashes under Valgrind.
+        let core = unsafe { libc::sched_getcpu() } as usize;
         if self.avoided.swap(core, Ordering::Relaxed) == core || core >= libc::CPU_SETSIZE as usize {
             return;
         }
