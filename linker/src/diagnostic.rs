@@ -70,6 +70,8 @@ impl fmt::Display for SourceLine {
 
 impl Diagnostic {
     /// A finding that fails the link.
+    #[cold]
+    #[inline(never)]
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self(Box::new(Finding {
@@ -85,6 +87,7 @@ impl Diagnostic {
     }
 
     /// A finding that lets the link go on.
+    #[cold]
     pub fn warning(code: &'static str, message: impl Into<String>) -> Self {
         Self::error(code, message).lenient()
     }

@@ -3,16 +3,15 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use object::elf;
 
 use super::frames::{self, FrameSection};
-use super::{Body, Contents, Referent, undefined};
+use super::survey::{Mark, Survey};
+use super::{Contents, Referent, undefined};
 use crate::diagnostic::{Log, Result};
 use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
-use crate::input::{Named, Object, Section, Status};
+use crate::input::{Object, Status};
 use crate::names::text;
-use crate::options::Orphans;
-use crate::place::{Match, Matches};
+use crate::place::Matches;
 use crate::plan::Plan;
 use crate::resolve::{Definition, Program};
 
@@ -36,38 +35,23 @@ struct Marker<'a, 'p> {
     dangling: Vec<(SectionId, usize)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Mark {
-    Unseen,
-    Waiting,
-    Visited,
-    Discarded,
-}
-
 /// Finds the live sections and their references.
 pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
-    let body =
-        |section: &Section<'a>| Body { bytes: section.bytes, size: section.size, references: 0..0, is_root: false };
-    let bodies: IndexVec<SectionId, Body> = program.sections.iter().map(body).collect();
+    let Survey { bodies, marks, children, starts, unloaded } = Survey::of(program, matches);
     let (live, moved) = (index_vec![false; bodies.len()], index_vec![None; bodies.len()]);
-    let first_mark = |(section, found): (&Section, &Match)| {
-        let is_dropped_orphan = found.rule.is_none() && program.options.orphans == Orphans::Discard;
-        let is_discarded = found.discard || section.status == Status::Duplicate || is_dropped_orphan;
-        if is_discarded { Mark::Discarded } else { Mark::Unseen }
-    };
     let mut marker = Marker {
         program,
         matches,
         contents: Contents { bodies, live, moved, ..Contents::default() },
-        marks: program.sections.iter().zip(&matches.sections).map(first_mark).collect(),
+        marks,
         passed: 0,
         unvisited: Vec::new(),
-        children: Vec::new(),
+        children,
         frame_references: Vec::new(),
         bounded: bounded_sections(program),
         dangling: Vec::new(),
     };
-    marker.mark_roots()?;
+    marker.mark_roots(&starts)?;
     // Sections are visited in load order, so that this and every later stage reads memory in sequence.
     // Most references lead forward, so one pass finds most, and waves find the rest.
     let mut warmed = None;
@@ -92,7 +76,8 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         wave.clear();
     }
     for object in &program.objects {
-        marker.keep_descriptions(object)?;
+        let [start, end] = [object.sections.start, object.sections.end].map(|id| unloaded.partition_point(|&own| own < id));
+        marker.keep_descriptions(object, &unloaded[start..end])?;
     }
     let Marker { contents, dangling, .. } = marker;
     if !dangling.is_empty() {
@@ -128,24 +113,16 @@ fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
 }
 
 impl Marker<'_, '_> {
-    fn mark_roots(&mut self) -> Result<()> {
+    fn mark_roots(&mut self, starts: &[SectionId]) -> Result<()> {
         let (program, options) = (self.program, self.program.options);
-        for (id, section) in program.sections.iter_enumerated() {
-            if section.status != Status::Ordinary || self.is_discarded(id) {
-                continue;
-            }
+        for &id in starts {
+            let section = &program.sections[id];
             if section.is_eh_frame() {
                 self.add_frames(id)?;
-            } else if let Some(parent) = section.parent {
-                self.children.push((parent, id));
-                if options.gc_sections && self.matches.sections[id].keep && !self.is_discarded(parent) {
-                    self.mark_root(id);
-                }
-            } else if !options.gc_sections || self.matches.sections[id].keep || self.is_always_kept(section) {
+            } else if section.parent.is_none_or(|parent| !self.is_discarded(parent)) {
                 self.mark_root(id);
             }
         }
-        self.children.sort_unstable();
         self.frame_references.sort_by_cached_key(|needed| needed.0);
 
         let is_exported = |id: SymbolId| !program.symbols[id].is_hidden();
@@ -163,15 +140,6 @@ impl Marker<'_, '_> {
             symbol.slot.into_iter().for_each(|slot| self.mark_bounded(slot));
         }
         Ok(())
-    }
-
-    fn is_always_kept(&self, section: &Section) -> bool {
-        let shape = section.shape;
-        let is_start_up = shape.is_function_array() || section.named == Named::StartUp;
-        shape.has(elf::SHF_GNU_RETAIN)
-            || section.object == self.program.made.object
-            || (shape.kind == elf::SHT_NOTE && section.next_in_group.is_none())
-            || (self.program.options.dialect.keeps_start_up_sections() && is_start_up)
     }
 
     fn is_discarded(&self, id: SectionId) -> bool {
@@ -275,24 +243,20 @@ impl Marker<'_, '_> {
     }
 
     /// Keeps an object's sections that are not loaded. They keep nothing else alive.
-    fn keep_descriptions(&mut self, object: &Object) -> Result<()> {
+    fn keep_descriptions(&mut self, object: &Object, unloaded: &[SectionId]) -> Result<()> {
         let (program, sections) = (self.program, &self.program.sections);
         let is_allocated = |&id: &SectionId| sections[id].shape.is_allocated() && !sections[id].is_eh_frame();
-        let mut allocated = object.section_ids().filter(is_allocated).peekable();
         let describes_others = |&symbol: &SymbolId| {
             let home = program.symbols[symbol].section().map(|id| &sections[id]);
             home.is_some_and(|home| home.status == Status::Debug || home.name == b"COMMON")
         };
         // Debug information for an object with nothing in the image would only mislead.
         let is_used = !program.options.gc_sections
-            || allocated.peek().is_none()
-            || allocated.any(|id| self.contents.is_live(id))
+            || object.section_ids().any(|id| self.contents.is_live(id) && is_allocated(&id))
+            || !object.section_ids().any(|id| is_allocated(&id))
             || object.globals.iter().any(describes_others);
-        for id in object.section_ids() {
+        for &id in unloaded {
             let section = &sections[id];
-            if section.shape.is_allocated() || self.is_discarded(id) {
-                continue;
-            }
             let mut group = std::iter::successors(section.next_in_group, |&member| sections[member].next_in_group)
                 .take_while(|&member| member != id);
             let follows_code = section.parent.is_some() || group.any(|member| is_allocated(&member));

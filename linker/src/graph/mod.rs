@@ -4,6 +4,7 @@ mod contents;
 pub mod frames;
 mod live;
 mod reference;
+mod survey;
 mod undefined;
 
 pub use self::contents::{Body, Contents, MadeSymbol, Piece};

@@ -141,6 +141,20 @@ impl Relocations<'_> {
         }
     }
 
+    /// How many lie before an offset, if they are sorted.
+    pub fn count_before(self, offset: u64) -> usize {
+        match self {
+            Self::Implicit(entries) => entries.partition_point(|entry| u64::from(entry.r_offset.get(Le)) < offset),
+            Self::Narrow(entries) => entries.partition_point(|entry| u64::from(entry.r_offset.get(Le)) < offset),
+            Self::Wide(entries) => entries.partition_point(|entry| entry.r_offset.get(Le) < offset),
+        }
+    }
+
+    /// The first of them.
+    pub fn first(self) -> Option<Relocation> {
+        self.try_for_each(Err).err()
+    }
+
     /// Calls `each` on every relocation, in a loop of its own for each format.
     #[inline(always)]
     pub fn try_for_each<E>(self, mut each: impl FnMut(Relocation) -> Result<(), E>) -> Result<(), E> {

@@ -72,7 +72,7 @@ pub struct Extent {
     pub size: u32,
     /// The size of the veneers that follow it, from the next word boundary.
     pub trailer: u32,
-    /// A copy of the section's, so that a walk through a large link stays in the cache.
+    /// A copy of a member's, so that a walk through a large link stays in the cache.
     align_log: u8,
 }
 
@@ -85,8 +85,12 @@ pub fn converge<'a>(
     relax: bool,
 ) -> Result<Layout<'a>> {
     let mut homes = index_vec![None; program.sections.len()];
+    let mut extents: IndexVec<SectionId, _> =
+        contents.bodies.iter().map(|body| Extent { size: body.size, trailer: 0, align_log: 0 }).collect();
     for (rule, members) in plan.rules.iter().zip(&outline.members) {
-        members.iter().for_each(|&member| homes[member] = Some(rule.output));
+        for &member in members {
+            (homes[member], extents[member].align_log) = (Some(rule.output), program.sections[member].align_log);
+        }
     }
     let mut layout = Layout {
         plan,
@@ -95,9 +99,7 @@ pub fn converge<'a>(
         outline,
         assembled,
         homes,
-        extents: (contents.bodies.iter().zip(&program.sections))
-            .map(|(body, section)| Extent { size: body.size, trailer: 0, align_log: section.align_log })
-            .collect(),
+        extents,
         veneers: Veneers::default(),
         unwind_index: UnwindIndex::default(),
         shrinkage: Shrinkage::default(),

@@ -12,7 +12,7 @@ pub(super) struct Found<'a> {
 }
 
 fn spellings() -> impl Iterator<Item = (&'static str, &'static Row)> {
-    table::rows().flat_map(|row| row.names.iter().map(move |name| (*name, row)))
+    table::SPELLINGS.iter().copied()
 }
 
 fn bare(name: &str) -> &[u8] {
@@ -27,13 +27,12 @@ fn split_value(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 }
 
 fn exact<'a>(word: &[u8], value: Option<&'a [u8]>) -> Option<Found<'a>> {
-    // Most spellings differ from the word in their last character, which is the quickest to find.
-    let may_match = |name: &str| name.ends_with('*') || name.as_bytes().last() == word.last();
+    let mut alike = memchr::memchr2_iter(*word.last()?, b'*', &table::ENDINGS).map(|index| table::SPELLINGS[index]);
     let names = |name| match bare(name) {
         [family @ .., b'*'] => word.starts_with(family),
         name => name == word,
     };
-    spellings().find(|(name, _)| may_match(name) && names(name)).map(|(name, row)| Found { row, name, value })
+    alike.find(|(name, _)| names(name)).map(|(name, row)| Found { row, name, value })
 }
 
 /// The long options that start with `word`. A refused one never makes another ambiguous.

@@ -110,7 +110,8 @@ fn split(mut text: &[u8], quoting: Quoting) -> Option<Vec<OsString>> {
 }
 
 fn posix_argument(text: &mut &[u8]) -> Option<Vec<u8>> {
-    let (mut arg, mut quote) = (Vec::with_capacity(256), None);
+    let plain = text.iter().position(|byte| matches!(byte, 0..=b'\'' | b'\\')).unwrap_or(text.len());
+    let (mut arg, mut quote) = (text.split_off(..plain)?.to_vec(), None);
     while let Some(&byte) = text.split_off_first() {
         match (byte, text.first()) {
             // A backslash before what needs no escape belongs to a path such as `C:\sdk\libc.a`.

@@ -215,7 +215,7 @@ fn the_version_is_printed_with_or_without_a_link() {
 fn each_spelling_has_one_row_and_is_documented() {
     let (help, manual) = (printed("--help"), include_str!("../../../docs/options.md"));
     let mut seen = HashSet::new();
-    for row in table::rows() {
+    for row in table::GROUPS.iter().flat_map(|(_, rows)| *rows) {
         for name in row.names {
             assert!(seen.insert(name.trim_start_matches('-')), "{name} has two rows");
             assert!(help.contains(name), "--help lacks {name}");

@@ -222,6 +222,8 @@ impl<'a> Resolver<'a, '_> {
         }
         let made = self.add_made_sections(target)?;
         let bounds = self.add_bounds(plan, &mut slots);
+        // The spare room serves later tables, but for the few sections that are yet to be made.
+        self.sections.raw.shrink_to(self.sections.len() + 64);
         let Resolver { options, objects, sections, symbols, roots, archives, .. } = self;
         let steps = steps.to_vec();
         let program = Program {

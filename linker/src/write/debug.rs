@@ -1,10 +1,12 @@
 //! Copies debug sections, which hold most of a link's bytes, straight to their places in the file.
 
+use std::ops::Range;
+
 use super::debug_relocations::Relocator;
 use super::streams::{Sink, Streams};
 use crate::diagnostic::Diagnostic;
 use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
-use crate::input::Status;
+use crate::input::{Relocations, Status};
 use crate::layout::Layout;
 use crate::parallel;
 use crate::size::code::dwarf;
@@ -14,6 +16,8 @@ use crate::synthetic::debug_strings::DebugStrings;
 const JOB_WEIGHT: usize = 32 << 10;
 /// Debug information takes so many times as long if it has to be corrected.
 const CORRECTION_COST: usize = 4;
+/// Larger sections are relocated in pieces.
+const PIECE: usize = 32 << 10;
 
 enum Job<'j> {
     Sections(&'j [SectionId]),
@@ -69,7 +73,7 @@ impl Writer<'_> {
             Job::Sections(sections) => sections.iter().try_for_each(|&section| self.write_section(section)),
             Job::Strings(output, runs) => {
                 let mut end = 0;
-                runs.iter().try_for_each(|run| {
+                runs.iter().flat_map(|run| run.chunks(PIECE)).try_for_each(|run| {
                     end += run.len();
                     self.streams.write((*output, (end - run.len()) as u64), run, |_| Ok(()))
                 })
@@ -85,13 +89,50 @@ impl Writer<'_> {
         }
         let output = layout.homes[id].expect("a live section has a home");
         let offset = layout.addresses.sections[id].wrapping_sub(layout.addresses.outputs[output].address);
+        let relocations = layout.program.objects[section.object].relocations(section)?;
+        // Relocations need not be sorted. If one then misses its piece, the section is written again.
+        if section.bytes.len() > PIECE && patches.is_empty() && self.write_pieces(id, relocations, (output, offset)).is_ok() {
+            return Ok(());
+        }
+        let patches = &self.patches.1;
         self.streams.write((output, offset), section.bytes, |bytes| {
-            self.relocator.relocate(id, bytes)?;
+            self.relocator.relocate(id, relocations, (0, bytes))?;
             let own = patches[patches.partition_point(|patch| patch.section < id)..].iter();
             own.take_while(|patch| patch.section == id).for_each(|patch| patch.apply(bytes));
             Ok(())
         })
     }
+
+    /// Writes a large section in pieces that stay in the cache.
+    fn write_pieces(
+        &mut self,
+        id: SectionId,
+        mut rest: Relocations,
+        (output, offset): (OutputId, u64),
+    ) -> Result<(), Diagnostic> {
+        let (bytes, mut start) = (self.layout.program.sections[id].bytes, 0);
+        while start < bytes.len() {
+            let (own, end) = next_piece(&mut rest, start..bytes.len());
+            let relocate = |copy: &mut [u8]| self.relocator.relocate(id, own, (start as u64, copy));
+            self.streams.write((output, offset + start as u64), &bytes[start..end], relocate)?;
+            start = end;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the relocations of a piece at the start of these bytes, and finds its end. That is where a field starts,
+/// so that it cuts none in two.
+fn next_piece<'a>(rest: &mut Relocations<'a>, bytes: Range<usize>) -> (Relocations<'a>, usize) {
+    let aim = bytes.start + PIECE * 7 / 8;
+    let (own, later) = rest.split_at(rest.count_before(aim as u64));
+    let (own, later, end) = match later.first().map(|next| next.offset as usize) {
+        Some(next) if (aim..bytes.end).contains(&next) => (own, later, next),
+        None if own.count() == 0 => (own, later, aim.min(bytes.end)),
+        _ => (*rest, rest.split_at(usize::MAX).1, bytes.end),
+    };
+    *rest = later;
+    (own, end)
 }
 
 /// The size of each output section in the file, once its strings are merged.

@@ -91,20 +91,26 @@ impl<'j> Relocator<'j> {
         }
     }
 
-    /// Relocates a copy of a section's bytes. It is fastest if an object's sections follow each other.
-    pub fn relocate(&mut self, id: SectionId, bytes: &mut [u8]) -> Result<(), Diagnostic> {
+    /// Applies relocations to a copy of a section's bytes from `start` on. It fails if one lies outside the copy.
+    /// It is fastest if an object's sections follow each other.
+    pub fn relocate(
+        &mut self,
+        id: SectionId,
+        mut rest: Relocations,
+        (start, bytes): (u64, &mut [u8]),
+    ) -> Result<(), Diagnostic> {
         let (program, section) = (self.layout.program, &self.layout.program.sections[id]);
         let object = &program.objects[section.object];
         if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
             self.tabulate(object);
         }
         let whole_word = Target { is_64: false, ..program.target }.address_relocation();
-        let (mut rest, tombstone) = (object.relocations(section)?, self.tombstone(section.name));
+        let tombstone = self.tombstone(section.name);
         while rest.count() != 0 {
-            let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, bytes, tombstone);
+            let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, (start, bytes), tombstone);
             self.look_up(&self.waiting[..strings], bytes, tombstone);
             if done < BATCH {
-                done += self.apply_others(id, rest.split_at(done).1, whole_word, bytes, tombstone)?;
+                done += self.apply_others(id, rest.split_at(done).1, whole_word, (start, bytes), tombstone)?;
             }
             rest = rest.split_at(done).1;
         }
@@ -118,7 +124,7 @@ impl<'j> Relocator<'j> {
         &mut self,
         batch: Relocations,
         whole_word: RelocationType,
-        bytes: &mut [u8],
+        (start, bytes): (u64, &mut [u8]),
         tombstone: u64,
     ) -> (usize, usize) {
         let (meanings, mut done, mut strings) = (&self.meanings[..], 0, 0);
@@ -126,7 +132,7 @@ impl<'j> Relocator<'j> {
             #[inline(always)]
             |raw| {
                 let (offset, &Meaning { number, class, room }) =
-                    (raw.offset as usize, meanings.get(raw.symbol as usize).ok_or(())?);
+                    (raw.offset.wrapping_sub(start) as usize, meanings.get(raw.symbol as usize).ok_or(())?);
                 if raw.kind != whole_word {
                     return Err(());
                 }
@@ -153,7 +159,7 @@ impl<'j> Relocator<'j> {
         id: SectionId,
         relocations: Relocations,
         whole_word: RelocationType,
-        bytes: &mut [u8],
+        (start, bytes): (u64, &mut [u8]),
         tombstone: u64,
     ) -> Result<usize, Diagnostic> {
         let (program, mut done) = (self.layout.program, 0);
@@ -162,7 +168,7 @@ impl<'j> Relocator<'j> {
             #[inline(always)]
             |raw| match done != 0 && raw.kind == whole_word {
                 true => Err(None),
-                false => self.apply(object, id, raw, bytes, tombstone).map(|()| done += 1).map_err(Some),
+                false => self.apply(object, id, raw, (start, bytes), tombstone).map(|()| done += 1).map_err(Some),
             },
         );
         stopped.err().flatten().map_or(Ok(done), Err)
@@ -281,12 +287,12 @@ impl<'j> Relocator<'j> {
         object: &Object,
         id: SectionId,
         raw: Relocation,
-        bytes: &mut [u8],
+        (start, bytes): (u64, &mut [u8]),
         tombstone: u64,
     ) -> Result<(), Diagnostic> {
         let (layout, target, section) = (self.layout, self.layout.program.target, &self.layout.program.sections[id]);
         self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
-        let field = bytes.get_mut(raw.offset as usize..).unwrap_or_default();
+        let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).unwrap_or_default();
         let kind = target.meaning_of(raw.kind, layout.program.options);
         let usage = target.debug_use(kind).ok_or_else(|| target.unsupported(raw.kind, section, object))?;
         if target.width_of(kind).is_none_or(|width| width > field.len()) {

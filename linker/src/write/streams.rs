@@ -52,6 +52,9 @@ impl<'s> Streams<'s> {
             stream.position = position;
         }
         let start = stream.waiting.len();
+        if start + bytes.len() > stream.waiting.capacity().max(BLOCK / 2) {
+            stream.waiting.reserve_exact(bytes.len().max((BLOCK * 3 / 2).saturating_sub(start)));
+        }
         stream.waiting.extend_from_slice(bytes);
         edit(&mut stream.waiting[start..])?;
         stream.flush(self.sink, stream.end() / BLOCK as u64 * BLOCK as u64)

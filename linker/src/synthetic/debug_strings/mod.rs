@@ -4,7 +4,7 @@
 mod scan;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
@@ -28,6 +28,8 @@ pub struct StringInputs<'a> {
     /// Each output section's range of the pieces.
     outputs: Vec<(OutputId, Range<usize>)>,
     threads: usize,
+    /// The empty result and each output's empty table, for whichever thread merges.
+    room: Mutex<(DebugStrings<'a>, Vec<Table<'a>>)>,
     merged: OnceLock<DebugStrings<'a>>,
 }
 
@@ -69,7 +71,19 @@ impl<'a> StringInputs<'a> {
                 total += size;
             }
         }
-        Self { pieces, outputs, threads: parallel::threads_for(program.options, 2 * total), merged: OnceLock::new() }
+        Self::new(pieces, outputs, parallel::threads_for(program.options, 2 * total))
+    }
+
+    fn new(pieces: Vec<Piece<'a>>, outputs: Vec<(OutputId, Range<usize>)>, threads: usize) -> Self {
+        let size = |pieces: &[Piece]| pieces.iter().map(|piece| piece.range.len()).sum::<usize>();
+        // C's objects are small and have short names.
+        let strings = |piece: &Piece| piece.range.len() / if piece.bytes.len() < 16 << 10 { 14 } else { 32 };
+        let mut merged = DebugStrings::default();
+        merged.starts.reserve(pieces.len());
+        merged.blocks.reserve(size(&pieces) / BLOCK + pieces.len());
+        merged.shifts.reserve(pieces.iter().map(strings).sum());
+        let tables = outputs.iter().map(|(_, range)| Table::for_bytes(size(&pieces[range.clone()]))).collect();
+        Self { pieces, outputs, threads, room: Mutex::new((merged, tables)), merged: OnceLock::new() }
     }
 
     /// Runs `work`, while a second thread merges the strings if there are enough of them.
@@ -86,24 +100,19 @@ impl<'a> StringInputs<'a> {
     }
 
     fn merge(&self) -> DebugStrings<'a> {
-        let size = |pieces: &[Piece]| pieces.iter().map(|piece| piece.range.len()).sum::<usize>();
-        let (mut merged, mut scan) = (DebugStrings::default(), Scan::default());
-        merged.starts.reserve(self.pieces.len());
-        merged.blocks.reserve(size(&self.pieces) / BLOCK + self.pieces.len());
-        merged.shifts.reserve(size(&self.pieces) / 32);
-        for (output, pieces) in self.outputs.iter().map(|(output, range)| (*output, &self.pieces[range.clone()])) {
-            let mut table = Table { known: HashTable::with_capacity(size(pieces) / 96), ..Table::default() };
-            for piece in pieces {
+        let (mut merged, tables) = std::mem::take(&mut *self.room.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut scan = Scan::default();
+        for ((output, range), mut table) in self.outputs.iter().zip(tables) {
+            for piece in &self.pieces[range.clone()] {
                 piece.take_scan(&mut scan);
                 merged.add(piece, &scan, &mut table);
             }
-            merged.outputs.insert(output, table.runs);
+            merged.outputs.insert(*output, table.runs);
         }
         merged
     }
 }
 
-#[derive(Default)]
 struct Table<'a> {
     /// The digest and new offset of each distinct string.
     known: HashTable<(Digest, u32)>,
@@ -112,6 +121,11 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
+    /// Large inputs repeat more of their strings than small ones.
+    fn for_bytes(size: usize) -> Self {
+        Self { known: HashTable::with_capacity((size / 96).max((size / 24).min(3500))), runs: Vec::new(), size: 0 }
+    }
+
     #[inline]
     fn intern(&mut self, digest: Digest, length: u32) -> (u32, bool) {
         match self.known.entry(digest.hash(), |known| known.0 == digest, |known| known.0.hash()) {
@@ -178,7 +192,7 @@ mod tests {
             let mut pieces = Vec::new();
             inputs.iter().enumerate().for_each(|(id, bytes)| pieces.extend(early.pieces(SectionId::new(id), bytes)));
             let outputs = vec![(OutputId::new(0), 0..pieces.len())];
-            let strings = StringInputs { pieces, outputs, threads, merged: OnceLock::new() };
+            let strings = StringInputs::new(pieces, outputs, threads);
             let merged = strings.merging_meanwhile(|| strings.merged());
             let output = merged.outputs[&OutputId::new(0)].concat();
             assert_eq!(output.iter().filter(|&&byte| byte == 0).count(), 9000 + 2);
