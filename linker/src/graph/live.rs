@@ -76,7 +76,8 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         wave.clear();
     }
     for object in &program.objects {
-        let [start, end] = [object.sections.start, object.sections.end].map(|id| unloaded.partition_point(|&own| own < id));
+        let [start, end] =
+            [object.sections.start, object.sections.end].map(|id| unloaded.partition_point(|&own| own < id));
         marker.keep_descriptions(object, &unloaded[start..end])?;
     }
     let Marker { contents, dangling, .. } = marker;

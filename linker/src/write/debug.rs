@@ -91,7 +91,10 @@ impl Writer<'_> {
         let offset = layout.addresses.sections[id].wrapping_sub(layout.addresses.outputs[output].address);
         let relocations = layout.program.objects[section.object].relocations(section)?;
         // Relocations need not be sorted. If one then misses its piece, the section is written again.
-        if section.bytes.len() > PIECE && patches.is_empty() && self.write_pieces(id, relocations, (output, offset)).is_ok() {
+        if section.bytes.len() > PIECE
+            && patches.is_empty()
+            && self.write_pieces(id, relocations, (output, offset)).is_ok()
+        {
             return Ok(());
         }
         let patches = &self.patches.1;

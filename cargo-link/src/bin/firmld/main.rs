@@ -4,7 +4,7 @@
 mod archiver;
 mod console;
 mod gcc_dir;
-#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
 mod reproduce;
 #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
@@ -53,11 +53,6 @@ fn survive_file_size_limit() {
 fn link(mut options: Options) -> ! {
     if options.print_version {
         print_line(options::version().trim_end());
-    }
-    // Only the search for repeated code, which a board may ask for too, allocates much on other threads.
-    #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
-    if !options.optimize_size && options.board.is_none() {
-        heap::share();
     }
     let mut store = options.replay.as_deref().map_or_else(Store::default, Store::replaying);
     if options.replay.is_some() {

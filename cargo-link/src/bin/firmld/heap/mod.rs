@@ -6,6 +6,8 @@
 //! that is slow will serve the next link too.
 #![expect(unsafe_code, reason = "the C library has no safe interface to its heap")]
 
+mod pools;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -19,13 +21,18 @@ const OVERHEAD: usize = 64;
 /// Twice what the small pages in a huge one take.
 const TOO_SLOW: Duration = Duration::from_micros(1500);
 
-/// Asks for one large heap that is never returned. Call it before any thread starts.
+#[global_allocator]
+static ALLOCATOR: pools::Pools = pools::Pools;
+
+/// Asks for one large heap that all threads share and that is never returned. Call it before any thread starts.
+#[cfg_attr(test, expect(dead_code))]
 pub fn use_huge_pages() {
     // SAFETY: these calls only tune the allocator, and no other thread exists yet.
     unsafe {
         libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
         libc::mallopt(libc::M_MMAP_MAX, 0);
+        libc::mallopt(libc::M_ARENA_MAX, 1);
     }
     // The probe makes the heap grow. The allocator writes just beyond it, so that page is a small one.
     let probe = black_box(Vec::<u8>::with_capacity(PROBE));
@@ -38,12 +45,6 @@ pub fn use_huge_pages() {
     if start.elapsed() > TOO_SLOW {
         advise(first + HUGE_PAGE, end, libc::MADV_NOHUGEPAGE);
     }
-}
-
-/// Lets the threads that are yet to start use that heap too. They then wait for each other's allocations.
-pub fn share() {
-    // SAFETY: this only tunes the allocator, and no other thread exists yet.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }
 
 fn advise(start: usize, end: usize, advice: libc::c_int) {
