@@ -46,7 +46,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let (mut plan, mut program, board) =
         board::load_and_resolve(options, store, log, (attempt.searches_again, attempt.packing))?;
     output::spare_inputs(options, &plan, store)?;
-    let earlier = stable::Earlier::open(&program, output_path(options, &plan), store, log)?;
+    let open = |path| stable::Earlier::open(path, &program, output_path(options, &plan), store, log);
+    let earlier = options.stable_from.as_deref().map_or(Ok(None), open)?;
     if options.relocatable {
         return partial::link(plan, &program, store, log, done);
     }

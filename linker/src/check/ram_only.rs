@@ -34,6 +34,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
 }
 
 /// Searches breadth first, so that the path is a shortest one.
+#[inline(never)]
 fn path_to_flash(subject: &Subject, pattern: &str, mut queue: VecDeque<SectionId>) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
     let in_flash: Vec<_> = subject

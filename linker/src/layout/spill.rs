@@ -24,20 +24,29 @@ pub fn arrange<'a>(
     log: &Log,
 ) -> Result<Outline<'a>> {
     if plan.spills || program.options.non_contiguous_regions {
-        let (mut matcher, mut matches) = (Matcher::new(plan, program), matches.clone());
-        let without_orphans = plan.statements.clone();
-        loop {
-            let trial = outline(plan, program, (&matches, members.clone()), contents, &Log::default())?;
-            let layout = converge(plan, program, (contents, assembled), &trial, !program.options.no_relax)?;
-            let moves = Packer::new(&layout, &mut matcher, &matches).pack();
-            plan.statements.clone_from(&without_orphans);
-            if moves.is_empty() {
-                break;
-            }
-            move_members(plan, program, (&mut matches, &mut members), &moves);
-        }
+        spill(plan, program, (matches.clone(), &mut members), (contents, assembled))?;
     }
     outline(plan, program, (matches, members), contents, log)
+}
+
+#[inline(never)]
+fn spill<'a>(
+    plan: &mut Plan<'a>,
+    program: &Program<'a>,
+    (mut matches, members): (Matches, &mut Members),
+    (contents, assembled): (&Contents, &Assembled),
+) -> Result<()> {
+    let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
+    loop {
+        let trial = outline(plan, program, (&matches, members.clone()), contents, &Log::default())?;
+        let layout = converge(plan, program, (contents, assembled), &trial, !program.options.no_relax)?;
+        let moves = Packer::new(&layout, &mut matcher, &matches).pack();
+        plan.statements.clone_from(&without_orphans);
+        if moves.is_empty() {
+            return Ok(());
+        }
+        move_members(plan, program, (&mut matches, members), &moves);
+    }
 }
 
 /// An input that has somewhere else to go.

@@ -246,6 +246,7 @@ impl<'a> Resolver<'a, '_> {
         }
     }
 
+    #[inline(never)]
     fn offer_without_index(&mut self, archive: usize) -> Result<()> {
         let Archive { file, reader, .. } = self.archives.opened[archive];
         for (number, member) in reader.members().enumerate() {

@@ -44,9 +44,15 @@ impl EarlierSection<'_> {
 }
 
 impl<'a> Earlier<'a> {
-    /// Reads the image, if the options name one. It may be the `output`, which the first link has yet to make.
-    pub fn open(program: &Program<'a>, output: &Path, store: &'a Store, log: &Log) -> Result<Option<Self>> {
-        let Some(path) = program.options.stable_from.as_deref() else { return Ok(None) };
+    /// Reads the image. It may be the `output`, which the first link has yet to make.
+    #[inline(never)]
+    pub fn open(
+        path: &'a Path,
+        program: &Program<'a>,
+        output: &Path,
+        store: &'a Store,
+        log: &Log,
+    ) -> Result<Option<Self>> {
         if program.options.relocatable {
             return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
         }

@@ -189,10 +189,12 @@ fn is_outdated(layout: &Layout, object: &Object) -> bool {
 
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
 pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
+    if is_outdated(layout, object) { find_patches(layout, object) } else { Vec::new() }
+}
+
+#[inline(never)]
+fn find_patches(layout: &Layout, object: &Object) -> Vec<Patch> {
     let (program, mut patcher) = (layout.program, Patcher::new(layout));
-    if !is_outdated(layout, object) {
-        return Vec::new();
-    }
     const READ: [&[u8]; 9] =
         [b"info", b"line", b"frame", b"aranges", b"addr", b"ranges", b"rnglists", b"loc", b"loclists"];
     let kind = |id: SectionId| program.sections[id].name.strip_prefix(b".debug_").unwrap_or_default();
