@@ -176,3 +176,43 @@ fn compression_changes_the_size_of_debug_information_and_nothing_else() -> Resul
     }
     Ok(())
 }
+
+#[test]
+fn large_debug_sections_match_gnu_lds_whatever_the_order_of_their_relocations() -> Result<()> {
+    for arch in [Arch::Thumbv7m, Arch::Rv32, Arch::Rv64] {
+        let folder = Folder::new()?;
+        let mut source = ".text; .globl _start; _start: nop; nop; later: nop\n.section .debug_info\n".to_owned();
+        let pair = if arch.is_arm() {
+            ".4byte later"
+        } else {
+            ".reloc ., R_RISCV_ADD16, later; .reloc ., R_RISCV_SUB16, _start; .2byte 3"
+        };
+        for index in 0..10_000 {
+            // Fields lie at every alignment, and now and then far apart.
+            let gap = if index % 4500 == 4400 { 70_000 } else { index % 3 };
+            writeln!(source, ".4byte _start + {index}; .fill {gap}, 1, 0x5a; {pair}")?;
+        }
+        folder.write("a.s", source + ".fill 70000, 1, 7\n.section .debug_abbrev; .fill 50000, 3, 0x010203\n")?;
+        folder.write("link.ld", SCRIPT)?;
+        folder.tool(arch.compiler("gcc").args(["-c", "a.s"]))?;
+        folder.run(Dialect::Gnu.oracle(arch).args(["-T", "link.ld", "a.o", "-o", "gnu.elf"]))?.success()?;
+        let (original, expected) = (folder.read("a.o")?, folder.read("gnu.elf")?);
+        let object = object::File::parse(&*original)?;
+        let table = object.sections().find(|section| section.name().is_ok_and(|name| name.starts_with(".rel")));
+        let (start, size) = table.and_then(|table| table.file_range()).expect("it has relocations");
+        // Entries take 8, 12 or 24 bytes.
+        for (part, shift) in [(0..0, 0), (0..size, 24), (size / 48 * 24..size, 2400)] {
+            let mut bytes = original.clone();
+            bytes[start as usize..][part.start as usize..part.end as usize].rotate_left(shift);
+            folder.write("b.o", bytes)?;
+            firmld(&folder, arch, "-T link.ld b.o -o out.elf")?;
+            let found = folder.read("out.elf")?;
+            for name in [".debug_info", ".debug_abbrev"] {
+                let [found, expected] = [&found, &expected]
+                    .map(|file| object::File::parse(&file[..]).ok()?.section_by_name(name)?.data().ok());
+                ensure!(found.is_some() && found == expected, "{name} differs for {arch:?} with {part:?} rotated");
+            }
+        }
+    }
+    Ok(())
+}
