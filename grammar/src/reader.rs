@@ -103,14 +103,10 @@ impl<'a> Reader<'a> {
         read(&mut ahead).inspect(|_| *self = ahead)
     }
 
-    /// Takes a keyword that has a meaning.
-    pub fn keyword<T>(&mut self, meaning: impl FnOnce(&str) -> Option<T>) -> Option<(Word<'a>, T)> {
-        self.attempt(|reader| reader.word(words::keyword).and_then(|word| Some((word, meaning(word.text)?))))
-    }
-
     /// Takes this keyword.
     pub fn eat_keyword(&mut self, keyword: &str) -> bool {
-        self.rest.starts_with(keyword) && self.keyword(|word| (word == keyword).then_some(())).is_some()
+        self.rest.starts_with(keyword)
+            && self.attempt(|reader| reader.word(words::keyword).filter(|word| word.text == keyword)).is_some()
     }
 
     /// Takes a keyword that has a meaning, and the `(` without which it would be a name.

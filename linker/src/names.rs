@@ -19,6 +19,17 @@ pub fn demangle(name: &[u8]) -> String {
         .unwrap_or_else(|| name.into_owned())
 }
 
+/// A symbol without the numbers that compilers append to a local or a copy, and without these other suffixes.
+pub fn unnumbered<'a>(mut name: &'a [u8], others: &[&str]) -> &'a [u8] {
+    let is_word = |suffix| ["llvm"].iter().chain(others).any(|word| word.as_bytes() == suffix);
+    while let Some(dot @ 1..) = memchr::memrchr(b'.', name)
+        && (is_word(&name[dot + 1..]) || name[dot + 1..].iter().all(u8::is_ascii_digit))
+    {
+        name = &name[..dot];
+    }
+    name
+}
+
 /// A number with a comma between thousands.
 pub fn grouped(number: u64) -> String {
     match number {

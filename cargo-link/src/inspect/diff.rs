@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use firmld_linker::account::Report;
 use firmld_linker::account::owners::is_made_up;
-use firmld_linker::names::demangle;
+use firmld_linker::names::{demangle, unnumbered};
 
 use super::document::{Cell, Document};
 use super::parts::{self, Cost};
 
 /// What compilers append to the name of a copy or a piece of a function.
-const SUFFIXES: [&str; 8] = ["llvm", "constprop", "isra", "part", "cold", "lto_priv", "localalias", "specialized"];
+const SUFFIXES: [&str; 7] = ["constprop", "isra", "part", "cold", "lto_priv", "localalias", "specialized"];
 
 /// Compares two reports.
 pub fn write(old: &Report, new: &Report, out: &mut Document) {
@@ -108,17 +108,8 @@ fn sizes_by_name(report: &Report) -> BTreeMap<String, u64> {
 }
 
 /// A symbol's name without what changes from build to build, unless nothing is left.
-fn lasting_name(mut name: &str) -> Option<String> {
-    if is_made_up(name.as_bytes()) {
-        return None;
-    }
-    while let Some((stem, suffix)) = name.rsplit_once('.')
-        && !stem.is_empty()
-        && (SUFFIXES.contains(&suffix) || suffix.bytes().all(|byte| byte.is_ascii_digit()))
-    {
-        name = stem;
-    }
-    Some(demangle(name.as_bytes()))
+fn lasting_name(name: &str) -> Option<String> {
+    (!is_made_up(name.as_bytes())).then(|| demangle(unnumbered(name.as_bytes(), &SUFFIXES)))
 }
 
 #[cfg(test)]

@@ -265,6 +265,13 @@ mod tests {
                 let found = trie.first_of_all(&section, || ObjectName { path, member: None });
                 assert_eq!(found.rule.map(|rule| (rule, found.pattern)), hits.first().copied(), "{name} in\n{text}");
                 assert_eq!(found.keep, hits.iter().any(|hit| rules[hit.0].keep), "{name} in\n{text}");
+                let is_allowed = |rule: RuleId| rule.index() % 3 != object;
+                let allowed = trie.first(&section, ObjectName { path, member: None }, is_allowed);
+                assert_eq!(
+                    allowed.rule,
+                    hits.iter().map(|hit| hit.0).find(|&rule| is_allowed(rule)),
+                    "{name} in\n{text}"
+                );
             }
         }
     }

@@ -11,7 +11,7 @@ use super::ranges::Taken;
 use super::{LOG_STRINGS, jumps, spare};
 use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::layout::Layout;
-use crate::names::{demangle, text};
+use crate::names::{demangle, text, unnumbered};
 
 /// How the names start that say nothing of what they label: mapping symbols, and numbered labels.
 const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];
@@ -91,11 +91,9 @@ impl Pairs {
     }
 }
 
-/// A name without Rust's hash, and without the number that a compiler gives a local or a clone.
+/// A copy of a function keeps the word that sets it apart from the original.
 fn stem(name: &[u8]) -> String {
-    let name = demangle(name);
-    let unnumbered = name.trim_end_matches(|character: char| character.is_ascii_digit()).strip_suffix('.');
-    unnumbered.map_or(&*name, |rest| rest.trim_end_matches(".llvm")).to_owned()
+    demangle(unnumbered(name, &[]))
 }
 
 impl<'f> Finder<'f> {

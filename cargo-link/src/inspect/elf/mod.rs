@@ -195,26 +195,19 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// The table is the start of the first section whose second word is the address of a function.
     fn add_vectors(&mut self) {
         let functions = (self.report.symbols.iter().zip(0..)).filter(|found| found.0.function);
         let functions: BTreeMap<_, Index> = functions.map(|(symbol, index)| (symbol.address | 1, index)).collect();
-        let tables = self.contents.iter().enumerate().map(|(section, bytes)| {
+        let sections = self.contents.iter().enumerate().map(|(section, bytes)| {
             let start = self.extent(section).start;
-            let room = functions.range(start..).next().map_or(u64::MAX, |(code, _)| (code - start) / 4);
-            let words = bytes.as_chunks().0.iter().take(room.min(vectors::MOST) as usize);
-            words.map(|word| u64::from(u32::from_le_bytes(*word))).collect::<Vec<_>>()
+            let room = functions.range(start..).next().map_or(usize::MAX, |(code, _)| (code - start) as usize);
+            (start, &bytes[..bytes.len().min(room)])
         });
-        let entry = self.report.entry;
-        let is_table = |words: &[u64]| matches!(words, [stack, reset, ..] if stack % 4 == 0 && (functions.contains_key(reset) || *reset == entry && entry % 2 == 1));
-        let mut tables = tables.enumerate().filter(|_| self.target.machine == Machine::Arm);
-        let Some((section, words)) = tables.find(|(_, words)| is_table(words)) else { return };
-        for (index, address) in words.into_iter().enumerate().filter(|entry| entry.1 != 0) {
+        let sections = sections.filter(|_| self.target.machine == Machine::Arm);
+        let table = vectors::guess(sections, self.report.entry, |word| functions.contains_key(&word));
+        let Some((section, slots)) = table else { return };
+        for (index, address) in slots.into_iter().filter(|slot| slot.1 != 0) {
             let handler = functions.get(&address).copied();
-            let is_repeated = self.report.vectors.iter().any(|earlier| earlier.address == address);
-            if handler.is_none() && index as u64 >= vectors::FIRST_INTERRUPT && !is_repeated {
-                break;
-            }
             let name = handler.map(|symbol| self.report.symbols[symbol as usize].name.clone()).unwrap_or_default();
             self.report.vectors.push(Vector { index: index as u32, name, address, handler });
         }

@@ -32,25 +32,14 @@ pub struct Room {
 
 /// Takes the table from the report, or else from the start of a section that looks like one.
 pub fn vectors(code: &Code, report: &Report) -> Vectors {
-    let handler_at = |at| code.read(at, 4).filter(|word| word & 1 == 1 && code.functions.contains_key(&(word - 1)));
-    let starts = code.sections.iter().filter(|_| code.is_arm()).map(|section| section.range.start);
-    let starts =
-        starts.filter(|&at| code.read(at, 4).is_some_and(|stack| stack % 4 == 0) && handler_at(at + 4).is_some());
-    let table = starts.min_by_key(|at| handler_at(at + 4) != Some(code.file.entry() | 1));
-
+    let is_handler = |word: u64| word & 1 == 1 && code.functions.contains_key(&(word - 1));
+    let sections = code.sections.iter().filter(|_| code.is_arm()).map(|section| (section.range.start, section.bytes));
+    let guessed = slots::guess(sections, code.file.entry(), is_handler).map(|table| table.1).unwrap_or_default();
+    let mut vectors = Vectors { stack: guessed.first().map(|slot| slot.1), ..Vectors::default() };
     let mut entries: Vec<_> = report.vectors.iter().map(|vector| (vector.index.into(), vector.address)).collect();
-    if let (Some(table), []) = (table, &entries[..]) {
-        let end = code.section_at(table).map_or(table, |section| section.range.end);
-        for (index, at) in (1..slots::MOST).map(|index| (index, table + 4 * index)).take_while(|slot| slot.1 < end) {
-            match handler_at(at) {
-                Some(handler) => entries.push((index, handler)),
-                // Some chips keep a checksum in the reserved slots.
-                None if code.read(at, 4) == Some(0) || (7..11).contains(&index) && code.decode(at).is_none() => {}
-                None => break,
-            }
-        }
+    if entries.is_empty() {
+        entries.extend(guessed.into_iter().filter(|slot| is_handler(slot.1)));
     }
-    let mut vectors = Vectors { stack: table.and_then(|table| code.read(table, 4)), ..Vectors::default() };
     for (index, address) in entries.into_iter().filter(|entry| entry.1 & 1 == 1) {
         match index {
             0 => {}
