@@ -12,7 +12,7 @@ use object::ReadRef;
 use crate::input::FileKind;
 
 /// Below this size, reading a file costs less than mapping it and faulting its pages in.
-const SMALLEST_MAPPED: u64 = 16 * 1024;
+const SMALLEST_MAPPED: u64 = 40 * 1024;
 /// Most rlibs have an index shorter than this, and many have nothing else that a link needs.
 const RLIB_HEAD: u64 = 4 * 1024;
 /// A pipe has no length, and a device may have no end.
