@@ -5,6 +5,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
+use super::watch;
+
 /// The alignment of blocks, and the step between their sizes.
 const GRAIN: usize = 16;
 const LARGEST: usize = 512;
@@ -59,7 +61,7 @@ unsafe impl GlobalAlloc for Pools {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match grains(layout) {
             Some(grains) => POOL.with(|pool| pool.take(grains)),
-            None => unsafe { System.alloc(layout) },
+            None => watch(layout.size(), || unsafe { System.alloc(layout) }),
         }
     }
 
@@ -75,7 +77,9 @@ unsafe impl GlobalAlloc for Pools {
 
     #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let Some(grains) = grains(layout) else { return unsafe { System.alloc_zeroed(layout) } };
+        let Some(grains) = grains(layout) else {
+            return watch(layout.size(), || unsafe { System.alloc_zeroed(layout) });
+        };
         let block = POOL.with(|pool| pool.take(grains));
         if !block.is_null() {
             unsafe { block.write_bytes(0, layout.size()) };
@@ -87,7 +91,7 @@ unsafe impl GlobalAlloc for Pools {
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
         if grains(layout).or(grains(wanted)).is_none() {
-            return unsafe { System.realloc(old, layout, size) };
+            return watch(size, || unsafe { System.realloc(old, layout, size) });
         }
         let new = unsafe { self.alloc(wanted) };
         if !new.is_null() {
