@@ -85,13 +85,15 @@ pub fn converge<'a>(
     relax: bool,
 ) -> Result<Layout<'a>> {
     let mut homes = index_vec![None; program.sections.len()];
-    let mut extents: IndexVec<SectionId, _> =
-        contents.bodies.iter().map(|body| Extent { size: body.size, trailer: 0, align_log: 0 }).collect();
     for (rule, members) in plan.rules.iter().zip(&outline.members) {
-        for &member in members {
-            (homes[member], extents[member].align_log) = (Some(rule.output), program.sections[member].align_log);
-        }
+        members.iter().for_each(|&member| homes[member] = Some(rule.output));
     }
+    let extents = contents.bodies.iter().zip(&program.sections).zip(&homes).map(|((body, section), home)| Extent {
+        size: body.size,
+        trailer: 0,
+        align_log: home.map_or(0, |_| section.align_log),
+    });
+    let extents = extents.collect();
     let mut layout = Layout {
         plan,
         program,

@@ -129,7 +129,8 @@ impl Describer<'_, '_> {
             let section = &self.program.sections[member];
             combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
             input_align = input_align.max(section.align());
-            has_content |= self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
+            has_content =
+                has_content || self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
         }
         let has_inputs = combined.is_some();
         let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use crate::arch;
 use crate::diagnostic::{Diagnostic, Failure, Result};
-use crate::ids::{IndexVec, OutputId, SectionId};
+use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::input::Status;
 use crate::layout::{Layout, Literal};
 use crate::names::{grouped, text};
@@ -28,11 +28,13 @@ impl Image {
         let mut sections: IndexVec<OutputId, Vec<u8>> = plan.outputs.iter().map(|_| Vec::new()).collect();
         let (mut total, mut errors) = (0u64, Vec::new());
         let has_literals: foldhash::HashSet<_> = layout.addresses.literals.iter().map(|literal| literal.0).collect();
-        for id in layout.outputs().filter(|&id| layout.shape_of(id).has_bytes()) {
+        let mut positions = index_vec![None; plan.outputs.len()];
+        let is_ordinary = |member: SectionId| program.sections[member].status != Status::Debug;
+        for (position, id) in layout.outputs().filter(|&id| layout.shape_of(id).has_bytes()).enumerate() {
             let (output, placed) = (&plan.outputs[id], layout.addresses.outputs[id]);
-            let is_ordinary = |&member: &SectionId| program.sections[member].status != Status::Debug;
-            let mut members = layout.outline.members_of(output).filter(is_ordinary).peekable();
-            let is_streamed = members.peek().is_none() && !placed.is_allocated && !has_literals.contains(&id);
+            let is_streamed = !placed.is_allocated
+                && !has_literals.contains(&id)
+                && !layout.outline.members_of(output).any(is_ordinary);
             total = total.saturating_add(if is_streamed { placed.size / 4 } else { placed.size });
             if total > LARGEST_IMAGE {
                 let message = format!(
@@ -42,17 +44,22 @@ impl Image {
                 );
                 return Err(Diagnostic::error("limit", message).at(output.span).into());
             }
-            if is_streamed {
-                continue;
-            }
-            sections[id] = vec![0; placed.size as usize];
-            for member in members.filter(|&member| program.sections[member].shape.has_bytes()) {
-                let start = layout.addresses.sections[member].wrapping_sub(placed.address) as usize;
-                let out = &mut sections[id][start..][..layout.extents[member].size as usize];
-                errors.extend(write_member(layout, member, out).err());
+            if !is_streamed {
+                (sections[id], positions[id]) = (vec![0; placed.size as usize], Some(position));
             }
         }
-        Failure::unless_empty(errors)?;
+        // In load order, memory is read in sequence.
+        for (member, home) in layout.homes.iter_enumerated() {
+            let Some((id, position)) = home.and_then(|id| Some((id, positions[id]?))) else { continue };
+            if is_ordinary(member) && program.sections[member].shape.has_bytes() {
+                let start =
+                    layout.addresses.sections[member].wrapping_sub(layout.addresses.outputs[id].address) as usize;
+                let out = &mut sections[id][start..][..layout.extents[member].size as usize];
+                errors.extend(write_member(layout, member, out).err().map(|error| ((position, start), error)));
+            }
+        }
+        errors.sort_by_key(|error| error.0);
+        Failure::unless_empty(errors.into_iter().map(|error| error.1).collect())?;
         let mut image = Self { sections };
         image.write_literals(layout);
         for veneer in &layout.veneers.all {

@@ -23,6 +23,8 @@ use crate::layout::Layout;
 
 /// The rounds in which a site may shrink.
 const FREE_ROUNDS: u32 = 8;
+/// So many sites stay in the cache.
+const BATCH: usize = 512;
 
 /// The sites that may change.
 #[derive(Default)]
@@ -91,6 +93,7 @@ impl Relaxer {
             .unwrap_or(program.options.dialect.relaxes_to_gp() || contents.trusts_global_pointer);
         let pointer = program.defined("__global_pointer$").map(|symbol| program.spot_of(symbol));
         relaxer.global_pointer = pointer.filter(|_| uses_gp);
+        relaxer.sites.reserve(contents.references.len());
         let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::default();
         for section in contents.live() {
             let (first, range) = (relaxer.sites.len(), contents.indices_of(section));
@@ -159,6 +162,7 @@ impl Relaxer {
                 relaxer.sections.push((section, first..relaxer.sites.len()));
             }
         }
+        relaxer.sites.shrink_to_fit();
         relaxer.drop_fixed_sites();
         relaxer
     }
@@ -190,11 +194,16 @@ impl Relaxer {
         let mut ranges = vec![0..0; layout.program.sections.len()];
         let mut cuts = Vec::with_capacity(layout.shrinkage.cuts.len());
         layout.shrinkage.global_pointer = self.global_pointer.map_or(0, |pointer| layout.address_of(pointer));
-        // In a loop without decisions, the look-ups of a large link wait for memory together.
-        for site in &mut self.sites {
-            site.target = layout.address_of(site.spot).wrapping_add_signed(site.addend);
+        let mut reaches: Vec<[bool; 2]> = self.groups.iter().map(|group| [group.is_relaxable; 2]).collect();
+        for start in (0..self.sites.len()).step_by(BATCH) {
+            let batch = start..self.sites.len().min(start + BATCH);
+            // In a loop without decisions, the look-ups of a large link wait for memory together.
+            for site in &mut self.sites[batch.clone()] {
+                site.target = layout.address_of(site.spot).wrapping_add_signed(site.addend);
+            }
+            self.narrow(layout, &self.sites[batch], &mut reaches);
         }
-        self.decide_groups(layout);
+        self.decide_groups(reaches);
         for (section, sites) in &self.sections {
             let first = cuts.len();
             self.cut(layout, *section, &self.sites[sites.clone()], &mut forms, &mut cuts);
@@ -208,10 +217,10 @@ impl Relaxer {
         moved
     }
 
-    fn decide_groups(&mut self, layout: &Layout) {
+    /// Takes back what these sites deny: that their groups reach their targets from zero, and from the pointer.
+    fn narrow(&self, layout: &Layout, sites: &[Site], reaches: &mut [[bool; 2]]) {
         let target = layout.program.target;
-        let mut reaches: Vec<[bool; 2]> = self.groups.iter().map(|group| [group.is_relaxable; 2]).collect();
-        for site in &self.sites {
+        for site in sites {
             let (Role::Upper { group, .. } | Role::Lower { group }) = site.role else { continue };
             let [zero, pointer] = &mut reaches[group as usize];
             let is_near = |base: u64, to: u64| fits(target.signed(to.wrapping_sub(base)), 12);
@@ -238,6 +247,9 @@ impl Relaxer {
                 }
             }
         }
+    }
+
+    fn decide_groups(&mut self, reaches: Vec<[bool; 2]>) {
         for (group, reaches) in self.groups.iter_mut().zip(reaches) {
             group.form = match reaches {
                 _ if self.round > FREE_ROUNDS && group.form == Form::Full => Form::Full,
