@@ -162,6 +162,7 @@ pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Cont
 /// Gives each used entry its host: the first equal entry, which may in turn be the tail of another.
 fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
     let mut firsts: HashMap<(usize, &[u8]), usize> = HashMap::default();
+    firsts.reserve(entries.iter().filter(|entry| entry.is_used).count());
     let mut strings = Vec::new();
     for index in 0..entries.len() {
         let Entry { bytes, input, align, is_used: true, .. } = entries[index] else { continue };

@@ -12,6 +12,8 @@ use crate::diagnostic::Diagnostic;
 
 /// Up to this size, one write takes half the time of one for each section.
 const LARGEST_GATHERED: u64 = 384 << 10;
+/// Linux caches longer writes in huge pages, which a virtual machine's host may first have to supply.
+const LONGEST_WRITE: usize = 512 << 10;
 
 /// An output that is being written. Dropping it leaves the old file as it was.
 pub struct OutputFile {
@@ -140,6 +142,16 @@ impl OutputFile {
                 .copy_from_slice(bytes);
             return Ok(());
         }
+        let (first, rest) = bytes.split_at(bytes.len().min(LONGEST_WRITE - offset as usize % LONGEST_WRITE));
+        let mut offset = offset;
+        for part in [first].into_iter().chain(rest.chunks(LONGEST_WRITE)) {
+            self.write_at(offset, part)?;
+            offset += part.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         #[cfg(unix)]
         let written = std::os::unix::fs::FileExt::write_all_at(&self.file, bytes, offset);
         #[cfg(windows)]
