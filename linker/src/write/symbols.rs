@@ -1,5 +1,7 @@
 //! The output's symbols.
 
+use std::ops::Range;
+
 use object::elf::{self, SymbolInfo, SymbolOther};
 use object::write::elf::Sym;
 
@@ -193,6 +195,8 @@ pub struct SymbolTable {
     count: u32,
     pub(super) entries: Vec<u8>,
     pub(super) names: Vec<u8>,
+    /// Where the latest long name of a mapping symbol lies among those.
+    latest_mapping: Range<usize>,
     /// The index of the first global symbol.
     pub(super) first_global: u32,
     /// The symbols whose sections' indices do not fit their entries, with those indices.
@@ -209,8 +213,8 @@ impl SymbolTable {
         target.encoder().null_symbol(&mut entries);
         // Half of an image's symbols are Arm's and RISC-V's mapping symbols, which share these names.
         let names = b"\0$t\0$d\0$x\0".to_vec();
-        let (extended, locals, globals) = Default::default();
-        Self { target, count: 1, entries, names, first_global: 1, extended, locals, globals }
+        let (latest_mapping, extended, locals, globals) = Default::default();
+        Self { target, count: 1, entries, names, latest_mapping, first_global: 1, extended, locals, globals }
     }
 
     /// Adds a symbol and returns its index. Local symbols come first.
@@ -221,8 +225,13 @@ impl SymbolTable {
             b"$t" | [b'$', b't', b'.', ..] => 1,
             b"$d" | [b'$', b'd', b'.', ..] => 4,
             b"$x" | [b'$', b'x', b'.', ..] => 7,
+            // RISC-V's `$x` may spell out the instruction set, once for each function.
+            [b'$', ..] if self.names[self.latest_mapping.clone()] == *name => self.latest_mapping.start as u32,
             name => {
                 let start = self.names.len() as u32;
+                if name.starts_with(b"$") {
+                    self.latest_mapping = self.names.len()..self.names.len() + name.len();
+                }
                 self.names.extend_from_slice(name);
                 self.names.push(0);
                 start
@@ -322,4 +331,23 @@ pub(super) fn section_indices(layout: &Layout) -> IndexVec<OutputId, Option<u32>
         }
     }
     indices
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mapping_symbols_share_a_name_only_if_it_is_equal() {
+        let names = ["$xrv32i2p1", "f", "$xrv32i2p1", "$d", "$xrv32i2p1", "$xrv32i", "$xrv32i2p1_c2p0", "$", "$"];
+        let mut table = SymbolTable::new(Target { machine: Machine::RiscV, is_64: false });
+        let before = table.names.len();
+        for name in names {
+            table.push(name.as_bytes(), plain_symbol(elf::STB_LOCAL, elf::STT_NOTYPE, None, 0));
+        }
+        let offsets = table.entries.as_chunks::<16>().0[1..].iter().map(|entry| usize::from(entry[0]));
+        let found: Vec<_> = offsets.filter_map(|offset| crate::input::string_at(&table.names, offset)).collect();
+        assert_eq!(found, names.map(str::as_bytes));
+        assert_eq!(&table.names[before..], b"$xrv32i2p1\0f\0$xrv32i\0$xrv32i2p1_c2p0\0$\0");
+    }
 }
