@@ -58,10 +58,11 @@ pub fn shrink<'a>(
         for window in windows(members, program, contents) {
             let weight = window.iter().map(|&id| DECODING_COST * contents.bodies[id].size as usize).sum();
             let read = |&id: &SectionId| Listing::read(program, contents, id, marks.of(id)?);
-            let listings = parallel::map(parallel::threads_for(program.options, weight), window, read);
+            let threads = parallel::threads_for(program.options, weight);
+            let listings = parallel::map(threads, window, read);
             let listings: Vec<_> = listings.into_iter().flatten().collect();
             let mut pool = Pool::new(program, assembled, &listings);
-            let mut edits = repeats::choose(program.target, &listings, &mut pool);
+            let mut edits = repeats::choose(program.target, &listings, &mut pool, threads);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));
             let gains = rewrite::gains(&edits, &pool);
             if gains.iter().sum::<i64>() < LEAST_GAIN {

@@ -14,6 +14,7 @@ use super::rewrite::Edit;
 use crate::arch::Target;
 use crate::arch::instruction::{Flow, Link, Mobility, Transfer};
 use crate::graph::Spot;
+use crate::parallel;
 
 /// Longer repeats are taken in several parts.
 const LONGEST: usize = 64;
@@ -63,15 +64,9 @@ struct Candidate {
 }
 
 /// Returns the edits of each listing, sorted.
-pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool) -> Vec<Vec<Edit>> {
+pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool, threads: usize) -> Vec<Vec<Edit>> {
     let tokens = tokenise(target, listings, pool.has_long_jump);
-    let mut finder = Finder {
-        tokens: &tokens,
-        positions: (0..tokens.len() as u64).collect(),
-        candidates: Vec::new(),
-        return_size: pool.return_size(),
-    };
-    finder.search(0..tokens.len(), 0, 0, true);
+    let mut finder = Finder::of(&tokens, pool.return_size(), threads);
     let mut candidates = BinaryHeap::from(std::mem::take(&mut finder.candidates));
 
     let mut edits: Vec<Vec<Edit>> = listings.iter().map(|_| Vec::new()).collect();
@@ -127,7 +122,27 @@ struct Finder<'t> {
     return_size: i64,
 }
 
-impl Finder<'_> {
+impl<'t> Finder<'t> {
+    /// Finds the candidates. Those that start with low codes and with high ones are searched side by side.
+    fn of(tokens: &'t [Token], return_size: i64, threads: usize) -> Self {
+        let mut sample: Vec<u64> = tokens.iter().step_by(61).map(|token| token.code.into()).collect();
+        sample.sort_unstable();
+        let middle = sample.get(sample.len() / 2).copied().unwrap_or(0);
+        let half = |is_low: bool| {
+            let mut positions: Vec<_> = (0..tokens.len() as u64).collect();
+            positions.retain(|&position| (u64::from(tokens[position as usize].code) < middle) == is_low);
+            let mut finder = Self { tokens, positions, candidates: Vec::new(), return_size };
+            finder.search(0..finder.positions.len(), 0, 0, true);
+            finder
+        };
+        let (mut all, high) = parallel::join(threads, || half(true), || half(false));
+        let shift = all.positions.len();
+        let shifted = |one: Candidate| Candidate { places: (one.places.0 + shift, one.places.1 + shift), ..one };
+        all.candidates.extend(high.candidates.into_iter().map(shifted));
+        all.positions.extend(high.positions);
+        all
+    }
+
     fn gain(&self, last: Role, places: usize, size: i64) -> i64 {
         let shortened = places as i64 * (size - TRANSFER);
         shortened
@@ -188,7 +203,8 @@ impl Finder<'_> {
 
 fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
     let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
-    let mut plain: HashMap<&[u8], u32> = HashMap::with_capacity(lines / 6);
+    let mut short: HashMap<u64, u32> = HashMap::with_capacity(lines / 6);
+    let mut plain: HashMap<&[u8], u32> = HashMap::new();
     let mut referring: HashMap<(&[u8], u32, Spot, i64), u32> = HashMap::with_capacity(lines / 32);
     let mut tokens = Vec::with_capacity(lines);
     for (index, listing) in listings.iter().enumerate() {
@@ -201,8 +217,12 @@ fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<To
             let role = role_of(target, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
             let Some(role) = role.filter(|&role| role != Role::Leaves || !keeps_tail) else { continue };
             let bytes = &listing.bytes[head.offset as usize..end as usize];
-            let fresh = (plain.len() + referring.len()) as u32;
+            let fresh = (short.len() + plain.len() + referring.len()) as u32;
             let code = *match listing.reference_of(head) {
+                None if matches!(bytes.len(), 2 | 4) => {
+                    let [low, high] = [0, bytes.len() - 2].map(|at| u16::from_le_bytes([bytes[at], bytes[at + 1]]));
+                    short.entry((bytes.len() as u64) << 32 | u64::from(high) << 16 | u64::from(low)).or_insert(fresh)
+                }
                 None => plain.entry(bytes).or_insert(fresh),
                 // Calls to one function are the same call, whatever their form and the distance they hold.
                 Some(call) if role == Role::Calls => referring.entry((&[], 0, call.spot, call.addend)).or_insert(fresh),

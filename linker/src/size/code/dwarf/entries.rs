@@ -1,6 +1,9 @@
 //! The lengths in debug information entries, and the way from there to their lists.
 
-use gimli::{AttributeSpecification, DebugAbbrev, DebugAbbrevOffset, DebugInfo, LittleEndian, constants as dw};
+use gimli::{
+    AttributeSpecification, DebugAbbrev, DebugAbbrevOffset, DebugInfo, EntriesRaw, LittleEndian, Reader, UnitOffset,
+    constants as dw,
+};
 
 use super::lists::{List, Unit};
 use super::{Field, Number, Patcher, Place, Source};
@@ -12,16 +15,31 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
         let (table, offset) = info.relocation(start + if version >= 5 { 8 } else { 6 })??;
         let table = DebugAbbrev::new(patcher.layout.program.sections[table].bytes, LittleEndian);
         let abbreviations = table.abbreviations(DebugAbbrevOffset(offset as usize)).ok()?;
-        let mut entries = header.entries_raw(&abbreviations, None).ok()?;
+        let mut rest = header.range_from(header.root_offset()..).ok()?;
+        let end = header.root_offset().0 + rest.len();
+        // Most entries describe types, and are skipped whole. These are the sizes for each abbreviation, if known.
+        let mut idle_sizes = [None; 256];
         let mut unit = Unit { sources, base: None, addresses: None, ranges: None, locations: None };
         let (mut is_first, mut found) = (true, Vec::new());
-        while !entries.is_empty() {
-            let Some(abbreviation) = entries.read_abbreviation().ok()? else { continue };
+        while !rest.is_empty() {
+            let code @ 1.. = rest.read_uleb128().ok()? else { continue };
+            let (abbreviation, is_unit) = (abbreviations.get(code)?, std::mem::take(&mut is_first));
             let matters = |spec: &AttributeSpecification| {
                 matches!(spec.name(), dw::DW_AT_low_pc | dw::DW_AT_high_pc)
                     || matches!(spec.form(), dw::DW_FORM_sec_offset | dw::DW_FORM_loclistx | dw::DW_FORM_rnglistx)
                     || (version < 4 && spec.form() == dw::DW_FORM_data4)
             };
+            let idle_size = || {
+                let sizes = abbreviation.attributes().iter().map(|spec| spec.size(&header).filter(|_| !matters(spec)));
+                u8::try_from(sizes.sum::<Option<usize>>()?).ok()
+            };
+            if let Some(size) = idle_sizes.get_mut(code as usize).and_then(|known| *known.get_or_insert_with(idle_size))
+            {
+                rest.skip(size.into()).ok()?;
+                continue;
+            }
+            let offset = UnitOffset(end - rest.len());
+            let mut entries = EntriesRaw::new(rest, header.encoding(), &abbreviations, offset);
             found.clear();
             for specs in abbreviation.attributes().split_inclusive(matters) {
                 let wanted = specs.last().copied().filter(matters);
@@ -34,7 +52,10 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
                     found.push((spec, Number { at: start + at, field, value }));
                 }
             }
-            correct_entry(patcher, info, &mut unit, &found, std::mem::take(&mut is_first));
+            rest.skip(entries.next_offset().0 - offset.0).ok()?;
+            if !found.is_empty() {
+                correct_entry(patcher, info, &mut unit, &found, is_unit);
+            }
         }
     }
     Some(())
