@@ -265,8 +265,7 @@ impl<'j> Relocator<'j> {
             let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
             if let Some(start) = self.merged(id) {
                 let offset = spot.value.wrapping_add_signed(addend);
-                return (offset < layout.program.sections[id].bytes.len() as u64)
-                    .then(|| self.strings.translate(start + offset))?;
+                return self.strings.translate_within((start, &program.sections[id]), offset);
             }
             // Two functions described at one address would mix their lines and variables.
             if section.shape.is_executable() && !layout.contents.is_live(id) {

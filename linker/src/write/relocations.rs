@@ -121,8 +121,7 @@ impl Emitter<'_> {
             let merged = spot.and_then(|spot| {
                 let input = spot.section()?;
                 let start = self.strings.start_of(input)?;
-                (spot.value < layout.program.sections[input].bytes.len() as u64)
-                    .then(|| self.strings.translate(start + spot.value))?
+                self.strings.translate_within((start, &layout.program.sections[input]), spot.value)
             });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
             let symbol = named

@@ -14,6 +14,7 @@ pub use self::scan::{EarlyScans, scanning_meanwhile};
 use self::scan::{Piece, Scan, holds_strings};
 use crate::digest::Digest;
 use crate::ids::{OutputId, SectionId};
+use crate::input::Section;
 use crate::parallel;
 use crate::place::Members;
 use crate::plan::{Item, Plan};
@@ -165,6 +166,11 @@ impl<'a> DebugStrings<'a> {
     /// The position of an input's first byte, if it was merged.
     pub fn start_of(&self, input: SectionId) -> Option<u64> {
         self.starts.get(&input).map(|&start| start.into())
+    }
+
+    /// The new offset of a byte of the input that starts at a position. One outside it would name a neighbour's string.
+    pub fn translate_within(&self, (start, input): (u64, &Section), offset: u64) -> Option<u64> {
+        (offset < input.bytes.len() as u64).then(|| self.translate(start + offset))?
     }
 
     /// The new offset of the byte at a position, in constant time.
