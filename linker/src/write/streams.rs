@@ -52,6 +52,7 @@ impl<'s> Streams<'s> {
             stream.position = position;
         }
         let start = stream.waiting.len();
+        // A busy stream grows at once to a block and a piece. Doubling would copy more, and end larger.
         if start + bytes.len() > stream.waiting.capacity().max(BLOCK / 2) {
             stream.waiting.reserve_exact(bytes.len().max((BLOCK * 3 / 2).saturating_sub(start)));
         }

@@ -29,7 +29,8 @@ pub struct StringInputs<'a> {
     /// Each output section's range of the pieces.
     outputs: Vec<(OutputId, Range<usize>)>,
     threads: usize,
-    /// The empty result and each output's empty table, for whichever thread merges.
+    /// The empty result and each output's empty table, for whichever thread merges. The first thread allocates them,
+    /// since Linux gives its core all huge pages back at exit, and a worker's core would need fresh ones each link.
     room: Mutex<(DebugStrings<'a>, Vec<Table<'a>>)>,
     merged: OnceLock<DebugStrings<'a>>,
 }
