@@ -73,6 +73,10 @@ differences! {
     wraps_own_definitions: Lld,
     /// `__start_X` keeps the sections named X under `--gc-sections`.
     bounds_keep_sections: Gnu,
+    /// Under `--gc-sections`, an assignment keeps what it reads only if its own symbol is used.
+    drops_unused_assignments: Gnu,
+    /// Under `--gc-sections`, an `.eh_frame` needs `KEEP` or a reader.
+    collects_frames: Gnu,
     /// Constructor tables, `.init` and `.fini` survive `--gc-sections` without `KEEP`.
     keeps_start_up_sections: Lld,
     /// `-b binary` inputs come last, aligned to 8.

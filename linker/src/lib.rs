@@ -49,6 +49,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     let open = |path| stable::Earlier::open(path, &program, output_path(options, &plan), store, log);
     let earlier = options.stable_from.as_deref().map_or(Ok(None), open)?;
     if options.relocatable {
+        program.expand(store, |_| true)?;
         return partial::link(plan, &program, store, log, done);
     }
     let mut matches = place::match_rules(&plan, &program);
@@ -57,7 +58,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         Ok((place::gather(&mut plan, &program, &matches, &contents, store), contents))
     });
     let (mut members, mut contents) = live?;
-    let strings = StringInputs::find(&plan, &program, &members, scans);
+    let strings = StringInputs::find(&plan, &program, &members, scans)?;
+    program.expand(store, |id| contents.is_live(id) && !strings.has_merged(id))?;
     let outcome = strings.merging_meanwhile(|| {
         // What it holds, and in what order
         let relax = !attempt.keeps_instructions;

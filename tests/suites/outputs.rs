@@ -153,7 +153,7 @@ fn emitted_relocations_lie_where_gnu_ld_puts_them() -> Result<()> {
 fn compression_changes_the_size_of_debug_information_and_nothing_else() -> Result<()> {
     for arch in [Arch::Thumbv7m, Arch::Rv64] {
         let folder = compiled(arch, &[])?;
-        firmld(&folder, arch, "-T link.ld a.o b.o -o plain.elf")?;
+        firmld(&folder, arch, "-T link.ld a.o b.o -o plain.elf -Map=plain.map")?;
         for format in ["zlib", "zstd"] {
             let option = format!("--compress-debug-sections={format}");
             firmld(&folder, arch, &format!("{option} -T link.ld a.o b.o -o packed.elf"))?;
@@ -163,8 +163,12 @@ fn compression_changes_the_size_of_debug_information_and_nothing_else() -> Resul
             for (input, output) in [("a.o", "a-packed.o"), ("b.o", "b-packed.o")] {
                 folder.tool(arch.tool("objcopy").args([&option, input, output]))?;
             }
-            firmld(&folder, arch, "-T link.ld a-packed.o b-packed.o -o again.elf")?;
-            assert!(folder.read("again.elf")? == folder.read("plain.elf")?);
+            for inputs in ["a-packed.o b-packed.o", "a.o b-packed.o --threads=2", "a-packed.o b.o --threads=2"] {
+                firmld(&folder, arch, &format!("-T link.ld {inputs} -o again.elf -Map=again.map"))?;
+                assert!(folder.read("again.elf")? == folder.read("plain.elf")?);
+                let map = String::from_utf8(folder.read("again.map")?)?.replace("-packed", "");
+                assert!(map.replace("again", "plain").as_bytes() == folder.read("plain.map")?);
+            }
 
             for (option, name) in [(&*option, "packed"), ("--compress-debug-sections=none", "loose")] {
                 firmld(&folder, arch, &format!("-r {option} a.o b.o -o {name}.o"))?;
@@ -172,6 +176,29 @@ fn compression_changes_the_size_of_debug_information_and_nothing_else() -> Resul
             }
             assert!(folder.read("packed.o")?.len() < folder.read("loose.o")?.len());
             assert!(folder.read("packed.elf")? == folder.read("loose.elf")?);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_damaged_compressed_section_fails_the_links_that_need_it() -> Result<()> {
+    let arch = Arch::Thumbv7m;
+    let folder = compiled(arch, &["-gz"])?;
+    let original = folder.read("b.o")?;
+    for name in [".debug_str", ".debug_info"] {
+        let file = object::File::parse(&*original)?;
+        let (start, size) = file.section_by_name(name).and_then(|section| section.file_range()).expect("it has bytes");
+        // The expanded size, the stream and its checksum.
+        for offset in [4, size / 2, size - 1] {
+            let mut bytes = original.clone();
+            bytes[(start + offset) as usize] ^= 1;
+            folder.write("bad.o", bytes)?;
+            let outcome =
+                folder.run(Dialect::Gnu.firmld(arch).args(["-T", "link.ld", "a.o", "bad.o", "-o", "bad.elf"]))?;
+            assert_eq!(outcome.status.code(), Some(1));
+            assert!(outcome.stderr.contains(&format!("bad.o is damaged: the section {name} does not decompress")));
+            firmld(&folder, arch, "-S -T link.ld a.o bad.o -o stripped.elf")?;
         }
     }
     Ok(())

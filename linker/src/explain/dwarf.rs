@@ -14,7 +14,7 @@ use super::Loaded;
 use crate::arch::Target;
 use crate::diagnostic::SourceLine;
 use crate::ids::{ObjectId, SectionId};
-use crate::input::{Object, Section};
+use crate::input::{Expander, Object, Section};
 
 type Reader<'d> = gimli::EndianSlice<'d, LittleEndian>;
 
@@ -120,7 +120,7 @@ impl DebugInfo {
 
     fn relocated(&self, loaded: Loaded, object: &Object, section: &Section) -> Option<Vec<u8>> {
         let target = Target::of_elf(object.bytes).ok()?;
-        let mut bytes = section.bytes.to_vec();
+        let mut bytes = Expander::default().contents(section)?;
         let mut apply = |raw: crate::input::Relocation| {
             let kind = target.meaning_of(raw.kind, loaded.options);
             let width = target.debug_use(kind).and(target.width_of(kind))?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::frames::FrameSection;
 use super::{Reference, Referent, Spot};
-use crate::ids::{IndexVec, SectionId};
+use crate::ids::{IndexVec, SectionId, SlotId};
 
 /// The bytes and references of the live sections.
 #[derive(Default)]
@@ -16,6 +16,8 @@ pub struct Contents<'a> {
     pub(super) moved: IndexVec<SectionId, Option<MoveId>>,
     /// The references of all live sections but the debug ones, each section's sorted by offset.
     pub references: Vec<Reference>,
+    /// Whether each assigned symbol is left out, since nothing uses it and what it is worked out from was collected.
+    pub dropped_slots: IndexVec<SlotId, bool>,
     /// The `.eh_frame` sections, split into records.
     pub frames: Vec<FrameSection>,
     /// The symbols of code that the linker made.
@@ -118,6 +120,13 @@ impl<'a> Contents<'a> {
         let body = &mut self.bodies[section];
         body.references = start..self.references.len() as u32;
         (body.bytes, body.size, self.live[section]) = (bytes, bytes.len() as u32, !bytes.is_empty());
+    }
+
+    /// Takes a section out of the output, so that its references ask for nothing.
+    pub fn remove(&mut self, section: SectionId) {
+        let references = self.indices_of(section);
+        self.references[references].fill(Reference::made(0, Default::default(), Spot::MISSING));
+        self.rewrite(section, &[], []);
     }
 
     /// Records where the parts of an input section went. The first piece starts at 0.

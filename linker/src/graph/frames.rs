@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::Reference;
+use super::{Contents, Reference};
 use crate::ids::SectionId;
+use crate::resolve::Program;
 
 /// An `.eh_frame` section.
 pub struct FrameSection {
@@ -51,4 +52,21 @@ pub(super) fn split(bytes: &[u8], references: &[Reference], first: usize) -> Opt
         start = end;
     }
     Some(records)
+}
+
+/// Drops the sections that are not kept for their own sake. GNU ld does so even under an unwinder, which then fails.
+pub(super) fn collect_unread(program: &Program, contents: &mut Contents) {
+    let options = program.options;
+    let is_loose = |frame: &FrameSection| !contents.bodies[frame.section].is_root;
+    let may_go = options.dialect.collects_frames() && !options.relocatable && program.made.frame_index.is_none();
+    if !may_go || !contents.frames.iter().any(is_loose) {
+        return;
+    }
+    let unwinder = program.defined("_Unwind_RaiseException").and_then(|id| program.symbols[id].section());
+    let mut named = contents.references.iter().filter_map(|reference| reference.spot.section());
+    if unwinder.is_some_and(|id| contents.is_live(id)) || named.any(|id| program.sections[id].is_eh_frame()) {
+        return;
+    }
+    let loose: Vec<_> = contents.frames.extract_if(.., |frame| !contents.bodies[frame.section].is_root).collect();
+    loose.iter().for_each(|frame| contents.remove(frame.section));
 }

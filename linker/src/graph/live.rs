@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
-
 use super::frames::{self, FrameSection};
+use super::slots::SlotNeeds;
 use super::survey::{Mark, Survey};
 use super::{Contents, Referent, undefined};
 use crate::diagnostic::{Log, Result};
-use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
+use crate::ids::{IndexVec, SectionId, SymbolId, index_vec};
 use crate::input::{Object, Status};
 use crate::names::text;
 use crate::place::Matches;
 use crate::plan::Plan;
-use crate::resolve::{Definition, Program};
+use crate::resolve::Program;
 
 struct Marker<'a, 'p> {
     program: &'p Program<'a>,
@@ -29,8 +28,7 @@ struct Marker<'a, 'p> {
     children: Vec<(SectionId, SectionId)>,
     /// Pairs of a function's section and the references of a frame record that it needs, sorted.
     frame_references: Vec<(SectionId, SectionId, Range<usize>)>,
-    /// The sections that a `__start_` or `__stop_` symbol keeps.
-    bounded: HashMap<SlotId, Vec<SectionId>>,
+    slots: SlotNeeds,
     /// References to what is undefined or discarded, with the sections that hold them.
     dangling: Vec<(SectionId, usize)>,
 }
@@ -48,7 +46,7 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         unvisited: Vec::new(),
         children,
         frame_references: Vec::new(),
-        bounded: bounded_sections(program),
+        slots: SlotNeeds::of(program),
         dangling: Vec::new(),
     };
     marker.mark_roots(&starts)?;
@@ -80,7 +78,10 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
             [object.sections.start, object.sections.end].map(|id| unloaded.partition_point(|&own| own < id));
         marker.keep_descriptions(object, &unloaded[start..end])?;
     }
-    let Marker { contents, dangling, .. } = marker;
+    let Marker { mut contents, mut dangling, slots, marks, .. } = marker;
+    frames::collect_unread(program, &mut contents);
+    dangling.retain(|&(holder, _)| contents.is_live(holder));
+    contents.dropped_slots = slots.dropped(program, |id| marks[id] != Mark::Discarded && !contents.is_live(id));
     if !dangling.is_empty() {
         undefined::report(plan, program, matches, &contents, dangling, log)?;
     }
@@ -98,19 +99,6 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         }
     }
     Ok(contents)
-}
-
-fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
-    let options = program.options;
-    let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
-    let mut by_name: HashMap<&[u8], Vec<SectionId>> = HashMap::default();
-    by_name.extend(program.bounds.iter().filter(|_| keeps).map(|bound| (bound.section, Vec::new())));
-    if !by_name.is_empty() {
-        for (id, section) in program.sections.iter_enumerated() {
-            by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));
-        }
-    }
-    program.bounds.iter().filter_map(|bound| Some((bound.slot, by_name.get(bound.section)?.clone()))).collect()
 }
 
 impl Marker<'_, '_> {
@@ -131,15 +119,7 @@ impl Marker<'_, '_> {
         let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
         // Both incumbents keep these, which a dynamic loader would call.
         let traditional = ["_init", "_fini"].into_iter().filter_map(|name| program.symbols.find(name));
-        for symbol in program.roots.iter().copied().chain(traditional).chain(exported).map(|id| &program.symbols[id]) {
-            // An assignment replaces an object's definition, unless it builds on it.
-            if let Definition::Section(section) = symbol.definition
-                && symbol.slot.is_none_or(|slot| program.slots[slot].reads_itself)
-            {
-                self.mark_root(section);
-            }
-            symbol.slot.into_iter().for_each(|slot| self.mark_bounded(slot));
-        }
+        program.roots.iter().copied().chain(traditional).chain(exported).for_each(|symbol| self.need(symbol));
         Ok(())
     }
 
@@ -180,8 +160,8 @@ impl Marker<'_, '_> {
         !self.is_discarded(section)
     }
 
-    fn mark_bounded(&mut self, slot: SlotId) {
-        self.bounded.remove(&slot).into_iter().flatten().for_each(|section| self.mark_root(section));
+    fn need(&mut self, symbol: SymbolId) {
+        self.slots.need(self.program, symbol).into_iter().for_each(|section| self.mark_root(section));
     }
 
     fn decode(&mut self, id: SectionId) -> Result<Range<usize>> {
@@ -237,7 +217,7 @@ impl Marker<'_, '_> {
             match referent {
                 Referent::Section(target) if self.mark(target) => {}
                 Referent::Section(_) | Referent::Undefined(_) => self.dangling.push((holder, index)),
-                Referent::Assigned(slot) if !self.bounded.is_empty() => self.mark_bounded(slot),
+                Referent::Assigned(slot) if !self.slots.is_needed(slot) => self.need(self.program.slots[slot].symbol),
                 _ => {}
             }
         }

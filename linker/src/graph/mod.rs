@@ -4,6 +4,7 @@ mod contents;
 pub mod frames;
 mod live;
 mod reference;
+mod slots;
 mod survey;
 mod undefined;
 

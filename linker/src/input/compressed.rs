@@ -1,41 +1,79 @@
-//! Compressed debug sections.
+//! Compressed sections. Most are copies of what another object has too, so each is expanded only once it is needed.
 
 use std::io::Read;
 
-use flate2::bufread::ZlibDecoder;
+use flate2::{Decompress, FlushDecompress, Status};
 use object::LittleEndian as Le;
 use object::elf;
 use object::read::elf::{CompressionHeader, FileHeader};
 use ruzstd::decoding::StreamingDecoder;
 
+use super::Section;
+
 /// How large one object's compressed sections may become together. More is damage, not debug information.
 pub(super) const ALLOWANCE: u64 = 1 << 30;
+/// Expanding a byte takes as long as copying this many.
+pub const EXPANSION_COST: usize = 4;
+pub(super) const DAMAGED: &str = "does not decompress";
 
-type Result<T> = std::result::Result<T, &'static str>;
-
-const DAMAGED: &str = "does not decompress";
-
-/// The contents and alignment of an `SHF_COMPRESSED` section.
-pub(super) fn expand<Elf: FileHeader<Endian = Le>>(bytes: &[u8], allowance: &mut u64) -> Result<(Vec<u8>, u64)> {
-    let (header, packed) = object::pod::from_bytes::<Elf::CompressionHeader>(bytes).or(Err(DAMAGED))?;
-    let size = header.ch_size(Le).into();
-    let expanded = match header.ch_type(Le) {
-        elf::ELFCOMPRESS_ZLIB => read_exactly(ZlibDecoder::new(packed), size, allowance),
-        elf::ELFCOMPRESS_ZSTD => read_exactly(StreamingDecoder::new(packed).or(Err(DAMAGED))?, size, allowance),
-        _ => Err(DAMAGED),
-    };
-    Ok((expanded?, header.ch_addralign(Le).into()))
+/// How a section's bytes are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    /// `ELFCOMPRESS_ZLIB`, or the older `.zdebug` form.
+    Zlib,
+    /// `ELFCOMPRESS_ZSTD`
+    Zstd,
 }
 
-/// The contents of a section in the older `.zdebug` form.
-pub(super) fn expand_zdebug(bytes: &[u8], allowance: &mut u64) -> Result<Vec<u8>> {
-    let (size, packed) = bytes.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk).ok_or(DAMAGED)?;
-    read_exactly(ZlibDecoder::new(packed), u64::from_be_bytes(*size), allowance)
+/// What the head of a compressed section says, and the stream that follows it.
+pub(super) struct Packed<'a> {
+    pub codec: Codec,
+    pub stream: &'a [u8],
+    pub size: u64,
+    pub align: u64,
 }
 
-fn read_exactly(reader: impl Read, size: u64, allowance: &mut u64) -> Result<Vec<u8>> {
-    *allowance = allowance.checked_sub(size).ok_or("takes the object past 1 GiB once it is decompressed")?;
-    let mut bytes = Vec::new();
-    reader.take(size).read_to_end(&mut bytes).or(Err(DAMAGED))?;
-    (bytes.len() as u64 == size).then_some(bytes).ok_or(DAMAGED)
+impl<'a> Packed<'a> {
+    /// Reads an `SHF_COMPRESSED` section.
+    pub fn read<Elf: FileHeader<Endian = Le>>(bytes: &'a [u8]) -> Option<Self> {
+        let (header, stream) = object::pod::from_bytes::<Elf::CompressionHeader>(bytes).ok()?;
+        let codec = match header.ch_type(Le) {
+            elf::ELFCOMPRESS_ZLIB => Codec::Zlib,
+            elf::ELFCOMPRESS_ZSTD => Codec::Zstd,
+            _ => return None,
+        };
+        Some(Self { codec, stream, size: header.ch_size(Le).into(), align: header.ch_addralign(Le).into() })
+    }
+
+    /// Reads a `.zdebug` section.
+    pub fn read_zdebug(bytes: &'a [u8], align: u64) -> Option<Self> {
+        let (size, stream) = bytes.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+        Some(Self { codec: Codec::Zlib, stream, size: u64::from_be_bytes(*size), align })
+    }
+}
+
+/// Expands one section after another. Most are smaller than a decoder's own state.
+#[derive(Default)]
+pub struct Expander(Option<Decompress>);
+
+impl Expander {
+    /// A section's contents, whether it is compressed or not, unless it is damaged.
+    #[inline(never)]
+    pub fn contents(&mut self, section: &Section) -> Option<Vec<u8>> {
+        let (stream, size) = (section.bytes, section.size as usize);
+        let mut bytes = Vec::new();
+        // The spare byte shows a stream that is longer than it claims.
+        bytes.try_reserve_exact(size + 1).ok()?;
+        let has_ended = match section.codec {
+            None => return Some(stream.to_vec()),
+            Some(Codec::Zlib) => {
+                let decoder = self.0.get_or_insert_with(|| Decompress::new(true));
+                decoder.reset(true);
+                matches!(decoder.decompress_vec(stream, &mut bytes, FlushDecompress::Finish), Ok(Status::StreamEnd))
+            }
+            Some(Codec::Zstd) => StreamingDecoder::new(stream)
+                .is_ok_and(|decoder| decoder.take(size as u64).read_to_end(&mut bytes).is_ok()),
+        };
+        (has_ended && bytes.len() == size).then_some(bytes)
+    }
 }

@@ -6,6 +6,7 @@ mod records;
 mod section;
 pub mod zeros;
 
+pub use self::compressed::{Codec, EXPANSION_COST, Expander};
 pub use self::object::{Group, Object, ObjectName};
 pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols};
 pub use self::section::{Named, Section, Shape, Status};

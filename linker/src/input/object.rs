@@ -6,7 +6,8 @@ use std::ops::Range;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, U32, elf, pod};
 
-use super::{RawSymbol, Relocations, Section, Shape, Status, SymbolHome, Symbols, compressed, string_at};
+use super::compressed::{ALLOWANCE, DAMAGED, Expander, Packed};
+use super::{RawSymbol, Relocations, Section, Shape, Status, SymbolHome, Symbols, string_at};
 use crate::arch::Target;
 use crate::diagnostic::Diagnostic;
 use crate::ids::{IndexVec, ObjectId, SectionId, SymbolId};
@@ -68,6 +69,8 @@ pub struct Object<'a> {
     pub significant_addresses: Option<&'a [u8]>,
     /// Whether it holds GCC's intermediate code.
     pub has_intermediate_code: bool,
+    /// Whether any of its sections came compressed.
+    pub is_compressed: bool,
     /// The object and symbol that it was extracted for.
     pub reason: Option<(Option<ObjectId>, SymbolId)>,
     strings: &'a [u8],
@@ -109,6 +112,7 @@ impl<'a> Object<'a> {
             attributes: &[],
             significant_addresses: None,
             has_intermediate_code: false,
+            is_compressed: false,
             reason: None,
             strings: &[],
             extended_indices: &[],
@@ -158,7 +162,7 @@ impl<'a> Object<'a> {
             return Ok(());
         }
         let names = contents(header.shstrndx(Le, file)?)?;
-        let mut allowance = compressed::ALLOWANCE;
+        let mut allowance = ALLOWANCE;
         super::warm(names.as_chunks::<64>().0.iter().map(|line| &line[0]));
         self.by_index.reserve_exact(headers.len());
         sections.reserve(headers.len());
@@ -191,7 +195,7 @@ impl<'a> Object<'a> {
             }
             self.by_index.push(added);
         }
-        self.sections.end = sections.next_idx();
+        (self.sections.end, self.is_compressed) = (sections.next_idx(), allowance != ALLOWANCE);
 
         for (index, raw) in headers.iter().enumerate() {
             if matches!(raw.sh_type(Le), elf::SHT_REL | elf::SHT_RELA) {
@@ -282,6 +286,11 @@ impl<'a> Object<'a> {
         table.ok_or_else(|| self.name.damaged(format!("the relocations of {} are unreadable", text(section.name))))
     }
 
+    /// The error for one of its sections that does not decompress.
+    pub fn cannot_expand(&self, section: &Section) -> Diagnostic {
+        self.name.damaged(format!("the section {} {DAMAGED}", text(section.name)))
+    }
+
     fn entries<T: pod::Pod>(&self, header: &impl SectionHeader<Endian = Le>) -> Option<&'a [T]> {
         header.data_as_array(Le, self.bytes).ok()
     }
@@ -304,24 +313,36 @@ fn add_section<'a, Elf: FileHeader<Endian = Le>>(
     let fault = |what: &str| format!("the section {} {what}", text(name));
     let entry_size = u32::try_from(raw.sh_entsize(Le).into()).unwrap_or(0);
     let shape = Shape { kind: raw.sh_type(Le), flags: raw.sh_flags(Le).0 as u32, entry_size };
-    let mut bytes = raw.data(Le, file).map_err(|_| fault("lies outside the file"))?;
-    let (mut name, mut align) = (name, raw.sh_addralign(Le).into());
-    if shape.has(elf::SHF_COMPRESSED) {
-        let expanded = compressed::expand::<Elf>(bytes, allowance).map_err(fault)?;
-        (bytes, align) = (store.keep(expanded.0), expanded.1);
-    } else if let Some(rest) = name.strip_prefix(b".zdebug") {
-        bytes = store.keep(compressed::expand_zdebug(bytes, allowance).map_err(fault)?);
-        name = store.keep([b".debug", rest].concat());
-    }
-    if !align.max(1).is_power_of_two() || align > 1 << 31 {
-        return Err(fault("has an impossible alignment"));
-    }
+    let bytes = raw.data(Le, file).map_err(|_| fault("lies outside the file"))?;
     let size = if shape.has_bytes() { bytes.len() as u64 } else { raw.sh_size(Le).into() };
-    let is_debug = !shape.is_allocated() && (name.starts_with(b".debug") || name.starts_with(b".stab"));
-    Ok(sections.push(Section {
-        bytes,
-        size: size.try_into().map_err(|_| fault("is larger than 4 GiB"))?,
-        status: if is_debug && shape.has_bytes() { Status::Debug } else { Status::Ordinary },
-        ..Section::made(object, name, shape.with(elf::SHF_COMPRESSED, false), align)
-    }))
+    let describe = |name: &'a [u8], bytes, size: u64, align: u64| {
+        if !align.max(1).is_power_of_two() || align > 1 << 31 {
+            return Err(fault("has an impossible alignment"));
+        }
+        let is_debug = !shape.is_allocated() && (name.starts_with(b".debug") || name.starts_with(b".stab"));
+        Ok(Section {
+            bytes,
+            size: size.try_into().map_err(|_| fault("is larger than 4 GiB"))?,
+            status: if is_debug && shape.has_bytes() { Status::Debug } else { Status::Ordinary },
+            ..Section::made(object, name, shape.with(elf::SHF_COMPRESSED, false), align)
+        })
+    };
+    let (mut name, align) = (name, raw.sh_addralign(Le).into());
+    let packed = if shape.has(elf::SHF_COMPRESSED) {
+        Packed::read::<Elf>(bytes)
+    } else if let Some(rest) = name.strip_prefix(b".zdebug") {
+        name = store.keep([b".debug", rest].concat());
+        Packed::read_zdebug(bytes, align)
+    } else {
+        return Ok(sections.push(describe(name, bytes, size, align)?));
+    };
+    let Packed { codec, stream, size, align } = packed.ok_or_else(|| fault(DAMAGED))?;
+    let too_large = || fault("takes the object past 1 GiB once it is decompressed");
+    *allowance = allowance.checked_sub(size).ok_or_else(too_large)?;
+    let mut section = Section { codec: Some(codec), ..describe(name, stream, size, align)? };
+    if section.status != Status::Debug || size == 0 {
+        let bytes = Expander::default().contents(&section).ok_or_else(|| fault(DAMAGED))?;
+        (section.bytes, section.codec) = (store.keep(bytes), None);
+    }
+    Ok(sections.push(section))
 }

@@ -2,6 +2,7 @@
 
 use object::elf::{self, SectionFlags, SectionType};
 
+use super::Codec;
 use crate::ids::{ObjectId, SectionId};
 use crate::names::is_in_family;
 
@@ -12,6 +13,8 @@ pub struct Section<'a> {
     pub name: &'a [u8],
     /// Its contents; empty if it only reserves space.
     pub bytes: &'a [u8],
+    /// How those bytes are still compressed. Only a debug section's can be.
+    pub codec: Option<Codec>,
     /// The object that it comes from.
     pub object: ObjectId,
     /// Its size in memory.
@@ -41,6 +44,7 @@ impl<'a> Section<'a> {
         Self {
             name,
             bytes: &[],
+            codec: None,
             object,
             size: 0,
             shape,

@@ -128,6 +128,9 @@ impl<'a> Walk<'_, 'a> {
         if slot.is_none() && assignment.provide {
             return;
         }
+        if let Some(slot) = slot.filter(|&slot| self.layout.contents.dropped_slots[slot]) {
+            return self.is_assigned[slot] = true;
+        }
         let scope = Scope { assigning: slot, ..scope };
         let value = self.value(&assignment.value, scope).map(|value| self.as_address(value, scope));
         self.layout.addresses.assignments[id] = value.map_or(0, |value| value.number);

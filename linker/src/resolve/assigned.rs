@@ -66,7 +66,7 @@ impl<'a> Resolver<'a, '_> {
         }
         let mut targets: Targets = index_vec![None; plan.assignments.len()];
         let mut provided: HashMap<SymbolId, AssignmentId> = HashMap::default();
-        let mut unread = plan.other_expressions();
+        let mut unread: Vec<_> = plan.other_expressions().into_iter().map(|expression| (None, expression)).collect();
         for (id, assignment) in plan.assignments.iter_enumerated() {
             let name = &assignment.target.text;
             let symbol = (name != ".").then(|| self.symbols.intern(name.as_bytes()));
@@ -74,7 +74,7 @@ impl<'a> Resolver<'a, '_> {
                 Some(symbol) if assignment.provide => drop(provided.entry(symbol).or_insert(id)),
                 _ => {
                     targets[id] = symbol;
-                    unread.push(&assignment.value);
+                    unread.push((symbol, &assignment.value));
                 }
             }
         }
@@ -96,14 +96,22 @@ impl<'a> Resolver<'a, '_> {
         if plan.entry.is_some() || !self.options.relocatable || self.options.gc_sections {
             self.add_root(plan.entry.unwrap_or(self.options.dialect.default_entry()))?;
         }
+        let options = self.options;
+        // A later link may use what `-r` leaves.
+        let may_go_unused = options.gc_sections && !options.relocatable && options.dialect.drops_unused_assignments();
         let mut objects_seen = None;
         while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
             let mut wanted: Vec<_> = waiting.iter().rev().map(|&(_, symbol)| symbol).collect();
             loop {
-                if let Some(expression) = unread.pop() {
+                if let Some((reader, expression)) = unread.pop() {
                     for name in self.names_read_by(expression) {
-                        self.add_root(name)?;
-                        wanted.extend(self.roots.last());
+                        let read = self.symbols.intern(name.as_bytes());
+                        match reader.filter(|_| may_go_unused) {
+                            Some(reader) => self.reads.push((reader, read)),
+                            None => self.roots.push(read),
+                        }
+                        self.demand_now(read)?;
+                        wanted.push(read);
                     }
                 } else if let Some(symbol) = wanted.pop() {
                     if self.symbols[symbol].demand != Demand::None
@@ -111,7 +119,7 @@ impl<'a> Resolver<'a, '_> {
                         && let Some(id) = provided.remove(&symbol)
                     {
                         targets[id] = Some(symbol);
-                        unread.push(&plan.assignments[id].value);
+                        unread.push((Some(symbol), &plan.assignments[id].value));
                     }
                 } else {
                     break;

@@ -92,7 +92,7 @@ impl<'a> Resolver<'a, '_> {
                 add(id, reference.map_or(Demand::None, |raw| Demand::of(&raw)));
             }
         }
-        self.roots.iter().for_each(|&root| add(root, Demand::Strong));
+        self.roots.iter().chain(self.reads.iter().map(|pair| &pair.1)).for_each(|&named| add(named, Demand::Strong));
         // The compiler does not know that `--wrap` redirects references to these.
         self.wraps.values().for_each(|&target| add(target, Demand::None));
         for expression in plan.assignments.iter().map(|assignment| &assignment.value).chain(plan.other_expressions()) {

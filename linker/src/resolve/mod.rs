@@ -3,6 +3,7 @@
 mod ahead;
 mod archives;
 mod assigned;
+mod expand;
 mod intermediate;
 mod made;
 mod objects;
@@ -47,6 +48,8 @@ pub struct Program<'a> {
     pub assigned: IndexVec<AssignmentId, Option<SlotId>>,
     /// Symbols that options and scripts need.
     pub roots: Vec<SymbolId>,
+    /// Pairs of a symbol that the plan assigns and one that it is worked out from, which is needed only if it is.
+    pub reads: Vec<(SymbolId, SymbolId)>,
     /// `__start_X` and `__stop_X` symbols in use.
     pub bounds: Vec<Bound<'a>>,
     /// The sections that the linker fills.
@@ -88,6 +91,7 @@ struct Resolver<'a, 'p> {
     symbols: SymbolTable<'a>,
     archives: Archives<'a>,
     roots: Vec<SymbolId>,
+    reads: Vec<(SymbolId, SymbolId)>,
     /// The first member of the group that is used, for each COMDAT signature.
     comdats: HashMap<&'a [u8], Option<SectionId>>,
     /// What `--wrap` turns references into.
@@ -120,6 +124,7 @@ pub fn resolve<'a>(
         symbols: SymbolTable::default(),
         archives: Archives::default(),
         roots: Vec::new(),
+        reads: Vec::new(),
         comdats: HashMap::default(),
         wraps: HashMap::default(),
         commons: Vec::new(),
@@ -224,7 +229,7 @@ impl<'a> Resolver<'a, '_> {
         let bounds = self.add_bounds(plan, &mut slots);
         // The spare room serves later tables, but for the few sections that are yet to be made.
         self.sections.raw.shrink_to(self.sections.len() + 64);
-        let Resolver { options, objects, sections, symbols, roots, archives, .. } = self;
+        let Resolver { options, objects, sections, symbols, roots, reads, archives, .. } = self;
         let steps = steps.to_vec();
         let program = Program {
             options,
@@ -235,6 +240,7 @@ impl<'a> Resolver<'a, '_> {
             slots,
             assigned,
             roots,
+            reads,
             bounds,
             made,
             steps,
@@ -281,6 +287,17 @@ impl<'a> Program<'a> {
     /// The symbol of this name, if anything defines it.
     pub fn defined(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         self.symbols.find(name).filter(|&id| self.symbols[id].is_defined())
+    }
+
+    /// The symbols that options and scripts name.
+    pub fn named_symbols(&self) -> impl Iterator<Item = SymbolId> {
+        self.roots.iter().copied().chain(self.reads.iter().map(|pair| pair.1))
+    }
+
+    /// The section that a symbol's value comes from. An assignment replaces an object's definition, unless it builds on it.
+    pub fn section_read_as(&self, symbol: SymbolId) -> Option<SectionId> {
+        let Symbol { definition: Definition::Section(section), slot, .. } = self.symbols[symbol] else { return None };
+        slot.is_none_or(|slot| self.slots[slot].reads_itself).then_some(section)
     }
 
     /// The archive members that define a symbol and were not loaded.

@@ -39,13 +39,13 @@ pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom
         saved[usize::from(program.sections[copy].shape.is_executable())] += u64::from(contents.bodies[copy].size);
         contents.record_move(copy, vec![Piece { from: 0, to: Some((host, 0)) }]);
         contents.bodies[host].is_root |= contents.bodies[copy].is_root;
-        super::remove(contents, copy);
+        contents.remove(copy);
     }
     for (id, section) in program.sections.iter_enumerated().filter(|(_, section)| section.shape.is_unwind_index()) {
         if contents.is_live(id)
             && section.parent.is_some_and(|code| !contents.is_live(code) && contents.was_moved(code))
         {
-            super::remove(contents, id);
+            contents.remove(id);
         }
     }
     contents.record_saving("identical code", saved[1]);

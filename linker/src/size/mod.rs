@@ -16,8 +16,7 @@ mod unwinding;
 use self::freedom::Freedom;
 pub use self::freedom::is_ordinary;
 pub use self::merge::first_entry;
-use crate::graph::{Contents, Reference, Spot};
-use crate::ids::SectionId;
+use crate::graph::Contents;
 use crate::place::{Matches, Members};
 use crate::plan::Plan;
 use crate::resolve::Program;
@@ -52,11 +51,4 @@ pub fn share<'a>(
         contents.trusts_global_pointer = true;
         global_pointer::choose(plan, program, (members, contents), &freedom, symbol);
     }
-}
-
-/// Takes a section out of the output, so that its references ask for nothing.
-fn remove(contents: &mut Contents, section: SectionId) {
-    let references = contents.indices_of(section);
-    contents.references[references].fill(Reference::made(0, Default::default(), Spot::MISSING));
-    contents.rewrite(section, &[], []);
 }

@@ -35,7 +35,7 @@ pub(super) fn find(program: &Program, contents: &Contents, freedom: &Freedom) ->
             };
         }
     }
-    let named = program.roots.iter().filter_map(|&id| program.symbols[id].section());
+    let named = program.named_symbols().filter_map(|id| program.symbols[id].section());
     named.for_each(|id| is_significant[id] = true);
     if program.options.fold == Some(Fold::All) {
         is_significant

@@ -70,7 +70,7 @@ pub(super) fn drop_unread(
     for id in contents.live().filter(|&id| !is_needed[id]).collect::<Vec<_>>() {
         // Most entries of an index would have been folded.
         saved += if is_table[id] { 0 } else { u64::from(contents.bodies[id].size) };
-        super::remove(contents, id);
+        contents.remove(id);
     }
     // Scripts rely on a table to align what follows, as in `_eronly = .`, so an empty one stays in its place.
     for &id in members.iter().filter_map(|members| members.iter().rfind(|&&id| is_table[id])) {

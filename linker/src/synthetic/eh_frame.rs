@@ -57,11 +57,7 @@ pub(super) fn trim<'a>(
         if had_end || (program.options.dialect.terminates_frames() && !ends_later && !pool.bytes.is_empty()) {
             pool.bytes.extend([0; 4]);
         }
-        for frame in &with_records {
-            let old = contents.indices_of(frame.section);
-            contents.references[old].fill(Reference::made(0, Default::default(), Spot::MISSING));
-            contents.rewrite(frame.section, &[], []);
-        }
+        with_records.iter().for_each(|frame| contents.remove(frame.section));
         let first = contents.references.len();
         contents.rewrite(home, store.keep(pool.bytes), pool.references);
         contents.set_live(home, true);

@@ -1,5 +1,6 @@
 //! Copies debug sections, which hold most of a link's bytes, straight to their places in the file.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::debug_relocations::Relocator;
@@ -21,7 +22,7 @@ const PIECE: usize = 32 << 10;
 
 enum Job<'j> {
     Sections(&'j [SectionId]),
-    Strings(OutputId, &'j [&'j [u8]]),
+    Strings(OutputId, &'j [Cow<'j, [u8]>]),
 }
 
 struct Writer<'j> {
@@ -140,6 +141,5 @@ fn next_piece<'a>(rest: &mut Relocations<'a>, bytes: Range<usize>) -> (Relocatio
 
 /// The size of each output section in the file, once its strings are merged.
 pub(super) fn sizes(layout: &Layout, strings: &DebugStrings) -> IndexVec<OutputId, u64> {
-    let merged = |id| strings.outputs.get(&id).map(|runs| runs.iter().map(|run| run.len() as u64).sum());
-    layout.addresses.outputs.iter_enumerated().map(|(id, placed)| merged(id).unwrap_or(placed.size)).collect()
+    layout.addresses.outputs.iter_enumerated().map(|(id, placed)| strings.size_of(id).unwrap_or(placed.size)).collect()
 }

@@ -199,9 +199,7 @@ impl<'j> Relocator<'j> {
         let (layout, first) = (self.layout, self.offsets.len());
         let Some(id) = id else { return Home { start: DEAD, offsets: 0..0 } };
         let start = match self.merged(id) {
-            Some(number) => {
-                Meaning { number, class: Class::Strings, room: layout.program.sections[id].bytes.len() as u32 }
-            }
+            Some(number) => Meaning { number, class: Class::Strings, room: layout.program.sections[id].size },
             _ if layout.contents.was_moved(id) || layout.program.sections[id].status == Status::Duplicate => UNKNOWN,
             _ if !layout.contents.is_live(id) => DEAD,
             _ => Meaning { number: layout.addresses.sections[id], class: Class::Address, room: u32::MAX },

@@ -104,10 +104,9 @@ impl Printer<'_, '_> {
         let layout = self.layout;
         let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
         let presence = layout.outline.outputs[id].presence;
-        let mut runs = self.strings.outputs.get(&id).map(Vec::as_slice);
         self.text.end_line().put(output.name);
         if presence != Presence::Absent {
-            let size = runs.map_or(placed.size, length_of);
+            let size = self.strings.size_of(id).unwrap_or(placed.size);
             self.text.tab(ADDRESS_COLUMN).address(placed.address).size(size);
             if placed.load_address != placed.address && placed.is_allocated {
                 self.text.put(" load address ").address(placed.load_address);
@@ -138,7 +137,7 @@ impl Printer<'_, '_> {
                         self.text.put(" ").rule(pattern).end_line();
                     }
                     for &member in &layout.outline.members[rule] {
-                        self.member(member, runs.as_mut());
+                        self.member(member);
                     }
                 }
             }
@@ -177,17 +176,11 @@ impl Printer<'_, '_> {
         self.text.put(keyword).hex(value)
     }
 
-    /// `runs` is what remains of an output section of merged debug strings.
-    fn member(&mut self, id: SectionId, runs: Option<&mut &[&[u8]]>) {
+    fn member(&mut self, id: SectionId) {
         let (layout, section) = (self.layout, &self.layout.program.sections[id]);
-        let (address, size) = match runs {
+        let (address, size) = match section.shape.is_strings().then(|| self.strings.kept_of(id)).flatten() {
             None => (layout.addresses.sections[id], layout.extents[id].size.into()),
-            Some(runs) => {
-                let is_own = |run: &&&[u8]| run.is_empty() || section.bytes.as_ptr_range().contains(&run.as_ptr());
-                let (own, later) = runs.split_at(runs.iter().take_while(is_own).count());
-                *runs = later;
-                (self.dot, length_of(own))
-            }
+            Some(kept) => (self.dot, kept),
         };
         if size == 0 && self.symbols[id].is_empty() {
             return;
@@ -213,8 +206,4 @@ impl Printer<'_, '_> {
             self.dot = address.wrapping_add(veneers);
         }
     }
-}
-
-fn length_of(runs: &[&[u8]]) -> u64 {
-    runs.iter().map(|run| run.len() as u64).sum()
 }

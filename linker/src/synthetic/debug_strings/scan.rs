@@ -1,13 +1,14 @@
 //! Finds and digests strings. Unlike the merge, any thread can do that for any piece of an input.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
+use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::ids::SectionId;
-use crate::input::{Section, Status, zeros};
+use crate::input::{Expander, Section, Status, zeros};
 use crate::parallel;
 use crate::resolve::Program;
 
@@ -19,7 +20,7 @@ const SECTION_WEIGHT: usize = 16;
 /// The strings that end in a part of an input.
 pub(super) struct Piece<'a> {
     pub section: SectionId,
-    /// The whole input.
+    /// The whole input, as its file has it.
     pub bytes: &'a [u8],
     pub range: Range<usize>,
     progress: Mutex<Progress>,
@@ -40,6 +41,8 @@ pub(super) struct Scan {
     pub start: usize,
     /// Each string's digest and end.
     pub strings: Vec<(Digest, u32)>,
+    /// The contents of a compressed input.
+    pub expanded: Option<Vec<u8>>,
 }
 
 /// Pieces that were scanned before it was known whether they are live.
@@ -48,12 +51,15 @@ pub struct EarlyScans(HashMap<(SectionId, usize), Scan>);
 
 pub(super) fn holds_strings(section: &Section) -> bool {
     let (shape, is_plain) = (section.shape, section.status == Status::Debug && section.relocation_index == 0);
-    let is_ended = || section.bytes.last().is_none_or(|&last| last == 0);
+    let is_ended = || section.codec.is_some() || section.bytes.last().is_none_or(|&last| last == 0);
     is_plain && shape.is_mergeable() && shape.is_strings() && shape.entry_size == 1 && is_ended()
 }
 
-fn ranges(size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..size.max(1)).step_by(PIECE).map(move |start| start..size.min(start + PIECE))
+/// A compressed input is one piece.
+fn ranges(section: &Section) -> impl Iterator<Item = Range<usize>> + use<> {
+    let size = section.size as usize;
+    let step = if section.codec.is_some() { size } else { PIECE };
+    (0..size.max(1)).step_by(step).map(move |start| start..size.min(start + step))
 }
 
 /// Runs `work`. In a large link a second thread spends that time on the first large inputs, which are seldom dead.
@@ -62,8 +68,9 @@ pub fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T,
     let mut scans = HashMap::default();
     let result = parallel::meanwhile(parallel::threads_for(program.options, weight), work, |wanted| {
         let inputs = program.sections.iter_enumerated().take_while(|_| wanted.still());
-        for (id, section) in inputs.filter(|(_, section)| section.bytes.len() >= PIECE / 4 && holds_strings(section)) {
-            let pieces = ranges(section.bytes.len()).take_while(|_| wanted.still());
+        let inputs = inputs.filter(|(_, section)| section.bytes.len() >= PIECE / 4 && section.codec.is_none());
+        for (id, section) in inputs.filter(|(_, section)| holds_strings(section)) {
+            let pieces = ranges(section).take_while(|_| wanted.still());
             scans.extend(pieces.map(|range| ((id, range.start), Scan::of(section.bytes, range))));
         }
     });
@@ -72,8 +79,13 @@ pub fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T,
 
 impl EarlyScans {
     /// Cuts an input into pieces.
-    pub(super) fn pieces<'a>(&mut self, section: SectionId, bytes: &'a [u8]) -> impl Iterator<Item = Piece<'a>> {
-        ranges(bytes.len()).map(move |range| {
+    pub(super) fn pieces<'a>(
+        &mut self,
+        section: SectionId,
+        input: &Section<'a>,
+    ) -> impl Iterator<Item = Piece<'a>> + use<'_, 'a> {
+        let bytes = input.bytes;
+        ranges(input).map(move |range| {
             let progress = self.0.remove(&(section, range.start)).map_or(Progress::Unread, Progress::Scanned);
             Piece { section, bytes, range, progress: progress.into() }
         })
@@ -88,6 +100,21 @@ impl Piece<'_> {
             *progress = Progress::Scanned(Scan::of(self.bytes, self.range.clone()));
         }
         !matches!(*progress, Progress::Merged)
+    }
+
+    /// Scans it, after expanding it if it is compressed.
+    pub fn expand(&self, program: &Program, expander: &mut Expander) -> Result<(), Diagnostic> {
+        let section = &program.sections[self.section];
+        if section.codec.is_none() {
+            self.scan_ahead();
+            return Ok(());
+        }
+        let text = expander.contents(section).filter(|text| text.ends_with(&[0]));
+        let text = text.ok_or_else(|| program.objects[section.object].cannot_expand(section))?;
+        let scan = Scan::of(&text, self.range.clone());
+        *self.progress.lock().unwrap_or_else(PoisonError::into_inner) =
+            Progress::Scanned(Scan { expanded: Some(text), ..scan });
+        Ok(())
     }
 
     /// Puts its scan in the place of another, whose room it may use.
@@ -107,6 +134,7 @@ impl Scan {
     }
 
     fn fill(&mut self, bytes: &[u8], range: Range<usize>) {
+        self.expanded = None;
         self.ends.clear();
         self.ends.extend(zeros::masks(&bytes[range.clone()]));
         let count = self.ends.iter().map(|ends| ends.count_ones() as usize).sum();

@@ -1,0 +1,77 @@
+//! What the symbols that the plan assigns keep alive, once something needs them.
+
+use foldhash::HashMap;
+
+use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
+use crate::resolve::Program;
+
+pub(super) struct SlotNeeds {
+    is_needed: IndexVec<SlotId, bool>,
+    /// Pairs of a slot and a symbol that an assignment to it reads, sorted.
+    reads: Vec<(SlotId, SymbolId)>,
+    /// The sections that a `__start_` or `__stop_` symbol keeps.
+    bounded: HashMap<SlotId, Vec<SectionId>>,
+}
+
+impl SlotNeeds {
+    pub fn of(program: &Program) -> Self {
+        let reads = program.reads.iter().filter_map(|&(reader, read)| Some((program.symbols[reader].slot?, read)));
+        let mut reads: Vec<_> = reads.collect();
+        reads.sort_unstable();
+        Self { is_needed: index_vec![false; program.slots.len()], reads, bounded: bounded_sections(program) }
+    }
+
+    pub fn is_needed(&self, slot: SlotId) -> bool {
+        self.is_needed[slot]
+    }
+
+    /// Notes that a symbol is needed, and with it all that its assignments read. Returns the sections that this keeps.
+    pub fn need(&mut self, program: &Program, symbol: SymbolId) -> Vec<SectionId> {
+        let (mut waiting, mut kept) = (vec![symbol], Vec::new());
+        while let Some(id) = waiting.pop() {
+            kept.extend(program.section_read_as(id));
+            if let Some(slot) = program.symbols[id].slot
+                && !std::mem::replace(&mut self.is_needed[slot], true)
+            {
+                kept.extend(self.bounded.remove(&slot).into_iter().flatten());
+                waiting.extend(paired_with(&self.reads, slot));
+            }
+        }
+        kept
+    }
+
+    /// Whether each slot is left without a value, since it depends on a section that was collected.
+    pub fn dropped(self, program: &Program, is_collected: impl Fn(SectionId) -> bool) -> IndexVec<SlotId, bool> {
+        let (mut waiting, mut readers) = (Vec::new(), Vec::new());
+        for (reader, read) in self.reads.into_iter().filter(|pair| !self.is_needed[pair.0]) {
+            waiting.extend(program.section_read_as(read).is_some_and(&is_collected).then_some(reader));
+            readers.extend(program.symbols[read].slot.map(|read| (read, reader)));
+        }
+        readers.sort_unstable();
+        let mut is_dropped = index_vec![false; program.slots.len()];
+        while let Some(slot) = waiting.pop() {
+            if !std::mem::replace(&mut is_dropped[slot], true) {
+                waiting.extend(paired_with(&readers, slot));
+            }
+        }
+        is_dropped
+    }
+}
+
+fn paired_with<T: Copy>(sorted: &[(SlotId, T)], slot: SlotId) -> impl Iterator<Item = T> {
+    let own = sorted[sorted.partition_point(|pair| pair.0 < slot)..].iter().take_while(move |pair| pair.0 == slot);
+    own.map(|pair| pair.1)
+}
+
+fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
+    let options = program.options;
+    let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
+    let mut by_name: HashMap<&[u8], Vec<SectionId>> = HashMap::default();
+    by_name.extend(program.bounds.iter().filter(|_| keeps).map(|bound| (bound.section, Vec::new())));
+    if !by_name.is_empty() {
+        for (id, section) in program.sections.iter_enumerated() {
+            by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));
+        }
+    }
+    program.bounds.iter().filter_map(|bound| Some((bound.slot, by_name.get(bound.section)?.clone()))).collect()
+}
