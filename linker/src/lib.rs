@@ -58,8 +58,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         Ok((place::gather(&mut plan, &program, &matches, &contents, store), contents))
     });
     let (mut members, mut contents) = live?;
-    let strings = StringInputs::find(&plan, &program, &members, scans)?;
-    program.expand(store, |id| contents.is_live(id) && !strings.has_merged(id))?;
+    let strings = StringInputs::find(&plan, &mut program, (&members, &contents), scans, store)?;
     let outcome = strings.merging_meanwhile(|| {
         // What it holds, and in what order
         let relax = !attempt.keeps_instructions;

@@ -243,3 +243,41 @@ fn large_debug_sections_match_gnu_lds_whatever_the_order_of_their_relocations() 
     }
     Ok(())
 }
+
+#[test]
+fn strings_that_only_repeated_macro_lists_name_are_skipped_and_the_others_keep_their_text() -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(3);
+    for (arch, flags) in [(Arch::Thumbv7m, "-gz=none"), (Arch::Thumbv7m, "-gz"), (Arch::Rv64, "-gz=none")] {
+        let folder = Folder::new()?;
+        let mut expected = Vec::new();
+        for name in ["a", "b", "c"] {
+            let strings: String = (0..2000).map(|n| format!("{}\0", name.repeat(n % 3) + &n.to_string())).collect();
+            let strings = format!("{strings}only in {name}\0last\0");
+            // Some offsets lie within a string, at its end, or in one that another names too.
+            let offsets: Vec<_> = (0..300).map(|_| random.usize(..9000)).chain([0, strings.len() - 3]).collect();
+            let mut source = format!(
+                ".section .debug_macro,\"G\",%progbits,shared,comdat; .fill 1000, 1, 0
+                .section .debug_str,\"MS\",%progbits,1; strings: .ascii \"{}\"
+                .section .debug_info\n",
+                strings.replace('\0', "\\000")
+            );
+            offsets.iter().try_for_each(|offset| writeln!(source, ".4byte strings + {offset}"))?;
+            expected
+                .extend(offsets.iter().filter_map(|&offset| Some(strings[offset..].split_once('\0')?.0.to_owned())));
+            folder.write(&format!("{name}.s"), source)?;
+        }
+        folder.write("start.s", ".globl _start; _start: nop")?;
+        folder.write("link.ld", SCRIPT)?;
+        folder.tool(arch.compiler("gcc").args(["-c", flags, "start.s", "a.s", "b.s", "c.s"]))?;
+        firmld(&folder, arch, "-T link.ld start.o a.o b.o c.o -o out.elf")?;
+        let output = folder.read("out.elf")?;
+        let file = object::File::parse(&*output)?;
+        let [words, strings] = [".debug_info", ".debug_str"].map(|name| file.section_by_name(name).unwrap().data());
+        let strings = str::from_utf8(strings?)?;
+        let named =
+            words?.as_chunks().0.iter().map(|&word| strings[u32::from_le_bytes(word) as usize..].split('\0').next());
+        assert_eq!(named.flatten().collect::<Vec<_>>(), expected);
+        assert!(strings.contains("only in a") && !strings.contains("only in b"));
+    }
+    Ok(())
+}

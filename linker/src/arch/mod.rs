@@ -18,7 +18,7 @@ pub use self::usage::Usage;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Reference;
 use crate::ids::SectionId;
-use crate::input::{Object, Section};
+use crate::input::{Object, Relocation, Section};
 use crate::layout::Layout;
 use crate::names::{grouped, text};
 use crate::options::Options;
@@ -77,6 +77,13 @@ impl Target {
             Machine::Arm => arm::implicit_addend(kind, field),
             Machine::RiscV => 0,
         }
+    }
+
+    /// The addend of a relocation of these bytes, unless it is unsupported or lies outside them.
+    #[inline]
+    pub fn addend_in(self, bytes: &[u8], raw: Relocation, options: &Options) -> Option<i64> {
+        let (kind, field) = (self.meaning_of(raw.kind, options), bytes.get(raw.offset.try_into().ok()?..)?);
+        raw.addend.or_else(|| (self.width_of(kind)? <= field.len()).then(|| self.implicit_addend(kind, field)))
     }
 
     /// Whether addends lie in the relocations, rather than in the bytes that those change.

@@ -120,7 +120,7 @@ impl DebugInfo {
 
     fn relocated(&self, loaded: Loaded, object: &Object, section: &Section) -> Option<Vec<u8>> {
         let target = Target::of_elf(object.bytes).ok()?;
-        let mut bytes = Expander::default().contents(section)?;
+        let mut bytes = Expander::default().contents(section)?.into_owned();
         let mut apply = |raw: crate::input::Relocation| {
             let kind = target.meaning_of(raw.kind, loaded.options);
             let width = target.debug_use(kind).and(target.width_of(kind))?;

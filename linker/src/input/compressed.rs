@@ -1,5 +1,6 @@
 //! Compressed sections. Most are copies of what another object has too, so each is expanded only once it is needed.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::{Decompress, FlushDecompress, Status};
@@ -59,21 +60,21 @@ pub struct Expander(Option<Decompress>);
 impl Expander {
     /// A section's contents, whether it is compressed or not, unless it is damaged.
     #[inline(never)]
-    pub fn contents(&mut self, section: &Section) -> Option<Vec<u8>> {
+    pub fn contents<'a>(&mut self, section: &Section<'a>) -> Option<Cow<'a, [u8]>> {
+        let Some(codec) = section.codec else { return Some(section.bytes.into()) };
         let (stream, size) = (section.bytes, section.size as usize);
         let mut bytes = Vec::new();
         // The spare byte shows a stream that is longer than it claims.
         bytes.try_reserve_exact(size + 1).ok()?;
-        let has_ended = match section.codec {
-            None => return Some(stream.to_vec()),
-            Some(Codec::Zlib) => {
+        let has_ended = match codec {
+            Codec::Zlib => {
                 let decoder = self.0.get_or_insert_with(|| Decompress::new(true));
                 decoder.reset(true);
                 matches!(decoder.decompress_vec(stream, &mut bytes, FlushDecompress::Finish), Ok(Status::StreamEnd))
             }
-            Some(Codec::Zstd) => StreamingDecoder::new(stream)
+            Codec::Zstd => StreamingDecoder::new(stream)
                 .is_ok_and(|decoder| decoder.take(size as u64).read_to_end(&mut bytes).is_ok()),
         };
-        (has_ended && bytes.len() == size).then_some(bytes)
+        (has_ended && bytes.len() == size).then_some(bytes.into())
     }
 }

@@ -342,7 +342,7 @@ fn add_section<'a, Elf: FileHeader<Endian = Le>>(
     let mut section = Section { codec: Some(codec), ..describe(name, stream, size, align)? };
     if section.status != Status::Debug || size == 0 {
         let bytes = Expander::default().contents(&section).ok_or_else(|| fault(DAMAGED))?;
-        (section.bytes, section.codec) = (store.keep(bytes), None);
+        (section.bytes, section.codec) = (store.keep(bytes.into_owned()), None);
     }
     Ok(sections.push(section))
 }

@@ -26,7 +26,7 @@ impl<'a> Program<'a> {
         parallel::for_each(parallel::threads_for(self.options, weight), &jobs, |expander: &mut Expander, job| {
             let section = &sections[job.0];
             let bytes = expander.contents(section).ok_or_else(|| objects[section.object].cannot_expand(section));
-            bytes.map(|bytes| _ = job.1.set(bytes))
+            bytes.map(|bytes| _ = job.1.set(bytes.into_owned()))
         })?;
         for (id, bytes) in store.keep(jobs) {
             let bytes = bytes.get().expect("every job has run");

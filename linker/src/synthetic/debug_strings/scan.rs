@@ -5,10 +5,13 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
+use super::merged::BLOCK;
+use super::used;
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
+use crate::graph::Contents;
 use crate::ids::SectionId;
-use crate::input::{Expander, Section, Status, zeros};
+use crate::input::{Expander, Section, Status, string_at, zeros};
 use crate::parallel;
 use crate::resolve::Program;
 
@@ -23,7 +26,18 @@ pub(super) struct Piece<'a> {
     /// The whole input, as its file has it.
     pub bytes: &'a [u8],
     pub range: Range<usize>,
+    pub reading: Reading,
     progress: Mutex<Progress>,
+}
+
+/// How an input's strings are got at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reading {
+    InPlace,
+    /// All of them, from an expanded copy.
+    Expanded,
+    /// Those that a relocation names are copied, and the others dropped.
+    UsedOnly,
 }
 
 /// Whichever thread comes first scans a piece.
@@ -41,8 +55,8 @@ pub(super) struct Scan {
     pub start: usize,
     /// Each string's digest and end.
     pub strings: Vec<(Digest, u32)>,
-    /// The contents of a compressed input.
-    pub expanded: Option<Vec<u8>>,
+    /// The strings, unless they are read in place. Their ends then count from its start.
+    pub copy: Option<Vec<u8>>,
 }
 
 /// Pieces that were scanned before it was known whether they are live.
@@ -55,11 +69,21 @@ pub(super) fn holds_strings(section: &Section) -> bool {
     is_plain && shape.is_mergeable() && shape.is_strings() && shape.entry_size == 1 && is_ended()
 }
 
-/// A compressed input is one piece.
-fn ranges(section: &Section) -> impl Iterator<Item = Range<usize>> + use<> {
-    let size = section.size as usize;
-    let step = if section.codec.is_some() { size } else { PIECE };
-    (0..size.max(1)).step_by(step).map(move |start| start..size.min(start + step))
+impl Reading {
+    pub fn of(program: &Program, id: SectionId) -> Self {
+        match program.sections[id].codec {
+            _ if used::is_mostly_unused(program, id) => Self::UsedOnly,
+            Some(_) => Self::Expanded,
+            None => Self::InPlace,
+        }
+    }
+
+    /// An input that is copied is one piece.
+    fn ranges(self, section: &Section) -> impl Iterator<Item = Range<usize>> + use<> {
+        let size = section.size as usize;
+        let step = if self == Self::InPlace { PIECE } else { size };
+        (0..size.max(1)).step_by(step).map(move |start| start..size.min(start + step))
+    }
 }
 
 /// Runs `work`. In a large link a second thread spends that time on the first large inputs, which are seldom dead.
@@ -68,9 +92,9 @@ pub fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T,
     let mut scans = HashMap::default();
     let result = parallel::meanwhile(parallel::threads_for(program.options, weight), work, |wanted| {
         let inputs = program.sections.iter_enumerated().take_while(|_| wanted.still());
-        let inputs = inputs.filter(|(_, section)| section.bytes.len() >= PIECE / 4 && section.codec.is_none());
-        for (id, section) in inputs.filter(|(_, section)| holds_strings(section)) {
-            let pieces = ranges(section).take_while(|_| wanted.still());
+        let inputs = inputs.filter(|(_, section)| section.bytes.len() >= PIECE / 4 && holds_strings(section));
+        for (id, section) in inputs.filter(|&(id, _)| Reading::of(program, id) == Reading::InPlace) {
+            let pieces = Reading::InPlace.ranges(section).take_while(|_| wanted.still());
             scans.extend(pieces.map(|range| ((id, range.start), Scan::of(section.bytes, range))));
         }
     });
@@ -79,16 +103,17 @@ pub fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T,
 
 impl EarlyScans {
     /// Cuts an input into pieces.
-    pub(super) fn pieces<'a>(
+    pub(super) fn add_pieces<'a>(
         &mut self,
         section: SectionId,
         input: &Section<'a>,
-    ) -> impl Iterator<Item = Piece<'a>> + use<'_, 'a> {
-        let bytes = input.bytes;
-        ranges(input).map(move |range| {
+        reading: Reading,
+        pieces: &mut Vec<Piece<'a>>,
+    ) {
+        pieces.extend(reading.ranges(input).map(|range| {
             let progress = self.0.remove(&(section, range.start)).map_or(Progress::Unread, Progress::Scanned);
-            Piece { section, bytes, range, progress: progress.into() }
-        })
+            Piece { section, bytes: input.bytes, range, reading, progress: progress.into() }
+        }));
     }
 }
 
@@ -102,18 +127,20 @@ impl Piece<'_> {
         !matches!(*progress, Progress::Merged)
     }
 
-    /// Scans it, after expanding it if it is compressed.
-    pub fn expand(&self, program: &Program, expander: &mut Expander) -> Result<(), Diagnostic> {
+    /// Scans it, however it is to be read.
+    pub fn read(&self, program: &Program, contents: &Contents, expander: &mut Expander) -> Result<(), Diagnostic> {
         let section = &program.sections[self.section];
-        if section.codec.is_none() {
-            self.scan_ahead();
-            return Ok(());
-        }
-        let text = expander.contents(section).filter(|text| text.ends_with(&[0]));
+        let text = expander.contents(section).filter(|text| text.last().is_none_or(|&last| last == 0));
         let text = text.ok_or_else(|| program.objects[section.object].cannot_expand(section))?;
-        let scan = Scan::of(&text, self.range.clone());
-        *self.progress.lock().unwrap_or_else(PoisonError::into_inner) =
-            Progress::Scanned(Scan { expanded: Some(text), ..scan });
+        let scan = match self.reading {
+            Reading::InPlace => Scan::of(&text, self.range.clone()),
+            Reading::Expanded => {
+                let scan = Scan::of(&text, self.range.clone());
+                Scan { copy: Some(text.into_owned()), ..scan }
+            }
+            Reading::UsedOnly => Scan::of_used(&text, &used::offsets_in_use(program, contents, self.section)),
+        };
+        *self.progress.lock().unwrap_or_else(PoisonError::into_inner) = Progress::Scanned(scan);
         Ok(())
     }
 
@@ -133,8 +160,22 @@ impl Scan {
         scan
     }
 
+    /// Takes the strings that these sorted offsets lie in, each from the first such offset on.
+    fn of_used(bytes: &[u8], offsets: &[u32]) -> Self {
+        let mut scan = Self { ends: vec![0; bytes.len().div_ceil(BLOCK)], ..Self::default() };
+        let (mut copy, mut end) = (Vec::new(), 0);
+        for start in offsets.iter().map(|&offset| offset as usize) {
+            let Some(string) = (start >= end).then(|| string_at(bytes, start)).flatten() else { continue };
+            end = start + string.len() + 1;
+            copy.extend_from_slice(&bytes[start..end]);
+            scan.ends[(end - 1) / BLOCK] |= 1 << ((end - 1) % BLOCK);
+            scan.strings.push((Digest::of(string), copy.len() as u32));
+        }
+        Self { copy: Some(copy), ..scan }
+    }
+
     fn fill(&mut self, bytes: &[u8], range: Range<usize>) {
-        self.expanded = None;
+        self.copy = None;
         self.ends.clear();
         self.ends.extend(zeros::masks(&bytes[range.clone()]));
         let count = self.ends.iter().map(|ends| ends.count_ones() as usize).sum();

@@ -78,9 +78,7 @@ impl<'a> Source<'a> {
         let mut relocations = Vec::with_capacity(all.count());
         let collected = all.try_for_each(|raw| {
             let Some(spot) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
-            let field = section.bytes.get(raw.offset as usize..).ok_or(())?;
-            let fits = || program.target.width_of(raw.kind).is_some_and(|width| width <= field.len());
-            let addend = raw.addend.or_else(|| fits().then(|| program.target.implicit_addend(raw.kind, field)));
+            let addend = program.target.addend_in(section.bytes, raw, program.options);
             relocations.push((raw.offset as u32, place_of(program, spot, addend.ok_or(())?)));
             Ok::<_, ()>(())
         });
