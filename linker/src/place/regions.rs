@@ -1,9 +1,10 @@
 //! Gives each output section its regions and program headers.
 
+use firmld_grammar::{Name, Placement};
 use foldhash::HashMap;
 
 use super::{Outline, Presence};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::dialect::Dialect;
 use crate::ids::{OutputId, RegionId};
 use crate::input::Shape;
@@ -18,9 +19,13 @@ pub(super) fn assign(
     anchors: &HashMap<OutputId, OutputId>,
 ) -> Result<()> {
     let gnu = program.options.dialect == Dialect::Gnu;
-    let named = |name: &Option<firmld_grammar::Name>| name.as_ref().map(|name| plan.region_names[name.text.as_str()]);
+    let named = |name: &Option<Name>| plan.region_names.get(name.as_ref()?.text.as_str()).copied();
     for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
         let placement = output.placement;
+        // A script for many chips may name what only some of them have, for a section that the others leave empty.
+        if matches!(facts.presence, Presence::Present | Presence::Marker) && facts.takes_room {
+            check_names(plan, placement)?;
+        }
         (facts.region, facts.load_region) = (named(&placement.region), named(&placement.load_region));
         if gnu && placement.address.is_none() {
             facts.region = facts.region.or(facts.load_region);
@@ -65,6 +70,26 @@ pub(super) fn assign(
     Ok(())
 }
 
+fn check_names(plan: &Plan, placement: &Placement) -> Result<()> {
+    for name in placement.region.iter().chain(&placement.load_region) {
+        plan.region_named(&name.text, name.span)?;
+    }
+    match placement.program_headers.iter().find(|name| !is_declared(plan, name)) {
+        Some(name) => {
+            Err(Diagnostic::error("script", format!("PHDRS does not declare `{}`", name.text)).at(name.span).into())
+        }
+        None => Ok(()),
+    }
+}
+
+fn is_declared(plan: &Plan, name: &Name) -> bool {
+    name.text == "NONE" || header_named(plan, name).is_some()
+}
+
+fn header_named(plan: &Plan, name: &Name) -> Option<usize> {
+    plan.program_headers.iter().position(|header| header.name.text == name.text)
+}
+
 /// The first region whose attributes suit a shape.
 fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
     let has = |attribute| match attribute {
@@ -94,10 +119,8 @@ fn assign_program_headers(plan: &Plan, outline: &mut Outline, gnu: bool) {
     let mut last_present = current.clone();
     for id in plan.outputs_in_order() {
         let named = &plan.outputs[id].placement.program_headers;
-        if !named.is_empty() {
-            let index =
-                |name: &firmld_grammar::Name| plan.program_headers.iter().position(|h| h.name.text == name.text);
-            current = named.iter().filter_map(index).collect();
+        if named.iter().any(|name| is_declared(plan, name)) {
+            current = named.iter().filter_map(|name| header_named(plan, name)).collect();
         }
         // lld has forgotten the absent sections by the time it places orphans.
         let facts = &mut outline.outputs[id];

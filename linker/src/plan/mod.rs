@@ -76,7 +76,7 @@ pub fn load<'a>(
         loader.add_default_layout()?;
     }
     loader.apply_insertions()?;
-    loader.resolve_region_names()?;
+    loader.resolve_region_aliases()?;
     for name in &loader.redeclared {
         let message = format!("the region `{}` is declared again", name.text);
         log.warn(Diagnostic::warning("script", message).labelled(name.span, "this one holds"));
@@ -120,25 +120,13 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn resolve_region_names(&mut self) -> Result<()> {
+    fn resolve_region_aliases(&mut self) -> Result<()> {
         let plan = &mut self.plan;
         for (alias, region) in &self.aliases {
             let region = plan.region_named(&region.text, region.span)?;
             if plan.region_names.insert(&alias.text, region).is_some() {
                 let message = format!("the region `{}` is declared twice", alias.text);
                 return Err(Diagnostic::error("script", message).at(alias.span).into());
-            }
-        }
-        for placement in plan.outputs.iter().map(|output| output.placement) {
-            for name in placement.region.iter().chain(&placement.load_region) {
-                plan.region_named(&name.text, name.span)?;
-            }
-            for name in &placement.program_headers {
-                let mut headers = plan.program_headers.iter();
-                if name.text != "NONE" && !headers.any(|header| header.name.text == name.text) {
-                    let message = format!("PHDRS does not declare `{}`", name.text);
-                    return Err(Diagnostic::error("script", message).at(name.span).into());
-                }
             }
         }
         Ok(())

@@ -66,8 +66,11 @@ fn control_characters_are_escaped() -> Result<()> {
 fn long_lines_and_names_give_short_messages() -> Result<()> {
     let folder = assembled(&format!(".word {}", "n".repeat(100_000)))?;
     let padding = "é".repeat(50_000);
-    folder.write("link.ld", format!("/*{padding}*/ SECTIONS {{ .x : {{ }} > ROM }} /*{padding}*/"))?;
-    let said = refused(link(&folder, "-T link.ld a.o")?, &["link.ld:1:50028", "> ROM }", " ^^^\n"])?;
+    folder.write("link.ld", format!("/*{padding}*/ SECTIONS {{ .x : {{ LONG(0) }} > ROM }} /*{padding}*/"))?;
+    let said = refused(
+        link(&folder, "-T link.ld a.o --unresolved-symbols=ignore-all")?,
+        &["link.ld:1:50036", "> ROM }", " ^^^\n"],
+    )?;
     ensure!(said.len() < 600, "{said}");
     let said = refused(link(&folder, "a.o")?, &["nnn...nnn", "is not defined"])?;
     ensure!(said.len() < 1500, "{said}");
