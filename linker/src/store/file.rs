@@ -65,6 +65,19 @@ impl InputFile {
         self.mapped.is_some()
     }
 
+    /// Gives back the memory of these bytes, if they are a mapped part of it. They can still be read.
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    pub fn release(&self, part: &[u8]) {
+        #[cfg(unix)]
+        #[expect(unsafe_code, reason = "the advice would lose the changes to a private mapping")]
+        if let Some(mapped) = &self.mapped
+            && let Some(start) = part.first().and_then(|first| mapped.element_offset(first))
+        {
+            // SAFETY: the mapping is never written, so its pages come back from the file as they were.
+            _ = unsafe { mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, part.len()) };
+        }
+    }
+
     /// What its first bytes say it is.
     pub fn kind(&self) -> FileKind {
         FileKind::of(if self.head.is_empty() { self.bytes() } else { &self.head })

@@ -10,6 +10,7 @@ use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
 use crate::input::{Relocations, Status};
 use crate::layout::Layout;
 use crate::parallel;
+use crate::plan::Step;
 use crate::size::code::dwarf;
 use crate::synthetic::debug_strings::DebugStrings;
 
@@ -19,6 +20,8 @@ const JOB_WEIGHT: usize = 32 << 10;
 const CORRECTION_COST: usize = 4;
 /// Larger sections are relocated in pieces.
 const PIECE: usize = 32 << 10;
+/// Unmapping a smaller object by itself takes longer than it would at exit.
+const SMALLEST_RELEASED: usize = 512 << 10;
 
 enum Job<'j> {
     Sections(&'j [SectionId]),
@@ -71,13 +74,35 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
 impl Writer<'_> {
     fn run(&mut self, job: &Job) -> Result<(), Diagnostic> {
         match job {
-            Job::Sections(sections) => sections.iter().try_for_each(|&section| self.write_section(section)),
+            Job::Sections(sections) => {
+                sections.iter().try_for_each(|&section| self.write_section(section))?;
+                sections.last().into_iter().for_each(|&last| self.release_after(last));
+                Ok(())
+            }
             Job::Strings(output, runs) => {
                 let mut end = 0;
                 runs.iter().flat_map(|run| run.chunks(PIECE)).try_for_each(|run| {
                     end += run.len();
                     self.streams.write((*output, (end - run.len()) as u64), run, |_| Ok(()))
                 })
+            }
+        }
+    }
+
+    /// Unmaps a large object after its last section, so that a link never holds all of them whole.
+    fn release_after(&self, id: SectionId) {
+        let Layout { program, contents, .. } = self.layout;
+        let object = &program.objects[program.sections[id].object];
+        let is_copied = |&id: &SectionId| {
+            contents.is_live(id)
+                && program.sections[id].status == Status::Debug
+                && !program.sections[id].shape.is_strings()
+        };
+        if object.bytes.len() >= SMALLEST_RELEASED && object.section_ids().rfind(is_copied) == Some(id) {
+            for step in &program.steps {
+                if let Step::Object(file) | Step::Archive(file) | Step::WholeArchive(file) = step {
+                    file.release(object.bytes);
+                }
             }
         }
     }
