@@ -3,8 +3,8 @@
 use std::env;
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-changed=hot-functions.ld");
+    println!("cargo::rerun-if-changed=cargo-link/build.rs");
+    println!("cargo::rerun-if-changed=cargo-link/hot-functions.ld");
     let var = |key: &str| env::var(key).unwrap_or_default();
     let is_static = var("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
     if var("CARGO_CFG_TARGET_OS") != "linux" || var("CARGO_CFG_TARGET_ENV") != "gnu" || is_static {
@@ -16,6 +16,6 @@ fn main() {
     // The code of a plain link then takes few pages. Only GNU ld and lld read such a script,
     // so it is left out for whoever has set up the link in their own way.
     if var("RUSTC_LINKER").is_empty() && !var("CARGO_ENCODED_RUSTFLAGS").contains("link") {
-        println!("cargo::rustc-link-arg-bin=firmld=-T{}/hot-functions.ld", var("CARGO_MANIFEST_DIR"));
+        println!("cargo::rustc-link-arg-bin=firmld=-T{}/cargo-link/hot-functions.ld", var("CARGO_MANIFEST_DIR"));
     }
 }

@@ -63,7 +63,7 @@ fn anchor(heading: &str) -> String {
 
 /// Checks the items of every page, and reports all faults together.
 fn check_all(items: fn(&Page) -> &[String], check: impl Fn(&Page, &str) -> Result<(), String>) {
-    let root = glob::Pattern::escape(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let root = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
     let paths = ["*.md", "docs/*.md", "examples/*.md"].map(|files| glob::glob(&format!("{root}/{files}")).unwrap());
     let pages: Vec<_> = paths.into_iter().flatten().map(|path| Page::read(path.unwrap())).collect();
     let all: Vec<_> = pages.iter().flat_map(|page| items(page).iter().map(move |item| (page, item))).collect();
@@ -190,6 +190,6 @@ fn mistakes_are_caught() {
         assert!(tools.check(code).is_err(), "{code}");
     }
     assert!(load_board("[stack]\nregion = 'NOPE'").is_err());
-    let page = Page::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../README.md").into());
+    let page = Page::read(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md").into());
     assert!(follow(&page, "nope.md").is_err() && follow(&page, "#nope").is_err());
 }

@@ -128,7 +128,7 @@ impl Project {
 
     /// A copy of these files of a folder under `examples/`.
     pub fn example(folder: &str, files: &[&str]) -> Self {
-        let (project, examples) = (Self::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples"));
+        let (project, examples) = (Self::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"));
         for name in files {
             project.write(name, &fs::read_to_string(examples.join(folder).join(name)).unwrap());
         }

@@ -23,7 +23,8 @@ impl Firmware {
     }
 
     fn link(arch: Arch, workload: &str, compiler: &str, options: &[&str]) -> Self {
-        let (folder, sources) = (Folder::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stack"));
+        let (folder, sources) =
+            (Folder::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("cargo-link/tests/stack"));
         let run = |command: &mut Command| folder.tool(command).unwrap();
         let mut flags = compiler.split(' ');
         let mut command = match flags.next().unwrap() {
