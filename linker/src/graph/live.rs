@@ -80,6 +80,8 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
     }
     let Marker { mut contents, mut dangling, slots, marks, .. } = marker;
     frames::collect_unread(program, &mut contents);
+    // The spare room of a large link serves later tables.
+    contents.references.shrink_to(contents.references.len() / 8 * 9 + (1 << 16));
     dangling.retain(|&(holder, _)| contents.is_live(holder));
     contents.dropped_slots = slots.dropped(program, |id| marks[id] != Mark::Discarded && !contents.is_live(id));
     if !dangling.is_empty() {

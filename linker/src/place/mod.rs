@@ -101,7 +101,11 @@ pub fn move_members(
 /// Orders a rule's members, which come in load order.
 fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
     let object = |&member: &SectionId| program.sections[member].object;
-    if program.options.dialect.commons_follow_their_object() && !members.is_sorted_by_key(object) {
+    // Commons are numbered after all that the objects bring.
+    let may_hold_commons = members.last().is_some_and(|last| {
+        !program.objects[object(last)].sections.contains(last) || object(last) == program.made.object
+    });
+    if program.options.dialect.commons_follow_their_object() && may_hold_commons {
         members.sort_by_key(object);
     }
     if let Some(pattern) = rule.pattern {

@@ -1,9 +1,12 @@
 //! Merges equal strings and constants, shares the tails of strings, and drops what nothing uses.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
 use crate::graph::{Contents, Piece};
 use crate::ids::{OutputId, SectionId};
@@ -161,34 +164,55 @@ pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Cont
 
 /// Gives each used entry its host: the first equal entry, which may in turn be the tail of another.
 fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
-    let mut firsts: HashMap<(usize, &[u8]), usize> = HashMap::default();
-    firsts.reserve(entries.iter().filter(|entry| entry.is_used).count());
-    let mut strings = Vec::new();
+    let (mut firsts, hasher) =
+        (HashTable::with_capacity(entries.iter().filter(|entry| entry.is_used).count()), RandomState::default());
+    let mut classes: HashMap<_, Vec<_>> = HashMap::default();
     for index in 0..entries.len() {
         let Entry { bytes, input, align, is_used: true, .. } = entries[index] else { continue };
-        let first = *firsts.entry((inputs[input].pool, bytes)).or_insert(index);
+        let key = |&index: &u32| (inputs[entries[index as usize].input].pool, entries[index as usize].bytes);
+        let own = key(&(index as u32));
+        let first = firsts.entry(hasher.hash_one(own), |known| key(known) == own, |known| hasher.hash_one(key(known)));
+        let first = *first.or_insert(index as u32).get() as usize;
         entries[index].host = first;
         entries[first].align = entries[first].align.max(align);
         let section = &program.sections[inputs[input].section];
         if first == index && section.shape.is_strings() {
             // A tail keeps its alignment only in a string that is longer by a multiple of it.
             let class = (inputs[input].pool, bytes.len() as u64 % section.align());
-            let ending =
-                bytes.iter().rev().chain(&[0; 16]).take(16).fold(0u128, |key, &byte| key << 8 | u128::from(byte));
-            strings.push((class, Reverse(ending), index));
+            classes.entry(class).or_default().push((0, index as u32));
         }
     }
-    // Read backwards and sorted downwards, a string comes after those that end with it.
-    let backwards = |index: usize| entries[index].bytes.iter().rev();
-    strings.sort_unstable_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| backwards(b.2).cmp(backwards(a.2))));
-    for class in strings.chunk_by(|a, b| a.0 == b.0) {
-        let mut host = class[0].2;
-        for &(_, _, index) in &class[1..] {
+    for mut class in classes.into_values() {
+        sort_by_endings(&mut class, entries);
+        let mut host = class[0].1 as usize;
+        for index in class[1..].iter().map(|string| string.1 as usize) {
             if entries[host].bytes.ends_with(entries[index].bytes) && entries[host].align >= entries[index].align {
                 entries[index].host = host;
             } else {
                 host = index;
             }
         }
+    }
+}
+
+/// Sorts distinct strings downwards as they read backwards, so that each comes after those that end with it.
+/// Each has a key of eight of its bytes, and those that tie get the next eight.
+fn sort_by_endings(strings: &mut [(u64, u32)], entries: &[Entry]) {
+    let length = |string: &(u64, u32)| entries[string.1 as usize].bytes.len();
+    let mut unsorted = vec![(strings, 0)];
+    while let Some((strings, depth)) = unsorted.pop() {
+        if strings.iter().all(|string| length(string) <= depth) {
+            strings.sort_by_key(|string| Reverse(length(string)));
+            continue;
+        }
+        for (key, index) in strings.iter_mut() {
+            let bytes = entries[*index as usize].bytes;
+            let rest = &bytes[..bytes.len().saturating_sub(depth)];
+            let short = || rest.iter().fold(0, |key, &byte| key >> 8 | u64::from(byte) << 56);
+            *key = !rest.last_chunk().map_or_else(short, |&ending| u64::from_le_bytes(ending));
+        }
+        strings.sort_unstable_by_key(|string| string.0);
+        unsorted
+            .extend(strings.chunk_by_mut(|a, b| a.0 == b.0).filter(|tie| tie.len() > 1).map(|tie| (tie, depth + 8)));
     }
 }

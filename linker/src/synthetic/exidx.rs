@@ -43,6 +43,10 @@ impl Action {
 
 /// The live index sections.
 pub fn sections(layout: &Layout) -> Vec<SectionId> {
+    // In load order this is several times as quick.
+    if !layout.contents.live().any(|id| is_index(layout, id)) {
+        return Vec::new();
+    }
     let members = layout.plan.outputs_in_order().flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id]));
     members.filter(|&id| is_index(layout, id)).collect()
 }

@@ -6,6 +6,7 @@ mod emit;
 mod relax;
 mod relocate;
 mod shrinkage;
+mod sites;
 
 pub(super) use self::attributes::{COMPRESSED, merge_attributes, merge_flags};
 pub(super) use self::decode::{decode, is_absolute_half, transfer};

@@ -3,229 +3,142 @@
 //! Each round picks a form for every site from the present addresses. Shrinking one site can
 //! lengthen another's distance, through alignment or a fixed address, so after a few free rounds a
 //! site may only grow. A round that changes nothing proves that every form is valid.
-//!
-//! An upper half can go only if every lower half that might use its register is rewritten too, so
-//! those of one symbol in one object are decided together.
 
-use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
-use foldhash::HashMap;
-use object::elf;
-
-use super::attributes::COMPRESSED;
-use super::relocate::{destination_register, upper_half_of, upper_part};
+use super::relocate::upper_part;
 use super::shrinkage::{Cut, Form};
+use super::sites::{self, Addressing, Batch, Group, Role, Site};
 use crate::arch::Machine;
 use crate::arch::field::fits;
-use crate::graph::{Reference, Spot};
-use crate::ids::{ObjectId, SectionId};
+use crate::graph::Spot;
+use crate::ids::SectionId;
 use crate::layout::Layout;
+use crate::parallel;
 
 /// The rounds in which a site may shrink.
 const FREE_ROUNDS: u32 = 8;
-/// So many sites stay in the cache.
-const BATCH: usize = 512;
+/// The work of one round for each reference, in the units of `parallel::threads_for`.
+const REFERENCE_WEIGHT: usize = 16;
 
 /// The sites that may change.
 #[derive(Default)]
 pub struct Relaxer {
-    /// The sections that have any, each with its range of the sites.
-    sections: Vec<(SectionId, Range<usize>)>,
-    sites: Vec<Site>,
-    groups: Vec<Group>,
+    /// A thread gets the same ones in each round.
+    batches: Vec<Mutex<Batch>>,
+    threads: usize,
     global_pointer: Option<Spot>,
     round: u32,
 }
 
-/// It copies from its reference what each round reads, since a large link's references lie in no useful order.
-struct Site {
-    reference: u32,
-    offset: u32,
-    spot: Spot,
-    addend: i64,
-    role: Role,
-    /// The address that its reference means in this round.
-    target: u64,
+/// What a round's decisions depend on.
+struct Round<'l> {
+    layout: &'l Layout<'l>,
+    global_pointer: Option<u64>,
+    only_grows: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Role {
-    Align,
-    Call {
-        compressible: bool,
-    },
-    /// An instruction that goes if its group needs no upper half.
-    Upper {
-        group: u32,
-        compressible: bool,
-    },
-    Lower {
-        group: u32,
-    },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Addressing {
-    Absolute,
-    Relative,
-    ThreadLocal,
-}
-
-struct Group {
-    addressing: Addressing,
-    /// Whether every member may be rewritten, so far.
-    is_relaxable: bool,
-    has_lower_half: bool,
-    form: Form,
+/// What a round makes of a batch.
+struct Revision {
+    cuts: Vec<Cut>,
+    /// Each section, and where its cuts end.
+    ends: Vec<(SectionId, u32)>,
+    has_moved: bool,
 }
 
 impl Relaxer {
     /// Finds the sites. Alignment is honoured even if nothing is to be `shortened`.
     pub fn new(layout: &Layout, shortened: bool) -> Self {
-        let (program, contents) = (layout.program, layout.contents);
-        let mut relaxer = Self::default();
-        if program.target.machine != Machine::RiscV || program.options.relocatable {
-            return relaxer;
+        let (program, options) = (layout.program, layout.program.options);
+        if program.target.machine != Machine::RiscV || options.relocatable {
+            return Self::default();
         }
-        let uses_gp = program
-            .options
-            .relax_gp
-            .unwrap_or(program.options.dialect.relaxes_to_gp() || contents.trusts_global_pointer);
         let pointer = program.defined("__global_pointer$").map(|symbol| program.spot_of(symbol));
-        relaxer.global_pointer = pointer.filter(|_| uses_gp);
-        relaxer.sites.reserve(contents.references.len());
-        let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::default();
-        for section in contents.live() {
-            let (first, range) = (relaxer.sites.len(), contents.indices_of(section));
-            let has_marks = contents.references[range.clone()].iter().any(super::may_shrink);
-            for index in range {
-                let reference = &contents.references[index];
-                let object = program.sections[section].object;
-                let mut join = |addressing, key: u32, is_lower: bool| {
-                    let group = *known.entry((object, addressing, key)).or_insert(relaxer.groups.len() as u32);
-                    if group as usize == relaxer.groups.len() {
-                        relaxer.groups.push(Group {
-                            addressing,
-                            is_relaxable: true,
-                            has_lower_half: false,
-                            form: Form::Full,
-                        });
-                    }
-                    let own = &mut relaxer.groups[group as usize];
-                    // The code that sets `gp` cannot rely on it.
-                    own.is_relaxable &= reference.is_relaxable && Some(reference.spot) != pointer;
-                    own.has_lower_half |= is_lower;
-                    group
-                };
-                let compressed = program.objects[object].flags & COMPRESSED != 0;
-                let register =
-                    |at: u32| destination_register(&contents.bodies[section].bytes[(reference.offset + at) as usize..]);
-                let upper = |group| Role::Upper { group, compressible: false };
-                let role = match reference.kind {
-                    elf::R_RISCV_ALIGN => Role::Align,
-                    _ if !shortened => continue,
-                    elf::R_RISCV_LO12_I | elf::R_RISCV_LO12_S => {
-                        Role::Lower { group: join(Addressing::Absolute, reference.symbol, true) }
-                    }
-                    elf::R_RISCV_TPREL_LO12_I | elf::R_RISCV_TPREL_LO12_S => {
-                        Role::Lower { group: join(Addressing::ThreadLocal, reference.symbol, true) }
-                    }
-                    _ if !has_marks => continue,
-                    elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S if relaxer.global_pointer.is_some() => {
-                        let Some((_, upper)) = upper_half_of(layout, reference) else { continue };
-                        Role::Lower { group: join(Addressing::Relative, upper as u32, true) }
-                    }
-                    _ if !reference.is_relaxable => continue,
-                    elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.spot.is_missing() => Role::Call {
-                        compressible: program.target.has_compressed_form(
-                            reference,
-                            contents.bodies[section].bytes,
-                            program.objects[object].flags,
-                        ),
-                    },
-                    elf::R_RISCV_HI20 => Role::Upper {
-                        group: join(Addressing::Absolute, reference.symbol, false),
-                        compressible: compressed && !matches!(register(0), 0 | 2),
-                    },
-                    elf::R_RISCV_TPREL_HI20 | elf::R_RISCV_TPREL_ADD => {
-                        upper(join(Addressing::ThreadLocal, reference.symbol, false))
-                    }
-                    elf::R_RISCV_PCREL_HI20 if relaxer.global_pointer.is_some() => {
-                        upper(join(Addressing::Relative, index as u32, false))
-                    }
-                    _ => continue,
-                };
-                let Reference { offset, spot, addend, .. } = *reference;
-                relaxer.sites.push(Site { reference: index as u32, offset, spot, addend, role, target: 0 });
-            }
-            if relaxer.sites.len() > first {
-                relaxer.sections.push((section, first..relaxer.sites.len()));
-            }
-        }
-        relaxer.sites.shrink_to_fit();
-        relaxer.drop_fixed_sites();
-        relaxer
-    }
-
-    /// Leaves only the groups that have both halves, and forgets everything if no site can change.
-    fn drop_fixed_sites(&mut self) {
-        let mut has_upper_half = vec![false; self.groups.len()];
-        for site in &self.sites {
-            if let Role::Upper { group, .. } = site.role {
-                has_upper_half[group as usize] = true;
-            }
-        }
-        for (group, has_upper_half) in self.groups.iter_mut().zip(has_upper_half) {
-            group.is_relaxable &= has_upper_half && group.has_lower_half;
-        }
-        if self.sites.iter().all(|site| matches!(site.role, Role::Lower { .. })) {
-            self.sections.clear();
-        }
+        let wants_gp =
+            options.relax_gp.unwrap_or(options.dialect.relaxes_to_gp() || layout.contents.trusts_global_pointer);
+        let global_pointer = pointer.filter(|_| wants_gp);
+        let threads = parallel::threads_for(options, REFERENCE_WEIGHT * layout.contents.references.len());
+        let find = |run: &_| Batch::find(layout, run, (pointer, global_pointer.is_some()), shortened);
+        let batches = parallel::map(threads, &sites::runs(layout), find);
+        let batches = batches.into_iter().filter(Batch::matters).map(Mutex::new).collect();
+        Self { batches, threads, global_pointer, round: 0 }
     }
 
     /// Picks the forms for the present addresses. Returns whether any byte moved.
     pub fn revise(&mut self, layout: &mut Layout) -> bool {
-        if self.sections.is_empty() {
+        if self.batches.is_empty() {
             return false;
         }
         self.round += 1;
-        let mut forms = std::mem::take(&mut layout.shrinkage.forms);
-        forms.resize(layout.contents.references.len(), Form::Full);
-        let mut ranges = vec![0..0; layout.program.sections.len()];
-        let mut cuts = Vec::with_capacity(layout.shrinkage.cuts.len());
-        layout.shrinkage.global_pointer = self.global_pointer.map_or(0, |pointer| layout.address_of(pointer));
-        let mut reaches: Vec<[bool; 2]> = self.groups.iter().map(|group| [group.is_relaxable; 2]).collect();
-        for start in (0..self.sites.len()).step_by(BATCH) {
-            let batch = start..self.sites.len().min(start + BATCH);
-            // In a loop without decisions, the look-ups of a large link wait for memory together.
-            for site in &mut self.sites[batch.clone()] {
-                site.target = layout.address_of(site.spot).wrapping_add_signed(site.addend);
+        let global_pointer = self.global_pointer.map(|pointer| layout.address_of(pointer));
+        let round = Round { layout, global_pointer, only_grows: self.round > FREE_ROUNDS };
+        let revise = |batch: &Mutex<Batch>| round.revise(&mut batch.lock().unwrap_or_else(PoisonError::into_inner));
+        let revisions = parallel::map(self.threads, &self.batches, revise);
+        let has_moved = revisions.iter().any(|revision| revision.has_moved);
+        if has_moved {
+            apply(layout, &revisions);
+        } else {
+            layout.shrinkage.global_pointer = global_pointer.unwrap_or(0);
+            layout.shrinkage.forms = vec![Form::Full; layout.contents.references.len()];
+            for batch in self.batches.iter_mut().flat_map(Mutex::get_mut) {
+                batch.sites.iter().for_each(|site| layout.shrinkage.forms[site.reference as usize] = site.form);
             }
-            self.narrow(layout, &self.sites[batch], &mut reaches);
         }
-        self.decide_groups(reaches);
-        for (section, sites) in &self.sections {
+        has_moved
+    }
+}
+
+fn apply(layout: &mut Layout, revisions: &[Revision]) {
+    let shrinkage = &mut layout.shrinkage;
+    shrinkage.ranges.resize(layout.program.sections.len(), 0..0);
+    shrinkage.cuts.clear();
+    shrinkage.cuts.reserve(revisions.iter().map(|revision| revision.cuts.len()).sum());
+    for Revision { cuts, ends, .. } in revisions {
+        let (first, mut start) = (shrinkage.cuts.len() as u32, 0);
+        for &(section, end) in ends {
+            let removed = cuts[start as usize..end as usize].last().map_or(0, |cut| cut.total);
+            layout.extents[section].size = layout.contents.bodies[section].size - removed;
+            shrinkage.ranges[section.index()] = first + std::mem::replace(&mut start, end)..first + end;
+        }
+        shrinkage.cuts.extend_from_slice(cuts);
+    }
+}
+
+impl Round<'_> {
+    fn revise(&self, batch: &mut Batch) -> Revision {
+        // In a loop without decisions, the look-ups of a large link wait for memory together.
+        for site in &mut batch.sites {
+            site.target = self.layout.address_of(site.spot).wrapping_add_signed(site.addend);
+        }
+        let reaches = self.reaches(batch);
+        for (group, reaches) in batch.groups.iter_mut().zip(reaches) {
+            group.form = match reaches {
+                _ if self.only_grows && group.form == Form::Full => Form::Full,
+                [true, _] => Form::FromZero,
+                [_, true] => Form::FromPointer,
+                _ => Form::Full,
+            };
+        }
+        let (mut cuts, mut has_moved) = (Vec::with_capacity(batch.sites.len() / 2), false);
+        let ends = batch.sections.iter().map(|(section, sites)| {
             let first = cuts.len();
-            self.cut(layout, *section, &self.sites[sites.clone()], &mut forms, &mut cuts);
-            ranges[section.index()] = first as u32..cuts.len() as u32;
-            let removed = cuts[first..].last().map_or(0, |cut| cut.total);
-            layout.extents[*section].size = layout.contents.bodies[*section].size - removed;
-        }
-        let shrinkage = &mut layout.shrinkage;
-        let moved = cuts != shrinkage.cuts || (!cuts.is_empty() && ranges != shrinkage.ranges);
-        (shrinkage.forms, shrinkage.cuts, shrinkage.ranges) = (forms, cuts, ranges);
-        moved
+            self.cut(*section, &mut batch.sites[sites.start as usize..sites.end as usize], &batch.groups, &mut cuts);
+            has_moved = has_moved || cuts[first..] != *self.layout.shrinkage.cuts_of(*section);
+            (*section, cuts.len() as u32)
+        });
+        Revision { ends: ends.collect(), cuts, has_moved }
     }
 
-    /// Takes back what these sites deny: that their groups reach their targets from zero, and from the pointer.
-    fn narrow(&self, layout: &Layout, sites: &[Site], reaches: &mut [[bool; 2]]) {
+    /// Whether each group reaches its targets from zero, and from the pointer.
+    fn reaches(&self, batch: &Batch) -> Vec<[bool; 2]> {
+        let mut reaches: Vec<_> = batch.groups.iter().map(|group| [group.is_relaxable; 2]).collect();
+        let layout = self.layout;
         let target = layout.program.target;
-        for site in sites {
-            let (Role::Upper { group, .. } | Role::Lower { group }) = site.role else { continue };
-            let [zero, pointer] = &mut reaches[group as usize];
+        for site in batch.sites.iter().filter(|site| matches!(site.role, Role::Upper { .. } | Role::Lower)) {
+            let [zero, pointer] = &mut reaches[site.group as usize];
             let is_near = |base: u64, to: u64| fits(target.signed(to.wrapping_sub(base)), 12);
-            let near_gp = |to| self.global_pointer.is_some() && is_near(layout.shrinkage.global_pointer, to);
-            match (self.groups[group as usize].addressing, site.role) {
+            let near_gp = |to| self.global_pointer.is_some_and(|pointer| is_near(pointer, to));
+            match (batch.groups[site.group as usize].addressing, site.role) {
                 _ if !*zero && !*pointer => {}
                 (Addressing::Absolute, _) => {
                     let to = site.target;
@@ -247,36 +160,27 @@ impl Relaxer {
                 }
             }
         }
-    }
-
-    fn decide_groups(&mut self, reaches: Vec<[bool; 2]>) {
-        for (group, reaches) in self.groups.iter_mut().zip(reaches) {
-            group.form = match reaches {
-                _ if self.round > FREE_ROUNDS && group.form == Form::Full => Form::Full,
-                [true, _] => Form::FromZero,
-                [_, true] => Form::FromPointer,
-                _ => Form::Full,
-            };
-        }
+        reaches
     }
 
     /// Picks the forms of one section's sites, and appends its cuts.
-    fn cut(&self, layout: &Layout, section: SectionId, sites: &[Site], forms: &mut [Form], cuts: &mut Vec<Cut>) {
+    fn cut(&self, section: SectionId, sites: &mut [Site], groups: &[Group], cuts: &mut Vec<Cut>) {
+        let layout = self.layout;
         let (base, size) = (layout.addresses.sections[section], layout.contents.bodies[section].size);
         let (mut total, mut free_from) = (0, 0);
         let mut old_cuts = layout.shrinkage.cuts_of(section).iter().peekable();
         let mut old_total = 0;
         for site in sites {
-            let (offset, form) = (site.offset, &mut forms[site.reference as usize]);
+            let (offset, form) = (site.offset, &mut site.form);
             while let Some(cut) = old_cuts.next_if(|cut| cut.end <= offset) {
                 old_total = cut.total;
             }
-            let allowed = |best: Form| if self.round > FREE_ROUNDS { best.min(*form) } else { best };
+            let allowed = |best: Form| if self.only_grows { best.min(*form) } else { best };
             let (kept, whole) = match site.role {
                 // Sites overlap only in a damaged object.
                 _ if offset < free_from => continue,
-                Role::Lower { group } => {
-                    *form = self.groups[group as usize].form;
+                Role::Lower => {
+                    *form = groups[site.group as usize].form;
                     continue;
                 }
                 Role::Align => {
@@ -295,9 +199,9 @@ impl Relaxer {
                     });
                     ([8, 4, 2][*form as usize], 8)
                 }
-                Role::Upper { group, compressible } => {
+                Role::Upper { compressible } => {
                     let upper = || upper_part(layout.program.target.signed(site.target));
-                    *form = match self.groups[group as usize].form {
+                    *form = match groups[site.group as usize].form {
                         Form::Full if compressible && upper() != 0 && fits(upper(), 6) => allowed(Form::Compressed),
                         other => other,
                     };

@@ -33,7 +33,7 @@ pub(super) struct Cut {
 /// The forms and cuts of all sections.
 #[derive(Default)]
 pub struct Shrinkage {
-    /// By reference; empty until something is relaxed.
+    /// By reference; empty until the layout has settled, and if nothing can be relaxed.
     pub(super) forms: Vec<Form>,
     pub(super) cuts: Vec<Cut>,
     /// Each section's range of the cuts; empty until something is relaxed.

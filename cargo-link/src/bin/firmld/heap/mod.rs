@@ -6,6 +6,7 @@
 //! then following each other, and those pages will serve the next link too.
 #![expect(unsafe_code, reason = "the C library has no safe interface to its heap")]
 
+mod ahead;
 mod pools;
 
 use std::hint::black_box;
@@ -24,8 +25,8 @@ const TOO_SLOW: Duration = Duration::from_micros(1500);
 /// About as much as stays at hand from one link to the next.
 const KEPT: usize = 16 << 20;
 
-/// The start of the huge pages, or 0 if they are not in use.
-static FIRST: AtomicUsize = AtomicUsize::new(0);
+/// The start of the huge pages, once they are asked for.
+static FIRST: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 #[global_allocator]
 static ALLOCATOR: pools::Pools = pools::Pools;
@@ -48,22 +49,30 @@ pub fn use_huge_pages() {
     advise(first, libc::MADV_HUGEPAGE);
     let start = Instant::now();
     black_box(Vec::<u8>::with_capacity(first - top)).leak();
-    if start.elapsed() > TOO_SLOW { advise(first, libc::MADV_NOHUGEPAGE) } else { FIRST.store(first, Relaxed) }
-}
-
-/// Times an allocation that is likely to reach a new huge page.
-#[inline]
-fn watch(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    let first = FIRST.load(Relaxed);
-    let start = (size >= HUGE_PAGE / 2 && first != 0).then(Instant::now);
-    let block = allocate();
-    // A byte takes less than half a nanosecond to copy or to clear.
-    let is_slow = |start: Instant| start.elapsed() > TOO_SLOW + Duration::from_nanos(size as u64 / 2);
-    if block.addr() + size > first + KEPT && start.is_some_and(is_slow) {
-        FIRST.store(0, Relaxed);
+    if start.elapsed() > TOO_SLOW {
         advise(first, libc::MADV_NOHUGEPAGE);
     }
+    FIRST.store(first, Relaxed);
+}
+
+/// Passes on a block from the system's allocator.
+#[inline]
+fn watch(size: usize, block: *mut u8) -> *mut u8 {
+    let kept_end = FIRST.load(Relaxed).saturating_add(KEPT);
+    if block.addr() + size > kept_end {
+        ahead::follow(block.addr().max(kept_end), block.addr() + size);
+    }
     block
+}
+
+/// Has the system supply a huge page's worth of the heap.
+fn get_page(address: usize) {
+    let start = Instant::now();
+    // SAFETY: it changes no contents, and fails for addresses that are not mapped.
+    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, libc::MADV_POPULATE_WRITE) };
+    if start.elapsed() > TOO_SLOW {
+        advise(FIRST.load(Relaxed), libc::MADV_NOHUGEPAGE);
+    }
 }
 
 fn advise(first: usize, advice: libc::c_int) {

@@ -61,7 +61,7 @@ unsafe impl GlobalAlloc for Pools {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match grains(layout) {
             Some(grains) => POOL.with(|pool| pool.take(grains)),
-            None => watch(layout.size(), || unsafe { System.alloc(layout) }),
+            None => watch(layout.size(), unsafe { System.alloc(layout) }),
         }
     }
 
@@ -78,7 +78,7 @@ unsafe impl GlobalAlloc for Pools {
     #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         let Some(grains) = grains(layout) else {
-            return watch(layout.size(), || unsafe { System.alloc_zeroed(layout) });
+            return watch(layout.size(), unsafe { System.alloc_zeroed(layout) });
         };
         let block = POOL.with(|pool| pool.take(grains));
         if !block.is_null() {
@@ -91,7 +91,7 @@ unsafe impl GlobalAlloc for Pools {
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
         if grains(layout).or(grains(wanted)).is_none() {
-            return watch(size, || unsafe { System.realloc(old, layout, size) });
+            return watch(size, unsafe { System.realloc(old, layout, size) });
         }
         let new = unsafe { self.alloc(wanted) };
         if !new.is_null() {
