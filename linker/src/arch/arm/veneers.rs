@@ -5,7 +5,7 @@
 //! another output section may be an overlay that is not loaded. Veneers are only ever added, so the
 //! layout settles.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::Core;
 use super::encoding::Field;
@@ -14,20 +14,18 @@ use crate::arch::field::{fits, store};
 use crate::graph::Spot;
 use crate::ids::{OutputId, SectionId};
 use crate::layout::Layout;
-use crate::parallel;
-
-/// The work of testing a reference, in the units of `parallel::threads_for`.
-const BRANCH_WEIGHT: usize = 2;
 
 /// The veneers of a link.
 #[derive(Default)]
 pub struct Veneers {
     /// Every veneer.
     pub all: Vec<Veneer>,
-    /// The veneer that each far reference uses.
-    by_reference: HashMap<usize, usize>,
+    /// The veneer that each reference uses. It is empty until one does.
+    by_reference: Vec<Option<VeneerId>>,
     by_destination: HashMap<(OutputId, Spot, i64, Style), Vec<usize>>,
 }
+
+oxc_index::define_nonmax_u32_index_type! { struct VeneerId; }
 
 /// One veneer.
 pub struct Veneer {
@@ -145,44 +143,26 @@ impl Veneers {
     /// The address of the veneer that a reference goes through.
     #[inline]
     pub(super) fn address_for(&self, layout: &Layout, reference: usize) -> Option<u64> {
-        if self.all.is_empty() {
-            return None;
-        }
-        self.by_reference.get(&reference).map(|&veneer| self.all[veneer].address(layout))
+        self.by_reference.get(reference)?.map(|veneer| self.all[veneer.index()].address(layout))
     }
-}
-
-/// If this reference is a branch that does not reach, a test of what it would reach.
-#[inline]
-fn stranded(layout: &Layout, caller: SectionId, index: usize) -> Option<impl Fn(u64) -> bool + use<>> {
-    let reference = &layout.contents.references[index];
-    let bits = long_branch_bits(reference.kind).filter(|_| !reference.spot.is_missing())?;
-    let place = layout.addresses.sections[caller].wrapping_add(reference.offset.into());
-    let reaches = move |to: u64| fits((to.wrapping_sub(place).wrapping_sub(4) as i32).into(), bits);
-    let direct = || layout.target_of(reference).wrapping_add(4);
-    (!reaches(layout.veneers.address_for(layout, index).unwrap_or_else(direct))).then_some(reaches)
-}
-
-/// The sections with a branch that does not reach. They are sought in load order, which reads memory in sequence.
-fn needy_callers(layout: &Layout) -> HashSet<SectionId> {
-    let contents = layout.contents;
-    let is_needy = |&id: &SectionId| {
-        layout.homes[id].is_some() && contents.indices_of(id).any(|index| stranded(layout, id, index).is_some())
-    };
-    let threads = parallel::threads_for(layout.program.options, BRANCH_WEIGHT * contents.references.len());
-    let live: Vec<_> = contents.live().collect();
-    parallel::map_parts(threads, &live, |part| part.iter().copied().filter(is_needy).collect()).into_iter().collect()
 }
 
 /// Gives a veneer to each branch that does not reach. Returns whether any was added.
 pub fn add_veneers(layout: &mut Layout) -> bool {
     let (contents, count) = (layout.contents, layout.veneers.all.len());
-    let needy = needy_callers(layout);
-    for (rule, members) in layout.plan.rules.iter().zip(&layout.outline.members).filter(|_| !needy.is_empty()) {
-        for &caller in members.iter().filter(|caller| needy.contains(*caller)) {
+    for (rule, members) in layout.plan.rules.iter().zip(&layout.outline.members) {
+        for &caller in members {
             for index in contents.indices_of(caller) {
-                let Some(reaches) = stranded(layout, caller, index) else { continue };
                 let reference = &contents.references[index];
+                let Some(bits) = long_branch_bits(reference.kind).filter(|_| !reference.spot.is_missing()) else {
+                    continue;
+                };
+                let place = layout.addresses.sections[caller].wrapping_add(reference.offset.into());
+                let reaches = |to: u64| fits((to.wrapping_sub(place).wrapping_sub(4) as i32).into(), bits);
+                let direct = || layout.target_of(reference).wrapping_add(4);
+                if reaches(layout.veneers.address_for(layout, index).unwrap_or_else(direct)) {
+                    continue;
+                }
                 let style = Style::suiting(layout, caller);
                 let key = (rule.output, reference.spot, reference.addend, style);
                 let mut existing = layout.veneers.by_destination.get(&key).into_iter().flatten().copied();
@@ -202,7 +182,8 @@ pub fn add_veneers(layout: &mut Layout) -> bool {
                     veneers.all.push(veneer);
                     veneers.all.len() - 1
                 });
-                layout.veneers.by_reference.insert(index, veneer);
+                layout.veneers.by_reference.resize(contents.references.len(), None);
+                layout.veneers.by_reference[index] = Some(VeneerId::new(veneer));
             }
         }
     }

@@ -18,8 +18,8 @@ use crate::parallel;
 
 /// The rounds in which a site may shrink.
 const FREE_ROUNDS: u32 = 8;
-/// The work of one round for each reference, in the units of `parallel::threads_for`.
-const REFERENCE_WEIGHT: usize = 16;
+/// In the units of `parallel::threads_for`. It is low, since every round moves the addresses from core to core.
+const REFERENCE_WEIGHT: usize = 1;
 
 /// The sites that may change.
 #[derive(Default)]

@@ -3,17 +3,18 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, Thread};
+use std::time::Instant;
 
-use super::{HUGE_PAGE, get_page};
+use super::{HEAP, HUGE_PAGE, TOO_SLOW, advise};
 
-/// How far it keeps beyond the last allocation.
-const LEAD: usize = 8 << 20;
+/// The furthest that it gets beyond the last allocation.
+const LONGEST_LEAD: usize = 16 << 20;
 
 /// The end of the highest allocation, or 0 until the thread is wanted.
 static TOP: AtomicUsize = AtomicUsize::new(0);
 static THREAD: OnceLock<Thread> = OnceLock::new();
 
-/// Notes that these addresses were allocated.
+/// Notes that the heap reaches this far. The thread looks after it from `start` on.
 #[cold]
 pub fn follow(start: usize, end: usize) {
     match TOP.fetch_max(end, Relaxed) {
@@ -25,10 +26,19 @@ pub fn follow(start: usize, end: usize) {
 }
 
 fn run(start: usize) {
-    for page in (start.next_multiple_of(HUGE_PAGE)..).step_by(HUGE_PAGE) {
-        while page > TOP.load(Relaxed) + LEAD {
+    let mut was_slow = false;
+    for page in (start..).step_by(HUGE_PAGE) {
+        while page > TOP.load(Relaxed) + ((page - start) / 3).min(LONGEST_LEAD) {
             thread::park();
         }
-        get_page(page);
+        // A huge page is worth the wait while nothing needs it, and will be at hand for the next link.
+        if page > TOP.load(Relaxed) {
+            advise(page, HUGE_PAGE, libc::MADV_HUGEPAGE);
+        }
+        let asked = Instant::now();
+        advise(page, HUGE_PAGE, libc::MADV_POPULATE_WRITE);
+        if asked.elapsed() > TOO_SLOW && !std::mem::replace(&mut was_slow, true) {
+            advise(page + HUGE_PAGE, HEAP, libc::MADV_NOHUGEPAGE);
+        }
     }
 }

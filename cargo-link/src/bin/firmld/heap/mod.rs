@@ -2,8 +2,8 @@
 //! If any request is refused, nothing is lost.
 //!
 //! An idle virtual machine may have given its free huge pages back to its host, and each then takes as long
-//! as a small link. So a slow one ends their use, unless it is among the few after a quick first one. Links are
-//! then following each other, and those pages will serve the next link too.
+//! as a small link. So a slow first one ends their use. After a quick one, links are following each other,
+//! and a few slow pages will serve the next link too.
 #![expect(unsafe_code, reason = "the C library has no safe interface to its heap")]
 
 mod ahead;
@@ -46,11 +46,11 @@ pub fn use_huge_pages() {
     let top = probe.as_ptr().addr();
     drop(probe);
     let first = (top + PROBE + OVERHEAD).next_multiple_of(HUGE_PAGE);
-    advise(first, libc::MADV_HUGEPAGE);
+    advise(first, HEAP - 2 * HUGE_PAGE, libc::MADV_HUGEPAGE);
     let start = Instant::now();
     black_box(Vec::<u8>::with_capacity(first - top)).leak();
     if start.elapsed() > TOO_SLOW {
-        advise(first, libc::MADV_NOHUGEPAGE);
+        advise(first, HEAP - 2 * HUGE_PAGE, libc::MADV_NOHUGEPAGE);
     }
     FIRST.store(first, Relaxed);
 }
@@ -60,22 +60,12 @@ pub fn use_huge_pages() {
 fn watch(size: usize, block: *mut u8) -> *mut u8 {
     let kept_end = FIRST.load(Relaxed).saturating_add(KEPT);
     if block.addr() + size > kept_end {
-        ahead::follow(block.addr().max(kept_end), block.addr() + size);
+        ahead::follow(kept_end, block.addr() + size);
     }
     block
 }
 
-/// Has the system supply a huge page's worth of the heap.
-fn get_page(address: usize) {
-    let start = Instant::now();
-    // SAFETY: it changes no contents, and fails for addresses that are not mapped.
-    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, libc::MADV_POPULATE_WRITE) };
-    if start.elapsed() > TOO_SLOW {
-        advise(FIRST.load(Relaxed), libc::MADV_NOHUGEPAGE);
-    }
-}
-
-fn advise(first: usize, advice: libc::c_int) {
-    // SAFETY: advice on the size of pages changes no contents, and fails for addresses that are not mapped.
-    unsafe { libc::madvise(first as *mut _, HEAP - 2 * HUGE_PAGE, advice) };
+fn advise(start: usize, length: usize, advice: libc::c_int) {
+    // SAFETY: advice on which pages to use and when changes no contents, and fails where nothing is mapped.
+    unsafe { libc::madvise(start as *mut _, length, advice) };
 }
