@@ -7,7 +7,7 @@ use crate::graph::{Reference, Spot};
 
 /// A decoded instruction.
 #[derive(Clone, Copy, Debug)]
-pub struct Instruction {
+pub struct Instruction<Relative = Option<(RelocationType, i64)>> {
     /// Its size in bytes.
     pub length: u8,
     /// Where control goes next.
@@ -19,7 +19,7 @@ pub struct Instruction {
     /// Whether it may be part of a prologue's saving of registers.
     pub saves_registers: bool,
     /// The relocation that would fill its distance from the program counter, and the offset that it leads to.
-    pub relative: Option<(RelocationType, i64)>,
+    pub relative: Relative,
 }
 
 /// Where control goes after an instruction.
@@ -104,6 +104,12 @@ impl Instruction {
             saves_registers: false,
             relative: None,
         }
+    }
+
+    /// The same in a quarter of the room: it only says whether it is relative.
+    pub fn brief(self) -> Instruction<bool> {
+        let Self { length, flow, link, mobility, saves_registers, relative } = self;
+        Instruction { length, flow, link, mobility, saves_registers, relative: relative.is_some() }
     }
 
     pub(super) fn fixed(self) -> Self {

@@ -2,6 +2,8 @@
 
 mod worker;
 
+use std::convert::Infallible;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::worker::Worker;
@@ -78,6 +80,18 @@ pub fn meanwhile<T>(threads: usize, here: impl FnOnce() -> T, helpful: impl FnOn
 /// The results of `work` for each item, in order.
 pub fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&Item) -> T + Sync) -> Vec<T> {
     map_parts(threads, items, |part| part.iter().map(&work).collect())
+}
+
+/// As `map`, for items that take unequal times.
+pub fn map_unequal<Item: Sync, T: Send + Sync>(
+    threads: usize,
+    items: &[Item],
+    work: impl Fn(&Item) -> T + Sync,
+) -> Vec<T> {
+    let jobs: Vec<_> = items.iter().map(|item| (item, OnceLock::new())).collect();
+    let run = |(): &mut (), (item, result): &(_, OnceLock<T>)| Ok::<_, Infallible>(_ = result.set(work(*item)));
+    let Ok(()) = in_runs(threads, &jobs, || (), run, Ok);
+    jobs.into_iter().filter_map(|(_, result)| result.into_inner()).collect()
 }
 
 /// As `map`, for `work` that takes all of a thread's items at once.

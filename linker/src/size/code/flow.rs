@@ -9,6 +9,9 @@ const LONGEST_PROLOGUE: usize = 48;
 /// That is where nothing reads the register before it is written, and a backtrace would find it on the stack.
 pub(super) fn mark_call_sites(listing: &mut Listing) {
     let lines = &listing.lines;
+    if !lines.iter().any(|line| line.instruction.link == Link::Saved) {
+        return;
+    }
     let exposed: Vec<_> =
         (0..lines.len()).filter(|&index| lines[index].is_exposed && !lines[index].starts_function).collect();
     let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
@@ -76,7 +79,7 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
         !lines[index].is_conditional && (is_call || matches!(link(index), Link::Restored | Link::Written))
     };
     let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
-    spread(&mut is_needed, edges.iter().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
+    spread(&mut is_needed, edges.iter().rev().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
     for (index, line) in listing.lines.iter_mut().enumerate() {
         line.may_call = is_reached[index] && !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
     }
@@ -84,12 +87,22 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
 
 /// Makes a fact true of everything that edges lead to from where it is true.
 fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
+    // Most edges lead the way that they are listed, so that one sweep leaves few to follow.
+    let mut open = Vec::new();
+    for (from, to) in edges {
+        if holds[from] { holds[to] = true } else { open.push((from, to)) }
+    }
+    if !open.iter().any(|&(from, to)| holds[from] && !holds[to]) {
+        return;
+    }
     let mut first_edge = vec![usize::MAX; holds.len()];
-    let chained: Vec<_> =
-        edges.enumerate().map(|(index, (from, to))| (to, std::mem::replace(&mut first_edge[from], index))).collect();
-    let mut unvisited: Vec<_> = (0..holds.len()).filter(|&node| holds[node]).collect();
+    let mut unvisited: Vec<_> = open.iter().map(|edge| edge.0).filter(|&from| holds[from]).collect();
+    for (index, edge) in open.iter_mut().enumerate() {
+        edge.0 = std::mem::replace(&mut first_edge[edge.0], index);
+    }
     while let Some(node) = unvisited.pop() {
-        for &(to, _) in std::iter::successors(chained.get(first_edge[node]), |edge| chained.get(edge.1)) {
+        let first = std::mem::replace(&mut first_edge[node], usize::MAX);
+        for &(_, to) in std::iter::successors(open.get(first), |edge| open.get(edge.0)) {
             if !std::mem::replace(&mut holds[to], true) {
                 unvisited.push(to);
             }

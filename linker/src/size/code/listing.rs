@@ -29,7 +29,7 @@ pub(super) struct Listing<'a> {
 /// An instruction in its place.
 pub(super) struct Line {
     pub(super) offset: u32,
-    pub(super) instruction: Instruction,
+    pub(super) instruction: Instruction<bool>,
     /// The index of its reference.
     pub(super) reference: Option<u32>,
     /// Whether control can arrive other than from the line before.
@@ -148,7 +148,7 @@ impl<'a> Listing<'a> {
             let (is_label, is_exposed, starts_function, may_call) = Default::default();
             self.lines.push(Line {
                 offset,
-                instruction,
+                instruction: instruction.brief(),
                 reference,
                 is_label,
                 is_exposed,
@@ -222,7 +222,7 @@ impl<'a> Listing<'a> {
             match line.instruction.flow {
                 Flow::Call => labels.push(Some(to).filter(|&to| !is_inner_code(to))?),
                 Flow::Jump | Flow::Branch => labels.push(to),
-                _ if line.instruction.relative.is_some() => literals.push((to, line.offset)),
+                _ if line.instruction.relative => literals.push((to, line.offset)),
                 _ if is_inner_code(to) && !target.names_its_upper_half(reference.kind) => return None,
                 _ => {}
             }

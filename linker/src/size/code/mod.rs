@@ -59,8 +59,12 @@ pub fn shrink<'a>(
             let weight = window.iter().map(|&id| DECODING_COST * contents.bodies[id].size as usize).sum();
             let read = |&id: &SectionId| Listing::read(program, contents, id, marks.of(id)?);
             let threads = parallel::threads_for(program.options, weight);
-            let listings = parallel::map(threads, window, read);
+            let listings = parallel::map_unequal(threads, window, read);
             let listings: Vec<_> = listings.into_iter().flatten().collect();
+            if listings.is_empty() {
+                new_members.extend(window);
+                continue;
+            }
             let mut pool = Pool::new(program, assembled, &listings);
             let mut edits = repeats::choose(program.target, &listings, &mut pool, threads);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));

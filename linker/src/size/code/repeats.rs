@@ -203,7 +203,9 @@ impl<'t> Finder<'t> {
 
 fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
     let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
-    let mut short: HashMap<u64, u32> = HashMap::with_capacity(lines / 6);
+    // Codes count from 1.
+    let (mut narrow, mut count) = (vec![0; 1 << 16], 0);
+    let mut wide: HashMap<[u8; 4], u32> = HashMap::with_capacity(lines / 8);
     let mut plain: HashMap<&[u8], u32> = HashMap::new();
     let mut referring: HashMap<(&[u8], u32, Spot, i64), u32> = HashMap::with_capacity(lines / 32);
     let mut tokens = Vec::with_capacity(lines);
@@ -217,22 +219,23 @@ fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<To
             let role = role_of(target, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
             let Some(role) = role.filter(|&role| role != Role::Leaves || !keeps_tail) else { continue };
             let bytes = &listing.bytes[head.offset as usize..end as usize];
-            let fresh = (short.len() + plain.len() + referring.len()) as u32;
-            let code = *match listing.reference_of(head) {
-                None if matches!(bytes.len(), 2 | 4) => {
-                    let [low, high] = [0, bytes.len() - 2].map(|at| u16::from_le_bytes([bytes[at], bytes[at + 1]]));
-                    short.entry((bytes.len() as u64) << 32 | u64::from(high) << 16 | u64::from(low)).or_insert(fresh)
-                }
-                None => plain.entry(bytes).or_insert(fresh),
+            let code = match listing.reference_of(head) {
+                None => match *bytes {
+                    [low, high] => &mut narrow[usize::from(u16::from_le_bytes([low, high]))],
+                    [a, b, c, d] => wide.entry([a, b, c, d]).or_default(),
+                    _ => plain.entry(bytes).or_default(),
+                },
                 // Calls to one function are the same call, whatever their form and the distance they hold.
-                Some(call) if role == Role::Calls => referring.entry((&[], 0, call.spot, call.addend)).or_insert(fresh),
-                Some(other) => referring.entry((bytes, other.kind.0, other.spot, other.addend)).or_insert(fresh),
+                Some(call) if role == Role::Calls => referring.entry((&[], 0, call.spot, call.addend)).or_default(),
+                Some(other) => referring.entry((bytes, other.kind.0, other.spot, other.addend)).or_default(),
             };
+            count += u32::from(*code == 0);
+            *code = if *code == 0 { count } else { *code };
             let size = if head.reference.is_some() { bytes.len().min(4) } else { bytes.len() } as u8;
             let continues = previous_end.replace(end) == Some(head.offset) && !head.is_label;
             let first_line = first_line - group.len() as u32;
             tokens.push(Token {
-                code,
+                code: *code,
                 listing: index as u32,
                 first_line,
                 start: head.offset,

@@ -1,5 +1,7 @@
 //! The lengths in debug information entries, and the way from there to their lists.
 
+use std::ops::Range;
+
 use gimli::{
     AttributeSpecification, DebugAbbrev, DebugAbbrevOffset, DebugInfo, EntriesRaw, LittleEndian, Reader, UnitOffset,
     constants as dw,
@@ -17,26 +19,23 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
         let abbreviations = table.abbreviations(DebugAbbrevOffset(offset as usize)).ok()?;
         let mut rest = header.range_from(header.root_offset()..).ok()?;
         let end = header.root_offset().0 + rest.len();
-        // Most entries describe types, and are skipped whole. These are the sizes for each abbreviation, if known.
-        let mut idle_sizes = [None; 256];
+        // Most entries describe types, and are skipped whole. These are the sizes for each code of one byte, or 0.
+        let (mut idle_sizes, mut is_measured) = ([0; 256], [false; 256]);
+        idle_sizes[0] = 1;
         let mut unit = Unit { sources, base: None, addresses: None, ranges: None, locations: None };
         let (mut is_first, mut found) = (true, Vec::new());
-        while !rest.is_empty() {
+        while rest.skip(idle_length(&rest, &idle_sizes)).is_ok() && !rest.is_empty() {
             let code @ 1.. = rest.read_uleb128().ok()? else { continue };
             let (abbreviation, is_unit) = (abbreviations.get(code)?, std::mem::take(&mut is_first));
             let matters = |spec: &AttributeSpecification| {
-                matches!(spec.name(), dw::DW_AT_low_pc | dw::DW_AT_high_pc)
+                matches!(spec.name(), dw::DW_AT_low_pc | dw::DW_AT_high_pc | dw::DW_AT_sibling)
                     || matches!(spec.form(), dw::DW_FORM_sec_offset | dw::DW_FORM_loclistx | dw::DW_FORM_rnglistx)
                     || (version < 4 && spec.form() == dw::DW_FORM_data4)
             };
-            let idle_size = || {
+            if code < 0x80 && !std::mem::replace(&mut is_measured[code as usize], true) {
                 let sizes = abbreviation.attributes().iter().map(|spec| spec.size(&header).filter(|_| !matters(spec)));
-                u8::try_from(sizes.sum::<Option<usize>>()?).ok()
-            };
-            if let Some(size) = idle_sizes.get_mut(code as usize).and_then(|known| *known.get_or_insert_with(idle_size))
-            {
-                rest.skip(size.into()).ok()?;
-                continue;
+                idle_sizes[code as usize] =
+                    sizes.sum::<Option<usize>>().and_then(|size| u8::try_from(1 + size).ok()).unwrap_or(0);
             }
             let offset = UnitOffset(end - rest.len());
             let mut entries = EntriesRaw::new(rest, header.encoding(), &abbreviations, offset);
@@ -53,20 +52,50 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
                 }
             }
             rest.skip(entries.next_offset().0 - offset.0).ok()?;
+            let sibling = found
+                .pop_if(|found| found.0.name() == dw::DW_AT_sibling)
+                .filter(|found| found.0.form() == dw::DW_FORM_ref4);
             if !found.is_empty() {
                 correct_entry(patcher, info, &mut unit, &found, is_unit);
+            }
+            if let Some((_, Number { value: sibling, .. })) = sibling {
+                let children = start + entries.next_offset().0..start + sibling as usize;
+                let low_pc = found.iter().find(|found| found.0.name() == dw::DW_AT_low_pc).map(|found| found.1);
+                let function = low_pc.filter(|_| abbreviation.tag() == dw::DW_TAG_subprogram);
+                if !unit.has_tables() && are_unaffected(patcher, info, children.clone(), function) {
+                    rest.skip(children.len()).ok()?;
+                }
             }
         }
     }
     Some(())
 }
 
+/// The length of the entries at the start whose sizes are known.
+fn idle_length(entries: &[u8], sizes: &[u8; 256]) -> usize {
+    let mut length = 0;
+    while let Some(size @ 1..) = entries.get(length).map(|&code| sizes[usize::from(code)]) {
+        length += usize::from(size);
+    }
+    length
+}
+
+/// Whether an entry's children have no address or list at all, or are the parts of a function that stayed as it was.
+/// `function` is the address of the entry, if it is one.
+fn are_unaffected(patcher: &Patcher, info: &Source, children: Range<usize>, function: Option<Number>) -> bool {
+    let is_shrunk = |place| patcher.in_shrunk_code(place).is_some();
+    let stayed = function.and_then(|start| info.relocation(start.at)).is_some_and(|start| !is_shrunk(start));
+    let mut own = info.relocations_from(children.start).iter().take_while(|found| (found.0 as usize) < children.end);
+    own.all(|found| stayed && !is_shrunk(found.1))
+}
+
 fn raw_number(value: gimli::AttributeValue<super::Cursor>) -> u64 {
-    use gimli::AttributeValue::{DebugAddrIndex, DebugLocListsIndex, DebugRngListsIndex};
+    use gimli::AttributeValue::{DebugAddrIndex, DebugLocListsIndex, DebugRngListsIndex, UnitRef};
     match value {
         DebugAddrIndex(index) => index.0 as u64,
         DebugLocListsIndex(index) => index.0 as u64,
         DebugRngListsIndex(index) => index.0 as u64,
+        UnitRef(offset) => offset.0 as u64,
         other => other.udata_value().unwrap_or(0),
     }
 }

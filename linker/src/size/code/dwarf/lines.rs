@@ -102,7 +102,10 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
                 let mut operands = program.split(length as usize).ok()?;
                 match dw::DwLne(operands.read_u8().ok()?) {
                     dw::DW_LNE_set_address => {
-                        place = patcher.in_shrunk_code(source.relocation(source.position(&operands)).flatten())
+                        place = patcher.in_shrunk_code(source.relocation(source.position(&operands)).flatten());
+                        if place.is_none() {
+                            skip_to_shrunk_code(patcher, source, &mut program)?;
+                        }
                     }
                     dw::DW_LNE_end_sequence => place = None,
                     _ => {}
@@ -115,4 +118,16 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
         }
     }
     Some(())
+}
+
+/// Only a relocation can lead a program into other code, so all before the next such one may stay unread.
+fn skip_to_shrunk_code(patcher: &Patcher, source: &Source, program: &mut Cursor) -> Option<()> {
+    let start = source.position(program);
+    let own = source.relocations_from(start).iter().map(|&(at, place)| (at as usize - start, place));
+    let next = own.take_while(|found| found.0 < program.len()).find(|found| patcher.in_shrunk_code(found.1).is_some());
+    let set_address = [0, patcher.word_size() as u8 + 1, dw::DW_LNE_set_address.0];
+    match next {
+        Some((at, _)) => program.skip(program[..at].strip_suffix(&set_address).map_or(0, <[u8]>::len)).ok(),
+        None => program.skip(program.len()).ok(),
+    }
 }

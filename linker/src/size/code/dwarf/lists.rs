@@ -38,6 +38,11 @@ impl List {
 }
 
 impl<'s> Unit<'s> {
+    /// Whether its entries may name addresses and lists by index, and so without a relocation.
+    pub(super) fn has_tables(&self) -> bool {
+        self.addresses.or(self.ranges).or(self.locations).is_some()
+    }
+
     fn source(&self, (section, _): Place) -> Option<&'s Source<'s>> {
         self.sources.iter().find(|source| source.section == section)
     }

@@ -107,6 +107,12 @@ impl<'a> Source<'a> {
         all.get(self.last_found.get()).filter(|found| found.0 as usize == at).map(|found| found.1)
     }
 
+    /// The relocations from an offset on.
+    fn relocations_from(&self, at: usize) -> &[(u32, Option<Place>)] {
+        self.relocation(at);
+        &self.relocations[self.last_found.get()..]
+    }
+
     fn fixed(&self, cursor: &mut Cursor, size: usize) -> Option<Number> {
         let at = self.position(cursor);
         Some(Number { at, field: Field::Fixed(size), value: cursor.read_uint(size).ok()? })
@@ -176,8 +182,8 @@ impl<'l> Patcher<'l> {
 
 fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
     let original = || contents.locate(section, 0).map(|found| found.0);
-    contents.was_shrunk(section)
-        || (contents.was_moved(section) && original().is_some_and(|id| contents.was_shrunk(id)))
+    contents.was_moved(section)
+        && (contents.was_shrunk(section) || original().is_some_and(|id| contents.was_shrunk(id)))
 }
 
 /// Whether an object's debug information describes code that was rewritten.
