@@ -24,6 +24,7 @@ mod parallel;
 mod partial;
 pub mod place;
 pub mod plan;
+mod ranks;
 pub mod report;
 pub mod resolve;
 mod size;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::frames::FrameSection;
 use super::{Reference, Referent, Spot};
 use crate::ids::{IndexVec, SectionId, SlotId};
+use crate::ranks::Ranks;
 
 /// The bytes and references of the live sections.
 #[derive(Default)]
@@ -50,6 +51,8 @@ pub struct MadeSymbol {
 
 pub(super) struct Move {
     pieces: Vec<Piece>,
+    /// Where the pieces of shrunk code start. Its debug information looks up nearly every instruction.
+    starts: Ranks,
     round: u32,
     is_shrinkage: bool,
 }
@@ -133,13 +136,17 @@ impl<'a> Contents<'a> {
     /// A section moves once at most.
     pub fn record_move(&mut self, section: SectionId, pieces: Vec<Piece>) {
         self.moved[section] = Some(MoveId::new(self.moves.len()));
-        self.moves.push(Move { pieces, round: self.round, is_shrinkage: false });
+        self.moves.push(Move { pieces, starts: Ranks::default(), round: self.round, is_shrinkage: false });
     }
 
     /// Records that code lost bytes. A piece without a place then lies where the next one starts.
+    /// No two pieces start at the same offset.
     pub fn record_shrinkage(&mut self, section: SectionId, pieces: Vec<Piece>) {
-        self.record_move(section, pieces);
-        self.moves.last_mut().into_iter().for_each(|own| own.is_shrinkage = true);
+        let starts = || pieces.iter().map(|piece| piece.from as usize);
+        debug_assert!(starts().is_sorted_by(|one, next| one < next));
+        let starts = Ranks::of(starts().next_back().unwrap_or(0), starts());
+        self.moved[section] = Some(MoveId::new(self.moves.len()));
+        self.moves.push(Move { pieces, starts, round: self.round, is_shrinkage: true });
     }
 
     /// Whether a section's bytes were rearranged.
@@ -164,7 +171,12 @@ impl<'a> Contents<'a> {
         else {
             return (self.live[section] || round != 0).then_some((section, offset));
         };
-        let index = moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset) - 1;
+        let index = match moved.is_shrinkage {
+            true => {
+                moved.starts.find(offset).map_or(moved.pieces.len(), |(before, starts)| before + usize::from(starts))
+            }
+            false => moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset),
+        } - 1;
         let (section, offset) = match moved.pieces[index] {
             Piece { from, to: Some((section, start)) } => {
                 (section, u64::from(start).wrapping_add(offset - u64::from(from)))

@@ -88,7 +88,7 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
 /// Makes a fact true of everything that edges lead to from where it is true.
 fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
     // Most edges lead the way that they are listed, so that one sweep leaves few to follow.
-    let mut open = Vec::new();
+    let mut open = Vec::with_capacity(holds.len() * 5 / 4);
     for (from, to) in edges {
         if holds[from] { holds[to] = true } else { open.push((from, to)) }
     }

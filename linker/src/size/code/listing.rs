@@ -9,6 +9,7 @@ use crate::arch::riscv::{is_alignment, is_long_call};
 use crate::arch::{Machine, Target};
 use crate::graph::{Contents, Reference, Spot};
 use crate::ids::SectionId;
+use crate::ranks::Ranks;
 use crate::resolve::Program;
 
 /// A section's instructions.
@@ -16,6 +17,8 @@ pub(super) struct Listing<'a> {
     pub(super) section: SectionId,
     pub(super) bytes: &'a [u8],
     pub(super) lines: Vec<Line>,
+    /// Where each starts.
+    starts: Ranks,
     /// Its references, and one more for each distance that the assembler filled in, sorted by offset.
     pub(super) references: Vec<Reference>,
     /// The starts of its literal pools.
@@ -57,8 +60,8 @@ impl<'a> Listing<'a> {
         marks: &[(u32, Mark)],
     ) -> Option<Self> {
         let (target, bytes, own) = (program.target, contents.bodies[section].bytes, contents.references_of(section));
-        let (lines, references, pools, tables) = Default::default();
-        let mut listing = Self { section, bytes, lines, references, pools, tables, has_unmarked_calls: false };
+        let (lines, starts, references, pools, tables) = Default::default();
+        let mut listing = Self { section, bytes, lines, starts, references, pools, tables, has_unmarked_calls: false };
         let data = data_ranges(target, marks, bytes.len() as u32)?;
         listing.decode(target, own, &data)?;
         listing.mark_functions(marks, &data, program.sections[section].align(), target)?;
@@ -83,7 +86,7 @@ impl<'a> Listing<'a> {
 
     /// The index of the line at an offset.
     pub(super) fn line_at(&self, offset: u32) -> Option<usize> {
-        self.lines.binary_search_by_key(&offset, |line| line.offset).ok()
+        self.starts.find(offset.into()).and_then(|(before, starts)| starts.then_some(before))
     }
 
     /// A line's reference.
@@ -160,6 +163,7 @@ impl<'a> Listing<'a> {
             offset += u32::from(instruction.length);
         }
         self.references.extend(own);
+        self.starts = Ranks::of(self.bytes.len(), self.lines.iter().map(|line| line.offset as usize));
         (offset as usize == self.bytes.len() && data.next().is_none()).then_some(())
     }
 

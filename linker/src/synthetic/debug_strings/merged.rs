@@ -11,9 +11,8 @@ use super::scan::{Piece, Scan};
 use crate::digest::Digest;
 use crate::ids::{OutputId, SectionId};
 use crate::input::{Section, zeros};
+use crate::ranks::{BLOCK, Ranks};
 
-/// The bytes that one [`Block`] describes.
-pub(super) const BLOCK: usize = u64::BITS as usize;
 /// A table for more strings than this grows as it needs to.
 const MOST_EXPECTED: usize = 57_000;
 
@@ -24,17 +23,10 @@ pub struct DebugStrings<'a> {
     pub outputs: HashMap<OutputId, Vec<Cow<'a, [u8]>>>,
     /// The position of each input's first byte, and how many of its bytes are kept.
     inputs: HashMap<SectionId, (u32, u32)>,
-    blocks: Vec<Block>,
+    /// The bytes that end a string.
+    ends: Ranks,
     /// For each string, its new offset less its position.
     shifts: Vec<u32>,
-}
-
-#[derive(Clone, Copy)]
-struct Block {
-    /// A bit for each byte that ends a string.
-    ends: u64,
-    /// How many strings end before it.
-    before: u32,
 }
 
 /// The distinct strings of one output section.
@@ -71,20 +63,16 @@ impl<'a> DebugStrings<'a> {
         let strings = |piece: &Piece| piece.range.len() / if piece.bytes.len() < 16 << 10 { 14 } else { 32 };
         let mut merged = Self::default();
         merged.inputs.reserve(pieces.len());
-        merged.blocks.reserve(pieces.iter().map(|piece| piece.range.len()).sum::<usize>() / BLOCK + pieces.len());
+        merged.ends = Ranks::with_capacity(pieces.iter().map(|piece| piece.range.len().next_multiple_of(BLOCK)).sum());
         merged.shifts.reserve(pieces.iter().map(strings).sum());
         merged
     }
 
     pub(super) fn add(&mut self, piece: &Piece<'a>, scan: &Scan, table: &mut Table<'a>) {
-        let (origin, kept) = self.inputs.entry(piece.section).or_insert(((self.blocks.len() * BLOCK) as u32, 0));
+        let (origin, kept) = self.inputs.entry(piece.section).or_insert((self.ends.end() as u32, 0));
         let (origin, size_before) = (*origin, table.size);
-        let mut count = self.shifts.len() as u32;
-        self.blocks.extend(scan.ends.iter().map(|&ends| {
-            let before = count;
-            count += ends.count_ones();
-            Block { ends, before }
-        }));
+        let first = self.shifts.len();
+        self.ends.extend(&scan.ends);
         let (mut start, mut run_start) = (scan.start, scan.start);
         let run = |range: Range<usize>| {
             (!range.is_empty()).then(|| match &scan.copy {
@@ -104,7 +92,7 @@ impl<'a> DebugStrings<'a> {
         table.runs.extend(run(run_start..start));
         if scan.copy.is_some() {
             // The copy may leave strings out, so that the others lie later in the input.
-            let shifts = self.shifts[count as usize - scan.strings.len()..].iter_mut();
+            let shifts = self.shifts[first..].iter_mut();
             for ((shift, string), zero) in shifts.zip(&scan.strings).zip(zeros::positions(scan.ends.iter().copied())) {
                 *shift = shift.wrapping_sub(zero as u32 + 1 - string.1);
             }
@@ -135,8 +123,7 @@ impl<'a> DebugStrings<'a> {
     /// The new offset of the byte at a position, in constant time.
     #[inline]
     pub fn translate(&self, position: u64) -> Option<u64> {
-        let Block { ends, before } = *self.blocks.get((position / BLOCK as u64) as usize)?;
-        let number = before + (ends & !(u64::MAX << (position % BLOCK as u64))).count_ones();
-        Some((position as u32).wrapping_add(*self.shifts.get(number as usize)?).into())
+        let (number, _) = self.ends.find(position)?;
+        Some((position as u32).wrapping_add(*self.shifts.get(number)?).into())
     }
 }

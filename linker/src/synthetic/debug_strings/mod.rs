@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use foldhash::HashSet;
 
 pub use self::merged::DebugStrings;
-use self::merged::{BLOCK, Table};
+use self::merged::Table;
 pub use self::scan::{EarlyScans, scanning_meanwhile};
 use self::scan::{Piece, Reading, Scan, holds_strings};
 use crate::diagnostic::Diagnostic;
@@ -21,6 +21,7 @@ use crate::input::{EXPANSION_COST, Expander};
 use crate::parallel;
 use crate::place::Members;
 use crate::plan::{Item, Plan};
+use crate::ranks::BLOCK;
 use crate::resolve::Program;
 use crate::store::Store;
 

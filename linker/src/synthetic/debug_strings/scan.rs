@@ -5,7 +5,6 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::merged::BLOCK;
 use super::used;
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
@@ -13,6 +12,7 @@ use crate::graph::Contents;
 use crate::ids::SectionId;
 use crate::input::{Expander, Section, Status, string_at, zeros};
 use crate::parallel;
+use crate::ranks::BLOCK;
 use crate::resolve::Program;
 
 /// A multiple of the 64 bytes of a mask.
