@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::frames::FrameSection;
 use super::{Reference, Referent, Spot};
 use crate::ids::{IndexVec, SectionId, SlotId};
-use crate::ranks::Ranks;
 
 /// The bytes and references of the live sections.
 #[derive(Default)]
@@ -51,8 +50,6 @@ pub struct MadeSymbol {
 
 pub(super) struct Move {
     pieces: Vec<Piece>,
-    /// Where the pieces of shrunk code start. Its debug information looks up nearly every instruction.
-    starts: Ranks,
     round: u32,
     is_shrinkage: bool,
 }
@@ -136,17 +133,13 @@ impl<'a> Contents<'a> {
     /// A section moves once at most.
     pub fn record_move(&mut self, section: SectionId, pieces: Vec<Piece>) {
         self.moved[section] = Some(MoveId::new(self.moves.len()));
-        self.moves.push(Move { pieces, starts: Ranks::default(), round: self.round, is_shrinkage: false });
+        self.moves.push(Move { pieces, round: self.round, is_shrinkage: false });
     }
 
     /// Records that code lost bytes. A piece without a place then lies where the next one starts.
-    /// No two pieces start at the same offset.
     pub fn record_shrinkage(&mut self, section: SectionId, pieces: Vec<Piece>) {
-        let starts = || pieces.iter().map(|piece| piece.from as usize);
-        debug_assert!(starts().is_sorted_by(|one, next| one < next));
-        let starts = Ranks::of(starts().next_back().unwrap_or(0), starts());
-        self.moved[section] = Some(MoveId::new(self.moves.len()));
-        self.moves.push(Move { pieces, starts, round: self.round, is_shrinkage: true });
+        self.record_move(section, pieces);
+        self.moves.last_mut().into_iter().for_each(|own| own.is_shrinkage = true);
     }
 
     /// Whether a section's bytes were rearranged.
@@ -157,6 +150,19 @@ impl<'a> Contents<'a> {
     /// Whether distances in a section's code may differ from those that its compiler wrote down.
     pub fn was_shrunk(&self, section: SectionId) -> bool {
         self.moved[section].is_some_and(|id| self.moves[id.index()].is_shrinkage)
+    }
+
+    /// Appends the new offset of each byte of shrunk code, and of its end, for those who need many.
+    pub fn tabulate_shrinkage(&self, section: SectionId, size: u32, table: &mut Vec<u32>) {
+        let pieces = self.moved[section].map_or(&[][..], |id| &self.moves[id.index()].pieces);
+        for (index, piece) in pieces.iter().enumerate() {
+            let next = pieces.get(index + 1);
+            let length = next.map_or(size + 1, |next| next.from) - piece.from;
+            match (piece.to, next.and_then(|next| next.to)) {
+                (Some((_, start)), _) => table.extend(start..start + length),
+                (None, later) => table.resize(table.len() + length as usize, later.map_or(0, |later| later.1)),
+            }
+        }
     }
 
     /// Where a byte of an input section lies now, unless it was dropped.
@@ -171,12 +177,7 @@ impl<'a> Contents<'a> {
         else {
             return (self.live[section] || round != 0).then_some((section, offset));
         };
-        let index = match moved.is_shrinkage {
-            true => {
-                moved.starts.find(offset).map_or(moved.pieces.len(), |(before, starts)| before + usize::from(starts))
-            }
-            false => moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset),
-        } - 1;
+        let index = moved.pieces.partition_point(|piece| u64::from(piece.from) <= offset) - 1;
         let (section, offset) = match moved.pieces[index] {
             Piece { from, to: Some((section, start)) } => {
                 (section, u64::from(start).wrapping_add(offset - u64::from(from)))

@@ -9,11 +9,13 @@ use super::watch;
 
 /// The alignment of blocks, and the step between their sizes.
 const GRAIN: usize = 16;
-const LARGEST: usize = 512;
+const LARGEST: usize = 4096;
+/// Larger blocks come in steps of this, so that a freed one suits more requests.
+const COARSE: usize = 512;
 
 /// What a thread takes from the system at a time. It is never given back.
 #[repr(align(16))]
-struct Chunk(#[expect(dead_code, reason = "only its layout counts")] [u8; 16 << 10]);
+struct Chunk(#[expect(dead_code, reason = "only its layout counts")] [u8; 64 << 10]);
 
 struct Pool {
     /// For each number of grains, the latest free block. A free block holds the address of the next.
@@ -49,7 +51,8 @@ impl Pool {
 
 /// The size of the block for a small allocation.
 fn grains(layout: Layout) -> Option<usize> {
-    (layout.size() <= LARGEST && layout.align() <= GRAIN).then(|| layout.size().div_ceil(GRAIN))
+    let size = if layout.size() > COARSE { layout.size().next_multiple_of(COARSE) } else { layout.size() };
+    (size <= LARGEST && layout.align() <= GRAIN).then(|| size.div_ceil(GRAIN))
 }
 
 pub struct Pools;
@@ -92,6 +95,9 @@ unsafe impl GlobalAlloc for Pools {
         let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
         if grains(layout).or(grains(wanted)).is_none() {
             return watch(size, unsafe { System.realloc(old, layout, size) });
+        }
+        if grains(layout) == grains(wanted) {
+            return old;
         }
         let new = unsafe { self.alloc(wanted) };
         if !new.is_null() {

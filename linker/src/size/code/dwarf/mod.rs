@@ -9,6 +9,7 @@ mod lines;
 mod lists;
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian, Reader};
 
@@ -137,13 +138,33 @@ fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
 struct Patcher<'l> {
     layout: &'l Layout<'l>,
     patches: Vec<Patch>,
-    /// The ends of the latest distance, with their addresses. The next one usually starts at one of them.
-    recent: Cell<[Option<(Place, u64)>; 2]>,
+    /// The object's first section.
+    first: usize,
+    /// For each of its sections from there, a range of `offsets`, which is empty unless it has shrunk.
+    tables: Vec<Range<usize>>,
+    /// Where each byte lies now, from the start of its section.
+    offsets: Vec<u32>,
 }
 
 impl<'l> Patcher<'l> {
-    fn new(layout: &'l Layout) -> Self {
-        Self { layout, patches: Vec::new(), recent: Cell::default() }
+    fn new(layout: &'l Layout, object: &Object) -> Self {
+        let (contents, mut offsets, mut relaxed) = (layout.contents, Vec::new(), Vec::new());
+        let size = |id: SectionId| layout.program.sections[id].size;
+        offsets
+            .reserve(object.section_ids().filter(|&id| contents.was_shrunk(id)).map(|id| size(id) as usize + 1).sum());
+        let tables = object.section_ids().map(|id| {
+            let start = offsets.len();
+            if contents.was_shrunk(id) {
+                contents.tabulate_shrinkage(id, size(id), &mut offsets);
+                if layout.shrinkage.affects(id) {
+                    relaxed.clear();
+                    layout.shrinkage.tabulate(id, contents.bodies[id].size, &mut relaxed);
+                    offsets[start..].iter_mut().for_each(|offset| *offset = relaxed[*offset as usize]);
+                }
+            }
+            start..offsets.len()
+        });
+        Self { layout, patches: Vec::new(), first: object.sections.start.index(), tables: tables.collect(), offsets }
     }
 
     fn word_size(&self) -> usize {
@@ -157,12 +178,14 @@ impl<'l> Patcher<'l> {
 
     /// What has become of a distance from a place.
     fn distance(&self, (section, from): Place, length: u64) -> Option<u64> {
+        let table =
+            self.tables.get(section.index().wrapping_sub(self.first)).map_or(&[][..], |own| &self.offsets[own.clone()]);
+        let to = from.checked_add(length)?;
+        if let Some(end) = usize::try_from(to).ok().and_then(|to| table.get(to)) {
+            return Some((end - table[from as usize]).into());
+        }
         let address = |offset| self.layout.address_of_input(Spot::within(section, offset));
-        let known = self.recent.get().into_iter().flatten().find(|known| known.0 == (section, from));
-        let (start, to) = (known.map(|known| known.1).or_else(|| address(from))?, from.checked_add(length)?);
-        let end = if length == 0 { start } else { address(to)? };
-        self.recent.set([Some(((section, from), start)), Some(((section, to), end))]);
-        end.checked_sub(start)
+        address(to)?.checked_sub(address(from)?)
     }
 
     fn set(&mut self, source: &Source, number: Number, value: u64) {
@@ -198,7 +221,7 @@ pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
 
 #[inline(never)]
 fn find_patches(layout: &Layout, object: &Object) -> Vec<Patch> {
-    let (program, mut patcher) = (layout.program, Patcher::new(layout));
+    let (program, mut patcher) = (layout.program, Patcher::new(layout, object));
     const READ: [&[u8]; 9] =
         [b"info", b"line", b"frame", b"aranges", b"addr", b"ranges", b"rnglists", b"loc", b"loclists"];
     let kind = |id: SectionId| program.sections[id].name.strip_prefix(b".debug_").unwrap_or_default();
@@ -243,7 +266,7 @@ pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
             relocations: relocations.clone(),
             last_found: Cell::new(0),
         };
-        let mut patcher = Patcher::new(layout);
+        let mut patcher = Patcher::new(layout, &layout.program.objects[layout.program.sections[section].object]);
         frames::correct(&mut patcher, &source, true);
         patcher.patches.iter().for_each(|patch| patch.apply(out));
     }
