@@ -54,6 +54,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         return partial::link(plan, &program, store, log, done);
     }
     let mut matches = place::match_rules(&plan, &program);
+    module::choose_loader(&mut program, &matches);
     let (live, scans) = debug_strings::scanning_meanwhile(&program, || -> Result<_> {
         let contents = graph::mark_live(&plan, &program, &matches, log)?;
         Ok((place::gather(&mut plan, &program, &matches, &contents, store), contents))
@@ -69,7 +70,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
             contents.record_saving("compressed data", saved);
         }
         let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
-        module.iter().try_for_each(|module| module.tabulate(&program, &mut contents, store))?;
+        module.iter().try_for_each(|module| module.tabulate(&mut program, &mut contents, store))?;
         let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
         if options.optimize_size && !options.emit_relocs && relax {
             size::code::shrink((&plan, &assembled), (&mut program, &mut matches), &mut contents, &mut outline, store);

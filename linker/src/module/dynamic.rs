@@ -53,6 +53,7 @@ fn entries(program: &Program, contents: &Contents, sections: Sections) -> Vec<(D
         add_table(tags, vec![sections.relocations]);
         entries.push((entry_size, Value::Number(target.relocation_size())));
     }
+    entries.extend(sections.changes_constants.then_some((elf::DT_TEXTREL, Value::Number(0))));
     entries.push((elf::DT_NULL, Value::Number(0)));
     entries
 }

@@ -24,7 +24,7 @@ use crate::graph::{Contents, Reference};
 use crate::ids::{SectionId, SymbolId};
 use crate::input::Shape;
 use crate::names::text;
-use crate::place::Members;
+use crate::place::{Matches, Members};
 use crate::plan::Plan;
 use crate::resolve::Program;
 use crate::store::Store;
@@ -51,6 +51,10 @@ pub const IDLE_CHECKS: &[&str] = &[
 pub struct Sections {
     /// `.dynamic`
     pub dynamic: SectionId,
+    /// Whether no loader reads it, so that it has no imports and needs only its relocations.
+    relocates_itself: bool,
+    /// Whether a relocation changes a read-only section.
+    changes_constants: bool,
     symbols: SectionId,
     names: SectionId,
     relocations: SectionId,
@@ -65,6 +69,8 @@ impl Sections {
         let (name, kind) =
             if target.has_explicit_addends() { (".rela.dyn", elf::SHT_RELA) } else { (".rel.dyn", elf::SHT_REL) };
         Self {
+            relocates_itself: false,
+            changes_constants: false,
             symbols: add(".dynsym", table(elf::SHT_DYNSYM, encoder.sym_size()), word),
             names: add(".dynstr", table(elf::SHT_STRTAB, 0), 1),
             relocations: add(name, table(kind, target.relocation_size()), word),
@@ -78,7 +84,16 @@ impl Program<'_> {
     /// Whether a symbol that nothing defines is left for the module's host to supply.
     #[inline]
     pub fn imports(&self, symbol: SymbolId) -> bool {
-        self.options.pie && !self.options.no_imports && self.symbols[symbol].visibility == elf::STV_DEFAULT
+        self.made.module.is_some_and(|module| !module.relocates_itself)
+            && !self.options.no_imports
+            && self.symbols[symbol].visibility == elf::STV_DEFAULT
+    }
+}
+
+/// Notes whether the image is meant to relocate itself, as a boot loader does.
+pub(crate) fn choose_loader(program: &mut Program, matches: &Matches) {
+    if let Some(module) = &mut program.made.module {
+        module.relocates_itself = program.options.no_loader && matches.sections[module.dynamic].discard;
     }
 }
 

@@ -39,6 +39,8 @@ pub(super) struct Motions {
     /// The shape of the output section that holds each input.
     pub homes: IndexVec<SectionId, Shape>,
     weights: IndexVec<SlotId, Weight>,
+    /// An image that relocates itself may lay its variables over its relocations, in a section that is not allocated.
+    all_sections_move: bool,
 }
 
 impl Motions {
@@ -57,7 +59,8 @@ impl Motions {
                 }
             }
         }
-        let mut motions = Self { homes, weights: index_vec![Some(1); program.slots.len()] };
+        let all_sections_move = program.made.module.is_some_and(|module| module.relocates_itself);
+        let mut motions = Self { homes, all_sections_move, weights: index_vec![Some(1); program.slots.len()] };
         for _ in 0..MOST_PASSES {
             let before = motions.weights.clone();
             for (id, slot) in program.assigned.iter_enumerated().filter_map(|(id, slot)| Some((id, (*slot)?))) {
@@ -110,7 +113,8 @@ impl Motions {
     }
 
     fn defined_weight(&self, definition: Definition) -> Weight {
-        Some(matches!(definition, Definition::Section(section) if self.homes[section].is_allocated()).into())
+        let moves = |section: SectionId| self.all_sections_move || self.homes[section].is_allocated();
+        Some(matches!(definition, Definition::Section(section) if moves(section)).into())
     }
 
     fn weigh(&self, expression: &Expr, plan: &Plan, program: &Program) -> Weight {

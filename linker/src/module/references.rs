@@ -23,7 +23,7 @@ impl Module {
         let (mut bytes, mut references) = (Vec::new(), Vec::new());
         let mut known: HashMap<(Spot, i64), Spot> = HashMap::default();
         let (mut errors, mut refused) = (Vec::new(), HashSet::default());
-        for section in self.loaded(contents) {
+        for section in self.loaded(program, contents) {
             for index in contents.indices_of(section) {
                 let reference = contents.references[index];
                 let (how, motion) = (target.use_of(reference.kind), self.motions.of(program, reference.spot));
@@ -53,9 +53,11 @@ impl Module {
         self.fill(program, contents, stubs, (store.keep(bytes), references))
     }
 
-    /// The live sections whose bytes the loader copies.
-    pub(super) fn loaded(&self, contents: &Contents) -> Vec<SectionId> {
-        contents.live().filter(|&id| self.motions.homes[id].is_loaded()).collect()
+    /// The live sections whose bytes the loader copies. An image that relocates itself leaves those
+    /// behind that their objects did not allocate, such as a vector table, as it does with GNU ld.
+    pub(super) fn loaded(&self, program: &Program, contents: &Contents) -> Vec<SectionId> {
+        let stays = |id: SectionId| self.sections.relocates_itself && !program.sections[id].shape.is_allocated();
+        contents.live().filter(|&id| self.motions.homes[id].is_loaded() && !stays(id)).collect()
     }
 
     fn objection(
@@ -85,7 +87,9 @@ impl Module {
                 "is to a value that is neither fixed nor an address in the module",
                 "compute the symbol from one address, by adding or aligning",
             ),
-            (Use::Word, Moves | Imported(_)) if !self.motions.homes[section].is_writable() => {
+            (Use::Word, Moves | Imported(_))
+                if !self.motions.homes[section].is_writable() && !program.options.text_relocations =>
+            {
                 ("stores an address in a read-only section", RECOMPILE)
             }
             (Use::Absolute, Moves | Imported(_)) | (Use::AbsoluteSlot, _) => ("needs a fixed address", RECOMPILE),

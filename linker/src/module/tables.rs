@@ -39,8 +39,13 @@ impl Imports {
 impl Module {
     /// Fills the tables, now that the GOT has its entries.
     #[inline(never)]
-    pub(crate) fn tabulate<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a Store) -> Result<()> {
-        let (target, sections) = (program.target, self.sections);
+    pub(crate) fn tabulate<'a>(
+        &self,
+        program: &mut Program,
+        contents: &mut Contents<'a>,
+        store: &'a Store,
+    ) -> Result<()> {
+        let (target, mut sections) = (program.target, self.sections);
         let mut imports = Imports { indices: HashMap::default(), symbols: Vec::new(), names: vec![0] };
         target.encoder().null_symbol(&mut imports.symbols);
         let (mut entries, mut references) = (Vec::new(), Vec::new());
@@ -55,14 +60,18 @@ impl Module {
             target.encode_relocation(&mut entries, &Rel { r_offset: 0, r_sym, r_type, r_addend: 0 });
         };
         let mut module_ids = HashSet::default();
-        for section in self.loaded(contents) {
+        for section in self.loaded(program, contents) {
             for reference in contents.references_of(section) {
                 let (place, value) =
                     (Spot::within(section, reference.offset.into()), (reference.spot, reference.addend));
-                match (target.use_of(reference.kind), self.motions.of(program, reference.spot)) {
-                    (Use::Word, Motion::Moves) => add(place, target.bias_relocation(), 0, value),
-                    (Use::Word, Motion::Imported(id)) => add(place, word_kind, imports.index_of(program, id), value),
-                    _ => {}
+                let needed = match (target.use_of(reference.kind), self.motions.of(program, reference.spot)) {
+                    (Use::Word, Motion::Moves) => Some((target.bias_relocation(), 0)),
+                    (Use::Word, Motion::Imported(id)) => Some((word_kind, imports.index_of(program, id))),
+                    _ => None,
+                };
+                if let Some((kind, symbol)) = needed {
+                    add(place, kind, symbol, value);
+                    sections.changes_constants |= !self.motions.homes[section].is_writable();
                 }
                 let entry = target.got_entry(reference.kind);
                 if matches!(entry, Some(GotEntry::Module | GotEntry::ModuleAndOffset))
@@ -73,6 +82,10 @@ impl Module {
             }
         }
         self.fill(program, contents, sections.relocations, (store.keep(entries), references))?;
+        program.made.module = Some(sections);
+        if sections.relocates_itself {
+            return Ok(());
+        }
         self.fill(program, contents, sections.symbols, (store.keep(imports.symbols), Vec::new()))?;
         self.fill(program, contents, sections.names, (store.keep(imports.names), Vec::new()))?;
         let room = vec![0; dynamic::size(program, contents, sections)];

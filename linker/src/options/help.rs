@@ -10,8 +10,8 @@ const WIDTH: usize = 100;
 
 /// The line that `--version` and `-v` print, with its line end.
 pub fn version() -> String {
-    // Meson looks for `GNU`, and CMake for `GNU ld version N`.
-    format!("{IDENTITY} (compatible with GNU ld version 2.40)\n")
+    // Meson looks for `GNU`, and CMake for this or `GNU ld version N`. The latter would break U-Boot's makefile.
+    format!("{IDENTITY}, compatible with GNU ld (GNU Binutils) 2.40\n")
 }
 
 #[inline(never)]

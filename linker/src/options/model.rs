@@ -130,6 +130,10 @@ pub struct Options {
     pub pie: bool,
     /// `--no-undefined`: a module takes nothing from its host.
     pub no_imports: bool,
+    /// `-z notext`
+    pub text_relocations: bool,
+    /// `--no-dynamic-linker`
+    pub no_loader: bool,
     /// `-z relro`
     pub relro: bool,
     /// `-z stack-size`

@@ -205,7 +205,7 @@ fn mistakes_are_explained() {
 fn the_version_is_printed_with_or_without_a_link() {
     for line in ["--version", "-v", "-V", "-flavor gnu --version", "-X crt0.o --version -lc"] {
         let text = printed(line);
-        assert!(text.starts_with(IDENTITY) && text.contains("GNU ld version 2.") && !text.contains("LLD"));
+        assert!(text.starts_with(IDENTITY) && text.contains("GNU ld (GNU Binutils) 2.") && !text.contains("LLD"));
     }
     assert!(options("-v").print_version);
     assert!(matches!(request("--gcc-dir"), Ok(Request::GccDir)));
