@@ -134,6 +134,8 @@ impl Parser {
             options.unresolved = Response::Ignore;
         }
         if options.pie {
+            // With no loader, nothing would supply a routine that is missing by mistake.
+            options.no_imports |= options.no_loader && !self.ignore_unresolved;
             suit_to_module(&mut options)?;
         }
         Ok(Request::Link(Box::new(options)))
