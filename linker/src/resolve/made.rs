@@ -21,6 +21,8 @@ pub struct Made {
     pub got: SectionId,
     /// `.ARM.attributes` or `.riscv.attributes`
     pub attributes: SectionId,
+    /// The linker's name in `.comment`.
+    pub signature: SectionId,
     /// `.eh_frame_hdr`
     pub frame_index: Option<SectionId>,
     /// `.note.gnu.build-id`
@@ -50,7 +52,8 @@ impl<'a> Resolver<'a, '_> {
         }
         let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), target.word_size(), &[]);
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
-        add(".comment", strings, 1, store.keep(format!("Linker: {}\0", crate::options::IDENTITY)).as_bytes());
+        let signature =
+            add(".comment", strings, 1, store.keep(format!("Linker: {}\0", crate::options::IDENTITY)).as_bytes());
         let attributes = add(target.attributes_section(), Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
         let module =
             options.pie.then(|| module::Sections::make(target, |name, shape, align| add(name, shape, align, &[])));
@@ -66,7 +69,7 @@ impl<'a> Resolver<'a, '_> {
                 symbol.visibility = elf::STV_HIDDEN;
             }
         }
-        Ok(Made { object, got, attributes, frame_index, build_id, gateways, module })
+        Ok(Made { object, got, attributes, signature, frame_index, build_id, gateways, module })
     }
 
     /// Makes the gateways of the secure entry functions, which only another image calls.

@@ -30,6 +30,7 @@ pub fn share<'a>(
     contents: &mut Contents<'a>,
     store: &'a Store,
 ) {
+    drop_loaded_signature(plan, program, (matches, members), contents);
     let Some(freedom) = Freedom::find(plan, program, (matches, members), contents) else {
         return merge::merge_constants(plan, program, members, contents, store);
     };
@@ -50,5 +51,21 @@ pub fn share<'a>(
     if let Some(symbol) = pointer {
         contents.trusts_global_pointer = true;
         global_pointer::choose(plan, program, (members, contents), &freedom, symbol);
+    }
+}
+
+/// Some scripts put `.comment` among the data, where the linker's name would take flash that GNU ld leaves free.
+fn drop_loaded_signature(
+    plan: &Plan,
+    program: &Program,
+    (matches, members): (&Matches, &mut Members),
+    contents: &mut Contents,
+) {
+    let signature = program.made.signature;
+    let Some(rule) = matches.sections[signature].rule else { return };
+    let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &members[rule]);
+    if neighbours.any(|&id| program.sections[id].shape.is_allocated()) {
+        contents.remove(signature);
+        members[rule].retain(|&id| id != signature);
     }
 }

@@ -41,6 +41,12 @@ fn meson() -> Result<()> {
     is_by_firmld(&project, "build/app")
 }
 
+fn gcc_told_to_use_bfd() -> Result<()> {
+    let project = Project::new(Arch::Thumbv7m, &[MAIN])?;
+    project.gcc(&format!("-nostdlib -fuse-ld=bfd {} main.c", project.switch()?))?.success()?;
+    is_by_firmld(&project, "a.out")
+}
+
 fn clang() -> Result<()> {
     let project = Project::new(Arch::Thumbv7m, &[MAIN])?;
     let link = format!("-nostdlib -fno-unwind-tables --ld-path={} main.c", firmld().display());
@@ -49,5 +55,10 @@ fn clang() -> Result<()> {
 }
 
 pub fn trials() -> Vec<Trial> {
-    vec![trial("switch/cmake", cmake), trial("switch/meson", meson), trial("switch/clang", clang)]
+    vec![
+        trial("switch/cmake", cmake),
+        trial("switch/meson", meson),
+        trial("switch/bfd", gcc_told_to_use_bfd),
+        trial("switch/clang", clang),
+    ]
 }

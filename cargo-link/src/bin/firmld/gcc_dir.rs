@@ -1,4 +1,4 @@
-//! A folder in which gcc's `-B` finds this program under the name `ld`, and a build finds `ar` and `ranlib`.
+//! A folder in which gcc's `-B` finds this program as `ld` and `ld.bfd`, and a build finds `ar` and `ranlib`.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::{env, fs, io};
@@ -14,8 +14,8 @@ pub fn prepare() -> io::Result<String> {
     let folder =
         cache.join("firmld").join(format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&firmld)));
     fs::create_dir_all(&folder)?;
-    for name in Tool::ALL.map(|(_, name)| name).into_iter().chain(["ld"]) {
-        let link = folder.join(name).with_extension(env::consts::EXE_EXTENSION);
+    for name in Tool::ALL.map(|(_, name)| name).into_iter().chain(["ld", "ld.bfd"]) {
+        let link = folder.join(format!("{name}{}", env::consts::EXE_SUFFIX));
         #[cfg(unix)]
         let made = std::os::unix::fs::symlink(&firmld, link);
         #[cfg(not(unix))]
