@@ -36,7 +36,10 @@ fn run(start: usize) {
             advise(page, HUGE_PAGE, libc::MADV_HUGEPAGE);
         }
         let asked = Instant::now();
-        advise(page, HUGE_PAGE, libc::MADV_POPULATE_WRITE);
+        // The heap has ended, or Linux is older than 5.14.
+        if !advise(page, HUGE_PAGE, libc::MADV_POPULATE_WRITE) {
+            return;
+        }
         if asked.elapsed() > TOO_SLOW && !std::mem::replace(&mut was_slow, true) {
             advise(page + HUGE_PAGE, HEAP, libc::MADV_NOHUGEPAGE);
         }

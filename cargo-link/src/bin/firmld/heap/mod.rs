@@ -65,7 +65,7 @@ fn watch(size: usize, block: *mut u8) -> *mut u8 {
     block
 }
 
-fn advise(start: usize, length: usize, advice: libc::c_int) {
+fn advise(start: usize, length: usize, advice: libc::c_int) -> bool {
     // SAFETY: advice on which pages to use and when changes no contents, and fails where nothing is mapped.
-    unsafe { libc::madvise(start as *mut _, length, advice) };
+    unsafe { libc::madvise(start as *mut _, length, advice) == 0 }
 }
