@@ -83,7 +83,7 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
     // The spare room of a large link serves later tables.
     contents.references.shrink_to(contents.references.len() / 8 * 9 + (1 << 16));
     dangling.retain(|&(holder, _)| contents.is_live(holder));
-    contents.dropped_slots = slots.dropped(program, |id| marks[id] != Mark::Discarded && !contents.is_live(id));
+    slots.settle_unneeded(program, &mut contents, |id| marks[id] == Mark::Discarded);
     if !dangling.is_empty() {
         undefined::report(plan, program, matches, &contents, dangling, log)?;
     }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::Contents;
 use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
 use crate::resolve::Program;
 
@@ -40,21 +41,24 @@ impl SlotNeeds {
         kept
     }
 
-    /// Whether each slot is left without a value, since it depends on a section that was collected.
-    pub fn dropped(self, program: &Program, is_collected: impl Fn(SectionId) -> bool) -> IndexVec<SlotId, bool> {
+    /// Drops the slots that depend on a collected section. What the others read must stay as it is.
+    pub fn settle_unneeded(self, program: &Program, contents: &mut Contents, is_discarded: impl Fn(SectionId) -> bool) {
         let (mut waiting, mut readers) = (Vec::new(), Vec::new());
         for (reader, read) in self.reads.into_iter().filter(|pair| !self.is_needed[pair.0]) {
-            waiting.extend(program.section_read_as(read).is_some_and(&is_collected).then_some(reader));
+            match program.section_read_as(read) {
+                Some(section) if contents.is_live(section) => contents.bodies[section].is_root = true,
+                Some(section) if !is_discarded(section) => waiting.push(reader),
+                _ => {}
+            }
             readers.extend(program.symbols[read].slot.map(|read| (read, reader)));
         }
         readers.sort_unstable();
-        let mut is_dropped = index_vec![false; program.slots.len()];
+        contents.dropped_slots = index_vec![false; program.slots.len()];
         while let Some(slot) = waiting.pop() {
-            if !std::mem::replace(&mut is_dropped[slot], true) {
+            if !std::mem::replace(&mut contents.dropped_slots[slot], true) {
                 waiting.extend(paired_with(&readers, slot));
             }
         }
-        is_dropped
     }
 }
 

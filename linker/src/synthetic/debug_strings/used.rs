@@ -15,15 +15,18 @@ const STRINGS_PER_LISTED_BYTE: u64 = 18;
 pub(super) fn is_mostly_unused(program: &Program, id: SectionId) -> bool {
     let strings = &program.sections[id];
     let object = &program.objects[strings.object];
-    if strings.size < SMALLEST || object.groups.is_empty() || strings.next_in_group.is_some() {
+    if strings.size < SMALLEST
+        || object.groups.is_empty()
+        || strings.next_in_group.is_some()
+        || strings.name != b".debug_str"
+    {
         return false;
     }
     let is_dropped_list =
         |own: &&Section| own.status == Status::Duplicate && !own.shape.is_allocated() && own.name == b".debug_macro";
     let lists = object.section_ids().map(|id| &program.sections[id]).filter(is_dropped_list);
     // An emitted relocation may name the start of a section, which need not be in use.
-    strings.name == b".debug_str"
-        && !program.options.emit_relocs
+    !program.options.emit_relocs
         && STRINGS_PER_LISTED_BYTE * lists.map(|list| u64::from(list.size)).sum::<u64>() > strings.size.into()
         && object.global_symbols().all(|symbol| object.section_of(&symbol) != Some(id))
 }
