@@ -86,6 +86,11 @@ impl Job {
         linker
     }
 
+    /// Whether its arguments ask for a map.
+    pub fn has_map(&self) -> Result<bool> {
+        Ok(fs::read_to_string(self.folder.join("args"))?.lines().any(|argument| argument.starts_with("-Map")))
+    }
+
     /// The command with which firmld links the job.
     pub fn firmld(&self, output: &Path) -> Command {
         self.replay(self.dialect.firmld(self.arch), output)

@@ -123,6 +123,11 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
     let mut commands = [job.firmld(&output), incumbent(Dialect::Gnu), incumbent(Dialect::Lld)];
     // `cargo run` sets it, and each linker would then search those folders for its libraries.
     commands.iter_mut().for_each(|command| _ = command.env_remove("LD_LIBRARY_PATH"));
+    // Replacing a file that another linker has just written would mean waiting for the disk.
+    let map = folder.join("out.map");
+    if job.has_map()? {
+        commands.iter_mut().for_each(|command| _ = command.arg("-Map").arg(&map));
+    }
     let sizes = commands.each_ref().map(|command| {
         let mut time = Command::new("time");
         time.args(["-f%M", "-o", "memory"]).arg(command.get_program()).args(command.get_args());
@@ -134,9 +139,7 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..runs {
         for linker in (0..LINKERS.len()).filter(|&linker| sizes[linker].is_ok()) {
-            if output.exists() {
-                fs::remove_file(&output)?;
-            }
+            [&output, &map].into_iter().filter(|old| old.exists()).try_for_each(fs::remove_file)?;
             let start = Instant::now();
             let status = commands[linker].stdout(Stdio::null()).stderr(Stdio::null()).status()?;
             times[linker].push(start.elapsed().as_secs_f64() * 1000.0);
