@@ -21,7 +21,7 @@ const CORRECTION_COST: usize = 4;
 /// Larger sections are relocated in pieces.
 const PIECE: usize = 32 << 10;
 /// Unmapping a smaller object by itself takes longer than it would at exit.
-const SMALLEST_RELEASED: usize = 512 << 10;
+const SMALLEST_RELEASED: usize = 256 << 10;
 
 enum Job<'j> {
     Sections(&'j [SectionId]),

@@ -15,7 +15,7 @@ const COARSE: usize = 512;
 
 /// What a thread takes from the system at a time. It is never given back.
 #[repr(align(16))]
-struct Chunk(#[expect(dead_code, reason = "only its layout counts")] [u8; 64 << 10]);
+struct Chunk(#[expect(dead_code, reason = "only its layout counts")] [u8; 32 << 10]);
 
 struct Pool {
     /// For each number of grains, the latest free block. A free block holds the address of the next.
