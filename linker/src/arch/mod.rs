@@ -82,8 +82,15 @@ impl Target {
     /// The addend of a relocation of these bytes, unless it is unsupported or lies outside them.
     #[inline]
     pub fn addend_in(self, bytes: &[u8], raw: Relocation, options: &Options) -> Option<i64> {
-        let (kind, field) = (self.meaning_of(raw.kind, options), bytes.get(raw.offset.try_into().ok()?..)?);
-        raw.addend.or_else(|| (self.width_of(kind)? <= field.len()).then(|| self.implicit_addend(kind, field)))
+        let field = bytes.get(raw.offset.try_into().ok()?..)?;
+        raw.addend.or_else(|| match raw.kind {
+            // Nearly all are, in debug sections.
+            elf::R_ARM_ABS32 if self.machine == Machine::Arm => Some(i32::from_le_bytes(*field.first_chunk()?).into()),
+            kind => {
+                let kind = self.meaning_of(kind, options);
+                (self.width_of(kind)? <= field.len()).then(|| self.implicit_addend(kind, field))
+            }
+        })
     }
 
     /// Whether addends lie in the relocations, rather than in the bytes that those change.

@@ -33,7 +33,7 @@ struct Writer<'j> {
     relocator: Relocator<'j>,
     streams: Streams<'j>,
     /// The corrections for the latest object.
-    patches: (Option<ObjectId>, Vec<dwarf::Patch>),
+    patches: (Option<ObjectId>, dwarf::Patches),
 }
 
 /// Passes every live debug section to `sink`.
@@ -116,18 +116,15 @@ impl Writer<'_> {
         let output = layout.homes[id].expect("a live section has a home");
         let offset = layout.addresses.sections[id].wrapping_sub(layout.addresses.outputs[output].address);
         let relocations = layout.program.objects[section.object].relocations(section)?;
+        let has_patches = patches.contains_key(&id);
         // Relocations need not be sorted. If one then misses its piece, the section is written again.
-        if section.bytes.len() > PIECE
-            && patches.is_empty()
-            && self.write_pieces(id, relocations, (output, offset)).is_ok()
-        {
+        if section.bytes.len() > PIECE && !has_patches && self.write_pieces(id, relocations, (output, offset)).is_ok() {
             return Ok(());
         }
-        let patches = &self.patches.1;
+        let patches = self.patches.1.get(&id);
         self.streams.write((output, offset), section.bytes, |bytes| {
             self.relocator.relocate(id, relocations, (0, bytes))?;
-            let own = patches[patches.partition_point(|patch| patch.section < id)..].iter();
-            own.take_while(|patch| patch.section == id).for_each(|patch| patch.apply(bytes));
+            patches.into_iter().flatten().for_each(|patch| patch.apply(bytes));
             Ok(())
         })
     }

@@ -11,6 +11,7 @@ mod lists;
 use std::cell::Cell;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use crate::graph::{Contents, Spot};
@@ -26,12 +27,13 @@ type Place = (SectionId, u64);
 
 /// Bytes that replace others in a debug section.
 pub struct Patch {
-    /// The section.
-    pub section: SectionId,
     at: usize,
     field: Field,
     value: u64,
 }
+
+/// The patches of each of an object's sections that has any.
+pub type Patches = HashMap<SectionId, Vec<Patch>>;
 
 /// How a number is stored, with its size in bytes.
 #[derive(Clone, Copy)]
@@ -83,7 +85,9 @@ impl<'a> Source<'a> {
             relocations.push((raw.offset as u32, place_of(program, spot, addend.ok_or(())?)));
             Ok::<_, ()>(())
         });
-        relocations.sort_by_key(|relocation| relocation.0);
+        if !relocations.is_sorted_by_key(|relocation| relocation.0) {
+            relocations.sort_by_key(|relocation| relocation.0);
+        }
         collected.ok().map(|()| Self { section: id, bytes: section.bytes, relocations, last_found: Cell::new(0) })
     }
 
@@ -137,7 +141,7 @@ fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
 
 struct Patcher<'l> {
     layout: &'l Layout<'l>,
-    patches: Vec<Patch>,
+    patches: Patches,
     /// The object's first section.
     first: usize,
     /// For each of its sections from there, a range of `offsets`, which is empty unless it has shrunk.
@@ -164,7 +168,13 @@ impl<'l> Patcher<'l> {
             }
             start..offsets.len()
         });
-        Self { layout, patches: Vec::new(), first: object.sections.start.index(), tables: tables.collect(), offsets }
+        Self {
+            layout,
+            patches: Patches::default(),
+            first: object.sections.start.index(),
+            tables: tables.collect(),
+            offsets,
+        }
     }
 
     fn word_size(&self) -> usize {
@@ -190,7 +200,7 @@ impl<'l> Patcher<'l> {
 
     fn set(&mut self, source: &Source, number: Number, value: u64) {
         if value != number.value {
-            self.patches.push(Patch { section: source.section, at: number.at, field: number.field, value });
+            self.patches.entry(source.section).or_default().push(Patch { at: number.at, field: number.field, value });
         }
     }
 
@@ -215,12 +225,12 @@ fn is_outdated(layout: &Layout, object: &Object) -> bool {
 }
 
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
-pub fn patches(layout: &Layout, object: &Object) -> Vec<Patch> {
-    if is_outdated(layout, object) { find_patches(layout, object) } else { Vec::new() }
+pub fn patches(layout: &Layout, object: &Object) -> Patches {
+    if is_outdated(layout, object) { find_patches(layout, object) } else { Patches::default() }
 }
 
 #[inline(never)]
-fn find_patches(layout: &Layout, object: &Object) -> Vec<Patch> {
+fn find_patches(layout: &Layout, object: &Object) -> Patches {
     let (program, mut patcher) = (layout.program, Patcher::new(layout, object));
     const READ: [&[u8]; 9] =
         [b"info", b"line", b"frame", b"aranges", b"addr", b"ranges", b"rnglists", b"loc", b"loclists"];
@@ -241,7 +251,6 @@ fn find_patches(layout: &Layout, object: &Object) -> Vec<Patch> {
             _ => None,
         };
     }
-    patcher.patches.sort_by_key(|patch| patch.section);
     patcher.patches
 }
 
@@ -268,6 +277,6 @@ pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
         };
         let mut patcher = Patcher::new(layout, &layout.program.objects[layout.program.sections[section].object]);
         frames::correct(&mut patcher, &source, true);
-        patcher.patches.iter().for_each(|patch| patch.apply(out));
+        patcher.patches.values().flatten().for_each(|patch| patch.apply(out));
     }
 }
