@@ -294,7 +294,8 @@ impl<'a> Program<'a> {
         self.roots.iter().copied().chain(self.reads.iter().map(|pair| pair.1))
     }
 
-    /// The section that a symbol's value comes from. An assignment replaces an object's definition, unless it builds on it.
+    /// The section that a symbol's value comes from.
+    /// An assignment replaces an object's definition, unless it builds on it.
     pub fn section_read_as(&self, symbol: SymbolId) -> Option<SectionId> {
         let Symbol { definition: Definition::Section(section), slot, .. } = self.symbols[symbol] else { return None };
         slot.is_none_or(|slot| self.slots[slot].reads_itself).then_some(section)

@@ -31,7 +31,8 @@ pub(super) fn is_mostly_unused(program: &Program, id: SectionId) -> bool {
         && object.global_symbols().all(|symbol| object.section_of(&symbol) != Some(id))
 }
 
-/// The offsets in a section that live debug sections name, sorted. Damaged relocations are reported when they are applied.
+/// The offsets in a section that live debug sections name, sorted.
+/// Damaged relocations are reported when they are applied.
 #[inline(never)]
 pub(super) fn offsets_in_use(program: &Program, contents: &Contents, strings: SectionId) -> Vec<u32> {
     let (target, size) = (program.target, program.sections[strings].size);
