@@ -129,16 +129,18 @@ impl Piece<'_> {
 
     /// Scans it, however it is to be read.
     pub fn read(&self, program: &Program, contents: &Contents, expander: &mut Expander) -> Result<(), Diagnostic> {
+        if self.reading == Reading::InPlace {
+            self.scan_ahead();
+            return Ok(());
+        }
         let section = &program.sections[self.section];
         let text = expander.contents(section).filter(|text| text.last().is_none_or(|&last| last == 0));
         let text = text.ok_or_else(|| program.objects[section.object].cannot_expand(section))?;
-        let scan = match self.reading {
-            Reading::InPlace => Scan::of(&text, self.range.clone()),
-            Reading::Expanded => {
-                let scan = Scan::of(&text, self.range.clone());
-                Scan { copy: Some(text.into_owned()), ..scan }
-            }
-            Reading::UsedOnly => Scan::of_used(&text, &used::offsets_in_use(program, contents, self.section)),
+        let scan = if self.reading == Reading::UsedOnly {
+            Scan::of_used(&text, &used::offsets_in_use(program, contents, self.section))
+        } else {
+            let scan = Scan::of(&text, self.range.clone());
+            Scan { copy: Some(text.into_owned()), ..scan }
         };
         *self.progress.lock().unwrap_or_else(PoisonError::into_inner) = Progress::Scanned(scan);
         Ok(())
