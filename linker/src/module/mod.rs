@@ -115,7 +115,8 @@ pub(crate) fn prepare<'a>(
     let entry = plan.entry.unwrap_or(program.options.dialect.default_entry());
     // Builds link an empty file to learn whether `-pie` works.
     let is_code = |id: SectionId| program.sections[id].shape.is_executable() && contents.bodies[id].size != 0;
-    if program.defined(entry).is_none() && program.sections.indices().any(is_code) {
+    if program.defined(entry).is_none() && (program.options.entry.is_some() || program.sections.indices().any(is_code))
+    {
         let error = Diagnostic::error("entry", format!("the module's entry symbol `{entry}` is not defined"));
         return Err(error.help("name the function that the host calls with -e or ENTRY").into());
     }
