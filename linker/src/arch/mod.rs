@@ -177,6 +177,12 @@ impl Target {
         }
     }
 
+    /// Whether a relocation is the first side of a difference that [`riscv::add_side`] applies.
+    #[inline]
+    pub fn starts_difference(self, kind: RelocationType) -> bool {
+        self.machine == Machine::RiscV && (elf::R_RISCV_ADD8.0..=elf::R_RISCV_ADD64.0).contains(&kind.0)
+    }
+
     /// Stores a value through a relocation for which `debug_use` has an answer.
     #[inline]
     pub fn write_debug(self, kind: RelocationType, field: &mut [u8], value: u64) {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use object::elf::{self, RelocationType};
 
-use crate::arch::{DebugUse, Target};
+use crate::arch::{DebugUse, Machine, Target, riscv};
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Spot, bad_relocation};
 use crate::ids::{ObjectId, SectionId};
@@ -107,6 +107,9 @@ impl<'j> Relocator<'j> {
         let whole_word = Target { is_64: false, ..program.target }.address_relocation();
         let tombstone = self.tombstone(section.name);
         while rest.count() != 0 {
+            if program.target.machine == Machine::RiscV {
+                rest = rest.split_at(self.add_sides(rest, (start, bytes))).1;
+            }
             let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, (start, bytes), tombstone);
             self.look_up(&self.waiting[..strings], bytes, tombstone);
             if done < BATCH {
@@ -152,7 +155,27 @@ impl<'j> Relocator<'j> {
         (done, strings)
     }
 
-    /// Applies the first relocation, and those up to the next of a whole word. Returns how many they are.
+    /// Goes as far as the relocations are sides of differences, which are most of RISC-V's. Returns how many were.
+    #[inline(never)]
+    fn add_sides(&self, relocations: Relocations, (start, bytes): (u64, &mut [u8])) -> usize {
+        let (meanings, mut done) = (&self.meanings[..], 0);
+        let _ = relocations.try_for_each(
+            #[inline(always)]
+            |raw| {
+                let &Meaning { number, class, .. } = meanings.get(raw.symbol as usize).ok_or(())?;
+                let value = match class {
+                    Class::Address => number.wrapping_add_signed(raw.addend.ok_or(())?),
+                    Class::Dead => 0,
+                    Class::Strings | Class::Unknown => return Err(()),
+                };
+                let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).ok_or(())?;
+                riscv::add_side(raw.kind, field, value).map(|()| done += 1).ok_or(())
+            },
+        );
+        done
+    }
+
+    /// Applies the first relocation, and those up to the next that a faster loop may take. Returns how many they are.
     #[inline(never)]
     fn apply_others(
         &self,
@@ -166,7 +189,7 @@ impl<'j> Relocator<'j> {
         let object = &program.objects[program.sections[id].object];
         let stopped = relocations.try_for_each(
             #[inline(always)]
-            |raw| match done != 0 && raw.kind == whole_word {
+            |raw| match done != 0 && (raw.kind == whole_word || program.target.starts_difference(raw.kind)) {
                 true => Err(None),
                 false => self.apply(object, id, raw, (start, bytes), tombstone).map(|()| done += 1).map_err(Some),
             },

@@ -14,5 +14,6 @@ pub use self::decode::{is_alignment, is_long_call};
 pub(super) use self::emit::as_written;
 pub use self::emit::{may_shrink, padding_for, write_padding};
 pub use self::relax::Relaxer;
+pub use self::relocate::add_side;
 pub(super) use self::relocate::{debug_use, destination_register, width_of, write_data, write_section};
 pub use self::shrinkage::Shrinkage;

@@ -76,13 +76,30 @@ pub fn debug_use(kind: RelocationType) -> Option<DebugUse> {
     })
 }
 
+/// Applies one side of a difference of whole bytes. Any other relocation, or too short a field, gives `None`.
+#[inline(always)]
+pub fn add_side(kind: RelocationType, bytes: &mut [u8], value: u64) -> Option<()> {
+    use elf::*;
+    fn add<const WIDTH: usize>(bytes: &mut [u8], value: u64) -> Option<()> {
+        (bytes.len() >= WIDTH).then(|| store::<WIDTH>(bytes, load::<WIDTH>(bytes).wrapping_add(value)))
+    }
+    match kind {
+        R_RISCV_ADD8 => add::<1>(bytes, value),
+        R_RISCV_ADD16 => add::<2>(bytes, value),
+        R_RISCV_ADD32 => add::<4>(bytes, value),
+        R_RISCV_ADD64 => add::<8>(bytes, value),
+        R_RISCV_SUB8 => add::<1>(bytes, value.wrapping_neg()),
+        R_RISCV_SUB16 => add::<2>(bytes, value.wrapping_neg()),
+        R_RISCV_SUB32 => add::<4>(bytes, value.wrapping_neg()),
+        R_RISCV_SUB64 => add::<8>(bytes, value.wrapping_neg()),
+        _ => None,
+    }
+}
+
 /// Applies a relocation of data. Each wraps round its field, as the halves of a difference must.
 #[inline]
 pub fn write_data(kind: RelocationType, bytes: &mut [u8], value: u64) {
     use elf::*;
-    fn add<const WIDTH: usize>(bytes: &mut [u8], value: u64) {
-        store::<WIDTH>(bytes, load::<WIDTH>(bytes).wrapping_add(value));
-    }
     match kind {
         R_RISCV_32 | R_RISCV_SET32 | R_RISCV_32_PCREL | R_RISCV_TLS_TPREL32 => store::<4>(bytes, value),
         R_RISCV_64 | R_RISCV_TLS_TPREL64 => store::<8>(bytes, value),
@@ -91,18 +108,10 @@ pub fn write_data(kind: RelocationType, bytes: &mut [u8], value: u64) {
         R_RISCV_SET6 => patch::<1>(bytes, value as i64, &[(0, 6, 0)]),
         R_RISCV_SET8 => store::<1>(bytes, value),
         R_RISCV_SET16 => store::<2>(bytes, value),
-        R_RISCV_ADD8 => add::<1>(bytes, value),
-        R_RISCV_ADD16 => add::<2>(bytes, value),
-        R_RISCV_ADD32 => add::<4>(bytes, value),
-        R_RISCV_ADD64 => add::<8>(bytes, value),
         R_RISCV_SUB6 => patch::<1>(bytes, u64::from(bytes[0]).wrapping_sub(value) as i64, &[(0, 6, 0)]),
-        R_RISCV_SUB8 => add::<1>(bytes, value.wrapping_neg()),
-        R_RISCV_SUB16 => add::<2>(bytes, value.wrapping_neg()),
-        R_RISCV_SUB32 => add::<4>(bytes, value.wrapping_neg()),
-        R_RISCV_SUB64 => add::<8>(bytes, value.wrapping_neg()),
         R_RISCV_SET_ULEB128 => change_leb128(bytes, |_| value),
         R_RISCV_SUB_ULEB128 => change_leb128(bytes, |old| old.wrapping_sub(value)),
-        _ => {}
+        _ => _ = add_side(kind, bytes, value),
     }
 }
 
