@@ -2,7 +2,6 @@
 
 mod worker;
 
-use std::convert::Infallible;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -82,16 +81,17 @@ pub fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&I
     map_parts(threads, items, |part| part.iter().map(&work).collect())
 }
 
-/// As `map`, for items that take unequal times.
-pub fn map_unequal<Item: Sync, T: Send + Sync>(
+/// As `map`, for items that take unequal times. `State` and the error are as in `for_each`.
+pub fn map_unequal<Item: Sync, State: Default, T: Send + Sync, Error: Send>(
     threads: usize,
     items: &[Item],
-    work: impl Fn(&Item) -> T + Sync,
-) -> Vec<T> {
+    work: impl Fn(&mut State, &Item) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
     let jobs: Vec<_> = items.iter().map(|item| (item, OnceLock::new())).collect();
-    let run = |(): &mut (), (item, result): &(_, OnceLock<T>)| Ok::<_, Infallible>(_ = result.set(work(*item)));
-    let Ok(()) = in_runs(threads, &jobs, || (), run, Ok);
-    jobs.into_iter().filter_map(|(_, result)| result.into_inner()).collect()
+    let run =
+        |state: &mut State, (item, result): &(_, OnceLock<T>)| work(state, *item).map(|made| _ = result.set(made));
+    in_runs(threads, &jobs, State::default, run, |_| Ok(()))?;
+    Ok(jobs.into_iter().filter_map(|(_, result)| result.into_inner()).collect())
 }
 
 /// As `map`, for `work` that takes all of a thread's items at once.

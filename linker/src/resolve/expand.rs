@@ -1,6 +1,6 @@
 //! Expands the compressed sections that turn out to be needed.
 
-use std::sync::OnceLock;
+use std::borrow::Cow;
 
 use super::Program;
 use crate::diagnostic::Diagnostic;
@@ -21,16 +21,17 @@ impl<'a> Program<'a> {
     #[inline(never)]
     fn expand_all(&mut self, store: &'a Store, ids: &[SectionId]) -> Result<(), Diagnostic> {
         let weight = ids.iter().map(|&id| EXPANSION_COST * self.sections[id].size as usize).sum();
-        let jobs: Vec<_> = ids.iter().map(|&id| (id, OnceLock::new())).collect();
         let (sections, objects) = (&self.sections, &self.objects);
-        parallel::for_each(parallel::threads_for(self.options, weight), &jobs, |expander: &mut Expander, job| {
-            let section = &sections[job.0];
-            let bytes = expander.contents(section).ok_or_else(|| objects[section.object].cannot_expand(section));
-            bytes.map(|bytes| _ = job.1.set(bytes.into_owned()))
-        })?;
-        for (id, bytes) in store.keep(jobs) {
-            let bytes = bytes.get().expect("every job has run");
-            self.sections[*id] = Section { bytes, codec: None, ..self.sections[*id] };
+        let expand = |expander: &mut Expander, &id: &SectionId| {
+            let section = &sections[id];
+            expander
+                .contents(section)
+                .map(Cow::into_owned)
+                .ok_or_else(|| objects[section.object].cannot_expand(section))
+        };
+        let expanded = parallel::map_unequal(parallel::threads_for(self.options, weight), ids, expand)?;
+        for (&id, bytes) in ids.iter().zip(store.keep(expanded)) {
+            self.sections[id] = Section { bytes, codec: None, ..self.sections[id] };
         }
         Ok(())
     }

@@ -16,6 +16,8 @@ mod pool;
 mod repeats;
 mod rewrite;
 
+use std::convert::Infallible;
+
 use self::listing::Listing;
 pub use self::pool::NAME as POOL_NAME;
 use self::pool::Pool;
@@ -59,7 +61,7 @@ pub fn shrink<'a>(
             let weight = window.iter().map(|&id| DECODING_COST * contents.bodies[id].size as usize).sum();
             let read = |&id: &SectionId| Listing::read(program, contents, id, marks.of(id)?);
             let threads = parallel::threads_for(program.options, weight);
-            let listings = parallel::map_unequal(threads, window, read);
+            let Ok(listings) = parallel::map_unequal(threads, window, |(), id| Ok::<_, Infallible>(read(id)));
             let listings: Vec<_> = listings.into_iter().flatten().collect();
             if listings.is_empty() {
                 new_members.extend(window);
