@@ -40,6 +40,8 @@ pub(super) struct Archives<'a> {
     opened: Vec<Archive<'a>>,
     by_path: HashMap<&'a str, usize>,
     offers: IndexVec<OfferId, Offer>,
+    /// The offers of each index, by where its file lies in memory. One file may have two names.
+    indexes: HashMap<usize, Range<usize>>,
     /// The archives met since the outermost open group began, and where each open group starts.
     grouped: Vec<usize>,
     group_starts: Vec<usize>,
@@ -231,6 +233,14 @@ impl<'a> Resolver<'a, '_> {
         let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
             return self.offer_without_index(archive).map(|()| archive);
         };
+        if let Some(mut known) = self.archives.indexes.get(&file.bytes().as_ptr().addr()).cloned() {
+            let offer_again = |index| {
+                let Offer { symbol, member, .. } = self.archives.offers.raw[index];
+                self.offer(symbol, archive, member)
+            };
+            return known.try_for_each(offer_again).map(|()| archive);
+        }
+        let first = self.archives.offers.len();
         // Look-ups that follow each other closely wait for memory together.
         let mut batch = Vec::with_capacity(BATCH);
         loop {
@@ -239,9 +249,13 @@ impl<'a> Resolver<'a, '_> {
                 batch.push((Name::new(entry.name()), entry.offset().0));
             }
             if batch.is_empty() {
+                self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.offers.len());
                 return Ok(archive);
             }
-            batch.iter().try_for_each(|(name, member)| self.offer(name, archive, *member))?;
+            for (name, member) in &batch {
+                let symbol = self.symbols.intern_ready(name);
+                self.offer(symbol, archive, *member)?;
+            }
             batch.clear();
         }
     }
@@ -257,7 +271,8 @@ impl<'a> Resolver<'a, '_> {
                 return Err(needs_index(name).into());
             }
             for (symbol, _) in Self::definitions_in(name, bytes)? {
-                self.offer(&Name::new(symbol), archive, number as u64)?;
+                let symbol = self.symbols.intern(symbol);
+                self.offer(symbol, archive, number as u64)?;
             }
         }
         Ok(())
@@ -275,8 +290,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     #[inline(always)]
-    fn offer(&mut self, name: &Name<'a>, archive: usize, member: u64) -> Result<()> {
-        let id = self.symbols.intern_ready(name);
+    fn offer(&mut self, id: SymbolId, archive: usize, member: u64) -> Result<()> {
         let symbol = &mut self.symbols[id];
         let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };
         let offer = self.archives.offers.push(offer);

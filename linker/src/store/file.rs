@@ -1,9 +1,13 @@
 //! One input's bytes, read or mapped.
 
-use std::fs::File;
+use std::cell::RefCell;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::ops::Range;
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use memmap2::{Mmap, MmapOptions};
@@ -26,15 +30,14 @@ pub struct InputFile {
     pub name: String,
     /// All of the file, or if it is mapped a copy of its start, which may be empty.
     head: Vec<u8>,
-    mapped: Option<Mmap>,
+    mapped: Option<Arc<Mmap>>,
     /// Whether it is among the store's `paths`.
     pub(super) is_listed: AtomicBool,
 }
 
 impl InputFile {
-    /// Reads the file of this path, which lies at `place`.
-    pub(super) fn read(path: &Path, place: &Path) -> io::Result<Box<Self>> {
-        let file = File::open(place)?;
+    /// Reads the file that was opened for this path.
+    pub(super) fn read(path: &Path, file: File, mappings: &Mappings) -> io::Result<Box<Self>> {
         let metadata = file.metadata()?;
         let start = |length: u64| {
             let mut bytes = vec![0; length as usize];
@@ -43,13 +46,7 @@ impl InputFile {
         let (head, mapped) = match if metadata.is_file() { metadata.len() } else { 0 } {
             0 => (read_stream(file, 0)?, None),
             length @ ..SMALLEST_MAPPED => (start(length)?, None),
-            length => {
-                // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
-                #[expect(unsafe_code)]
-                let mapped =
-                    unsafe { MmapOptions::new().len(length.try_into().map_err(io::Error::other)?).map(&file) }?;
-                (start(if is_rlib(path) { RLIB_HEAD } else { 0 })?, Some(mapped))
-            }
+            _ => (start(if is_rlib(path) { RLIB_HEAD } else { 0 })?, Some(mappings.map(&file, &metadata)?)),
         };
         let name = path.to_string_lossy().into_owned();
         Ok(Box::new(Self { path: path.to_owned(), name, head, mapped, is_listed: false.into() }))
@@ -57,7 +54,7 @@ impl InputFile {
 
     /// Everything in the file.
     pub fn bytes(&self) -> &[u8] {
-        self.mapped.as_deref().unwrap_or(&self.head)
+        self.mapped.as_ref().map_or(&self.head, |mapped| mapped)
     }
 
     /// Whether its pages are faulted in as they are read.
@@ -81,6 +78,28 @@ impl InputFile {
     /// What its first bytes say it is.
     pub fn kind(&self) -> FileKind {
         FileKind::of(if self.head.is_empty() { self.bytes() } else { &self.head })
+    }
+}
+
+/// The mapped files, by device and inode. One that has two names, as newlib's libc.a and libg.a do, is mapped once.
+#[derive(Default)]
+pub(super) struct Mappings(RefCell<foldhash::HashMap<(u64, u64), Arc<Mmap>>>);
+
+impl Mappings {
+    fn map(&self, file: &File, metadata: &Metadata) -> io::Result<Arc<Mmap>> {
+        let identity = cfg_select! {
+            unix => { (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino())) }
+            _ => { None }
+        };
+        if let Some(known) = identity.and_then(|identity| self.0.borrow().get(&identity).cloned()) {
+            return Ok(known);
+        }
+        let length = metadata.len().try_into().map_err(io::Error::other)?;
+        // SAFETY: like every linker, we rely on the build not rewriting an input during the link.
+        #[expect(unsafe_code)]
+        let mapped = Arc::new(unsafe { MmapOptions::new().len(length).map(file) }?);
+        self.0.borrow_mut().extend(identity.map(|identity| (identity, mapped.clone())));
+        Ok(mapped)
     }
 }
 

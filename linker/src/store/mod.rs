@@ -1,6 +1,8 @@
 //! Owns every byte that a link reads, so that the stages can borrow names and contents.
 
 mod file;
+#[cfg(target_os = "linux")]
+mod folders;
 
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
@@ -23,6 +25,9 @@ type Watcher = Box<dyn Fn(&InputFile)>;
 pub struct Store {
     by_path: FrozenMap<OsString, Box<InputFile>, foldhash::fast::RandomState>,
     paths: FrozenVec<PathBuf>,
+    #[cfg(target_os = "linux")]
+    folders: folders::Folders,
+    mappings: file::Mappings,
     /// They wait for `open`, since a second try at a pipe would give only the rest of it.
     early_errors: RefCell<foldhash::HashMap<OsString, io::Error>>,
     sources: FrozenVec<Box<SourceText>>,
@@ -70,7 +75,13 @@ impl Store {
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
         match self.by_path.get(path.as_os_str()) {
             Some(file) => Ok(file),
-            None => Ok(self.by_path.insert(path.into(), InputFile::read(path, &self.locate(path))?)),
+            None => {
+                let file = cfg_select! {
+                    target_os = "linux" => { self.folders.open(&self.locate(path))? }
+                    _ => { File::open(self.locate(path))? }
+                };
+                Ok(self.by_path.insert(path.into(), InputFile::read(path, file, &self.mappings)?))
+            }
         }
     }
 
