@@ -88,7 +88,7 @@ fn wrong_source(subject: &Subject, copy: &Loop, source: Bound, id: OutputId) -> 
     let placed = subject.layout.addresses.outputs[id];
     let right = copy.range.start.wrapping_add(shift(placed));
     let destination = placed.address.min(copy.range.start)..placed.end();
-    let is_known = |address: u64| subject.start_up.may_copy(subject.layout, address, destination.clone());
+    let is_known = |address: u64| subject.start_up.may_copy(address, destination.clone());
     if source.value == right || is_known(right) || (is_known(placed.load_address) && shift(placed) != 0) {
         return None;
     }

@@ -1,11 +1,12 @@
 //! What the start-up code does, as far as the symbols that live code refers to can tell.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use firmld_grammar::Span;
 
 use crate::graph::Referent;
-use crate::ids::{ObjectId, SectionId, SlotId};
+use crate::ids::{IndexVec, ObjectId, SectionId, SlotId, index_vec};
 use crate::layout::{Layout, Literal};
 
 /// The symbols of well-known copy loops: source, start, and end or size.
@@ -72,31 +73,31 @@ impl Loop<'_> {
 
 /// The loops that are recognised, and the addresses that others could use.
 pub(super) struct StartUp<'a> {
+    layout: &'a Layout<'a>,
     pub(super) loops: Vec<Loop<'a>>,
-    /// The symbols in use, sorted by slot, once for each object that uses them.
-    uses: Vec<(SlotId, ObjectId, SectionId)>,
+    /// The objects that use each symbol, with the first section that does.
+    uses: IndexVec<SlotId, Vec<(ObjectId, SectionId)>>,
     /// The other addresses that the plan hands to the code, sorted: to an object as symbols, or to all in tables.
-    other_addresses: Vec<(u64, Option<ObjectId>)>,
+    other_addresses: OnceCell<Vec<(u64, Option<ObjectId>)>>,
 }
 
 impl<'a> StartUp<'a> {
-    pub(super) fn find(layout: &Layout<'a>) -> Self {
+    pub(super) fn find(layout: &'a Layout<'a>) -> Self {
         let (program, contents) = (layout.program, layout.contents);
-        let mut uses = Vec::new();
+        let mut uses = index_vec![Vec::new(); program.slots.len()];
         for id in contents.live() {
             for reference in contents.references_of(id) {
                 if let Referent::Assigned(slot) = reference.spot.referent {
-                    uses.push((slot, program.sections[id].object, id));
+                    uses[slot].push((program.sections[id].object, id));
                 }
             }
         }
-        uses.sort_unstable();
-        uses.dedup_by_key(|found| (found.0, found.1));
-        let mut start_up = Self { loops: Vec::new(), uses, other_addresses: Vec::new() };
+        uses.iter_mut().for_each(|uses| uses.dedup_by_key(|found| found.0));
+        let start_up = Self { layout, loops: Vec::new(), uses, other_addresses: OnceCell::new() };
 
-        let copies = COPIES.iter().filter_map(|&names| start_up.used_together(layout, names));
+        let copies = COPIES.iter().filter_map(|&names| start_up.used_together(names));
         let copies = copies.map(|[source, start, limit]| (Some(source), start, limit));
-        let zeroings = ZEROINGS.iter().filter_map(|&names| start_up.used_together(layout, names));
+        let zeroings = ZEROINGS.iter().filter_map(|&names| start_up.used_together(names));
         let mut loops: Vec<Loop> = Vec::new();
         for (source, start, limit) in copies.chain(zeroings.map(|[start, limit]| (None, start, limit))) {
             let end = if limit.name.ends_with("_size") { start.value.saturating_add(limit.value) } else { limit.value };
@@ -105,38 +106,49 @@ impl<'a> StartUp<'a> {
                 loops.push(Loop { source, start, limit, range: start.value..end });
             }
         }
+        Self { loops, ..start_up }
+    }
 
+    #[inline(never)]
+    fn find_other_addresses(&self) -> Vec<(u64, Option<ObjectId>)> {
+        let (layout, program) = (self.layout, self.layout.program);
         let is_explained = |slot: SlotId| {
             let name = program.symbols[program.slots[slot].symbol].name;
-            let mut bounds = loops.iter().flat_map(|known| known.source.iter().chain([&known.start, &known.limit]));
+            let mut bounds =
+                self.loops.iter().flat_map(|known| known.source.iter().chain([&known.start, &known.limit]));
             name == b"__global_pointer$" || bounds.any(|bound| bound.name.as_bytes() == name)
         };
-        let symbols = start_up
-            .uses
-            .iter()
-            .filter(|found| !is_explained(found.0))
-            .filter_map(|found| Some((layout.addresses.slots[found.0]?.address(), Some(found.1))));
+        let symbols =
+            self.users().filter(|found| !is_explained(found.0)).map(|(_, address, user)| (address, Some(user)));
         let tabled = layout.addresses.literals.iter().filter_map(|literal| match literal.1 {
             Literal::Data(_, 4 | 8, value) => Some((value, None)),
             _ => None,
         });
         let mut other_addresses: Vec<_> = symbols.chain(tabled).collect();
         other_addresses.sort_unstable();
-        (start_up.loops, start_up.other_addresses) = (loops, other_addresses);
-        start_up
+        other_addresses
+    }
+
+    fn other_addresses(&self) -> &[(u64, Option<ObjectId>)] {
+        self.other_addresses.get_or_init(|| self.find_other_addresses())
+    }
+
+    /// Each symbol in use and its value, once for each object that uses it.
+    fn users(&self) -> impl Iterator<Item = (SlotId, u64, ObjectId)> {
+        let values = &self.layout.addresses.slots;
+        self.uses.iter_enumerated().flat_map(move |(slot, uses)| {
+            uses.iter().filter_map(move |&(user, _)| Some((slot, values[slot]?.address(), user)))
+        })
     }
 
     /// The symbols of these names, if one object uses them all.
-    pub(super) fn used_together<const N: usize>(&self, layout: &Layout, names: [&'a str; N]) -> Option<[Bound<'a>; N]> {
-        let program = layout.program;
-        let uses_of = |name: &str| {
-            let slot = program.symbols.find(name).and_then(|symbol| program.symbols[symbol].slot);
-            let first = self.uses.partition_point(|found| Some(found.0) < slot);
-            self.uses[first..].iter().take_while(move |found| Some(found.0) == slot)
-        };
-        uses_of(names[0]).find_map(|&(_, object, _)| {
+    pub(super) fn used_together<const N: usize>(&self, names: [&'a str; N]) -> Option<[Bound<'a>; N]> {
+        let (layout, program) = (self.layout, self.layout.program);
+        let slot_of = |name: &str| program.symbols[program.symbols.find(name)?].slot;
+        self.uses[slot_of(names[0])?].iter().find_map(|&(object, _)| {
             let bounds = names.iter().map(|&name| {
-                let &(slot, _, user) = uses_of(name).find(|found| found.1 == object)?;
+                let slot = slot_of(name)?;
+                let &(_, user) = self.uses[slot].iter().find(|found| found.0 == object)?;
                 let span = program.slots[slot].first_assignment.map(|first| layout.plan.assignments[first].target.span);
                 Some(Bound {
                     name,
@@ -161,17 +173,16 @@ impl<'a> StartUp<'a> {
 
     /// Whether code that is not recognised is given an address in this range.
     pub(super) fn mentions(&self, range: Range<u64>) -> bool {
-        let first = self.other_addresses.partition_point(|other| other.0 < range.start);
-        self.other_addresses.get(first).is_some_and(|other| other.0 < range.end)
+        let others = self.other_addresses();
+        others.get(others.partition_point(|other| other.0 < range.start)).is_some_and(|other| other.0 < range.end)
     }
 
     /// Whether code that is not recognised is given this source, and also an address in this destination.
     /// The source alone says little, since the end of whatever comes before it lies there too.
-    pub(super) fn may_copy(&self, layout: &Layout, source: u64, destination: Range<u64>) -> bool {
-        let is_inside =
-            |slot: SlotId| layout.addresses.slots[slot].is_some_and(|own| destination.contains(&own.address()));
-        let writers: foldhash::HashSet<_> = self.uses.iter().filter(|own| is_inside(own.0)).map(|own| own.1).collect();
-        let mut readers = self.other_addresses.iter().filter(|other| other.0 == source);
+    pub(super) fn may_copy(&self, source: u64, destination: Range<u64>) -> bool {
+        let writers: foldhash::HashSet<_> =
+            self.users().filter(|own| destination.contains(&own.1)).map(|own| own.2).collect();
+        let mut readers = self.other_addresses().iter().filter(|other| other.0 == source);
         readers.any(|other| other.1.is_none_or(|object| writers.contains(&object)))
     }
 }

@@ -4,7 +4,7 @@ use super::{Findings, Subject, finding};
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;
-    let Some([start, end]) = subject.start_up.used_together(layout, ["__exidx_start", "__exidx_end"]) else { return };
+    let Some([start, end]) = subject.start_up.used_together(["__exidx_start", "__exidx_end"]) else { return };
     let mut members = subject.outputs().flat_map(|id| subject.members(id));
     let outside = members.find(|(member, range)| {
         layout.program.sections[*member].shape.is_unwind_index() && (range.start < start.value || end.value < range.end)

@@ -38,9 +38,11 @@ fn never_zeroed(subject: &Subject, id: OutputId, run_start: u64) -> Option<Diagn
         is_general && (name == b"COMMON" || name.starts_with(b".bss") || name.starts_with(b".sbss"))
     };
     let (missed, range) = subject.members(id).find(|(member, range)| {
-        let is_handled =
-            start_up.zeroings().any(|zeroing| zeroing.covers(range)) || start_up.mentions(run_start..range.end);
-        !is_handled && expects_zeros(*member) && subject.is_referenced(*member)
+        let is_zeroed = start_up.zeroings().any(|zeroing| zeroing.covers(range));
+        !is_zeroed
+            && expects_zeros(*member)
+            && !start_up.mentions(run_start..range.end)
+            && subject.is_referenced(*member)
     })?;
     Some(
         finding(true, "never-zeroed", format!("nothing zeroes {}", layout.program.describe(missed)))

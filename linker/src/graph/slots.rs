@@ -8,17 +8,18 @@ use crate::resolve::Program;
 
 pub(super) struct SlotNeeds {
     is_needed: IndexVec<SlotId, bool>,
-    /// Pairs of a slot and a symbol that an assignment to it reads, sorted.
-    reads: Vec<(SlotId, SymbolId)>,
+    /// The symbols that the assignments to a slot read.
+    reads: IndexVec<SlotId, Vec<SymbolId>>,
     /// The sections that a `__start_` or `__stop_` symbol keeps.
     bounded: HashMap<SlotId, Vec<SectionId>>,
 }
 
 impl SlotNeeds {
     pub fn of(program: &Program) -> Self {
-        let reads = program.reads.iter().filter_map(|&(reader, read)| Some((program.symbols[reader].slot?, read)));
-        let mut reads: Vec<_> = reads.collect();
-        reads.sort_unstable();
+        let mut reads = index_vec![Vec::new(); program.slots.len()];
+        for &(reader, read) in &program.reads {
+            program.symbols[reader].slot.into_iter().for_each(|slot| reads[slot].push(read));
+        }
         Self { is_needed: index_vec![false; program.slots.len()], reads, bounded: bounded_sections(program) }
     }
 
@@ -35,7 +36,7 @@ impl SlotNeeds {
                 && !std::mem::replace(&mut self.is_needed[slot], true)
             {
                 kept.extend(self.bounded.remove(&slot).into_iter().flatten());
-                waiting.extend(paired_with(&self.reads, slot));
+                waiting.extend(&self.reads[slot]);
             }
         }
         kept
@@ -43,28 +44,23 @@ impl SlotNeeds {
 
     /// Drops the slots that depend on a collected section. What the others read must stay as it is.
     pub fn settle_unneeded(self, program: &Program, contents: &mut Contents, is_discarded: impl Fn(SectionId) -> bool) {
-        let (mut waiting, mut readers) = (Vec::new(), Vec::new());
-        for (reader, read) in self.reads.into_iter().filter(|pair| !self.is_needed[pair.0]) {
+        let (mut waiting, mut readers) = (Vec::new(), index_vec![Vec::new(); program.slots.len()]);
+        let unneeded = self.reads.iter_enumerated().filter(|&(reader, _)| !self.is_needed[reader]);
+        for (reader, read) in unneeded.flat_map(|(reader, reads)| reads.iter().map(move |&read| (reader, read))) {
             match program.section_read_as(read) {
                 Some(section) if contents.is_live(section) => contents.bodies[section].is_root = true,
                 Some(section) if !is_discarded(section) => waiting.push(reader),
                 _ => {}
             }
-            readers.extend(program.symbols[read].slot.map(|read| (read, reader)));
+            program.symbols[read].slot.into_iter().for_each(|read| readers[read].push(reader));
         }
-        readers.sort_unstable();
         contents.dropped_slots = index_vec![false; program.slots.len()];
         while let Some(slot) = waiting.pop() {
             if !std::mem::replace(&mut contents.dropped_slots[slot], true) {
-                waiting.extend(paired_with(&readers, slot));
+                waiting.extend(&readers[slot]);
             }
         }
     }
-}
-
-fn paired_with<T: Copy>(sorted: &[(SlotId, T)], slot: SlotId) -> impl Iterator<Item = T> {
-    let own = sorted[sorted.partition_point(|pair| pair.0 < slot)..].iter().take_while(move |pair| pair.0 == slot);
-    own.map(|pair| pair.1)
 }
 
 fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {

@@ -106,7 +106,7 @@ fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, match
         !program.objects[object(last)].sections.contains(last) || object(last) == program.made.object
     });
     if program.options.dialect.commons_follow_their_object() && may_hold_commons {
-        members.sort_by_key(object);
+        members.sort_by_cached_key(object);
     }
     if let Some(pattern) = rule.pattern {
         order::sort(members, pattern, program, matches);

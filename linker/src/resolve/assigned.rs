@@ -65,13 +65,17 @@ impl<'a> Resolver<'a, '_> {
             }
         }
         let mut targets: Targets = index_vec![None; plan.assignments.len()];
-        let mut provided: HashMap<SymbolId, AssignmentId> = HashMap::default();
+        let (mut provided, mut waiting) = (HashMap::<SymbolId, AssignmentId>::default(), Vec::new());
         let mut unread: Vec<_> = plan.other_expressions().into_iter().map(|expression| (None, expression)).collect();
         for (id, assignment) in plan.assignments.iter_enumerated() {
             let name = &assignment.target.text;
             let symbol = (name != ".").then(|| self.symbols.intern(name.as_bytes()));
             match symbol {
-                Some(symbol) if assignment.provide => drop(provided.entry(symbol).or_insert(id)),
+                Some(symbol) if assignment.provide => {
+                    if *provided.entry(symbol).or_insert(id) == id {
+                        waiting.push(symbol);
+                    }
+                }
                 _ => {
                     targets[id] = symbol;
                     unread.push((symbol, &assignment.value));
@@ -87,10 +91,9 @@ impl<'a> Resolver<'a, '_> {
             }
             self.symbols[symbol].is_promised = true;
         }
-        let mut waiting: Vec<_> = provided.iter().map(|(&symbol, &id)| (id, symbol)).collect();
-        waiting.sort_unstable();
+        waiting.retain(|symbol| provided.contains_key(symbol));
         if search_again {
-            waiting.iter().for_each(|&(_, symbol)| self.symbols[symbol].is_promised = true);
+            waiting.iter().for_each(|&symbol| self.symbols[symbol].is_promised = true);
         }
 
         if plan.entry.is_some() || !self.options.relocatable || self.options.gc_sections {
@@ -101,7 +104,7 @@ impl<'a> Resolver<'a, '_> {
         let may_go_unused = options.gc_sections && !options.relocatable && options.dialect.drops_unused_assignments();
         let mut objects_seen = None;
         while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
-            let mut wanted: Vec<_> = waiting.iter().rev().map(|&(_, symbol)| symbol).collect();
+            let mut wanted: Vec<_> = waiting.iter().rev().copied().collect();
             loop {
                 if let Some((reader, expression)) = unread.pop() {
                     for name in self.names_read_by(expression) {
