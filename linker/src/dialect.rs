@@ -95,6 +95,10 @@ differences! {
     terminates_frames: Lld,
     /// RISC-V addresses near `__global_pointer$` are relaxed by default.
     relaxes_to_gp: Gnu,
+    /// A RISC-V distance to data near address 0 becomes that address.
+    relaxes_distances_to_zero: Gnu,
+    /// An image with `--no-dynamic-linker` needs no `-z notext` for addresses in read-only sections.
+    relocates_read_only_sections: Gnu,
     /// Without an entry symbol, the entry is the start of `.text` rather than 0.
     enters_at_the_code: Gnu,
     /// Hidden symbols of objects become local in the output.

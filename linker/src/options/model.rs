@@ -131,7 +131,7 @@ pub struct Options {
     /// `--no-undefined`: a module takes nothing from its host.
     pub no_imports: bool,
     /// `-z notext`
-    pub text_relocations: bool,
+    pub text_relocations: Option<bool>,
     /// `--no-dynamic-linker`
     pub no_loader: bool,
     /// `-z relro`

@@ -11,9 +11,9 @@ use super::shrinkage::{Cut, Form};
 use super::sites::{self, Addressing, Batch, Group, Role, Site};
 use crate::arch::Machine;
 use crate::arch::field::fits;
-use crate::graph::Spot;
+use crate::graph::{Referent, Spot};
 use crate::ids::SectionId;
-use crate::layout::Layout;
+use crate::layout::{Base, Layout};
 use crate::parallel;
 
 /// The rounds in which a site may shrink.
@@ -104,6 +104,16 @@ fn apply(layout: &mut Layout, revisions: &[Revision]) {
     }
 }
 
+fn is_code(layout: &Layout, spot: Spot) -> bool {
+    match spot.referent {
+        Referent::Section(id) => layout.program.sections[id].shape.is_executable(),
+        Referent::Assigned(slot) => layout.addresses.slots[slot].is_some_and(
+            |assigned| matches!(assigned.value.base, Base::Section(output) if layout.shape_of(output).is_executable()),
+        ),
+        _ => false,
+    }
+}
+
 impl Round<'_> {
     fn revise(&self, batch: &mut Batch) -> Revision {
         // In a loop without decisions, the look-ups of a large link wait for memory together.
@@ -149,11 +159,11 @@ impl Round<'_> {
                     (*zero, *pointer) = (false, *pointer && near_tp);
                 }
                 (Addressing::Relative, Role::Upper { .. }) => {
-                    // Start-up code may take a function's address before it has set `gp`.
-                    let is_code =
-                        site.spot.section().is_some_and(|id| layout.program.sections[id].shape.is_executable());
-                    let (to, is_fixed) = (site.target, site.spot.section().is_none());
-                    (*zero, *pointer) = (*zero && is_fixed && is_near(0, to), *pointer && !is_code && near_gp(to));
+                    // Start-up code may take a function's address before it has set `gp`, or to learn where it runs.
+                    let (to, is_data) = (site.target, !is_code(layout, site.spot));
+                    let stays = site.spot.section().is_none() || sites::fixes_low_data(layout);
+                    *zero = *zero && is_data && stays && is_near(0, to);
+                    *pointer = *pointer && is_data && near_gp(to);
                 }
                 (Addressing::Relative, _) => {
                     (*zero, *pointer) = (*zero && site.addend == 0, *pointer && site.addend == 0)

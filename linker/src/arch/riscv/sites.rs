@@ -11,6 +11,7 @@ use object::elf;
 use super::attributes::COMPRESSED;
 use super::relocate::{destination_register, upper_half_of};
 use super::shrinkage::Form;
+use crate::arch::field::fits;
 use crate::graph::{Reference, Spot};
 use crate::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
@@ -70,6 +71,12 @@ pub(super) struct Group {
     pub form: Form,
 }
 
+/// Whether a distance to data near address 0 may become that address.
+pub(super) fn fixes_low_data(layout: &Layout) -> bool {
+    let options = layout.program.options;
+    options.dialect.relaxes_distances_to_zero() && !options.pie
+}
+
 /// Cuts the sections into runs of whole objects, and counts the references of each.
 pub(super) fn runs(layout: &Layout) -> Vec<(Range<usize>, usize)> {
     let (program, contents) = (layout.program, layout.contents);
@@ -95,9 +102,16 @@ impl Batch {
         shortened: bool,
     ) -> Self {
         let (program, contents) = (layout.program, layout.contents);
+        let live = || run.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
+        // Relaxation leaves at least a quarter of the code that lies below a target.
+        let may_be_low = |reference: &Reference| {
+            reference.kind == elf::R_RISCV_PCREL_HI20 && fits(program.target.signed(layout.target_of(reference)), 14)
+        };
+        let drops_auipc =
+            uses_gp || (fixes_low_data(layout) && live().any(|id| contents.references_of(id).iter().any(may_be_low)));
         let mut batch = Self { sites: Vec::with_capacity(count), ..Self::default() };
         let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::with_capacity(count.min(BATCH) / 4);
-        for section in run.clone().map(SectionId::new).filter(|&id| contents.is_live(id)) {
+        for section in live() {
             let (first, range) = (batch.sites.len(), contents.indices_of(section));
             let has_marks = contents.references[range.clone()].iter().any(super::may_shrink);
             for index in range {
@@ -130,7 +144,7 @@ impl Batch {
                         (Role::Lower, join(Addressing::ThreadLocal, reference.symbol, true))
                     }
                     _ if !has_marks => continue,
-                    elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S if uses_gp => {
+                    elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S if drops_auipc => {
                         let Some((_, upper)) = upper_half_of(layout, reference) else { continue };
                         (Role::Lower, join(Addressing::Relative, upper as u32, true))
                     }
@@ -146,7 +160,7 @@ impl Batch {
                     elf::R_RISCV_TPREL_HI20 | elf::R_RISCV_TPREL_ADD => {
                         (FIXED_UPPER, join(Addressing::ThreadLocal, reference.symbol, false))
                     }
-                    elf::R_RISCV_PCREL_HI20 if uses_gp => {
+                    elf::R_RISCV_PCREL_HI20 if drops_auipc => {
                         (FIXED_UPPER, join(Addressing::Relative, index as u32, false))
                     }
                     _ => continue,
