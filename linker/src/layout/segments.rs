@@ -88,14 +88,19 @@ pub(super) fn apply_load_addresses(layout: &mut Layout) {
 /// Splits sections into runs that are contiguous both where they run and where they are stored.
 fn loads(layout: &Layout, mut sections: Vec<OutputId>, flags: Option<ProgramFlags>) -> Vec<Segment> {
     sections.retain(|&id| !layout.shape_of(id).is_thread_zeros());
+    let options = layout.program.options;
+    let (may_run_in_its_file, page_size) = (options.may_run_in_its_file(), options.max_page_size.unwrap_or(1));
     let continues = |&one: &OutputId, &next: &OutputId| {
         let (before, after) = (layout.addresses.outputs[one], layout.addresses.outputs[next]);
         let kind = |id| (layout.shape_of(id).has_bytes(), layout.shape_of(id).is_writable());
         let is_stored_alike =
             after.load_address.wrapping_sub(after.address) == before.load_address.wrapping_sub(before.address);
-        kind(one) == kind(next)
-            && after.address.checked_sub(before.end()).is_some_and(|gap| gap < after.align.clamp(8, 1024))
-            && (is_stored_alike || !kind(one).0)
+        let Some(gap) = after.address.checked_sub(before.end()) else { return false };
+        if may_run_in_its_file && !kind(next).0 {
+            // In a segment of their own, the zeros would get any offset in the file from `strip`.
+            return (flags.is_some() || kind(one).1) && before.load_address == before.address && gap < page_size;
+        }
+        kind(one) == kind(next) && gap < after.align.clamp(8, 1024) && (is_stored_alike || !kind(one).0)
     };
     let mut runs: Vec<_> = sections.chunk_by(continues).collect();
     runs.sort_by_cached_key(|run| layout.addresses.outputs[run[0]].address);

@@ -1,6 +1,5 @@
 /* The layout of a module without a script: one piece from address 0. What is only read comes first,
    then what is only read once it is relocated, then the variables. Each part starts a page. */
-ENTRY(_start)
 SECTIONS
 {
   . = 0;

@@ -31,6 +31,8 @@ use crate::store::Store;
 
 /// The layout of a module without a script.
 pub const DEFAULT_LAYOUT: &str = include_str!("layout.ld");
+/// Its entry in both dialects.
+pub const DEFAULT_ENTRY: &str = "_start";
 
 /// The checks of start-up code and of fixed addresses. A module has neither.
 pub const IDLE_CHECKS: &[&str] = &[
@@ -112,7 +114,7 @@ pub(crate) fn prepare<'a>(
     store: &'a Store,
 ) -> Result<Option<Module>> {
     let Some(sections) = program.made.module else { return Ok(None) };
-    let entry = plan.entry.unwrap_or(program.options.dialect.default_entry());
+    let entry = plan.entry.unwrap_or(DEFAULT_ENTRY);
     // Builds link an empty file to learn whether `-pie` works.
     let is_code = |id: SectionId| program.sections[id].shape.is_executable() && contents.bodies[id].size != 0;
     if program.defined(entry).is_none() && (program.options.entry.is_some() || program.sections.indices().any(is_code))

@@ -201,6 +201,16 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the command line names a script.
+    pub fn has_script(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Input::Script(_)))
+    }
+
+    /// Whether the image is one that relocates itself, and so may run where its ELF file lies, as barebox does.
+    pub fn may_run_in_its_file(&self) -> bool {
+        self.pie && self.no_loader && self.has_script()
+    }
+
     /// Whether a check's findings are dropped.
     pub fn allows(&self, check: &str) -> bool {
         self.allowed.contains(&check)

@@ -146,6 +146,8 @@ impl Parser {
 fn suit_to_module(options: &mut Options) -> Result<(), String> {
     /// The smallest region of a Cortex-M MPU.
     const PAGE_SIZE: u64 = 32;
+    /// GNU ld's. It gives the file the gaps that the addresses have.
+    const OWN_PAGE_SIZE: u64 = 0x1000;
     let conflicts = [
         ("-r", options.relocatable),
         ("--board", options.board.is_some()),
@@ -159,7 +161,8 @@ fn suit_to_module(options: &mut Options) -> Result<(), String> {
     }
     // The global pointer is the host's.
     (options.relax_gp, options.pic_veneers) = (Some(false), true);
-    options.max_page_size.get_or_insert(PAGE_SIZE);
+    let page_size = if options.may_run_in_its_file() { OWN_PAGE_SIZE } else { PAGE_SIZE };
+    options.max_page_size.get_or_insert(page_size);
     options.allowed.extend(crate::module::IDLE_CHECKS);
     Ok(())
 }

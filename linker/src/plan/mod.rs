@@ -14,7 +14,7 @@ pub use self::model::*;
 use self::syntax::Builder;
 use crate::arch::Machine;
 use crate::diagnostic::{Diagnostic, Log, Result};
-use crate::options::{Input, Options};
+use crate::options::Options;
 use crate::store::Store;
 
 /// The state of reading a command line's scripts and files.
@@ -71,7 +71,7 @@ pub fn load<'a>(
         loader.add_argument(input)?;
     }
     loader.find_missing_files()?;
-    let has_script = !given.is_empty() || options.inputs.iter().any(|input| matches!(input, Input::Script(_)));
+    let has_script = !given.is_empty() || options.has_script();
     if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
         loader.add_default_layout()?;
     }
@@ -90,7 +90,7 @@ pub fn load<'a>(
         }
     }
     let Loader { mut plan, steps, .. } = loader;
-    plan.entry = options.entry.as_deref().or(plan.entry);
+    plan.entry = options.entry.as_deref().or(plan.entry).or(options.pie.then_some(crate::module::DEFAULT_ENTRY));
     for output in &mut plan.outputs {
         apply_section_start(output, options, store);
     }

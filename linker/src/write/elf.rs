@@ -101,9 +101,9 @@ impl FileMap {
             let first = layout.addresses.outputs[segment.sections[0]].address;
             let start = end + first.wrapping_sub(end) % segment_align(layout, segment);
             for &id in &segment.sections {
-                offsets[id] = start;
+                offsets[id] = start.max(end);
                 if layout.shape_of(id).has_bytes() {
-                    offsets[id] += layout.addresses.outputs[id].address - first;
+                    offsets[id] = start + (layout.addresses.outputs[id].address - first);
                     end = offsets[id] + sizes[id];
                 }
             }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use firmld_device::loader::{Export, Loader, Module};
 use firmld_tests::arch::Arch;
 use firmld_tests::linker::Dialect;
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSegment};
 
 use crate::{compiled, counter, link};
 
@@ -36,5 +36,20 @@ fn binutils_read_a_module_without_complaint() -> Result<()> {
             assert_eq!(loaded.tls.map(|tls| (tls.id, tls.template.len(), tls.size)), Some((id, 8, 12)));
         }
     }
+    Ok(())
+}
+
+#[test]
+fn an_image_that_relocates_itself_can_run_inside_its_stripped_file() -> Result<()> {
+    let arch = Arch::Rv32;
+    let folder = compiled(arch, "gcc", "int step = 1, count; int _start(void) { return count += step++; }")?;
+    let sections = ".text 0 : { *(.text*) } . = ALIGN(4096); .data : { *(.data) } . += 64; .bss : { *(.bss) }";
+    folder.write("link.ld", format!("SECTIONS {{ {sections} }}"))?;
+    link(&folder, arch, Dialect::Gnu, "--no-dynamic-linker -T link.ld")?;
+    folder.tool(arch.tool("strip").arg("module.elf"))?;
+    let bytes = folder.read("module.elf")?;
+    let file = object::File::parse(&*bytes)?;
+    let shifts: Vec<_> = file.segments().map(|own| own.file_range().0.wrapping_sub(own.address())).collect();
+    ensure!(shifts.len() > 1 && shifts.iter().all(|&shift| shift == 0x1000), "{shifts:x?}");
     Ok(())
 }
