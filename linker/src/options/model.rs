@@ -38,6 +38,8 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// `--oformat`, as given.
     pub output_format: Option<String>,
+    /// `-EL`
+    pub asks_little_endian: bool,
     /// `--gap-fill`
     pub gap_fill: Option<u8>,
     /// `--uf2-family`

@@ -115,7 +115,9 @@ impl<'a> Loader<'a> {
             }
             Command::Output(name) => self.plan.output_path = Some(&name.text),
             // Of three names, the last is for little-endian output.
-            Command::OutputFormat(names) => self.plan.output_format = names.last(),
+            Command::OutputFormat(names) => {
+                self.plan.output_format = if self.options.asks_little_endian { names.last() } else { names.first() }
+            }
             Command::OutputArch(name) => self.plan.output_arch = Some(name),
             Command::Target(name) if name.text == "binary" || name.text.starts_with("elf") => {
                 self.script_inputs_are_binary = name.text == "binary"

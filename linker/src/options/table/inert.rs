@@ -31,7 +31,7 @@ pub(super) const HARMLESS: &[Row] = &[
     ]),
     // firmld already behaves so.
     harmless(Takes::Nothing, &[
-        "-EL", "--strip-discarded", "-z noseparate-code", "--no-gdb-index", "--no-debug-names",
+        "--strip-discarded", "-z noseparate-code", "--no-gdb-index", "--no-debug-names",
         "--no-execute-only", "--no-fortran-common", "--no-dependent-libraries",
         "--no-warn-backrefs", "--no-print-icf-sections", "--no-accept-unknown-input-arch",
         "--no-warn-search-mismatch",
