@@ -101,19 +101,21 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
     let (options, target) = (layout.program.options, layout.program.target);
     // The lower half of a relative address names the label of its upper half.
     let keeps_labels = options.locals == Locals::All || (options.emit_relocs && target.machine == Machine::RiscV);
+    let is_kept = |section| layout.contents.is_live(section) || layout.contents.was_moved(section);
+    // Rust's core has thousands of symbols, and may leave nothing but its line in `.comment`.
+    if !object.section_ids().any(|section| is_kept(section) && layout.program.sections[section].name != b".comment") {
+        return;
+    }
     // A file's name is written only if one of its symbols is.
     let mut file = None;
     for (raw, index) in object.locals().zip(1..) {
         let found = match raw.home {
             _ if raw.kind() == elf::STT_SECTION => None,
             SymbolHome::Absolute => Some((Home::Absolute, raw.value, raw.size)),
-            _ => object
-                .section_of(&raw)
-                .filter(|&section| layout.contents.is_live(section) || layout.contents.was_moved(section))
-                .and_then(|section| {
-                    (keeps_labels || !object.name_starts_with(&raw, b".L"))
-                        .then(|| locate(layout, section, raw.value, raw.size))?
-                }),
+            _ => object.section_of(&raw).filter(|&section| is_kept(section)).and_then(|section| {
+                (keeps_labels || !object.name_starts_with(&raw, b".L"))
+                    .then(|| locate(layout, section, raw.value, raw.size))?
+            }),
         };
         let Some((home, address, size)) = found else { continue };
         let Some(name) = object.symbol_name(&raw).filter(|name| !name.is_empty()) else { continue };
