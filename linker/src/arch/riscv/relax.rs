@@ -104,14 +104,10 @@ fn apply(layout: &mut Layout, revisions: &[Revision]) {
     }
 }
 
-fn is_code(layout: &Layout, spot: Spot) -> bool {
-    match spot.referent {
-        Referent::Section(id) => layout.program.sections[id].shape.is_executable(),
-        Referent::Assigned(slot) => layout.addresses.slots[slot].is_some_and(
-            |assigned| matches!(assigned.value.base, Base::Section(output) if layout.shape_of(output).is_executable()),
-        ),
-        _ => false,
-    }
+fn is_assigned_in_code(layout: &Layout, spot: Spot) -> bool {
+    let Referent::Assigned(slot) = spot.referent else { return false };
+    let base = layout.addresses.slots[slot].map(|assigned| assigned.value.base);
+    matches!(base, Some(Base::Section(output)) if layout.shape_of(output).is_executable())
 }
 
 impl Round<'_> {
@@ -160,10 +156,11 @@ impl Round<'_> {
                 }
                 (Addressing::Relative, Role::Upper { .. }) => {
                     // Start-up code may take a function's address before it has set `gp`, or to learn where it runs.
-                    let (to, is_data) = (site.target, !is_code(layout, site.spot));
-                    let stays = site.spot.section().is_none() || sites::fixes_low_data(layout);
-                    *zero = *zero && is_data && stays && is_near(0, to);
-                    *pointer = *pointer && is_data && near_gp(to);
+                    let (to, section) = (site.target, site.spot.section());
+                    let is_code = section.is_some_and(|id| layout.program.sections[id].shape.is_executable());
+                    let stays = section.is_none() || sites::fixes_low_data(layout);
+                    *zero = *zero && !is_code && stays && is_near(0, to) && !is_assigned_in_code(layout, site.spot);
+                    *pointer = *pointer && !is_code && near_gp(to);
                 }
                 (Addressing::Relative, _) => {
                     (*zero, *pointer) = (*zero && site.addend == 0, *pointer && site.addend == 0)
