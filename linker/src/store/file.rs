@@ -83,12 +83,15 @@ impl InputFile {
 
 /// The mapped files, by device and inode. One that has two names, as newlib's libc.a and libg.a do, is mapped once.
 #[derive(Default)]
-pub(super) struct Mappings(RefCell<foldhash::HashMap<(u64, u64), Arc<Mmap>>>);
+pub(super) struct Mappings(RefCell<foldhash::HashMap<[u64; 4], Arc<Mmap>>>);
 
 impl Mappings {
     fn map(&self, file: &File, metadata: &Metadata) -> io::Result<Arc<Mmap>> {
+        // Some shared folders make inode numbers up, so the size and the time must agree too.
         let identity = cfg_select! {
-            unix => { (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino())) }
+            unix => {
+                (metadata.nlink() > 1).then(|| [metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime() as u64])
+            }
             _ => { None }
         };
         if let Some(known) = identity.and_then(|identity| self.0.borrow().get(&identity).cloned()) {
