@@ -156,9 +156,10 @@ impl Round<'_> {
                 }
                 (Addressing::Relative, Role::Upper { .. }) => {
                     // Start-up code may take a function's address before it has set `gp`, or to learn where it runs.
-                    let (to, section) = (site.target, site.spot.section());
-                    let is_code = section.is_some_and(|id| layout.program.sections[id].shape.is_executable());
-                    let stays = section.is_none() || sites::fixes_low_data(layout);
+                    let (to, shape) = (site.target, site.spot.section().map(|id| layout.program.sections[id].shape));
+                    let is_code = shape.is_some_and(|shape| shape.is_executable());
+                    // A stub that is linked at 0 and runs elsewhere finds its strings with GNU ld.
+                    let stays = shape.is_none_or(|shape| sites::fixes_low_data(layout) && !shape.is_mergeable());
                     *zero = *zero && !is_code && stays && is_near(0, to) && !is_assigned_in_code(layout, site.spot);
                     *pointer = *pointer && !is_code && near_gp(to);
                 }
