@@ -107,8 +107,8 @@ impl Batch {
         let may_be_low = |reference: &Reference| {
             reference.kind == elf::R_RISCV_PCREL_HI20 && fits(program.target.signed(layout.target_of(reference)), 14)
         };
-        let drops_auipc =
-            uses_gp || (fixes_low_data(layout) && live().any(|id| contents.references_of(id).iter().any(may_be_low)));
+        let has_low_target = || live().any(|id| contents.references_of(id).iter().any(may_be_low));
+        let drops_auipc = shortened && (uses_gp || (fixes_low_data(layout) && has_low_target()));
         let mut batch = Self { sites: Vec::with_capacity(count), ..Self::default() };
         let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::with_capacity(count.min(BATCH) / 4);
         for section in live() {
