@@ -114,7 +114,7 @@ impl<'a> Loader<'a> {
                 self.search_dirs.push(folder)
             }
             Command::Output(name) => self.plan.output_path = Some(&name.text),
-            // Of three names, the last is for little-endian output.
+            // Three names are the default, the one for `-EB` and the one for `-EL`.
             Command::OutputFormat(names) => {
                 self.plan.output_format = if self.options.asks_little_endian { names.last() } else { names.first() }
             }
