@@ -69,9 +69,6 @@ impl Module {
         motion: Motion,
     ) -> Option<Objection> {
         use Motion::*;
-        let options = program.options;
-        let may_change_constants =
-            options.text_relocations.unwrap_or(options.no_loader && options.dialect.relocates_read_only_sections());
         Some(match (how, motion) {
             (Use::Nothing, _) => return None,
             (Use::BaseRegister, _) => (
@@ -90,7 +87,9 @@ impl Module {
                 "is to a value that is neither fixed nor an address in the module",
                 "compute the symbol from one address, by adding or aligning",
             ),
-            (Use::Word, Moves | Imported(_)) if !self.motions.homes[section].is_writable() && !may_change_constants => {
+            (Use::Word, Moves | Imported(_))
+                if !self.motions.homes[section].is_writable() && program.options.text_relocations != Some(true) =>
+            {
                 ("stores an address in a read-only section", RECOMPILE)
             }
             (Use::Absolute, Moves | Imported(_)) | (Use::AbsoluteSlot, _) => ("needs a fixed address", RECOMPILE),

@@ -132,7 +132,7 @@ pub struct Options {
     pub pie: bool,
     /// `--no-undefined`: a module takes nothing from its host.
     pub no_imports: bool,
-    /// `-z notext`
+    /// `-z notext` or `-z text`
     pub text_relocations: Option<bool>,
     /// `--no-dynamic-linker`
     pub no_loader: bool,

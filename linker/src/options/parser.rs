@@ -111,11 +111,10 @@ impl Parser {
             return Ok(request);
         }
         let mut options = self.options;
+        let default_script = self.default_script.filter(|_| !options.has_script());
         let mut inputs = std::mem::take(&mut options.inputs);
         inputs.extend(std::iter::repeat_n(Input::EndGroup, self.open_groups));
-        if !inputs.iter().any(|input| matches!(input, Input::Script(_))) {
-            inputs.extend(self.default_script.map(Input::Script));
-        }
+        inputs.extend(default_script.map(Input::Script));
         if inputs.iter().all(|input| matches!(input, Input::StartGroup | Input::EndGroup | Input::Defsym(_))) {
             return match options.print_version || options.trace_files {
                 true => Ok(Request::Print(help::version())),
@@ -163,6 +162,7 @@ fn suit_to_module(options: &mut Options) -> Result<(), String> {
     (options.relax_gp, options.pic_veneers) = (Some(false), true);
     let page_size = if options.may_run_in_its_file() { OWN_PAGE_SIZE } else { PAGE_SIZE };
     options.max_page_size.get_or_insert(page_size);
+    options.text_relocations.get_or_insert(options.no_loader && options.dialect.relocates_read_only_sections());
     options.allowed.extend(crate::module::IDLE_CHECKS);
     Ok(())
 }
