@@ -92,6 +92,8 @@ impl Reader<'_> {
                 continue;
             }
             let Some(glob) = self.word(words::section_pattern) else { return Ok(()) };
+            // Generated scripts have thousands of rules with one pattern.
+            patterns.reserve_exact(patterns.is_empty().into());
             patterns.push(SectionPattern {
                 glob: glob.unquoted(),
                 excluded_files: std::mem::take(excluded),

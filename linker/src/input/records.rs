@@ -2,6 +2,7 @@
 
 use object::LittleEndian as Le;
 use object::elf::{self, SymbolBind, SymbolInfo, SymbolOther, SymbolType};
+use object::pod::bytes_of_slice;
 use object::read::elf::Sym;
 
 /// An object's symbol table.
@@ -74,7 +75,15 @@ impl RawSymbol {
     }
 }
 
-impl Symbols<'_> {
+impl<'a> Symbols<'a> {
+    /// The part of the file that holds them.
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Narrow(symbols) => bytes_of_slice(symbols),
+            Self::Wide(symbols) => bytes_of_slice(symbols),
+        }
+    }
+
     /// How many there are, counting the null symbol.
     pub fn count(&self) -> u32 {
         match self {
@@ -117,7 +126,16 @@ pub struct Relocation {
     pub addend: Option<i64>,
 }
 
-impl Relocations<'_> {
+impl<'a> Relocations<'a> {
+    /// The part of the file that holds them.
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Implicit(entries) => bytes_of_slice(entries),
+            Self::Narrow(entries) => bytes_of_slice(entries),
+            Self::Wide(entries) => bytes_of_slice(entries),
+        }
+    }
+
     /// How many there are.
     pub fn count(self) -> usize {
         match self {
@@ -130,7 +148,7 @@ impl Relocations<'_> {
     /// The first `count` or all of them, and the others.
     #[inline]
     pub fn split_at(self, count: usize) -> (Self, Self) {
-        fn split<'a, T, R>(entries: &'a [T], count: usize, wrap: fn(&'a [T]) -> R) -> (R, R) {
+        fn split<'e, T, R>(entries: &'e [T], count: usize, wrap: fn(&'e [T]) -> R) -> (R, R) {
             let (first, others) = entries.split_at(count.min(entries.len()));
             (wrap(first), wrap(others))
         }

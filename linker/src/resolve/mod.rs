@@ -284,6 +284,18 @@ impl<'a> Program<'a> {
         name.unwrap_or_default()
     }
 
+    /// Gives back the memory of a large part of an input that has been used. It can still be read.
+    pub fn release(&self, part: &[u8]) {
+        // Unmapping a smaller part by itself takes longer than it would at exit.
+        if part.len() >= 256 << 10 {
+            for step in &self.steps {
+                if let Step::Object(file) | Step::Archive(file) | Step::WholeArchive(file) = step {
+                    file.release(part);
+                }
+            }
+        }
+    }
+
     /// The symbol of this name, if anything defines it.
     pub fn defined(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         self.symbols.find(name).filter(|&id| self.symbols[id].is_defined())

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::debug_relocations::Relocator;
+use super::debug_symbols::Tables;
 use super::streams::{Sink, Streams};
 use crate::diagnostic::Diagnostic;
 use crate::ids::{IndexVec, ObjectId, OutputId, SectionId};
 use crate::input::{Relocations, Status};
 use crate::layout::Layout;
 use crate::parallel;
-use crate::plan::Step;
 use crate::size::code::dwarf;
 use crate::synthetic::debug_strings::DebugStrings;
 
@@ -20,11 +20,10 @@ const JOB_WEIGHT: usize = 32 << 10;
 const CORRECTION_COST: usize = 4;
 /// Larger sections are relocated in pieces.
 const PIECE: usize = 32 << 10;
-/// Unmapping a smaller object by itself takes longer than it would at exit.
-const SMALLEST_RELEASED: usize = 256 << 10;
 
 enum Job<'j> {
-    Sections(&'j [SectionId]),
+    /// Sections, and whether the last of them is its object's last.
+    Sections(&'j [SectionId], bool),
     Strings(OutputId, &'j [Cow<'j, [u8]>]),
 }
 
@@ -51,19 +50,18 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
     for (index, &id) in sections.iter().enumerate() {
         let (section, next) = (&program.sections[id], sections.get(index + 1));
         size += section.bytes.len() / 2 * if program.options.optimize_size { CORRECTION_COST } else { 1 };
-        // Each thread that meets an object prepares for it, which pays only for a large one.
-        let may_end = |&next: &SectionId| {
-            program.sections[next].object != section.object
-                || (size >= 2 * JOB_WEIGHT && !program.options.optimize_size)
-        };
-        if next.is_none_or(|next| size >= JOB_WEIGHT && may_end(next)) {
-            jobs.push(Job::Sections(&sections[start..=index]));
+        // Each thread that meets an object may have to wait for its table, which pays only for a large one.
+        let ends_object = next.is_none_or(|&next| program.sections[next].object != section.object);
+        let may_end = ends_object || (size >= 2 * JOB_WEIGHT && !program.options.optimize_size);
+        if next.is_none() || (size >= JOB_WEIGHT && may_end) {
+            jobs.push(Job::Sections(&sections[start..=index], ends_object));
             (start, total, size) = (index + 1, total + size, 0);
         }
     }
+    let tables = Tables::new(layout, strings);
     let start = || Writer {
         layout,
-        relocator: Relocator::new(layout, strings),
+        relocator: Relocator::new(&tables),
         streams: Streams::new(sink),
         patches: Default::default(),
     };
@@ -74,9 +72,13 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
 impl Writer<'_> {
     fn run(&mut self, job: &Job) -> Result<(), Diagnostic> {
         match job {
-            Job::Sections(sections) => {
+            Job::Sections(sections, ends_object) => {
                 sections.iter().try_for_each(|&section| self.write_section(section))?;
-                sections.last().into_iter().for_each(|&last| self.release_after(last));
+                // A link then never holds all of its objects whole.
+                if let Some(&last) = sections.last().filter(|_| *ends_object) {
+                    let program = self.layout.program;
+                    program.release(program.objects[program.sections[last].object].bytes);
+                }
                 Ok(())
             }
             Job::Strings(output, runs) => {
@@ -85,24 +87,6 @@ impl Writer<'_> {
                     end += run.len();
                     self.streams.write((*output, (end - run.len()) as u64), run, |_| Ok(()))
                 })
-            }
-        }
-    }
-
-    /// Unmaps a large object after its last section, so that a link never holds all of them whole.
-    fn release_after(&self, id: SectionId) {
-        let Layout { program, contents, .. } = self.layout;
-        let object = &program.objects[program.sections[id].object];
-        let is_copied = |&id: &SectionId| {
-            contents.is_live(id)
-                && program.sections[id].status == Status::Debug
-                && !program.sections[id].shape.is_strings()
-        };
-        if object.bytes.len() >= SMALLEST_RELEASED && object.section_ids().rfind(is_copied) == Some(id) {
-            for step in &program.steps {
-                if let Step::Object(file) | Step::Archive(file) | Step::WholeArchive(file) = step {
-                    file.release(object.bytes);
-                }
             }
         }
     }
@@ -119,6 +103,7 @@ impl Writer<'_> {
         let has_patches = patches.contains_key(&id);
         // Relocations need not be sorted. If one then misses its piece, the section is written again.
         if section.bytes.len() > PIECE && !has_patches && self.write_pieces(id, relocations, (output, offset)).is_ok() {
+            layout.program.release(relocations.bytes());
             return Ok(());
         }
         let patches = self.patches.1.get(&id);

@@ -1,61 +1,24 @@
 //! Relocates debug sections, which hold most of a link's relocations.
 //!
-//! An object's local symbols are first turned into a flat table. Nearly every relocation then adds a symbol's
-//! number to a word. The words that name strings need a look-up too, and come in no order that a processor
-//! could predict. So they are only noted, and finished in a loop of their own.
+//! Nearly every relocation adds a symbol's number to a word. The words that name strings need a look-up too, and
+//! come in no order that a processor could predict. So they are only noted, and finished in a loop of their own.
 
 use std::hint::select_unpredictable;
-use std::ops::Range;
+use std::sync::Arc;
 
 use object::elf::{self, RelocationType};
 
+use super::debug_symbols::{Class, Meaning, Tables};
 use crate::arch::{DebugUse, Machine, Target, riscv};
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Spot, bad_relocation};
 use crate::ids::{ObjectId, SectionId};
-use crate::input::{Object, Relocation, Relocations, Status, SymbolHome};
+use crate::input::{Object, Relocation, Relocations, Status};
 use crate::layout::Layout;
 use crate::synthetic::debug_strings::DebugStrings;
 
 /// How many words are relocated before their look-ups.
 const BATCH: usize = 256;
-
-/// What a symbol's number is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Address,
-    /// Nothing, since what it names was dropped.
-    Dead,
-    /// A position among the merged strings.
-    Strings,
-    /// Zero. The value has to be worked out together with the addend.
-    Unknown,
-}
-
-#[derive(Clone, Copy)]
-struct Meaning {
-    number: u64,
-    class: Class,
-    /// A lesser addend cannot lead out of the symbol's own strings.
-    room: u32,
-}
-
-const UNKNOWN: Meaning = Meaning { number: 0, class: Class::Unknown, room: 0 };
-const DEAD: Meaning = Meaning { number: 0, class: Class::Dead, room: u32::MAX };
-
-impl Meaning {
-    fn plus(self, offset: u64) -> Self {
-        let room = u64::from(self.room).saturating_sub(offset) as u32;
-        Self { number: self.number.wrapping_add(offset), room, ..self }
-    }
-}
-
-/// What the local symbols of a section have in common.
-struct Home {
-    start: Meaning,
-    /// Its range of the new offsets, which is empty unless it was relaxed.
-    offsets: Range<usize>,
-}
 
 /// One thread's means to relocate.
 pub(super) struct Relocator<'j> {
@@ -63,32 +26,21 @@ pub(super) struct Relocator<'j> {
     strings: &'j DebugStrings<'j>,
     /// Whether code lies so near address 0 that dead code cannot be said to lie there.
     has_low_code: bool,
-    /// The object that the tables are for.
+    tables: &'j Tables<'j>,
+    /// The latest object.
     object: Option<ObjectId>,
-    /// Its sections, by ELF index.
-    homes: Vec<Home>,
-    /// Where each byte of its relaxed sections lies now.
-    offsets: Vec<u32>,
     /// Its symbols.
-    meanings: Vec<Meaning>,
+    meanings: Arc<Vec<Meaning>>,
     /// The offsets of the words that wait for a look-up.
     waiting: [u32; BATCH],
 }
 
 impl<'j> Relocator<'j> {
-    pub fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
+    pub fn new(tables: &'j Tables<'j>) -> Self {
+        let Tables { layout, strings, .. } = *tables;
         let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
         let has_low_code = layout.outputs().any(is_low_code);
-        Self {
-            layout,
-            strings,
-            has_low_code,
-            object: None,
-            homes: Vec::new(),
-            offsets: Vec::new(),
-            meanings: Vec::new(),
-            waiting: [0; BATCH],
-        }
+        Self { layout, strings, has_low_code, tables, object: None, meanings: Arc::default(), waiting: [0; BATCH] }
     }
 
     /// Applies relocations to a copy of a section's bytes from `start` on. It fails if one lies outside the copy.
@@ -100,9 +52,8 @@ impl<'j> Relocator<'j> {
         (start, bytes): (u64, &mut [u8]),
     ) -> Result<(), Diagnostic> {
         let (program, section) = (self.layout.program, &self.layout.program.sections[id]);
-        let object = &program.objects[section.object];
         if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
-            self.tabulate(object);
+            self.meanings = self.tables.of(section.object);
         }
         let whole_word = Target { is_64: false, ..program.target }.address_relocation();
         let tombstone = self.tombstone(section.name);
@@ -197,48 +148,6 @@ impl<'j> Relocator<'j> {
         stopped.err().flatten().map_or(Ok(done), Err)
     }
 
-    fn tabulate(&mut self, object: &Object) {
-        let mut homes = std::mem::take(&mut self.homes);
-        homes.clear();
-        self.offsets.clear();
-        homes.extend(object.by_index.iter().map(|&id| self.home(id)));
-        self.meanings.clear();
-        self.meanings.resize(object.symbols.count().max(1) as usize, UNKNOWN);
-        for (meaning, raw) in self.meanings[1..].iter_mut().zip(object.locals()) {
-            let SymbolHome::Section(section) = raw.home else { continue };
-            match homes.get(section as usize).filter(|home| home.start.class != Class::Unknown) {
-                Some(Home { start, offsets }) if offsets.is_empty() => *meaning = start.plus(raw.value),
-                Some(Home { start, offsets }) if raw.kind() != elf::STT_SECTION && raw.value < offsets.len() as u64 => {
-                    *meaning = start.plus(self.offsets[offsets.start + raw.value as usize].into())
-                }
-                _ => {}
-            }
-        }
-        self.homes = homes;
-    }
-
-    #[inline]
-    fn home(&mut self, id: Option<SectionId>) -> Home {
-        let (layout, first) = (self.layout, self.offsets.len());
-        let Some(id) = id else { return Home { start: DEAD, offsets: 0..0 } };
-        let start = match self.merged(id) {
-            Some(number) => Meaning { number, class: Class::Strings, room: layout.program.sections[id].size },
-            _ if layout.contents.was_moved(id) || layout.program.sections[id].status == Status::Duplicate => UNKNOWN,
-            _ if !layout.contents.is_live(id) => DEAD,
-            _ => Meaning { number: layout.addresses.sections[id], class: Class::Address, room: u32::MAX },
-        };
-        if start.class == Class::Address && layout.shrinkage.affects(id) {
-            layout.shrinkage.tabulate(id, layout.contents.bodies[id].size, &mut self.offsets);
-        }
-        Home { start, offsets: first..self.offsets.len() }
-    }
-
-    /// The position of a section's first byte among the merged strings.
-    #[inline]
-    fn merged(&self, id: SectionId) -> Option<u64> {
-        self.layout.program.sections[id].shape.is_strings().then(|| self.strings.start_of(id))?
-    }
-
     /// Turns the words at these offsets from positions among the merged strings into offsets.
     #[inline(never)]
     fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
@@ -284,7 +193,7 @@ impl<'j> Relocator<'j> {
         if let Some(id) = spot.section() {
             let section = &program.sections[id];
             let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
-            if let Some(start) = self.merged(id) {
+            if let Some(start) = self.tables.merged(id) {
                 let offset = spot.value.wrapping_add_signed(addend);
                 return self.strings.translate_within((start, &program.sections[id]), offset);
             }

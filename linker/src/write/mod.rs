@@ -3,6 +3,7 @@
 pub mod compress;
 mod debug;
 mod debug_relocations;
+mod debug_symbols;
 mod elf;
 mod file;
 mod image;

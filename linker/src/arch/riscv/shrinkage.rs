@@ -75,6 +75,11 @@ impl Shrinkage {
         before.map_or(offset, |cut| offset.max(cut.end.into()) - u64::from(cut.total))
     }
 
+    /// The offsets of the bytes that a section lost.
+    pub fn lost(&self, section: SectionId) -> impl Iterator<Item = usize> {
+        self.cuts_of(section).iter().flat_map(|cut| cut.start as usize..cut.end as usize)
+    }
+
     /// Appends the translation of each offset up to a section's `size`, for those who need many in no order.
     pub fn tabulate(&self, section: SectionId, size: u32, table: &mut Vec<u32>) {
         let (mut next, mut removed) = (0, 0);
@@ -102,6 +107,9 @@ mod tests {
             let searched: Vec<_> =
                 (0..=size).map(|offset| shrinkage.translate(section, offset.into()) as u32).collect();
             assert_eq!(table, searched);
+            let counted =
+                |offset| offset - shrinkage.lost(section).filter(|&lost| lost < offset as usize).count() as u32;
+            assert_eq!(table, (0..=size).map(counted).collect::<Vec<_>>());
         }
     }
 }
