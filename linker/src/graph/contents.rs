@@ -23,6 +23,7 @@ pub struct Contents<'a> {
     /// The symbols of code that the linker made.
     pub made_symbols: Vec<MadeSymbol>,
     /// Where each reference of each `.eh_frame` led before code was rewritten: its offset, and the place.
+    /// They are in the order of their ids.
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
     /// The bytes that each way of saving flash gained.
     pub savings: Vec<(&'static str, u64)>,

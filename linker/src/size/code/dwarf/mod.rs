@@ -268,11 +268,12 @@ pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
 
 /// Corrects an `.eh_frame` section that has been written to `out`.
 pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
-    if let Some((_, relocations)) = layout.contents.frames_before_shrinking.iter().find(|known| known.0 == section) {
+    let frames = &layout.contents.frames_before_shrinking;
+    if let Ok(index) = frames.binary_search_by_key(&section, |known| known.0) {
         let source = Source {
             section,
             bytes: layout.contents.bodies[section].bytes,
-            relocations: relocations.clone(),
+            relocations: frames[index].1.clone(),
             last_found: Cell::new(0),
         };
         let mut patcher = Patcher::new(layout, &layout.program.objects[layout.program.sections[section].object]);
