@@ -51,6 +51,8 @@ fn survive_file_size_limit() {
 }
 
 fn link(mut options: Options) -> ! {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::prepare_for(&options.inputs);
     if options.print_version {
         print_line(options::version().trim_end());
     }

@@ -10,7 +10,7 @@ use std::process::{ExitCode, exit};
 // SAFETY: the crate is `no_main`, so nothing else has this name.
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
-    crate::heap::use_huge_pages();
+    crate::heap::reserve();
     // SAFETY: no handler is installed, and no other thread exists yet.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // An output must not take the number of a closed standard stream.

@@ -9,9 +9,12 @@
 mod ahead;
 mod pools;
 
+use std::fs;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+use firmld_linker::options::Input;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Untouched address space costs nothing.
@@ -24,6 +27,10 @@ const OVERHEAD: usize = 64;
 const TOO_SLOW: Duration = Duration::from_micros(1500);
 /// About as much as stays at hand from one link to the next.
 const KEPT: usize = 16 << 20;
+/// From about here on, GNU ld takes more memory than a link on huge pages.
+const TINY_BYTES: u64 = 512 << 10;
+/// Asking for the sizes of more files would slow larger links.
+const TINY_INPUTS: usize = 16;
 
 /// The start of the huge pages, once they are asked for.
 static FIRST: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -33,7 +40,7 @@ static ALLOCATOR: pools::Pools = pools::Pools;
 
 /// Asks for one large heap that all threads share and that is never returned. Call it before any thread starts.
 #[cfg_attr(test, expect(dead_code))]
-pub fn use_huge_pages() {
+pub fn reserve() {
     // SAFETY: these calls only tune the allocator, and no other thread exists yet.
     unsafe {
         libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
@@ -41,6 +48,30 @@ pub fn use_huge_pages() {
         libc::mallopt(libc::M_MMAP_MAX, 0);
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
+}
+
+/// Chooses the pages for a link. Call it before any thread starts.
+pub fn prepare_for(inputs: &[Input]) {
+    if !is_tiny(inputs) {
+        use_huge_pages();
+    }
+}
+
+/// Whether a link would leave most of a huge page empty. A wrong guess costs only time or memory.
+fn is_tiny(inputs: &[Input]) -> bool {
+    let add = |size: u64, input: &Input| match input {
+        Input::File(path, _) => size.checked_add(fs::metadata(path).ok()?.len()).filter(|&size| size <= TINY_BYTES),
+        _ => Some(size),
+    };
+    // Archives come last, and one of them usually decides.
+    inputs.len() <= TINY_INPUTS
+        && !inputs.iter().any(|input| matches!(input, Input::Library(..)))
+        && inputs.iter().rev().try_fold(0, add).is_some()
+}
+
+/// Puts all later allocations on huge pages. Call it before any thread starts.
+pub fn use_huge_pages() {
+    pools::leave_chunk();
     // The probe makes the heap grow. The allocator writes just beyond it, so that page is a small one.
     let probe = black_box(Vec::<u8>::with_capacity(PROBE));
     let top = probe.as_ptr().addr();
@@ -68,4 +99,24 @@ fn watch(size: usize, block: *mut u8) -> *mut u8 {
 fn advise(start: usize, length: usize, advice: libc::c_int) -> bool {
     // SAFETY: advice on which pages to use and when changes no contents, and fails where nothing is mapped.
     unsafe { libc::madvise(start as *mut _, length, advice) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_few_small_files_are_tiny() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |size: u64| {
+            let path = folder.path().join(size.to_string());
+            fs::File::create(&path).unwrap().set_len(size).unwrap();
+            Input::File(path, Default::default())
+        };
+        let half = file(TINY_BYTES / 2);
+        assert!(is_tiny(&[Input::Script("link.ld".into()), half.clone(), half.clone()]));
+        assert!(!is_tiny(&[half.clone(), half, file(1)]));
+        assert!(!is_tiny(&[Input::Library("c".into(), Default::default()), file(1)]));
+        assert!(!is_tiny(&vec![file(1); TINY_INPUTS + 1]));
+    }
 }

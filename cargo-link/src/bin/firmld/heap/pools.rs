@@ -49,6 +49,11 @@ impl Pool {
     }
 }
 
+/// Makes this thread take a new chunk, since the pages of the rest of its present one would be faulted in singly.
+pub fn leave_chunk() {
+    POOL.with(|pool| pool.rest.set((null_mut(), 0)));
+}
+
 /// The size of the block for a small allocation.
 fn grains(layout: Layout) -> Option<usize> {
     let size = if layout.size() > COARSE { layout.size().next_multiple_of(COARSE) } else { layout.size() };
