@@ -23,6 +23,8 @@ differences! {
     leading_zero_is_octal: Gnu,
     /// Inside a section, numbers are offsets and arithmetic works on offsets.
     values_are_section_relative: Gnu,
+    /// `.` starts at `--image-base`, which otherwise only `SEGMENT_START` sees.
+    scripts_start_at_the_image_base: Lld,
     /// `/` and `%` are signed.
     division_is_signed: Gnu,
     /// A Thumb function's address is even in expressions, and its bit is set after the addend.

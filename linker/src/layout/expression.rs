@@ -111,9 +111,10 @@ impl Walk<'_, '_> {
             }
             ExprKind::Query(query, name) => self.query(*query, name, expression, scope)?,
             ExprKind::SegmentStart(name, default) => {
-                let mut starts = options.section_starts.iter().filter(|_| self.is_relative());
-                match starts.rfind(|(section, _)| section.strip_prefix('.') == Some(name) || section == name) {
-                    Some((_, address)) => self.here(*address, scope),
+                let is_named = |section: &str| section.strip_prefix('.') == Some(name) || section == name;
+                let start = options.section_starts.iter().rfind(|start| is_named(&start.0)).map(|start| start.1);
+                match start.or(options.image_base.filter(|_| name == "text-segment")).filter(|_| self.is_relative()) {
+                    Some(address) => self.here(address, scope),
                     None => self.evaluate(default, scope)?,
                 }
             }

@@ -39,14 +39,14 @@ pub(super) struct Walk<'w, 'a> {
 
 /// Computes every address again. Returns whether an input section moved.
 pub(super) fn walk(layout: &mut Layout, before: &Summary) -> bool {
-    let (plan, program) = (layout.plan, layout.program);
+    let (plan, program, dialect) = (layout.plan, layout.program, layout.program.options.dialect);
     layout.addresses.problems.clear();
     layout.addresses.literals.clear();
     let mut walk = Walk {
         layout,
         before,
-        dialect: program.options.dialect,
-        dot: 0,
+        dialect,
+        dot: program.options.image_base.filter(|_| dialect.scripts_start_at_the_image_base()).unwrap_or(0),
         open_output: None,
         latest_output: None,
         is_assigned: index_vec![false; program.slots.len()],

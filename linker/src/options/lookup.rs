@@ -39,6 +39,8 @@ fn exact<'a>(word: &[u8], value: Option<&'a [u8]>) -> Option<Found<'a>> {
 fn abbreviated<'a>(word: &[u8], value: Option<&'a [u8]>) -> Vec<Found<'a>> {
     let mut found: Vec<Found> = spellings()
         .filter(|(name, _)| !word.is_empty() && !name.starts_with("-z ") && bare(name).starts_with(word))
+        // To GNU ld, which lacks these, `--start` and `--end` mean a group.
+        .filter(|(name, _)| !name.ends_with("-lib"))
         .map(|(name, row)| Found { row, name, value })
         .collect();
     let usable = |found: &Found| !matches!(found.row.effect, Effect::Refused(_));

@@ -66,6 +66,8 @@ pub struct Options {
     pub wrapped: Vec<String>,
     /// `--section-start`, `-Ttext`, `-Tdata` and `-Tbss`.
     pub section_starts: Vec<(String, u64)>,
+    /// `--image-base` or `-Ttext-segment`
+    pub image_base: Option<u64>,
     /// `--gc-sections`
     pub gc_sections: bool,
     /// `--gc-keep-exported` or `--export-dynamic`: visible symbols are roots.
@@ -261,6 +263,8 @@ pub struct InputMode {
     pub whole_archive: bool,
     /// `-b binary`
     pub binary: bool,
+    /// `--start-lib`
+    pub is_lazy: bool,
 }
 
 /// How to respond to a finding.

@@ -106,6 +106,22 @@ impl Parser {
         Ok(())
     }
 
+    /// Each object stands for an archive of its own, so they form a group.
+    pub(super) fn start_lib(&mut self) -> Result<(), String> {
+        if std::mem::replace(&mut self.mode.is_lazy, true) {
+            return Err("one is open already".to_owned());
+        }
+        self.start_group();
+        Ok(())
+    }
+
+    pub(super) fn end_lib(&mut self) -> Result<(), String> {
+        if !std::mem::take(&mut self.mode.is_lazy) {
+            return Err("no `--start-lib` is open".to_owned());
+        }
+        self.end_group()
+    }
+
     fn finish(self) -> Result<Request, String> {
         if let Some(request) = self.request {
             return Ok(request);
@@ -150,6 +166,7 @@ fn suit_to_module(options: &mut Options) -> Result<(), String> {
     let conflicts = [
         ("-r", options.relocatable),
         ("--board", options.board.is_some()),
+        ("-Ttext-segment` or `--image-base", options.image_base.is_some()),
         ("--stack-guard", options.stack_guard),
         ("--relax-gp", options.relax_gp == Some(true)),
         ("--cmse-implib", options.cmse),

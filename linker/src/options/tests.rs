@@ -123,8 +123,19 @@ fn the_first_arguments_choose_the_dialect() {
 }
 
 #[test]
+fn start_and_end_abbreviate_a_group_and_not_a_library() {
+    assert_eq!(options("--start a.o --end").inputs, options("-( a.o -)").inputs);
+}
+
+#[test]
+fn an_image_base_is_decimal_but_a_segment_is_hexadecimal() {
+    assert_eq!(options("--image-base=4096").image_base, Some(4096));
+    assert_eq!(options("-Ttext-segment=4096").image_base, Some(0x4096));
+}
+
+#[test]
 fn inputs_keep_their_order_and_mode() {
-    let mode = |whole_archive, binary| InputMode { whole_archive, binary };
+    let mode = |whole_archive, binary| InputMode { whole_archive, binary, is_lazy: false };
     let line = "-dT d.ld --whole-archive -l:x.a --push-state --no-whole-archive -b binary logo --pop-state \
                 y.a --no-whole-archive -( --defsym a=1 -( -R boot.elf -) -- -odd.o";
     assert_eq!(
@@ -194,6 +205,9 @@ fn mistakes_are_explained() {
         ("-shared", "`-shared` is not supported: firmware is linked statically"),
         ("-EB --be8", "little-endian"),
         ("--lto-O2", "plugin"),
+        ("--start-lib --start-lib", "open already"),
+        ("--start-group --end-lib", "no `--start-lib`"),
+        ("-pie -Ttext-segment=100 a.o", "does not go with `-pie`"),
         ("--gc-sections", "no input files"),
     ] {
         let error = request(line).unwrap_err();

@@ -18,7 +18,7 @@ use crate::store::InputFile;
 pub enum Step<'a> {
     /// An object file.
     Object(&'a InputFile),
-    /// An archive whose members are loaded when needed.
+    /// An archive whose members are loaded when needed, or an object that is.
     Archive(&'a InputFile),
     /// An archive whose members are all loaded.
     WholeArchive(&'a InputFile),
@@ -79,7 +79,7 @@ impl<'a> Loader<'a> {
             Some(library) => Lookup::Library(library),
             None => Lookup::FromScript(&file.text, self.open_scripts.last().copied()),
         };
-        let mode = InputMode { whole_archive: false, binary: self.script_inputs_are_binary };
+        let mode = InputMode { binary: self.script_inputs_are_binary, ..InputMode::default() };
         self.add_wanted(Wanted { name, mode, span: file.span })
     }
 
@@ -119,6 +119,7 @@ impl<'a> Loader<'a> {
             _ if mode.binary => Step::Binary(file),
             FileKind::Archive if mode.whole_archive => Step::WholeArchive(file),
             FileKind::Archive => Step::Archive(file),
+            FileKind::Elf | FileKind::Bitcode if mode.is_lazy && !mode.whole_archive => Step::Archive(file),
             FileKind::Elf | FileKind::Bitcode => match self.objects.insert(plain_path(file), false) {
                 Some(true) => return Ok(()),
                 _ => Step::Object(file),
@@ -147,7 +148,7 @@ impl<'a> Loader<'a> {
     pub(super) fn first_machine(&self) -> Option<Machine> {
         let named = self.options.emulation.as_deref().and_then(Target::of_emulation);
         let first = self.steps.iter().find_map(|step| match step {
-            Step::Object(file) => Target::of_elf(file.bytes()).ok(),
+            Step::Object(file) | Step::Archive(file) => Target::of_elf(file.bytes()).ok(),
             _ => None,
         });
         named.or(first).map(|target| target.machine)

@@ -108,10 +108,11 @@ pub fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store
 
 impl<'a> Loader<'a> {
     fn add_default_layout(&mut self) -> Result<()> {
-        let start = match self.first_machine() {
-            Some(Machine::RiscV) => include_str!("default/riscv.ld"),
-            _ => include_str!("default/arm.ld"),
+        let (start, base) = match self.first_machine() {
+            Some(Machine::RiscV) => (include_str!("default/riscv.ld"), 0x10000),
+            _ => (include_str!("default/arm.ld"), 0x8000),
         };
+        let start = start.replace("IMAGE_BASE", &format!("{:#x}", self.options.image_base.unwrap_or(base)));
         let entry = self.plan.entry;
         let text = format!("{start}{}", include_str!("default/sections.ld"));
         let text = if self.options.pie { crate::module::DEFAULT_LAYOUT } else { &text };

@@ -14,7 +14,7 @@ use object::elf;
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
 use super::ahead::{MEMBER_WEIGHT, reading_members};
-use super::intermediate::needs_index;
+use super::intermediate::{SLIM_MARK, needs_index};
 use super::objects::Reason;
 use super::symbols::Name;
 use super::{Definition, Demand, Resolver, Symbol};
@@ -53,7 +53,8 @@ pub(super) struct Archives<'a> {
 
 struct Archive<'a> {
     file: &'a InputFile,
-    reader: ArchiveFile<'a, &'a InputFile>,
+    /// An object after `--start-lib` has none, and is its own only member.
+    reader: Option<ArchiveFile<'a, &'a InputFile>>,
     /// Offers whose symbols were wanted since the last search.
     pending: Vec<OfferId>,
     /// The members that are loaded.
@@ -113,9 +114,9 @@ impl<'a> Archives<'a> {
 
 impl<'a> Archive<'a> {
     fn member(&self, key: u64) -> object::Result<Member<'a>> {
-        match self.unindexed.get(key as usize) {
-            Some(member) => Ok(*member),
-            None => Member::new(self.file, self.reader.member(ArchiveOffset(key))),
+        match &self.reader {
+            Some(reader) if self.unindexed.is_empty() => Member::new(self.file, reader.member(ArchiveOffset(key))),
+            _ => Ok(self.unindexed[key as usize]),
         }
     }
 }
@@ -150,7 +151,7 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn expect_offers(&mut self, steps: &[Step]) {
         let archives = steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(*file) } else { None });
         let mut seen = HashSet::default();
-        let distinct = archives.filter(|&file| seen.insert(std::ptr::from_ref(file)));
+        let distinct = archives.filter(|&file| seen.insert(file.bytes().as_ptr()));
         let count = distinct.filter_map(index_length).sum();
         self.archives.offers.reserve(count);
         self.symbols.reserve(count + count / 4);
@@ -225,13 +226,15 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
-        let reader = ArchiveFile::parse(file).map_err(damaged(file))?;
+        let reader = (file.kind() == FileKind::Archive).then(|| ArchiveFile::parse(file));
+        let reader = reader.transpose().map_err(damaged(file))?;
         let archive = self.archives.opened.len();
         let (pending, loaded, unindexed) = Default::default();
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
+        let Some(reader) = reader else { return self.offer_object(archive).map(|()| archive) };
         let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
-            return self.offer_without_index(archive).map(|()| archive);
+            return self.offer_without_index(archive, reader).map(|()| archive);
         };
         if let Some(mut known) = self.archives.indexes.get(&file.bytes().as_ptr().addr()).cloned() {
             let offer_again = |index| {
@@ -261,21 +264,39 @@ impl<'a> Resolver<'a, '_> {
     }
 
     #[inline(never)]
-    fn offer_without_index(&mut self, archive: usize) -> Result<()> {
-        let Archive { file, reader, .. } = self.archives.opened[archive];
-        for (number, member) in reader.members().enumerate() {
+    fn offer_without_index(&mut self, archive: usize, reader: ArchiveFile<'a, &'a InputFile>) -> Result<()> {
+        let file = self.archives.opened[archive].file;
+        for member in reader.members() {
             let member = Member::new(file, member).map_err(damaged(file))?;
             let (name, bytes) = self.read_member(file, member)?;
-            self.archives.opened[archive].unindexed.push(member);
             if FileKind::of(bytes) == FileKind::Bitcode {
                 return Err(needs_index(name).into());
             }
-            for (symbol, _) in Self::definitions_in(name, bytes)? {
-                let symbol = self.symbols.intern(symbol);
-                self.offer(symbol, archive, number as u64)?;
-            }
+            self.offer_member(archive, member, Self::definitions_in(name, bytes)?)?;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn offer_object(&mut self, archive: usize) -> Result<()> {
+        let file = self.archives.opened[archive].file;
+        let name = ObjectName { path: &file.name, member: None };
+        let definitions = Self::definitions_in(name, file.bytes())?;
+        if file.kind() == FileKind::Bitcode || definitions.iter().any(|own| own.0 == SLIM_MARK) {
+            let message = format!("{name} holds intermediate code, so it cannot follow --start-lib");
+            return Err(Diagnostic::error("lto", message).help("put it in an archive").into());
+        }
+        self.offer_member(archive, Member { name, bytes: Some(file.bytes()) }, definitions)
+    }
+
+    fn offer_member(&mut self, archive: usize, member: Member<'a>, definitions: Vec<(&'a [u8], bool)>) -> Result<()> {
+        let unindexed = &mut self.archives.opened[archive].unindexed;
+        let number = unindexed.len() as u64;
+        unindexed.push(member);
+        definitions.into_iter().try_for_each(|(name, _)| {
+            let symbol = self.symbols.intern(name);
+            self.offer(symbol, archive, number)
+        })
     }
 
     /// The names that a member defines, and whether each is data that would replace a common.

@@ -44,6 +44,10 @@ pub(super) const HARMLESS: &[Row] = &[
     harmless(Takes::Value("VALUE"), &[
         "--vfp11-denorm-fix",
     ]),
+    // The objects name their processor.
+    harmless(Takes::Value("VALUE"), &[
+        "-A", "--architecture",
+    ]),
     // They switch or limit diagnostics of the other linkers.
     harmless(Takes::Nothing, &[
         "--warn-rwx-segments", "--no-warn-rwx-segments", "--warn-execstack",
@@ -87,14 +91,10 @@ pub(super) const REFUSED: &[Row] = &[
     refused("only little-endian targets are linked", &[
         "-EB", "--be8",
     ]),
-    refused("use an archive, or name the objects themselves", &[
-        "--start-lib", "--end-lib",
-    ]),
     refused("place the sections with a script or `--section-start`", &[
-        "--image-base", "-Ttext-segment", "-Trodata-segment", "-Tldata-segment", "--rosegment",
-        "--no-rosegment", "-z separate-code", "--unique", "--symbol-ordering-file",
-        "--call-graph-*", "--shuffle-sections", "--split-by-file", "--split-by-reloc", "-c",
-        "--mri-script",
+        "-Trodata-segment", "-Tldata-segment", "--rosegment", "--no-rosegment", "-z separate-code",
+        "--unique", "--symbol-ordering-file", "--call-graph-*", "--shuffle-sections",
+        "--split-by-file", "--split-by-reloc", "-c", "--mri-script",
     ]),
     refused("name each symbol with `-u` or `--defsym`", &[
         "--undefined-glob", "--ignore-unresolved-symbol",
@@ -118,7 +118,7 @@ pub(super) const REFUSED: &[Row] = &[
         "--retain-symbols-file", "--compress-sections", "--gdb-index", "--debug-names",
     ]),
     refused("it has no use in Cortex-M or RISC-V firmware", &[
-        "-Ur", "-A", "--architecture", "--accept-unknown-input-arch", "--embedded-relocs",
-        "--traditional-format", "--no-define-common", "--fortran-common", "--execute-only",
+        "-Ur", "--accept-unknown-input-arch", "--embedded-relocs", "--traditional-format",
+        "--no-define-common", "--fortran-common", "--execute-only",
     ]),
 ];

@@ -47,6 +47,10 @@ pub(super) const INPUTS: &[Row] = rows! {
         |p, _| p.start_group();
     "-)" "--end-group" => "End a group",
         |p, _| p.end_group()?;
+    "--start-lib" => "Link the following objects only if they are needed",
+        |p, _| p.start_lib()?;
+    "--end-lib" => "Link every object again",
+        |p, _| p.end_lib()?;
     "--whole-archive" => "Link every member of the following archives",
         |p, _| p.mode.whole_archive = true;
     "--no-whole-archive" => "Link only the members that are needed",
@@ -124,6 +128,10 @@ pub(super) const LAYOUT: &[Row] = rows! {
         |p, v| p.options.section_starts.push((".data".to_owned(), v.address()?));
     "-Tbss" ("ADDRESS") => "Place .bss",
         |p, v| p.options.section_starts.push((".bss".to_owned(), v.address()?));
+    "-Ttext-segment" ("ADDRESS") => "Start the image here, unless a script says otherwise",
+        |p, v| p.options.image_base = Some(v.address()?);
+    "--image-base" ("NUMBER") => "Do the same; without 0x the number is decimal",
+        |p, v| p.options.image_base = Some(v.number()?);
     "--orphan-handling" ("MODE") => "For unmatched sections: place, warn, error or discard",
         |p, v| p.options.orphans = v.choice(&[
             ("place", Orphans::Place), ("warn", Orphans::Warn), ("error", Orphans::Error),

@@ -1,8 +1,8 @@
-/* The start of the default layout for Arm. */
+/* The start of the default layout for Arm. The linker puts a number for the base. */
 ENTRY(_start)
 SECTIONS
 {
-  PROVIDE(__executable_start = SEGMENT_START("text-segment", 0x8000));
-  . = SEGMENT_START("text-segment", 0x8000);
+  PROVIDE(__executable_start = IMAGE_BASE);
+  . = IMAGE_BASE;
 }
 PROVIDE(_stack = 0x80000);
