@@ -6,6 +6,15 @@ pub(super) fn literal_prefix(pattern: &[u8]) -> &[u8] {
     &pattern[..wildcard.unwrap_or(pattern.len())]
 }
 
+/// Parts of a pattern that every match holds. None has a colon, which may separate an archive from its member.
+pub(super) fn plain_parts(pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let before_classes = pattern.split(|&byte| byte == b'[').next();
+    let after_classes = pattern.iter().rposition(|&byte| byte == b']').map(|end| &pattern[end + 1..]);
+    let parts =
+        before_classes.into_iter().chain(after_classes).flat_map(|part| part.split(|byte| b"*?\\:".contains(byte)));
+    parts.filter(|part| !part.is_empty())
+}
+
 /// Whether the whole name matches. Only the latest `*` is ever retried, so the time is at most
 /// the product of the lengths.
 pub fn matches(pattern: &[u8], name: &[u8]) -> bool {

@@ -1,11 +1,13 @@
 //! Decides which output section holds each input, in what order, and in which region.
 
+mod files;
 pub mod glob;
 mod matcher;
 mod order;
 mod orphans;
 mod outline;
 mod regions;
+mod sieve;
 mod trie;
 
 use foldhash::HashMap;

@@ -1,8 +1,11 @@
 //! Patterns hang in a trie under their literal prefixes, so a name meets only those that could
 //! match it. A node sifts its patterns by file once for each object that reaches it.
+//! Where many hang together, each waits in a sieve for the object's name or the section's.
 
 use firmld_grammar::InputRule;
 
+use super::files::{FileTests, spellings};
+use super::sieve::{Census, MANY, Sieve};
 use super::{Match, glob};
 use crate::dialect::Dialect;
 use crate::ids::{ObjectId, RuleId};
@@ -26,11 +29,18 @@ struct Node<'a> {
     candidates: Vec<Candidate<'a>>,
     sifted_for: Option<ObjectId>,
     sifted: Vec<Candidate<'a>>,
+    sieves: Option<Box<Sieves<'a>>>,
+}
+
+/// More candidates of a node.
+struct Sieves<'a> {
+    by_file: Sieve<Candidate<'a>>,
+    by_section: Option<Sieve<Candidate<'a>>>,
 }
 
 pub(super) struct Trie<'a> {
     nodes: Vec<Node<'a>>,
-    dialect: Dialect,
+    files: FileTests<'a>,
     /// The latest first.
     precedents: [Option<Precedent>; 4],
 }
@@ -48,7 +58,8 @@ struct Precedent {
 
 impl<'a> Trie<'a> {
     pub fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
-        let mut trie = Self { nodes: vec![Node::default()], dialect, precedents: Default::default() };
+        let mut trie =
+            Self { nodes: vec![Node::default()], files: FileTests::new(dialect), precedents: Default::default() };
         for (rule, description) in rules {
             for (index, pattern) in description.patterns.iter().enumerate() {
                 let prefix = glob::literal_prefix(pattern.glob.as_bytes());
@@ -57,6 +68,7 @@ impl<'a> Trie<'a> {
                 trie.nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
             }
         }
+        trie.nodes.iter_mut().filter(|node| node.candidates.len() >= MANY).for_each(Node::make_sieves);
         trie
     }
 
@@ -111,7 +123,7 @@ impl<'a> Trie<'a> {
 
     /// The match, and how many of the name's bytes decide it if there are more.
     fn walk(&mut self, section: &Section, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> (Match, usize) {
-        let (mut best, mut deciding) = (Match::default(), 0);
+        let (mut best, mut deciding, files) = (Match::default(), 0, &mut self.files);
         if section.status == Status::Duplicate {
             return (best, deciding);
         }
@@ -125,9 +137,19 @@ impl<'a> Trie<'a> {
             if shared < node.label.len() {
                 break;
             }
-            if !node.candidates.is_empty() && node.sifted_for.replace(section.object) != Some(section.object) {
+            let has_candidates = !node.candidates.is_empty() || node.sieves.is_some();
+            if has_candidates && node.sifted_for.replace(section.object) != Some(section.object) {
                 node.sifted.clear();
-                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, self.dialect)));
+                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, files)));
+                if let Some(sieves) = &node.sieves {
+                    let passing = sieves.by_file.passing(&spellings(name));
+                    node.sifted.extend(passing.filter(|candidate| candidate.admits(name, files)));
+                }
+            }
+            let sifted = node.sifted.len();
+            if let Some(sieve) = node.sieves.as_ref().and_then(|sieves| sieves.by_section.as_ref()) {
+                node.sifted.extend(sieve.passing(&[rest]).filter(|candidate| candidate.admits(name, files)));
+                deciding = usize::MAX;
             }
             for candidate in &node.sifted {
                 let InputRule { keep, with_flags, without_flags, .. } = *candidate.description;
@@ -146,6 +168,7 @@ impl<'a> Trie<'a> {
                     }
                 }
             }
+            node.sifted.truncate(sifted);
             next = rest.first().and_then(|&byte| node.child(byte));
         }
         (best, deciding)
@@ -158,12 +181,29 @@ fn shared_length(label: &[u8], name: &[u8]) -> usize {
 }
 
 impl Node<'_> {
+    /// Moves each candidate to the sieve that tells it apart best, if it has a plain part.
+    #[inline(never)]
+    fn make_sieves(&mut self) {
+        let files = Census::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
+        let sections = Census::of(self.candidates.iter().map(|candidate| candidate.rest));
+        let (mut by_file, mut by_section) = (Vec::new(), Vec::new());
+        for candidate in std::mem::take(&mut self.candidates) {
+            match (files.rarest(candidate.description.file.as_bytes()), sections.rarest(candidate.rest)) {
+                (Some((count, part)), own) if own.is_none_or(|own| count <= own.0) => by_file.push((part, candidate)),
+                (_, Some((_, part))) => by_section.push((part, candidate)),
+                _ => self.candidates.push(candidate),
+            }
+        }
+        let by_section = (!by_section.is_empty()).then(|| Sieve::new(by_section));
+        self.sieves = Some(Box::new(Sieves { by_file: Sieve::new(by_file), by_section }));
+    }
+
     fn child(&self, byte: u8) -> Option<usize> {
         self.children.iter().find(|child| child.0 == byte).map(|child| child.1 as usize)
     }
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
     /// Whether the pattern matches what follows its prefix in a name.
     #[inline]
     fn takes(&self, rest: &[u8]) -> bool {
@@ -175,39 +215,8 @@ impl Candidate<'_> {
     }
 
     /// Whether the pattern applies to an object's sections.
-    fn admits(&self, name: ObjectName, dialect: Dialect) -> bool {
-        let rule = self.description;
-        let own_and_earlier = rule.patterns[..=self.pattern.into()].iter().rev();
-        let reach = if dialect.exclusion_covers_later_patterns() { usize::MAX } else { 1 };
-        let listed = own_and_earlier.take(reach).map(|p| &p.excluded_files).find(|files| !files.is_empty());
-        let excludes = |pattern: &String| {
-            let names_archive = name.member.is_some() && glob::matches(pattern.as_bytes(), name.path.as_bytes());
-            file_matches(pattern, name, dialect) || (names_archive && !dialect.file_patterns_see_joined_names())
-        };
-        file_matches(&rule.file, name, dialect)
-            && !rule.excluded_files.iter().chain(listed.into_iter().flatten()).any(excludes)
-    }
-}
-
-fn file_matches(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {
-    if pattern == "*" {
-        return true;
-    }
-    let (pattern, path) = (pattern.as_bytes(), name.path.as_bytes());
-    let after_drive = if matches!(pattern, [_, b':', b'/' | b'\\', ..]) { 2 } else { 0 };
-    let colon = pattern.iter().skip(after_drive).position(|&byte| byte == b':');
-    let parts = colon.map(|colon| (&pattern[..after_drive + colon], &pattern[after_drive + colon + 1..]));
-    // A Windows path's backslashes are not escapes.
-    let matches = |pattern, name| pattern == name || glob::matches(pattern, name);
-    match (parts, name.member) {
-        (Some((archive, b"")), Some(_)) => matches(archive, path),
-        (Some((archive, own)), Some(member)) => matches(archive, path) && matches(own, member),
-        (Some((archive, own)), None) => archive.is_empty() && matches(own, path),
-        (None, None) => matches(pattern, path),
-        (None, Some(member)) if dialect.file_patterns_see_joined_names() => {
-            glob::matches(pattern, &[path, b":", member].concat())
-        }
-        (None, Some(member)) => pattern == path || matches(pattern, member),
+    fn admits(&self, name: ObjectName, files: &mut FileTests<'a>) -> bool {
+        files.admit(self.description, self.pattern.into(), name)
     }
 }
 
@@ -218,6 +227,7 @@ mod tests {
     use super::*;
     use crate::ids::IndexVec;
     use crate::input::Shape;
+    use crate::place::files::{file_matches, is_excluded_by};
 
     /// A linear congruential generator.
     struct Random(u64);
@@ -232,41 +242,62 @@ mod tests {
             (0..self.below(4)).fold(".".to_owned(), |name, _| name + parts[self.below(parts.len())])
         }
 
+        fn file(&mut self) -> &'static str {
+            let files = ["*", "*", "*", "x.o", "*y.o", "*[xz].o", "l*.a", "*b.a:", "lib.a:?.o", ":*y*", "*a?x*", "???"];
+            files[self.below(files.len())]
+        }
+
+        fn exclusion(&mut self) -> String {
+            let files: Vec<_> = (0..self.below(6)).map(|_| self.file()).filter(|&file| file != "*").collect();
+            if files.is_empty() || self.below(3) != 0 {
+                String::new()
+            } else {
+                format!("EXCLUDE_FILE({}) ", files.join(" "))
+            }
+        }
+
         fn rule(&mut self) -> String {
-            let patterns = [(); 2].map(|()| self.name(&["a", "b", "a", ".", "*", "?", "[ab]", "[!a]"])).join(" ");
-            let rule = format!("{}({patterns})", ["*", "*", "x.o", "*y.o"][self.below(4)]);
+            let patterns = [(); 2].map(|()| self.name(&["a", "b", "a", ".", "*", "*", "?", "[ab]", "[!a]"])).join(" ");
+            let rule = format!("{}{}({patterns})", self.exclusion(), self.file());
             if self.below(4) == 0 { format!("KEEP({rule})\n") } else { rule + "\n" }
         }
     }
 
     #[test]
     fn the_trie_agrees_with_trying_every_pattern() {
-        for mut random in (0..100).map(Random) {
-            let text: String = (0..10).map(|_| random.rule()).collect();
+        for mut random in (0..200).map(Random) {
+            let dialect = [Dialect::Gnu, Dialect::Lld][random.below(2)];
+            let text: String = (0..1 + random.below(30)).map(|_| random.rule()).collect();
             let source = Source { text: &text, id: Default::default(), leading_zero_is_octal: true };
             let items = parse_section_items(source).unwrap();
             let rules =
                 items.iter().filter_map(|item| if let SectionItem::Inputs(rule) = item { Some(rule) } else { None });
             let rules: IndexVec<RuleId, &InputRule> = rules.collect();
-            let mut trie = Trie::new(rules.iter_enumerated().map(|(id, &rule)| (id, rule)), Dialect::Gnu);
+            let mut trie = Trie::new(rules.iter_enumerated().map(|(id, &rule)| (id, rule)), dialect);
             for _ in 0..100 {
-                let (object, name) = (random.below(3), random.name(&["a", "b", "."]) + &"ab".repeat(random.below(12)));
-                let path = ["x.o", "y.o", "z.o"][object];
+                let (object, name) = (random.below(6), random.name(&["a", "b", "."]) + &"ab".repeat(random.below(12)));
+                let file = match ["x.o", "y.o", "z.o"][object % 3] {
+                    path if object < 3 => ObjectName { path, member: None },
+                    member => ObjectName { path: "lib.a", member: Some(member.as_bytes()) },
+                };
+                let is_excluded = |pattern: &String| is_excluded_by(pattern, file, dialect);
+                let admits = |rule: &InputRule| {
+                    file_matches(&rule.file, file, dialect) && !rule.excluded_files.iter().any(is_excluded)
+                };
                 let section =
                     Section::made(object.into(), name.as_bytes(), Shape::new(object::elf::SHT_PROGBITS, &[]), 1);
-                let hits =
-                    rules.iter_enumerated().filter(|(_, rule)| glob::matches(rule.file.as_bytes(), path.as_bytes()));
+                let hits = rules.iter_enumerated().filter(|(_, rule)| admits(rule));
                 let hits = hits.filter_map(|(id, rule)| {
                     let index =
                         rule.patterns.iter().position(|one| glob::matches(one.glob.as_bytes(), section.name))?;
                     Some((id, index as u16))
                 });
                 let hits: Vec<_> = hits.collect();
-                let found = trie.first_of_all(&section, || ObjectName { path, member: None });
+                let found = trie.first_of_all(&section, || file);
                 assert_eq!(found.rule.map(|rule| (rule, found.pattern)), hits.first().copied(), "{name} in\n{text}");
                 assert_eq!(found.keep, hits.iter().any(|hit| rules[hit.0].keep), "{name} in\n{text}");
                 let is_allowed = |rule: RuleId| rule.index() % 3 != object;
-                let allowed = trie.first(&section, ObjectName { path, member: None }, is_allowed);
+                let allowed = trie.first(&section, file, is_allowed);
                 assert_eq!(
                     allowed.rule,
                     hits.iter().map(|hit| hit.0).find(|&rule| is_allowed(rule)),

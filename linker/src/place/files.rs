@@ -1,0 +1,85 @@
+//! Tests an object's name against a rule's file pattern and exclusions.
+
+use firmld_grammar::InputRule;
+use foldhash::HashMap;
+
+use super::glob;
+use super::sieve::{Census, MANY, Sieve};
+use crate::dialect::Dialect;
+use crate::input::ObjectName;
+
+pub(super) struct FileTests<'a> {
+    dialect: Dialect,
+    /// Each long `EXCLUDE_FILE` by its address, with the patterns that have no plain part beside it.
+    long_lists: HashMap<usize, (Sieve<&'a str>, Vec<&'a str>)>,
+}
+
+/// The names in which a file pattern's plain parts may lie.
+pub(super) fn spellings<'n>(name: ObjectName<'n>) -> [&'n [u8]; 2] {
+    [name.path.as_bytes(), name.member.unwrap_or_default()]
+}
+
+impl<'a> FileTests<'a> {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, long_lists: HashMap::default() }
+    }
+
+    /// Whether one of a rule's section patterns applies to an object.
+    pub fn admit(&mut self, rule: &'a InputRule, pattern: usize, name: ObjectName) -> bool {
+        let own_and_earlier = rule.patterns[..=pattern].iter().rev();
+        let reach = if self.dialect.exclusion_covers_later_patterns() { usize::MAX } else { 1 };
+        let mut lists = own_and_earlier.take(reach).map(|pattern| &pattern.excluded_files);
+        file_matches(&rule.file, name, self.dialect)
+            && !self.excludes(&rule.excluded_files, name)
+            && !lists.find(|list| !list.is_empty()).is_some_and(|list| self.excludes(list, name))
+    }
+
+    fn excludes(&mut self, list: &'a [String], name: ObjectName) -> bool {
+        let dialect = self.dialect;
+        let excludes = |pattern| is_excluded_by(pattern, name, dialect);
+        if list.len() < MANY {
+            return list.iter().map(String::as_str).any(excludes);
+        }
+        let (sieve, others) = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| sieve_of(list));
+        sieve.passing(&spellings(name)).chain(others.iter().copied()).any(excludes)
+    }
+}
+
+#[inline(never)]
+fn sieve_of(list: &[String]) -> (Sieve<&str>, Vec<&str>) {
+    let (census, mut needs, mut others) = (Census::of(list.iter().map(String::as_bytes)), Vec::new(), Vec::new());
+    for pattern in list {
+        match census.rarest(pattern.as_bytes()) {
+            Some((_, part)) => needs.push((part, pattern.as_str())),
+            None => others.push(pattern.as_str()),
+        }
+    }
+    (Sieve::new(needs), others)
+}
+
+pub(super) fn is_excluded_by(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {
+    let names_archive = name.member.is_some() && glob::matches(pattern.as_bytes(), name.path.as_bytes());
+    file_matches(pattern, name, dialect) || (names_archive && !dialect.file_patterns_see_joined_names())
+}
+
+pub(super) fn file_matches(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {
+    if pattern == "*" {
+        return true;
+    }
+    let (pattern, path) = (pattern.as_bytes(), name.path.as_bytes());
+    let after_drive = if matches!(pattern, [_, b':', b'/' | b'\\', ..]) { 2 } else { 0 };
+    let colon = pattern.iter().skip(after_drive).position(|&byte| byte == b':');
+    let parts = colon.map(|colon| (&pattern[..after_drive + colon], &pattern[after_drive + colon + 1..]));
+    // A Windows path's backslashes are not escapes.
+    let matches = |pattern, name| pattern == name || glob::matches(pattern, name);
+    match (parts, name.member) {
+        (Some((archive, b"")), Some(_)) => matches(archive, path),
+        (Some((archive, own)), Some(member)) => matches(archive, path) && matches(own, member),
+        (Some((archive, own)), None) => archive.is_empty() && matches(own, path),
+        (None, None) => matches(pattern, path),
+        (None, Some(member)) if dialect.file_patterns_see_joined_names() => {
+            glob::matches(pattern, &[path, b":", member].concat())
+        }
+        (None, Some(member)) => pattern == path || matches(pattern, member),
+    }
+}
