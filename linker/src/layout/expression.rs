@@ -111,8 +111,8 @@ impl Walk<'_, '_> {
             }
             ExprKind::Query(query, name) => self.query(*query, name, expression, scope)?,
             ExprKind::SegmentStart(name, default) => {
-                let is_named = |section: &str| section.strip_prefix('.') == Some(name) || section == name;
-                let start = options.section_starts.iter().rfind(|start| is_named(&start.0)).map(|start| start.1);
+                let start_of = |section: &str| options.section_starts.get(section.as_bytes()).copied();
+                let start = start_of(&format!(".{name}")).or(start_of(name));
                 match start.or(options.image_base.filter(|_| name == "text-segment")).filter(|_| self.is_relative()) {
                     Some(address) => self.here(address, scope),
                     None => self.evaluate(default, scope)?,

@@ -112,7 +112,9 @@ fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
         let positions: HashMap<OutputId, usize> = named
             .filter_map(|(position, name)| Some((*layout.outline.by_name.get(name.text.as_bytes())?, position)))
             .collect();
-        for from in plan.outputs_in_order().filter(|id| positions.contains_key(id)) {
+        let mut sources: Vec<_> = positions.keys().copied().collect();
+        sources.sort_unstable();
+        for from in sources {
             for section in layout.outline.members_of(&plan.outputs[from]) {
                 errors.extend(layout.contents.references_of(section).iter().find_map(|reference| {
                     let to = layout.homes[reference.spot.section()?].filter(|&to| to != from)?;

@@ -1,6 +1,7 @@
 //! One walk through the plan's statements. Its errors are data: only the last walk's are real.
 
 use firmld_grammar::{Expr, Fill};
+use foldhash::HashSet;
 use object::elf;
 
 use super::addresses::Summary;
@@ -10,8 +11,8 @@ use super::{Base, Layout, Literal, PlacedRegion, SlotValue, Value};
 use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SectionId, SlotId, index_vec};
-use crate::names::text;
+use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
+use crate::names::{is_c_identifier, text};
 use crate::place::Presence;
 use crate::plan::{Item, Statement};
 
@@ -101,14 +102,18 @@ impl<'a> Walk<'_, 'a> {
 
     fn set_bounds(&mut self) {
         let layout = &mut *self.layout;
+        let mut live_names: Option<HashSet<&[u8]>> = None;
         for bound in &layout.program.bounds {
             let output = layout.outline.by_name.get(bound.section).copied();
             let placed = output.map(|id| layout.addresses.outputs[id]).unwrap_or_default();
             let number = if bound.is_end { placed.end() } else { placed.address };
             let value = Value { number, base: output.map_or(Base::Absolute, Base::Section) };
             layout.addresses.slots[bound.slot] = Some(SlotValue { value, kind: elf::STT_NOTYPE, is_thumb: false });
-            let is_elsewhere = |id: SectionId| layout.program.sections[id].name == bound.section;
-            if output.is_none() && layout.contents.live().any(is_elsewhere) {
+            // Only such a name can have bounds.
+            let names = || {
+                layout.contents.live().map(|id| layout.program.sections[id].name).filter(|name| is_c_identifier(name))
+            };
+            if output.is_none() && live_names.get_or_insert_with(|| names().collect()).contains(bound.section) {
                 let name = text(bound.section);
                 let error = Diagnostic::error(
                     "undefined-symbol",

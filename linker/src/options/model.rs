@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use firmld_grammar::Sort;
+use foldhash::HashMap;
 
 use super::value::os_string;
 use crate::dialect::Dialect;
@@ -65,7 +66,7 @@ pub struct Options {
     /// `--wrap`
     pub wrapped: Vec<String>,
     /// `--section-start`, `-Ttext`, `-Tdata` and `-Tbss`.
-    pub section_starts: Vec<(String, u64)>,
+    pub section_starts: HashMap<Vec<u8>, u64>,
     /// `--image-base` or `-Ttext-segment`
     pub image_base: Option<u64>,
     /// `--gc-sections`

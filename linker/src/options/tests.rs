@@ -86,7 +86,7 @@ fn values_reach_their_fields() {
     assert_eq!(given.build_id, Some(BuildId::Given(vec![1, 0xab])));
     assert_eq!((given.threads, given.color), (Some(2), Some(false)));
     assert_eq!(given.map, Some("-".into()));
-    assert_eq!(given.section_starts, [(".bss".to_owned(), 0x20)]);
+    assert_eq!(Vec::from_iter(given.section_starts), [(".bss".into(), 0x20)]);
     assert_eq!((given.target2, given.orphans), (Some(Target2::GotRelative), Orphans::Warn));
     assert_eq!(given.compress_debug, Some(Compression::Zlib));
     assert_eq!(given.sort_common, Some(CommonOrder::Descending));

@@ -69,10 +69,10 @@ impl Value<'_> {
     }
 
     /// `section=address`
-    pub fn section_start(self) -> Result<(String, u64), String> {
+    pub fn section_start(self) -> Result<(Vec<u8>, u64), String> {
         match self.text().rsplit_once('=') {
             Some((section, address)) if !section.is_empty() => {
-                Ok((section.to_owned(), Value(address.as_bytes()).address()?))
+                Ok((section.into(), Value(address.as_bytes()).address()?))
             }
             _ => Err(format!("`{}` is not of the form SECTION=ADDRESS", self.text())),
         }

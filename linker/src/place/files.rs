@@ -41,20 +41,20 @@ impl<'a> FileTests<'a> {
             return list.iter().map(String::as_str).any(excludes);
         }
         let (sieve, others) = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| sieve_of(list));
-        sieve.passing(&spellings(name)).chain(others.iter().copied()).any(excludes)
+        sieve.passing(&spellings(name)).into_iter().chain(others.iter().copied()).any(excludes)
     }
 }
 
 #[inline(never)]
 fn sieve_of(list: &[String]) -> (Sieve<&str>, Vec<&str>) {
-    let (census, mut needs, mut others) = (Census::of(list.iter().map(String::as_bytes)), Vec::new(), Vec::new());
+    let (census, mut sieve, mut others) = (Census::of(list.iter().map(String::as_bytes)), Sieve::new(), Vec::new());
     for pattern in list {
         match census.rarest(pattern.as_bytes()) {
-            Some((_, part)) => needs.push((part, pattern.as_str())),
+            Some((_, clue)) => sieve.add(clue, pattern.as_str()),
             None => others.push(pattern.as_str()),
         }
     }
-    (Sieve::new(needs), others)
+    (sieve, others)
 }
 
 pub(super) fn is_excluded_by(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {

@@ -3,7 +3,7 @@
 use firmld_grammar::Constraint;
 
 use super::trie::Trie;
-use crate::ids::{IndexVec, RuleId, SectionId, index_vec};
+use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
 use crate::input::Section;
 use crate::parallel;
 use crate::plan::Plan;
@@ -48,25 +48,42 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
     let mut sections: IndexVec<SectionId, _> =
         IndexVec::from_vec(parallel::map_parts(threads, &program.sections.raw, match_part));
     let mut disabled = index_vec![false; plan.rules.len()];
-    let mut matcher = None;
-    for (id, output) in plan.outputs.iter_enumerated() {
-        let Some(constraint) = output.constraint else { continue };
-        let is_member = |found: &Match| found.rule.is_some_and(|rule| plan.rules[rule].output == id);
-        let members: Vec<_> = sections.indices().filter(|&section| is_member(&sections[section])).collect();
-        let is_writable = members.iter().any(|&section| program.sections[section].shape.is_writable());
-        if is_writable != (constraint == Constraint::ReadWrite) {
-            output.rules().for_each(|rule| disabled[rule] = true);
-            let matcher = matcher.get_or_insert_with(|| Matcher::new(plan, program));
-            for section in members {
-                sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
-            }
-        }
+    if plan.outputs.iter().any(|output| output.constraint.is_some()) {
+        apply_constraints(plan, program, &mut sections, &mut disabled);
     }
     let discarding: IndexVec<RuleId, bool> = plan.rules.iter().map(|r| plan.outputs[r.output].discards()).collect();
     for found in &mut sections {
         found.discard = found.rule.is_some_and(|rule| discarding[rule]);
     }
     Matches { sections, disabled }
+}
+
+/// Disables the rules of each output section whose `ONLY_IF` fails, and matches its sections again.
+#[inline(never)]
+fn apply_constraints(
+    plan: &Plan,
+    program: &Program,
+    sections: &mut IndexVec<SectionId, Match>,
+    disabled: &mut IndexVec<RuleId, bool>,
+) {
+    let (mut members, mut matcher): (IndexVec<OutputId, _>, _) = (index_vec![Vec::new(); plan.outputs.len()], None);
+    let conditional_home = |found: Match| {
+        found.rule.map(|rule| plan.rules[rule].output).filter(|&output| plan.outputs[output].constraint.is_some())
+    };
+    for (section, &found) in sections.iter_enumerated() {
+        conditional_home(found).into_iter().for_each(|output| members[output].push(section));
+    }
+    for (id, output) in plan.outputs.iter_enumerated() {
+        let is_writable = members[id].iter().any(|&section| program.sections[section].shape.is_writable());
+        if output.constraint.is_some_and(|constraint| is_writable != (constraint == Constraint::ReadWrite)) {
+            output.rules().for_each(|rule| disabled[rule] = true);
+            for section in std::mem::take(&mut members[id]) {
+                let matcher = matcher.get_or_insert_with(|| Matcher::new(plan, program));
+                sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
+                conditional_home(sections[section]).into_iter().for_each(|output| members[output].push(section));
+            }
+        }
+    }
 }
 
 impl<'a, 'p> Matcher<'a, 'p> {

@@ -1,56 +1,75 @@
-//! Finds the few among many patterns that could match a name, by a plain part that each of them needs.
+//! Finds the few among many patterns that could match a name, by a few plain bytes that each of them needs.
+//!
+//! An Aho-Corasick automaton could take whole plain parts, but making one costs more than it saves.
 
-use aho_corasick::Input;
-use aho_corasick::automaton::Automaton;
-use aho_corasick::nfa::noncontiguous::NFA;
 use foldhash::HashMap;
 
 use super::glob;
 
 /// Trying fewer patterns in turn is quicker than making a sieve.
 pub(super) const MANY: usize = if cfg!(test) { 3 } else { 48 };
+const LONGEST: usize = size_of::<u64>();
 
-/// Items that each stand for a pattern.
-pub(super) struct Sieve<T> {
-    parts: NFA,
-    /// The items that need each part.
-    items: Vec<Vec<T>>,
+/// Up to `LONGEST` bytes that follow each other, and their number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Clue(u64, u8);
+
+/// Every run of so many bytes.
+fn clues_in(text: &[u8], length: usize) -> impl Iterator<Item = Clue> {
+    let mask = u64::MAX >> (8 * (LONGEST - length));
+    let runs = text.iter().scan(0, move |run, &byte| {
+        *run = (*run << 8 | u64::from(byte)) & mask;
+        Some(Clue(*run, length as u8))
+    });
+    runs.skip(length - 1)
 }
 
-/// How many of some patterns have each plain part.
-pub(super) struct Census<'a>(HashMap<&'a [u8], u32>);
+fn clues_of(pattern: &[u8]) -> impl Iterator<Item = Clue> {
+    glob::plain_parts(pattern).flat_map(|part| clues_in(part, part.len().min(LONGEST)))
+}
 
-impl<'a> Census<'a> {
-    pub fn of(patterns: impl Iterator<Item = &'a [u8]>) -> Self {
+/// How often each clue occurs in some patterns.
+pub(super) struct Census(HashMap<Clue, u32>);
+
+impl Census {
+    pub fn of<'p>(patterns: impl Iterator<Item = &'p [u8]>) -> Self {
         let mut counts = HashMap::default();
-        patterns.flat_map(glob::plain_parts).for_each(|part| *counts.entry(part).or_default() += 1);
+        patterns.flat_map(clues_of).for_each(|clue| *counts.entry(clue).or_default() += 1);
         Self(counts)
     }
 
-    /// The part of one of them that the fewest share, after that number.
-    pub fn rarest(&self, pattern: &'a [u8]) -> Option<(u32, &'a [u8])> {
-        glob::plain_parts(pattern).map(|part| (self.0[part], part)).min_by_key(|&(count, part)| (count, !part.len()))
+    /// The rarest clue of one of them, after how often it occurs.
+    pub fn rarest(&self, pattern: &[u8]) -> Option<(u32, Clue)> {
+        clues_of(pattern).map(|clue| (self.0[&clue], clue)).min_by_key(|&(count, clue)| (count, !clue.1))
     }
 }
 
+/// Items that each stand for a pattern.
+pub(super) struct Sieve<T> {
+    by_clue: HashMap<Clue, Vec<T>>,
+    /// Whether any clue has each length.
+    lengths: [bool; LONGEST + 1],
+}
+
 impl<T: Copy> Sieve<T> {
-    /// Takes each item with the part that it needs.
-    #[inline(never)]
-    pub fn new(needs: Vec<(&[u8], T)>) -> Self {
-        let mut by_part: HashMap<_, Vec<T>> = HashMap::default();
-        needs.into_iter().for_each(|(part, item)| by_part.entry(part).or_default().push(item));
-        let (parts, items): (Vec<_>, _) = by_part.into_iter().unzip();
-        let parts = NFA::builder().prefilter(false).dense_depth(0).build(parts);
-        Self { parts: parts.expect("scripts are far below its limits"), items }
+    pub fn new() -> Self {
+        Self { by_clue: HashMap::default(), lengths: Default::default() }
     }
 
-    /// The items whose part is in any of these names, in no order.
+    pub fn add(&mut self, clue: Clue, item: T) {
+        self.lengths[usize::from(clue.1)] = true;
+        self.by_clue.entry(clue).or_default().push(item);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_clue.is_empty()
+    }
+
+    /// The items whose clues are in these names, once for each occurrence.
     #[inline(never)]
-    pub fn passing<'s>(&'s self, names: &[&[u8]]) -> impl Iterator<Item = T> + use<'s, T> {
-        let search = |name| self.parts.try_find_overlapping_iter(Input::new(name)).expect("it is of the standard kind");
-        let mut found: Vec<_> = names.iter().flat_map(search).map(|found| found.pattern()).collect();
-        found.sort_unstable();
-        found.dedup();
-        found.into_iter().flat_map(|part| self.items[part].iter().copied())
+    pub fn passing(&self, names: &[&[u8]]) -> Vec<T> {
+        let lengths = (1..=LONGEST).filter(|&length| self.lengths[length]);
+        let clues = lengths.flat_map(|length| names.iter().flat_map(move |name| clues_in(name, length)));
+        clues.filter_map(|clue| self.by_clue.get(&clue)).flatten().copied().collect()
     }
 }

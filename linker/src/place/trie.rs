@@ -35,7 +35,7 @@ struct Node<'a> {
 /// More candidates of a node.
 struct Sieves<'a> {
     by_file: Sieve<Candidate<'a>>,
-    by_section: Option<Sieve<Candidate<'a>>>,
+    by_section: Sieve<Candidate<'a>>,
 }
 
 pub(super) struct Trie<'a> {
@@ -142,13 +142,14 @@ impl<'a> Trie<'a> {
                 node.sifted.clear();
                 node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, files)));
                 if let Some(sieves) = &node.sieves {
-                    let passing = sieves.by_file.passing(&spellings(name));
+                    let passing = sieves.by_file.passing(&spellings(name)).into_iter();
                     node.sifted.extend(passing.filter(|candidate| candidate.admits(name, files)));
                 }
             }
             let sifted = node.sifted.len();
-            if let Some(sieve) = node.sieves.as_ref().and_then(|sieves| sieves.by_section.as_ref()) {
-                node.sifted.extend(sieve.passing(&[rest]).filter(|candidate| candidate.admits(name, files)));
+            if let Some(sieves) = node.sieves.as_ref().filter(|sieves| !sieves.by_section.is_empty()) {
+                let passing = sieves.by_section.passing(&[rest]).into_iter();
+                node.sifted.extend(passing.filter(|candidate| candidate.admits(name, files)));
                 deciding = usize::MAX;
             }
             for candidate in &node.sifted {
@@ -186,16 +187,15 @@ impl Node<'_> {
     fn make_sieves(&mut self) {
         let files = Census::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
         let sections = Census::of(self.candidates.iter().map(|candidate| candidate.rest));
-        let (mut by_file, mut by_section) = (Vec::new(), Vec::new());
+        let (mut by_file, mut by_section) = (Sieve::new(), Sieve::new());
         for candidate in std::mem::take(&mut self.candidates) {
             match (files.rarest(candidate.description.file.as_bytes()), sections.rarest(candidate.rest)) {
-                (Some((count, part)), own) if own.is_none_or(|own| count <= own.0) => by_file.push((part, candidate)),
-                (_, Some((_, part))) => by_section.push((part, candidate)),
+                (Some((count, clue)), own) if own.is_none_or(|own| count <= own.0) => by_file.add(clue, candidate),
+                (_, Some((_, clue))) => by_section.add(clue, candidate),
                 _ => self.candidates.push(candidate),
             }
         }
-        let by_section = (!by_section.is_empty()).then(|| Sieve::new(by_section));
-        self.sieves = Some(Box::new(Sieves { by_file: Sieve::new(by_file), by_section }));
+        self.sieves = Some(Box::new(Sieves { by_file, by_section }));
     }
 
     fn child(&self, byte: u8) -> Option<usize> {
@@ -257,7 +257,9 @@ mod tests {
         }
 
         fn rule(&mut self) -> String {
-            let patterns = [(); 2].map(|()| self.name(&["a", "b", "a", ".", "*", "*", "?", "[ab]", "[!a]"])).join(" ");
+            let patterns = [(); 2]
+                .map(|()| self.name(&["a", "b", "a", ".", "*", "*", "?", "[ab]", "[!a]", "babababab"]))
+                .join(" ");
             let rule = format!("{}{}({patterns})", self.exclusion(), self.file());
             if self.below(4) == 0 { format!("KEEP({rule})\n") } else { rule + "\n" }
         }

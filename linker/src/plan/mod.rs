@@ -99,8 +99,7 @@ pub fn load<'a>(
 
 /// Gives a section the address that `--section-start` or its relatives ask for.
 pub fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store: &'a Store) {
-    let mut starts = options.section_starts.iter();
-    if let Some((_, address)) = starts.rfind(|(name, _)| name.as_bytes() == output.name) {
+    if let Some(address) = options.section_starts.get(output.name) {
         let address = Some(Builder(Span::default()).expr(ExprKind::Number(*address)));
         output.placement = store.keep(Placement { address, ..output.placement.clone() });
     }

@@ -45,6 +45,8 @@ pub(super) struct Archives<'a> {
     /// The archives met since the outermost open group began, and where each open group starts.
     grouped: Vec<usize>,
     group_starts: Vec<usize>,
+    /// The archives that have come to have pending offers.
+    woken: Vec<usize>,
     /// Symbols whose members lld would load next, the most urgent last.
     pub(super) demanded: Vec<SymbolId>,
     /// Inputs that come after all others.
@@ -96,7 +98,9 @@ impl<'a> Archives<'a> {
     pub(super) fn notice(&mut self, symbol: &Symbol) {
         let mut next = symbol.last_offer;
         while let Some(offer) = next {
-            self.opened[self.offers[offer].archive as usize].pending.push(offer);
+            let archive = self.offers[offer].archive as usize;
+            self.woken.extend(self.opened[archive].pending.is_empty().then_some(archive));
+            self.opened[archive].pending.push(offer);
             next = self.offers[offer].previous;
         }
     }
@@ -209,18 +213,29 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn end_group(&mut self) -> Result<()> {
         let start = self.archives.group_starts.pop().unwrap_or(0);
         let members = self.archives.grouped[start..].to_vec();
-        self.search_until_done(members.into_iter())
+        self.search_until_done(&members)
     }
 
     /// Searches every archive as if all were in one group.
     pub(super) fn search_all_again(&mut self) -> Result<()> {
-        let all: Range<usize> = 0..self.archives.opened.len();
-        self.search_until_done(all)
+        self.search_until_done(&Vec::from_iter(0..self.archives.opened.len()))
     }
 
-    fn search_until_done(&mut self, archives: impl Iterator<Item = usize> + Clone) -> Result<()> {
-        while archives.clone().any(|archive| !self.archives.opened[archive].pending.is_empty()) {
-            archives.clone().try_for_each(|archive| self.search(archive))?;
+    /// Does what passes over these archives would, and visits only those that have something to give.
+    fn search_until_done(&mut self, archives: &[usize]) -> Result<()> {
+        let is_pending = |&place: &usize| !self.archives.opened[archives[place]].pending.is_empty();
+        let mut queue: BinaryHeap<_> =
+            (0..archives.len()).filter(is_pending).map(|place| Reverse((0, place))).collect();
+        if queue.is_empty() {
+            return Ok(());
+        }
+        let mut places: HashMap<usize, Vec<usize>> = HashMap::default();
+        archives.iter().enumerate().for_each(|(place, &archive)| places.entry(archive).or_default().push(place));
+        self.archives.woken.clear();
+        while let Some(Reverse((pass, place))) = queue.pop() {
+            self.search(archives[place])?;
+            let woken = self.archives.woken.drain(..).filter_map(|archive| places.get(&archive)).flatten();
+            queue.extend(woken.map(|&next| Reverse((pass + usize::from(next <= place), next))));
         }
         Ok(())
     }

@@ -176,6 +176,8 @@ impl<'a> Resolver<'a, '_> {
             self.symbols[symbol].slot = Some(slot);
             Bound { slot, section, is_end }
         });
-        bounds.collect()
+        let mut bounds: Vec<_> = bounds.collect();
+        bounds.sort_by_cached_key(|bound| bound.section);
+        bounds
     }
 }

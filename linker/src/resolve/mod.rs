@@ -50,7 +50,7 @@ pub struct Program<'a> {
     pub roots: Vec<SymbolId>,
     /// Pairs of a symbol that the plan assigns and one that it is worked out from, which is needed only if it is.
     pub reads: Vec<(SymbolId, SymbolId)>,
-    /// `__start_X` and `__stop_X` symbols in use.
+    /// `__start_X` and `__stop_X` symbols in use, sorted by X.
     pub bounds: Vec<Bound<'a>>,
     /// The sections that the linker fills.
     pub made: Made,
@@ -294,6 +294,11 @@ impl<'a> Program<'a> {
                 }
             }
         }
+    }
+
+    /// Whether an output section of this name has a `__start_` or `__stop_` symbol.
+    pub fn is_bounded(&self, name: &[u8]) -> bool {
+        self.bounds.binary_search_by_key(&name, |bound| bound.section).is_ok()
     }
 
     /// The symbol of this name, if anything defines it.

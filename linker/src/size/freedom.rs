@@ -8,7 +8,7 @@ use crate::graph::Contents;
 use crate::ids::{IndexVec, RuleId, SectionId, index_vec};
 use crate::input::{Object, Section, Status};
 use crate::place::{Matches, Members};
-use crate::plan::{Item, Output, Plan};
+use crate::plan::{Item, Plan};
 use crate::resolve::Program;
 
 /// The names that compilers give ordinary code and data. A pattern that is more specific picks out a table.
@@ -89,8 +89,7 @@ impl Freedom {
 
     #[inline(never)]
     fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
-        let is_bounded = |output: &Output| program.bounds.iter().any(|bound| bound.section == output.name);
-        for output in plan.outputs.iter().filter(|output| !is_bounded(output)) {
+        for output in plan.outputs.iter().filter(|output| !program.is_bounded(output.name)) {
             let is_symbol = |item: &Item| matches!(item, Item::Assign(id) if plan.assignments[*id].target.text != ".");
             // Garbage collection would leave holes in a table that the script does not keep.
             let has_no_table = program.options.gc_sections && !output.items.iter().any(is_symbol);

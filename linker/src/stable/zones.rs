@@ -113,7 +113,7 @@ fn is_rigid(layout: &Layout, id: OutputId) -> bool {
         || output.subalign.is_some()
         || output.overlay.is_some()
         || layout.shape_of(id).is_thread_local()
-        || layout.program.bounds.iter().any(|bound| bound.section == output.name)
+        || layout.program.is_bounded(output.name)
         || layout.plan.outputs.iter().filter(|other| other.name == output.name).count() > 1
 }
 

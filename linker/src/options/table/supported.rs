@@ -121,13 +121,13 @@ pub(super) const LAYOUT: &[Row] = rows! {
         |p, v| p.options.fold =
             v.choice(&[("none", None), ("safe", Some(Fold::Safe)), ("all", Some(Fold::All))])?;
     "--section-start" ("SECTION=ADDRESS") => "Place an output section; the address is hexadecimal",
-        |p, v| p.options.section_starts.push(v.section_start()?);
+        |p, v| p.options.section_starts.extend([v.section_start()?]);
     "-Ttext" ("ADDRESS") => "Place .text",
-        |p, v| p.options.section_starts.push((".text".to_owned(), v.address()?));
+        |p, v| p.options.section_starts.extend([(".text".into(), v.address()?)]);
     "-Tdata" ("ADDRESS") => "Place .data",
-        |p, v| p.options.section_starts.push((".data".to_owned(), v.address()?));
+        |p, v| p.options.section_starts.extend([(".data".into(), v.address()?)]);
     "-Tbss" ("ADDRESS") => "Place .bss",
-        |p, v| p.options.section_starts.push((".bss".to_owned(), v.address()?));
+        |p, v| p.options.section_starts.extend([(".bss".into(), v.address()?)]);
     "-Ttext-segment" ("ADDRESS") => "Start the image here, unless a script says otherwise",
         |p, v| p.options.image_base = Some(v.address()?);
     "--image-base" ("NUMBER") => "Do the same; without 0x the number is decimal",
