@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::costs::{self, Cost};
 use super::jumps::{self, Jumps};
 use super::pairing::Pairs;
+use super::ranges::Holes;
 use super::room::{Jump, Member, Room};
 use super::spare::Spare;
 use super::zones::Zone;
@@ -208,14 +209,19 @@ impl Allocator {
                 homeless.extend(before.is_none().then_some((index, member)));
             }
         }
+        let holes = rooms.iter().enumerate().map(|(index, room)| {
+            let floor = room.start + if index < self.groups.len() { 0 } else { SLACK };
+            Holes::new(&room.taken, room.start..room.limit, floor)
+        });
+        let mut holes: Vec<_> = holes.collect();
         for (index, member) in homeless {
             let last_resort = self.spare_room(index).unwrap_or(index);
-            let floor = |room: usize| rooms[room].start + if room < self.groups.len() { 0 } else { SLACK };
-            let hole =
-                [index, last_resort].into_iter().find_map(|room| Some((room, rooms[room].hole(floor(room), member)?)));
-            let end = rooms[last_resort].taken.end().max(floor(last_resort));
-            let (room, address) = hole.unwrap_or((last_resort, end.next_multiple_of(member.align)));
+            let hole = |room: usize| Some((room, holes[room].find(member.size, member.align)?));
+            let end = rooms[last_resort].taken.end().max(holes[last_resort].floor);
+            let (room, address) =
+                hole(index).or(hole(last_resort)).unwrap_or((last_resort, end.next_multiple_of(member.align)));
             rooms[room].put(address, member);
+            holes[room].fill(address, member.size);
         }
         Allocation(rooms)
     }

@@ -1,7 +1,10 @@
-//! A set of taken addresses.
+//! A set of taken addresses, and the holes between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+/// A smaller hole is not worth another page's erasure.
+const SMALLEST_HOLE: u64 = 32;
 
 /// The taken ranges, as the end for each start.
 #[derive(Default)]
@@ -30,5 +33,72 @@ impl Taken {
             cursor = cursor.max(end);
             (!gap.is_empty()).then_some(gap)
         })
+    }
+}
+
+/// The gaps that are worth filling.
+pub(super) struct Holes {
+    /// Nothing is put below this.
+    pub(super) floor: u64,
+    /// The start for each end.
+    starts: BTreeMap<u64, u64>,
+    /// The length from the floor on, and the end.
+    by_length: BTreeSet<(u64, u64)>,
+}
+
+impl Holes {
+    pub(super) fn new(taken: &Taken, within: Range<u64>, floor: u64) -> Self {
+        let mut holes = Self { floor, starts: BTreeMap::new(), by_length: BTreeSet::new() };
+        taken.gaps(within).for_each(|gap| holes.add(gap));
+        holes
+    }
+
+    /// An address in the smallest hole that holds so many bytes.
+    pub(super) fn find(&self, size: u64, align: u64) -> Option<u64> {
+        let fit =
+            |&(length, end): &(u64, u64)| Some((end - length).next_multiple_of(align)).filter(|at| at + size <= end);
+        self.by_length.range((size, 0)..).find_map(fit)
+    }
+
+    /// Takes free bytes, which may run beyond the last hole.
+    pub(super) fn fill(&mut self, address: u64, size: u64) {
+        if let Some((&end, &start)) = self.starts.range(address + 1..).next().filter(|hole| *hole.1 <= address) {
+            self.starts.remove(&end);
+            self.by_length.remove(&self.key(start..end));
+            [start..address, address + size..end].into_iter().for_each(|rest| self.add(rest));
+        }
+    }
+
+    fn add(&mut self, gap: Range<u64>) {
+        if gap.end.saturating_sub(gap.start) >= SMALLEST_HOLE {
+            self.starts.insert(gap.end, gap.start);
+            self.by_length.insert(self.key(gap));
+        }
+    }
+
+    fn key(&self, gap: Range<u64>) -> (u64, u64) {
+        (gap.end.saturating_sub(gap.start.max(self.floor)), gap.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_smallest_hole_is_filled_first_and_never_twice() {
+        let mut taken = Taken::default();
+        [(100, 10), (150, 10), (170, 10)].into_iter().for_each(|(start, size)| taken.take(start, size));
+        // The gaps are 0..100, 110..150, 160..170 and 180..240.
+        let mut holes = Holes::new(&taken, 0..240, 30);
+        let mut put = |size, align| holes.find(size, align).inspect(|&address| holes.fill(address, size));
+        assert_eq!(put(71, 1), None);
+        assert_eq!(put(36, 16), Some(112));
+        assert_eq!(put(8, 1), Some(180));
+        assert_eq!(put(52, 4), Some(188));
+        assert_eq!(put(8, 4), Some(32));
+        assert_eq!(put(60, 1), Some(40));
+        assert_eq!(put(2, 1), Some(30));
+        assert_eq!(put(1, 1), None);
     }
 }

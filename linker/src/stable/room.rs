@@ -6,9 +6,6 @@ use super::jumps;
 use super::ranges::Taken;
 use crate::ids::{RuleId, SectionId};
 
-/// A smaller hole is not worth another page's erasure.
-const SMALLEST_HOLE: u64 = 32;
-
 #[derive(Clone, Copy)]
 pub(super) struct Member {
     pub(super) section: SectionId,
@@ -94,13 +91,5 @@ impl Room {
                 cursor = self.put(*address, &jump);
             }
         }
-    }
-
-    /// The member's address in the smallest hole from `floor` on that holds it.
-    pub(super) fn hole(&self, floor: u64, member: &Member) -> Option<u64> {
-        let holes = self.taken.gaps(self.start..self.limit).filter(|gap| gap.end - gap.start >= SMALLEST_HOLE);
-        let places = holes.map(|gap| (gap.start.max(floor).next_multiple_of(member.align), gap.end));
-        let fitting = places.filter(|&(address, end)| address + member.size <= end);
-        fitting.min_by_key(|&(address, end)| end - address).map(|place| place.0)
     }
 }
