@@ -12,6 +12,7 @@ mod earlier;
 mod holes;
 mod jumps;
 mod pairing;
+mod pattern;
 mod ranges;
 mod room;
 mod spare;

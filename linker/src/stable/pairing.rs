@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use object::elf::{self, SymbolType};
 
 use super::earlier::{Earlier, EarlierSection};
+use super::pattern::{Index, Pattern};
 use super::ranges::Taken;
 use super::{LOG_STRINGS, jumps, spare};
 use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
@@ -210,21 +211,28 @@ impl<'f> Finder<'f> {
         let mut lost: Vec<_> =
             (0..members.len()).filter(|&index| self.pairs.places[members[index]].is_none()).collect();
         lost.sort_by_key(|&index| Reverse(self.layout.extents[members[index]].size));
+        let mut left = None;
         for index in lost {
             let Some(pattern) = self.pattern(members[index]) else { continue };
-            let places = search.sections.iter().flat_map(|section| {
-                let gaps = self.taken.gaps(section.range.clone());
-                let (align, size) = (pattern.align, pattern.bytes.len() as u64);
-                let starts = gaps.map(move |gap| gap.start.next_multiple_of(align)..(gap.end + 1).saturating_sub(size));
-                starts.flat_map(move |starts| starts.step_by(align as usize)).map(move |address| (section, address))
-            });
-            let rated = places.filter_map(|(section, at)| Some((pattern.rate(section.bytes_from(at))?, Reverse(at))));
+            let size = pattern.bytes.len() as u64;
+            let places = left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern);
+            let rate =
+                |at: u64| search.sections.iter().filter_map(|section| pattern.rate(section.bytes_from(at))).max();
+            let rated =
+                places.filter(|&at| self.taken.is_free(at, size)).filter_map(|at| Some((rate(at)?, Reverse(at))));
             if let Some((_, Reverse(address))) = rated.max() {
-                let size = pattern.bytes.len() as u64;
                 self.pair(members[index], address, size);
                 self.follow(search, index + 1, address + size);
             }
         }
+    }
+
+    fn index_what_is_left(&self, search: &Search) -> Index {
+        Index::of(search.sections.iter().flat_map(|section| {
+            let stored =
+                section.range.start..section.range.start + section.bytes_from(section.range.start).len() as u64;
+            self.taken.gaps(stored).flatten().map(|address| (address, section.bytes_from(address)))
+        }))
     }
 
     /// Pairs members from this index on, for as long as each is found right after the last.
@@ -255,27 +263,5 @@ impl<'f> Finder<'f> {
             (reference.offset as usize, reference.spot.section().and_then(then))
         });
         Some(Pattern { bytes, fields: fields.collect(), align: layout.program.sections[section].align() })
-    }
-}
-
-struct Pattern<'a> {
-    bytes: &'a [u8],
-    /// The offset of each relocated word, and the earlier address of its target.
-    fields: Vec<(usize, Option<u32>)>,
-    align: u64,
-}
-
-impl Pattern<'_> {
-    /// How many of its pointers these bytes hold, if they start with all its other bytes.
-    fn rate(&self, old: &[u8]) -> Option<usize> {
-        let (old, mut from, mut pointers, mut is_telling) = (old.get(..self.bytes.len())?, 0, 0, false);
-        for &(offset, target) in self.fields.iter().chain(&[(old.len(), None)]) {
-            let fixed = from.min(offset)..offset;
-            let own = self.bytes.get(fixed.clone()).filter(|own| **own == old[fixed])?;
-            is_telling |= own.iter().any(|&byte| byte != 0);
-            pointers += usize::from(target.is_some_and(|target| old[offset..].starts_with(&target.to_le_bytes())));
-            from = offset + 4;
-        }
-        (is_telling || pointers != 0 || self.fields.is_empty()).then_some(pointers)
     }
 }
