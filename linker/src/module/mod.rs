@@ -114,7 +114,7 @@ pub(crate) fn prepare<'a>(
     store: &'a Store,
 ) -> Result<Option<Module>> {
     let Some(sections) = program.made.module else { return Ok(None) };
-    let entry = plan.entry.unwrap_or(DEFAULT_ENTRY);
+    let entry = plan.entry.expect("the plan gives a module its default");
     // Builds link an empty file to learn whether `-pie` works.
     let is_code = |id: SectionId| program.sections[id].shape.is_executable() && contents.bodies[id].size != 0;
     if program.defined(entry).is_none() && (program.options.entry.is_some() || program.sections.indices().any(is_code))

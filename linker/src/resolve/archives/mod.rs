@@ -2,18 +2,16 @@
 //!
 //! Only an archive's index is read at first. Each entry becomes an offer on its symbol, so that a
 //! new reference finds the members that could serve it without a search. The order of extraction
-//! decides the order of sections, so each dialect's is kept. GNU ld goes through an index again and
-//! again while it stands at that archive. lld loads a member as soon as anything needs it.
+//! decides the order of sections, so each dialect's is kept. lld loads a member as soon as anything needs it.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+mod search;
+
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use object::elf;
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
-use super::ahead::{MEMBER_WEIGHT, reading_members};
 use super::intermediate::{SLIM_MARK, needs_index};
 use super::objects::Reason;
 use super::symbols::Name;
@@ -23,7 +21,6 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{IndexVec, ObjectId, SymbolId};
 use crate::input::{FileKind, Object, ObjectName, SymbolHome};
 use crate::names::text;
-use crate::parallel;
 use crate::plan::Step;
 use crate::store::InputFile;
 
@@ -31,8 +28,6 @@ oxc_index::define_nonmax_u32_index_type! { pub(super) struct OfferId; }
 
 /// How many entries of an index are read at a time.
 const BATCH: usize = 128;
-/// With fewer entries wanted, a search does not ask for a thread.
-const FEW: usize = 8;
 
 /// The archives that were opened.
 #[derive(Default)]
@@ -63,16 +58,6 @@ struct Archive<'a> {
     loaded: HashSet<u64>,
     /// The members of an archive that has no index; offers then count them rather than give offsets.
     unindexed: Vec<Member<'a>>,
-}
-
-/// GNU ld's way through one index.
-#[derive(Default)]
-struct Search {
-    archive: usize,
-    /// The wanted entries, each with the pass that comes to it.
-    queue: BinaryHeap<Reverse<(u32, OfferId)>>,
-    pass: u32,
-    position: Option<OfferId>,
 }
 
 /// An index entry.
@@ -199,47 +184,6 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
-    pub(super) fn search_archive(&mut self, file: &'a InputFile) -> Result<()> {
-        let archive = match self.archives.by_path.get(file.name.as_str()) {
-            Some(&known) => known,
-            None => self.open_archive(file)?,
-        };
-        if !self.archives.group_starts.is_empty() {
-            self.archives.grouped.push(archive);
-        }
-        self.search(archive)
-    }
-
-    pub(super) fn end_group(&mut self) -> Result<()> {
-        let start = self.archives.group_starts.pop().unwrap_or(0);
-        let members = self.archives.grouped[start..].to_vec();
-        self.search_until_done(&members)
-    }
-
-    /// Searches every archive as if all were in one group.
-    pub(super) fn search_all_again(&mut self) -> Result<()> {
-        self.search_until_done(&Vec::from_iter(0..self.archives.opened.len()))
-    }
-
-    /// Does what passes over these archives would, and visits only those that have something to give.
-    fn search_until_done(&mut self, archives: &[usize]) -> Result<()> {
-        let is_pending = |&place: &usize| !self.archives.opened[archives[place]].pending.is_empty();
-        let mut queue: BinaryHeap<_> =
-            (0..archives.len()).filter(is_pending).map(|place| Reverse((0, place))).collect();
-        if queue.is_empty() {
-            return Ok(());
-        }
-        let mut places: HashMap<usize, Vec<usize>> = HashMap::default();
-        archives.iter().enumerate().for_each(|(place, &archive)| places.entry(archive).or_default().push(place));
-        self.archives.woken.clear();
-        while let Some(Reverse((pass, place))) = queue.pop() {
-            self.search(archives[place])?;
-            let woken = self.archives.woken.drain(..).filter_map(|archive| places.get(&archive)).flatten();
-            queue.extend(woken.map(|&next| Reverse((pass + usize::from(next <= place), next))));
-        }
-        Ok(())
-    }
-
     fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
         let reader = (file.kind() == FileKind::Archive).then(|| ArchiveFile::parse(file));
         let reader = reader.transpose().map_err(damaged(file))?;
@@ -341,53 +285,6 @@ impl<'a> Resolver<'a, '_> {
             self.archives.opened[archive].pending.push(offer);
         }
         Ok(())
-    }
-
-    /// Does what passes over the index would, and visits only the entries that are wanted.
-    fn search(&mut self, archive: usize) -> Result<()> {
-        if self.options.dialect.archives_stay_open() {
-            self.archives.opened[archive].pending.clear();
-        }
-        let mut search = Search { archive, ..Search::default() };
-        while self.search_on(&mut search, |_| {})? {
-            let threads = match search.queue.len() {
-                ..FEW => 1,
-                waiting => parallel::threads_for(self.options, MEMBER_WEIGHT * waiting),
-            };
-            if threads > 1 {
-                return reading_members(threads, self.archives.opened[archive].file, |announce| {
-                    let mut waiting: Vec<_> = search.queue.iter().map(|waiting| waiting.0).collect();
-                    waiting.sort_unstable();
-                    waiting.iter().for_each(|&(_, offer)| announce(self.archives.offers[offer].member));
-                    while self.search_on(&mut search, &mut *announce)? {}
-                    Ok(())
-                });
-            }
-        }
-        Ok(())
-    }
-
-    /// Visits the next entry that is wanted, if there is one. `announce` is told of members that may follow.
-    fn search_on(&mut self, search: &mut Search, mut announce: impl FnMut(u64)) -> Result<bool> {
-        for offer in self.archives.opened[search.archive].pending.drain(..) {
-            search.queue.push(Reverse((search.pass + u32::from(Some(offer) <= search.position), offer)));
-            announce(self.archives.offers[offer].member);
-        }
-        let Some(Reverse((pass, offer))) = search.queue.pop() else { return Ok(false) };
-        (search.pass, search.position) = (pass, Some(offer));
-        let symbol = self.symbols[self.archives.offers[offer].symbol];
-        let is_wanted = match symbol.definition {
-            Definition::None => !symbol.is_promised,
-            Definition::Common => {
-                let (name, bytes) = self.offered_member(offer)?;
-                Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))
-            }
-            _ => false,
-        };
-        if is_wanted {
-            self.extract(offer)?;
-        }
-        Ok(true)
     }
 
     fn extract(&mut self, offer: OfferId) -> Result<()> {
