@@ -16,9 +16,6 @@ use crate::place::Matches;
 use crate::plan::Plan;
 use crate::resolve::Program;
 
-/// So many members of a group are quicker to go through again than to note.
-const SMALL_GROUP: usize = 8;
-
 struct Marker<'a, 'p> {
     program: &'p Program<'a>,
     matches: &'p Matches,
@@ -246,17 +243,15 @@ impl Marker<'_, '_> {
         let mut known = HashMap::default();
         for &id in unloaded {
             let section = &sections[id];
-            let group = || {
-                let members = std::iter::successors(section.next_in_group, |&member| sections[member].next_in_group);
-                members.take_while(|&member| member != id)
-            };
-            // Asking for each member of a large group would take quadratic time.
-            let has_code = known.get(&id).copied().unwrap_or_else(|| {
-                let has_code = group().any(|member| is_allocated(&member));
-                known.extend(group().skip(SMALL_GROUP).map(|member| (member, has_code)));
-                has_code
-            });
-            let follows_code = section.parent.is_some() || has_code;
+            let group = std::iter::successors(section.next_in_group, |&member| sections[member].next_in_group)
+                .take_while(|&member| member != id);
+            // One member answers for the others, or a large group would take quadratic time.
+            let follows_code = section.parent.is_some()
+                || known.get(&id).copied().unwrap_or_else(|| {
+                    let has_code = group.clone().any(|member| is_allocated(&member));
+                    known.extend(group.map(|member| (member, has_code)));
+                    has_code
+                });
             let was_live = self.contents.is_live(id);
             self.contents.live[id] = match section.status {
                 Status::Debug if program.options.strip_debug => false,
