@@ -50,6 +50,13 @@ struct Search<'f> {
     sections: Vec<&'f EarlierSection<'f>>,
 }
 
+impl Search<'_> {
+    /// How well the earlier bytes at an address suit a pattern, if they do.
+    fn rate(&self, pattern: &Pattern, address: u64) -> Option<usize> {
+        self.sections.iter().filter_map(|section| pattern.rate(section.bytes_from(address))).max()
+    }
+}
+
 impl Pairs {
     /// Pairs the sections of a plain layout.
     pub(super) fn find(earlier: &Earlier, layout: &Layout) -> Self {
@@ -216,10 +223,8 @@ impl<'f> Finder<'f> {
             let Some(pattern) = self.pattern(members[index]) else { continue };
             let size = pattern.bytes.len() as u64;
             let places = left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern);
-            let rate =
-                |at: u64| search.sections.iter().filter_map(|section| pattern.rate(section.bytes_from(at))).max();
-            let rated =
-                places.filter(|&at| self.taken.is_free(at, size)).filter_map(|at| Some((rate(at)?, Reverse(at))));
+            let free = places.filter(|&at| self.taken.is_free(at, size));
+            let rated = free.filter_map(|at| Some((search.rate(&pattern, at)?, Reverse(at))));
             if let Some((_, Reverse(address))) = rated.max() {
                 self.pair(members[index], address, size);
                 self.follow(search, index + 1, address + size);
@@ -240,8 +245,7 @@ impl<'f> Finder<'f> {
         for &member in &search.members[first..] {
             let Some(pattern) = self.pattern(member) else { return };
             let (address, size) = (end.next_multiple_of(pattern.align), pattern.bytes.len() as u64);
-            let is_there = |section: &&EarlierSection| pattern.rate(section.bytes_from(address)).is_some();
-            if !self.taken.is_free(address, size) || !search.sections.iter().any(is_there) {
+            if !self.taken.is_free(address, size) || search.rate(&pattern, address).is_none() {
                 return;
             }
             self.pair(member, address, size);
