@@ -10,8 +10,8 @@ use crate::input::ObjectName;
 
 pub(super) struct FileTests<'a> {
     dialect: Dialect,
-    /// Each long `EXCLUDE_FILE` by its address, with the patterns that have no plain part beside it.
-    long_lists: HashMap<usize, (Sieve<&'a str>, Vec<&'a str>)>,
+    /// Each long `EXCLUDE_FILE` by its address.
+    long_lists: HashMap<usize, Sieve<&'a str>>,
 }
 
 /// The names in which a file pattern's plain parts may lie.
@@ -40,21 +40,18 @@ impl<'a> FileTests<'a> {
         if list.len() < MANY {
             return list.iter().map(String::as_str).any(excludes);
         }
-        let (sieve, others) = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| sieve_of(list));
-        sieve.passing(&spellings(name)).into_iter().chain(others.iter().copied()).any(excludes)
+        let sieve = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| sieve_of(list));
+        sieve.passing(&spellings(name)).into_iter().any(excludes)
     }
 }
 
 #[inline(never)]
-fn sieve_of(list: &[String]) -> (Sieve<&str>, Vec<&str>) {
-    let (census, mut sieve, mut others) = (Census::of(list.iter().map(String::as_bytes)), Sieve::new(), Vec::new());
+fn sieve_of(list: &[String]) -> Sieve<&str> {
+    let (census, mut sieve) = (Census::of(list.iter().map(String::as_bytes)), Sieve::new());
     for pattern in list {
-        match census.rarest(pattern.as_bytes()) {
-            Some((_, clue)) => sieve.add(clue, pattern.as_str()),
-            None => others.push(pattern.as_str()),
-        }
+        sieve.add(census.rarest(pattern.as_bytes()).map(|(_, clue)| clue), pattern.as_str());
     }
-    (sieve, others)
+    sieve
 }
 
 pub(super) fn is_excluded_by(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {

@@ -47,29 +47,32 @@ impl Census {
 /// Items that each stand for a pattern.
 pub(super) struct Sieve<T> {
     by_clue: HashMap<Clue, Vec<T>>,
+    /// Those whose patterns have no plain byte, and which every name meets.
+    without_clue: Vec<T>,
     /// Whether any clue has each length.
     lengths: [bool; LONGEST + 1],
 }
 
 impl<T: Copy> Sieve<T> {
     pub fn new() -> Self {
-        Self { by_clue: HashMap::default(), lengths: Default::default() }
+        Self { by_clue: HashMap::default(), without_clue: Vec::new(), lengths: Default::default() }
     }
 
-    pub fn add(&mut self, clue: Clue, item: T) {
+    pub fn add(&mut self, clue: Option<Clue>, item: T) {
+        let Some(clue) = clue else { return self.without_clue.push(item) };
         self.lengths[usize::from(clue.1)] = true;
         self.by_clue.entry(clue).or_default().push(item);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_clue.is_empty()
+        self.by_clue.is_empty() && self.without_clue.is_empty()
     }
 
-    /// The items whose clues are in these names, once for each occurrence.
+    /// The items that could match one of these names. One comes once for each occurrence of its clue.
     #[inline(never)]
     pub fn passing(&self, names: &[&[u8]]) -> Vec<T> {
         let lengths = (1..=LONGEST).filter(|&length| self.lengths[length]);
         let clues = lengths.flat_map(|length| names.iter().flat_map(move |name| clues_in(name, length)));
-        clues.filter_map(|clue| self.by_clue.get(&clue)).flatten().copied().collect()
+        clues.filter_map(|clue| self.by_clue.get(&clue)).flatten().chain(&self.without_clue).copied().collect()
     }
 }

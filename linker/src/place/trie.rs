@@ -32,7 +32,7 @@ struct Node<'a> {
     sieves: Option<Box<Sieves<'a>>>,
 }
 
-/// More candidates of a node.
+/// The candidates of a node that has many.
 struct Sieves<'a> {
     by_file: Sieve<Candidate<'a>>,
     by_section: Sieve<Candidate<'a>>,
@@ -182,7 +182,7 @@ fn shared_length(label: &[u8], name: &[u8]) -> usize {
 }
 
 impl Node<'_> {
-    /// Moves each candidate to the sieve that tells it apart best, if it has a plain part.
+    /// Moves each candidate to the sieve that tells it apart best.
     #[inline(never)]
     fn make_sieves(&mut self) {
         let files = Census::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
@@ -190,9 +190,10 @@ impl Node<'_> {
         let (mut by_file, mut by_section) = (Sieve::new(), Sieve::new());
         for candidate in std::mem::take(&mut self.candidates) {
             match (files.rarest(candidate.description.file.as_bytes()), sections.rarest(candidate.rest)) {
-                (Some((count, clue)), own) if own.is_none_or(|own| count <= own.0) => by_file.add(clue, candidate),
-                (_, Some((_, clue))) => by_section.add(clue, candidate),
-                _ => self.candidates.push(candidate),
+                (file, Some((count, clue))) if file.is_none_or(|file| count < file.0) => {
+                    by_section.add(Some(clue), candidate)
+                }
+                (file, _) => by_file.add(file.map(|(_, clue)| clue), candidate),
             }
         }
         self.sieves = Some(Box::new(Sieves { by_file, by_section }));
@@ -298,7 +299,7 @@ mod tests {
                 let found = trie.first_of_all(&section, || file);
                 assert_eq!(found.rule.map(|rule| (rule, found.pattern)), hits.first().copied(), "{name} in\n{text}");
                 assert_eq!(found.keep, hits.iter().any(|hit| rules[hit.0].keep), "{name} in\n{text}");
-                let is_allowed = |rule: RuleId| rule.index() % 3 != object;
+                let is_allowed = |rule: RuleId| rule.index() % 3 != object % 3;
                 let allowed = trie.first(&section, file, is_allowed);
                 assert_eq!(
                     allowed.rule,
