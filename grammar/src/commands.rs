@@ -1,165 +1,117 @@
 //! Top-level commands, `MEMORY` and `PHDRS`.
 
-use winnow::combinator::not;
-use winnow::token::any;
-
-use crate::reader::{Reader, Result, STATEMENT_ENDS, Word};
-use crate::{Command, Expr, MemoryItem, Name, ProgramHeader, Region, SyntaxError, constants, words};
+use crate::reader::{Pair, Pairs, Reader, Result, Rule, after_keyword, take};
+use crate::{Command, ExprKind, MAX_NESTING, MemoryItem, Name, ProgramHeader, Region, SyntaxError, constants};
 
 impl Reader<'_> {
-    pub(crate) fn command(&mut self) -> Result<Option<Command>> {
-        if let Some(assignment) = self.assignment()? {
-            return Ok(Some(Command::Assign(assignment)));
-        }
-        if let Some(assertion) = self.assertion()? {
-            return Ok(Some(Command::Assert(assertion)));
-        }
-        if let Some(file) = self.include()? {
-            return Ok(Some(Command::Include(file)));
-        }
-        if self.eat("OVERWRITE_SECTIONS") {
-            return Ok(Some(Command::OverwriteSections(self.block(STATEMENT_ENDS, Self::output_section)?)));
-        }
-        match self.attempt(|reader| reader.command_with_arguments().transpose()) {
-            Some(command) => command.map(Some),
-            None => self.attempt(|reader| reader.other_command().transpose()).transpose(),
-        }
-    }
-
-    /// Reads `INCLUDE file`.
-    pub(crate) fn include(&mut self) -> Result<Option<Name>> {
-        self.eat_keyword("INCLUDE").then(|| self.name(words::path)).transpose()
-    }
-
-    /// The rest of a construct such as `STARTUP(file)`.
-    pub(crate) fn path_argument(&mut self) -> Result<Name> {
-        self.closed(|reader| reader.name(words::path))
-    }
-
-    fn command_with_arguments(&mut self) -> Result<Option<Command>> {
-        let Some((keyword, ())) = self.opening(|_| Some(())) else { return Ok(None) };
-        let takes = |reader: &Self, what| {
-            SyntaxError::new(reader.since(keyword.span.start), format!("`{}` takes {what}", keyword.text))
-        };
-        Ok(Some(match keyword.text {
-            "ENTRY" => Command::Entry(self.path_argument()?),
-            "STARTUP" => Command::Startup(self.path_argument()?),
-            "SEARCH_DIR" => Command::SearchDir(self.path_argument()?),
-            "OUTPUT" => Command::Output(self.path_argument()?),
-            "OUTPUT_ARCH" => Command::OutputArch(self.path_argument()?),
-            "TARGET" => Command::Target(self.path_argument()?),
-            "LD_FEATURE" => Command::Feature(self.path_argument()?),
-            "MAP" => self.path_argument().map(|_| Command::Unsupported(keyword.name()))?,
-            "EXTERN" => Command::Extern(self.path_arguments()?),
-            "INPUT" => Command::Input(self.path_arguments()?),
-            "GROUP" => Command::Group(self.path_arguments()?),
-            "NOCROSSREFS" => Command::NoCrossRefs(self.path_arguments()?),
-            "NOCROSSREFS_TO" => Command::NoCrossRefsTo(self.path_arguments()?),
-            "OUTPUT_FORMAT" => match self.path_arguments()? {
-                formats if matches!(formats.len(), 1 | 3) => Command::OutputFormat(formats),
-                _ => return Err(takes(self, "one or three formats")),
-            },
-            "REGION_ALIAS" => match <[Name; 2]>::try_from(self.path_arguments()?) {
-                Ok([alias, region]) => Command::RegionAlias(alias, region),
-                Err(_) => return Err(takes(self, "an alias and a region")),
-            },
-            "LIB" | "SYSLIB" | "HLL" => self.path_arguments().map(|_| Command::Unsupported(keyword.name()))?,
-            _ => return Ok(None),
-        }))
-    }
-
-    /// The rest of a list such as `GROUP(files)`, with `AS_NEEDED` flattened.
-    fn path_arguments(&mut self) -> Result<Vec<Name>> {
-        let (mut names, mut open) = (Vec::new(), 1);
-        while open != 0 {
-            if self.eat_opening("AS_NEEDED") {
-                open += 1;
-                self.check_nesting(open)?;
-            } else if let Some(path) = self.word(words::path) {
-                names.push(path.name());
-            } else if !self.eat(",") {
-                self.expect(")")?;
-                open -= 1;
+    pub(crate) fn command(&self, pair: Pair) -> Result<Command> {
+        Ok(match pair.as_rule() {
+            Rule::address_line => Command::Assign(self.address_line(&pair)?),
+            Rule::assignment => Command::Assign(self.assignment(pair)?),
+            Rule::assertion => Command::Assert(self.expr(pair)?),
+            Rule::include => Command::Include(self.last_name(pair)),
+            Rule::memory => Command::Memory(self.each(after_keyword(pair), Self::memory_item)?),
+            Rule::phdrs => Command::Phdrs(self.each(after_keyword(pair), Self::program_header)?),
+            Rule::sections => Command::Sections(self.each(after_keyword(pair), Self::sections_item)?),
+            Rule::overwrite_sections => Command::OverwriteSections(self.each(pair.into_inner(), Self::output_section)?),
+            Rule::name_command => self.name_command(pair),
+            Rule::list_command => self.list_command(pair)?,
+            Rule::insert => {
+                let mut parts = after_keyword(pair);
+                match (take(&mut parts).as_str(), self.name(take(&mut parts))) {
+                    ("AFTER", anchor) => Command::InsertAfter(anchor),
+                    (_, anchor) => Command::InsertBefore(anchor),
+                }
             }
+            Rule::version => Command::Unsupported(self.name(take(&mut pair.into_inner()))),
+            _ => match pair.as_str() {
+                "FORCE_COMMON_ALLOCATION" => Command::ForceCommonAllocation,
+                "FORCE_GROUP_ALLOCATION" => Command::ForceGroupAllocation,
+                _ => Command::Unsupported(self.name(pair)),
+            },
+        })
+    }
+
+    fn name_command(&self, pair: Pair) -> Command {
+        let mut parts = pair.into_inner();
+        let (keyword, name) = (take(&mut parts), self.name(take(&mut parts)));
+        match keyword.as_str() {
+            "ENTRY" => Command::Entry(name),
+            "STARTUP" => Command::Startup(name),
+            "SEARCH_DIR" => Command::SearchDir(name),
+            "OUTPUT" => Command::Output(name),
+            "OUTPUT_ARCH" => Command::OutputArch(name),
+            "TARGET" => Command::Target(name),
+            "LD_FEATURE" => Command::Feature(name),
+            _ => Command::Unsupported(self.name(keyword)),
         }
-        Ok(names)
     }
 
-    fn other_command(&mut self) -> Result<Option<Command>> {
-        let Some(keyword) = self.word(words::keyword) else { return Ok(None) };
-        Ok(Some(match keyword.text {
-            "MEMORY" => Command::Memory(self.block(STATEMENT_ENDS, Self::memory_item)?),
-            "SECTIONS" => Command::Sections(self.block(STATEMENT_ENDS, Self::sections_item)?),
-            "PHDRS" => Command::Phdrs(self.program_headers()?),
-            "INSERT" if self.eat_keyword("AFTER") => Command::InsertAfter(self.name(words::name)?),
-            "INSERT" if self.eat_keyword("BEFORE") => Command::InsertBefore(self.name(words::name)?),
-            "INSERT" => return Err(self.expected("`AFTER` or `BEFORE`")),
-            "FORCE_COMMON_ALLOCATION" => Command::ForceCommonAllocation,
-            "FORCE_GROUP_ALLOCATION" => Command::ForceGroupAllocation,
-            "INHIBIT_COMMON_ALLOCATION" | "FLOAT" | "NOFLOAT" => Command::Unsupported(keyword.name()),
-            "VERSION" => self.skip_braces().map(|()| Command::Unsupported(keyword.name()))?,
-            _ => return Ok(None),
-        }))
+    fn list_command(&self, pair: Pair) -> Result<Command> {
+        let span = self.span(&pair);
+        let mut parts = pair.into_inner();
+        let keyword = take(&mut parts);
+        let mut names = Vec::new();
+        self.list_names(&mut names, parts, 1)?;
+        let takes = |what| SyntaxError::new(span, format!("`{}` takes {what}", keyword.as_str()));
+        Ok(match keyword.as_str() {
+            "EXTERN" => Command::Extern(names),
+            "INPUT" => Command::Input(names),
+            "GROUP" => Command::Group(names),
+            "NOCROSSREFS" => Command::NoCrossRefs(names),
+            "NOCROSSREFS_TO" => Command::NoCrossRefsTo(names),
+            "OUTPUT_FORMAT" if matches!(names.len(), 1 | 3) => Command::OutputFormat(names),
+            "OUTPUT_FORMAT" => return Err(takes("one or three formats")),
+            "REGION_ALIAS" => {
+                let [alias, region] = names.try_into().map_err(|_| takes("an alias and a region"))?;
+                Command::RegionAlias(alias, region)
+            }
+            _ => Command::Unsupported(self.name(keyword)),
+        })
     }
 
-    fn skip_braces(&mut self) -> Result<()> {
-        self.expect("{")?;
-        let mut open = 1;
-        while open != 0 {
-            match self.word(words::string).or_else(|| self.word((not("/*"), any))) {
-                Some(Word { text: "{", .. }) => open += 1,
-                Some(Word { text: "}", .. }) => open -= 1,
-                Some(_) => {}
-                None => return Err(self.expected("`}`")),
+    /// Appends the names of a list, with those inside `AS_NEEDED`, which matters only to shared libraries.
+    fn list_names(&self, names: &mut Vec<Name>, items: Pairs, nesting: usize) -> Result<()> {
+        for item in items {
+            match item.as_rule() {
+                Rule::as_needed if nesting >= MAX_NESTING => return Err(SyntaxError::too_nested(self.span(&item))),
+                Rule::as_needed => self.list_names(names, item.into_inner(), nesting + 1)?,
+                _ => names.push(self.name(item)),
             }
         }
         Ok(())
     }
 
-    pub(crate) fn memory_item(&mut self) -> Result<Option<MemoryItem>> {
-        if let Some(file) = self.include()? {
-            return Ok(Some(MemoryItem::Include(file)));
+    pub(crate) fn memory_item(&self, pair: Pair) -> Result<MemoryItem> {
+        if pair.as_rule() == Rule::include {
+            return Ok(MemoryItem::Include(self.last_name(pair)));
         }
-        let Some(name) = self.word(words::name).map(Word::name) else { return Ok(None) };
-        let mut attributes = String::new();
-        if self.eat("(") {
-            let letters = |reader: &mut Self| Ok(reader.word(words::attributes).map(|letters| letters.text));
-            attributes = self.list(&['"'], letters)?.concat().to_ascii_lowercase();
-            if !self.eat(")") {
-                return Err(self.expected("`)` or a region attribute out of `rwxail!`"));
-            }
-        }
-        self.expect(":")?;
-        let origin = self.extent(["ORIGIN", "org", "o"])?;
-        self.eat(",");
-        Ok(Some(MemoryItem::Region(Region { name, attributes, origin, length: self.extent(["LENGTH", "len", "l"])? })))
+        let mut parts = pair.into_inner();
+        let name = self.name(take(&mut parts));
+        let length = take(&mut parts.by_ref().rev());
+        let origin = take(&mut parts.by_ref().rev());
+        Ok(MemoryItem::Region(Region {
+            name,
+            attributes: parts.map(|letters| letters.as_str().to_ascii_lowercase()).collect(),
+            origin: self.expr(origin)?,
+            length: self.expr(length)?,
+        }))
     }
 
-    /// Reads `ORIGIN = value` or `LENGTH = value`.
-    fn extent(&mut self, spellings: [&str; 3]) -> Result<Expr> {
-        if !spellings.iter().any(|spelling| self.eat(spelling)) {
-            return Err(self.expected(&format!("`{}`", spellings[0])));
+    fn program_header(&self, pair: Pair) -> Result<ProgramHeader> {
+        let mut parts = pair.into_inner();
+        let name = self.name(take(&mut parts));
+        let mut kind = self.expr(take(&mut parts))?;
+        if let ExprKind::Symbol(word) = &kind.kind {
+            let unknown = || SyntaxError::new(kind.span, format!("`{word}` is not a program header type"));
+            kind.kind = ExprKind::Number(constants::segment_type(word).ok_or_else(unknown)?);
         }
-        self.expect("=")?;
-        self.expr()
-    }
-
-    fn program_headers(&mut self) -> Result<Vec<ProgramHeader>> {
-        self.block(&[';'], |reader| reader.word(words::name).map(|name| reader.program_header(name.name())).transpose())
-    }
-
-    fn program_header(&mut self, name: Name) -> Result<ProgramHeader> {
-        let kind = self.named_constant(constants::segment_type, "program header type")?;
         let mut header = ProgramHeader { name, kind, holds_headers: false, load_address: None, flags: None };
-        while !self.eat(";") {
-            if self.eat_keyword("FILEHDR") || self.eat_keyword("PHDRS") {
-                header.holds_headers = true;
-            } else if self.eat_opening("AT") {
-                header.load_address = Some(self.argument()?);
-            } else if self.eat_opening("FLAGS") {
-                header.flags = Some(self.argument()?);
-            } else {
-                return Err(self.expected("`;` after the program header"));
+        for clause in parts {
+            match clause.as_rule() {
+                Rule::load_address => header.load_address = Some(self.argument(clause)?),
+                Rule::header_flags => header.flags = Some(self.argument(clause)?),
+                _ => header.holds_headers = true,
             }
         }
         Ok(header)

@@ -1,7 +1,11 @@
-//! Expressions.
+//! Expressions and assignments.
 
-use crate::reader::{Reader, Result, Word};
-use crate::{BinaryOp, Expr, ExprKind, Fill, Query, Span, SyntaxError, UnaryOp, number, words};
+use std::sync::LazyLock;
+
+use pest::pratt_parser::{Assoc, Op, PrattParser};
+
+use crate::reader::{Pair, Reader, Result, Rule, take, unquoted};
+use crate::{Assignment, BinaryOp, Expr, ExprKind, Fill, Name, Query, Span, SyntaxError, UnaryOp, number};
 
 /// The most levels that an expression's tree has, so that it is safe to walk recursively.
 pub const MAX_DEPTH: usize = 1000;
@@ -9,29 +13,36 @@ pub const MAX_DEPTH: usize = 1000;
 /// The most parentheses, calls, unary operators and `?:` that may enclose one another.
 pub const MAX_NESTING: usize = 200;
 
+/// C's precedence, loosest first.
+static PRECEDENCE: LazyLock<PrattParser<Rule>> = LazyLock::new(|| {
+    let left = |rule| Op::infix(rule, Assoc::Left);
+    PrattParser::new()
+        .op(Op::infix(Rule::choice, Assoc::Right))
+        .op(left(Rule::either))
+        .op(left(Rule::both))
+        .op(left(Rule::or))
+        .op(left(Rule::xor))
+        .op(left(Rule::and))
+        .op(left(Rule::equality))
+        .op(left(Rule::comparison))
+        .op(left(Rule::shift))
+        .op(left(Rule::additive))
+        .op(left(Rule::multiplicative))
+        .op(Op::prefix(Rule::negate)
+            | Op::prefix(Rule::not)
+            | Op::prefix(Rule::complement)
+            | Op::prefix(Rule::identity))
+});
+
 /// An expression and the number of levels in it.
-pub(crate) struct Tree {
-    pub expr: Expr,
+struct Tree {
+    expr: Expr,
     depth: usize,
 }
 
 impl Tree {
     fn leaf(span: Span, kind: ExprKind) -> Self {
         Self { expr: Expr { kind, span }, depth: 1 }
-    }
-
-    /// A symbol, or one of the words that are written like one.
-    pub fn symbol(word: Word) -> Self {
-        let kind = match word.text {
-            "." | "\".\"" => ExprKind::Dot,
-            "SIZEOF_HEADERS" | "sizeof_headers" => ExprKind::SizeOfHeaders,
-            _ => ExprKind::Symbol(word.unquoted()),
-        };
-        Self::leaf(word.span, kind)
-    }
-
-    fn spanning(self, span: Span) -> Self {
-        Self { expr: Expr { span, ..self.expr }, ..self }
     }
 
     fn node<const N: usize>(
@@ -51,115 +62,120 @@ impl Tree {
         Self::node(span, [value], |[value]| ExprKind::Unary(operator, value))
     }
 
-    pub fn binary(span: Span, operator: BinaryOp, left: Tree, right: Tree) -> Result<Self> {
+    fn binary(span: Span, operator: BinaryOp, left: Tree, right: Tree) -> Result<Self> {
         Self::node(span, [left, right], |[left, right]| ExprKind::Binary(operator, left, right))
     }
 }
 
-/// An operator and its precedence in C, which is higher where it binds more tightly. `?` is not among them.
-pub(crate) fn binary_operator(text: &str) -> Option<(BinaryOp, u8)> {
-    Some(match text {
-        "||" => (BinaryOp::LogicalOr, 1),
-        "&&" => (BinaryOp::LogicalAnd, 2),
-        "|" => (BinaryOp::Or, 3),
-        "^" => (BinaryOp::Xor, 4),
-        "&" => (BinaryOp::And, 5),
-        "==" => (BinaryOp::Equal, 6),
-        "!=" => (BinaryOp::NotEqual, 6),
-        "<" => (BinaryOp::Less, 7),
-        "<=" => (BinaryOp::LessOrEqual, 7),
-        ">" => (BinaryOp::Greater, 7),
-        ">=" => (BinaryOp::GreaterOrEqual, 7),
-        "<<" => (BinaryOp::ShiftLeft, 8),
-        ">>" => (BinaryOp::ShiftRight, 8),
-        "+" => (BinaryOp::Add, 9),
-        "-" => (BinaryOp::Subtract, 9),
-        "*" => (BinaryOp::Multiply, 10),
-        "/" => (BinaryOp::Divide, 10),
-        "%" => (BinaryOp::Remainder, 10),
-        _ => return None,
-    })
+fn binary_operator(text: &str) -> BinaryOp {
+    match text {
+        "+" => BinaryOp::Add,
+        "-" => BinaryOp::Subtract,
+        "*" => BinaryOp::Multiply,
+        "/" => BinaryOp::Divide,
+        "%" => BinaryOp::Remainder,
+        "<<" => BinaryOp::ShiftLeft,
+        ">>" => BinaryOp::ShiftRight,
+        "&" => BinaryOp::And,
+        "|" => BinaryOp::Or,
+        "^" => BinaryOp::Xor,
+        "==" => BinaryOp::Equal,
+        "!=" => BinaryOp::NotEqual,
+        "<" => BinaryOp::Less,
+        "<=" => BinaryOp::LessOrEqual,
+        ">" => BinaryOp::Greater,
+        ">=" => BinaryOp::GreaterOrEqual,
+        "&&" => BinaryOp::LogicalAnd,
+        _ => BinaryOp::LogicalOr,
+    }
 }
 
-/// What stands before a `(` in an expression.
-enum Function {
-    /// Its meanings with one value and with two.
-    OfValues(Option<UnaryOp>, Option<BinaryOp>),
-    OfName(Query),
-    Constant,
-    Assert,
-    SegmentStart,
-}
-
-fn function(keyword: &str) -> Option<Function> {
-    let (of_one, of_two) = (|one| Function::OfValues(Some(one), None), |two| Function::OfValues(None, Some(two)));
-    Some(match keyword {
-        "ALIGN" => Function::OfValues(Some(UnaryOp::Align), Some(BinaryOp::Align)),
-        "BLOCK" | "NEXT" => of_one(UnaryOp::Align),
-        "ABSOLUTE" => of_one(UnaryOp::Absolute),
-        "LOG2CEIL" => of_one(UnaryOp::Log2Ceil),
-        "DATA_SEGMENT_END" => of_one(UnaryOp::DataSegmentEnd),
-        "MAX" => of_two(BinaryOp::Max),
-        "MIN" => of_two(BinaryOp::Min),
-        "DATA_SEGMENT_ALIGN" => of_two(BinaryOp::DataSegmentAlign),
-        "DATA_SEGMENT_RELRO_END" => of_two(BinaryOp::DataSegmentRelroEnd),
-        "ADDR" => Function::OfName(Query::Addr),
-        "LOADADDR" => Function::OfName(Query::LoadAddr),
-        "SIZEOF" => Function::OfName(Query::SizeOf),
-        "ALIGNOF" => Function::OfName(Query::AlignOf),
-        "ORIGIN" => Function::OfName(Query::Origin),
-        "LENGTH" => Function::OfName(Query::Length),
-        "DEFINED" => Function::OfName(Query::Defined),
-        "CONSTANT" => Function::Constant,
-        "ASSERT" => Function::Assert,
-        "SEGMENT_START" => Function::SegmentStart,
-        _ => return None,
-    })
+fn symbol(pair: &Pair) -> ExprKind {
+    match pair.as_str() {
+        "." | "\".\"" => ExprKind::Dot,
+        "SIZEOF_HEADERS" | "sizeof_headers" => ExprKind::SizeOfHeaders,
+        _ => ExprKind::Symbol(unquoted(pair)),
+    }
 }
 
 impl Reader<'_> {
-    pub(crate) fn check_nesting(&mut self, nesting: usize) -> Result<()> {
-        if nesting > MAX_NESTING { Err(self.at_next_token("this is nested too deeply")) } else { Ok(()) }
+    /// Reads an `expr` or an `assertion`.
+    pub(crate) fn expr(&self, pair: Pair) -> Result<Expr> {
+        Ok(self.tree(pair, 0)?.expr)
     }
 
-    pub(crate) fn expr(&mut self) -> Result<Expr> {
-        Ok(self.tree(0)?.expr)
+    /// The expression inside a clause such as `AT(address)`.
+    pub(crate) fn argument(&self, clause: Pair) -> Result<Expr> {
+        self.expr(take(&mut clause.into_inner()))
     }
 
-    /// The rest of a clause such as `AT(address)`.
-    pub(crate) fn argument(&mut self) -> Result<Expr> {
-        self.closed(Self::expr)
-    }
-
-    /// An expression in which a lone name stands for one of the `constants` of this `kind`.
-    pub(crate) fn named_constant(&mut self, constants: fn(&str) -> Option<u64>, kind: &str) -> Result<Expr> {
-        let mut value = self.expr()?;
-        if let ExprKind::Symbol(word) = &value.kind {
-            let unknown = || SyntaxError::new(value.span, format!("`{word}` is not a {kind}"));
-            value.kind = ExprKind::Number(constants(word).ok_or_else(unknown)?);
+    pub(crate) fn assignment(&self, pair: Pair) -> Result<Assignment> {
+        let mut parts = pair.into_inner();
+        let mut part = take(&mut parts);
+        let mut scope = "";
+        if part.as_rule() == Rule::scope {
+            scope = part.as_str();
+            part = take(&mut parts);
         }
-        Ok(value)
+        let next = take(&mut parts);
+        let value = if next.as_rule() == Rule::update {
+            let operator = binary_operator(next.as_str().trim_end_matches('='));
+            let old = Tree::leaf(self.span(&part), symbol(&part));
+            let change = self.tree(take(&mut parts), 0)?;
+            let span = Span { end: change.expr.span.end, ..old.expr.span };
+            Tree::binary(span, operator, old, change)?.expr
+        } else {
+            self.expr(next)?
+        };
+        Ok(Assignment {
+            target: self.name(part),
+            value,
+            provide: scope.starts_with("PROVIDE"),
+            hidden: scope.ends_with("HIDDEN"),
+        })
     }
 
-    /// Reads `ASSERT(condition, message)` as a statement.
-    pub(crate) fn assertion(&mut self) -> Result<Option<Expr>> {
-        let start = self.position();
-        self.eat_opening("ASSERT").then(|| Ok(self.asserted(start, 1)?.expr)).transpose()
+    /// Reads `name = 0x...;` or `PROVIDE(name = 0x...);` from the text of its one pair.
+    pub(crate) fn address_line(&self, pair: &Pair) -> Result<Assignment> {
+        let line = pair.as_span();
+        let provide = line.as_str().ends_with(");");
+        let head = line.as_str().trim_end_matches([';', ')', ' ']);
+        let value_start = head.bytes().rposition(|byte| byte == b' ').map_or(0, |at| at + 1);
+        let (head, digits) = head.split_at(value_start);
+        let head = head.trim_end_matches(['=', ' ']);
+        let name = match provide {
+            true => head["PROVIDE".len()..].trim_start_matches(['(', ' ']),
+            false => head,
+        };
+        let at = |offset, text: &str| self.range(line.start() + offset, line.start() + offset + text.len());
+        let span = at(value_start, digits);
+        Ok(Assignment {
+            target: Name { text: name.to_owned(), span: at(head.len() - name.len(), name) },
+            value: Expr { kind: ExprKind::Number(self.literal(digits, span)?), span },
+            provide,
+            hidden: false,
+        })
     }
 
-    /// Reads the pattern of `FILL(pattern)` or `= pattern`.
-    pub(crate) fn fill(&mut self) -> Result<Fill> {
-        let bare = self.attempt(|reader| {
-            let word = reader.word(words::number).filter(|_| reader.word(words::infix).is_none())?;
-            Some((word.span, number::hex_bytes(word.text)?))
-        });
-        let Some((span, bytes)) = bare else { return Ok(Fill { value: self.expr()?, literal: None }) };
+    /// Reads `FILL(pattern)` or `= pattern`.
+    pub(crate) fn fill(&self, clause: Pair) -> Result<Fill> {
+        let pattern = take(&mut clause.into_inner());
+        let mut terms = pattern.clone().into_inner();
+        let first = take(&mut terms);
+        let Some(bytes) = number::hex_bytes(first.as_str()).filter(|_| terms.is_empty()) else {
+            return Ok(Fill { value: self.expr(pattern)?, literal: None });
+        };
         let low_bits = bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte));
-        Ok(Fill { value: Expr { kind: ExprKind::Number(low_bits), span }, literal: Some(bytes) })
+        let value = Expr { kind: ExprKind::Number(low_bits), span: self.span(&first) };
+        Ok(Fill { value, literal: Some(bytes) })
     }
 
-    pub(crate) fn value_of(&self, Word { text, span }: Word) -> Result<u64> {
-        let problem = match number::parse(text, self.source.leading_zero_is_octal) {
+    pub(crate) fn number(&self, pair: &Pair) -> Result<u64> {
+        self.literal(pair.as_str(), self.span(pair))
+    }
+
+    fn literal(&self, text: &str, span: Span) -> Result<u64> {
+        let problem = match number::parse(text, self.0.leading_zero_is_octal) {
             Some(literal) if !literal.too_wide => return Ok(literal.value),
             Some(_) => "does not fit in 64 bits",
             None => "is not a number; the size suffixes are `K` and `M`",
@@ -167,112 +183,126 @@ impl Reader<'_> {
         Err(SyntaxError::new(span, format!("`{text}` {problem}")))
     }
 
-    pub(crate) fn tree(&mut self, nesting: usize) -> Result<Tree> {
-        let (start, condition) = (self.position(), self.operations(nesting)?);
-        if !self.eat("?") {
-            return Ok(condition);
+    fn tree(&self, pair: Pair, nesting: usize) -> Result<Tree> {
+        let span = self.span(&pair);
+        match pair.as_rule() {
+            _ if nesting > MAX_NESTING => Err(SyntaxError::too_nested(span)),
+            Rule::number => Ok(Tree::leaf(span, ExprKind::Number(self.number(&pair)?))),
+            Rule::symbol => Ok(Tree::leaf(span, symbol(&pair))),
+            Rule::expr => self.operations(pair, nesting),
+            Rule::query => Ok(Tree::leaf(span, self.query(pair)?)),
+            Rule::call => self.call(pair, nesting + 1),
+            _ => self.enclosure(pair, nesting + 1),
         }
-        let then = self.tree(nesting + 1)?;
-        self.expect(":")?;
-        let parts = [condition, then, self.tree(nesting + 1)?];
-        Tree::node(self.since(start), parts, |[condition, then, otherwise]| {
+    }
+
+    fn operations(&self, pair: Pair, nesting: usize) -> Result<Tree> {
+        let mut terms = pair.into_inner();
+        if terms.len() == 1 {
+            return self.tree(take(&mut terms), nesting);
+        }
+        // The Pratt parser recurses for each `?:` of a chain and each unary operator of a run.
+        let (mut choices, mut run, mut deepest) = (0, 0, nesting);
+        for term in terms.clone() {
+            match term.as_rule() {
+                Rule::choice => choices += 1,
+                Rule::negate | Rule::not | Rule::complement | Rule::identity => run += 1,
+                _ => run = 0,
+            }
+            deepest = deepest.max(nesting + choices + run);
+            if deepest > MAX_NESTING {
+                return Err(SyntaxError::too_nested(self.span(&term)));
+            }
+        }
+        PRECEDENCE
+            .map_primary(|operand| self.tree(operand, deepest))
+            .map_prefix(|operator, value| self.prefixed(&operator, value?))
+            .map_infix(|left, operator, right| self.joined(left?, operator, right?, deepest))
+            .parse(terms)
+    }
+
+    fn prefixed(&self, operator: &Pair, mut value: Tree) -> Result<Tree> {
+        let span = Span { end: value.expr.span.end, ..self.span(operator) };
+        match operator.as_rule() {
+            Rule::negate => Tree::unary(span, UnaryOp::Negate, value),
+            Rule::not => Tree::unary(span, UnaryOp::Not, value),
+            Rule::complement => Tree::unary(span, UnaryOp::Complement, value),
+            _ => {
+                value.expr.span = span;
+                Ok(value)
+            }
+        }
+    }
+
+    fn joined(&self, left: Tree, operator: Pair, right: Tree, nesting: usize) -> Result<Tree> {
+        let span = Span { end: right.expr.span.end, ..left.expr.span };
+        if operator.as_rule() != Rule::choice {
+            return Tree::binary(span, binary_operator(operator.as_str()), left, right);
+        }
+        let then = self.tree(take(&mut operator.into_inner()), nesting)?;
+        Tree::node(span, [left, then, right], |[condition, then, otherwise]| {
             ExprKind::Choice(condition, then, otherwise)
         })
     }
 
-    /// Reads operands and the binary operators between them.
-    fn operations(&mut self, nesting: usize) -> Result<Tree> {
-        // Left operands whose operators bind ever more tightly.
-        let mut waiting: Vec<(Tree, (BinaryOp, u8))> = Vec::new();
-        loop {
-            let mut value = self.operand(nesting)?;
-            let next = self.attempt(|reader| binary_operator(reader.word(words::infix)?.text));
-            while let Some((left, (operator, _))) = waiting.pop_if(|(_, own)| next.is_none_or(|next| next.1 <= own.1)) {
-                value = Tree::binary(Span { end: value.expr.span.end, ..left.expr.span }, operator, left, value)?;
+    /// Reads parentheses, `ASSERT` or `SEGMENT_START`, each of which holds one expression.
+    fn enclosure(&self, pair: Pair, nesting: usize) -> Result<Tree> {
+        let (span, rule) = (self.span(&pair), pair.as_rule());
+        let mut parts = pair.into_inner();
+        let first = take(&mut parts);
+        if rule == Rule::segment_start {
+            let default = self.tree(take(&mut parts), nesting)?;
+            return Tree::node(span, [default], |[default]| ExprKind::SegmentStart(unquoted(&first), default));
+        }
+        let mut inner = self.tree(first, nesting)?;
+        if rule == Rule::assertion {
+            let message = unquoted(&take(&mut parts));
+            return Tree::node(span, [inner], |[condition]| ExprKind::Assert(condition, message));
+        }
+        inner.expr.span = span;
+        Ok(inner)
+    }
+
+    fn query(&self, pair: Pair) -> Result<ExprKind> {
+        let mut parts = pair.into_inner();
+        let (function, name) = (take(&mut parts), self.name(take(&mut parts)));
+        let query = match (function.as_str(), name.text.as_str()) {
+            ("ADDR", _) => Query::Addr,
+            ("LOADADDR", _) => Query::LoadAddr,
+            ("SIZEOF", _) => Query::SizeOf,
+            ("ALIGNOF", _) => Query::AlignOf,
+            ("ORIGIN", _) => Query::Origin,
+            ("LENGTH", _) => Query::Length,
+            ("DEFINED", _) => Query::Defined,
+            (_, "MAXPAGESIZE") => return Ok(ExprKind::MaxPageSize),
+            (_, "COMMONPAGESIZE") => return Ok(ExprKind::CommonPageSize),
+            _ => {
+                return Err(SyntaxError::new(name.span, "expected `MAXPAGESIZE` or `COMMONPAGESIZE`"));
             }
-            let Some(next) = next else { return Ok(value) };
-            waiting.push((value, next));
-        }
-    }
-
-    fn operand(&mut self, nesting: usize) -> Result<Tree> {
-        let start = self.position();
-        self.check_nesting(nesting)?;
-        if let Some(word) = self.word(words::number) {
-            Ok(Tree::leaf(word.span, ExprKind::Number(self.value_of(word)?)))
-        } else if let Some((keyword, function)) = self.opening(function) {
-            self.call(keyword, function, nesting + 1)
-        } else if let Some(word) = self.word(words::symbol) {
-            Ok(Tree::symbol(word))
-        } else if self.eat("(") {
-            Ok(self.closed(|reader| reader.tree(nesting + 1))?.spanning(self.since(start)))
-        } else {
-            self.prefixed(nesting + 1)
-        }
-    }
-
-    fn prefixed(&mut self, nesting: usize) -> Result<Tree> {
-        let start = self.position();
-        let operators =
-            [("-", Some(UnaryOp::Negate)), ("!", Some(UnaryOp::Not)), ("~", Some(UnaryOp::Complement)), ("+", None)];
-        let found = operators.into_iter().find(|(sign, _)| self.eat(sign));
-        let (_, operator) = found.ok_or_else(|| self.expected("an expression"))?;
-        let value = self.operand(nesting)?;
-        match operator {
-            Some(operator) => Tree::unary(self.since(start), operator, value),
-            None => Ok(value.spanning(self.since(start))),
-        }
-    }
-
-    fn call(&mut self, keyword: Word, function: Function, nesting: usize) -> Result<Tree> {
-        let start = keyword.span.start;
-        let kind = match function {
-            Function::OfValues(of_one, of_two) => return self.applied(keyword, (of_one, of_two), nesting),
-            Function::Assert => return self.asserted(start, nesting),
-            Function::SegmentStart => return self.segment_start(start, nesting),
-            Function::OfName(query) => ExprKind::Query(query, self.path_argument()?.text),
-            Function::Constant => match self.path_argument()? {
-                name if name.text == "MAXPAGESIZE" => ExprKind::MaxPageSize,
-                name if name.text == "COMMONPAGESIZE" => ExprKind::CommonPageSize,
-                name => return Err(SyntaxError::new(name.span, "expected `MAXPAGESIZE` or `COMMONPAGESIZE`")),
-            },
         };
-        Ok(Tree::leaf(self.since(start), kind))
+        Ok(ExprKind::Query(query, name.text))
     }
 
-    fn applied(
-        &mut self,
-        keyword: Word,
-        meanings: (Option<UnaryOp>, Option<BinaryOp>),
-        nesting: usize,
-    ) -> Result<Tree> {
-        let (first, mut others) = (self.tree(nesting)?, Vec::new());
-        while self.eat(",") {
-            others.push(self.tree(nesting)?);
-        }
-        self.expect(")")?;
-        let span = self.since(keyword.span.start);
-        let arguments = match (others.pop(), meanings) {
-            (None, (Some(operator), _)) => return Tree::unary(span, operator, first),
-            (Some(last), (_, Some(operator))) if others.is_empty() => return Tree::binary(span, operator, first, last),
-            (_, (None, _)) => "two arguments",
-            (_, (_, None)) => "one argument",
-            _ => "one or two arguments",
+    fn call(&self, pair: Pair, nesting: usize) -> Result<Tree> {
+        let span = self.span(&pair);
+        let mut parts = pair.into_inner();
+        let function = take(&mut parts).as_str();
+        let (of_one, of_two, arguments) = match function {
+            "ALIGN" => (Some(UnaryOp::Align), Some(BinaryOp::Align), "one or two arguments"),
+            "BLOCK" | "NEXT" => (Some(UnaryOp::Align), None, "one argument"),
+            "ABSOLUTE" => (Some(UnaryOp::Absolute), None, "one argument"),
+            "LOG2CEIL" => (Some(UnaryOp::Log2Ceil), None, "one argument"),
+            "DATA_SEGMENT_END" => (Some(UnaryOp::DataSegmentEnd), None, "one argument"),
+            "MAX" => (None, Some(BinaryOp::Max), "two arguments"),
+            "MIN" => (None, Some(BinaryOp::Min), "two arguments"),
+            "DATA_SEGMENT_ALIGN" => (None, Some(BinaryOp::DataSegmentAlign), "two arguments"),
+            _ => (None, Some(BinaryOp::DataSegmentRelroEnd), "two arguments"),
         };
-        Err(SyntaxError::new(span, format!("`{}` takes {arguments}", keyword.text)))
-    }
-
-    fn asserted(&mut self, start: u32, nesting: usize) -> Result<Tree> {
-        let condition = self.tree(nesting)?;
-        self.expect(",")?;
-        let message = self.closed(|reader| reader.word(words::path).ok_or_else(|| reader.expected("a message")))?;
-        Tree::node(self.since(start), [condition], |[condition]| ExprKind::Assert(condition, message.unquoted()))
-    }
-
-    fn segment_start(&mut self, start: u32, nesting: usize) -> Result<Tree> {
-        let name = self.name(words::path)?;
-        self.expect(",")?;
-        let default = self.closed(|reader| reader.tree(nesting))?;
-        Tree::node(self.since(start), [default], |[default]| ExprKind::SegmentStart(name.text, default))
+        let first = self.tree(take(&mut parts), nesting)?;
+        match (parts.len(), of_one, of_two) {
+            (0, Some(operator), _) => Tree::unary(span, operator, first),
+            (1, _, Some(operator)) => Tree::binary(span, operator, first, self.tree(take(&mut parts), nesting)?),
+            _ => Err(SyntaxError::new(span, format!("`{function}` takes {arguments}"))),
+        }
     }
 }

@@ -1,117 +1,122 @@
 //! Input section descriptions.
 
-use crate::reader::{Reader, Result};
-use crate::{InputRule, Order, SectionPattern, Sort, SyntaxError, constants, words};
-
-/// What a keyword sorts by. `REVERSE` has no key of its own.
-pub(crate) fn sort_key(keyword: &str) -> Option<Option<Sort>> {
-    Some(match keyword {
-        "SORT" | "SORT_BY_NAME" => Some(Sort::Name),
-        "SORT_BY_ALIGNMENT" => Some(Sort::Alignment),
-        "SORT_BY_INIT_PRIORITY" => Some(Sort::InitPriority),
-        "SORT_NONE" => Some(Sort::Never),
-        "REVERSE" => None,
-        _ => return None,
-    })
-}
+use crate::reader::{Pair, Pairs, Reader, Result, Rule, take, unquoted};
+use crate::{InputRule, Order, SectionPattern, Sort, SyntaxError, constants};
 
 impl Reader<'_> {
-    pub(crate) fn input_rule(&mut self) -> Result<Option<InputRule>> {
-        let start = self.position();
-        let mut rule = InputRule { keep: self.eat_opening("KEEP"), ..Default::default() };
-        if self.eat_opening("INPUT_SECTION_FLAGS") {
-            self.closed(|reader| reader.section_flags(&mut rule))?;
-        }
-        if self.word(words::open_bracket).is_some() {
-            rule.file = "*".to_owned();
-            self.patterns(&mut rule.patterns, Order::default(), &mut Vec::new())?;
-            self.expect("]")?;
-        } else if !self.files(&mut rule, start)? {
-            return Ok(None);
-        } else if self.eat("(") {
-            self.closed(|reader| reader.patterns(&mut rule.patterns, Order::default(), &mut Vec::new()))?;
-        } else {
-            rule.patterns.push(SectionPattern { glob: "*".to_owned(), ..Default::default() });
-        }
-        if rule.keep {
-            self.expect(")")?;
-        }
-        Ok(Some(InputRule { span: self.since(start), ..rule }))
-    }
-
-    fn section_flags(&mut self, rule: &mut InputRule) -> Result<()> {
-        loop {
-            let flags = if self.eat("!") { &mut rule.without_flags } else { &mut rule.with_flags };
-            *flags |= match self.word(words::number) {
-                Some(number) => self.value_of(number)?,
-                None => {
-                    let name = self.name(words::symbol)?;
-                    let unknown = || SyntaxError::new(name.span, format!("`{}` is not a section flag", name.text));
-                    constants::section_flag(&name.text).ok_or_else(unknown)?
+    pub(crate) fn input_rule(&self, pair: Pair) -> Result<InputRule> {
+        let mut rule =
+            InputRule { span: self.span(&pair), keep: pair.as_rule() == Rule::kept_inputs, ..Default::default() };
+        let mut parts = pair.into_inner();
+        while let Some(part) = parts.next() {
+            match part.as_rule() {
+                Rule::section_flags => self.section_flags(&mut rule, part)?,
+                Rule::section_list => {
+                    self.patterns(&mut rule.patterns, part.into_inner(), Order::default(), &mut Vec::new())?;
+                    return Ok(rule);
                 }
-            };
-            if !self.eat("&") {
-                return Ok(());
+                Rule::open_bracket => {
+                    rule.file = "*".to_owned();
+                    self.patterns(&mut rule.patterns, parts, Order::default(), &mut Vec::new())?;
+                    return Ok(rule);
+                }
+                _ => {
+                    // The pair of a bare file pattern takes in the white space after it.
+                    if parts.is_empty() && !rule.keep {
+                        rule.span.end = self.span(&part).end;
+                    }
+                    self.files(&mut rule, part)?;
+                }
             }
         }
+        rule.patterns.push(SectionPattern { glob: "*".to_owned(), ..Default::default() });
+        Ok(rule)
     }
 
-    /// Reads the file pattern and what surrounds it. It may be absent only if nothing has been read since `start`.
-    fn files(&mut self, rule: &mut InputRule, start: u32) -> Result<bool> {
-        while self.exclusion(&mut rule.excluded_files)? {}
-        if let Some(order) = self.sort(rule.file_order)? {
-            rule.file_order = order;
-            return self.closed(|reader| reader.files(rule, start));
+    fn section_flags(&self, rule: &mut InputRule, pair: Pair) -> Result<()> {
+        let mut forbidden = false;
+        for part in pair.into_inner() {
+            let bits = match part.as_rule() {
+                Rule::not => {
+                    forbidden = true;
+                    continue;
+                }
+                Rule::number => self.number(&part)?,
+                _ => constants::section_flag(&unquoted(&part)).ok_or_else(|| {
+                    SyntaxError::new(self.span(&part), format!("`{}` is not a section flag", part.as_str()))
+                })?,
+            };
+            if std::mem::take(&mut forbidden) {
+                rule.without_flags |= bits;
+            } else {
+                rule.with_flags |= bits;
+            }
         }
-        match self.word(words::file_pattern) {
-            Some(pattern) => rule.file = pattern.unquoted(),
-            None if self.position() == start => return Ok(false),
-            None => return Err(self.expected("a file pattern")),
-        }
-        Ok(true)
+        Ok(())
     }
 
-    fn exclusion(&mut self, files: &mut Vec<String>) -> Result<bool> {
-        let is_found = self.eat_opening("EXCLUDE_FILE");
-        if is_found {
-            let file = |reader: &mut Self| Ok(reader.word(words::file_pattern).map(|file| file.unquoted()));
-            files.extend(self.closed(|reader| reader.list(&[','], file))?);
+    fn files(&self, rule: &mut InputRule, pair: Pair) -> Result<()> {
+        match pair.as_rule() {
+            Rule::excluded => rule.excluded_files.extend(pair.into_inner().map(|file| unquoted(&file))),
+            Rule::sorted_files => {
+                let mut parts = pair.into_inner();
+                rule.file_order = self.nest(rule.file_order, &take(&mut parts))?;
+                parts.try_for_each(|part| self.files(rule, part))?;
+            }
+            _ => rule.file = unquoted(&pair),
         }
-        Ok(is_found)
+        Ok(())
     }
 
     /// Appends the patterns of a list. `excluded` waits for the next pattern, even inside a sort.
-    fn patterns(&mut self, patterns: &mut Vec<SectionPattern>, order: Order, excluded: &mut Vec<String>) -> Result<()> {
+    fn patterns(
+        &self,
+        patterns: &mut Vec<SectionPattern>,
+        items: Pairs,
+        order: Order,
+        excluded: &mut Vec<String>,
+    ) -> Result<()> {
         let first = patterns.len();
-        loop {
-            if self.exclusion(excluded)? || self.eat(",") || self.eat(";") {
-                continue;
-            }
-            if let Some(order) = self.sort(order)? {
-                self.closed(|reader| reader.patterns(patterns, order, excluded))?;
-                continue;
-            }
-            let Some(glob) = self.word(words::section_pattern) else { return Ok(()) };
-            // Generated scripts have thousands of rules with one pattern.
-            patterns.reserve_exact(patterns.is_empty().into());
-            patterns.push(SectionPattern {
-                glob: glob.unquoted(),
-                excluded_files: std::mem::take(excluded),
-                order,
-                continues_sort: order != Order::default() && patterns.len() > first,
-            });
+        if patterns.is_empty() {
+            // Generated scripts have thousands of rules with one pattern, and a vector would start with room for four.
+            patterns.reserve_exact(items.len());
         }
+        for item in items {
+            match item.as_rule() {
+                Rule::excluded => excluded.extend(item.into_inner().map(|file| unquoted(&file))),
+                Rule::sorted_globs => {
+                    let mut parts = item.into_inner();
+                    let order = self.nest(order, &take(&mut parts))?;
+                    self.patterns(patterns, parts, order, excluded)?;
+                }
+                _ => patterns.push(SectionPattern {
+                    glob: unquoted(&item),
+                    excluded_files: std::mem::take(excluded),
+                    order,
+                    continues_sort: order != Order::default() && patterns.len() > first,
+                }),
+            }
+        }
+        Ok(())
     }
 
-    /// Takes the start of one more sort, and gives the order inside it.
-    fn sort(&mut self, mut order: Order) -> Result<Option<Order>> {
-        let Some((keyword, sort)) = self.opening(sort_key) else { return Ok(None) };
+    /// The order inside one more sort keyword.
+    fn nest(&self, mut order: Order, keyword: &Pair) -> Result<Order> {
+        let sort = match keyword.as_str() {
+            "SORT" | "SORT_BY_NAME" => Some(Sort::Name),
+            "SORT_BY_ALIGNMENT" => Some(Sort::Alignment),
+            "SORT_BY_INIT_PRIORITY" => Some(Sort::InitPriority),
+            "SORT_NONE" => Some(Sort::Never),
+            _ => None,
+        };
         match sort {
             None if !order.reverse => order.reverse = true,
             Some(_) if order.first.is_none() => order.first = sort,
             Some(_) if order.second.is_none() => order.second = sort,
-            _ => return Err(SyntaxError::new(keyword.span, "a pattern has at most two sorts and one `REVERSE`")),
+            _ => {
+                return Err(SyntaxError::new(self.span(keyword), "a pattern has at most two sorts and one `REVERSE`"));
+            }
         }
-        Ok(Some(order))
+        Ok(order)
     }
 }

@@ -1,9 +1,7 @@
 //! The linker script language: the union of GNU ld's and lld's grammars.
 //!
-//! `words.rs` has the forms of words. The grammar descends recursively, and never goes back by more than a
-//! few of them: once the first words of a construct are seen, a part that is missing is an error.
+//! `script.pest` recognises the text, and the other modules turn its pairs into the tree.
 
-mod assignment;
 mod commands;
 mod constants;
 mod error;
@@ -13,13 +11,12 @@ mod number;
 mod reader;
 mod sections;
 mod tree;
-mod words;
 
 pub use error::SyntaxError;
 pub use expression::{MAX_DEPTH, MAX_NESTING};
 pub use tree::*;
 
-use reader::{Reader, STATEMENT_ENDS};
+use reader::{Reader, Rule};
 
 /// A text to parse.
 #[derive(Clone, Copy, Debug)]
@@ -34,27 +31,26 @@ pub struct Source<'a> {
 
 /// Parses a whole script, or a file included at the top level.
 pub fn parse_script(source: Source) -> Result<Vec<Command>, SyntaxError> {
-    Reader::parse(source, |reader| reader.list(&[';'], Reader::command), "a command or an assignment")
+    Reader(source).parse(Rule::script, Reader::command)
 }
 
 /// Parses a file included in `MEMORY`.
 pub fn parse_memory_items(source: Source) -> Result<Vec<MemoryItem>, SyntaxError> {
-    Reader::parse(source, |reader| reader.list(STATEMENT_ENDS, Reader::memory_item), "a memory region")
+    Reader(source).parse(Rule::memory_file, Reader::memory_item)
 }
 
 /// Parses a file included in `SECTIONS`.
 pub fn parse_sections_items(source: Source) -> Result<Vec<SectionsItem>, SyntaxError> {
-    let expected = "an output section or an assignment";
-    Reader::parse(source, |reader| reader.list(STATEMENT_ENDS, Reader::sections_item), expected)
+    Reader(source).parse(Rule::sections_file, Reader::sections_item)
 }
 
 /// Parses a file included in an output section.
 pub fn parse_section_items(source: Source) -> Result<Vec<SectionItem>, SyntaxError> {
-    let expected = "an input section description or an assignment";
-    Reader::parse(source, |reader| reader.list(STATEMENT_ENDS, Reader::section_item), expected)
+    Reader(source).parse(Rule::section_file, Reader::section_item)
 }
 
 /// Parses the `name=value` of `--defsym`.
 pub fn parse_defsym(source: Source) -> Result<Assignment, SyntaxError> {
-    Reader::parse(source, Reader::definition, "the end of the expression")
+    let mut definitions = Reader(source).parse(Rule::defsym, Reader::assignment)?;
+    Ok(definitions.swap_remove(0))
 }

@@ -13,6 +13,9 @@ fn errors_name_their_culprit() {
         ("v = 1 /* lost", "this comment never ends", "/*"),
         ("ASSERT(1, \"lost)", "this string never ends", "\""),
         ("v = 1\n\nw = 2;", "expected `;` after the assignment", "1"),
+        ("v = 1 /* one */\n# two\nw = 2;", "expected `;` after the assignment", "1"),
+        ("v = (1) /* one */ w = 2;", "expected `;` after the assignment", ")"),
+        ("SECTIONS { .o : { lib/*.o(.a) } /* one */\n", "expected `}`, but the text ends", "}"),
         ("SECTIONS { .o : { v = 1 *(.k1) } }", "expected `;`", ")"),
         ("SECTIONS { .o : { *(.k1) v = 1 } }", "expected `;`", "1"),
         ("PROVIDE(a = 1) v = 2;", "expected `;`", ")"),
@@ -75,6 +78,20 @@ fn runaway_nesting_is_refused() {
     ] {
         assert!(parse_script(source(&(start.to_owned() + &repeated.repeat(20_000)))).is_err());
     }
+}
+
+#[test]
+fn as_needed_nests_no_deeper_than_expressions() {
+    let nested = |count: usize| format!("INPUT({}a.o{})", "AS_NEEDED(".repeat(count), ")".repeat(count));
+    assert_eq!(crate::shape(&script(&nested(MAX_NESTING - 1))), r#"[Input([{"a.o"}])]"#);
+    assert!(parse_script(source(&nested(MAX_NESTING))).unwrap_err().message.contains("deep"));
+}
+
+#[test]
+fn a_long_row_of_exclusions_is_not_nesting() {
+    let text = "EXCLUDE_FILE(a.o) ".repeat(20_000) + "*(.text)";
+    let items = parse_section_items(source(&text)).unwrap();
+    assert!(matches!(&items[..], [SectionItem::Inputs(rule)] if rule.excluded_files.len() == 20_000));
 }
 
 #[test]
