@@ -149,12 +149,37 @@ impl From<Diagnostic> for Failure {
 pub struct Log {
     warnings: Mutex<Vec<Diagnostic>>,
     traces: Mutex<Vec<String>>,
+    /// The kinds of warning that are dropped.
+    allowed: Mutex<Vec<&'static str>>,
 }
 
 impl Log {
+    /// Drops later warnings of these kinds.
+    pub fn allow(&self, codes: &[&'static str]) {
+        self.allowed.lock().unwrap().extend(codes);
+    }
+
     /// Records a warning.
     pub fn warn(&self, warning: Diagnostic) {
-        self.warnings.lock().unwrap().push(warning.lenient());
+        if !self.allowed.lock().unwrap().contains(&warning.code) {
+            self.warnings.lock().unwrap().push(warning.lenient());
+        }
+    }
+
+    /// Fails if there are errors. With `--noinhibit-exec` they are `tolerated`, and become warnings.
+    pub fn fail_unless_tolerated(&self, errors: Vec<Diagnostic>, tolerated: bool) -> Result<()> {
+        if !tolerated {
+            return Failure::unless_empty(errors);
+        }
+        errors.into_iter().for_each(|error| self.warn(error));
+        Ok(())
+    }
+
+    /// Removes the warnings that pass a test, and returns them as errors.
+    pub fn escalate(&self, test: impl Fn(&Diagnostic) -> bool) -> Vec<Diagnostic> {
+        let mut chosen: Vec<_> = self.warnings.lock().unwrap().extract_if(.., |warning| test(warning)).collect();
+        chosen.iter_mut().for_each(|warning| warning.is_error = true);
+        chosen
     }
 
     /// Records a line that an option asked for.

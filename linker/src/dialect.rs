@@ -61,7 +61,7 @@ differences! {
     exclusion_covers_later_patterns: Lld,
     /// A file pattern is matched against the one string `archive:member`.
     file_patterns_see_joined_names: Lld,
-    /// An object that a rule names is loaded even if nothing else names it.
+    /// An object that a rule names is loaded, and an archive searched, even if nothing else names it.
     rules_load_files: Gnu,
     /// Each `SORT` in a list sorts its own sections.
     sorts_patterns_apart: Lld,
@@ -81,6 +81,28 @@ differences! {
     collects_frames: Gnu,
     /// Constructor tables, `.init` and `.fini` survive `--gc-sections` without `KEEP`.
     keeps_start_up_sections: Lld,
+    /// `KEEP` holds for a section that describes another, such as an unwind index, and so keeps that one too.
+    keep_covers_link_order_sections: Gnu,
+    /// Under `--gc-sections`, a section without the `a` flag goes if it has relocations or its object leaves no code or data.
+    collects_unallocated_sections: Gnu,
+    /// A script's symbol replaces an object's only after garbage collection, if its value depends on a section's address.
+    late_assignments_keep_definitions: Gnu,
+    /// The first of a `--just-symbols` file and an object to define a name wins.
+    just_symbols_never_clash: Gnu,
+    /// A script with `INSERT` adds to `--default-script`, where any other `-T` replaces it.
+    inserts_into_default_script: Gnu,
+    /// A script with `SECTIONS` replaces the default layout even if it is named without `-T`.
+    input_scripts_replace_the_default: Lld,
+    /// Rules see all of Arm's unwind indices as one section named `.ARM.exidx`.
+    gathers_unwind_indices: Lld,
+    /// A RISC-V `auipc` that cannot reach a section in the lowest 2 GiB becomes `lui`.
+    reaches_low_sections_from_zero: Gnu,
+    /// Arm objects whose attributes conflict are refused, and those that differ in an `enum`'s size draw a warning.
+    compares_arm_attributes: Gnu,
+    /// The build id that a partial link gave an object is left out.
+    drops_build_ids_of_inputs: Lld,
+    /// The libraries that an object names, as `#pragma comment(lib)` has it do, are searched.
+    links_dependent_libraries: Lld,
     /// `-b binary` inputs come last, aligned to 8.
     binary_inputs_come_last: Lld,
     /// Merged constants are pooled in the first section of their kind.

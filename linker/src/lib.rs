@@ -1,6 +1,7 @@
 //! A linker for Cortex-M and RISC-V firmware. `docs/architecture.md` describes the stages.
 
 pub mod account;
+pub mod advice;
 pub mod arch;
 pub mod archive;
 mod attempt;
@@ -57,21 +58,25 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
     module::choose_loader(&mut program, &matches);
     let (live, scans) = debug_strings::scanning_meanwhile(&program, || -> Result<_> {
         let contents = graph::mark_live(&plan, &program, &matches, log)?;
+        place::read_symbol_order(&program, &mut matches, store, log)?;
         Ok((place::gather(&mut plan, &program, &matches, &contents, store), contents))
     });
     let (mut members, mut contents) = live?;
+    program.warn_of_back_references(|section| contents.is_live(section), log);
+    attempt.warn_of_losses(log);
     let strings = StringInputs::find(&plan, &mut program, (&members, &contents), scans, store)?;
     let outcome = strings.merging_meanwhile(|| {
         // What it holds, and in what order
         let relax = !attempt.keeps_instructions;
-        size::share(&plan, &mut program, (&mut matches, &mut members), &mut contents, store);
+        size::share(&plan, &mut program, (&mut matches, &mut members), &mut contents, store, log);
         let module = module::prepare(&plan, &program, &members, &mut contents, store)?;
         if let board::Packing::Into { saved, .. } = attempt.packing {
             contents.record_saving("compressed data", saved);
         }
-        let assembled = synthetic::assemble(&program, &members, &mut contents, store, log)?;
+        let assembled = synthetic::assemble(&plan, &program, &members, &mut contents, store, log)?;
         module.iter().try_for_each(|module| module.tabulate(&mut program, &mut contents, store))?;
-        let mut outline = layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), log)?;
+        let mut outline =
+            layout::arrange(&mut plan, &program, (&matches, members), (&contents, &assembled), relax, log)?;
         if options.optimize_size && !options.emit_relocs && relax {
             size::code::shrink((&plan, &assembled), (&mut program, &mut matches), &mut contents, &mut outline, store);
         }
@@ -82,7 +87,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
 
         // Where it lies
         let mut layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, relax)?;
-        let valid = layout::validate(&layout).map_err(|failure| account::explain_overflow(&layout, failure));
+        let valid = layout::validate(&layout)
+            .or_else(|failure| layout::tolerate(&layout, account::explain_overflow(&layout, failure), log));
         let built = valid.and_then(|()| write::build(&layout));
         let image = built.as_ref().ok().map(|(image, _)| image);
         if let Some(packing) = board.better_packing(&layout, image, attempt.packing) {
@@ -96,7 +102,8 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
             attempt.packing.apply(&mut layout, &mut image);
             board.finish(&layout, &mut image, log)?;
             update = earlier.map(|earlier| stable::measure(&earlier, &layout, &image));
-            check::run(&layout, &image, &matches, store, log)?;
+            let checked = check::run(&layout, &image, &matches, store, log);
+            checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;
             account::budget::enforce(&layout, log)?;
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });

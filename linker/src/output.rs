@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::diagnostic::{Diagnostic, Log, Result};
+use crate::diagnostic::{Log, Result};
 use crate::formats::{Flat, Format};
 use crate::layout::Layout;
 use crate::options::Options;
@@ -18,7 +18,7 @@ pub(crate) fn output_path<'a>(options: &'a Options, plan: &Plan<'a>) -> &'a Path
 
 /// Refuses to write over an input.
 pub(crate) fn spare_inputs(options: &Options, plan: &Plan, store: &Store) -> Result<()> {
-    let reports = [&options.map, &options.report, &options.dependency_file].into_iter().flatten();
+    let reports = [&options.map, &options.report, &options.dependency_file, &options.why_extract].into_iter().flatten();
     Ok(store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, plan)]))?)
 }
 
@@ -39,13 +39,9 @@ pub(crate) fn write(
     Ok(file)
 }
 
-/// Gives the file its name, unless warnings are fatal and there were some.
+/// Gives the file its name, unless a warning fails the link.
 pub(crate) fn publish(file: OutputFile, options: &Options, log: &Log, done: &dyn Fn()) -> Result<()> {
-    if options.fatal_warnings && !options.no_warnings && !log.warnings().is_empty() {
-        return Err(
-            Diagnostic::error("fatal-warnings", "there are warnings, and --fatal-warnings makes them errors").into()
-        );
-    }
+    crate::advice::enforce(options, log)?;
     parallel::dismissing(|| file.finish())?;
     done();
     Ok(())

@@ -201,6 +201,10 @@ impl<'a> SectionGraph<'a> {
                 previous = to;
             }
         }
+        // A discarded section has no node, so what only it keeps would seem to be there for no reason.
+        let references = contents.discarded_referrers.iter().flat_map(|&holder| contents.references_of(holder));
+        let kept: Vec<_> = references.filter_map(target_of).collect();
+        kept.into_iter().for_each(|node| self.nodes[node as usize].is_root = true);
         edges.sort_by_key(|edge| (edge.from, edge.to));
         edges.dedup_by_key(|edge| (edge.from, edge.to));
         self.edges = edges;

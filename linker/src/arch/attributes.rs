@@ -8,7 +8,7 @@ use object::write::elf::AttributesWriter;
 use object::{Endianness, LittleEndian, elf};
 
 use super::{Machine, arm, riscv};
-use crate::diagnostic::{Log, Result};
+use crate::diagnostic::{Diagnostic, Log, Result};
 use crate::graph::Contents;
 use crate::ids::{IndexVec, ObjectId};
 use crate::input::Object;
@@ -39,6 +39,54 @@ pub struct Attributes {
 /// An object that adds to the image, with its attributes.
 pub(super) type Contributor<'p> = (&'p Object<'p>, &'p Tags);
 
+/// A way in which objects do not go together.
+pub(super) struct Conflict {
+    message: String,
+    notes: Vec<String>,
+}
+
+impl Conflict {
+    pub(super) fn named(self, code: &'static str) -> Diagnostic {
+        self.notes.into_iter().fold(Diagnostic::error(code, self.message), Diagnostic::note)
+    }
+}
+
+/// The first two objects that give different answers about a `subject`. One that gives none goes with any.
+pub(super) fn disagreement<T: PartialEq + std::fmt::Display>(
+    inputs: &[Contributor],
+    subject: &str,
+    answer: impl Fn(&Tags) -> Option<T>,
+) -> Option<Conflict> {
+    let mut answers = inputs.iter().filter_map(|(object, tags)| Some((object.name, answer(tags)?)));
+    let first = answers.next()?;
+    let other = answers.find(|other| other.1 != first.1)?;
+    let notes = [first, other].map(|(name, answer)| format!("in {name}: {answer}")).into();
+    Some(Conflict { message: format!("the objects disagree on {subject}"), notes })
+}
+
+/// Both ABIs let a linker pass over an attribute that it does not know only if its number, modulo 128, is 64 or more.
+pub(super) fn unknown_tag(inputs: &[Contributor], is_known: impl Fn(u64) -> bool) -> Option<Conflict> {
+    inputs.iter().find_map(|(object, tags)| {
+        let numbered = tags.numbers.iter().filter(|(_, value)| **value != 0).map(|(tag, _)| tag);
+        let tag = numbered.chain(tags.texts.keys()).find(|&&tag| tag % 128 < 64 && !is_known(tag))?;
+        let message = format!("{} has the build attribute {tag}, which firmld does not know", object.name);
+        Some(Conflict { message, notes: vec!["the ABI says that a linker must understand it".to_owned()] })
+    })
+}
+
+/// Refuses objects that cannot work together. lld compares no attributes on Arm, so in its dialect that is a warning.
+fn refuse_conflicts(inputs: &[Contributor], program: &Program, log: &Log) -> Result<()> {
+    let options = program.options;
+    let (conflict, is_error) = match program.target.machine {
+        _ if options.allow_mismatch || options.allows("attributes") => return Ok(()),
+        Machine::Arm => (arm::conflict(inputs), options.dialect.compares_arm_attributes()),
+        Machine::RiscV => (riscv::conflict(inputs), true),
+    };
+    let help = "build all with the same options, or pass --no-warn-mismatch if that does not matter";
+    let findings = Vec::from_iter(conflict.map(|conflict| conflict.named("attributes").help(help)));
+    log.fail_unless_tolerated(findings, !is_error || options.tolerates_errors)
+}
+
 impl Attributes {
     /// Merges the attributes of the objects that add to the image, and refuses those that conflict.
     pub fn merge(program: &Program, contents: &Contents, log: &Log) -> Result<Self> {
@@ -65,6 +113,7 @@ impl Attributes {
             arm::check_state(program, contents, object, index.map_or(&Tags::default(), |index| &distinct[index]))?;
         }
         let contributors: Vec<_> = contributors.into_iter().map(|(object, index)| (object, &distinct[index])).collect();
+        refuse_conflicts(&contributors, program, log)?;
         let (merged, flags) = match machine {
             Machine::Arm => arm::merge_attributes(&contributors, program.options, log)?,
             Machine::RiscV => (riscv::merge_attributes(&contributors), riscv::merge_flags(program, contents)?),

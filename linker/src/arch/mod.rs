@@ -104,9 +104,7 @@ impl Target {
     pub fn takes_any_addend(self, kind: RelocationType) -> bool {
         match self.machine {
             Machine::Arm => arm::takes_any_addend(kind),
-            Machine::RiscV => {
-                self.got_entry(kind).is_none() && !matches!(kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S)
-            }
+            Machine::RiscV => self.got_entry(kind).is_none() && !riscv::names_upper_half(kind),
         }
     }
 
@@ -194,8 +192,26 @@ impl Target {
 
     /// A relocation type's name.
     pub fn relocation_name(self, kind: RelocationType) -> String {
-        let names = if self.machine == Machine::Arm { &elf::NAMES_R_ARM } else { &elf::NAMES_R_RISCV };
-        names.name(kind).map_or_else(|| format!("relocation type {}", kind.0), str::to_owned)
+        let name = match self.machine {
+            Machine::Arm => arm::current_name(kind).or(elf::NAMES_R_ARM.name(kind)),
+            Machine::RiscV => elf::NAMES_R_RISCV.name(kind),
+        };
+        name.map_or_else(|| format!("relocation type {}", kind.0), str::to_owned)
+    }
+
+    /// What a programmer can do about a reference that does not reach.
+    fn longer_reach(self, reference: &Reference) -> Option<&'static str> {
+        Some(match (self.machine, self.usage_of(reference)) {
+            (Machine::Arm, Usage::Near) => {
+                "no veneer can extend this instruction: put both ends in one section, or use `bl`, `b.w`, or `ldr` of \
+                 the whole address"
+            }
+            (Machine::RiscV, Usage::Near) => "use `call` or `tail`, or put both ends in one section",
+            (Machine::RiscV, Usage::UpperHalf | Usage::Call) => {
+                "with -mcmodel=medlow everything must lie within 2 GiB of address 0, and with medany of the code"
+            }
+            _ => return None,
+        })
     }
 
     /// The error for a relocation that firmld does not apply.
@@ -239,12 +255,10 @@ fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fa
     let signed = |number: i64| format!("{}{}", if number < 0 { "-" } else { "" }, grouped(number.unsigned_abs()));
     let error = match fault {
         Fault::Range { value, min, max } => {
-            Diagnostic::error("out-of-range", format!("`{name}` is out of range of {kind}")).note(format!(
-                "the value is {}, and the field holds {} to {}",
-                signed(value),
-                signed(min),
-                signed(max)
-            ))
+            let [value, min, max] = [value, min, max].map(signed);
+            let error = Diagnostic::error("out-of-range", format!("`{name}` is out of range of {kind}"))
+                .note(format!("the value is {value}, and the field holds {min} to {max}"));
+            program.target.longer_reach(reference).into_iter().fold(error, Diagnostic::help)
         }
         Fault::Alignment(align) => {
             Diagnostic::error("out-of-range", format!("{kind} needs `{name}` aligned to {align} bytes"))

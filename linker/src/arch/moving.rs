@@ -106,13 +106,13 @@ impl Target {
 fn riscv_use(kind: RelocationType) -> Use {
     use elf::*;
     match kind {
-        R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S => Use::Nothing,
+        _ if super::riscv::names_upper_half(kind) => Use::Nothing,
         R_RISCV_CALL | R_RISCV_CALL_PLT | R_RISCV_JAL | R_RISCV_BRANCH | R_RISCV_PLT32 => Use::Branch(0),
         R_RISCV_RVC_BRANCH | R_RISCV_RVC_JUMP => Use::Branch(0),
         R_RISCV_GOT_HI20 | R_RISCV_GOT32_PCREL => Use::Slot,
         R_RISCV_TLS_GD_HI20 | R_RISCV_TLS_DTPREL32 | R_RISCV_TLS_DTPREL64 => Use::ThreadBlock,
         R_RISCV_TPREL_HI20 | R_RISCV_TPREL_LO12_I | R_RISCV_TPREL_LO12_S | R_RISCV_TPREL_ADD => Use::ThreadPointer,
-        R_RISCV_TLS_GOT_HI20 | RelocationType(49 | 50) => Use::ThreadPointer,
+        R_RISCV_TLS_GOT_HI20 | R_RISCV_TLSDESC_HI20 | RelocationType(49 | 50) => Use::ThreadPointer,
         RelocationType(47 | 48) => Use::BaseRegister,
         R_RISCV_32 | R_RISCV_64 | R_RISCV_HI20 | R_RISCV_LO12_I | R_RISCV_LO12_S | RelocationType(46) => Use::Absolute,
         // The program counter, or the other half of a difference, takes the bias out again.

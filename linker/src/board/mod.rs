@@ -110,8 +110,8 @@ fn load<'a>(name: &std::path::Path, options: &Options, store: &'a Store) -> Resu
     let loaded = LoadedBoard { first_source: register(&board.sources, store), board };
     let (board, mut options) = (&loaded.board, options.clone());
     for name in board.allow.iter() {
-        let known = crate::check::NAMES.iter().find(|known| **known == name.as_str()).ok_or_else(|| {
-            let help = format!("the checks are {}", crate::check::NAMES.join(", "));
+        let known = crate::advice::names().find(|known| *known == name.as_str()).ok_or_else(|| {
+            let help = format!("the checks are {}", Vec::from_iter(crate::advice::names()).join(", "));
             loaded.error(name.origin, format!("there is no check `{name}`")).help(help)
         })?;
         options.allowed.push(known);

@@ -50,6 +50,26 @@ pub(crate) fn undefined<'c>(
 }
 
 fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: SectionId) {
+    let is_wrapped = |original: &[u8]| program.options.wrapped.iter().any(|known| known.as_bytes() == original);
+    if let Some(original) = name.strip_prefix(b"__wrap_").filter(|original| is_wrapped(original)).map(text) {
+        error.notes.push(format!("--wrap={original} sends every use of `{original}` there"));
+        error.help = Some(format!("define `{}`, or remove the option", text(name)));
+        return;
+    }
+    if let Some(original) = name.strip_prefix(b"__real_").map(text) {
+        error.help = Some(format!("pass --wrap={original}, under which this name stands for `{original}`"));
+        return;
+    }
+    if let Some(table) = name.strip_prefix(b"__start_").or(name.strip_prefix(b"__stop_"))
+        && program.sections.iter().any(|section| section.name == table)
+    {
+        let table = text(table);
+        error.notes.push(format!(
+            "it needs an output section named {table}, and the inputs of that name are collected or placed elsewhere"
+        ));
+        error.help = Some(format!("add `{table} : {{ KEEP(*({table})) }}` to the script, or define the symbol there"));
+        return;
+    }
     let cause = known::cause(program, name, program.sections[holder].name);
     let miss = near::closest(program, name).filter(|miss| cause.is_none() || miss.kinship != Kinship::Spelling);
     if let Some(cause) = cause {

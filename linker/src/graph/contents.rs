@@ -14,9 +14,13 @@ pub struct Contents<'a> {
     /// Whether each section is in the output. Like `moved`, it is kept apart so that it stays in the cache.
     pub(super) live: IndexVec<SectionId, bool>,
     pub(super) moved: IndexVec<SectionId, Option<MoveId>>,
-    /// The references of all live sections but the debug ones, each section's sorted by offset.
+    /// The references of the live sections but the debug ones, and of `discarded_referrers`. Each section's are
+    /// sorted by offset.
     pub references: Vec<Reference>,
-    /// Whether each assigned symbol is left out, since nothing uses it and what it is worked out from was collected.
+    /// The discarded sections whose references count all the same, as those of a `KEEP` inside `/DISCARD/` do.
+    pub discarded_referrers: Vec<SectionId>,
+    /// Script symbols to omit from the output. `x = foo + 4` is omitted when nothing refers to `x` and `--gc-sections`
+    /// removed `foo`, because `x` then has no meaningful value. So is `__start_X` when no section X is left.
     pub dropped_slots: IndexVec<SlotId, bool>,
     /// The `.eh_frame` sections, split into records.
     pub frames: Vec<FrameSection>,

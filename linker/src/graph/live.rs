@@ -1,13 +1,17 @@
 //! Garbage collection: follows references from the roots, and decodes them on the way.
+//!
+//! Both incumbents collect garbage before they apply `/DISCARD/`, so a root that is discarded still keeps what it
+//! refers to. Builds that link twice rely on that: Zephyr lists its interrupt handlers in a section that only the
+//! first link places, and needs the same addresses from the second.
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::frames::{self, FrameSection};
 use super::slots::SlotNeeds;
 use super::survey::{Mark, Survey};
-use super::{Contents, Referent, undefined};
+use super::{Contents, Referent, Spot, undefined};
 use crate::diagnostic::{Log, Result};
 use crate::ids::{IndexVec, SectionId, SymbolId, index_vec};
 use crate::input::{Object, Status};
@@ -33,11 +37,21 @@ struct Marker<'a, 'p> {
     slots: SlotNeeds,
     /// References to what is undefined or discarded, with the sections that hold them.
     dangling: Vec<(SectionId, usize)>,
+    /// The discarded sections whose references have been followed, or are about to be.
+    traced: HashSet<SectionId>,
+    /// Those that are about to be.
+    untraced: Vec<SectionId>,
 }
 
 /// Finds the live sections and their references.
 pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
-    let Survey { bodies, marks, children, starts, unloaded } = Survey::of(program, matches);
+    let survey = Survey::of(program, matches);
+    let unflagged = survey.loaded_without_flag(plan, program, matches);
+    let Survey { bodies, marks, children, mut starts, unloaded, discarded_roots } = survey;
+    if !program.options.dialect.collects_unallocated_sections() {
+        // lld keeps these and collects what they refer to, which leaves zeros in a vector table.
+        starts.extend(unloaded.iter().filter(|id| unflagged.contains(id)));
+    }
     let (live, moved) = (index_vec![false; bodies.len()], index_vec![None; bodies.len()]);
     let mut marker = Marker {
         program,
@@ -50,8 +64,11 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         frame_references: Vec::new(),
         slots: SlotNeeds::of(program),
         dangling: Vec::new(),
+        traced: HashSet::default(),
+        untraced: Vec::new(),
     };
     marker.mark_roots(&starts)?;
+    discarded_roots.into_iter().for_each(|id| marker.trace_later(id));
     // Sections are visited in load order, so that this and every later stage reads memory in sequence.
     // Most references lead forward, so one pass finds most, and waves find the rest.
     let mut warmed = None;
@@ -66,7 +83,8 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         }
     }
     let mut wave = Vec::new();
-    while !marker.unvisited.is_empty() {
+    while !marker.unvisited.is_empty() || !marker.untraced.is_empty() {
+        marker.trace_discarded()?;
         std::mem::swap(&mut wave, &mut marker.unvisited);
         wave.sort_unstable();
         for batch in wave.chunks(64) {
@@ -86,8 +104,10 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
     contents.references.shrink_to(contents.references.len() / 8 * 9 + (1 << 16));
     dangling.retain(|&(holder, _)| contents.is_live(holder));
     slots.settle_unneeded(program, &mut contents, |id| marks[id] == Mark::Discarded);
+    dangling.extend(super::bounds::withdraw_lost(plan, program, matches, &mut contents));
     if !dangling.is_empty() {
-        undefined::report(plan, program, matches, &contents, dangling, log)?;
+        let is_loaded = |id: SectionId| program.sections[id].shape.is_allocated() || unflagged.contains(&id);
+        undefined::report(plan, program, (matches, &contents), dangling, is_loaded, log)?;
     }
     if program.options.print_gc_sections {
         let is_collected = |&id: &SectionId| {
@@ -151,7 +171,42 @@ impl Marker<'_, '_> {
 
     fn mark_root(&mut self, section: SectionId) {
         self.contents.bodies[section].is_root = true;
-        self.mark(section);
+        if !self.mark(section) {
+            self.trace_later(section);
+        }
+    }
+
+    /// Queues a discarded section to have its references followed. Unwind tables are left out: once they are
+    /// discarded, nothing can call the personality routines that they name.
+    fn trace_later(&mut self, id: SectionId) {
+        let section = &self.program.sections[id];
+        let is_unwind_table = section.is_eh_frame() || section.shape.is_unwind_index();
+        if section.status == Status::Ordinary && !is_unwind_table && self.traced.insert(id) {
+            self.untraced.push(id);
+        }
+    }
+
+    /// Keeps what the queued discarded sections refer to. Their references stay among the others, so that
+    /// later stages keep the same constants and addresses as they would if the sections were placed.
+    fn trace_discarded(&mut self) -> Result<()> {
+        while let Some(holder) = self.untraced.pop() {
+            self.contents.discarded_referrers.push(holder);
+            for index in self.decode(holder)? {
+                let referent = self.contents.references[index].spot.referent;
+                match referent {
+                    Referent::Section(target) if self.mark(target) => continue,
+                    Referent::Assigned(slot) => {
+                        self.need(self.program.slots[slot].symbol);
+                        continue;
+                    }
+                    Referent::Section(target) => self.trace_later(target),
+                    _ => {}
+                }
+                // Nothing is written for this reference, so it is no fault that it leads nowhere.
+                self.contents.references[index].spot = Spot::MISSING;
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether the section is live, which a discarded one cannot be.
@@ -236,8 +291,9 @@ impl Marker<'_, '_> {
             home.is_some_and(|home| home.status == Status::Debug || home.name == b"COMMON")
         };
         // Debug information for an object with nothing in the image would only mislead.
-        let is_used = !program.options.gc_sections
-            || object.section_ids().any(|id| self.contents.is_live(id) && is_allocated(&id))
+        let adds_to_image = !program.options.gc_sections
+            || object.section_ids().any(|id| self.contents.is_live(id) && is_allocated(&id));
+        let is_used = adds_to_image
             || !object.section_ids().any(|id| is_allocated(&id))
             || object.globals.iter().any(describes_others);
         let mut known = HashMap::default();
@@ -258,7 +314,11 @@ impl Marker<'_, '_> {
                 _ if follows_code && program.options.gc_sections => was_live,
                 // Other objects' copies of a group were dropped in favour of this one.
                 Status::Debug => was_live || is_used || section.next_in_group.is_some(),
-                _ => was_live || section.parent.is_none(),
+                _ if was_live || section.parent.is_some() => was_live,
+                _ if program.options.dialect.collects_unallocated_sections() => {
+                    adds_to_image && section.relocation_index == 0
+                }
+                _ => true,
             };
             if section.status == Status::Ordinary && !was_live && self.contents.is_live(id) {
                 self.contents.bodies[id].is_root = true;

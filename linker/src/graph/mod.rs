@@ -1,5 +1,6 @@
 //! Which sections are live, and the references between them.
 
+mod bounds;
 mod contents;
 pub mod frames;
 mod live;

@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::ids::{SectionId, SlotId, SymbolId};
-use crate::input::{Object, Relocation, Section, SymbolHome};
+use crate::input::{Object, Relocation, Section, SymbolHome, unsupported_type};
 use crate::names::text;
 use crate::resolve::{Definition, Program};
 
@@ -110,7 +110,9 @@ impl Program<'_> {
             SymbolHome::Section(index) => {
                 object.section(index).map_or(Spot::MISSING, |id| Spot::within(id, symbol.value))
             }
-            _ => Spot { referent: Referent::Absolute, value: symbol.value },
+            SymbolHome::Absolute => Spot { referent: Referent::Absolute, value: symbol.value },
+            SymbolHome::Undefined if index == 0 => Spot { referent: Referent::Absolute, value: 0 },
+            SymbolHome::Undefined | SymbolHome::Common => Spot::MISSING,
         };
         Some((spot, symbol.kind()))
     }
@@ -144,6 +146,9 @@ impl Program<'_> {
         let field = field.ok_or_else(|| bad_relocation(object, section, "lies outside it"))?;
         let (mut spot, symbol_kind) =
             self.spot_in(object, raw.symbol).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        if raw.symbol < object.first_global && width != 0 {
+            check_local(object, section, raw.symbol, (spot, symbol_kind))?;
+        }
         let mut addend = raw.addend.unwrap_or_else(|| self.target.implicit_addend(kind, field));
         if let (elf::STT_SECTION, Some(target)) = (symbol_kind, spot.section()) {
             // Where bytes move within a section, the addend says which byte is meant.
@@ -165,6 +170,22 @@ impl Program<'_> {
     pub fn is_thumb(&self, kind: elf::SymbolType, value: u64) -> bool {
         self.target.machine == Machine::Arm && kind == elf::STT_FUNC && value & 1 != 0
     }
+}
+
+/// Refuses a local symbol whose address would be wrong. Global ones are checked as they are resolved.
+#[inline]
+fn check_local(
+    object: &Object,
+    section: &Section,
+    index: u32,
+    (spot, kind): (Spot, elf::SymbolType),
+) -> Result<(), Diagnostic> {
+    let is_nowhere = spot == Spot::MISSING && section.shape.is_allocated() && !section.is_eh_frame();
+    let nowhere = || is_nowhere.then(|| "is local, and lies in no section that is linked".to_owned());
+    let Some(oddity) = unsupported_type(kind).or_else(nowhere) else { return Ok(()) };
+    let name = text(object.symbol(index).and_then(|symbol| object.symbol_name(&symbol)).unwrap_or_default());
+    let symbol = if name.is_empty() { format!("number {index}") } else { format!("`{name}`") };
+    Err(object.name.unsupported(format!("{} refers to the symbol {symbol}, which {oddity}", text(section.name))))
 }
 
 /// The error for a relocation that makes no sense.

@@ -67,7 +67,9 @@ fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
     let options = program.options;
     let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
     let mut by_name: HashMap<&[u8], Vec<SectionId>> = HashMap::default();
-    by_name.extend(program.bounds.iter().filter(|_| keeps).map(|bound| (bound.section, Vec::new())));
+    // lld makes an exception for the C library's own tables, which older libraries do not mark as retained.
+    let kept = program.bounds.iter().filter(|bound| keeps || bound.section.starts_with(b"__libc_"));
+    by_name.extend(kept.map(|bound| (bound.section, Vec::new())));
     if !by_name.is_empty() {
         for (id, section) in program.sections.iter_enumerated() {
             by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));

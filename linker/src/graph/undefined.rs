@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Contents, Referent};
-use crate::diagnostic::{Failure, Log, Result};
+use crate::diagnostic::{Log, Result};
 use crate::explain::{self, Use};
 use crate::ids::{SectionId, SymbolId};
 use crate::options::Response;
@@ -16,9 +16,9 @@ use crate::resolve::Program;
 pub(super) fn report(
     plan: &Plan,
     program: &Program,
-    matches: &Matches,
-    contents: &Contents,
+    (matches, contents): (&Matches, &Contents),
     mut dangling: Vec<(SectionId, usize)>,
+    is_loaded: impl Fn(SectionId) -> bool,
     log: &Log,
 ) -> Result<()> {
     dangling.sort_unstable();
@@ -36,7 +36,7 @@ pub(super) fn report(
             Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
             Referent::Undefined(symbol) if program.imports(symbol) => continue,
             Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),
-            Referent::Section(target) if section.shape.is_allocated() && !is_table => {
+            Referent::Section(target) if is_loaded(holder) && !is_table => {
                 discarded.entry((target, program.name_of(section.object, reference.symbol))).or_default()
             }
             _ => continue,
@@ -57,5 +57,5 @@ pub(super) fn report(
         found if options.unresolved == Response::Warn => found.into_iter().for_each(|warning| log.warn(warning)),
         found => errors.extend(found),
     }
-    Failure::unless_empty(errors)
+    log.fail_unless_tolerated(errors, options.tolerates_errors)
 }

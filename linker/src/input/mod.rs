@@ -1,6 +1,7 @@
 //! Decodes objects and archives. Symbols and relocations stay in their files until they are needed.
 
 mod compressed;
+mod known;
 mod object;
 mod records;
 mod section;
@@ -8,8 +9,8 @@ pub mod zeros;
 
 pub use self::compressed::{Codec, EXPANSION_COST, Expander};
 pub use self::object::{Group, Object, ObjectName};
-pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols};
-pub use self::section::{Named, Section, Shape, Status};
+pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols, unsupported_type};
+pub use self::section::{Named, Section, Shape, Status, UNWIND_INDEX};
 
 /// What a file's first bytes say it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

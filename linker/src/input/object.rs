@@ -7,7 +7,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, U32, elf, pod};
 
 use super::compressed::{ALLOWANCE, DAMAGED, Expander, Packed};
-use super::{RawSymbol, Relocations, Section, Shape, Status, SymbolHome, Symbols, string_at};
+use super::{RawSymbol, Relocations, Section, Shape, Status, SymbolHome, Symbols, known, string_at};
 use crate::arch::Target;
 use crate::diagnostic::Diagnostic;
 use crate::ids::{IndexVec, ObjectId, SectionId, SymbolId};
@@ -15,6 +15,7 @@ use crate::names::text;
 use crate::store::Store;
 
 const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
+const SHT_LLVM_DEPENDENT_LIBRARIES: elf::SectionType = elf::SectionType(0x6fff_4c04);
 /// Arm and RISC-V give their attributes the same section type.
 const SHT_ATTRIBUTES: elf::SectionType = elf::SHT_ARM_ATTRIBUTES;
 
@@ -40,6 +41,12 @@ impl ObjectName<'_> {
     /// The error for a file that breaks its format.
     pub fn damaged(&self, how: impl fmt::Display) -> Diagnostic {
         Diagnostic::error("bad-input", format!("{self} is damaged: {how}"))
+    }
+
+    /// The error for a part of a file that firmld does not understand, and so cannot link faithfully.
+    #[cold]
+    pub fn unsupported(&self, what: impl fmt::Display) -> Diagnostic {
+        Diagnostic::error("unsupported", format!("cannot link {self}: {what}"))
     }
 }
 
@@ -67,12 +74,18 @@ pub struct Object<'a> {
     pub attributes: &'a [u8],
     /// The symbols whose addresses matter, if the compiler listed them.
     pub significant_addresses: Option<&'a [u8]>,
+    /// Its `.note.gnu.property`, which is merged with the other objects' rather than copied.
+    pub properties: &'a [u8],
+    /// The names of the libraries that it asks for, each ended by a zero.
+    pub dependent_libraries: &'a [u8],
     /// Whether it holds GCC's intermediate code.
     pub has_intermediate_code: bool,
     /// Whether any of its sections came compressed.
     pub is_compressed: bool,
     /// The object and symbol that it was extracted for.
     pub reason: Option<(Option<ObjectId>, SymbolId)>,
+    /// Whether it was extracted only when the archives were searched once more, as GNU ld would not do.
+    pub is_back_reference: bool,
     strings: &'a [u8],
     extended_indices: &'a [U32<Le>],
     headers: Headers<'a>,
@@ -94,6 +107,18 @@ pub struct Group<'a> {
     pub members: &'a [U32<Le>],
 }
 
+/// Why an object is refused.
+enum Unreadable {
+    Damaged(String),
+    Unsupported(String),
+}
+
+impl<T: fmt::Display> From<T> for Unreadable {
+    fn from(how: T) -> Self {
+        Self::Damaged(how.to_string())
+    }
+}
+
 type Sections<'a> = IndexVec<SectionId, Section<'a>>;
 
 impl<'a> Object<'a> {
@@ -111,9 +136,12 @@ impl<'a> Object<'a> {
             groups: Vec::new(),
             attributes: &[],
             significant_addresses: None,
+            properties: &[],
+            dependent_libraries: &[],
             has_intermediate_code: false,
             is_compressed: false,
             reason: None,
+            is_back_reference: false,
             strings: &[],
             extended_indices: &[],
             headers: Headers::Narrow(&[]),
@@ -139,8 +167,11 @@ impl<'a> Object<'a> {
         } else {
             object.read::<elf::FileHeader32<Le>>(Headers::Narrow, Symbols::Narrow, owner, sections)
         };
-        result.map_err(|how| name.damaged(how))?;
-        Ok(object)
+        match result {
+            Ok(()) => Ok(object),
+            Err(Unreadable::Damaged(how)) => Err(name.damaged(how)),
+            Err(Unreadable::Unsupported(what)) => Err(name.unsupported(what)),
+        }
     }
 
     fn read<Elf: FileHeader<Endian = Le>>(
@@ -149,11 +180,11 @@ impl<'a> Object<'a> {
         wrap_symbols: fn(&'a [Elf::Sym]) -> Symbols<'a>,
         owner: Option<(ObjectId, &'a Store)>,
         sections: &mut Sections<'a>,
-    ) -> Result<(), Box<dyn std::error::Error>> {
+    ) -> Result<(), Unreadable> {
         let file = self.bytes;
         let header = Elf::parse(file)?;
         let headers = header.section_headers(Le, file)?;
-        let contents = |index: u32| -> Result<&'a [u8], Box<dyn std::error::Error>> {
+        let contents = |index: u32| -> Result<&'a [u8], Unreadable> {
             Ok(headers.get(index as usize).ok_or("a section index is out of range")?.data(Le, file)?)
         };
         self.flags = header.e_flags(Le).0;
@@ -169,7 +200,8 @@ impl<'a> Object<'a> {
         for raw in headers {
             let mut added = None;
             match raw.sh_type(Le) {
-                elf::SHT_NULL | elf::SHT_STRTAB | elf::SHT_REL | elf::SHT_RELA => {}
+                elf::SHT_NULL | elf::SHT_REL | elf::SHT_RELA => {}
+                elf::SHT_STRTAB if raw.sh_flags(Le).0 & elf::SHF_ALLOC.0 == 0 => {}
                 elf::SHT_SYMTAB => {
                     self.symbols = wrap_symbols(raw.data_as_array(Le, file)?);
                     self.strings = contents(raw.sh_link(Le))?;
@@ -184,11 +216,19 @@ impl<'a> Object<'a> {
                 }
                 SHT_ATTRIBUTES => self.attributes = raw.data(Le, file)?,
                 SHT_LLVM_ADDRSIG if raw.sh_link(Le) != 0 => self.significant_addresses = Some(raw.data(Le, file)?),
-                _ => {
+                kind => {
                     let name = string_at(names, raw.sh_name(Le) as usize);
                     let name = name.ok_or("a section's name is out of range")?;
                     self.has_intermediate_code |= name.starts_with(b".gnu.lto_");
-                    if let Some((id, store)) = owner.filter(|_| is_content(name, raw.sh_flags(Le))) {
+                    if let Some(why) = owner.and_then(|_| known::objection(kind, raw.sh_flags(Le))) {
+                        return Err(Unreadable::Unsupported(format!("the section {} {why}", text(name))));
+                    }
+                    if kind == SHT_LLVM_DEPENDENT_LIBRARIES {
+                        self.dependent_libraries = raw.data(Le, file)?;
+                    }
+                    if kind == elf::SHT_NOTE && name == b".note.gnu.property" {
+                        self.properties = raw.data(Le, file)?;
+                    } else if let Some((id, store)) = owner.filter(|_| is_content(name, raw.sh_flags(Le))) {
                         added = Some(add_section::<Elf>(raw, name, (file, id), sections, store, &mut allowance)?);
                     }
                 }
@@ -199,8 +239,14 @@ impl<'a> Object<'a> {
 
         for (index, raw) in headers.iter().enumerate() {
             if matches!(raw.sh_type(Le), elf::SHT_REL | elf::SHT_RELA) {
-                if let Some(patched) = self.section(raw.sh_info(Le)) {
-                    sections[patched].relocation_index = index as u32;
+                if owner.is_some() && !(1..headers.len()).contains(&(raw.sh_info(Le) as usize)) {
+                    return Err("a table of relocations applies to no section".into());
+                }
+                if let Some(patched) = self.section(raw.sh_info(Le)).map(|id| &mut sections[id])
+                    && std::mem::replace(&mut patched.relocation_index, index as u32) != 0
+                {
+                    let what = format!("the section {} has two tables of relocations", text(patched.name));
+                    return Err(Unreadable::Unsupported(what));
                 }
             } else if let Some(section) = self.by_index[index].map(|id| &mut sections[id])
                 && (section.shape.has(elf::SHF_LINK_ORDER) || section.shape.is_unwind_index())

@@ -55,6 +55,16 @@ impl RawSymbol {
         self.info.st_bind()
     }
 
+    /// What firmld does not understand of a symbol in the global part of a table, as the end of a sentence.
+    #[inline]
+    pub fn unsupported_as_global(&self) -> Option<String> {
+        match self.binding() {
+            elf::STB_GLOBAL | elf::STB_WEAK | elf::STB_GNU_UNIQUE => unsupported_type(self.kind()),
+            elf::STB_LOCAL => Some("is local, but lies among the global ones".to_owned()),
+            other => Some(format!("has the unknown binding {}", other.0)),
+        }
+    }
+
     #[inline]
     fn decode<S: Sym<Endian = Le>>(symbol: &S, extended: impl FnOnce() -> u32) -> Self {
         let home = match symbol.st_shndx(Le) {
@@ -72,6 +82,16 @@ impl RawSymbol {
             value: symbol.st_value(Le).into(),
             size: symbol.st_size(Le).into(),
         }
+    }
+}
+
+/// Why a symbol of this type cannot be used as a plain address, as the end of a sentence.
+#[inline]
+pub fn unsupported_type(kind: SymbolType) -> Option<String> {
+    match kind {
+        _ if kind.0 <= elf::STT_TLS.0 => None,
+        elf::STT_GNU_IFUNC => Some("is an indirect function (ifunc), which needs a loader to resolve it".to_owned()),
+        other => Some(format!("has the unknown type {}", other.0)),
     }
 }
 

@@ -6,6 +6,9 @@ use super::Codec;
 use crate::ids::{ObjectId, SectionId};
 use crate::names::is_in_family;
 
+/// The name under which lld gathers Arm's unwind indices.
+pub const UNWIND_INDEX: &[u8] = b".ARM.exidx";
+
 /// A section of an object, or one that the linker makes.
 #[derive(Clone, Copy)]
 pub struct Section<'a> {

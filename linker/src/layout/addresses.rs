@@ -27,6 +27,8 @@ pub struct Addresses<'a> {
     pub literals: Vec<(OutputId, Literal<'a>)>,
     /// What was wrong in the latest walk.
     pub problems: Vec<Diagnostic>,
+    /// How many of the first problems lie in the regions' own bounds.
+    pub(super) region_problems: usize,
     /// `AT` and `FLAGS` of each entry of `PHDRS`.
     pub program_headers: Vec<[Option<u64>; 2]>,
 }
@@ -156,6 +158,7 @@ impl Addresses<'_> {
             regions: index_vec![PlacedRegion::default(); plan.regions.len()],
             literals: Vec::new(),
             problems: Vec::new(),
+            region_problems: 0,
             program_headers: Vec::new(),
         }
     }

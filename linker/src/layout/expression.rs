@@ -170,12 +170,19 @@ impl Walk<'_, '_> {
         })
     }
 
-    /// The type and Thumb bit that an assignment passes on from the one symbol that it reads.
+    /// The type and Thumb bit that an assignment passes on from the one symbol that it reads. Without such a source,
+    /// a Thumb function that the assignment moves stays one, or pointers to it would be even and fault.
     pub(super) fn copied_type(&self, expression: &Expr, scope: Scope) -> (elf::SymbolType, bool) {
         let mut sources = Vec::new();
         self.collect_sources(expression, scope, &mut sources);
-        let source = if let [only] = sources[..] { self.read_symbol(only, scope) } else { None };
-        source.map_or((elf::STT_NOTYPE, false), |source| (source.kind, source.is_thumb))
+        if let [only] = sources[..] {
+            let source = self.read_symbol(only, scope);
+            return source.map_or((elf::STT_NOTYPE, false), |source| (source.kind, source.is_thumb));
+        }
+        let program = self.layout.program;
+        let replaced = scope.assigning.map(|slot| &program.symbols[program.slots[slot].symbol]);
+        let is_thumb = replaced.is_some_and(|symbol| program.is_thumb(symbol.kind, symbol.value));
+        (if is_thumb { elf::STT_FUNC } else { elf::STT_NOTYPE }, is_thumb)
     }
 
     fn collect_sources<'e>(&self, expression: &'e Expr, scope: Scope, sources: &mut Vec<&'e str>) {

@@ -18,7 +18,7 @@ mod walk;
 pub use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
 pub use self::queries::ThreadBlock;
 pub use self::spill::arrange;
-pub use self::validate::validate;
+pub use self::validate::{tolerate, validate};
 use crate::arch::Machine;
 use crate::arch::arm::{Veneers, add_veneers};
 use crate::arch::riscv::{Relaxer, Shrinkage};

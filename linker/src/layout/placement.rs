@@ -16,6 +16,9 @@ use crate::plan::{Plan, is_load};
 pub(super) struct Placer {
     /// GNU ld: where a section with neither address nor region goes.
     pub(super) free_cursor: u64,
+    /// GNU ld: the address of an empty section that it has dropped, until the next section is placed. The sections
+    /// that follow see `.` moved there. Symbols do not, since they get their values in a later pass.
+    pub(super) dot_after_empty_section: Option<u64>,
     /// GNU ld: the last section in each region, and last of all in none, whose load address later ones follow.
     leaders: Vec<Option<PlacedOutput>>,
     /// GNU ld: whether a thread-local section has been placed.
@@ -39,6 +42,7 @@ impl Placer {
         let leaders = vec![None; plan.regions.len() + 1];
         Self {
             free_cursor: 0,
+            dot_after_empty_section: None,
             leaders,
             has_thread_block: false,
             previous: (None, None, 0),
@@ -73,6 +77,9 @@ impl Walk<'_, '_> {
             self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number).max(subalign);
             if output.overlay.is_some_and(|member| member.is_last) {
                 self.close_overlay(id);
+            } else if self.dialect == Dialect::Gnu && !output.discards() && output.constraint.is_none() {
+                let given = self.given_address(id).and_then(Result::ok);
+                self.placer.dot_after_empty_section = given.or(self.placer.dot_after_empty_section);
             }
             return;
         }
@@ -87,7 +94,7 @@ impl Walk<'_, '_> {
         if self.dialect == Dialect::Lld && facts.shape.is_thread_zeros() {
             self.dot = overlay_end.unwrap_or(self.dot);
         }
-        let address = output.placement.address.as_ref().and_then(|address| self.number(address));
+        let address = self.given_address(id).and_then(|given| given.map_err(|problem| self.complain(problem)).ok());
         let (asked_align, subalign) = (self.alignment(output.align).unwrap_or(1), self.alignment(output.subalign));
         let input_align = match subalign.filter(|_| facts.has_inputs) {
             Some(subalign) if self.dialect.subalign_lowers_alignment() => {
@@ -122,6 +129,16 @@ impl Walk<'_, '_> {
                 self.close_overlay(id);
             }
         }
+    }
+
+    /// The value of a section's address clause, if it has one.
+    fn given_address(&mut self, id: OutputId) -> Option<Result<u64, Diagnostic>> {
+        let clause = self.layout.plan.outputs[id].placement.address.as_ref()?;
+        let for_symbols = self.dot;
+        self.dot = self.placer.dot_after_empty_section.unwrap_or(for_symbols);
+        let value = self.evaluate(clause, Default::default());
+        self.dot = for_symbols;
+        Some(value.map(|value| value.number))
     }
 
     /// Whether a rule takes one of the empty sections that lld always brings, and `SUBALIGN` then aligns.
@@ -205,17 +222,20 @@ impl Walk<'_, '_> {
 
     fn place_as_gnu(&mut self, id: OutputId, clauses: &Clauses) {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
-        // Debug information counts from 0 wherever it is described.
-        let is_description = facts.has_inputs && !facts.shape.is_allocated() && *output.kind == Default::default();
         let (unaligned, align) = match (clauses.address, facts.region) {
             (Some(address), _) => (address, clauses.asked_align),
             (None, Some(region)) => (self.cursor(region), clauses.align),
-            (None, None) if is_description && self.holds_debug(id) => (0, 1),
+            (None, None) if output.is_orphan && !facts.shape.is_allocated() => (0, 1),
             (None, None) => (self.placer.free_cursor, clauses.align),
         };
         let (outer_dot, address) = (self.dot, align_up(unaligned, align));
-        let size = self.fill_from(id, address, clauses);
-        let is_allocated = facts.shape.is_allocated() && !(facts.only_reserves && size == 0);
+        // GNU ld puts debug information at `.` too, and so spoils the offsets into it. Here only `.` follows suit.
+        let is_debug = clauses.address.is_none() && facts.region.is_none() && self.holds_only_debug(id);
+        let size = self.fill_from(id, if is_debug { 0 } else { address }, clauses);
+        let is_allocated = match facts.shape.is_allocated() {
+            true => !(facts.only_reserves && size == 0),
+            false => facts.may_reserve && self.has_reserved,
+        };
 
         self.dot = address;
         let leader = facts.region.map_or(self.layout.plan.regions.len(), RegionId::index);
@@ -245,8 +265,10 @@ impl Walk<'_, '_> {
         let is_padded =
             clauses.address.is_none() && address != align_up(unaligned, clauses.asked_align.max(facts.input_align));
         if facts.presence == Presence::Hollow && !is_padded {
+            self.placer.dot_after_empty_section = clauses.address.or(self.placer.dot_after_empty_section);
             return self.dot = outer_dot;
         }
+        self.placer.dot_after_empty_section = None;
         let taken = if facts.shape.is_thread_zeros() { 0 } else { size };
         self.dot = address.wrapping_add(taken);
         if is_allocated || (facts.takes_room && facts.has_inputs) {
@@ -260,10 +282,12 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn holds_debug(&self, id: OutputId) -> bool {
-        let output = &self.layout.plan.outputs[id];
+    fn holds_only_debug(&self, id: OutputId) -> bool {
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
         let is_debug = |member: SectionId| self.layout.program.sections[member].status == crate::input::Status::Debug;
-        output.is_orphan || self.layout.outline.members_of(output).any(is_debug)
+        !facts.shape.is_allocated()
+            && *output.kind == Default::default()
+            && self.layout.outline.members_of(output).any(is_debug)
     }
 
     /// In lld, the first section of a segment decides how far all of it is stored from where it runs.

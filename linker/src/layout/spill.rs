@@ -15,16 +15,17 @@ use crate::plan::Plan;
 use crate::resolve::Program;
 use crate::synthetic::Assembled;
 
-/// The outline from which the addresses follow.
+/// The outline from which the addresses follow. `relax` says whether instructions will shrink.
 pub fn arrange<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
     (matches, mut members): (&Matches, Members),
     (contents, assembled): (&Contents, &Assembled),
+    relax: bool,
     log: &Log,
 ) -> Result<Outline<'a>> {
     if plan.spills || program.options.non_contiguous_regions {
-        spill(plan, program, (matches.clone(), &mut members), (contents, assembled))?;
+        spill(plan, program, (matches.clone(), &mut members), (contents, assembled), relax)?;
     }
     outline(plan, program, (matches, members), contents, log)
 }
@@ -35,11 +36,12 @@ fn spill<'a>(
     program: &Program<'a>,
     (mut matches, members): (Matches, &mut Members),
     (contents, assembled): (&Contents, &Assembled),
+    relax: bool,
 ) -> Result<()> {
     let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
     loop {
         let trial = outline(plan, program, (&matches, members.clone()), contents, &Log::default())?;
-        let layout = converge(plan, program, (contents, assembled), &trial, !program.options.no_relax)?;
+        let layout = converge(plan, program, (contents, assembled), &trial, relax)?;
         let moves = Packer::new(&layout, &mut matcher, &matches).pack();
         plan.statements.clone_from(&without_orphans);
         if moves.is_empty() {

@@ -3,12 +3,14 @@
 use foldhash::HashMap;
 
 use super::{Layout, PlacedOutput};
-use crate::diagnostic::{Diagnostic, Failure, Result};
+use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::ids::{OutputId, RegionId};
 use crate::names::{grouped, text};
 
 /// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
 pub fn validate(layout: &Layout) -> Result<()> {
+    // Whatever else seems wrong may only follow from a region without bounds.
+    Failure::unless_empty(layout.addresses.problems[..layout.addresses.region_problems].to_vec())?;
     let mut errors: Vec<_> = layout.plan.regions.indices().filter_map(|region| overflow(layout, region)).collect();
     // An overflow is the usual cause of a script's own complaints, so it comes first.
     for problem in &layout.addresses.problems {
@@ -32,6 +34,14 @@ pub fn validate(layout: &Layout) -> Result<()> {
     }
     errors.extend(crossed_barriers(layout));
     Failure::unless_empty(errors)
+}
+
+/// Turns those errors into warnings under `--noinhibit-exec`, unless an address is unknown or cannot be written down.
+pub fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
+    let leaves_addresses =
+        |error: &Diagnostic| !matches!(error.code, "script" | "unknown-region" | "misplaced-section");
+    let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(leaves_addresses);
+    log.fail_unless_tolerated(failure.0, tolerated)
 }
 
 fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
@@ -59,6 +69,8 @@ fn misplacement(layout: &Layout, id: OutputId) -> Option<Diagnostic> {
         _ if wraps(address) || (facts.shape.has_bytes() && wraps(placed.load_address)) => {
             format!("{name}, of {} bytes at {address:#x}, runs past the end of the address space", grouped(placed.size))
         }
+        // These take no addresses, and lld leaves them wherever the previous section ended.
+        _ if facts.shape.is_thread_zeros() && output.placement.address.is_none() => return None,
         Some(region) if address < layout.addresses.regions[region].origin => {
             format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
         }

@@ -1,7 +1,6 @@
 //! One walk through the plan's statements. Its errors are data: only the last walk's are real.
 
 use firmld_grammar::{Expr, Fill};
-use foldhash::HashSet;
 use object::elf;
 
 use super::addresses::Summary;
@@ -12,9 +11,10 @@ use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
 use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
-use crate::names::{is_c_identifier, text};
+use crate::names::{grouped, text};
 use crate::place::Presence;
 use crate::plan::{Item, Statement};
+use crate::resolve::Measure;
 
 /// The state of a walk.
 pub(super) struct Walk<'w, 'a> {
@@ -35,6 +35,8 @@ pub(super) struct Walk<'w, 'a> {
     fill: Vec<u8>,
     /// Where the latest input of the open section ends, or else where that starts.
     input_end: u64,
+    /// Whether an assignment has advanced `.` in the open section.
+    pub(super) has_reserved: bool,
     moved_inputs: bool,
 }
 
@@ -54,15 +56,14 @@ pub(super) fn walk(layout: &mut Layout, before: &Summary) -> bool {
         placer: Placer::new(plan),
         fill: Vec::new(),
         input_end: 0,
+        has_reserved: false,
         moved_inputs: false,
     };
     walk.open_regions();
+    walk.layout.addresses.region_problems = walk.layout.addresses.problems.len();
     for statement in &plan.statements {
         match *statement {
-            Statement::Assign(id) => {
-                walk.assign(id, Scope::default());
-                walk.placer.free_cursor = walk.dot;
-            }
+            Statement::Assign(id) => walk.assign_between_sections(id),
             Statement::Assert(condition) => drop(walk.value(condition, Scope::default())),
             Statement::Output(id) => walk.place(id),
         }
@@ -102,29 +103,29 @@ impl<'a> Walk<'_, 'a> {
 
     fn set_bounds(&mut self) {
         let layout = &mut *self.layout;
-        let mut live_names: Option<HashSet<&[u8]>> = None;
-        for bound in &layout.program.bounds {
+        for bound in layout.program.bounds.iter().filter(|bound| !layout.contents.dropped_slots[bound.slot]) {
             let output = layout.outline.by_name.get(bound.section).copied();
             let placed = output.map(|id| layout.addresses.outputs[id]).unwrap_or_default();
-            let number = if bound.is_end { placed.end() } else { placed.address };
-            let value = Value { number, base: output.map_or(Base::Absolute, Base::Section) };
-            layout.addresses.slots[bound.slot] = Some(SlotValue { value, kind: elf::STT_NOTYPE, is_thumb: false });
-            // Only such a name can have bounds.
-            let names = || {
-                layout.contents.live().map(|id| layout.program.sections[id].name).filter(|name| is_c_identifier(name))
+            let base = output.map_or(Base::Absolute, Base::Section);
+            let value = match bound.measure {
+                Measure::Start(offset) => Value { number: placed.address.wrapping_add(offset), base },
+                Measure::End => Value { number: placed.end(), base },
+                Measure::Size => Value { number: placed.size, base: Base::Absolute },
             };
-            if output.is_none() && live_names.get_or_insert_with(|| names().collect()).contains(bound.section) {
-                let name = text(bound.section);
-                let error = Diagnostic::error(
-                    "undefined-symbol",
-                    format!("`__start_{name}` and `__stop_{name}` need an output section named {name}"),
-                );
-                layout
-                    .addresses
-                    .problems
-                    .push(error.help("the script puts those sections elsewhere, so it must define the symbols too"));
-            }
+            layout.addresses.slots[bound.slot] = Some(SlotValue { value, kind: elf::STT_NOTYPE, is_thumb: false });
         }
+    }
+
+    fn assign_between_sections(&mut self, id: AssignmentId) {
+        if let Some(for_sections) = self.placer.dot_after_empty_section
+            && self.layout.plan.assignments[id].target.text == "."
+        {
+            let for_symbols = std::mem::replace(&mut self.dot, for_sections);
+            self.assign(id, Scope::default());
+            self.placer.dot_after_empty_section = Some(std::mem::replace(&mut self.dot, for_symbols));
+        }
+        self.assign(id, Scope::default());
+        self.placer.free_cursor = self.placer.dot_after_empty_section.unwrap_or(self.dot);
     }
 
     fn assign(&mut self, id: AssignmentId, scope: Scope) {
@@ -150,12 +151,34 @@ impl<'a> Walk<'_, 'a> {
             (None, Some(value)) if self.open_output.is_none() => {
                 (self.dot, self.placer.latest_overlay_end) = (value.number, None);
             }
-            (None, Some(value)) if value.number >= self.dot => self.skip_to(value.number),
-            (None, Some(value)) => {
-                let message = format!("`.` cannot move backward, from {:#x} to {:#x}", self.dot, value.number);
-                self.complain(Diagnostic::error("script", message).at(assignment.value.span));
+            (None, Some(value)) if value.number >= self.dot => {
+                self.has_reserved |= value.number > self.dot;
+                self.skip_to(value.number)
             }
+            (None, Some(value)) => self.complain(self.backward_move(value.number).at(assignment.value.span)),
         }
+    }
+
+    /// The error for a move of `.` to an address that the open section has passed. As a rule the script meant to
+    /// give a heap or a stack what is left, and nothing is.
+    fn backward_move(&self, address: u64) -> Diagnostic {
+        let message = format!("`.` cannot move backward, from {:#x} to {address:#x}", self.dot);
+        let error = Diagnostic::error("script", message);
+        let (layout, excess) = (&*self.layout, grouped(self.dot - address));
+        let holds_address = |&id: &OutputId| {
+            let placed = layout.addresses.outputs[id];
+            let end = if self.open_output == Some(id) { self.dot } else { placed.end() };
+            placed.is_allocated && (placed.address..end).contains(&address)
+        };
+        let Some(culprit) = layout.outputs().find(holds_address) else { return error };
+        let name = text(layout.plan.outputs[culprit].name);
+        let error = error.note(format!("{name} already takes that address, so {excess} bytes are lacking"));
+        let members = layout.outline.members_of(&layout.plan.outputs[culprit]);
+        let largest = members.max_by_key(|&member| layout.extents[member].size).map(|member| {
+            let size = grouped(layout.extents[member].size.into());
+            format!("its largest input is {}, with {size} bytes", layout.program.describe(member))
+        });
+        largest.into_iter().fold(error, Diagnostic::note).help(format!("free {excess} bytes, or leave more room here"))
     }
 
     /// Moves `.` over a gap in the open section.
@@ -193,7 +216,7 @@ impl<'a> Walk<'_, 'a> {
             if is_arm_code && self.dialect.pads_arm_code_with_traps() { vec![0xd4] } else { Vec::new() }
         });
 
-        (self.open_output, self.input_end) = (Some(id), self.dot);
+        (self.open_output, self.input_end, self.has_reserved) = (Some(id), self.dot, false);
         for item in &output.items {
             let offset = self.offset_in(id);
             let (literal, size) = match *item {

@@ -47,6 +47,12 @@ pub struct Options {
     pub uf2_family: Option<u32>,
     /// `--allow`: the checks whose findings are dropped.
     pub allowed: Vec<&'static str>,
+    /// `--deny`: the warnings that are errors.
+    pub denied: Vec<&'static str>,
+    /// `--noinhibit-exec`: errors after which an image can still be written are warnings.
+    pub tolerates_errors: bool,
+    /// `--default-script`, where it has not become one of the `inputs` because there is a `-T`.
+    pub default_script: Option<PathBuf>,
     /// `--ram-only`
     pub ram_only: Vec<String>,
     /// `-L`, with `--sysroot` applied.
@@ -55,12 +61,16 @@ pub struct Options {
     pub sysroot: Option<PathBuf>,
     /// `-nostdlib`: scripts add no search folders.
     pub only_command_line_dirs: bool,
+    /// `--no-dependent-libraries`
+    pub no_dependent_libraries: bool,
     /// `-m`, as given.
     pub emulation: Option<String>,
     /// `-e`
     pub entry: Option<String>,
     /// `-u`
     pub undefined: Vec<String>,
+    /// `--undefined-glob`
+    pub undefined_patterns: Vec<String>,
     /// `--require-defined`
     pub required: Vec<String>,
     /// `--wrap`
@@ -83,6 +93,10 @@ pub struct Options {
     pub orphans: Orphans,
     /// `--sort-section`
     pub sort_section: Option<Sort>,
+    /// `--symbol-ordering-file`
+    pub symbol_order: Option<PathBuf>,
+    /// `--no-warn-symbol-ordering`
+    pub quiet_symbol_order: bool,
     /// `--sort-common`
     pub sort_common: Option<CommonOrder>,
     /// `--enable-non-contiguous-regions`
@@ -91,6 +105,10 @@ pub struct Options {
     pub allow_overlaps: bool,
     /// `--no-warn-mismatch`
     pub allow_mismatch: bool,
+    /// `--no-enum-size-warning`
+    pub allow_enum_sizes: bool,
+    /// `--no-wchar-size-warning`
+    pub allow_wchar_sizes: bool,
     /// `--no-relax`
     pub no_relax: bool,
     /// `--relax-gp` or `--no-relax-gp`
@@ -153,6 +171,8 @@ pub struct Options {
     pub erase_page: Option<u64>,
     /// `--icf`
     pub fold: Option<Fold>,
+    /// `--keep-unique`
+    pub kept_unique: Vec<String>,
     /// `--cmse-implib`
     pub cmse: bool,
     /// `--in-implib`
@@ -175,6 +195,12 @@ pub struct Options {
     pub print_memory_usage: bool,
     /// `--print-gc-sections`
     pub print_gc_sections: bool,
+    /// `--print-icf-sections`
+    pub print_folded_sections: bool,
+    /// `--why-live`
+    pub why_live: Vec<String>,
+    /// `--why-extract`; `-` is standard output.
+    pub why_extract: Option<PathBuf>,
     /// `-t` or `--verbose`: name each input that is read.
     pub trace_files: bool,
     /// `-y`
@@ -214,6 +240,11 @@ impl Options {
     /// Whether the image is one that relocates itself, and so may run where its ELF file lies, as barebox does.
     pub fn may_run_in_its_file(&self) -> bool {
         self.pie && self.no_loader && self.has_script()
+    }
+
+    /// Whether the libraries that objects ask for are searched. A partial link passes the request on.
+    pub fn searches_dependent_libraries(&self) -> bool {
+        self.dialect.links_dependent_libraries() && !self.no_dependent_libraries && !self.relocatable
     }
 
     /// Whether a check's findings are dropped.

@@ -1,7 +1,6 @@
 //! Walks the arguments, and keeps the state that options share.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use super::lookup::{self, Found};
 use super::response::{self, Quoting};
@@ -19,7 +18,7 @@ pub(super) struct Parser {
     pub mode: InputMode,
     pub saved_modes: Vec<InputMode>,
     pub open_groups: usize,
-    pub default_script: Option<PathBuf>,
+    pub has_version_script: bool,
     pub ignore_unresolved: bool,
 }
 
@@ -127,7 +126,8 @@ impl Parser {
             return Ok(request);
         }
         let mut options = self.options;
-        let default_script = self.default_script.filter(|_| !options.has_script());
+        let has_script = options.has_script();
+        let default_script = options.default_script.take_if(|_| !has_script);
         let mut inputs = std::mem::take(&mut options.inputs);
         inputs.extend(std::iter::repeat_n(Input::EndGroup, self.open_groups));
         inputs.extend(default_script.map(Input::Script));
@@ -147,6 +147,12 @@ impl Parser {
         options.inputs = inputs;
         if self.ignore_unresolved {
             options.unresolved = Response::Ignore;
+        }
+        let exports_symbols = options.pie || options.keep_exported || (options.out_implib.is_some() && !options.cmse);
+        if self.has_version_script && exports_symbols {
+            return Err("`--version-script` is not supported where it would limit the symbols that are exported: \
+                        with `-pie`, `--export-dynamic`, `--gc-keep-exported` or `--out-implib`"
+                .to_owned());
         }
         if options.pie {
             // With no loader, nothing would supply a routine that is missing by mistake.

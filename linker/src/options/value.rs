@@ -35,6 +35,11 @@ impl Value<'_> {
         })
     }
 
+    /// The name of a check, or of other advice.
+    pub fn advice(self) -> Result<&'static str, String> {
+        self.choice(&Vec::from_iter(crate::advice::names().map(|name| (name, name))))
+    }
+
     /// A number as C writes it.
     pub fn number(self) -> Result<u64, String> {
         let text = self.text();

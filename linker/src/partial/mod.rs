@@ -33,6 +33,7 @@ pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log
         add_roots(program, &mut matches)?;
     }
     let mut contents = graph::mark_live(&plan, program, &matches, log)?;
+    place::read_symbol_order(program, &mut matches, store, log)?;
     let assembled = assemble(program, &mut contents, store, log)?;
     let groups = arrange::assign_outputs(&mut plan, program, &mut matches, &contents, store);
     let mut members = place::gather(&mut plan, program, &matches, &contents, store);

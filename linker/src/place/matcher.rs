@@ -1,10 +1,12 @@
 //! Finds the rule that takes each section.
 
 use firmld_grammar::Constraint;
+use foldhash::HashMap;
+use object::elf;
 
 use super::trie::Trie;
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
-use crate::input::Section;
+use crate::input::{Section, Shape, UNWIND_INDEX};
 use crate::parallel;
 use crate::plan::Plan;
 use crate::resolve::Program;
@@ -32,6 +34,10 @@ pub struct Matches {
     pub sections: IndexVec<SectionId, Match>,
     /// Rules whose output section's `ONLY_IF` condition fails.
     pub disabled: IndexVec<RuleId, bool>,
+    /// What the rules say about Arm's unwind index as a whole, in the dialect that gathers it before matching.
+    pub unwind_index: Option<Match>,
+    /// The places that `--symbol-ordering-file` gives to sections, the first lowest.
+    pub ranks: HashMap<SectionId, usize>,
 }
 
 /// The patterns of a plan.
@@ -55,7 +61,17 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
     for found in &mut sections {
         found.discard = found.rule.is_some_and(|rule| discarding[rule]);
     }
-    Matches { sections, disabled }
+    let unwind_index = super::gathers_unwind_indices(program).then(|| {
+        let shape = Shape::new(elf::SHT_ARM_EXIDX, &[elf::SHF_ALLOC, elf::SHF_LINK_ORDER]);
+        let whole = Section::made(program.made.object, UNWIND_INDEX, shape, 4);
+        let found = Matcher::new(plan, program).first(&whole, |rule| !disabled[rule]);
+        let whole = Match { discard: found.rule.is_some_and(|rule| discarding[rule]), ..found };
+        // Only `/DISCARD/` sees the inputs under their own names too.
+        let inputs = sections.iter_mut().zip(&program.sections).filter(|(_, input)| input.shape.is_unwind_index());
+        inputs.filter(|(found, _)| !found.discard).for_each(|(found, _)| *found = whole);
+        whole
+    });
+    Matches { sections, disabled, unwind_index, ranks: HashMap::default() }
 }
 
 /// Disables the rules of each output section whose `ONLY_IF` fails, and matches its sections again.

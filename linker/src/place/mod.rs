@@ -8,6 +8,7 @@ mod orphans;
 mod outline;
 mod regions;
 mod sieve;
+mod symbol_order;
 mod trie;
 
 use foldhash::HashMap;
@@ -16,9 +17,11 @@ pub use self::matcher::{Match, Matcher, Matches, match_rules};
 pub use self::orphans::is_fixed_after_start;
 pub use self::outline::{Outline, OutputFacts, Pins, Presence, outline};
 pub(crate) use self::outline::{combine, typed};
+pub use self::symbol_order::read_symbol_order;
+use crate::arch::Machine;
 use crate::graph::{Contents, Reference};
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
-use crate::input::Section;
+use crate::input::{Section, UNWIND_INDEX};
 use crate::plan::{Item, Output, Plan, Rule, apply_section_start};
 use crate::resolve::Program;
 use crate::store::Store;
@@ -37,6 +40,22 @@ pub fn add_section<'a>(
     matches.sections.push(model.map(|model| matches.sections[model]).unwrap_or_default());
     contents.add(section.bytes, references);
     program.sections.push(section)
+}
+
+/// The name of the output section that an input goes into if no rule takes it.
+pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
+    let section = &program.sections[id];
+    match section.name {
+        _ if section.shape.is_unwind_index() && gathers_unwind_indices(program) => UNWIND_INDEX,
+        b"COMMON" => b".bss",
+        b".tcommon" => b".tbss",
+        name => name,
+    }
+}
+
+fn gathers_unwind_indices(program: &Program) -> bool {
+    let options = program.options;
+    program.target.machine == Machine::Arm && options.dialect.gathers_unwind_indices() && !options.relocatable
 }
 
 /// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its
@@ -58,11 +77,7 @@ pub fn gather<'a>(
     }
     for id in contents.live() {
         let rule = matches.sections[id].rule.unwrap_or_else(|| {
-            let name = match program.sections[id].name {
-                b"COMMON" => b".bss",
-                b".tcommon" => &b".tbss"[..],
-                name => name,
-            };
+            let name = output_name(program, id);
             let (output, rule) = by_name.entry(name).or_insert_with(|| {
                 let mut output = Output { is_orphan: true, ..Output::plain(name) };
                 apply_section_start(&mut output, program.options, store);
@@ -112,5 +127,8 @@ fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, match
     }
     if let Some(pattern) = rule.pattern {
         order::sort(members, pattern, program, matches);
+    }
+    if !matches.ranks.is_empty() {
+        members.sort_by_cached_key(|member| matches.ranks.get(member).copied().unwrap_or(usize::MAX));
     }
 }

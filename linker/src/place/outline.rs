@@ -10,7 +10,7 @@ use crate::diagnostic::{Log, Result};
 use crate::dialect::Dialect;
 use crate::graph::Contents;
 use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, index_vec};
-use crate::input::Shape;
+use crate::input::{Shape, Status};
 use crate::plan::syntax::{contains, visit};
 use crate::plan::{Item, Output, Plan, Statement};
 use crate::resolve::Program;
@@ -48,6 +48,8 @@ pub struct OutputFacts {
     pub presence: Presence,
     /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
     pub only_reserves: bool,
+    /// Whether its inputs lack the `a` flag, and it takes addresses all the same if it advances `.`, as in GNU ld.
+    pub may_reserve: bool,
     /// Whether it takes room in a region. In GNU ld, `INFO` does not change that for inputs with bytes.
     pub takes_room: bool,
     /// Whether it is no part of the script, and lies after all else that its region holds.
@@ -90,6 +92,7 @@ pub fn outline<'a>(
 ) -> Result<Outline<'a>> {
     members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
     orphans::report(plan, program, &members, contents, log)?;
+    crate::arch::arm::gateways::require_place(plan, program, matches)?;
     let mut outline =
         Outline { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
     let queried = queried_sections(plan, program);
@@ -145,7 +148,12 @@ impl Describer<'_, '_> {
             shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
         }
         let was_loaded = has_inputs && shape.is_loaded();
-        let shape = typed(shape, output.kind, gnu);
+        let mut shape = typed(shape, output.kind, gnu);
+        let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, outline);
+        if may_reserve && !has_data && outline.members_of(output).all(|member| self.is_blank(member)) {
+            // A heap or a stack. GNU ld gives it no room in the load region, and yet stores its zeros there.
+            shape.kind = elf::SHT_NOBITS;
+        }
         let takes_room = shape.is_allocated() || (gnu && was_loaded);
 
         let is_disabled = output.rules().any(|rule| self.matches.disabled.get(rule) == Some(&true));
@@ -166,12 +174,26 @@ impl Describer<'_, '_> {
             has_inputs,
             presence,
             only_reserves,
+            may_reserve,
             takes_room,
             is_spare: false,
             region,
             load_region,
             program_headers,
         }
+    }
+
+    fn may_reserve(&self, output: &Output, outline: &Outline) -> bool {
+        let moves_dot = |item: &Item| matches!(item, Item::Assign(id) if self.plan.assignments[*id].target.text == ".");
+        *output.kind != SectionKind::NotAllocated
+            && !self.program.options.relocatable
+            && output.items.iter().any(moves_dot)
+            && outline.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
+    }
+
+    fn is_blank(&self, section: SectionId) -> bool {
+        let body = &self.contents.bodies[section];
+        body.references.is_empty() && body.bytes.iter().all(|&byte| byte == 0)
     }
 
     fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
@@ -220,9 +242,9 @@ fn is_idle_move(value: &Expr) -> bool {
     }
 }
 
-/// The names of the sections whose addresses an expression asks for.
-fn queried_sections<'a>(plan: &Plan<'a>, program: &Program) -> HashSet<&'a [u8]> {
-    let mut names = HashSet::default();
+/// The names of the sections whose addresses an expression or a supplied symbol asks for.
+fn queried_sections<'a>(plan: &Plan<'a>, program: &Program<'a>) -> HashSet<&'a [u8]> {
+    let mut names: HashSet<_> = program.bounds.iter().map(|bound| bound.section).collect();
     // An overlay's bounds are not the script's own words, so they count only where they are used.
     let is_idle = |id: AssignmentId, assignment: &Assignment| {
         program.assigned[id].is_none() && assignment.target.text.starts_with("__load_")

@@ -20,6 +20,7 @@ impl<'a> Loader<'a> {
         let moves = |statement: &mut Statement| moves_all || matches!(statement, Statement::Output(_));
         let statements = self.plan.statements.extract_if(self.block_start.., moves).collect();
         self.block_start = self.plan.statements.len();
+        self.layouts = self.layouts.saturating_sub(1);
         self.insertions.push(Insertion { anchor, after, statements });
     }
 

@@ -35,6 +35,8 @@ struct Loader<'a> {
     script_inputs_are_binary: bool,
     /// Where the latest `SECTIONS` starts among the statements.
     block_start: usize,
+    /// How many `SECTIONS` commands there are that no `INSERT` follows.
+    layouts: usize,
     insertions: Vec<insert::Insertion<'a>>,
     aliases: Vec<(&'a firmld_grammar::Name, &'a firmld_grammar::Name)>,
     overwrites: Vec<crate::ids::OutputId>,
@@ -61,6 +63,7 @@ pub fn load<'a>(
         script_bytes: 0,
         script_inputs_are_binary: false,
         block_start: 0,
+        layouts: 0,
         insertions: Vec::new(),
         aliases: Vec::new(),
         overwrites: Vec::new(),
@@ -70,8 +73,13 @@ pub fn load<'a>(
     for input in &options.inputs {
         loader.add_argument(input)?;
     }
+    let inserts = options.dialect.inserts_into_default_script() && !loader.insertions.is_empty();
+    if let Some(path) = options.default_script.as_deref().filter(|_| inserts && given.is_empty()) {
+        loader.add_script(loader.find_script(path, Span::default())?)?;
+    }
     loader.find_missing_files()?;
-    let has_script = !given.is_empty() || options.has_script();
+    let is_replaced = options.dialect.input_scripts_replace_the_default() && loader.layouts != 0;
+    let has_script = !given.is_empty() || options.has_script() || is_replaced;
     if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
         loader.add_default_layout()?;
     }
@@ -79,10 +87,10 @@ pub fn load<'a>(
     loader.resolve_region_aliases()?;
     for name in &loader.redeclared {
         let message = format!("the region `{}` is declared again", name.text);
-        log.warn(Diagnostic::warning("script", message).labelled(name.span, "this one holds"));
+        log.warn(Diagnostic::warning("region-redeclared", message).labelled(name.span, "this one holds"));
     }
     for header in loader.plan.program_headers.iter().filter(|header| header.holds_headers && is_load(header)) {
-        let finding = Diagnostic::error("script", "firmld never loads the ELF headers")
+        let finding = Diagnostic::error("elf-headers", "firmld never loads the ELF headers")
             .labelled(header.name.span, "FILEHDR or PHDRS asks for them here");
         match header.load_address {
             Some(_) => return Err(finding.note("AT would be their address").into()),

@@ -127,6 +127,7 @@ impl<'a> Loader<'a> {
             Command::Phdrs(headers) => self.plan.program_headers.extend(headers),
             Command::Sections(items) => {
                 self.block_start = self.plan.statements.len();
+                self.layouts += 1;
                 items.iter().try_for_each(|item| self.add_statement(item))?
             }
             Command::OverwriteSections(sections) => {

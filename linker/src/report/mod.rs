@@ -3,6 +3,7 @@
 mod dependencies;
 mod error_script;
 mod map;
+mod reasons;
 mod usage;
 
 use std::io::Write;
@@ -20,6 +21,13 @@ pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &L
     let options = layout.program.options;
     if options.print_memory_usage {
         print(usage::table(&usage::regions(layout)).as_bytes())?;
+    }
+    if !options.why_live.is_empty() {
+        print(reasons::chains(layout, &options.why_live).as_bytes())?;
+    }
+    if let Some(path) = &options.why_extract {
+        let table = reasons::extractions(layout.program);
+        if path.as_os_str() == "-" { print(table.as_bytes())? } else { write_whole(path, table.as_bytes())? }
     }
     if let Some(path) = &options.report {
         write_whole(path, &json_report(layout, update, store, log)?)?;

@@ -4,10 +4,9 @@ use firmld_grammar::{Assignment, Expr, ExprKind, Query};
 use foldhash::HashMap;
 use object::elf;
 
-use super::{Bound, Definition, Demand, Resolver, Slot};
+use super::{Definition, Demand, Resolver, Slot};
 use crate::diagnostic::Result;
 use crate::ids::{AssignmentId, IndexVec, SlotId, SymbolId, index_vec};
-use crate::names::is_c_identifier;
 use crate::plan::syntax::{contains, visit};
 use crate::plan::{Plan, Step};
 
@@ -92,6 +91,7 @@ impl<'a> Resolver<'a, '_> {
             self.symbols[symbol].is_promised = true;
         }
         waiting.retain(|symbol| provided.contains_key(symbol));
+        self.add_roots_by_pattern()?;
         if search_again {
             waiting.iter().for_each(|&symbol| self.symbols[symbol].is_promised = true);
         }
@@ -129,7 +129,11 @@ impl<'a> Resolver<'a, '_> {
                 }
             }
             if search_again {
+                let earlier = self.objects.len();
                 self.search_all_again()?;
+                // After link-time optimisation, GNU ld searches the archives again too.
+                let is_unusual = !options.dialect.archives_stay_open() && !self.has_compiled();
+                self.objects.raw[earlier..].iter_mut().for_each(|member| member.is_back_reference = is_unusual);
             }
         }
         Ok(targets)
@@ -147,37 +151,36 @@ impl<'a> Resolver<'a, '_> {
                 symbol.visibility = elf::STV_HIDDEN;
             }
             let is_own = |part: &ExprKind| matches!(part, ExprKind::Symbol(name) if *name == assignment.target.text);
-            let slot =
-                Slot { symbol: target?, first_assignment: Some(id), reads_itself: contains(&assignment.value, is_own) };
+            let reads_itself = contains(&assignment.value, is_own);
+            let slot = Slot { symbol: target?, first_assignment: Some(id), reads_itself, keeps_section: reads_itself };
             Some(*symbol.slot.get_or_insert_with(|| slots.push(slot)))
         });
         let assigned = assigned.collect();
+        self.keep_sections_of_late_symbols(plan, &assigned, &mut slots);
         (slots, assigned)
     }
 
-    /// Defines the `__start_X` and `__stop_X` that are wanted, where there are sections named X.
-    pub(super) fn add_bounds(&mut self, plan: &Plan<'a>, slots: &mut Slots) -> Vec<Bound<'a>> {
-        let missing = self.symbols.iter().filter(|(_, s)| s.demand != Demand::None && !s.is_defined());
-        let wanted: Vec<_> = missing
-            .filter_map(|(id, symbol)| {
-                let start = symbol.name.strip_prefix(b"__start_").map(|name| (id, name, false));
-                start.or_else(|| Some((id, symbol.name.strip_prefix(b"__stop_")?, true)))
-            })
-            .collect();
-        if wanted.is_empty() || self.options.relocatable {
-            return Vec::new();
+    /// GNU ld collects garbage when it has carried out only the assignments that need no section's address. Until
+    /// then an object's definition of any other symbol stands, and so a reference to it keeps that object's section.
+    /// Start-up files rely on this for the stack that they reserve and label.
+    fn keep_sections_of_late_symbols(&self, plan: &Plan, assigned: &Assigned, slots: &mut Slots) {
+        let has_section = |slot: &Slot| matches!(self.symbols[slot.symbol].definition, Definition::Section(_));
+        if !self.options.dialect.late_assignments_keep_definitions() || !slots.iter().any(has_section) {
+            return;
         }
-        let inputs = self.sections.iter().map(|section| section.name);
-        let names = inputs.chain(plan.outputs.iter().map(|output| output.name));
-        let names: foldhash::HashSet<_> = names.filter(|name| is_c_identifier(name)).collect();
-        let present = wanted.into_iter().filter(|(_, section, _)| names.contains(section));
-        let bounds = present.map(|(symbol, section, is_end)| {
-            let slot = slots.push(Slot { symbol, first_assignment: None, reads_itself: false });
-            self.symbols[symbol].slot = Some(slot);
-            Bound { slot, section, is_end }
-        });
-        let mut bounds: Vec<_> = bounds.collect();
-        bounds.sort_by_cached_key(|bound| bound.section);
-        bounds
+        let mut is_early: IndexVec<SlotId, bool> = index_vec![false; slots.len()];
+        for (assignment, slot) in plan.assignments.iter().zip(assigned) {
+            let is_late = |part: &ExprKind| match part {
+                ExprKind::Query(Query::Addr | Query::LoadAddr, _) => true,
+                ExprKind::Symbol(name) => {
+                    self.symbols.find(name).and_then(|id| self.symbols[id].slot).is_some_and(|read| !is_early[read])
+                }
+                _ => false,
+            };
+            if let Some(slot) = slot.filter(|_| !contains(&assignment.value, is_late)) {
+                is_early[slot] = true;
+            }
+        }
+        slots.iter_mut().zip(is_early).for_each(|(slot, is_early)| slot.keeps_section |= !is_early);
     }
 }

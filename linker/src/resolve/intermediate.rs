@@ -114,6 +114,11 @@ impl<'a> Resolver<'a, '_> {
         }
     }
 
+    /// Whether machine code has taken the place of the intermediate code.
+    pub(super) fn has_compiled(&self) -> bool {
+        !self.claims.is_empty() && self.store.single::<Session>().has_compiled()
+    }
+
     fn is_claimed(&self, object: ObjectId) -> bool {
         self.claims.binary_search_by_key(&object, |&(owner, _)| owner).is_ok()
     }

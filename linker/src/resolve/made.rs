@@ -50,6 +50,9 @@ impl<'a> Resolver<'a, '_> {
         if let Some(metadata) = &options.package_metadata {
             add(".note.package", note, 4, store.keep(notes::package(metadata)));
         }
+        if let Some(properties) = notes::properties(&self.objects.raw, target)? {
+            add(".note.gnu.property", note, target.word_size(), store.keep(properties));
+        }
         let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), target.word_size(), &[]);
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
         let signature =

@@ -3,11 +3,13 @@
 mod ahead;
 mod archives;
 mod assigned;
+mod back_references;
 mod expand;
 mod intermediate;
 mod made;
 mod objects;
 mod reorder;
+mod supplied;
 mod symbols;
 
 use std::cmp::Reverse;
@@ -18,6 +20,7 @@ pub use self::ahead::reading_ahead;
 use self::archives::Archives;
 use self::intermediate::{SLIM_MARK, needs_index};
 pub use self::made::Made;
+pub use self::supplied::{Bound, Measure};
 pub use self::symbols::{Definition, Demand, Symbol, SymbolTable};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
@@ -50,7 +53,7 @@ pub struct Program<'a> {
     pub roots: Vec<SymbolId>,
     /// Pairs of a symbol that the plan assigns and one that it is worked out from, which is needed only if it is.
     pub reads: Vec<(SymbolId, SymbolId)>,
-    /// `__start_X` and `__stop_X` symbols in use, sorted by X.
+    /// The symbols that the linker supplies, such as `__start_X`, sorted by the name of their section.
     pub bounds: Vec<Bound<'a>>,
     /// The sections that the linker fills.
     pub made: Made,
@@ -67,16 +70,8 @@ pub struct Slot {
     pub first_assignment: Option<AssignmentId>,
     /// Whether that assignment reads the symbol, and so an object's definition of it.
     pub reads_itself: bool,
-}
-
-/// A symbol at the start or end of the output section that it names.
-pub struct Bound<'a> {
-    /// Where its value is kept.
-    pub slot: SlotId,
-    /// The section's name.
-    pub section: &'a [u8],
-    /// Whether it is `__stop_`.
-    pub is_end: bool,
+    /// Whether a use of the symbol keeps the section in which an object defines it.
+    pub keeps_section: bool,
 }
 
 /// The state of resolution.
@@ -99,6 +94,8 @@ struct Resolver<'a, 'p> {
     commons: Vec<SymbolId>,
     /// Symbols that a second object defines too.
     duplicates: Vec<(SymbolId, ObjectId)>,
+    /// The files that `--just-symbols` names, as objects.
+    symbol_files: Vec<ObjectId>,
     /// The files of intermediate code, in load order.
     claims: Vec<(ObjectId, &'a Claim)>,
 }
@@ -129,6 +126,7 @@ pub fn resolve<'a>(
         wraps: HashMap::default(),
         commons: Vec::new(),
         duplicates: Vec::new(),
+        symbol_files: Vec::new(),
         claims: Vec::new(),
     };
     resolver.expect_offers(steps);
@@ -169,6 +167,19 @@ impl<'a> Resolver<'a, '_> {
         named.chain(externs).chain(entry).try_for_each(|name| self.add_root(name))
     }
 
+    /// Links and keeps what `--undefined-glob` matches, among all that the objects and archives define.
+    fn add_roots_by_pattern(&mut self) -> Result<()> {
+        for pattern in &self.options.undefined_patterns {
+            let defined = self.symbols.iter().filter(|(_, own)| own.is_defined() || own.last_offer.is_some());
+            let matching = defined.filter(|(_, symbol)| crate::place::glob::matches(pattern.as_bytes(), symbol.name));
+            let ids: Vec<_> = matching.map(|(id, _)| id).collect();
+            self.roots.extend(&ids);
+            ids.into_iter().try_for_each(|id| self.demand_now(id))?;
+            self.search_all_again()?;
+        }
+        Ok(())
+    }
+
     fn add_root(&mut self, name: &'a str) -> Result<()> {
         let symbol = self.symbols.intern(name.as_bytes());
         self.roots.push(symbol);
@@ -205,7 +216,9 @@ impl<'a> Resolver<'a, '_> {
         // Duplicates keep intermediate code from being compiled, so there may be no target yet.
         if !self.duplicates.is_empty() {
             let loaded = Loaded { options: self.options, objects: &self.objects, sections: &self.sections };
-            Failure::unless_empty(explain::duplicates(loaded, &self.symbols, &self.duplicates))?;
+            let errors = explain::duplicates(loaded, &self.symbols, &self.duplicates);
+            // Intermediate code with duplicates was not compiled, so there would be nothing to write.
+            self.log.fail_unless_tolerated(errors, self.options.tolerates_errors && self.claims.is_empty())?;
         }
         let hidden = self.symbols.find(SLIM_MARK).map(|mark| self.archives.unloaded(&self.symbols[mark]));
         if let Some(&(member, _)) = hidden.iter().flatten().next() {
@@ -226,7 +239,7 @@ impl<'a> Resolver<'a, '_> {
             self.allocate_commons();
         }
         let made = self.add_made_sections(target)?;
-        let bounds = self.add_bounds(plan, &mut slots);
+        let bounds = self.supply_symbols(plan, target, &mut slots);
         // The spare room serves later tables, but for the few sections that are yet to be made.
         self.sections.raw.shrink_to(self.sections.len() + 64);
         let Resolver { options, objects, sections, symbols, roots, reads, archives, .. } = self;
@@ -296,9 +309,10 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Whether an output section of this name has a `__start_` or `__stop_` symbol.
+    /// Whether the linker supplies symbols for both ends of an output section of this name, which makes it a table.
     pub fn is_bounded(&self, name: &[u8]) -> bool {
-        self.bounds.binary_search_by_key(&name, |bound| bound.section).is_ok()
+        // The global pointer only lies near its section.
+        name != b".sdata" && self.bounds.binary_search_by_key(&name, |bound| bound.section).is_ok()
     }
 
     /// The symbol of this name, if anything defines it.
@@ -311,11 +325,10 @@ impl<'a> Program<'a> {
         self.roots.iter().copied().chain(self.reads.iter().map(|pair| pair.1))
     }
 
-    /// The section that a symbol's value comes from.
-    /// An assignment replaces an object's definition, unless it builds on it.
+    /// The section that a use of a symbol keeps. As a rule, an assignment replaces an object's definition.
     pub fn section_read_as(&self, symbol: SymbolId) -> Option<SectionId> {
         let Symbol { definition: Definition::Section(section), slot, .. } = self.symbols[symbol] else { return None };
-        slot.is_none_or(|slot| self.slots[slot].reads_itself).then_some(section)
+        slot.is_none_or(|slot| self.slots[slot].keeps_section).then_some(section)
     }
 
     /// The archive members that define a symbol and were not loaded.

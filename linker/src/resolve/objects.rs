@@ -57,7 +57,30 @@ impl<'a> Resolver<'a, '_> {
         }
         // Members are loaded depth first, in the order of the references.
         self.archives.demanded[first_demand..].reverse();
+        let libraries = object.dependent_libraries;
         self.objects.push(object);
+        if !libraries.is_empty() && self.options.searches_dependent_libraries() {
+            self.add_dependent_libraries(name, libraries)?;
+        }
+        Ok(())
+    }
+
+    /// Searches the archives that an object asks for, each by lld's three spellings of its name.
+    fn add_dependent_libraries(&mut self, object: ObjectName, names: &[u8]) -> Result<()> {
+        let (store, folders) = (self.store, &self.options.search_dirs);
+        for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(text) {
+            let spellings = [format!("lib{name}.a"), name.to_string()];
+            let searched = spellings.iter().flat_map(|file| folders.iter().map(move |folder| folder.join(file)));
+            let found = searched.chain([name.as_ref().into()]).find_map(|path| store.open(&path).ok());
+            let Some(archive) = found.filter(|file| file.kind() == FileKind::Archive) else {
+                let error = Diagnostic::error(
+                    "missing-file",
+                    format!("cannot find the archive `{name}`, which {object} asks for"),
+                );
+                return Err(error.help("name its folder with -L, or pass --no-dependent-libraries").into());
+            };
+            self.search_archive(archive)?;
+        }
         Ok(())
     }
 
@@ -118,6 +141,9 @@ impl<'a> Resolver<'a, '_> {
         let name = self.symbols[id].name;
         if object.has_intermediate_code && name == SLIM_MARK {
             return Err(self.needs_compiling(object.name).into());
+        }
+        if let Some(oddity) = raw.unsupported_as_global() {
+            return Err(object.name.unsupported(format!("the symbol `{}` {oddity}", text(name))).into());
         }
         let definition = self.definition_of(object, &raw, name)?;
         Ok(self.add_named((owner, object.name), id, definition, &raw))
@@ -208,7 +234,9 @@ impl<'a> Resolver<'a, '_> {
             }
         } else if (old, new) == (3, 3) && !self.options.allow_multiple_definitions {
             let both_absolute = [symbol.definition, definition] == [Definition::Absolute; 2];
-            if !both_absolute || symbol.value != raw.value {
+            let is_borrowed = self.options.dialect.just_symbols_never_clash()
+                && self.symbol_files.iter().any(|&file| file == owner || Some(file) == symbol.object);
+            if !(is_borrowed || (both_absolute && symbol.value == raw.value)) {
                 self.duplicates.push((id, owner));
             }
         }
@@ -220,6 +248,7 @@ impl<'a> Resolver<'a, '_> {
         let target = self.check_target(name, file.bytes())?;
         let image = Object::parse_symbols(name, file.bytes(), target)?;
         let owner = self.objects.push(Object::empty(name, self.sections.next_idx()));
+        self.symbol_files.push(owner);
         for raw in image.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined) {
             let id = self.symbols.intern(image.symbol_name(&raw).unwrap_or_default());
             self.define(id, (owner, name), Definition::Absolute, &raw);

@@ -8,8 +8,10 @@ use object::elf;
 
 use super::{Freedom, significance};
 use crate::arch::Usage;
+use crate::diagnostic::Log;
 use crate::graph::{Contents, Piece, Reference, Referent, Spot};
 use crate::ids::{IndexVec, SectionId, index_vec};
+use crate::names::text;
 use crate::resolve::Program;
 
 /// Some bytes that start at an offset in their section, and their references.
@@ -33,9 +35,13 @@ struct Outline {
 }
 
 #[inline(never)]
-pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom) {
+pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom, log: &Log) {
     let mut saved = [0; 2];
-    for (copy, host) in find_copies(program, contents, freedom) {
+    let copies = find_copies(program, contents, freedom);
+    if program.options.print_folded_sections {
+        print(program, copies.clone(), log);
+    }
+    for (copy, host) in copies {
         saved[usize::from(program.sections[copy].shape.is_executable())] += u64::from(contents.bodies[copy].size);
         contents.record_move(copy, vec![Piece { from: 0, to: Some((host, 0)) }]);
         contents.bodies[host].is_root |= contents.bodies[copy].is_root;
@@ -50,6 +56,19 @@ pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom
     }
     contents.record_saving("identical code", saved[1]);
     contents.record_saving("identical data", saved[0]);
+}
+
+/// Lists each section that stays with the copies that it replaces, in lld's words, which tools read.
+fn print(program: &Program, mut copies: Vec<(SectionId, SectionId)>, log: &Log) {
+    let describe = |id: SectionId| {
+        let section = &program.sections[id];
+        format!("{}:({})", program.objects[section.object].name, text(section.name))
+    };
+    copies.sort_unstable_by_key(|&(copy, host)| (host, copy));
+    for class in copies.chunk_by(|one, other| one.1 == other.1) {
+        log.trace(format!("selected section {}", describe(class[0].1)));
+        class.iter().for_each(|&(copy, _)| log.trace(format!("  removing identical section {}", describe(copy))));
+    }
 }
 
 /// Pairs of a section that can go and the one that takes its place.

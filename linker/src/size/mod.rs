@@ -16,6 +16,7 @@ mod unwinding;
 use self::freedom::Freedom;
 pub use self::freedom::is_ordinary;
 pub use self::merge::first_entry;
+use crate::diagnostic::Log;
 use crate::graph::Contents;
 use crate::place::{Matches, Members};
 use crate::plan::Plan;
@@ -29,6 +30,7 @@ pub fn share<'a>(
     (matches, members): (&mut Matches, &mut Members),
     contents: &mut Contents<'a>,
     store: &'a Store,
+    log: &Log,
 ) {
     drop_loaded_signature(plan, program, (matches, members), contents);
     let Some(freedom) = Freedom::find(plan, program, (matches, members), contents) else {
@@ -42,7 +44,7 @@ pub fn share<'a>(
     }
     merge::merge_constants(plan, program, members, contents, store);
     contents.follow_moves();
-    fold::fold(program, contents, &freedom);
+    fold::fold(program, contents, &freedom, log);
     contents.follow_moves();
     if optimizes {
         members.iter_mut().for_each(|members| members.retain(|&id| contents.is_live(id)));

@@ -16,7 +16,7 @@ pub(super) fn find(program: &Program, contents: &Contents, freedom: &Freedom) ->
     for object in &program.objects {
         listed(program, object).for_each(|id| is_significant[id] = true);
     }
-    for holder in contents.live() {
+    for holder in contents.live().chain(contents.discarded_referrers.iter().copied()) {
         let section = &program.sections[holder];
         let object = &program.objects[section.object];
         if object.significant_addresses.is_some() || hides_its_pointers(section) {
@@ -43,6 +43,9 @@ pub(super) fn find(program: &Program, contents: &Contents, freedom: &Freedom) ->
             .zip(&program.sections)
             .for_each(|(own, section)| *own &= !section.shape.is_executable());
     }
+    let unique =
+        program.options.kept_unique.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
+    unique.for_each(|id| is_significant[id] = true);
     is_significant
 }
 

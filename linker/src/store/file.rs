@@ -52,6 +52,11 @@ impl InputFile {
         Ok(Box::new(Self { path: path.to_owned(), name, head, mapped, is_listed: false.into() }))
     }
 
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        let (path, head, mapped) = (self.path.clone(), self.head.clone(), self.mapped.clone());
+        Self { path, name: name.to_owned(), head, mapped, is_listed: true.into() }
+    }
+
     /// Everything in the file.
     pub fn bytes(&self) -> &[u8] {
         self.mapped.as_ref().map_or(&self.head, |mapped| mapped)

@@ -85,6 +85,11 @@ impl Store {
         }
     }
 
+    /// The same file, under another name for messages and file patterns.
+    pub(crate) fn renamed<'s>(&'s self, file: &'s InputFile, name: &str) -> &'s InputFile {
+        if file.name == name { file } else { self.keep(file.renamed(name)) }
+    }
+
     /// Reads a file that only a message needs, so that it is neither a dependency nor packed.
     pub fn peek(&self, path: &Path) -> Option<Vec<u8>> {
         let path = self.locate(path);

@@ -25,6 +25,8 @@ pub struct UnwindIndex {
 struct Entry {
     start: u64,
     action: Action,
+    /// The input that it comes from or, if the linker adds it, the one that it follows.
+    origin: SectionId,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +96,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let mut result = UnwindIndex::default();
     let (mut host, mut last, mut covered_end) = (indices[0], None, 0);
     let stop = Action::Inline(CANNOT_UNWIND);
-    let mut entries = Vec::new();
+    let (mut entries, mut origin) = (Vec::new(), indices[0]);
     for section in code {
         let start = layout.addresses.sections[section];
         entries.clear();
@@ -102,13 +104,13 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
         own.into_iter().for_each(|(index, _)| read_entries(layout, index, &mut entries));
         if entries.first().is_none_or(|first| first.start > start) {
             if covers_all {
-                entries.insert(0, Entry { start, action: stop });
+                entries.insert(0, Entry { start, action: stop, origin: own.map_or(origin, |own| own.0) });
             } else if last.is_some_and(|action| action != stop) {
-                result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop });
+                result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
                 last = Some(stop);
             }
         }
-        host = own.map_or(host, |own| own.1);
+        (origin, host) = own.unwrap_or((origin, host));
         let table = result.tables.entry(host).or_default();
         let keeps_all = covers_all && !entries.iter().all(|entry| entry.action.repeats(last));
         for &entry in &entries {
@@ -122,7 +124,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
         }
     }
     if covers_all || last.is_some_and(|action| action != stop) {
-        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop });
+        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
     }
     result
 }
@@ -136,11 +138,18 @@ fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
         let mut pointer_at = |at: u32| pointers.next_if(|pointer| pointer.offset == at).map(|p| layout.target_of(p));
         let (start, description) = (pointer_at(offset), pointer_at(offset + 4));
         let inline = Action::Inline(u32::from_le_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]));
-        entries.extend(start.map(|start| Entry { start, action: description.map_or(inline, Action::Described) }));
+        let action = description.map_or(inline, Action::Described);
+        entries.extend(start.map(|start| Entry { start, action, origin: index }));
     }
 }
 
 impl UnwindIndex {
+    /// The parts of the table that takes a section's place, in order: the input that each comes from, and its size.
+    pub fn parts(&self, host: SectionId) -> Option<impl Iterator<Item = (SectionId, u64)>> {
+        let runs = self.tables.get(&host)?.chunk_by(|one, other| one.origin == other.origin);
+        Some(runs.map(|run| (run[0].origin, (run.len() * ENTRY_SIZE) as u64)))
+    }
+
     /// Writes the table that takes a section's place.
     pub fn write(&self, layout: &Layout, host: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
         let places = (layout.addresses.sections[host]..).step_by(ENTRY_SIZE);

@@ -1,5 +1,6 @@
 //! The contents that the linker makes or edits.
 
+mod constructors;
 pub mod debug_strings;
 pub mod eh_frame;
 pub mod exidx;
@@ -10,6 +11,7 @@ use crate::arch::Attributes;
 use crate::diagnostic::{Log, Result};
 use crate::graph::Contents;
 use crate::place::Members;
+use crate::plan::Plan;
 use crate::resolve::Program;
 use crate::store::Store;
 
@@ -21,8 +23,9 @@ pub struct Assembled {
     pub frames: Vec<eh_frame::Entry>,
 }
 
-/// Trims frame records, and fills the GOT and the attributes.
+/// Trims frame records, turns old constructor tables round, and fills the GOT and the attributes.
 pub fn assemble<'a>(
+    plan: &Plan,
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
@@ -33,6 +36,7 @@ pub fn assemble<'a>(
     if contents.is_live(program.made.attributes) {
         contents.rewrite(program.made.attributes, store.keep(attributes.bytes.clone()), []);
     }
+    constructors::reverse(plan, program, members, contents, store);
     let frames = eh_frame::trim(program, members, contents, store);
     got::fill(program, contents, store)?;
     contents.follow_moves();

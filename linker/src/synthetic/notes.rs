@@ -1,6 +1,16 @@
 //! ELF notes.
 
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, NoteIterator};
+
+use crate::arch::{Machine, Target};
+use crate::diagnostic::Diagnostic;
+use crate::input::Object;
 use crate::options::BuildId;
+
+/// `GNU_PROPERTY_RISCV_FEATURE_1_AND`: the kinds of control-flow protection that an object is fit for.
+const RISCV_FEATURES: u32 = 0xc000_0000;
 
 /// The offset of the build id in its note.
 pub const BUILD_ID_OFFSET: usize = 16;
@@ -18,6 +28,37 @@ pub fn build_id(id: &BuildId) -> Vec<u8> {
 pub fn package(metadata: &str) -> Vec<u8> {
     const PACKAGING_METADATA: u32 = 0xcafe_1a7e;
     note(b"FDO\0", PACKAGING_METADATA, format!("{metadata}\0").as_bytes())
+}
+
+/// `.note.gnu.property`, if there is a feature that every object has. The RISC-V psABI defines no other property,
+/// and Arm's M profile none at all.
+pub fn properties(objects: &[Object], target: Target) -> Result<Option<Vec<u8>>, Diagnostic> {
+    let mut compiled = objects.iter().filter(|object| !object.bytes.is_empty()).peekable();
+    let mut shared = if target.machine == Machine::RiscV && compiled.peek().is_some() { u32::MAX } else { 0 };
+    while let Some(object) = compiled.next().filter(|_| shared != 0) {
+        let features = match target.is_64 {
+            true => features_in::<FileHeader64<Le>>(object.properties, 8),
+            false => features_in::<FileHeader32<Le>>(object.properties, 4),
+        };
+        shared &=
+            features.map_err(|error| object.name.damaged(format!(".note.gnu.property is unreadable: {error}")))?;
+    }
+    let mut property = [RISCV_FEATURES, 4, shared].map(u32::to_le_bytes).concat();
+    property.resize(property.len().next_multiple_of(target.word_size() as usize), 0);
+    Ok((shared != 0).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0.0, &property)))
+}
+
+fn features_in<Elf: FileHeader<Endian = Le>>(section: &[u8], align: Elf::Word) -> object::Result<u32> {
+    let mut features = 0;
+    for note in NoteIterator::<Elf>::new(Le, align, section)? {
+        for property in note?.gnu_properties(Le).into_iter().flatten() {
+            let property = property?;
+            if property.pr_type().0 == RISCV_FEATURES {
+                features |= property.data_u32(Le)?;
+            }
+        }
+    }
+    Ok(features)
 }
 
 fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {

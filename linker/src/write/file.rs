@@ -33,7 +33,8 @@ enum Draft {
     Unnamed { mode: u32 },
     /// Beside the output.
     Named(TempPath),
-    /// In the temporary folder. A device such as `/dev/null` is written to, and never replaced.
+    /// In the temporary folder. A device such as `/dev/null` is written to, and never replaced. So is a stream
+    /// that the process has open, such as `/dev/stdout`, even if the shell has pointed that at a file.
     ForDevice,
 }
 
@@ -51,6 +52,23 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The file that a chain of symbolic links leads to, which need not exist. A chain that passes through the
+/// system's names for open streams has none.
+fn final_target(path: &Path) -> io::Result<Option<PathBuf>> {
+    /// As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(Some(path)) };
+        let folder = fs::canonicalize(folder_of(&path))?;
+        path = folder.join(target);
+        if folder.starts_with("/proc") || path.starts_with("/dev/fd") {
+            return Ok(None);
+        }
+    }
+    Err(io::Error::other("its symbolic links form a loop"))
 }
 
 fn draft_names() -> tempfile::Builder<'static, 'static> {
@@ -109,12 +127,15 @@ impl OutputFile {
     /// Starts the file that will take this path.
     pub fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
         let existing = fs::metadata(path);
-        let (file, draft) = match &existing {
-            Ok(existing) if !existing.is_file() => tempfile::tempfile().map(|file| (file, Draft::ForDevice)),
-            _ => start_draft(folder_of(path), if is_executable { 0o777 } else { 0o666 }),
+        let is_device = existing.as_ref().is_ok_and(|existing| !existing.is_file());
+        let target = if is_device { None } else { final_target(path).map_err(unwritable(path))? };
+        let (file, draft) = match &target {
+            None => tempfile::tempfile().map(|file| (file, Draft::ForDevice)),
+            Some(target) => start_draft(folder_of(target), if is_executable { 0o777 } else { 0o666 }),
         }
         .map_err(unwritable(path))?;
-        Ok(Self { path: path.to_owned(), file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
+        let path = target.unwrap_or_else(|| path.to_owned());
+        Ok(Self { path, file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
     }
 
     /// Announces the size of a file that will be written in many pieces.
@@ -184,7 +205,9 @@ impl OutputFile {
             }
             Draft::Named(draft) => replace(file, draft),
             Draft::ForDevice => {
-                file.rewind().and_then(|()| io::copy(&mut file, &mut File::create(&self.path)?)).map(drop)
+                // What the build has already printed to a redirected stream must stay.
+                let open = || File::options().write(true).append(self.path.is_file()).open(&self.path);
+                file.rewind().and_then(|()| io::copy(&mut file, &mut open()?)).map(drop)
             }
         }
         .map_err(unwritable(&self.path))

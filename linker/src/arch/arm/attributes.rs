@@ -1,8 +1,7 @@
 //! Merges Arm's build attributes.
 
-use crate::arch::attributes::{Contributor, Tags};
+use crate::arch::attributes::{Conflict, Contributor, Tags, disagreement, unknown_tag};
 use crate::diagnostic::{Diagnostic, Log};
-use crate::dialect::Dialect;
 use crate::options::Options;
 
 const CPU_NAME: u64 = 5;
@@ -10,6 +9,8 @@ const CPU_ARCH: u64 = 6;
 pub(super) const PROFILE: u64 = 7;
 pub(super) const ARM_INSTRUCTIONS: u64 = 8;
 const FP_ARCH: u64 = 10;
+const R9_USE: u64 = 14;
+const WRITABLE_DATA: u64 = 15;
 const WCHAR_SIZE: u64 = 18;
 const FP_NUMBER_MODEL: u64 = 23;
 const ALIGN_PRESERVED: u64 = 25;
@@ -17,6 +18,11 @@ const ENUM_SIZE: u64 = 26;
 const FP_ARGUMENTS: u64 = 28;
 const OPTIMISATION_GOALS: [u64; 2] = [30, 31];
 
+const HALF_FORMAT: u64 = 38;
+
+const STATIC_BASE: u64 = 1;
+const R9_UNUSED: u64 = 3;
+const FROM_STATIC_BASE: u64 = 2;
 const IN_FP_REGISTERS: u64 = 1;
 const WITH_EITHER_CONVENTION: u64 = 3;
 
@@ -64,20 +70,73 @@ impl Core {
     }
 }
 
+/// The first way in which the objects cannot work together, by the "Addenda to the ABI for the Arm Architecture".
+/// The passing of floats is a check of its own.
+pub fn conflict(inputs: &[Contributor]) -> Option<Conflict> {
+    // The addenda give no other numbers below 64 a meaning.
+    let is_known = |tag| matches!(tag, 4..=32 | 34 | 36 | 38 | 42 | 44 | 46 | 48 | 50 | 52);
+    let halves = |tags: &Tags| match tags.number(HALF_FORMAT) {
+        0 => None,
+        1 => Some("IEEE"),
+        _ => Some("alternative"),
+    };
+    let r9 = |tags: &Tags| match tags.number(R9_USE) {
+        _ if tags.number(WRITABLE_DATA) == FROM_STATIC_BASE => Some("the static base"),
+        R9_UNUSED => None,
+        STATIC_BASE => Some("the static base"),
+        0 => Some("an ordinary register"),
+        _ => Some("the thread pointer"),
+    };
+    unknown_tag(inputs, is_known)
+        .or_else(|| disagreement(inputs, "the format of __fp16", halves))
+        .or_else(|| disagreement(inputs, "the use of r9", r9))
+}
+
+/// Warns as GNU ld does of types that differ in size. They matter only if such values pass between the objects.
+fn compare_type_sizes(inputs: &[Contributor], options: &Options, log: &Log) {
+    let enums = |tags: &Tags| match tags.number(ENUM_SIZE) {
+        1 => Some("the smallest that fits"),
+        2 => Some("32 bits"),
+        _ => None,
+    };
+    let wide_characters = |tags: &Tags| Some(tags.number(WCHAR_SIZE)).filter(|&size| size != 0);
+    if let Some(conflict) = disagreement(inputs, "the size of an enum", enums).filter(|_| !options.allow_enum_sizes) {
+        log.warn(
+            conflict.named("enum-size").help("build all with the same -fshort-enums, or pass --no-enum-size-warning"),
+        );
+    }
+    if let Some(conflict) =
+        disagreement(inputs, "the size of wchar_t", wide_characters).filter(|_| !options.allow_wchar_sizes)
+    {
+        log.warn(
+            conflict.named("wchar-size").help("build all with the same -fshort-wchar, or pass --no-wchar-size-warning"),
+        );
+    }
+}
+
 /// The image's attributes and `e_flags`.
 pub fn merge_attributes(inputs: &[Contributor], options: &Options, log: &Log) -> Result<(Tags, u32), Diagnostic> {
+    if options.dialect.compares_arm_attributes() && !options.allow_mismatch {
+        compare_type_sizes(inputs, options, log);
+    }
     let mut merged = Tags::default();
     for (_, tags) in inputs {
         for (&tag, &value) in &tags.numbers {
             let old = merged.numbers.entry(tag).or_insert(value);
             *old = match tag {
                 WCHAR_SIZE | ENUM_SIZE | PROFILE if *old != 0 => *old,
-                ALIGN_PRESERVED => value.min(*old),
+                ALIGN_PRESERVED | WRITABLE_DATA => value.min(*old),
+                R9_USE if *old == R9_UNUSED => value,
+                R9_USE => *old,
                 FP_ARCH => merge_fp_arch(*old, value),
                 _ if OPTIMISATION_GOALS.contains(&tag) && *old != value => 0,
                 _ => value.max(*old),
             };
         }
+    }
+    // A missing attribute is 0, which for these two says more than any other value.
+    for tag in [R9_USE, WRITABLE_DATA].into_iter().filter(|&tag| inputs.iter().any(|(_, tags)| tags.number(tag) == 0)) {
+        merged.numbers.remove(&tag);
     }
     let cores = || inputs.iter().map(|(_, tags)| Core::of(tags));
     if let Some((_, largest)) = inputs.iter().rev().max_by_key(|(_, tags)| (Core::of(tags), tags.number(CPU_ARCH))) {
@@ -100,10 +159,10 @@ pub fn merge_attributes(inputs: &[Contributor], options: &Options, log: &Log) ->
             .note(format!("{} passes them in VFP registers (hard float)", hard.name))
             .note(format!("{} passes them in integer registers (soft float)", soft.name))
             .help("build all with the same -mfloat-abi, or pass --no-warn-mismatch if no float crosses between them");
-        match options.dialect {
-            Dialect::Gnu => return Err(finding),
-            Dialect::Lld => log.warn(finding),
+        if options.dialect.compares_arm_attributes() {
+            return Err(finding);
         }
+        log.warn(finding);
     }
     let is_hard = with(true).is_some() || (with(false).is_none() && merged.number(FP_ARGUMENTS) == IN_FP_REGISTERS);
     merged.numbers.insert(FP_ARGUMENTS, is_hard.into());

@@ -14,7 +14,9 @@ use crate::input::{Object, SymbolHome};
 use crate::layout::Layout;
 use crate::names::text;
 use crate::options::Options;
-use crate::resolve::{Definition, SymbolTable};
+use crate::place::Matches;
+use crate::plan::Plan;
+use crate::resolve::{Definition, Program, SymbolTable};
 
 /// The section that holds the gateways.
 pub const SECTION: &str = ".gnu.sgstubs";
@@ -102,6 +104,18 @@ pub fn assign(
         bytes.resize(bytes.len().next_multiple_of(ALIGN as usize), 0);
     }
     Ok((bytes, Gateways { section, promised_start }))
+}
+
+/// Refuses gateways that nothing places. As an orphan they would lie outside non-secure callable memory.
+pub fn require_place(plan: &Plan, program: &Program, matches: &Matches) -> Result<(), Diagnostic> {
+    let is_orphan = program.made.gateways.is_some_and(|gateways| matches.sections[gateways.section].rule.is_none());
+    let is_described = || plan.outputs.iter().any(|output| output.name == SECTION.as_bytes() && !output.is_orphan);
+    if !is_orphan || program.options.section_starts.contains_key(SECTION.as_bytes()) || is_described() {
+        return Ok(());
+    }
+    Err(Diagnostic::error("gateway", format!("nothing gives the secure gateways in {SECTION} an address")).help(format!(
+        "put `{SECTION} : {{ *({SECTION}*) }}` into non-secure callable memory, or pass --section-start={SECTION}=ADDRESS"
+    )))
 }
 
 /// The address of each gateway in an import library.

@@ -9,14 +9,14 @@ mod state;
 mod veneers;
 
 pub use self::attributes::Core;
-pub(super) use self::attributes::merge_attributes;
+pub(super) use self::attributes::{conflict, merge_attributes};
 pub use self::decode::NOP;
 pub(super) use self::decode::{bias_of, decode, is_absolute_half, transfer};
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocate::add_to_addend;
 pub(super) use self::relocate::{
-    debug_use, implicit_addend, is_arm_state, meaning_of, takes_any_addend, use_of, width_of, write_debug,
-    write_section,
+    current_name, debug_use, implicit_addend, is_arm_state, meaning_of, takes_any_addend, use_of, width_of,
+    write_debug, write_section,
 };
 pub use self::state::arm_state_error;
 pub(super) use self::state::check_state;

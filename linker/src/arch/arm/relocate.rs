@@ -126,6 +126,26 @@ pub fn use_of(kind: RelocationType) -> Use {
     }
 }
 
+/// The name in today's ABI of a relocation that the `object` crate knows by an older one, or not at all.
+pub fn current_name(kind: RelocationType) -> Option<&'static str> {
+    Some(match kind {
+        elf::R_ARM_THM_PC22 => "R_ARM_THM_CALL",
+        elf::R_ARM_THM_PC11 => "R_ARM_THM_JUMP11",
+        elf::R_ARM_THM_PC9 => "R_ARM_THM_JUMP8",
+        elf::R_ARM_GOTOFF => "R_ARM_GOTOFF32",
+        elf::R_ARM_GOTPC => "R_ARM_BASE_PREL",
+        elf::R_ARM_GOT32 => "R_ARM_GOT_BREL",
+        RelocationType(132) => "R_ARM_THM_ALU_ABS_G0_NC",
+        RelocationType(133) => "R_ARM_THM_ALU_ABS_G1_NC",
+        RelocationType(134) => "R_ARM_THM_ALU_ABS_G2_NC",
+        RelocationType(135) => "R_ARM_THM_ALU_ABS_G3",
+        RelocationType(136) => "R_ARM_THM_BF16",
+        RelocationType(137) => "R_ARM_THM_BF12",
+        RelocationType(138) => "R_ARM_THM_BF18",
+        _ => return None,
+    })
+}
+
 /// Whether a relocation belongs to an A32 instruction.
 pub fn is_arm_state(kind: RelocationType) -> bool {
     matches!(kind.0, 1 | 4 | 6 | 27..=29 | 43..=46 | 57..=86)

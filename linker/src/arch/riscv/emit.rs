@@ -29,8 +29,11 @@ pub fn write_padding(bytes: &mut [u8], r_offset: u64) -> Rel {
 pub fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(RelocationType, &'l Reference)> {
     use elf::*;
     let reference = &layout.contents.references[index];
+    let upper = || Some(&layout.contents.references[upper_half_of(layout, reference)?.1]);
     let kind = match (layout.shrinkage.form(index), reference.kind) {
-        (_, R_RISCV_ALIGN) => return None,
+        (_, R_RISCV_ALIGN | R_RISCV_TLSDESC_HI20 | R_RISCV_TLSDESC_LOAD_LO12) => return None,
+        (Form::Full, R_RISCV_TLSDESC_ADD_LO12) => return Some((R_RISCV_TPREL_HI20, upper()?)),
+        (_, R_RISCV_TLSDESC_CALL) => return Some((R_RISCV_TPREL_LO12_I, upper()?)),
         (Form::Full, kind) => kind,
         (Form::Jump, _) => R_RISCV_JAL,
         (Form::Compressed, R_RISCV_HI20) => RVC_LUI,
@@ -41,10 +44,9 @@ pub fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(RelocationTyp
         (_, R_RISCV_TPREL_LO12_I) => TPREL_I,
         (_, R_RISCV_TPREL_LO12_S) => TPREL_S,
         (_, kind @ (R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S)) => {
-            let upper = &layout.contents.references[upper_half_of(layout, reference)?.1];
             let from_zero = layout.shrinkage.form(index) == Form::FromZero;
             let [load, store] = if from_zero { [R_RISCV_LO12_I, R_RISCV_LO12_S] } else { [GPREL_I, GPREL_S] };
-            return Some((if kind == R_RISCV_PCREL_LO12_I { load } else { store }, upper));
+            return Some((if kind == R_RISCV_PCREL_LO12_I { load } else { store }, upper()?));
         }
         // The upper half is gone.
         _ => return None,

@@ -13,7 +13,7 @@ use crate::arch::Machine;
 use crate::arch::field::fits;
 use crate::graph::{Referent, Spot};
 use crate::ids::SectionId;
-use crate::layout::{Base, Layout};
+use crate::layout::{Base, Layout, ThreadBlock};
 use crate::parallel;
 
 /// The rounds in which a site may shrink.
@@ -56,7 +56,8 @@ impl Relaxer {
         let pointer = program.defined("__global_pointer$").map(|symbol| program.spot_of(symbol));
         let wants_gp =
             options.relax_gp.unwrap_or(options.dialect.relaxes_to_gp() || layout.contents.trusts_global_pointer);
-        let global_pointer = pointer.filter(|_| wants_gp);
+        let global_pointer =
+            pointer.filter(|_| wants_gp && super::attributes::has_global_pointer(&layout.assembled.attributes.merged));
         let threads = parallel::threads_for(options, REFERENCE_WEIGHT * layout.contents.references.len());
         let find = |run: &_| Batch::find(layout, run, (pointer, global_pointer.is_some()), shortened);
         let batches = parallel::map(threads, &sites::runs(layout), find);
@@ -206,6 +207,13 @@ impl Round<'_> {
                         _ => Form::Jump,
                     });
                     ([8, 4, 2][*form as usize], 8)
+                }
+                Role::Descriptor { only_if_near } => {
+                    let offset =
+                        |block: ThreadBlock| layout.program.target.signed(site.target.wrapping_sub(block.pointer));
+                    let is_needless = !only_if_near || layout.thread_block().is_ok_and(|block| fits(offset(block), 12));
+                    *form = allowed(if is_needless { Form::FromPointer } else { Form::Full });
+                    (if *form == Form::Full { 4 } else { 0 }, 4)
                 }
                 Role::Upper { compressible } => {
                     let upper = || upper_part(layout.program.target.signed(site.target));

@@ -22,6 +22,10 @@ const OPCODE: Scatter = &[(0, 7, 0)];
 const BASE_REGISTER: Scatter = &[(0, 5, 15)];
 
 const LUI: i64 = 0x37;
+/// `lui a0, 0` and `addi a0, zero, 0`. A TLS descriptor's sequence leaves its result in `a0`.
+const LUI_A0: u64 = 0x537;
+const LI_A0: u64 = 0x513;
+const A0: i64 = 10;
 const JAL: u32 = 0x6f;
 const NOP: u64 = 0x13;
 const C_J: u32 = 0xa001;
@@ -56,8 +60,16 @@ pub fn width_of(kind: RelocationType) -> Option<usize> {
         R_RISCV_PCREL_HI20 | R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S => 4,
         R_RISCV_GOT_HI20 | R_RISCV_TLS_GOT_HI20 | R_RISCV_TLS_GD_HI20 => 4,
         R_RISCV_TPREL_HI20 | R_RISCV_TPREL_LO12_I | R_RISCV_TPREL_LO12_S | R_RISCV_TPREL_ADD => 4,
+        R_RISCV_TLSDESC_HI20 | R_RISCV_TLSDESC_LOAD_LO12 | R_RISCV_TLSDESC_ADD_LO12 | R_RISCV_TLSDESC_CALL => 4,
         _ => return None,
     })
+}
+
+/// Whether a relocation's symbol is the label of an `auipc`, whose own relocation has the real target.
+pub fn names_upper_half(kind: RelocationType) -> bool {
+    use elf::*;
+    matches!(kind, R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S)
+        || matches!(kind, R_RISCV_TLSDESC_LOAD_LO12 | R_RISCV_TLSDESC_ADD_LO12 | R_RISCV_TLSDESC_CALL)
 }
 
 #[inline]
@@ -141,8 +153,11 @@ pub(super) fn upper_half_of(layout: &Layout, lower: &Reference) -> Option<(Secti
     let references = layout.contents.references_of(section);
     let first = references.partition_point(|other| u64::from(other.offset) < lower.spot.value);
     let mut there = references[first..].iter().take_while(|other| u64::from(other.offset) == lower.spot.value);
-    let found = there.position(|r| {
-        matches!(r.kind, R_RISCV_PCREL_HI20 | R_RISCV_GOT_HI20 | R_RISCV_TLS_GOT_HI20 | R_RISCV_TLS_GD_HI20)
+    let found = there.position(|upper| match lower.kind {
+        elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S => {
+            matches!(upper.kind, R_RISCV_PCREL_HI20 | R_RISCV_GOT_HI20 | R_RISCV_TLS_GOT_HI20 | R_RISCV_TLS_GD_HI20)
+        }
+        _ => upper.kind == elf::R_RISCV_TLSDESC_HI20,
     });
     Some((section, layout.contents.indices_of(section).start + first + found?))
 }
@@ -187,6 +202,7 @@ impl Site<'_> {
             (Form::Full, kind) => width_of(kind).unwrap_or(0),
             (Form::Compressed, _) => 2,
             (_, R_RISCV_HI20 | R_RISCV_PCREL_HI20 | R_RISCV_TPREL_HI20 | R_RISCV_TPREL_ADD) => 0,
+            (_, elf::R_RISCV_TLSDESC_HI20 | elf::R_RISCV_TLSDESC_LOAD_LO12 | elf::R_RISCV_TLSDESC_ADD_LO12) => 0,
             _ => 4,
         }
     }
@@ -197,11 +213,7 @@ impl Site<'_> {
         let (layout, kind) = (self.layout, self.reference.kind);
         let target = layout.target_of(self.reference);
         let from = |origin: u64| layout.program.target.signed(target.wrapping_sub(origin));
-        let in_thread = || {
-            let is_in_block = matches!(self.reference.kind, R_RISCV_TLS_DTPREL32 | R_RISCV_TLS_DTPREL64);
-            let origin = layout.thread_block().map(|block| if is_in_block { block.start } else { block.pointer });
-            if self.reference.spot.is_missing() { Ok(0) } else { origin.map(from) }
-        };
+        let in_thread = || self.thread_offset();
         // Nothing can be reached at address 0, so a branch that is never taken may stay where it is.
         let jump = |bits| match from(self.place) {
             far if self.reference.spot.is_missing() && !fits(far, bits) => Ok(0),
@@ -232,12 +244,30 @@ impl Site<'_> {
             R_RISCV_TPREL_HI20 => self.write_upper(bytes, in_thread()?)?,
             R_RISCV_LO12_I | R_RISCV_LO12_S => self.write_lower(bytes, kind == R_RISCV_LO12_S, target, from(0)),
             R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S => {
-                let unpaired = Fault::Other("there is no `auipc` with a relocation at that label");
-                let (section, upper) = upper_half_of(layout, self.reference).ok_or(unpaired)?;
-                let reference = &layout.contents.references[upper];
-                let place = layout.address_in(section, reference.offset.into());
-                let value = Site { reference, place, ..*self }.auipc_value().0.wrapping_add(self.reference.addend);
-                self.write_lower(bytes, kind == R_RISCV_PCREL_LO12_S, layout.target_of(reference), value);
+                let upper = self.upper_half()?;
+                let whole = upper.auipc_value().0;
+                let value = whole.wrapping_add(self.reference.addend);
+                if self.form == Form::Full && upper_part(value) != upper_part(whole) {
+                    return Err(Fault::Other(
+                        "the addend of %pcrel_lo carries into the upper half that `auipc` has fixed",
+                    ));
+                }
+                self.write_lower(bytes, kind == R_RISCV_PCREL_LO12_S, layout.target_of(upper.reference), value);
+            }
+            // A static image knows each variable's offset, so no descriptor is called. This is the psABI's
+            // "TLS Descriptors -> Local Exec" relaxation.
+            R_RISCV_TLSDESC_HI20 | R_RISCV_TLSDESC_LOAD_LO12 => store::<4>(bytes, NOP),
+            R_RISCV_TLSDESC_ADD_LO12 => match self.upper_half()?.thread_offset()? {
+                near if fits(near, 12) => store::<4>(bytes, NOP),
+                far => {
+                    store::<4>(bytes, LUI_A0);
+                    self.write_upper(bytes, far)?
+                }
+            },
+            R_RISCV_TLSDESC_CALL => {
+                let offset = self.upper_half()?.thread_offset()?;
+                store::<4>(bytes, LI_A0);
+                write_offset(bytes, false, (!fits(offset, 12)).then_some(A0), offset)
             }
             R_RISCV_TPREL_LO12_I | R_RISCV_TPREL_LO12_S if self.form == Form::Full => {
                 write_offset(bytes, kind == R_RISCV_TPREL_LO12_S, None, in_thread()?)
@@ -262,6 +292,24 @@ impl Site<'_> {
         Ok(())
     }
 
+    /// The offset of a thread-local target from the thread pointer, or in its block if the relocation asks for that.
+    fn thread_offset(&self) -> Result<i64, Fault> {
+        if self.reference.spot.is_missing() {
+            return Ok(0);
+        }
+        let is_in_block = matches!(self.reference.kind, elf::R_RISCV_TLS_DTPREL32 | elf::R_RISCV_TLS_DTPREL64);
+        let origin = self.layout.thread_block().map(|block| if is_in_block { block.start } else { block.pointer })?;
+        Ok(self.layout.program.target.signed(self.layout.target_of(self.reference).wrapping_sub(origin)))
+    }
+
+    /// The `auipc` that this lower half names.
+    fn upper_half(&self) -> Result<Self, Fault> {
+        let unpaired = Fault::Other("there is no `auipc` with a relocation at that label");
+        let (section, upper) = upper_half_of(self.layout, self.reference).ok_or(unpaired)?;
+        let reference = &self.layout.contents.references[upper];
+        Ok(Self { reference, place: self.layout.address_in(section, reference.offset.into()), ..*self })
+    }
+
     fn original_register(&self, offset: u32) -> u32 {
         destination_register(
             &self.layout.contents.bodies[self.section].bytes[(self.reference.offset + offset) as usize..],
@@ -284,7 +332,9 @@ impl Site<'_> {
     fn auipc_value(&self) -> (i64, bool) {
         let (target, address) = (self.layout.program.target, self.layout.target_of(self.reference));
         let distance = target.signed(address.wrapping_sub(self.place));
-        let is_fixed = !matches!(self.reference.spot.referent, Referent::Section(_));
+        let options = self.layout.program.options;
+        let is_fixed = !matches!(self.reference.spot.referent, Referent::Section(_))
+            || (options.dialect.reaches_low_sections_from_zero() && !options.pie);
         let from_zero =
             target.is_64 && !fits(upper_part(distance), 20) && is_fixed && fits(upper_part(address as i64), 20);
         (if from_zero { address as i64 } else { distance }, from_zero)

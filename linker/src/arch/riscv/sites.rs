@@ -54,6 +54,11 @@ pub(super) enum Role {
         compressible: bool,
     },
     Lower,
+    /// An instruction of a TLS descriptor's sequence that a static image can do without: always, or if the
+    /// variable is so near the thread pointer that its offset needs no upper half.
+    Descriptor {
+        only_if_near: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -134,6 +139,7 @@ impl Batch {
                     group
                 };
                 let (bytes, flags) = (contents.bodies[section].bytes, program.objects[object].flags);
+                let mut aim = reference;
                 let (role, group) = match reference.kind {
                     elf::R_RISCV_ALIGN => (Role::Align, 0),
                     _ if !shortened => continue,
@@ -148,7 +154,15 @@ impl Batch {
                         let Some((_, upper)) = upper_half_of(layout, reference) else { continue };
                         (Role::Lower, join(Addressing::Relative, upper as u32, true))
                     }
+                    // Only the first instruction of the sequence carries the mark.
+                    kind @ (elf::R_RISCV_TLSDESC_LOAD_LO12 | elf::R_RISCV_TLSDESC_ADD_LO12) => {
+                        let upper = upper_half_of(layout, reference).map(|(_, upper)| &contents.references[upper]);
+                        let Some(upper) = upper.filter(|upper| upper.is_relaxable) else { continue };
+                        aim = upper;
+                        (Role::Descriptor { only_if_near: kind == elf::R_RISCV_TLSDESC_ADD_LO12 }, 0)
+                    }
                     _ if !reference.is_relaxable => continue,
+                    elf::R_RISCV_TLSDESC_HI20 => (Role::Descriptor { only_if_near: false }, 0),
                     elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.spot.is_missing() => {
                         (Role::Call { compressible: program.target.has_compressed_form(reference, bytes, flags) }, 0)
                     }
@@ -165,7 +179,7 @@ impl Batch {
                     }
                     _ => continue,
                 };
-                let Reference { offset, spot, addend, .. } = *reference;
+                let (offset, Reference { spot, addend, .. }) = (reference.offset, *aim);
                 batch.sites.push(Site {
                     reference: index as u32,
                     offset,

@@ -23,7 +23,7 @@ pub(super) const HARMLESS: &[Row] = &[
         "--apply-dynamic-relocs", "--no-apply-dynamic-relocs", "--gnu-unique", "--no-gnu-unique",
         "--long-plt", "-z now", "-z lazy",
         "-z combreloc", "-z nocombreloc", "-z nocopyreloc", "-z nodefaultlib",
-        "-z nodelete", "-z nodlopen", "-z origin",
+        "-z nodelete", "-z nodlopen", "-z origin", "-z nodump", "-z nounique",
     ]),
     harmless(Takes::Value("VALUE"), &[
         "--hash-style", "-rpath", "-rpath-link", "--exclude-libs", "--spare-dynamic-tags",
@@ -32,9 +32,16 @@ pub(super) const HARMLESS: &[Row] = &[
     // firmld already behaves so.
     harmless(Takes::Nothing, &[
         "--strip-discarded", "-z noseparate-code", "--no-gdb-index", "--no-debug-names",
-        "--no-execute-only", "--no-fortran-common", "--no-dependent-libraries",
-        "--no-warn-backrefs", "--no-print-icf-sections", "--no-accept-unknown-input-arch",
-        "--no-warn-search-mismatch",
+        "--no-execute-only", "--no-fortran-common",
+        "--no-accept-unknown-input-arch", "--no-warn-search-mismatch", "--no-rosegment", "--no-xosegment",
+        "--no-call-graph-profile-sort", "--no-branch-to-branch", "--no-optimize-bb-jumps", "--no-pcrel-optimize",
+        "--no-toc-optimize", "--no-power10-stubs", "--no-use-android-relr-tags", "--no-fat-lto-objects", "--no-lto-*",
+        "--no-ctf-variables", "--no-ld-generated-unwind-info", "-z nocommon", "-z nounique-symbol",
+        "-z nopack-relative-relocs", "-z nokeep-text-section-prefix",
+    ]),
+    // They only spare a debugger the making of its own index.
+    harmless(Takes::Nothing, &[
+        "--gdb-index", "--debug-names",
     ]),
     // They concern Arm state or cores that are not M-profile.
     harmless(Takes::Nothing, &[
@@ -51,7 +58,8 @@ pub(super) const HARMLESS: &[Row] = &[
     // They switch or limit diagnostics of the other linkers.
     harmless(Takes::Nothing, &[
         "--warn-rwx-segments", "--no-warn-rwx-segments", "--warn-execstack",
-        "--no-warn-execstack", "--no-enum-size-warning", "--no-wchar-size-warning", "--warn-once",
+        "--no-warn-execstack", "--no-error-execstack", "--no-error-rwx-segments", "--no-warn-ifunc-textrel",
+        "--warn-once",
         "--warn-section-align", "--warn-constructors", "--warn-multiple-gp", "--warn-textrel",
         "--warn-shared-textrel", "--warn-alternate-em",
         "--enable-non-contiguous-regions-warnings", "--print-map-discarded",
@@ -85,22 +93,19 @@ pub(super) const REFUSED: &[Row] = &[
     refused("firmware is linked statically", &[
         "-shared", "-Bshareable", "-h", "-soname", "-I",
         "--dynamic-linker", "-f", "--auxiliary", "-F", "--filter", "-init", "-fini",
-        "--version-script", "--default-symver", "--dynamic-list*", "--export-dynamic-symbol*",
+        "--default-symver", "--dynamic-list*", "--export-dynamic-symbol*",
         "--audit", "-P", "--depaudit",
     ]),
     refused("only little-endian targets are linked", &[
         "-EB", "--be8",
     ]),
     refused("place the sections with a script or `--section-start`", &[
-        "-Trodata-segment", "-Tldata-segment", "--rosegment", "--no-rosegment", "-z separate-code",
-        "--unique", "--symbol-ordering-file", "--call-graph-*", "--shuffle-sections",
+        "-Trodata-segment", "-Tldata-segment", "--rosegment", "-z separate-code",
+        "--unique", "--call-graph-*", "--shuffle-sections",
         "--split-by-file", "--split-by-reloc", "-c", "--mri-script",
     ]),
-    refused("name each symbol with `-u` or `--defsym`", &[
-        "--undefined-glob", "--ignore-unresolved-symbol",
-    ]),
-    refused("a failed link writes no output", &[
-        "--noinhibit-exec",
+    refused("define the symbol with `--defsym`", &[
+        "--ignore-unresolved-symbol",
     ]),
     refused("link-time optimisation is done by a plugin, and set with `-plugin-opt`", &[
         "--lto*", "--thinlto-*", "-mllvm", "--fat-lto-objects", "--load-pass-plugin",
@@ -110,15 +115,15 @@ pub(super) const REFUSED: &[Row] = &[
         "--fix-stm32l4xx-629360", "--fix-cortex-a53-843419",
     ]),
     refused("use `-Map`, `--report` or `-y`", &[
-        "--why-live", "--why-extract", "--print-archive-stats", "--print-icf-sections",
+        "--print-archive-stats",
         "--warn-backrefs", "--time-trace", "--print-output-format",
         "--print-sysroot",
     ]),
     refused("run `objcopy` or a debugger's tool on the output", &[
-        "--retain-symbols-file", "--compress-sections", "--gdb-index", "--debug-names",
+        "--retain-symbols-file", "--compress-sections",
     ]),
     refused("it has no use in Cortex-M or RISC-V firmware", &[
         "-Ur", "--accept-unknown-input-arch", "--embedded-relocs", "--traditional-format",
-        "--no-define-common", "--fortran-common", "--execute-only",
+        "--no-define-common", "--fortran-common", "--execute-only", "--no-strip-discarded",
     ]),
 ];

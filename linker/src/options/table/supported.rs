@@ -3,6 +3,7 @@
 use firmld_grammar::Sort;
 
 use super::{Effect, Row, Takes};
+use crate::advice;
 use crate::dialect::Dialect;
 use crate::options::response::Quoting;
 use crate::options::{CommonOrder, Compression, Fold, Input, Locals, Orphans, Request, Response, Target2, help};
@@ -33,14 +34,18 @@ pub(super) const INPUTS: &[Row] = rows! {
         |p, v| p.options.partition = Some(v.text());
     "--stack-guard" => "Put the stack below the statics, so that an overflow faults",
         |p, _| p.options.stack_guard = true;
-    "-dT" "--default-script" ("FILE") => "Read this script if no -T is given",
-        |p, v| p.default_script = Some(v.path());
+    "-dT" "--default-script" ("FILE") => "Read this script if no -T is given, or that only inserts",
+        |p, v| p.options.default_script = Some(v.path());
     "-l" "--library" ("NAME") => "Link libNAME.a, or with :NAME that very file",
         |p, v| p.options.inputs.push(Input::Library(v.text(), p.mode));
     "-L" "--library-path" ("FOLDER") => "Search a folder for libraries and scripts",
         |p, v| p.options.search_dirs.push(v.path());
     "-nostdlib" => "Search only the folders on the command line",
         |p, _| p.options.only_command_line_dirs = true;
+    "--dependent-libraries" => "In lld's dialect, search the libraries that objects ask for (default)",
+        |p, _| p.options.no_dependent_libraries = false;
+    "--no-dependent-libraries" => "Do not search them",
+        |p, _| p.options.no_dependent_libraries = true;
     "--sysroot" ("FOLDER") => "Put this for the = or $SYSROOT that starts a path",
         |p, v| p.options.sysroot = Some(v.path());
     "-(" "--start-group" => "Search the following archives until nothing is added",
@@ -77,6 +82,10 @@ pub(super) const SYMBOLS: &[Row] = rows! {
         |p, v| p.options.entry = Some(v.text());
     "-u" "--undefined" ("SYMBOL") => "Link and keep a symbol if an input defines it",
         |p, v| p.options.undefined.push(v.text());
+    "--undefined-glob" ("PATTERN") => "Do so for each symbol that matches",
+        |p, v| p.options.undefined_patterns.push(v.text());
+    "--version-script" ("FILE") => "Do nothing, unless the link exports symbols, which is refused",
+        |p, _| p.has_version_script = true;
     "--require-defined" ("SYMBOL") => "Link and keep a symbol, which must be defined",
         |p, v| p.options.required.push(v.text());
     "--defsym" ("SYMBOL=VALUE") => "Define a symbol by a script expression",
@@ -120,6 +129,14 @@ pub(super) const LAYOUT: &[Row] = rows! {
     "--icf" ("MODE") => "Fold identical code: none, safe or all",
         |p, v| p.options.fold =
             v.choice(&[("none", None), ("safe", Some(Fold::Safe)), ("all", Some(Fold::All))])?;
+    "--keep-unique" ("SYMBOL") => "Do not fold a symbol's section",
+        |p, v| p.options.kept_unique.push(v.text());
+    "--symbol-ordering-file" ("FILE") => "Put the sections of the symbols in this list first in their rules",
+        |p, v| p.options.symbol_order = Some(v.path());
+    "--warn-symbol-ordering" => "Warn of the names in that list that order nothing (default)",
+        |p, _| p.options.quiet_symbol_order = false;
+    "--no-warn-symbol-ordering" => "Pass over them",
+        |p, _| p.options.quiet_symbol_order = true;
     "--section-start" ("SECTION=ADDRESS") => "Place an output section; the address is hexadecimal",
         |p, v| p.options.section_starts.extend([v.section_start()?]);
     "-Ttext" ("ADDRESS") => "Place .text",
@@ -166,6 +183,10 @@ pub(super) const TARGETS: &[Row] = rows! {
         |p, v| p.options.emulation = Some(v.text());
     "--no-warn-mismatch" => "Link objects whose calling conventions differ",
         |p, _| p.options.allow_mismatch = true;
+    "--no-enum-size-warning" => "Do not warn of Arm objects that differ in the size of an enum",
+        |p, _| p.options.allow_enum_sizes = true;
+    "--no-wchar-size-warning" => "Do not warn of those that differ in the size of wchar_t",
+        |p, _| p.options.allow_wchar_sizes = true;
     "--relax" => "Shorten RISC-V instruction sequences (default)",
         |p, _| p.options.no_relax = false;
     "--no-relax" => "Do not shorten them",
@@ -281,6 +302,14 @@ pub(super) const REPORTS: &[Row] = rows! {
         |p, _| p.options.print_gc_sections = true;
     "--no-print-gc-sections" => "Do not list them (default)",
         |p, _| p.options.print_gc_sections = false;
+    "--print-icf-sections" => "List the sections folded into identical ones",
+        |p, _| p.options.print_folded_sections = true;
+    "--no-print-icf-sections" => "Do not list them (default)",
+        |p, _| p.options.print_folded_sections = false;
+    "--why-live" ("PATTERN") => "Print the references that keep each matching symbol",
+        |p, v| p.options.why_live.push(v.text());
+    "--why-extract" ("FILE") => "List why each archive member is linked; - prints the list",
+        |p, v| p.options.why_extract = Some(v.path());
     "-t" "--trace" "--verbose" ["LEVEL"] => "Name each input that is read",
         |p, _| p.options.trace_files = true;
     "-y" "--trace-symbol" ("SYMBOL") => "Name the files that define or use a symbol",
@@ -290,13 +319,19 @@ pub(super) const REPORTS: &[Row] = rows! {
     "--no-warn-common" => "Merge them silently (default)",
         |p, _| p.options.warn_common = false;
     "--allow" ("CHECK") => "Drop the findings of a check",
-        |p, v| p.options.allowed.push(v.choice(&crate::check::NAMES.iter().map(|&name| (name, name)).collect::<Vec<_>>())?);
+        |p, v| p.options.allowed.push(v.advice()?);
+    "--deny" ("CHECK|all") => "Fail on the warnings of a check",
+        |p, v| if v.0 == b"all" { p.options.denied.extend(advice::names()) } else { p.options.denied.push(v.advice()?) };
+    "--no-warn-backrefs" => "The same as --allow=back-reference",
+        |p, _| p.options.allowed.push("back-reference");
     "--ram-only" ("SECTION") => "Fail if these sections can reach anything in flash",
         |p, v| p.options.ram_only.push(v.text());
-    "--fatal-warnings" => "Fail on a warning",
+    "--fatal-warnings" => "Fail on a warning that GNU ld or lld would give too",
         |p, _| p.options.fatal_warnings = true;
     "--no-fatal-warnings" => "Go on after a warning (default)",
         |p, _| p.options.fatal_warnings = false;
+    "--noinhibit-exec" => "Write the image in spite of errors, where that is possible",
+        |p, _| p.options.tolerates_errors = true;
     "-w" "--no-warnings" => "Print no warnings",
         |p, _| (p.options.no_warnings, p.options.fatal_warnings) = (true, false);
     "--error-handling-script" ("PROGRAM") => "Run this for an undefined symbol or a missing library",

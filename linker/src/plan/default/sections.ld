@@ -17,6 +17,11 @@ SECTIONS
   PROVIDE(__etext = .);
   PROVIDE(_etext = .);
   PROVIDE(etext = .);
+  /* Indirect functions are refused, so their list of relocations is empty. */
+  PROVIDE_HIDDEN(__rel_iplt_start = .);
+  PROVIDE_HIDDEN(__rel_iplt_end = .);
+  PROVIDE_HIDDEN(__rela_iplt_start = .);
+  PROVIDE_HIDDEN(__rela_iplt_end = .);
   .rodata : { *(.rodata .rodata.* .gnu.linkonce.r.*) }
   .ARM.extab : { *(.ARM.extab* .gnu.linkonce.armextab.*) }
   .ARM.exidx :
@@ -31,7 +36,7 @@ SECTIONS
 
   . = ALIGN(CONSTANT(MAXPAGESIZE)) + (. & (CONSTANT(MAXPAGESIZE) - 1));
   .tdata : { PROVIDE_HIDDEN(__tdata_start = .); *(.tdata .tdata.*) }
-  .tbss : { *(.tbss .tbss.*) }
+  .tbss : { *(.tbss .tbss.*) *(.tcommon) }
   .preinit_array :
   {
     PROVIDE_HIDDEN(__preinit_array_start = .);
@@ -42,16 +47,20 @@ SECTIONS
   {
     PROVIDE_HIDDEN(__init_array_start = .);
     KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) SORT_BY_INIT_PRIORITY(.ctors.*)))
-    KEEP(*(.init_array .ctors))
+    /* The tables of crtbegin.o and crtend.o are end marks, not functions. */
+    KEEP(*(.init_array EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o) .ctors))
     PROVIDE_HIDDEN(__init_array_end = .);
   }
   .fini_array :
   {
     PROVIDE_HIDDEN(__fini_array_start = .);
     KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) SORT_BY_INIT_PRIORITY(.dtors.*)))
-    KEEP(*(.fini_array .dtors))
+    KEEP(*(.fini_array EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o) .dtors))
     PROVIDE_HIDDEN(__fini_array_end = .);
   }
+  .ctors : { KEEP(*(.ctors)) }
+  .dtors : { KEEP(*(.dtors)) }
+  .jcr : { KEEP(*(.jcr)) }
   .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) }
   .got : { *(.got) }
   .data :
@@ -68,6 +77,12 @@ SECTIONS
   }
   PROVIDE(_edata = .);
   PROVIDE(edata = .);
+  .persistent :
+  {
+    PROVIDE(__persistent_start = .);
+    *(.persistent .persistent.*)
+    PROVIDE(__persistent_end = .);
+  }
   PROVIDE(__bss_start = .);
   PROVIDE(__bss_start__ = .);
   .sbss : { *(.sbss .sbss.*) }
@@ -81,7 +96,12 @@ SECTIONS
   PROVIDE(_bss_end__ = .);
   PROVIDE(__bss_end__ = .);
   PROVIDE(__BSS_END__ = .);
-  .noinit (NOLOAD) : { *(.noinit .noinit.*) }
+  .noinit (NOLOAD) :
+  {
+    PROVIDE(__noinit_start = .);
+    *(.noinit .noinit.*)
+    PROVIDE(__noinit_end = .);
+  }
   . = ALIGN(4);
   PROVIDE(__end__ = .);
   PROVIDE(_end = .);

@@ -178,6 +178,14 @@ impl Printer<'_, '_> {
 
     fn member(&mut self, id: SectionId) {
         let (layout, section) = (self.layout, &self.layout.program.sections[id]);
+        if let Some(parts) = layout.unwind_index.parts(id) {
+            self.fill_to(layout.addresses.sections[id]);
+            for (origin, size) in parts {
+                super::section_line(self.text, layout.program, origin, self.dot, size);
+                self.dot = self.dot.wrapping_add(size);
+            }
+            return;
+        }
         let (address, size) = match section.shape.is_strings().then(|| self.strings.kept_of(id)).flatten() {
             None => (layout.addresses.sections[id], layout.extents[id].size.into()),
             Some(kept) => (self.dot, kept),
