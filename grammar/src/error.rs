@@ -39,7 +39,7 @@ impl std::error::Error for SyntaxError {}
 fn complaint(rule: Rule) -> Option<&'static str> {
     Some(match rule {
         Rule::no_attribute => "expected `)` or a region attribute out of `rwxail!`",
-        Rule::no_classes => "expected an input section description; section classes are not supported",
+        Rule::no_class_item => "expected an input section description or `}`",
         Rule::no_close => "expected `)`",
         Rule::no_close_brace => "expected `}`",
         Rule::no_close_bracket => "expected `]`",

@@ -1,16 +1,44 @@
 //! Input section descriptions.
 
 use crate::reader::{Pair, Pairs, Reader, Result, Rule, take, unquoted};
-use crate::{InputRule, Order, SectionPattern, Sort, SyntaxError, constants};
+use crate::{
+    ClassReference, InputRule, Order, SectionClass, SectionItem, SectionPattern, Sort, SyntaxError, constants,
+};
+
+/// The `CLASS(name)` of an input section description, if it has one.
+fn class_reference<'a>(description: &Pair<'a>) -> Option<Pair<'a>> {
+    description.clone().into_inner().next_back().filter(|last| last.as_rule() == Rule::class_reference)
+}
 
 impl Reader<'_> {
-    pub(crate) fn input_rule(&self, pair: Pair) -> Result<InputRule> {
+    /// Reads `CLASS(name) { ... }`.
+    pub(crate) fn class(&self, pair: Pair) -> Result<SectionClass> {
+        let mut parts = pair.into_inner();
+        let name = self.last_name(take(&mut parts));
+        let rules = self.each(parts, |reader, part| match class_reference(&part) {
+            Some(other) => Err(SyntaxError::new(reader.span(&other), "a section class cannot refer to a class")),
+            None => reader.input_rule(part),
+        })?;
+        Ok(SectionClass { name, rules })
+    }
+
+    /// Reads an input section description, which has either patterns or the name of a class.
+    pub(crate) fn inputs(&self, pair: Pair) -> Result<SectionItem> {
+        let class = class_reference(&pair);
+        let rule = self.input_rule(pair)?;
+        let Some(name) = class.map(|class| self.last_name(class)) else { return Ok(SectionItem::Inputs(rule)) };
+        let InputRule { span, keep, with_flags, without_flags, .. } = rule;
+        Ok(SectionItem::Class(ClassReference { span, name, keep, with_flags, without_flags }))
+    }
+
+    fn input_rule(&self, pair: Pair) -> Result<InputRule> {
         let mut rule =
             InputRule { span: self.span(&pair), keep: pair.as_rule() == Rule::kept_inputs, ..Default::default() };
         let mut parts = pair.into_inner();
         while let Some(part) = parts.next() {
             match part.as_rule() {
                 Rule::section_flags => self.section_flags(&mut rule, part)?,
+                Rule::class_reference => return Ok(rule),
                 Rule::section_list => {
                     self.patterns(&mut rule.patterns, part.into_inner(), Order::default(), &mut Vec::new())?;
                     return Ok(rule);

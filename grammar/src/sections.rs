@@ -14,6 +14,7 @@ impl Reader<'_> {
             Rule::entry => SectionsItem::Entry(self.last_name(pair)),
             Rule::include => SectionsItem::Include(self.last_name(pair)),
             Rule::overlay => SectionsItem::Overlay(Box::new(self.overlay(pair)?)),
+            Rule::class => SectionsItem::Class(self.class(pair)?),
             _ => SectionsItem::Section(Box::new(self.output_section(pair)?)),
         })
     }
@@ -116,7 +117,7 @@ impl Reader<'_> {
 
     pub(crate) fn section_item(&self, pair: Pair) -> Result<SectionItem> {
         Ok(match pair.as_rule() {
-            Rule::inputs | Rule::kept_inputs => SectionItem::Inputs(self.input_rule(pair)?),
+            Rule::inputs | Rule::kept_inputs => self.inputs(pair)?,
             Rule::assignment => SectionItem::Assign(self.assignment(pair)?),
             Rule::assertion => SectionItem::Assert(self.expr(pair)?),
             Rule::include => SectionItem::Include(self.last_name(pair)),

@@ -129,6 +129,32 @@ pub enum SectionsItem {
     Section(Box<OutputSection>),
     /// `OVERLAY ... { ... }`
     Overlay(Box<Overlay>),
+    /// `CLASS(name) { ... }`
+    Class(SectionClass),
+}
+
+/// One of lld's section classes: input sections that are matched here, and placed where the class is referred to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SectionClass {
+    /// The class's name.
+    pub name: Name,
+    /// The input section descriptions between the braces.
+    pub rules: Vec<InputRule>,
+}
+
+/// `CLASS(name)` in the place of an input section description.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClassReference {
+    /// The whole description.
+    pub span: Span,
+    /// The class's name.
+    pub name: Name,
+    /// `KEEP(...)`
+    pub keep: bool,
+    /// `sh_flags` that `INPUT_SECTION_FLAGS` requires.
+    pub with_flags: u64,
+    /// `sh_flags` that `INPUT_SECTION_FLAGS` forbids.
+    pub without_flags: u64,
 }
 
 /// An output section description.
@@ -229,6 +255,8 @@ pub enum SectionItem {
     Include(Name),
     /// An input section description.
     Inputs(InputRule),
+    /// `CLASS(name)`
+    Class(ClassReference),
     /// `BYTE`, `SHORT`, `LONG`, `QUAD` or `SQUAD`: the width in bytes, and the value.
     Data(u8, Expr),
     /// `ASCIZ "text"`, with escapes resolved and the final zero added.

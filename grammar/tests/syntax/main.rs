@@ -1,5 +1,6 @@
 //! What the parser makes of scripts, through its public interface.
 
+mod classes;
 mod errors;
 mod oddities;
 mod trees;
