@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use firmld_linker::options::Input;
 
 const HUGE_PAGE: usize = 2 << 20;
-/// Untouched address space costs nothing.
+/// Untouched address space costs nothing, unless there is a limit on it.
 const HEAP: usize = 256 << 20;
 /// More than the heap holds at first.
 const PROBE: usize = 192 << 10;
@@ -43,16 +43,28 @@ static ALLOCATOR: pools::Pools = pools::Pools;
 pub fn reserve() {
     // SAFETY: these calls only tune the allocator, and no other thread exists yet.
     unsafe {
-        libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
-        libc::mallopt(libc::M_MMAP_MAX, 0);
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        if !is_limited() {
+            libc::mallopt(libc::M_TOP_PAD, HEAP as i32);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
+            libc::mallopt(libc::M_MMAP_MAX, 0);
+        }
     }
+}
+
+/// Whether `ulimit -v` or `ulimit -d` is set. Untouched address space counts against both, so the heap must then take
+/// only what it uses, and leave the rest for mapped files and threads' stacks.
+fn is_limited() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the call only writes to `limit`.
+        unsafe { libc::getrlimit(resource, &mut limit) == 0 && limit.rlim_cur != libc::RLIM_INFINITY }
+    })
 }
 
 /// Chooses the pages for a link. Call it before any thread starts.
 pub fn prepare_for(inputs: &[Input]) {
-    if !is_tiny(inputs) {
+    if !is_tiny(inputs) && !is_limited() {
         use_huge_pages();
     }
 }
