@@ -2,11 +2,15 @@
 //!
 //! A size can depend on addresses, through relaxation and veneers. So a first trial puts everything where it was,
 //! whatever overlaps, and shows what has really grown. Later trials only ever raise a size or a start, so they end.
+//!
+//! Where sections may spill, a trial can also find a region overfull. The region is then closed: its zones no longer
+//! grow, what they cannot hold goes to the zones of other regions, and the trials start again.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::alternatives::Alternatives;
 use super::costs::{self, Cost};
 use super::jumps::{self, Jumps};
 use super::pairing::Pairs;
@@ -14,9 +18,9 @@ use super::ranges::Holes;
 use super::room::{Jump, Member, Room};
 use super::spare::Spare;
 use super::zones::Zone;
-use crate::ids::{RuleId, SectionId};
+use crate::ids::{OutputId, RegionId, RuleId, SectionId};
 use crate::layout::Layout;
-use crate::place::{Outline, Pins};
+use crate::place::{Outline, Pins, Presence};
 
 /// The cost of moving what is meant to stay beside its neighbour.
 const PROHIBITIVE: u64 = 1 << 40;
@@ -24,6 +28,8 @@ const PROHIBITIVE: u64 = 1 << 40;
 const SLACK: u64 = 256;
 /// An output section that is further from its earlier address has been moved on purpose.
 const MOST_DRIFT: u64 = 4096;
+/// How often a region may overflow before it counts as too small.
+const MOST_OVERFLOWS: usize = 4;
 
 /// Where each member and jump lies.
 pub(super) struct Allocation(Vec<Room>);
@@ -38,6 +44,9 @@ impl Allocation {
 
 struct Group {
     zone: Zone,
+    region: Option<RegionId>,
+    /// Whether sections may spill into or out of it.
+    is_shared: bool,
     start: u64,
     /// In the script's order.
     members: Vec<Member>,
@@ -49,14 +58,30 @@ pub(super) struct Allocator {
     groups: Vec<Group>,
     /// Each with its start.
     spares: Vec<(Spare, u64)>,
+    /// The other groups into which a member may spill.
+    others: HashMap<SectionId, Vec<usize>>,
+    /// The closed regions, each with how often it has overflowed.
+    closed: HashMap<RegionId, usize>,
 }
 
 impl Allocator {
-    pub(super) fn new(layout: &Layout, pairs: &Pairs, jumps: &Jumps, zones: Vec<Zone>) -> Self {
+    pub(super) fn new(
+        layout: &Layout,
+        (pairs, alternatives): (&Pairs, &Alternatives),
+        jumps: &Jumps,
+        zones: Vec<Zone>,
+    ) -> Self {
         let (sections, costs) = (&layout.program.sections, costs::estimate(layout, pairs, jumps));
         let is_bare_code = |id: SectionId| sections[id].shape.is_executable() && pairs.function_name(id).is_none();
         let group = |zone: Zone| {
-            let mut group = Group { start: 0, members: Vec::new(), empty: Vec::new(), zone };
+            let mut group = Group {
+                region: layout.outline.outputs[zone.output].region,
+                is_shared: zone.rules.iter().any(|&rule| alternatives.offers(rule)),
+                start: start_of(layout, &zone),
+                members: Vec::new(),
+                empty: Vec::new(),
+                zone,
+            };
             for &rule in &group.zone.rules {
                 for &section in &layout.outline.members[rule] {
                     let (size, own) = (layout.extents[section].size.into(), &sections[section]);
@@ -68,7 +93,10 @@ impl Allocator {
                     let is_special = is_bare_code(section)
                         || layout.contents.bodies[section].is_root
                         || layout.addresses.regions.iter().any(|region| region.origin == address);
+                    // What has spilled is first in its zone only by chance.
+                    let has_spilled = alternatives.of(section).first().is_some_and(|&first| first != rule);
                     let leads = group.members.is_empty()
+                        && !has_spilled
                         && is_special
                         && layout.is_allocated(section)
                         && !own.shape.is_writable();
@@ -103,7 +131,25 @@ impl Allocator {
             }
             group
         };
-        Self { groups: zones.into_iter().map(group).collect(), spares: Vec::new() }
+        let groups: Vec<_> = zones.into_iter().map(group).collect();
+        let rules = groups
+            .iter()
+            .enumerate()
+            .flat_map(|(index, group)| group.zone.rules.iter().map(move |&rule| (rule, index)));
+        let group_of: HashMap<RuleId, usize> = rules.collect();
+        let mut others = HashMap::default();
+        for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.is_shared) {
+            for member in &group.members {
+                let all = alternatives.of(member.section).iter().filter_map(|rule| group_of.get(rule).copied());
+                others.insert(member.section, all.filter(|&other| other != index).collect());
+            }
+        }
+        Self { groups, spares: Vec::new(), others, closed: HashMap::default() }
+    }
+
+    /// The output sections into or out of which sections may spill.
+    pub(super) fn shared_outputs(&self) -> impl Iterator<Item = OutputId> {
+        self.groups.iter().filter(|group| group.is_shared).map(|group| group.zone.output)
     }
 
     pub(super) fn add_spares(&mut self, spares: impl Iterator<Item = Spare>) {
@@ -114,13 +160,16 @@ impl Allocator {
     pub(super) fn probe(&self) -> Allocation {
         let mut rooms = self.rooms();
         for (index, group) in self.groups.iter().enumerate() {
-            let mut end = group.zone.output_address;
+            let start = (index, group.zone.earlier.as_ref().map_or(group.start, |range| range.start));
+            let mut before = start;
             for member in &group.members {
-                let address = member.earlier.unwrap_or(end).next_multiple_of(member.align);
-                rooms[self.room_at(index, address)].placed.push((address, *member));
-                end = address + member.size;
+                let behind = if self.may_use(index, member, before.0) { before } else { start };
+                let (room, address) = member.earlier.map_or(behind, |at| (self.room_at(index, member, at), at));
+                let address = address.next_multiple_of(member.align);
+                rooms[room].placed.push((address, *member));
+                before = (room, address + member.size);
                 if let Some(jump) = member.earlier_jump() {
-                    rooms[self.room_at(index, jump.0)].placed.push(jump);
+                    rooms[self.room_at(index, member, jump.0)].placed.push(jump);
                 }
             }
         }
@@ -135,14 +184,17 @@ impl Allocator {
             *known = if is_probe { found } else { found.max(*known) };
         };
         for Group { zone, start, members, .. } in &mut self.groups {
-            raise(start, layout.addresses.rule_starts[zone.rules[0]]);
+            raise(start, start_of(layout, zone));
             for member in members.iter_mut() {
                 raise(&mut member.size, layout.size_with_veneers(member.section));
                 if let Some((jump, section)) = member.jump.as_mut().zip(jumps.section(member.section)) {
                     raise(&mut jump.size, layout.size_with_veneers(section));
                 }
             }
-            if is_probe && layout.addresses.outputs[zone.output].address.abs_diff(zone.output_address) > MOST_DRIFT {
+            let is_present = layout.outline.outputs[zone.output].presence == Presence::Present;
+            let drift =
+                zone.earlier.as_ref().map(|old| layout.addresses.outputs[zone.output].address.abs_diff(old.start));
+            if is_probe && is_present && drift.is_some_and(|drift| drift > MOST_DRIFT) {
                 (zone.limit, zone.spare) = (0, None);
                 members.iter_mut().for_each(|member| member.earlier = None);
             }
@@ -151,6 +203,34 @@ impl Allocator {
             raise(start, layout.spare_address(spare.region));
         }
         has_grown
+    }
+
+    /// Closes each region that a trial has overfilled, if anything in it can spill. If one is closed already, what
+    /// cannot spill has grown, and so a zone is cut short. Returns whether any region was treated so.
+    pub(super) fn relieve_full_regions(&mut self, layout: &Layout) -> bool {
+        let mut is_relieved = false;
+        for (id, region) in layout.addresses.regions.iter_enumerated().filter(|(_, own)| own.used() > own.length) {
+            let mut shared =
+                self.groups.iter_mut().filter(|group| group.is_shared && group.region == Some(id)).peekable();
+            if shared.peek().is_none() {
+                continue;
+            }
+            let overflows = self.closed.entry(id).or_default();
+            *overflows += 1;
+            if *overflows == 1 {
+                is_relieved = true;
+            } else if let Some(last) =
+                shared.rfind(|group| group.zone.limit > group.start).filter(|_| *overflows <= MOST_OVERFLOWS)
+            {
+                last.zone.limit = last.zone.limit.saturating_sub(region.used() - region.length);
+                is_relieved = true;
+            }
+        }
+        is_relieved
+    }
+
+    fn is_closed(&self, region: Option<RegionId>) -> bool {
+        region.is_some_and(|region| self.closed.contains_key(&region))
     }
 
     /// The zones' rooms, and then the spare sections'.
@@ -164,10 +244,32 @@ impl Allocator {
         self.groups[group].zone.spare.map(|spare| self.groups.len() + spare)
     }
 
+    /// The groups whose zones may hold a group's member, starting with that group.
+    fn choices(&self, group: usize, member: &Member) -> impl Iterator<Item = usize> + Clone {
+        [group].into_iter().chain(self.others.get(&member.section).into_iter().flatten().copied())
+    }
+
+    fn may_use(&self, group: usize, member: &Member, room: usize) -> bool {
+        self.choices(group, member).any(|choice| choice == room || self.spare_room(choice) == Some(room))
+    }
+
     /// The room in which a group's member would keep this earlier address.
-    fn room_at(&self, group: usize, address: u64) -> usize {
-        let holds = |&room: &usize| self.spares[room - self.groups.len()].0.earlier.contains(&address);
-        self.spare_room(group).filter(holds).unwrap_or(group)
+    fn room_at(&self, group: usize, member: &Member, address: u64) -> usize {
+        let holds = |room: usize| match room.checked_sub(self.groups.len()) {
+            Some(spare) => self.spares[spare].0.earlier.contains(&address),
+            None => self.groups[room].zone.earlier.as_ref().is_some_and(|range| range.contains(&address)),
+        };
+        let mut rooms =
+            self.choices(group, member).flat_map(|choice| self.spare_room(choice).into_iter().chain([choice]));
+        rooms.find(|&room| holds(room)).unwrap_or(group)
+    }
+
+    /// Whether a member may stay at its address though it now runs beyond the end of this room.
+    fn may_grow(&self, room: usize) -> bool {
+        match self.groups.get(room) {
+            Some(group) => group.zone.spare.is_none() && !self.is_closed(group.region),
+            None => !self.is_closed(Some(self.spares[room - self.groups.len()].0.region)),
+        }
     }
 
     /// Gives every member bytes of its own.
@@ -183,14 +285,14 @@ impl Allocator {
                     false => member.new_jump().and_then(|jump| member.jump_at(jump, address)),
                 });
                 for claim in own.into_iter().chain(member.earlier_jump()) {
-                    claims[self.room_at(index, claim.0)].push(claim);
+                    claims[self.room_at(index, member, claim.0)].push(claim);
                 }
             }
         }
         // Each placed member's room and end.
         let mut ends: HashMap<SectionId, (usize, u64)> = HashMap::default();
         for (index, (room, claims)) in rooms.iter_mut().zip(claims).enumerate() {
-            room.grant(claims, self.groups.get(index).is_none_or(|group| group.zone.spare.is_none()));
+            room.grant(claims, self.may_grow(index));
             let sections = room.placed.iter().filter(|(_, member)| !member.is_jump);
             ends.extend(sections.map(|(address, member)| (member.section, (index, address + member.size))));
         }
@@ -201,8 +303,9 @@ impl Allocator {
             for member in &group.members {
                 let behind = || {
                     let (room, address) = before.map(|(room, end)| (room, end.next_multiple_of(member.align)))?;
-                    let fits =
-                        address + member.size <= rooms[room].limit && rooms[room].taken.is_free(address, member.size);
+                    let fits = self.may_use(index, member, room)
+                        && address + member.size <= rooms[room].limit
+                        && rooms[room].taken.is_free(address, member.size);
                     fits.then(|| (room, rooms[room].put(address, member)))
                 };
                 before = ends.get(&member.section).copied().or_else(behind);
@@ -215,11 +318,22 @@ impl Allocator {
         });
         let mut holes: Vec<_> = holes.collect();
         for (index, member) in homeless {
-            let last_resort = self.spare_room(index).unwrap_or(index);
-            let hole = |room: usize| Some((room, holes[room].find(member.size, member.align)?));
-            let end = rooms[last_resort].taken.end().max(holes[last_resort].floor);
-            let (room, address) =
-                hole(index).or(hole(last_resort)).unwrap_or((last_resort, end.next_multiple_of(member.align)));
+            // A member leaves the zone in which it lay only if that region is full.
+            let former = member.earlier.map(|address| self.room_at(index, member, address));
+            let mut choices =
+                former.filter(|&room| room < self.groups.len()).into_iter().chain(self.choices(index, member));
+            let mut place = None;
+            let open = choices.find(|&choice| {
+                let hole = |room: usize| Some((room, holes[room].find(member.size, member.align)?));
+                place = hole(choice).or_else(|| hole(self.spare_room(choice)?));
+                place.is_some() || !self.is_closed(self.groups[choice].region)
+            });
+            let (room, address) = place.unwrap_or_else(|| {
+                let group = open.unwrap_or(index);
+                let last_resort = self.spare_room(group).unwrap_or(group);
+                let end = rooms[last_resort].taken.end().max(holes[last_resort].floor);
+                (last_resort, end.next_multiple_of(member.align))
+            });
             rooms[room].put(address, member);
             holes[room].fill(address, member.size);
         }
@@ -239,10 +353,11 @@ impl Allocator {
         };
         for (group, room) in self.groups.iter().zip(&rooms) {
             let (rules, mut rest) = (&group.zone.rules, &room.placed[..]);
+            let positions: HashMap<RuleId, usize> = rules.iter().copied().zip(0..).collect();
             for (index, &rule) in rules.iter().enumerate() {
                 // One that has filled a hole among another rule's members counts as one of those.
                 let is_later = |(address, member): &(u64, Member)| {
-                    member.earlier == Some(*address) && rules[index + 1..].contains(&member.rule)
+                    member.earlier == Some(*address) && positions.get(&member.rule).is_some_and(|&own| own > index)
                 };
                 let own;
                 (own, rest) = rest.split_at(rest.iter().position(is_later).unwrap_or(rest.len()));
@@ -264,7 +379,7 @@ impl Allocator {
     /// Fails if code that may depend on its neighbour has lost it.
     pub(super) fn check_neighbours(&self, layout: &Layout) -> Result<(), String> {
         for group in &self.groups {
-            let mut end = layout.addresses.rule_starts[group.zone.rules[0]];
+            let mut end = start_of(layout, &group.zone);
             for member in &group.members {
                 let address = layout.addresses.sections[member.section];
                 if (member.leads || member.continues) && address != end.next_multiple_of(member.align) {
@@ -274,5 +389,14 @@ impl Allocator {
             }
         }
         Ok(())
+    }
+}
+
+/// Where a zone starts. One that is not in the layout has no address, and starts no lower than its region.
+fn start_of(layout: &Layout, zone: &Zone) -> u64 {
+    let facts = &layout.outline.outputs[zone.output];
+    match facts.region.filter(|_| facts.presence == Presence::Absent) {
+        Some(region) => layout.addresses.regions[region].origin,
+        None => layout.addresses.rule_starts[zone.rules[0]],
     }
 }

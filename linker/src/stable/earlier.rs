@@ -21,7 +21,9 @@ pub struct Earlier<'a> {
     path: &'a Path,
     /// Its sections that take addresses.
     pub(super) sections: Vec<EarlierSection<'a>>,
-    /// The address and size of each symbol of a name.
+    /// The index of the first of them with each name.
+    by_name: HashMap<&'a [u8], usize>,
+    /// The address and size of each symbol of a name, in the order of their addresses.
     pub(super) symbols: HashMap<&'a [u8], Vec<(u64, u64)>>,
     /// The address of each jump that a moved function left.
     pub(super) jumps: Vec<u64>,
@@ -56,8 +58,8 @@ impl<'a> Earlier<'a> {
         if program.options.relocatable {
             return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
         }
-        let mut earlier =
-            Self { path, sections: Vec::new(), symbols: HashMap::default(), jumps: Vec::new(), runs: Vec::new() };
+        let (sections, by_name, symbols, jumps, runs) = Default::default();
+        let mut earlier = Self { path, sections, by_name, symbols, jumps, runs };
         let is_output = path == output || is_same_file(path, output);
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         // The output is no dependency of itself, and a mapped file cannot be replaced everywhere.
@@ -95,6 +97,7 @@ impl<'a> Earlier<'a> {
             let matters = section.elf_section_header().sh_flags(Le).contains(elf::SHF_ALLOC) || name == LOG_STRINGS;
             // The limit spares every later sum a check.
             if let Some(end) = section.address().checked_add(section.size()).filter(|&end| matters && end < !0 << 40) {
+                self.by_name.entry(name).or_insert(self.sections.len());
                 self.sections.push(EarlierSection { name, range: section.address()..end, bytes: section.data()? });
             }
         }
@@ -106,6 +109,7 @@ impl<'a> Earlier<'a> {
                 self.symbols.entry(symbol.name_bytes()?).or_default().push((address, symbol.size()));
             }
         }
+        self.symbols.values_mut().for_each(|places| places.sort_unstable());
         for segment in file.elf_program_headers().iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD) {
             let bytes = segment.data(Le, bytes).ok().filter(|bytes| !bytes.is_empty());
             self.runs.extend(bytes.map(|bytes| (segment.p_paddr(Le).into(), bytes)));
@@ -115,7 +119,7 @@ impl<'a> Earlier<'a> {
     }
 
     pub(super) fn section(&self, name: &[u8]) -> Option<&EarlierSection<'a>> {
-        self.sections.iter().find(|section| section.name == name)
+        self.by_name.get(name).map(|&index| &self.sections[index])
     }
 
     /// Why no attempt is made.

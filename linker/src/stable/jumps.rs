@@ -5,15 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use object::elf;
 
+use super::alternatives::Alternatives;
 use super::pairing::Pairs;
 use crate::arch::arm::Core;
 use crate::arch::instruction::{Flow, Transfer};
 use crate::arch::moving::Use;
 use crate::arch::{Machine, Target, Usage};
 use crate::graph::{Contents, MadeSymbol, Reference, Spot};
-use crate::ids::SectionId;
+use crate::ids::{RegionId, SectionId};
 use crate::input::Section;
 use crate::layout::Layout;
 use crate::layout::memory::region_at;
@@ -38,7 +40,7 @@ struct Function {
 }
 
 impl Jumps {
-    pub(super) fn find(layout: &Layout, pairs: &Pairs) -> Self {
+    pub(super) fn find(layout: &Layout, pairs: &Pairs, alternatives: &Alternatives) -> Self {
         let mut functions = BTreeMap::new();
         for from in layout.contents.live().filter(|&id| layout.is_allocated(id)) {
             for (index, call) in layout.contents.indices_of(from).zip(layout.contents.references_of(from)) {
@@ -49,7 +51,8 @@ impl Jumps {
                 }
             }
         }
-        functions.retain(|&function, _| can_jump(layout, function));
+        let ends = layout.addresses.regions.indices().map(|region| (region, layout.end_of_use(region))).collect();
+        functions.retain(|&function, _| can_jump(layout, function, alternatives, &ends));
         Self(functions)
     }
 
@@ -120,11 +123,20 @@ fn calls_the_start(target: Target, reference: &Reference) -> bool {
 }
 
 /// Whether the core has a jump that changes no register, and that reaches wherever the function may go.
-fn can_jump(layout: &Layout, function: SectionId) -> bool {
+/// `ends` has the end of what each region holds.
+fn can_jump(layout: &Layout, function: SectionId, alternatives: &Alternatives, ends: &HashMap<RegionId, u64>) -> bool {
     let (program, address) = (layout.program, layout.addresses.sections[function]);
     let Some(output) = layout.homes[function].map(|home| layout.addresses.outputs[home]) else { return false };
-    let end = region_at(layout, address).map_or(0, |region| layout.end_of_use(region)).max(output.end());
-    let span = end.saturating_sub(output.address);
+    let mut start = output.address;
+    let mut end = region_at(layout, address).map_or(0, |region| ends[&region]).max(output.end());
+    for region in alternatives
+        .of(function)
+        .iter()
+        .filter_map(|&rule| layout.outline.outputs[layout.plan.rules[rule].output].region)
+    {
+        (start, end) = (start.min(layout.addresses.regions[region].origin), end.max(ends[&region]));
+    }
+    let span = end.saturating_sub(start);
     // A quarter of the reach is left for holes.
     match program.target.machine {
         Machine::RiscV => span < 768 << 10,

@@ -1,10 +1,11 @@
 //! `--stable-from`: keeps what has not changed at its address in an earlier image. `docs/updates.md` is the manual.
 //!
 //! The earlier ELF has no table of its placement, so `pairing` recovers one from symbols and contents. That is
-//! guesswork, and a wrong guess costs only stability: `allocation` gives each section bytes of its own within its
-//! zone or the spare section, and the result is used only once a trial layout has confirmed every size.
+//! guesswork, and a wrong guess costs only stability: `allocation` gives each section bytes of its own within a
+//! zone that may hold it or a spare section, and the result is used only once a trial layout has confirmed every size.
 
 mod allocation;
+mod alternatives;
 mod changes;
 mod constants;
 mod costs;
@@ -25,6 +26,7 @@ pub use self::earlier::Earlier;
 pub use self::holes::spare_pages;
 
 use self::allocation::Allocator;
+use self::alternatives::Alternatives;
 use self::jumps::Jumps;
 use self::pairing::Pairs;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
@@ -40,8 +42,8 @@ use crate::write::Image;
 
 /// The section of defmt's strings. It is not loaded, yet code holds its addresses, as the numbers of its messages.
 const LOG_STRINGS: &[u8] = b".defmt";
-/// How many trial layouts may find that something has grown.
-const MOST_TRIALS: usize = 40;
+/// How many trial layouts may find that something has grown, or that a region is full.
+const MOST_TRIALS: usize = 60;
 
 /// Pins the outline's sections to addresses. Where that fails, it warns and leaves the order as it is.
 #[inline(never)]
@@ -68,22 +70,29 @@ pub fn pin<'a>(
         give_up("the two images start at different addresses");
         return Ok(());
     }
-    let pairs = Pairs::find(earlier, &plain);
-    let mut zones = zones::find(earlier, &plain, matches, &pairs);
+    let alternatives = Alternatives::find(&plain, matches);
+    let pairs = Pairs::find(earlier, &plain, &alternatives);
+    let mut zones = zones::find(earlier, &plain, matches, (&pairs, &alternatives));
     let offers = spare::offer(&plain, &mut zones);
-    let mut jumps = Jumps::find(&plain, &pairs);
-    let mut allocator = Allocator::new(&plain, &pairs, &jumps, zones);
+    let mut jumps = Jumps::find(&plain, &pairs, &alternatives);
+    let mut allocator = Allocator::new(&plain, (&pairs, &alternatives), &jumps, zones);
     allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, outline, store)));
 
-    let members = outline.members.clone();
+    let (members, outputs, by_name) = (outline.members.clone(), outline.outputs.clone(), outline.by_name.clone());
     let mut settle = || -> std::result::Result<Option<Diagnostic>, String> {
-        for trial in 0..MOST_TRIALS {
-            let allocation = if trial == 0 { allocator.probe() } else { allocator.allocate() };
+        let mut is_probe = true;
+        for _ in 0..MOST_TRIALS {
+            let allocation = if is_probe { allocator.probe() } else { allocator.allocate() };
             jumps.install(&allocation.jumps(), (program, matches, contents), store);
             allocator.pin(allocation, &jumps, outline);
+            (outline.outputs, outline.by_name) = (outputs.clone(), by_name.clone());
+            allocator.shared_outputs().for_each(|output| alternatives::admit(output, plan, program, outline));
             spare::show_the_filled(plan, outline);
             let layout = layout::converge(plan, program, (contents, assembled), outline, relax).map_err(in_trial)?;
-            if allocator.learn(&layout, &jumps, trial == 0) {
+            let has_grown = allocator.learn(&layout, &jumps, is_probe);
+            // What overflowed has raised the starts behind it, and only a probe lowers them again.
+            is_probe = !is_probe && allocator.relieve_full_regions(&layout);
+            if has_grown || is_probe {
                 continue;
             }
             allocator.check_neighbours(&layout)?;
@@ -96,9 +105,8 @@ pub fn pin<'a>(
         Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
         Err(reason) => {
             jumps.install(&BTreeSet::new(), (program, matches, contents), store);
-            outline.members = members;
+            (outline.members, outline.outputs, outline.by_name) = (members, outputs, by_name);
             outline.pins.clear();
-            spare::show_the_filled(plan, outline);
             give_up(&reason);
         }
     }

@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use object::elf::{self, SymbolType};
 
+use super::alternatives::Alternatives;
 use super::earlier::{Earlier, EarlierSection};
 use super::pattern::{Index, Pattern};
 use super::ranges::Taken;
@@ -18,6 +20,8 @@ use crate::names::{demangle, text, unnumbered};
 const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];
 /// How many bytes are compared to choose among namesakes.
 const SAMPLE: usize = 128;
+/// The most namesakes that a section is compared with at a time. There may be thousands, as of gcc's `__func__.N`.
+const FEW: usize = 32;
 
 /// What is known of each section's past.
 pub(super) struct Pairs {
@@ -42,6 +46,17 @@ struct Finder<'f> {
     layout: &'f Layout<'f>,
     pairs: Pairs,
     taken: Taken,
+    /// The earlier addresses and sizes of the symbols with each stem, in the order of their addresses.
+    by_stem: &'f OnceCell<HashMap<String, Vec<(u64, u64)>>>,
+}
+
+/// The sections that have too many namesakes to be compared with all.
+#[derive(Default)]
+struct Crowd<'f> {
+    /// Each with its label, and the index of its namesakes.
+    members: HashMap<SectionId, (Label<'f>, usize)>,
+    /// For each stem, the earlier addresses and sizes of the symbols that are still unpaired.
+    namesakes: Vec<BTreeMap<u64, u64>>,
 }
 
 /// An output section's members that have a size, and the earlier sections that may have held them.
@@ -59,22 +74,33 @@ impl Search<'_> {
 
 impl Pairs {
     /// Pairs the sections of a plain layout.
-    pub(super) fn find(earlier: &Earlier, layout: &Layout) -> Self {
+    pub(super) fn find(earlier: &Earlier, layout: &Layout, alternatives: &Alternatives) -> Self {
         let count = layout.program.sections.len();
+        let stored = earlier
+            .sections
+            .iter()
+            .filter(|own| own.name != LOG_STRINGS && !own.bytes_from(own.range.start).is_empty());
+        let by_address: BTreeMap<_, _> = stored.map(|section| (section.range.start, section)).collect();
         let jump = |&address: &u64| {
-            let section =
-                earlier.sections.iter().rfind(|own| own.name != LOG_STRINGS && own.range.contains(&address))?;
+            let (_, section) = by_address.range(..=address).next_back()?;
             Some((jumps::destination(layout.program.target, address, section.bytes_from(address))?, address))
         };
         let jumps = earlier.jumps.iter().filter_map(jump).collect();
         let pairs = Self { places: index_vec![None; count], functions: HashMap::default(), jumps };
-        let mut finder = Finder { earlier, layout, pairs, taken: Taken::default() };
+        let by_stem = OnceCell::new();
+        let mut finder = Finder { earlier, layout, pairs, taken: Taken::default(), by_stem: &by_stem };
+        let spares: Vec<_> = earlier.sections.iter().filter(|section| spare::is_name(section.name)).collect();
         let labels = finder.labels();
         // The numbers of log messages are addresses of another kind, and may equal real ones.
         for is_allocated in [true, false] {
             let outputs = layout.outputs().filter(|&id| layout.shape_of(id).is_allocated() == is_allocated);
-            let searches: Vec<_> = outputs.filter_map(|output| finder.search_for(output)).collect();
-            finder.pair_by_name(&searches, &labels);
+            let searches: Vec<_> =
+                outputs.filter_map(|output| finder.search_for(output, &spares, alternatives)).collect();
+            let mut starts = Taken::default();
+            let mut crowd = finder.pair_by_name(&searches, &labels, &mut starts);
+            for must_be_same in [true, false] {
+                searches.iter().for_each(|search| finder.pair_crowd(search, &mut crowd, &mut starts, must_be_same));
+            }
             searches.iter().filter(|_| is_allocated).for_each(|search| finder.pair_by_contents(search));
         }
         finder.pairs
@@ -105,14 +131,25 @@ fn stem(name: &[u8]) -> String {
 }
 
 impl<'f> Finder<'f> {
-    fn search_for(&self, output: OutputId) -> Option<Search<'f>> {
-        let (layout, described) = (self.layout, &self.layout.plan.outputs[output]);
+    fn search_for(
+        &self,
+        output: OutputId,
+        spares: &[&'f EarlierSection],
+        alternatives: &Alternatives,
+    ) -> Option<Search<'f>> {
+        let (layout, plan) = (self.layout, self.layout.plan);
         let shape = layout.shape_of(output);
-        let own = self.earlier.section(described.name).filter(|_| !shape.is_thread_zeros())?;
-        let spares =
-            self.earlier.sections.iter().filter(|section| spare::is_name(section.name) && shape.is_allocated());
-        let members = layout.outline.members_of(described).filter(|&member| layout.extents[member].size != 0);
-        Some(Search { members: members.collect(), sections: [own].into_iter().chain(spares).collect() })
+        let members = layout.outline.members_of(&plan.outputs[output]);
+        let members: Vec<_> = members.filter(|&member| layout.extents[member].size != 0).collect();
+        let rules = members.iter().flat_map(|&member| alternatives.of(member));
+        let others: BTreeSet<_> = rules.map(|&rule| plan.rules[rule].output).filter(|&other| other != output).collect();
+        let outputs = [output].into_iter().chain(others);
+        let mut sections: Vec<_> = outputs.filter_map(|id| self.earlier.section(plan.outputs[id].name)).collect();
+        if sections.is_empty() || shape.is_thread_zeros() {
+            return None;
+        }
+        sections.extend(spares.iter().filter(|_| shape.is_allocated()));
+        Some(Search { members, sections })
     }
 
     /// The symbols of each section, from its start on.
@@ -148,50 +185,123 @@ impl<'f> Finder<'f> {
         labels
     }
 
-    /// The likeliest pairs are made first. Namesakes that nothing tells apart are paired in order.
-    fn pair_by_name(&mut self, searches: &[Search], labels: &HashMap<SectionId, Vec<Label<'f>>>) {
+    fn namesakes(&self, stem: &str) -> Option<&'f Vec<(u64, u64)>> {
+        let by_stem = self.by_stem.get_or_init(|| {
+            let mut by_stem: HashMap<String, Vec<(u64, u64)>> = HashMap::default();
+            for (name, places) in &self.earlier.symbols {
+                by_stem.entry(self::stem(name)).or_default().extend(places);
+            }
+            by_stem.values_mut().for_each(|places| places.sort_unstable());
+            by_stem
+        });
+        by_stem.get(stem)
+    }
+
+    /// The likeliest pairs are made first. Namesakes that nothing tells apart are paired in order. `starts` has the
+    /// addresses that are given out. Returns the sections that have too many namesakes for this.
+    fn pair_by_name(
+        &mut self,
+        searches: &[Search],
+        labels: &HashMap<SectionId, Vec<Label<'f>>>,
+        starts: &mut Taken,
+    ) -> Crowd<'f> {
         let (layout, symbols) = (self.layout, &self.earlier.symbols);
-        let by_stem = OnceCell::new();
-        let stems = || {
-            let mut stems: HashMap<String, Vec<(u64, u64)>> = HashMap::default();
-            symbols.iter().for_each(|(name, places)| stems.entry(stem(name)).or_default().extend(places));
-            stems
-        };
-        let mut offers = Vec::new();
+        let (mut offers, mut crowded) = (Vec::new(), Vec::new());
         for (search, &member) in searches.iter().flat_map(|search| search.members.iter().map(move |id| (search, id))) {
             let own = labels.get(&member).map_or(&[][..], Vec::as_slice);
             // A local's number passes to its neighbour when another is added, so it proves nothing.
             let is_numbered = |name: &[u8]| name.contains(&b'.') && name.last().is_some_and(u8::is_ascii_digit);
             let find = |label: &Label<'f>| {
                 let exact = symbols.get(label.name).filter(|_| !is_numbered(label.name));
-                Some((*label, exact.or_else(|| by_stem.get_or_init(stems).get(&stem(label.name)))?))
+                Some((*label, exact.or_else(|| self.namesakes(&stem(label.name)))?))
             };
             let Some((label, places)) = own.iter().find_map(find) else { continue };
-            for &(symbol_address, symbol_size) in places {
-                let address = symbol_address.wrapping_sub(label.offset);
-                let Some(section) = search.sections.iter().find(|section| section.range.contains(&address)) else {
-                    continue;
-                };
-                let likeness = if places.len() > 1 { self.likeness(member, section.bytes_from(address)) } else { 0 };
-                let is_exact = symbols.get(label.name).is_some_and(|own| own.contains(&(symbol_address, symbol_size)));
-                let rank = (is_exact && !is_numbered(label.name), symbol_size == label.size, likeness, is_exact);
-                let size =
-                    u64::from(layout.extents[member].size).saturating_add(symbol_size).saturating_sub(label.size);
-                offers.push((Reverse(rank), member, address, size.clamp(1, section.range.end - address)));
+            if places.len() > FEW {
+                crowded.push((member, label));
+                continue;
+            }
+            for &symbol in places {
+                let Some((address, size, old)) = self.place_by(search, member, label, symbol) else { continue };
+                let likeness = if places.len() > 1 { self.likeness(member, old).0 } else { 0 };
+                let is_exact = symbols.get(label.name).is_some_and(|own| own.binary_search(&symbol).is_ok());
+                let rank = (is_exact && !is_numbered(label.name), symbol.1 == label.size, likeness, is_exact);
+                offers.push((Reverse(rank), member, address, size));
             }
         }
         offers.sort_unstable_by_key(|&(rank, member, address, _)| (rank, layout.addresses.sections[member], address));
-        let mut starts = Taken::default();
         for (_, member, address, size) in offers {
             if self.pairs.places[member].is_none() && starts.is_free(address, 1) {
                 starts.take(address, 1);
                 self.pair(member, address, size);
             }
         }
+        let (mut crowd, mut indices) = (Crowd::default(), HashMap::default());
+        for (member, label) in crowded {
+            let index = *indices.entry(stem(label.name)).or_insert_with_key(|stem| {
+                let places = self.namesakes(stem).into_iter().flatten().copied();
+                crowd.namesakes.push(places.filter(|place| starts.is_free(place.0, 1)).collect());
+                crowd.namesakes.len() - 1
+            });
+            crowd.members.insert(member, (label, index));
+        }
+        crowd
     }
 
-    /// How many of a section's first bytes these have too. Relocated fields say nothing, so they do not count.
-    fn likeness(&self, section: SectionId, old: &[u8]) -> usize {
+    /// A section's earlier address, rough size and bytes, if its label was this earlier symbol.
+    fn place_by<'s>(
+        &self,
+        search: &Search<'s>,
+        member: SectionId,
+        label: Label,
+        (symbol_address, symbol_size): (u64, u64),
+    ) -> Option<(u64, u64, &'s [u8])> {
+        let address = symbol_address.wrapping_sub(label.offset);
+        let section = search.sections.iter().find(|section| section.range.contains(&address))?;
+        let size = u64::from(self.layout.extents[member].size).saturating_add(symbol_size).saturating_sub(label.size);
+        Some((address, size.clamp(1, section.range.end - address), section.bytes_from(address)))
+    }
+
+    /// Compares each of a crowd with only a few of its namesakes: those that come next after its neighbour, and those
+    /// that an index of the contents suggests. A first round takes only what is the same, so that a new or changed
+    /// section cannot take the place of one that comes later.
+    fn pair_crowd(&mut self, search: &Search, crowd: &mut Crowd, starts: &mut Taken, must_be_same: bool) {
+        let (mut neighbour, mut left) = (search.sections[0].range.start, None);
+        for &member in &search.members {
+            if let Some(&(label, index)) = crowd.members.get(&member).filter(|_| self.pairs.places[member].is_none()) {
+                let namesakes = &mut crowd.namesakes[index];
+                let rate = |finder: &Self, (&at, &symbol_size): (&u64, &u64)| {
+                    let (address, size, old) = finder.place_by(search, member, label, (at, symbol_size))?;
+                    let (likeness, is_same) = finder.likeness(member, old);
+                    let rank = (symbol_size == label.size, likeness);
+                    let suits = starts.is_free(address, 1) && (!must_be_same || (rank.0 && is_same));
+                    suits.then_some((Reverse(rank), at, address, size))
+                };
+                let next = namesakes.range(neighbour..).chain(namesakes.range(..neighbour)).take(FEW);
+                // Where contents cannot tell them apart, as with zeroed variables, the whole name is the best clue.
+                let exact = self.earlier.symbols.get(label.name).filter(|own| own.len() == 1);
+                let exact = exact.and_then(|own| namesakes.get_key_value(&own[0].0));
+                let mut next = exact.into_iter().chain(next).filter_map(|symbol| rate(self, symbol));
+                let best = if must_be_same { next.next() } else { next.min_by_key(|offer| offer.0) };
+                let best = best.or_else(|| {
+                    let pattern = self.pattern(member).filter(|_| must_be_same)?;
+                    let places =
+                        left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern, &self.taken);
+                    let mut symbols = places.into_iter().filter_map(|at| namesakes.get_key_value(&(at + label.offset)));
+                    symbols.find_map(|symbol| rate(self, symbol))
+                });
+                if let Some((_, symbol_address, address, size)) = best {
+                    namesakes.remove(&symbol_address);
+                    starts.take(address, 1);
+                    self.pair(member, address, size);
+                }
+            }
+            neighbour = self.pairs.address(member).unwrap_or(neighbour);
+        }
+    }
+
+    /// How many of a section's first bytes these have too, and whether that is all of them. Relocated fields say
+    /// nothing, so they do not count.
+    fn likeness(&self, section: SectionId, old: &[u8]) -> (usize, bool) {
         let mut is_fixed = [true; SAMPLE];
         for reference in self.layout.contents.references_of(section) {
             let width = if reference.is_relaxable { 8 } else { 4 };
@@ -199,7 +309,9 @@ impl<'f> Finder<'f> {
         }
         let then = |offset: u64| old.get(self.layout.shrinkage.translate(section, offset) as usize);
         let sample = self.layout.contents.bodies[section].bytes.iter().zip(is_fixed).zip(0..);
-        sample.filter(|&((byte, is_fixed), offset)| is_fixed && then(offset) == Some(byte)).count()
+        let fixed = sample.filter(|&((_, is_fixed), _)| is_fixed);
+        let count = fixed.clone().filter(|&((byte, _), offset)| then(offset) == Some(byte)).count();
+        (count, count == fixed.count())
     }
 
     fn pair(&mut self, section: SectionId, address: u64, size: u64) {
@@ -222,8 +334,8 @@ impl<'f> Finder<'f> {
         for index in lost {
             let Some(pattern) = self.pattern(members[index]) else { continue };
             let size = pattern.bytes.len() as u64;
-            let places = left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern);
-            let free = places.filter(|&at| self.taken.is_free(at, size));
+            let places = left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern, &self.taken);
+            let free = places.into_iter().filter(|&at| self.taken.is_free(at, size));
             let rated = free.filter_map(|at| Some((search.rate(&pattern, at)?, Reverse(at))));
             if let Some((_, Reverse(address))) = rated.max() {
                 self.pair(members[index], address, size);

@@ -6,6 +6,9 @@ use std::ops::Range;
 /// A smaller hole is not worth another page's erasure.
 const SMALLEST_HOLE: u64 = 32;
 
+/// How many holes are tried that are long enough, but perhaps not once their start is aligned.
+const MOST_TRIES: usize = 32;
+
 /// The taken ranges, as the end for each start.
 #[derive(Default)]
 pub(super) struct Taken(BTreeMap<u64, u64>);
@@ -57,7 +60,8 @@ impl Holes {
     pub(super) fn find(&self, size: u64, align: u64) -> Option<u64> {
         let fit =
             |&(length, end): &(u64, u64)| Some((end - length).next_multiple_of(align)).filter(|at| at + size <= end);
-        self.by_length.range((size, 0)..).find_map(fit)
+        let ample = self.by_length.range((size + align - 1, 0)..);
+        self.by_length.range((size, 0)..).take(MOST_TRIES).chain(ample).find_map(fit)
     }
 
     /// Takes free bytes, which may run beyond the last hole.
@@ -100,5 +104,13 @@ mod tests {
         assert_eq!(put(60, 1), Some(40));
         assert_eq!(put(2, 1), Some(30));
         assert_eq!(put(1, 1), None);
+    }
+
+    #[test]
+    fn an_aligned_hole_is_found_behind_many_that_are_not() {
+        let mut taken = Taken::default();
+        (0..100).for_each(|index| taken.take(index * 64, 24));
+        assert_eq!(Holes::new(&taken, 0..6400, 0).find(32, 64), None);
+        assert_eq!(Holes::new(&taken, 0..6500, 0).find(32, 64), Some(6400));
     }
 }

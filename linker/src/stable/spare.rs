@@ -4,7 +4,7 @@
 //! image ends, or in the bounds of a zone: such zones grow instead, and what follows them gives way.
 
 use firmld_grammar::{ExprKind, Query};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use object::elf;
 
 use super::earlier::Earlier;
@@ -48,11 +48,21 @@ pub(super) fn offer(layout: &Layout, zones: &mut [Zone]) -> Vec<Offer> {
     let referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
     let used: HashSet<_> =
         referents.filter_map(|to| if let Referent::Assigned(slot) = to { Some(slot) } else { None }).collect();
-    let zoned: Vec<_> = zones.iter().map(|zone| zone.output).collect();
+    let zoned: HashSet<_> = zones.iter().map(|zone| zone.output).collect();
+    // The lowest and the highest of the symbols in each output section that the firmware uses.
+    let mut fences: HashMap<OutputId, (u64, u64)> = HashMap::default();
+    for value in used.iter().filter_map(|&slot| layout.addresses.slots[slot]).map(|slot| slot.value) {
+        if let Base::Section(output) = value.base {
+            let (lowest, highest) = fences.entry(output).or_insert((value.number, value.number));
+            (*lowest, *highest) = (value.number.min(*lowest), value.number.max(*highest));
+        }
+    }
+    let mut free_ends: HashMap<RegionId, bool> = HashMap::default();
+    let mut is_free = |&id: &RegionId| *free_ends.entry(id).or_insert_with(|| has_free_end(layout, id, &zoned, &used));
     let mut offers: Vec<Offer> = Vec::new();
-    for zone in zones.iter_mut().filter(|zone| may_leave(layout, zone, &used)) {
+    for zone in zones.iter_mut().filter(|zone| may_leave(layout, zone, fences.get(&zone.output).copied())) {
         let region = region_at(layout, layout.addresses.outputs[zone.output].address);
-        let Some(region) = region.filter(|&region| has_free_end(layout, region, &zoned, &used)) else { continue };
+        let Some(region) = region.filter(&mut is_free) else { continue };
         let index = offers.iter().position(|offer| offer.region == region).unwrap_or_else(|| {
             offers.push(Offer { region, model: zone.output, is_executable: false });
             offers.len() - 1
@@ -64,14 +74,13 @@ pub(super) fn offer(layout: &Layout, zones: &mut [Zone]) -> Vec<Offer> {
 }
 
 /// Whether a zone's members work as well outside its output section.
-fn may_leave(layout: &Layout, zone: &Zone, used: &HashSet<SlotId>) -> bool {
+fn may_leave(layout: &Layout, zone: &Zone, fence: Option<(u64, u64)>) -> bool {
     let (plan, placed, shape) = (layout.plan, layout.addresses.outputs[zone.output], layout.shape_of(zone.output));
     let members = || zone.rules.iter().flat_map(|&rule| &layout.outline.members[rule]);
     let Some((&first, &last)) = members().next().zip(members().next_back()) else { return false };
-    let values = used.iter().filter_map(|&slot| layout.addresses.slots[slot]).map(|slot| slot.value);
-    let inside = values.filter(|value| value.base == Base::Section(zone.output)).map(|value| value.number);
-    let is_fenced = inside.clone().any(|address| address <= layout.addresses.sections[first])
-        && inside.clone().any(|address| address > layout.addresses.sections[last]);
+    let is_fenced = fence.is_some_and(|(lowest, highest)| {
+        lowest <= layout.addresses.sections[first] && highest > layout.addresses.sections[last]
+    });
     let mut barred = plan.barriers.iter().flat_map(|barrier| &barrier.sections);
     let mut headers = layout.outline.outputs[zone.output].program_headers.iter();
     shape.is_loaded()
@@ -83,7 +92,7 @@ fn may_leave(layout: &Layout, zone: &Zone, used: &HashSet<SlotId>) -> bool {
 }
 
 /// Whether nothing gives a meaning to the end of what a region holds, or to the room beyond.
-fn has_free_end(layout: &Layout, id: RegionId, zoned: &[OutputId], used: &HashSet<SlotId>) -> bool {
+fn has_free_end(layout: &Layout, id: RegionId, zoned: &HashSet<OutputId>, used: &HashSet<SlotId>) -> bool {
     let (region, end) = (layout.addresses.regions[id], layout.end_of_use(id));
     let is_stamped = layout.program.options.loaded_board.as_ref().is_some_and(|loaded| !loaded.board.stamps.is_empty());
     let is_in_the_way = |output: OutputId| {

@@ -1,8 +1,12 @@
 //! The parts of a script within which order and contiguity mean nothing.
 
+use std::ops::Range;
+
 use firmld_grammar::{ExprKind, InputRule, Order, Sort, UnaryOp};
+use foldhash::HashMap;
 
 use super::LOG_STRINGS;
+use super::alternatives::Alternatives;
 use super::earlier::Earlier;
 use super::pairing::Pairs;
 use crate::board::STATICS_SIZE;
@@ -10,8 +14,9 @@ use crate::graph::Referent;
 use crate::ids::{OutputId, RuleId, SectionId, SlotId};
 use crate::input::Status;
 use crate::layout::Layout;
+use crate::layout::memory::{Kind, kind_at};
 use crate::names::text;
-use crate::place::Matches;
+use crate::place::{Matches, Presence};
 use crate::plan::{Item, Output};
 use crate::size;
 
@@ -25,42 +30,57 @@ const LOG_MARKER: &[u8] = b"__DEFMT_MARKER_";
 pub(super) struct Zone {
     pub(super) output: OutputId,
     pub(super) rules: Vec<RuleId>,
-    /// The earlier address of its output section.
-    pub(super) output_address: u64,
+    /// The earlier addresses of its output section, if the earlier image has that.
+    pub(super) earlier: Option<Range<u64>>,
     /// Where it must end for what follows to stay in place.
     pub(super) limit: u64,
     /// The index of the spare section that takes what does not fit. Without one, the zone grows.
     pub(super) spare: Option<usize>,
 }
 
-/// The zones of the output sections that both images have.
-pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs: &Pairs) -> Vec<Zone> {
+/// The zones of the output sections that both images have, and of those into which sections may spill.
+pub(super) fn find(
+    earlier: &Earlier,
+    layout: &Layout,
+    matches: &Matches,
+    (pairs, alternatives): (&Pairs, &Alternatives),
+) -> Vec<Zone> {
     let is_marker =
         |slot: SlotId| layout.program.symbols[layout.program.slots[slot].symbol].name.starts_with(LOG_MARKER);
     let mut referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
     let reads_markers = referents.any(|to| matches!(to, Referent::Assigned(slot) if is_marker(slot)));
     let mut zones = Vec::new();
-    for id in layout.outputs() {
+    let mut namesakes: HashMap<&[u8], usize> = HashMap::default();
+    layout.plan.outputs.iter().for_each(|output| *namesakes.entry(output.name).or_default() += 1);
+    for id in layout.plan.outputs_in_order() {
         let output = &layout.plan.outputs[id];
-        let Some(old) = earlier.section(output.name).filter(|_| !is_rigid(layout, id)) else { continue };
+        let earlier_range = earlier.section(output.name).map(|old| old.range.clone());
+        let is_in_both = earlier_range.is_some() && layout.outline.outputs[id].presence == Presence::Present;
+        let is_wanted = is_in_both || output.rules().any(|rule| alternatives.offers(rule));
+        if !is_wanted || namesakes[output.name] > 1 || is_rigid(layout, id) {
+            continue;
+        }
+        let old = earlier_range.clone().unwrap_or_default();
         let first = zones.len();
         // Each statement's earlier address follows from those after it.
-        let mut next = Some(old.range.end);
+        let mut next = Some(old.end);
         let mut is_open = false;
-        let inside = |address: &u64| (old.range.start..=old.range.end).contains(address);
+        let inside = |address: &u64| (old.start..=old.end).contains(address);
         for item in output.items.iter().rev() {
             let was_open = std::mem::take(&mut is_open);
             match *item {
-                Item::Rule(rule) if layout.outline.members[rule].is_empty() => is_open = was_open,
+                Item::Rule(rule) if layout.outline.members[rule].is_empty() && !alternatives.offers(rule) => {
+                    is_open = was_open
+                }
                 Item::Rule(rule) if is_general(layout, output, rule, matches) => {
                     let members = layout.outline.members[rule].iter().copied();
                     if !was_open {
                         let own_end = || members.clone().filter_map(|id| pairs.end(id)).filter(inside).max();
                         let limit = next.or_else(own_end).unwrap_or(0);
-                        let output_address = old.range.start;
-                        zones.push(Zone { output: id, rules: Vec::new(), output_address, limit, spare: None });
+                        let earlier = earlier_range.clone();
+                        zones.push(Zone { output: id, rules: Vec::new(), earlier, limit, spare: None });
                     }
-                    zones.last_mut().into_iter().for_each(|zone| zone.rules.insert(0, rule));
+                    zones.last_mut().into_iter().for_each(|zone| zone.rules.push(rule));
                     next = members
                         .flat_map(|id| [pairs.address(id), pairs.jump(id)])
                         .flatten()
@@ -98,6 +118,7 @@ pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs:
             }
         }
         zones[first..].reverse();
+        zones[first..].iter_mut().for_each(|zone| zone.rules.reverse());
     }
     zones
 }
@@ -106,15 +127,19 @@ pub(super) fn find(earlier: &Earlier, layout: &Layout, matches: &Matches, pairs:
 fn is_rigid(layout: &Layout, id: OutputId) -> bool {
     let output = &layout.plan.outputs[id];
     let placed = layout.addresses.outputs[id];
-    let runs_in_place = layout.shape_of(id).is_loaded() && placed.address == placed.load_address;
+    let facts = &layout.outline.outputs[id];
+    let holds_variables = || match facts.region.filter(|_| !facts.has_inputs || facts.presence != Presence::Present) {
+        // Only its region tells what an empty section is for.
+        Some(region) => kind_at(layout, layout.addresses.regions[region].origin) == Some(Kind::Ram),
+        None => placed.is_allocated && !(layout.shape_of(id).is_loaded() && placed.address == placed.load_address),
+    };
     // Such variables lie as high as their size allows, so a pin would stretch them over the stack.
-    let is_above_the_stack = placed.is_allocated && !runs_in_place && layout.symbol_named(STATICS_SIZE).is_some();
+    let is_above_the_stack = layout.symbol_named(STATICS_SIZE).is_some() && holds_variables();
     is_above_the_stack
         || output.subalign.is_some()
         || output.overlay.is_some()
         || layout.shape_of(id).is_thread_local()
         || layout.program.is_bounded(output.name)
-        || layout.plan.outputs.iter().filter(|other| other.name == output.name).count() > 1
 }
 
 fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches) -> bool {
@@ -128,6 +153,11 @@ fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches)
             && !section.shape.is_unwind_index()
     };
     pattern.is_none_or(takes_anything) && layout.outline.members[rule].iter().all(is_ordinary_member)
+}
+
+/// Whether a rule is a general one to the sections that this pattern of it matches.
+pub(super) fn is_general_for(rule: &InputRule, pattern: u16) -> bool {
+    takes_anything(rule) && rule.patterns.get(usize::from(pattern)).is_some_and(|own| is_ordinary(own.glob.as_bytes()))
 }
 
 fn takes_anything(rule: &InputRule) -> bool {

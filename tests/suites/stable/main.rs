@@ -1,7 +1,9 @@
 //! `--stable-from`.
 
 mod jumps;
+mod namesakes;
 mod program;
+mod spilling;
 
 use std::collections::BTreeMap;
 
