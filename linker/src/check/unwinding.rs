@@ -9,11 +9,10 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let outside = members.find(|(member, range)| {
         layout.program.sections[*member].shape.is_unwind_index() && (range.start < start.value || end.value < range.end)
     });
-    // libgcc's division brings the unwinder into programs that never throw.
-    let throws = ["__cxa_throw", "_Unwind_Backtrace"].iter().any(|name| layout.symbol_named(name).is_some());
+    // The image works until it throws, and any use of the C++ library links code that could.
     findings.extend(outside.map(|(_, range)| {
         finding(
-            throws,
+            false,
             "unwind-bounds",
             ".ARM.exidx lies outside __exidx_start and __exidx_end, so nothing can be unwound".into(),
         )
