@@ -9,6 +9,9 @@ use crate::ids::OutputId;
 use crate::layout::PlacedOutput;
 use crate::layout::memory::{Kind, kind_at};
 
+/// Two views of one memory, such as cached and uncached or secure and non-secure, lie a multiple of this apart.
+const ALIAS_STEP: u64 = 1 << 20;
+
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;
     let loaded = || subject.outputs().filter(|&id| layout.shape_of(id).has_bytes());
@@ -59,12 +62,7 @@ fn never_copied(subject: &Subject, id: OutputId, run_start: u64) -> Option<Diagn
     // The same memory can appear at two addresses, as flash does at 0 on many chips.
     let is_alias = !layout.shape_of(id).is_writable() && kind_at(layout, placed.address) != Some(Kind::Ram);
     // Where a loader has put the code into RAM, it has put the data there too.
-    let entry = layout.entry().0 & !1;
-    let is_loaded_whole = subject
-        .outputs()
-        .map(|id| layout.addresses.outputs[id])
-        .any(|own| shift(own) != 0 && (own.address..own.end()).contains(&entry));
-    if is_alias || is_loaded_whole {
+    if is_alias || subject.entry_shift().is_some() || subject.is_written_by_host(id) {
         return None;
     }
     let copy = start_up.copies().next().map(|(copy, _)| copy);
@@ -92,10 +90,19 @@ fn wrong_source(subject: &Subject, copy: &Loop, source: Bound, id: OutputId) -> 
     if source.value == right || is_known(right) || (is_known(placed.load_address) && shift(placed) != 0) {
         return None;
     }
+    let is_in_place = source.value == copy.range.start;
+    let is_alias = shift(placed) != 0 && !is_in_place && source.value.abs_diff(right).is_multiple_of(ALIAS_STEP);
+    // A loader either moves the image in one piece, with the initial values behind the code, or moves each section.
+    let entry_shift = subject.entry_shift();
+    if is_alias || entry_shift.is_some_and(|shift| source.value.wrapping_add(shift) == right || is_in_place) {
+        return None;
+    }
     let name = subject.name(id);
     let read_from = source.value.wrapping_add(placed.address.wrapping_sub(copy.range.start));
-    // Start-up code that is shared with RAM builds may skip the copy when it runs.
-    let found = finding(shift(placed) != 0, "copy-source", format!("start-up copies {name} from the wrong address"))
+    // Start-up code that is shared with RAM builds may skip the copy when it runs, and a loader may leave the values
+    // anywhere.
+    let is_certain = shift(placed) != 0 && entry_shift.is_none();
+    let found = finding(is_certain, "copy-source", format!("start-up copies {name} from the wrong address"))
         .labelled(source.span, format!("{} is {:#x}", source.name, source.value))
         .note(format!("{name} is stored at {:#x}, and is read from {read_from:#x}", placed.load_address));
     Some(found.help(match placed.address <= copy.range.start {

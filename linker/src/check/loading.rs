@@ -13,6 +13,10 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     findings.extend(empty_image(subject, &loaded));
     findings.extend(loaded.iter().find_map(|&id| overflow(subject, id)));
 
+    // A loader that fills RAM leaves nothing to be lost in a power cycle.
+    if subject.is_stored_in_ram() || loaded.iter().any(|&id| subject.is_written_by_host(id)) {
+        return;
+    }
     // Where a ROM loads each section to its place, nothing is copied and there is no vector table in flash.
     let placed = |id: OutputId| layout.addresses.outputs[id];
     let copied = loaded.iter().copied().find(|&id| placed(id).load_address != placed(id).address);

@@ -7,6 +7,7 @@ mod bounds;
 mod copying;
 mod cores;
 mod defmt;
+mod loader;
 mod loading;
 mod ram_only;
 mod search_path;

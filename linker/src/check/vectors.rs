@@ -48,10 +48,10 @@ fn collected(subject: &Subject) -> Option<Diagnostic> {
         return None;
     }
     let rule = subject.matches.sections[lost].rule.and_then(|rule| layout.plan.rules[rule].pattern);
-    // A script that never mentions the table may be for an image that needs none.
+    // A script that never mentions the table may be for an image that needs none, and a loader needs only the entry.
     Some(
         finding(
-            rule.is_some(),
+            rule.is_some() && !subject.is_stored_in_ram(),
             "vectors-collected",
             format!("garbage collection removed the vector table, {}", program.describe(lost)),
         )
@@ -77,8 +77,9 @@ fn displaced(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     };
     let message = format!("{} pushes the vector table to {:#x}", subject.name(intruder), table.address);
     let stray = subject.name(if output.is_orphan { table.output } else { intruder });
+    // A loader can start an image in RAM at its entry point, wherever the table lies.
     Some(
-        finding(true, "vectors-displaced", message)
+        finding(!subject.is_stored_in_ram(), "vectors-displaced", message)
             .at(output.span)
             .help(format!("no rule places {stray}; give it one")),
     )
