@@ -89,7 +89,12 @@ fn misaligned(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     // A table has at most 512 entries; anything beyond is other data in the same section.
     let last = table.entries(subject.layout).map(|entry| entry.0).filter(|&index| index < 512).max()?;
     let align = (4 * (last + 1)).next_power_of_two().max(128);
-    (!table.address.is_multiple_of(align)).then(|| {
+    // Behind a bootloader's header the table cannot be aligned, so start-up copies it to room that is set aside in RAM.
+    let is_room_for_copy = |id| {
+        let placed = subject.layout.addresses.outputs[id];
+        !subject.layout.shape_of(id).has_bytes() && placed.size == table.size && placed.address.is_multiple_of(align)
+    };
+    (!table.address.is_multiple_of(align) && !subject.outputs().any(is_room_for_copy)).then(|| {
         let message =
             format!("the vector table lies at {:#x}, and the core needs it aligned to {align} bytes", table.address);
         finding(false, "vectors-alignment", message).at(subject.layout.plan.outputs[table.output].span)
