@@ -7,7 +7,7 @@ use super::{Findings, Subject, finding};
 use crate::arch::Machine;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{Reference, Referent};
-use crate::ids::{SectionId, SymbolId};
+use crate::ids::{OutputId, SectionId, SymbolId};
 use crate::input::{Named, Object, ObjectName, SymbolHome};
 use crate::layout::Base;
 use crate::layout::memory::{Kind, kind_at, region_at};
@@ -90,9 +90,11 @@ fn misaligned(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     let last = table.entries(subject.layout).map(|entry| entry.0).filter(|&index| index < 512).max()?;
     let align = (4 * (last + 1)).next_power_of_two().max(128);
     // Behind a bootloader's header the table cannot be aligned, so start-up copies it to room that is set aside in RAM.
-    let is_room_for_copy = |id| {
+    // Vendors pad that room, but one that is much larger is a stack or a heap.
+    let is_room_for_copy = |id: OutputId| {
         let placed = subject.layout.addresses.outputs[id];
-        !subject.layout.shape_of(id).has_bytes() && placed.size == table.size && placed.address.is_multiple_of(align)
+        let fits = (table.size..=2 * align).contains(&placed.size) && placed.address.is_multiple_of(align);
+        fits && subject.members(id).next().is_none() && kind_at(subject.layout, placed.address) == Some(Kind::Ram)
     };
     (!table.address.is_multiple_of(align) && !subject.outputs().any(is_room_for_copy)).then(|| {
         let message =
