@@ -14,6 +14,8 @@ use crate::layout::memory::{Kind, kind_at, region_at};
 
 /// Entries that the core never takes. Vendors keep checksums and pointers to data in them.
 const RESERVED: [u64; 5] = [7, 8, 9, 10, 13];
+/// The fewest bytes that pass for a stack.
+const SMALLEST_STACK: u64 = 256;
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let Some(table) = &subject.vector_table else {
@@ -110,8 +112,15 @@ fn stack_pointer(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
         u64::from(u32::from_le_bytes(*subject.image.sections[table.output].get(offset as usize..)?.first_chunk()?));
     // The first push writes below it. Reset code that sets its own stack leaves 0 here.
     let first_push = top.checked_sub(4)?;
+    // A script can keep the variables off the stack by leaving it out of the region. A few bytes are rather a slip in
+    // the arithmetic, and a large part is rather another chip's size.
+    let is_set_aside = layout.addresses.regions.iter().any(|region| {
+        let excess = top.saturating_sub(region.origin.saturating_add(region.length));
+        (SMALLEST_STACK..=region.length / 8).contains(&excess) && kind_at(layout, region.origin) == Some(Kind::Ram)
+    });
     let place = match (region_at(layout, first_push), kind_at(layout, first_push)) {
         (Some(region), Some(Kind::Flash)) => format!("in {}", layout.plan.regions[region].name()),
+        (None, _) if is_set_aside => return None,
         (None, _)
             if layout.addresses.regions.iter().any(|region| kind_at(layout, region.origin) == Some(Kind::Ram)) =>
         {
