@@ -95,7 +95,8 @@ fn misaligned(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     // Vendors pad that room, but one that is much larger is a stack or a heap.
     let is_room_for_copy = |id: OutputId| {
         let placed = subject.layout.addresses.outputs[id];
-        let fits = (table.size..=2 * align).contains(&placed.size) && placed.address.is_multiple_of(align);
+        let fits =
+            (table.size..=2 * align.max(table.size)).contains(&placed.size) && placed.address.is_multiple_of(align);
         fits && subject.members(id).next().is_none() && kind_at(subject.layout, placed.address) == Some(Kind::Ram)
     };
     (!table.address.is_multiple_of(align) && !subject.outputs().any(is_room_for_copy)).then(|| {
