@@ -8,8 +8,16 @@ use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::options::Options;
 
 /// The advice that does not come from a check of the finished image.
-const OTHER_ADVICE: &[&str] =
-    &["back-reference", "relaxation-undone", "attributes", "elf-headers", "stack-guard", "board", "budget"];
+const OTHER_ADVICE: &[&str] = &[
+    "back-reference",
+    "relaxation-undone",
+    "shared-memory",
+    "attributes",
+    "elf-headers",
+    "stack-guard",
+    "board",
+    "budget",
+];
 
 /// Every name that `--allow` and `--deny` take.
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -98,6 +98,12 @@ impl Diagnostic {
         self
     }
 
+    /// The same finding, as one of another kind.
+    pub fn renamed(mut self, code: &'static str) -> Self {
+        self.code = code;
+        self
+    }
+
     /// Points at the culprit.
     pub fn at(self, span: Span) -> Self {
         self.labelled(span, "")

@@ -91,15 +91,35 @@ differences! {
     just_symbols_never_clash: Gnu,
     /// A script with `INSERT` adds to `--default-script`, where any other `-T` replaces it.
     inserts_into_default_script: Gnu,
-    /// A script with `SECTIONS` replaces the default layout even if it is named without `-T`.
-    input_scripts_replace_the_default: Lld,
+    /// What replaces the default layout is `SECTIONS`, wherever it stands, rather than `-T`.
+    sections_replace_the_default: Lld,
     /// Rules see all of Arm's unwind indices as one section named `.ARM.exidx`.
     gathers_unwind_indices: Lld,
     /// A RISC-V `auipc` that cannot reach a section in the lowest 2 GiB becomes `lui`.
     reaches_low_sections_from_zero: Gnu,
     /// Arm objects whose attributes conflict are refused, and those that differ in an `enum`'s size draw a warning.
     compares_arm_attributes: Gnu,
-    /// The build id that a partial link gave an object is left out.
+    /// `--wrap` applies to the entry symbol, `-u` and `EXTERN`, and not only to what objects and expressions read.
+    wraps_roots: Lld,
+    /// The linker's own empty sections lend an output section their flags, and not only their alignment.
+    empty_sections_lend_flags: Lld,
+    /// An orphan joins an output section of its name only if both are allocated and loaded alike.
+    orphans_join_only_their_like: Gnu,
+    /// `SIZEOF` and `ALIGNOF` of a name that no output section has are errors, rather than 0 and 1.
+    refuses_unknown_sections: Gnu,
+    /// `ORIGIN` or `LENGTH` of a region that is not declared is no error in a symbol that nothing uses.
+    excuses_unknown_regions: Gnu,
+    /// Where two sections start at one address, overlaps in memory are taken to be meant.
+    shared_starts_excuse_overlaps: Gnu,
+    /// `SORT_BY_INIT_PRIORITY` goes by name where a section has no number.
+    unnumbered_constructors_sort_by_name: Gnu,
+    /// `REVERSE` turns the whole list round, ties included, and sorts nothing by itself.
+    reverse_only_reverses: Lld,
+    /// Link-order sections follow the load addresses of those that they describe, and come after other inputs.
+    link_order_follows_load_addresses: Gnu,
+    /// On Arm, the distance to a weak symbol that nothing defines is 0.
+    missing_targets_lie_at_the_place: Lld,
+    /// The build id that a partial link gave an object is left out, even without `--build-id`.
     drops_build_ids_of_inputs: Lld,
     /// The libraries that an object names, as `#pragma comment(lib)` has it do, are searched.
     links_dependent_libraries: Lld,

@@ -89,6 +89,7 @@ fn link_once(options: &Options, store: &Store, log: &Log, attempt: Attempt, done
         let mut layout = layout::converge(&plan, &program, (&contents, &assembled), &outline, relax)?;
         let valid = layout::validate(&layout)
             .or_else(|failure| layout::tolerate(&layout, account::explain_overflow(&layout, failure), log));
+        layout::warn_of_overlap(&layout, log);
         let built = valid.and_then(|()| write::build(&layout));
         let image = built.as_ref().ok().map(|(image, _)| image);
         if let Some(packing) = board.better_packing(&layout, image, attempt.packing) {

@@ -38,6 +38,14 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// Reads a number as C writes it: in hexadecimal after `0x`, and in octal after `0`.
+pub fn c_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => u64::from_str_radix(text, if text.starts_with('0') { 8 } else { 10 }).ok(),
+    }
+}
+
 /// A size, to three digits or so.
 pub fn size(bytes: u64) -> String {
     match bytes {

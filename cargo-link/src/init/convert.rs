@@ -110,6 +110,7 @@ impl Converter {
             SectionsItem::Assert(assertion) => self.leave_out(Some(assertion.span), "ASSERT"),
             SectionsItem::Entry(symbol) => self.leave_out_named("ENTRY", symbol),
             SectionsItem::Include(file) => self.leave_out_named("INCLUDE", file),
+            SectionsItem::Class(class) => self.leave_out_named("CLASS", &class.name),
             SectionsItem::Overlay(overlay) => self.leave_out(Some(overlay.span), "OVERLAY"),
         }
     }

@@ -12,7 +12,7 @@ use crate::graph::Reference;
 use crate::ids::{ObjectId, SectionId, SymbolId};
 use crate::input::{ObjectName, RawSymbol, Status, SymbolHome};
 use crate::names::{grouped, text};
-use crate::resolve::{Program, SymbolTable, spell};
+use crate::resolve::{Program, SymbolTable, bounded_by, spell};
 
 /// How many referrers an error lists.
 const MOST_REFERRERS: usize = 3;
@@ -60,7 +60,7 @@ fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: Se
         error.help = Some(format!("pass --wrap={original}, under which this name stands for `{original}`"));
         return;
     }
-    if let Some(table) = name.strip_prefix(b"__start_").or(name.strip_prefix(b"__stop_"))
+    if let Some((table, _)) = bounded_by(name)
         && program.sections.iter().any(|section| section.name == table)
     {
         let table = text(table);

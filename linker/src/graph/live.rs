@@ -62,7 +62,7 @@ pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log:
         unvisited: Vec::new(),
         children,
         frame_references: Vec::new(),
-        slots: SlotNeeds::of(program),
+        slots: SlotNeeds::of(plan, program),
         dangling: Vec::new(),
         traced: HashSet::default(),
         untraced: Vec::new(),

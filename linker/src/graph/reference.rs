@@ -3,6 +3,7 @@
 use object::elf::{self, RelocationType};
 
 use crate::arch::Machine;
+use crate::arch::moving::Use;
 use crate::diagnostic::Diagnostic;
 use crate::ids::{SectionId, SlotId, SymbolId};
 use crate::input::{Object, Relocation, Section, SymbolHome, unsupported_type};
@@ -149,6 +150,9 @@ impl Program<'_> {
         if raw.symbol < object.first_global && width != 0 {
             check_local(object, section, raw.symbol, (spot, symbol_kind))?;
         }
+        if symbol_kind == elf::STT_TLS && section.shape.is_allocated() {
+            self.check_thread_local(object, section, raw.symbol, kind)?;
+        }
         let mut addend = raw.addend.unwrap_or_else(|| self.target.implicit_addend(kind, field));
         if let (elf::STT_SECTION, Some(target)) = (symbol_kind, spot.section()) {
             // Where bytes move within a section, the addend says which byte is meant.
@@ -156,6 +160,8 @@ impl Program<'_> {
             let bytes_move = target.shape.is_mergeable() || self.target.machine == Machine::RiscV;
             if bytes_move && (0..=target.size.into()).contains(&addend) {
                 spot.value = spot.value.wrapping_add(std::mem::take(&mut addend) as u64);
+            } else if target.shape.is_mergeable() && target.relocation_index == 0 && addend > 0 {
+                return Err(bad_relocation(object, section, &format!("points past the end of {}", text(target.name))));
             }
         } else if addend & 1 != 0
             && self.is_thumb(symbol_kind, spot.value)
@@ -164,6 +170,28 @@ impl Program<'_> {
             addend -= 1;
         }
         Ok(Reference { spot, addend, offset: raw.offset as u32, symbol: raw.symbol, kind, is_relaxable: false })
+    }
+
+    /// Refuses code that declares a variable plainly where another object defines it as thread-local. It would
+    /// use the template that each thread's variables start as.
+    fn check_thread_local(
+        &self,
+        object: &Object,
+        section: &Section,
+        index: u32,
+        kind: RelocationType,
+    ) -> Result<(), Diagnostic> {
+        let is_declared_so = object.symbol(index).is_some_and(|own| own.kind() == elf::STT_TLS);
+        if is_declared_so || matches!(self.target.use_of(kind), Use::ThreadBlock | Use::ThreadPointer | Use::Nothing) {
+            return Ok(());
+        }
+        let name = self.spell(self.name_of(section.object, index));
+        let message = format!(
+            "`{name}` is thread-local, and {} in {} uses it as a plain variable",
+            text(section.name),
+            object.name
+        );
+        Err(Diagnostic::error("bad-relocation", message).help("declare it as thread-local there too"))
     }
 
     /// Whether a symbol of this type and value is a Thumb function.

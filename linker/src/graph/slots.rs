@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use super::Contents;
-use crate::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
-use crate::resolve::Program;
+use crate::ids::{AssignmentId, IndexVec, SectionId, SlotId, SymbolId, index_vec};
+use crate::plan::Plan;
+use crate::resolve::{Program, bounded_by};
 
 pub(super) struct SlotNeeds {
     is_needed: IndexVec<SlotId, bool>,
@@ -15,12 +16,12 @@ pub(super) struct SlotNeeds {
 }
 
 impl SlotNeeds {
-    pub fn of(program: &Program) -> Self {
+    pub fn of(plan: &Plan, program: &Program) -> Self {
         let mut reads = index_vec![Vec::new(); program.slots.len()];
         for &(reader, read) in &program.reads {
             program.symbols[reader].slot.into_iter().for_each(|slot| reads[slot].push(read));
         }
-        Self { is_needed: index_vec![false; program.slots.len()], reads, bounded: bounded_sections(program) }
+        Self { is_needed: index_vec![false; program.slots.len()], reads, bounded: bounded_sections(plan, program) }
     }
 
     pub fn is_needed(&self, slot: SlotId) -> bool {
@@ -63,17 +64,20 @@ impl SlotNeeds {
     }
 }
 
-fn bounded_sections(program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
+fn bounded_sections(plan: &Plan, program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
     let options = program.options;
     let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
-    let mut by_name: HashMap<&[u8], Vec<SectionId>> = HashMap::default();
+    // A `PROVIDE` of a bound does not stop it from keeping its sections, as a plain assignment does.
+    let is_bound = |first: AssignmentId| plan.assignments[first].provide;
+    let slots = program.slots.iter_enumerated().filter(|(_, slot)| slot.first_assignment.is_none_or(is_bound));
+    let bounds = slots.filter_map(|(id, slot)| Some((id, bounded_by(program.symbols[slot.symbol].name)?.0)));
     // lld makes an exception for the C library's own tables, which older libraries do not mark as retained.
-    let kept = program.bounds.iter().filter(|bound| keeps || bound.section.starts_with(b"__libc_"));
-    by_name.extend(kept.map(|bound| (bound.section, Vec::new())));
+    let bounds: Vec<_> = bounds.filter(|(_, section)| keeps || section.starts_with(b"__libc_")).collect();
+    let mut by_name: HashMap<&[u8], Vec<SectionId>> = bounds.iter().map(|bound| (bound.1, Vec::new())).collect();
     if !by_name.is_empty() {
         for (id, section) in program.sections.iter_enumerated() {
             by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));
         }
     }
-    program.bounds.iter().filter_map(|bound| Some((bound.slot, by_name.get(bound.section)?.clone()))).collect()
+    bounds.into_iter().map(|(slot, section)| (slot, by_name[section].clone())).collect()
 }

@@ -43,7 +43,7 @@ impl<'a> Survey<'a> {
         for (section, found) in program.sections.iter().zip(&matches.sections) {
             let is_dropped_orphan = found.rule.is_none() && options.orphans == Orphans::Discard;
             let is_stale_build_id = section.shape.kind == elf::SHT_NOTE
-                && options.dialect.drops_build_ids_of_inputs()
+                && (options.dialect.drops_build_ids_of_inputs() || options.build_id.is_some())
                 && section.name == b".note.gnu.build-id"
                 && section.object != program.made.object;
             let is_discarded =

@@ -26,6 +26,10 @@ pub(super) fn report(
     let options = program.options;
     let mut undefined: BTreeMap<SymbolId, Vec<Use>> = BTreeMap::new();
     let mut discarded: BTreeMap<(SectionId, &[u8]), Vec<Use>> = BTreeMap::new();
+    let is_reserved_only = |holder: SectionId| {
+        let output = matches.sections[holder].rule.map(|rule| &plan.outputs[plan.rules[rule].output]);
+        output.is_some_and(|output| *output.kind == firmld_grammar::SectionKind::NoLoad)
+    };
     for (holder, index) in dangling {
         let (section, reference) = (&program.sections[holder], &contents.references[index]);
         let is_table =
@@ -33,6 +37,8 @@ pub(super) fn report(
         let uses = match reference.spot.referent {
             // A reference that writes nothing only asks for its target to be kept.
             _ if program.target.width_of(reference.kind) == Some(0) => continue,
+            // Nor is anything written into a section that is not loaded.
+            _ if is_reserved_only(holder) => continue,
             Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
             Referent::Undefined(symbol) if program.imports(symbol) => continue,
             Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),

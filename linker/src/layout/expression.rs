@@ -147,7 +147,7 @@ impl Walk<'_, '_> {
     /// A symbol's value so far. One that is assigned later has its value from the last walk.
     pub(super) fn read_symbol(&self, name: &str, scope: Scope) -> Option<SlotValue> {
         let (layout, program) = (&*self.layout, self.layout.program);
-        let symbol = &program.symbols[program.symbols.find(name)?];
+        let symbol = &program.symbols[program.symbols.find_read(name)?];
         if let Some(slot) = symbol.slot {
             let is_first_change = !self.is_assigned[slot] && scope.assigning == Some(slot);
             if !is_first_change {
@@ -203,7 +203,7 @@ impl Walk<'_, '_> {
 
     fn is_defined(&self, name: &str, scope: Scope) -> bool {
         let program = self.layout.program;
-        let Some(symbol) = program.symbols.find(name).map(|id| &program.symbols[id]) else { return false };
+        let Some(symbol) = program.symbols.find_read(name).map(|id| &program.symbols[id]) else { return false };
         let is_assigned = |slot: SlotId| match (scope.assignments_seen, program.slots[slot].first_assignment) {
             (_, None) => true,
             (Some(seen), Some(first)) => first.index() < seen,
@@ -220,6 +220,7 @@ impl Walk<'_, '_> {
         let output = layout.outline.by_name.get(name.as_bytes()).copied();
         let placed = output.map(|id| addresses.outputs[id]);
         let missing = || fault(expression, format!("there is no output section `{name}`"));
+        let described = || layout.plan.outputs.position(|output| output.name == name.as_bytes());
         Ok(match query {
             Query::Defined => number(self.is_defined(name, scope).into()),
             Query::Origin if self.is_relative() => self.here(region()?.origin, scope),
@@ -229,6 +230,12 @@ impl Walk<'_, '_> {
                 .map(|id| Value { number: addresses.outputs[id].address, base: Base::Section(id) })
                 .ok_or_else(missing)?,
             Query::LoadAddr => absolute(placed.ok_or_else(missing)?.load_address),
+            // A misspelt name would make a copy loop copy nothing.
+            Query::SizeOf | Query::AlignOf
+                if output.is_none() && self.dialect.refuses_unknown_sections() && described().is_none() =>
+            {
+                return Err(missing());
+            }
             Query::SizeOf
                 if output.is_some()
                     && output == self.open_output
@@ -239,8 +246,7 @@ impl Walk<'_, '_> {
             }
             Query::SizeOf => number(placed.unwrap_or_default().size),
             Query::AlignOf if output.is_none() && self.dialect.absent_sections_are_aligned() => {
-                let described = layout.plan.outputs.iter().position(|output| output.name == name.as_bytes());
-                number(described.map_or(1, |id| addresses.outputs[OutputId::from(id)].align.max(1)))
+                number(described().map_or(1, |id| addresses.outputs[id].align.max(1)))
             }
             Query::AlignOf => number(placed.unwrap_or_default().align),
         })

@@ -7,6 +7,7 @@
 
 mod addresses;
 mod expression;
+mod link_order;
 pub mod memory;
 mod placement;
 mod queries;
@@ -16,9 +17,10 @@ mod validate;
 mod walk;
 
 pub use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
+pub use self::link_order::sort_by_link_order;
 pub use self::queries::ThreadBlock;
 pub use self::spill::arrange;
-pub use self::validate::{tolerate, validate};
+pub use self::validate::{tolerate, validate, warn_of_overlap};
 use crate::arch::Machine;
 use crate::arch::arm::{Veneers, add_veneers};
 use crate::arch::riscv::{Relaxer, Shrinkage};

@@ -9,7 +9,7 @@ use super::walk::Walk;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
 use crate::ids::{OutputId, RegionId, SectionId};
-use crate::place::{Presence, glob, is_fixed_after_start};
+use crate::place::{Presence, is_fixed_after_start};
 use crate::plan::{Plan, is_load};
 
 /// What one section's placement remembers for the next.
@@ -72,7 +72,7 @@ impl Walk<'_, '_> {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
         if facts.presence == Presence::Absent {
             let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
-            let subalign = output.subalign.filter(|_| self.takes_own_zeros(id));
+            let subalign = output.subalign.filter(|_| facts.takes_phantom);
             let subalign = self.alignment(subalign).unwrap_or(0);
             self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number).max(subalign);
             if output.overlay.is_some_and(|member| member.is_last) {
@@ -102,7 +102,7 @@ impl Walk<'_, '_> {
                 let members = rules.flat_map(|rule| layout.outline.members[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
                 let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
-                aligns.chain(self.takes_own_zeros(id).then_some(subalign)).max().unwrap_or(1)
+                aligns.chain(facts.takes_phantom.then_some(subalign)).max().unwrap_or(1)
             }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
         };
@@ -139,16 +139,6 @@ impl Walk<'_, '_> {
         let value = self.evaluate(clause, Default::default());
         self.dot = for_symbols;
         Some(value.map(|value| value.number))
-    }
-
-    /// Whether a rule takes one of the empty sections that lld always brings, and `SUBALIGN` then aligns.
-    fn takes_own_zeros(&self, id: OutputId) -> bool {
-        let plan = self.layout.plan;
-        let rules = plan.outputs[id].rules().filter_map(|rule| plan.rules[rule].pattern);
-        let mut globs =
-            rules.filter(|rule| rule.file == "*").flat_map(|rule| &rule.patterns).map(|own| own.glob.as_bytes());
-        self.dialect == Dialect::Lld
-            && globs.any(|own| glob::matches(own, b".bss") || glob::matches(own, b".bss.rel.ro"))
     }
 
     fn place_spare(&mut self, id: OutputId, region: RegionId) {

@@ -6,6 +6,7 @@ use crate::arch::{Fault, Machine};
 use crate::graph::{Reference, Referent, Spot};
 use crate::ids::{OutputId, RegionId, SectionId, SymbolId};
 use crate::input::Shape;
+use crate::names::c_number;
 use crate::place::Presence;
 
 /// The template of each thread's variables.
@@ -67,12 +68,10 @@ impl Layout<'_> {
 
     /// The entry symbol's address or the number given for it, or else the start of the code; and which.
     pub fn entry(&self) -> (u64, bool) {
-        let name = self.plan.entry.unwrap_or(self.program.options.dialect.default_entry());
-        let number =
-            || name.strip_prefix("0x").map_or_else(|| name.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+        let number = || c_number(self.plan.entry?);
         let code =
             self.outline.by_name.get(&b".text"[..]).filter(|_| self.program.options.dialect.enters_at_the_code());
-        let given = self.symbol_named(name).or_else(number);
+        let given = self.program.entry(self.plan).and_then(|entry| self.symbol(entry)).or_else(number);
         (given.or(code.map(|&text| self.addresses.outputs[text].address)).unwrap_or(0), given.is_some())
     }
 

@@ -6,7 +6,7 @@
 //! in a chain, and one or two more where alignment or veneers upset the arithmetic.
 
 use super::expression::align_up;
-use super::{Layout, converge};
+use super::{Layout, converge, sort_by_link_order};
 use crate::diagnostic::{Log, Result};
 use crate::graph::Contents;
 use crate::ids::{IndexVec, OutputId, RegionId, RuleId, SectionId};
@@ -24,10 +24,12 @@ pub fn arrange<'a>(
     relax: bool,
     log: &Log,
 ) -> Result<Outline<'a>> {
-    if plan.spills || program.options.non_contiguous_regions {
+    if plan.spills || program.options.non_contiguous_regions || !plan.classes.is_empty() {
         spill(plan, program, (matches.clone(), &mut members), (contents, assembled), relax)?;
     }
-    outline(plan, program, (matches, members), contents, log)
+    let mut outline = outline(plan, program, (matches, members), contents, log)?;
+    sort_by_link_order(plan, program, (contents, assembled), &mut outline)?;
+    Ok(outline)
 }
 
 #[inline(never)]
@@ -96,7 +98,13 @@ impl<'l> Packer<'l> {
         let output = plan.rules[rule].output;
         let is_alternative = |later: RuleId| {
             let other = plan.rules[later].output;
-            later > rule && other != output && !matches.disabled[later] && !plan.outputs[other].discards()
+            // An input of a class may move to another place of that class even where nothing else may spill.
+            let is_same_class = plan.classes.get(&rule).is_some_and(|class| plan.classes.get(&later) == Some(class));
+            (plan.spills || layout.program.options.non_contiguous_regions || is_same_class)
+                && later > rule
+                && other != output
+                && !matches.disabled[later]
+                && !plan.outputs[other].discards()
         };
         let mut previous_end = None;
         for &id in &layout.outline.members[rule] {

@@ -1,11 +1,14 @@
 //! Refuses a layout that breaks the plan's own rules.
 
-use foldhash::HashMap;
+use firmld_grammar::{ExprKind, UnaryOp};
+use foldhash::{HashMap, HashSet};
 
 use super::{Layout, PlacedOutput};
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::ids::{OutputId, RegionId};
 use crate::names::{grouped, text};
+use crate::plan::syntax::contains;
+use crate::plan::{Plan, Statement};
 
 /// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
 pub fn validate(layout: &Layout) -> Result<()> {
@@ -18,18 +21,13 @@ pub fn validate(layout: &Layout) -> Result<()> {
             errors.push(problem.clone());
         }
     }
-    let sized = || {
-        layout
-            .outputs()
-            .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
-    };
-    errors.extend(sized().filter_map(|id| misplacement(layout, id)));
+    let aimed = aimed_sections(layout.plan);
+    errors.extend(sized(layout).filter_map(|id| misplacement(layout, id, aimed.contains(&id))));
     if errors.is_empty() && !layout.program.options.allow_overlaps {
-        let running = sized().filter(|&id| !layout.shape_of(id).is_thread_zeros());
-        errors.extend(overlap(layout, running, |placed| placed.address, "addresses"));
-        let stored = sized().filter(|&id| layout.shape_of(id).has_bytes());
+        let stored = sized(layout).filter(|&id| layout.shape_of(id).has_bytes());
+        let in_memory = overlap_in_memory(layout).filter(|_| !shares_a_start(layout));
         errors.extend(
-            overlap(layout, stored, |placed| placed.load_address, "load addresses").filter(|_| errors.is_empty()),
+            in_memory.or_else(|| overlap(layout, stored, |placed| placed.load_address, |_, _| false, "load addresses")),
         );
     }
     errors.extend(crossed_barriers(layout));
@@ -42,6 +40,67 @@ pub fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
         |error: &Diagnostic| !matches!(error.code, "script" | "unknown-region" | "misplaced-section");
     let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(leaves_addresses);
     log.fail_unless_tolerated(failure.0, tolerated)
+}
+
+/// Warns of the overlap that `validate` lets pass only because GNU ld does.
+pub fn warn_of_overlap(layout: &Layout, log: &Log) {
+    if !layout.program.options.allow_overlaps && shares_a_start(layout) {
+        let excuse = "if they share that memory on purpose, pass --allow=shared-memory";
+        let found = overlap_in_memory(layout).map(|error| error.renamed("shared-memory").help(excuse));
+        found.into_iter().for_each(|warning| log.warn(warning));
+    }
+}
+
+/// The output sections that take addresses.
+fn sized<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
+    layout.outputs().filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
+}
+
+fn running<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
+    sized(layout).filter(|&id| !layout.shape_of(id).is_thread_zeros())
+}
+
+/// GNU ld takes two sections that start at one address for overlays, and then compares no run addresses at all.
+fn shares_a_start(layout: &Layout) -> bool {
+    let mut starts = HashSet::default();
+    layout.program.options.dialect.shared_starts_excuse_overlaps()
+        && !running(layout).all(|id| starts.insert(layout.addresses.outputs[id].address))
+}
+
+fn overlap_in_memory(layout: &Layout) -> Option<Diagnostic> {
+    // Sections that run at one address are overlays if they are stored apart, or if both only reserve
+    // the memory and the script gives each that address.
+    let is_overlay = |one: OutputId, other: OutputId| {
+        let is_scratch = |id: OutputId| {
+            let output = &layout.plan.outputs[id];
+            !layout.shape_of(id).has_bytes() && (output.placement.address.is_some() || output.overlay.is_some())
+        };
+        let [first, second] = [one, other].map(|id| layout.addresses.outputs[id]);
+        first.address == second.address
+            && (first.load_address != second.load_address || (is_scratch(one) && is_scratch(other)))
+    };
+    overlap(layout, running(layout), |placed| placed.address, is_overlay, "addresses")
+}
+
+/// The sections without a region that follow an address which the script gives outright, as in `. = 0x60000000;`.
+fn aimed_sections(plan: &Plan) -> HashSet<OutputId> {
+    let (mut aimed, mut is_aimed) = (HashSet::default(), false);
+    let is_relative = |part: &ExprKind| matches!(part, ExprKind::Dot | ExprKind::Unary(UnaryOp::Align, _));
+    for statement in &plan.statements {
+        match *statement {
+            Statement::Assign(id) => {
+                let assignment = plan.assignments[id];
+                is_aimed |= assignment.target.text == "." && !contains(&assignment.value, is_relative);
+            }
+            Statement::Output(id) => {
+                let output = &plan.outputs[id];
+                is_aimed = output.placement.region.is_none() && (is_aimed || output.placement.address.is_some());
+                aimed.extend((is_aimed && !output.is_orphan).then_some(id));
+            }
+            Statement::Assert(_) => {}
+        }
+    }
+    aimed
 }
 
 fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
@@ -60,7 +119,7 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
     }))
 }
 
-fn misplacement(layout: &Layout, id: OutputId) -> Option<Diagnostic> {
+fn misplacement(layout: &Layout, id: OutputId, is_aimed: bool) -> Option<Diagnostic> {
     let (output, facts, placed) = (&layout.plan.outputs[id], &layout.outline.outputs[id], layout.addresses.outputs[id]);
     let (name, address) = (text(output.name), placed.address);
     let wraps =
@@ -74,7 +133,11 @@ fn misplacement(layout: &Layout, id: OutputId) -> Option<Diagnostic> {
         Some(region) if address < layout.addresses.regions[region].origin => {
             format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
         }
-        None if output.placement.address.is_none() && output.overlay.is_none() && !layout.plan.regions.is_empty() => {
+        None if !is_aimed
+            && output.placement.address.is_none()
+            && output.overlay.is_none()
+            && !layout.plan.regions.is_empty() =>
+        {
             let is_inside = layout
                 .addresses
                 .regions
@@ -94,6 +157,7 @@ fn overlap(
     layout: &Layout,
     outputs: impl Iterator<Item = OutputId>,
     start: fn(&PlacedOutput) -> u64,
+    is_meant: impl Fn(OutputId, OutputId) -> bool,
     what: &str,
 ) -> Option<Diagnostic> {
     let range = |id: OutputId| {
@@ -102,12 +166,7 @@ fn overlap(
     };
     let mut outputs: Vec<_> = outputs.collect();
     outputs.sort_by_cached_key(|&id| range(id));
-    // Sections that run at one address and are stored apart are overlays, however they were described.
-    let is_overlay = |one: OutputId, other: OutputId| {
-        let [one, other] = [one, other].map(|id| layout.addresses.outputs[id]);
-        what == "addresses" && one.address == other.address && one.load_address != other.load_address
-    };
-    let pair = outputs.windows(2).find(|pair| range(pair[0]).1 >= range(pair[1]).0 && !is_overlay(pair[0], pair[1]))?;
+    let pair = outputs.windows(2).find(|pair| range(pair[0]).1 >= range(pair[1]).0 && !is_meant(pair[0], pair[1]))?;
     let [one, other] = [pair[0], pair[1]].map(|id| &layout.plan.outputs[id]);
     let error =
         Diagnostic::error("overlap", format!("the {what} of {} and {} overlap", text(one.name), text(other.name)));

@@ -1,6 +1,6 @@
 //! One walk through the plan's statements. Its errors are data: only the last walk's are real.
 
-use firmld_grammar::{Expr, Fill};
+use firmld_grammar::{Expr, ExprKind, Fill, Query};
 use object::elf;
 
 use super::addresses::Summary;
@@ -13,8 +13,9 @@ use crate::dialect::Dialect;
 use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
 use crate::names::{grouped, text};
 use crate::place::Presence;
+use crate::plan::syntax::contains;
 use crate::plan::{Item, Statement};
-use crate::resolve::Measure;
+use crate::resolve::{Demand, Measure};
 
 /// The state of a walk.
 pub(super) struct Walk<'w, 'a> {
@@ -137,6 +138,9 @@ impl<'a> Walk<'_, 'a> {
         if let Some(slot) = slot.filter(|&slot| self.layout.contents.dropped_slots[slot]) {
             return self.is_assigned[slot] = true;
         }
+        if slot.is_some_and(|slot| self.is_for_another_chip(slot, &assignment.value)) {
+            return;
+        }
         let scope = Scope { assigning: slot, ..scope };
         let value = self.value(&assignment.value, scope).map(|value| self.as_address(value, scope));
         self.layout.addresses.assignments[id] = value.map_or(0, |value| value.number);
@@ -157,6 +161,16 @@ impl<'a> Walk<'_, 'a> {
             }
             (None, Some(value)) => self.complain(self.backward_move(value.number).at(assignment.value.span)),
         }
+    }
+
+    /// Whether a symbol that nothing uses measures a region that is not declared, as in scripts that serve many
+    /// chips. GNU ld warns and gives it 0. Here it is left out.
+    fn is_for_another_chip(&self, slot: SlotId, value: &Expr) -> bool {
+        let (plan, program) = (self.layout.plan, self.layout.program);
+        let is_unknown = |part: &ExprKind| matches!(part, ExprKind::Query(Query::Origin | Query::Length, region) if !plan.region_names.contains_key(region.as_str()));
+        self.dialect.excuses_unknown_regions()
+            && program.symbols[program.slots[slot].symbol].demand == Demand::None
+            && contains(value, is_unknown)
     }
 
     /// The error for a move of `.` to an address that the open section has passed. As a rule the script meant to

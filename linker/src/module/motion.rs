@@ -131,7 +131,7 @@ impl Motions {
                 Some(used.any(|region| region == plan.region_names.get(&**name)).into())
             }
             ExprKind::Symbol(name) => {
-                let symbol = &program.symbols[program.symbols.find(name)?];
+                let symbol = &program.symbols[program.symbols.find_read(name)?];
                 symbol.slot.map_or_else(|| self.defined_weight(symbol.definition), |slot| self.weights[slot])
             }
             ExprKind::Unary(UnaryOp::Absolute | UnaryOp::DataSegmentEnd, only) => weigh(only),

@@ -81,7 +81,7 @@ pub struct Options {
     pub image_base: Option<u64>,
     /// `--gc-sections`
     pub gc_sections: bool,
-    /// `--gc-keep-exported` or `--export-dynamic`: visible symbols are roots.
+    /// `--gc-keep-exported`, or `--export-dynamic` with `-pie`: visible symbols are roots.
     pub keep_exported: bool,
     /// `-z start-stop-gc` or `-z nostart-stop-gc`
     pub start_stop_gc: Option<bool>,

@@ -19,6 +19,7 @@ pub(super) struct Parser {
     pub saved_modes: Vec<InputMode>,
     pub open_groups: usize,
     pub has_version_script: bool,
+    pub exports_dynamic: bool,
     pub ignore_unresolved: bool,
 }
 
@@ -148,10 +149,12 @@ impl Parser {
         if self.ignore_unresolved {
             options.unresolved = Response::Ignore;
         }
+        // A static image has no dynamic symbols, so both incumbents pass the option over.
+        options.keep_exported |= self.exports_dynamic && options.pie;
         let exports_symbols = options.pie || options.keep_exported || (options.out_implib.is_some() && !options.cmse);
         if self.has_version_script && exports_symbols {
             return Err("`--version-script` is not supported where it would limit the symbols that are exported: \
-                        with `-pie`, `--export-dynamic`, `--gc-keep-exported` or `--out-implib`"
+                        with `-pie`, `--gc-keep-exported` or `--out-implib`"
                 .to_owned());
         }
         if options.pie {

@@ -43,11 +43,7 @@ impl Value<'_> {
     /// A number as C writes it.
     pub fn number(self) -> Result<u64, String> {
         let text = self.text();
-        let parsed = match hex_digits(&text) {
-            Some(digits) => u64::from_str_radix(digits, 16),
-            None => u64::from_str_radix(&text, if text.starts_with('0') { 8 } else { 10 }),
-        };
-        parsed.map_err(|_| format!("`{text}` is not a number"))
+        crate::names::c_number(&text).ok_or_else(|| format!("`{text}` is not a number"))
     }
 
     pub fn page_size(self) -> Result<u64, String> {

@@ -15,7 +15,7 @@ use crate::dialect::Dialect;
 use crate::graph::Contents;
 use crate::place::Matches;
 use crate::plan::Plan;
-use crate::resolve::{Demand, Program};
+use crate::resolve::{Demand, Program, bounded_by};
 use crate::store::Store;
 use crate::synthetic::Assembled;
 use crate::write::{Image, OutputFile};
@@ -39,7 +39,8 @@ pub fn link<'a>(mut plan: Plan<'a>, program: &Program<'a>, store: &'a Store, log
     let mut members = place::gather(&mut plan, program, &matches, &contents, store);
     arrange::order_unwind_indices(&plan, program, &mut members);
     let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
-    let outline = place::outline(&mut plan, program, (&matches, members), &contents, log)?;
+    let mut outline = place::outline(&mut plan, program, (&matches, members), &contents, log)?;
+    layout::sort_by_link_order(&plan, program, (&contents, &assembled), &mut outline)?;
     let layout = layout::converge(&plan, program, (&contents, &assembled), &outline, false)?;
     // The addresses are not final, so only the script's own complaints count.
     Failure::unless_empty(layout.addresses.problems.clone())?;
@@ -63,7 +64,7 @@ fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
     if options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects) {
         let wanted = program.symbols.iter().map(|(_, symbol)| symbol).filter(|s| s.demand != Demand::None);
         let bounded: foldhash::HashSet<_> = (wanted.filter(|symbol| !symbol.is_defined()))
-            .filter_map(|symbol| symbol.name.strip_prefix(b"__start_").or(symbol.name.strip_prefix(b"__stop_")))
+            .filter_map(|symbol| Some(bounded_by(symbol.name)?.0))
             .collect();
         for (found, section) in matches.sections.iter_mut().zip(&program.sections) {
             found.keep |= bounded.contains(section.name);

@@ -4,6 +4,7 @@ use firmld_grammar::InputRule;
 use foldhash::HashMap;
 
 use super::glob;
+use super::order::starts_batch;
 use super::sieve::{Census, MANY, Sieve};
 use crate::dialect::Dialect;
 use crate::input::ObjectName;
@@ -26,9 +27,9 @@ impl<'a> FileTests<'a> {
 
     /// Whether one of a rule's section patterns applies to an object.
     pub fn admit(&mut self, rule: &'a InputRule, pattern: usize, name: ObjectName) -> bool {
-        let own_and_earlier = rule.patterns[..=pattern].iter().rev();
-        let reach = if self.dialect.exclusion_covers_later_patterns() { usize::MAX } else { 1 };
-        let mut lists = own_and_earlier.take(reach).map(|pattern| &pattern.excluded_files);
+        let covers_later = self.dialect.exclusion_covers_later_patterns();
+        let first = (0..=pattern).rfind(|&index| !covers_later || starts_batch(rule, index)).unwrap_or(0);
+        let mut lists = rule.patterns[first..=pattern].iter().rev().map(|pattern| &pattern.excluded_files);
         file_matches(&rule.file, name, self.dialect)
             && !self.excludes(&rule.excluded_files, name)
             && !lists.find(|list| !list.is_empty()).is_some_and(|list| self.excludes(list, name))

@@ -2,11 +2,11 @@
 
 use firmld_grammar::Constraint;
 use foldhash::HashMap;
-use object::elf;
 
+use super::phantoms::{self, Phantom};
 use super::trie::Trie;
 use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
-use crate::input::{Section, Shape, UNWIND_INDEX};
+use crate::input::Section;
 use crate::parallel;
 use crate::plan::Plan;
 use crate::resolve::Program;
@@ -36,6 +36,8 @@ pub struct Matches {
     pub disabled: IndexVec<RuleId, bool>,
     /// What the rules say about Arm's unwind index as a whole, in the dialect that gathers it before matching.
     pub unwind_index: Option<Match>,
+    /// The empty sections that the incumbent would bring.
+    pub phantoms: Vec<Phantom>,
     /// The places that `--symbol-ordering-file` gives to sections, the first lowest.
     pub ranks: HashMap<SectionId, usize>,
 }
@@ -54,6 +56,9 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
     let mut sections: IndexVec<SectionId, _> =
         IndexVec::from_vec(parallel::map_parts(threads, &program.sections.raw, match_part));
     let mut disabled = index_vec![false; plan.rules.len()];
+    if plan.outputs.iter().any(|output| output.overwrites) {
+        prefer_overwriting_rules(plan, program, &mut sections);
+    }
     if plan.outputs.iter().any(|output| output.constraint.is_some()) {
         apply_constraints(plan, program, &mut sections, &mut disabled);
     }
@@ -61,17 +66,29 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
     for found in &mut sections {
         found.discard = found.rule.is_some_and(|rule| discarding[rule]);
     }
-    let unwind_index = super::gathers_unwind_indices(program).then(|| {
-        let shape = Shape::new(elf::SHT_ARM_EXIDX, &[elf::SHF_ALLOC, elf::SHF_LINK_ORDER]);
-        let whole = Section::made(program.made.object, UNWIND_INDEX, shape, 4);
-        let found = Matcher::new(plan, program).first(&whole, |rule| !disabled[rule]);
-        let whole = Match { discard: found.rule.is_some_and(|rule| discarding[rule]), ..found };
+    let phantoms = phantoms::find(plan, program, |rule| !disabled[rule]);
+    let unwind_index = phantoms.iter().find(|phantom| phantom.shape.is_unwind_index()).map(|index| {
+        let discard = index.rule.is_some_and(|rule| discarding[rule]);
+        Match { rule: index.rule, discard, ..Match::default() }
+    });
+    if let Some(whole) = unwind_index {
         // Only `/DISCARD/` sees the inputs under their own names too.
         let inputs = sections.iter_mut().zip(&program.sections).filter(|(_, input)| input.shape.is_unwind_index());
         inputs.filter(|(found, _)| !found.discard).for_each(|(found, _)| *found = whole);
-        whole
-    });
-    Matches { sections, disabled, unwind_index, ranks: HashMap::default() }
+    }
+    Matches { sections, disabled, unwind_index, phantoms, ranks: HashMap::default() }
+}
+
+/// The rules in `OVERWRITE_SECTIONS` take their inputs before any other, wherever they were read.
+#[inline(never)]
+fn prefer_overwriting_rules(plan: &Plan, program: &Program, sections: &mut IndexVec<SectionId, Match>) {
+    let mut matcher = Matcher::new(plan, program);
+    for (found, section) in sections.iter_mut().zip(&program.sections) {
+        let preferred = matcher.first(section, |rule| plan.outputs[plan.rules[rule].output].overwrites);
+        if preferred.rule.is_some() {
+            *found = Match { keep: found.keep, ..preferred };
+        }
+    }
 }
 
 /// Disables the rules of each output section whose `ONLY_IF` fails, and matches its sections again.

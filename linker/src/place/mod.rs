@@ -6,12 +6,11 @@ mod matcher;
 mod order;
 mod orphans;
 mod outline;
+mod phantoms;
 mod regions;
 mod sieve;
 mod symbol_order;
 mod trie;
-
-use foldhash::HashMap;
 
 pub use self::matcher::{Match, Matcher, Matches, match_rules};
 pub use self::orphans::is_fixed_after_start;
@@ -20,9 +19,9 @@ pub(crate) use self::outline::{combine, typed};
 pub use self::symbol_order::read_symbol_order;
 use crate::arch::Machine;
 use crate::graph::{Contents, Reference};
-use crate::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
+use crate::ids::{IndexVec, RuleId, SectionId, index_vec};
 use crate::input::{Section, UNWIND_INDEX};
-use crate::plan::{Item, Output, Plan, Rule, apply_section_start};
+use crate::plan::{Plan, Rule};
 use crate::resolve::Program;
 use crate::store::Store;
 
@@ -68,29 +67,14 @@ pub fn gather<'a>(
     store: &'a Store,
 ) -> Members {
     let mut members: Members = index_vec![Vec::new(); plan.rules.len()];
-    let mut by_name: HashMap<&[u8], (OutputId, Option<RuleId>)> = HashMap::default();
-    by_name.reserve(plan.outputs.len());
-    for (id, output) in plan.outputs.iter_enumerated() {
-        if !output.rules().any(|rule| matches.disabled[rule]) {
-            by_name.entry(output.name).or_insert((id, None));
+    let mut orphans = Vec::new();
+    for id in contents.live() {
+        match matches.sections[id].rule {
+            Some(rule) => members[rule].push(id),
+            None => orphans.push(id),
         }
     }
-    for id in contents.live() {
-        let rule = matches.sections[id].rule.unwrap_or_else(|| {
-            let name = output_name(program, id);
-            let (output, rule) = by_name.entry(name).or_insert_with(|| {
-                let mut output = Output { is_orphan: true, ..Output::plain(name) };
-                apply_section_start(&mut output, program.options, store);
-                (plan.outputs.push(output), None)
-            });
-            *rule.get_or_insert_with(|| {
-                let rule = plan.rules.push(Rule { output: *output, pattern: None });
-                plan.outputs[*output].items.push(Item::Rule(rule));
-                members.push(Vec::new())
-            })
-        });
-        members[rule].push(id);
-    }
+    orphans::adopt(plan, program, (matches, &mut members), orphans, store);
     plan.rules.iter().zip(&mut members).for_each(|(rule, members)| put_in_order(rule, members, program, matches));
     members
 }

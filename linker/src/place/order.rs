@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use firmld_grammar::{InputRule, Order, Sort};
 
 use super::Matches;
+use crate::dialect::Dialect;
 use crate::ids::SectionId;
 use crate::input::Section;
 use crate::resolve::Program;
@@ -13,29 +14,27 @@ use crate::resolve::Program;
 pub(super) fn sort(members: &mut [SectionId], rule: &InputRule, program: &Program, matches: &Matches) {
     let orders: Vec<_> = rule.patterns.iter().map(|p| effective(p.order, &p.glob, program)).collect();
     let by_file = rule.file_order.first == Some(Sort::Name) || rule.file_order.reverse;
-    if members.len() < 2 || (!by_file && orders.iter().all(|order| order.first.is_none())) {
+    if members.len() < 2 || (!by_file && orders.iter().all(|order| *order == Order::default())) {
         return;
     }
+    let dialect = program.options.dialect;
     let pattern = |section: SectionId| usize::from(matches.sections[section].pattern);
     let compare = |left: SectionId, right: SectionId| {
         let order = orders[pattern(left)];
+        let ties = if order.reverse && dialect.reverse_only_reverses() { left.cmp(&right) } else { Ordering::Equal };
         let (left, right) = (&program.sections[left], &program.sections[right]);
         let file = |section: &Section| {
             let name = program.objects[section.object].name;
             (name.path, name.member)
         };
         let files = if by_file { reversed(file(left).cmp(&file(right)), rule.file_order) } else { Ordering::Equal };
-        files.then_with(|| reversed(by(order.first, left, right).then_with(|| by(order.second, left, right)), order))
+        let by_key = |key| by(key, left, right, dialect);
+        files.then_with(|| reversed(by_key(order.first).then_with(|| by_key(order.second)).then(ties), order))
     };
-    if program.options.dialect.sorts_patterns_apart() {
-        // A run of unsorted patterns is one batch, and so is each SORT.
-        let is_sorted = |index: usize| rule.patterns[index].order != Order::default();
-        let starts_batch = |index: usize| {
-            index > 0 && !rule.patterns[index].continues_sort && (is_sorted(index) || is_sorted(index - 1))
-        };
+    if dialect.sorts_patterns_apart() {
         let batches: Vec<_> = (0..orders.len())
             .scan(0, |batch, index| {
-                *batch += usize::from(starts_batch(index));
+                *batch += usize::from(starts_batch(rule, index));
                 Some(*batch)
             })
             .collect();
@@ -45,6 +44,12 @@ pub(super) fn sort(members: &mut [SectionId], rule: &InputRule, program: &Progra
     } else {
         sort_by_insertion(members, |new, old| compare(new, old).is_lt());
     }
+}
+
+/// Whether a pattern begins a new batch of a rule's. To lld, a run of unsorted patterns is one, and so is each `SORT`.
+pub(super) fn starts_batch(rule: &InputRule, index: usize) -> bool {
+    let is_sorted = |index: usize| rule.patterns[index].order != Order::default();
+    index > 0 && !rule.patterns[index].continues_sort && (is_sorted(index) || is_sorted(index - 1))
 }
 
 /// Mixed sorts have no total order. GNU ld's result is that of insertion into a search tree, with
@@ -73,8 +78,10 @@ fn effective(order: Order, glob: &str, program: &Program) -> Order {
     match order.first {
         Some(Sort::Never) => Order::default(),
         Some(Sort::InitPriority) => order,
-        Some(_) => Order { second: order.second.or(fallback), ..order },
-        None if order.reverse => Order { first: Some(Sort::Name), ..order },
+        Some(_) => Order { second: order.second.filter(|_| order.second != order.first).or(fallback), ..order },
+        None if order.reverse && !program.options.dialect.reverse_only_reverses() => {
+            Order { first: Some(Sort::Name), ..order }
+        }
         None => Order { first: fallback, ..order },
     }
 }
@@ -83,21 +90,25 @@ fn reversed(ordering: Ordering, order: Order) -> Ordering {
     if order.reverse { ordering.reverse() } else { ordering }
 }
 
-fn by(key: Option<Sort>, left: &Section, right: &Section) -> Ordering {
+fn by(key: Option<Sort>, left: &Section, right: &Section, dialect: Dialect) -> Ordering {
     match key {
         None | Some(Sort::Never) => Ordering::Equal,
         Some(Sort::Name) => left.name.cmp(right.name),
         Some(Sort::Alignment) => right.align_log.cmp(&left.align_log),
-        Some(Sort::InitPriority) => priority(left.name).cmp(&priority(right.name)),
+        // By name, `.init_array` comes before `.init_array.101`. GNU ld's own script keeps them in separate rules.
+        Some(Sort::InitPriority) if dialect.unnumbered_constructors_sort_by_name() => {
+            (priority(left.name), left.name).cmp(&(priority(right.name), right.name))
+        }
+        Some(Sort::InitPriority) => {
+            let [left, right] = [left, right].map(|section| priority(section.name).unwrap_or(65536));
+            left.cmp(&right)
+        }
     }
 }
 
 /// The number that ends a constructor table's name. `.ctors` runs backwards, so it counts down.
-pub(super) fn priority(name: &[u8]) -> i64 {
-    let suffix = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-    match str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u32>().ok()) {
-        Some(number) if name.starts_with(b".ctors.") || name.starts_with(b".dtors.") => 65535 - i64::from(number),
-        Some(number) => number.into(),
-        None => 65536,
-    }
+fn priority(name: &[u8]) -> Option<i64> {
+    let suffix = name.rsplit(|&byte| byte == b'.').next()?;
+    let number = i64::from(str::from_utf8(suffix).ok()?.parse::<u32>().ok()?);
+    Some(if name.starts_with(b".ctors.") || name.starts_with(b".dtors.") { 65535 - number } else { number })
 }

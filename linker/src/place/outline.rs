@@ -9,7 +9,7 @@ use crate::arch::arm::EXECUTE_ONLY;
 use crate::diagnostic::{Log, Result};
 use crate::dialect::Dialect;
 use crate::graph::Contents;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, index_vec};
+use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId};
 use crate::input::{Shape, Status};
 use crate::plan::syntax::{contains, visit};
 use crate::plan::{Item, Output, Plan, Statement};
@@ -44,6 +44,8 @@ pub struct OutputFacts {
     pub input_align: u64,
     /// Whether any input section is in it.
     pub has_inputs: bool,
+    /// Whether a rule of it takes one of the empty sections that lld always brings, and that `SUBALIGN` then aligns.
+    pub takes_phantom: bool,
     /// How it takes part in the layout.
     pub presence: Presence,
     /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
@@ -109,7 +111,6 @@ pub fn outline<'a>(
     }
     let anchors = orphans::place(plan, program, &outline);
     regions::assign(plan, program, &mut outline, &anchors)?;
-    order_by_parents(plan, program, &mut outline);
     Ok(outline)
 }
 
@@ -125,8 +126,7 @@ impl Describer<'_, '_> {
     fn facts(&self, output: &Output, outline: &Outline) -> OutputFacts {
         let gnu = self.program.options.dialect == Dialect::Gnu;
         let zeros = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
-        // lld always brings an empty `.bss` of its own, which lends its shape.
-        let mut combined = (!gnu && output.name == b".bss" && !output.is_orphan).then_some(zeros);
+        let mut combined = None;
         let (mut input_align, mut has_content) = (1, false);
         for member in outline.members_of(output) {
             let section = &self.program.sections[member];
@@ -134,6 +134,14 @@ impl Describer<'_, '_> {
             input_align = input_align.max(section.align());
             has_content =
                 has_content || self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
+        }
+        for phantom in self.matches.phantoms.iter().filter(|phantom| phantom.lies_in(output)) {
+            input_align = input_align.max(phantom.align);
+            if self.program.options.dialect.empty_sections_lend_flags() {
+                // On its own it makes no code.
+                let alone = phantom.shape.with(elf::SHF_EXECINSTR, false);
+                combined = Some(combined.map_or(alone, |shape| combine(shape, phantom.shape)));
+            }
         }
         let has_inputs = combined.is_some();
         let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
@@ -172,6 +180,7 @@ impl Describer<'_, '_> {
             shape,
             input_align,
             has_inputs,
+            takes_phantom: !gnu && self.matches.phantoms.iter().any(|own| own.rule.is_some() && own.lies_in(output)),
             presence,
             only_reserves,
             may_reserve,
@@ -285,9 +294,7 @@ pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
     };
     match kind {
         SectionKind::Normal => shape,
-        SectionKind::NoLoad => {
-            Shape { kind: elf::SHT_NOBITS, ..shape }.with(elf::SHF_ALLOC, gnu || shape.is_allocated())
-        }
+        SectionKind::NoLoad => Shape { kind: elf::SHT_NOBITS, ..shape },
         SectionKind::NotAllocated if gnu => Shape { kind: elf::SHT_PROGBITS, ..shape }.with(elf::SHF_ALLOC, false),
         SectionKind::NotAllocated => shape.with(elf::SHF_ALLOC, false),
         SectionKind::ReadOnly(given) => given.iter().fold(shape.with(elf::SHF_WRITE, false), with_type),
@@ -307,22 +314,5 @@ fn inherit_flags(plan: &Plan, outline: &mut Outline) {
             let is_allocated = facts.shape.is_allocated() && previous.is_allocated();
             facts.shape = facts.shape.with(elf::SHF_ALLOC, is_allocated).with(elf::SHF_WRITE, previous.is_writable());
         }
-    }
-}
-
-/// Sections that describe others follow the order of those.
-fn order_by_parents(plan: &Plan, program: &Program, outline: &mut Outline) {
-    let describes = |&member: &SectionId| {
-        let section = &program.sections[member];
-        section.parent.is_some() && !section.shape.is_unwind_index()
-    };
-    if !outline.members.iter().any(|members| members.first().is_some_and(describes)) {
-        return;
-    }
-    let mut positions: IndexVec<SectionId, u32> = index_vec![0; program.sections.len()];
-    let in_order = plan.outputs_in_order().flat_map(|id| outline.members_of(&plan.outputs[id]));
-    in_order.zip(1..).for_each(|(member, position)| positions[member] = position);
-    for members in outline.members.iter_mut().filter(|members| members.first().is_some_and(describes)) {
-        members.sort_by_cached_key(|&member| program.sections[member].parent.map(|parent| positions[parent]));
     }
 }

@@ -41,7 +41,8 @@ pub(super) fn assign(
         let facts = &mut outline.outputs[id];
         if gnu {
             if let Some(source) = source.filter(|_| facts.shape.is_allocated()) {
-                (facts.region, facts.load_region) = (source.region, source.load_region);
+                (facts.region, facts.load_region) =
+                    (facts.region.or(source.region), facts.load_region.or(source.load_region));
             }
             let follows = before.filter(|before| before.region == facts.region);
             if facts.load_region.is_none() && output.placement.load_address.is_none() && !has_address {
@@ -52,7 +53,7 @@ pub(super) fn assign(
             facts.region = None;
         } else if facts.presence == Presence::Present {
             if output.is_orphan {
-                facts.region = previous_region;
+                facts.region = facts.region.or(previous_region);
             }
             previous_region = facts.region.or(previous_region);
         }

@@ -133,23 +133,19 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Loads the object, or searches the archive, that a rule names without a wildcard. A file that is found in a
-    /// search folder goes by the rule's name for it, so that the rule matches it, and not the same file under `-l`.
+    /// Loads the object, or searches the archive, that a rule names without a wildcard. An object that is found
+    /// in a search folder goes by the rule's name for it, so that the rule matches it.
     pub(super) fn add_named_in_rule(&mut self, name: &str) {
         if name.contains(['*', '?', '[', ':']) || !self.options.dialect.rules_load_files() {
             return;
         }
         let Ok(Some(file)) = self.find(Lookup::FromScript(name, None)) else { return };
-        let is_new =
-            |step: &Step| !matches!(step, Step::Archive(known) | Step::WholeArchive(known) if known.name == name);
         match file.kind() {
             FileKind::Elf if !self.objects.contains_key(plain_path(file)) => {
                 self.objects.insert(plain_path(file), true);
                 self.steps.push(Step::Object(self.store.renamed(file, name)));
             }
-            FileKind::Archive if self.steps.iter().all(is_new) => {
-                self.steps.push(Step::Archive(self.store.renamed(file, name)))
-            }
+            FileKind::Archive => self.steps.push(Step::Archive(file)),
             _ => {}
         }
     }

@@ -59,9 +59,10 @@ impl<'a> Loader<'a> {
             };
             plan.statements.splice(position..position, insertion.statements);
         }
-        for &output in &self.overwrites {
+        let overwriting = plan.outputs.iter_enumerated().filter(|(_, output)| output.overwrites && !output.discards());
+        for output in Vec::from_iter(overwriting.map(|(id, _)| id)) {
             match position_of(plan, plan.outputs[output].name) {
-                None => plan.statements.push(Statement::Output(output)),
+                None => plan.outputs[output].is_orphan = true,
                 Some(position) => {
                     let replaced = &mut plan.statements[position];
                     if let Statement::Output(old) = std::mem::replace(replaced, Statement::Output(output)) {

@@ -1,5 +1,6 @@
 //! The layout model, and the front ends that lower into it.
 
+mod classes;
 mod files;
 mod insert;
 mod model;
@@ -39,7 +40,7 @@ struct Loader<'a> {
     layouts: usize,
     insertions: Vec<insert::Insertion<'a>>,
     aliases: Vec<(&'a firmld_grammar::Name, &'a firmld_grammar::Name)>,
-    overwrites: Vec<crate::ids::OutputId>,
+    classes: classes::Classes<'a>,
     redeclared: Vec<&'a firmld_grammar::Name>,
 }
 
@@ -66,7 +67,7 @@ pub fn load<'a>(
         layouts: 0,
         insertions: Vec::new(),
         aliases: Vec::new(),
-        overwrites: Vec::new(),
+        classes: Default::default(),
         redeclared: Vec::new(),
     };
     given.iter().try_for_each(|command| loader.add_command(command))?;
@@ -78,11 +79,14 @@ pub fn load<'a>(
         loader.add_script(loader.find_script(path, Span::default())?)?;
     }
     loader.find_missing_files()?;
-    let is_replaced = options.dialect.input_scripts_replace_the_default() && loader.layouts != 0;
-    let has_script = !given.is_empty() || options.has_script() || is_replaced;
+    let has_script = match options.dialect.sections_replace_the_default() {
+        true => loader.layouts != 0,
+        false => !given.is_empty() || options.has_script(),
+    };
     if !options.relocatable && (!has_script || loader.lacks_an_anchor()) {
         loader.add_default_layout()?;
     }
+    loader.refuse_unplaced_classes()?;
     loader.apply_insertions()?;
     loader.resolve_region_aliases()?;
     for name in &loader.redeclared {
@@ -121,6 +125,7 @@ impl<'a> Loader<'a> {
         };
         let start = start.replace("IMAGE_BASE", &format!("{:#x}", self.options.image_base.unwrap_or(base)));
         let entry = self.plan.entry;
+        self.plan.has_default_layout = true;
         let text = format!("{start}{}", include_str!("default/sections.ld"));
         let text = if self.options.pie { crate::module::DEFAULT_LAYOUT } else { &text };
         self.add_script_text("the default layout", text.as_bytes())?;

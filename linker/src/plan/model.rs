@@ -33,6 +33,10 @@ pub struct Plan<'a> {
     /// Whether an input that does not fit in its region moves to the next rule that matches it, in a
     /// later output section. Inputs stay first-fit in order, whatever the dialect.
     pub spills: bool,
+    /// The rules that stand for one of lld's section classes, each with the name of its class.
+    pub classes: HashMap<RuleId, &'a str>,
+    /// Whether the built-in layout is used.
+    pub has_default_layout: bool,
     /// The names by which rules see the sections that have a `stand_in`.
     pub stand_ins: Vec<&'a [u8]>,
     /// `OUTPUT`
@@ -101,8 +105,10 @@ pub struct Output<'a> {
     pub constraint: Option<Constraint>,
     /// Its place in an `OVERLAY`.
     pub overlay: Option<OverlayMember>,
-    /// Whether the linker made it for sections that no rule matches.
+    /// Whether the linker chooses its place: it made it for sections that no rule matches, or it `overwrites` nothing.
     pub is_orphan: bool,
+    /// Whether it stands in `OVERWRITE_SECTIONS`.
+    pub overwrites: bool,
     /// What it holds.
     pub items: Vec<Item<'a>>,
 }
@@ -130,6 +136,7 @@ impl<'a> Output<'a> {
             constraint: None,
             overlay: None,
             is_orphan: false,
+            overwrites: false,
             items: Vec::new(),
         }
     }

@@ -114,9 +114,10 @@ impl<'a> Loader<'a> {
                 self.search_dirs.push(folder)
             }
             Command::Output(name) => self.plan.output_path = Some(&name.text),
-            // Three names are the default, the one for `-EB` and the one for `-EL`.
+            // Three names are the default, the one for `-EB` and the one for `-EL`. The first such command holds.
             Command::OutputFormat(names) => {
-                self.plan.output_format = if self.options.asks_little_endian { names.last() } else { names.first() }
+                let named = if self.options.asks_little_endian { names.last() } else { names.first() };
+                self.plan.output_format = self.plan.output_format.or(named)
             }
             Command::OutputArch(name) => self.plan.output_arch = Some(name),
             Command::Target(name) if name.text == "binary" || name.text.starts_with("elf") => {
@@ -133,7 +134,7 @@ impl<'a> Loader<'a> {
             Command::OverwriteSections(sections) => {
                 for section in sections {
                     let output = self.add_output(section)?;
-                    self.overwrites.push(output);
+                    self.plan.outputs[output].overwrites = true;
                 }
             }
             Command::InsertAfter(anchor) => self.record_insertion(anchor, true),
@@ -194,6 +195,7 @@ impl<'a> Loader<'a> {
                 self.plan.statements.push(Statement::Output(output));
             }
             SectionsItem::Overlay(overlay) => self.add_overlay(overlay)?,
+            SectionsItem::Class(class) => self.define_class(class)?,
         }
         Ok(())
     }
@@ -225,6 +227,7 @@ impl<'a> Loader<'a> {
                 self.add_named_in_rule(&rule.file);
                 Item::Rule(self.plan.rules.push(Rule { output, pattern: Some(rule) }))
             }
+            SectionItem::Class(reference) => return self.place_class(output, reference),
             SectionItem::Data(width, value) => Item::Data(*width, value),
             SectionItem::Bytes(bytes) => Item::Bytes(bytes),
             SectionItem::Fill(fill) => Item::Fill(fill),

@@ -1,6 +1,6 @@
 //! The part that the plan's assignments take in resolution.
 
-use firmld_grammar::{Assignment, Expr, ExprKind, Query};
+use firmld_grammar::{Assignment, Expr, ExprKind, Query, UnaryOp};
 use foldhash::HashMap;
 use object::elf;
 
@@ -27,15 +27,17 @@ impl<'a> Resolver<'a, '_> {
             return Ok(());
         }
         let is_unknown = |part: &ExprKind| match part {
-            ExprKind::Symbol(name) => !self.symbols.find(name).is_some_and(|id| self.symbols[id].is_promised),
-            ExprKind::Dot | ExprKind::Query(Query::Addr | Query::LoadAddr | Query::SizeOf, _) => true,
+            ExprKind::Symbol(name) => !self.symbols.find_read(name).is_some_and(|id| self.symbols[id].is_promised),
+            ExprKind::Unary(UnaryOp::Align, _) | ExprKind::Query(Query::Addr | Query::LoadAddr | Query::SizeOf, _) => {
+                true
+            }
             _ => false,
         };
         if !assignment.provide || !contains(&assignment.value, is_unknown) {
             self.symbols[id].is_promised = true;
         }
         for name in self.names_read_by(&assignment.value) {
-            let needed = self.symbols.intern(name.as_bytes());
+            let needed = self.symbols.intern_read(name);
             self.demand_now(needed)?;
         }
         Ok(())
@@ -50,7 +52,7 @@ impl<'a> Resolver<'a, '_> {
             _ => {}
         });
         if !self.options.dialect.archives_stay_open() {
-            let is_defined = |name| self.symbols.find(name).is_some_and(|id| self.symbols[id].is_defined());
+            let is_defined = |name| self.symbols.find_read(name).is_some_and(|id| self.symbols[id].is_defined());
             names.retain(|name| !tested.contains(name) || is_defined(*name));
         }
         names
@@ -96,7 +98,7 @@ impl<'a> Resolver<'a, '_> {
             waiting.iter().for_each(|&symbol| self.symbols[symbol].is_promised = true);
         }
 
-        if plan.entry.is_some() || !self.options.relocatable || self.options.gc_sections {
+        if plan.entry.is_some() || !self.options.relocatable {
             self.add_root(plan.entry.unwrap_or(self.options.dialect.default_entry()))?;
         }
         let options = self.options;
@@ -108,7 +110,7 @@ impl<'a> Resolver<'a, '_> {
             loop {
                 if let Some((reader, expression)) = unread.pop() {
                     for name in self.names_read_by(expression) {
-                        let read = self.symbols.intern(name.as_bytes());
+                        let read = self.symbols.intern_read(name);
                         match reader.filter(|_| may_go_unused) {
                             Some(reader) => self.reads.push((reader, read)),
                             None => self.roots.push(read),
@@ -172,9 +174,11 @@ impl<'a> Resolver<'a, '_> {
         for (assignment, slot) in plan.assignments.iter().zip(assigned) {
             let is_late = |part: &ExprKind| match part {
                 ExprKind::Query(Query::Addr | Query::LoadAddr, _) => true,
-                ExprKind::Symbol(name) => {
-                    self.symbols.find(name).and_then(|id| self.symbols[id].slot).is_some_and(|read| !is_early[read])
-                }
+                ExprKind::Symbol(name) => self
+                    .symbols
+                    .find_read(name)
+                    .and_then(|id| self.symbols[id].slot)
+                    .is_some_and(|read| !is_early[read]),
                 _ => false,
             };
             if let Some(slot) = slot.filter(|_| !contains(&assignment.value, is_late)) {

@@ -94,11 +94,11 @@ impl<'a> Resolver<'a, '_> {
         }
         self.roots.iter().chain(self.reads.iter().map(|pair| &pair.1)).for_each(|&named| add(named, Demand::Strong));
         // The compiler does not know that `--wrap` redirects references to these.
-        self.wraps.values().for_each(|&target| add(target, Demand::None));
+        self.symbols.wraps.values().for_each(|&target| add(target, Demand::None));
         for expression in plan.assignments.iter().map(|assignment| &assignment.value).chain(plan.other_expressions()) {
             visit(expression, &mut |part| {
                 if let ExprKind::Query(Query::Defined, name) = part {
-                    self.symbols.find(name).into_iter().for_each(|id| add(id, Demand::None));
+                    self.symbols.find_read(name).into_iter().for_each(|id| add(id, Demand::None));
                 }
             });
         }
@@ -109,7 +109,7 @@ impl<'a> Resolver<'a, '_> {
     fn meaning(&self, symbol: &IrSymbol) -> SymbolId {
         let id = self.symbols.find(&symbol.name).expect("it was added with its file");
         match symbol.role {
-            Role::Reference | Role::WeakReference => self.wraps.get(&id).copied().unwrap_or(id),
+            Role::Reference | Role::WeakReference => self.symbols.wrapped(id),
             _ => id,
         }
     }

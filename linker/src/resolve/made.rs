@@ -126,7 +126,10 @@ impl<'a> Resolver<'a, '_> {
         }
         for &id in &self.commons {
             let symbol = &mut self.symbols[id];
-            let (Definition::Common, Some(object)) = (symbol.definition, symbol.object) else { continue };
+            // One that the script assigns needs no room.
+            let (Definition::Common, Some(object), None) = (symbol.definition, symbol.object, symbol.slot) else {
+                continue;
+            };
             let is_thread_local = symbol.kind == elf::STT_TLS;
             let shape = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
             let name: &[u8] = if is_thread_local { b".tcommon" } else { b"COMMON" };

@@ -20,7 +20,7 @@ pub use self::ahead::reading_ahead;
 use self::archives::Archives;
 use self::intermediate::{SLIM_MARK, needs_index};
 pub use self::made::Made;
-pub use self::supplied::{Bound, Measure};
+pub use self::supplied::{Bound, Measure, bounded_by};
 pub use self::symbols::{Definition, Demand, Symbol, SymbolTable};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Failure, Log, Result};
@@ -89,11 +89,11 @@ struct Resolver<'a, 'p> {
     reads: Vec<(SymbolId, SymbolId)>,
     /// The first member of the group that is used, for each COMDAT signature.
     comdats: HashMap<&'a [u8], Option<SectionId>>,
-    /// What `--wrap` turns references into.
-    wraps: HashMap<SymbolId, SymbolId>,
     commons: Vec<SymbolId>,
     /// Symbols that a second object defines too.
     duplicates: Vec<(SymbolId, ObjectId)>,
+    /// The symbols that an object declares as thread-local without defining them.
+    thread_local_uses: Vec<(SymbolId, ObjectId)>,
     /// The files that `--just-symbols` names, as objects.
     symbol_files: Vec<ObjectId>,
     /// The files of intermediate code, in load order.
@@ -123,9 +123,9 @@ pub fn resolve<'a>(
         roots: Vec::new(),
         reads: Vec::new(),
         comdats: HashMap::default(),
-        wraps: HashMap::default(),
         commons: Vec::new(),
         duplicates: Vec::new(),
+        thread_local_uses: Vec::new(),
         symbol_files: Vec::new(),
         claims: Vec::new(),
     };
@@ -156,7 +156,7 @@ impl<'a> Resolver<'a, '_> {
             let [real, wrapper] = ["__real_", "__wrap_"]
                 .map(|prefix| self.symbols.intern(self.store.keep(format!("{prefix}{name}")).as_bytes()));
             let original = self.symbols.intern(name.as_bytes());
-            self.wraps.extend([(original, wrapper), (real, original)]);
+            self.symbols.wraps.extend([(original, wrapper), (real, original)]);
         }
         let externs = steps.iter().filter_map(|step| match step {
             Step::Extern(name) => Some(*name),
@@ -181,7 +181,8 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn add_root(&mut self, name: &'a str) -> Result<()> {
-        let symbol = self.symbols.intern(name.as_bytes());
+        let named = self.symbols.intern(name.as_bytes());
+        let symbol = if self.options.dialect.wraps_roots() { self.symbols.wrapped(named) } else { named };
         self.roots.push(symbol);
         self.demand_now(symbol)
     }
@@ -238,6 +239,7 @@ impl<'a> Resolver<'a, '_> {
             }
             self.allocate_commons();
         }
+        self.check_thread_local_uses()?;
         let made = self.add_made_sections(target)?;
         let bounds = self.supply_symbols(plan, target, &mut slots);
         // The spare room serves later tables, but for the few sections that are yet to be made.
@@ -318,6 +320,13 @@ impl<'a> Program<'a> {
     /// The symbol of this name, if anything defines it.
     pub fn defined(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         self.symbols.find(name).filter(|&id| self.symbols[id].is_defined())
+    }
+
+    /// The symbol at which the image starts, if anything defines it.
+    pub fn entry(&self, plan: &Plan) -> Option<SymbolId> {
+        let named = self.symbols.find(plan.entry.unwrap_or(self.options.dialect.default_entry()))?;
+        let entry = if self.options.dialect.wraps_roots() { self.symbols.wrapped(named) } else { named };
+        self.symbols[entry].is_defined().then_some(entry)
     }
 
     /// The symbols that options and scripts name.

@@ -4,7 +4,7 @@ use object::{LittleEndian as Le, elf};
 
 use super::intermediate::SLIM_MARK;
 use super::symbols::Name;
-use super::{Definition, Demand, Resolver};
+use super::{Definition, Demand, Resolver, Symbol, spell};
 use crate::arch::Target;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ids::{ObjectId, SectionId, SymbolId};
@@ -183,7 +183,7 @@ impl<'a> Resolver<'a, '_> {
         if raw.other.visibility() != elf::STV_DEFAULT && !self.symbols[id].is_hidden() {
             self.symbols[id].visibility = raw.other.visibility();
         }
-        let wrapper = if self.wraps.is_empty() { None } else { self.wraps.get(&id).copied() };
+        let wrapper = if self.symbols.wraps.is_empty() { None } else { self.symbols.wraps.get(&id).copied() };
         if definition != Definition::None {
             self.define(id, (owner, file), definition, raw);
             // A wrapper that does not exist is an error only if live code needs it.
@@ -194,6 +194,9 @@ impl<'a> Resolver<'a, '_> {
             return wrapper;
         }
         let id = wrapper.unwrap_or(id);
+        if raw.kind() == elf::STT_TLS {
+            self.thread_local_uses.push((id, owner));
+        }
         self.demand(id, Demand::of(raw), Some(owner));
         id
     }
@@ -240,6 +243,21 @@ impl<'a> Resolver<'a, '_> {
                 self.duplicates.push((id, owner));
             }
         }
+    }
+
+    /// Refuses a variable that is declared as thread-local and defined plainly. It would be sought in the thread's block.
+    pub(super) fn check_thread_local_uses(&self) -> Result<()> {
+        let is_plain = |symbol: &Symbol| symbol.section().is_some_and(|id| !self.sections[id].shape.is_thread_local());
+        let Some(&(id, user)) = self.thread_local_uses.iter().find(|(id, _)| is_plain(&self.symbols[*id])) else {
+            return Ok(());
+        };
+        let (symbol, user) = (&self.symbols[id], self.objects[user].name);
+        let message = format!(
+            "{user} uses `{}` as a thread-local variable, and it is not defined as one",
+            spell(self.options, symbol.name)
+        );
+        let definer = symbol.object.map(|object| format!("it is defined in {}", self.objects[object].name));
+        Err(definer.into_iter().fold(Diagnostic::error("bad-relocation", message), Diagnostic::note).into())
     }
 
     /// Defines a linked image's global symbols at their addresses.

@@ -61,6 +61,7 @@ impl Resolver<'_, '_> {
                 move_section(section);
             }
         }
-        self.duplicates.iter_mut().for_each(|(_, object)| move_object(object));
+        self.duplicates.iter_mut().chain(&mut self.thread_local_uses).for_each(|(_, object)| move_object(object));
+        self.symbol_files.iter_mut().for_each(move_object);
     }
 }

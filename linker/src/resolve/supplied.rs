@@ -62,10 +62,15 @@ const OPTIONAL_IN_LLD: &[(&str, &str, Measure)] = &[
 /// `gp` points into the middle of the 4 KiB that a 12-bit offset reaches.
 const GLOBAL_POINTER_OFFSET: u64 = 0x800;
 
+/// The section X that a symbol named `__start_X` or `__stop_X` bounds, and at which end.
+pub fn bounded_by(name: &[u8]) -> Option<(&[u8], Measure)> {
+    let start = name.strip_prefix(b"__start_").map(|section| (section, Measure::Start(0)));
+    start.or_else(|| Some((name.strip_prefix(b"__stop_")?, Measure::End))).filter(|bound| is_c_identifier(bound.0))
+}
+
 /// The section that a symbol of this name measures, and how, and whether the section may be missing.
 fn meaning_of(name: &[u8], dialect: Dialect, machine: Machine) -> Option<(&[u8], Measure, bool)> {
     let after = |prefix: &[u8], measure| Some((name.strip_prefix(prefix)?, measure, false));
-    let bound = after(b"__start_", Measure::Start(0)).or_else(|| after(b"__stop_", Measure::End));
     let own = || match (dialect, machine, name) {
         (Dialect::Gnu, ..) => after(b".startof.", Measure::Start(0)).or_else(|| after(b".sizeof.", Measure::Size)),
         (Dialect::Lld, Machine::Arm, b"__exidx_start") => Some((UNWIND_INDEX, Measure::Start(0), false)),
@@ -78,7 +83,7 @@ fn meaning_of(name: &[u8], dialect: Dialect, machine: Machine) -> Option<(&[u8],
             Some((section.as_bytes(), measure, true))
         }
     };
-    bound.filter(|bound| is_c_identifier(bound.0)).or_else(own)
+    bounded_by(name).map(|(section, measure)| (section, measure, false)).or_else(own)
 }
 
 impl<'a> Resolver<'a, '_> {

@@ -100,6 +100,8 @@ impl Symbol<'_> {
 pub struct SymbolTable<'a> {
     symbols: IndexVec<SymbolId, Symbol<'a>>,
     by_name: HashTable<(Digest, SymbolId)>,
+    /// What `--wrap` turns references into.
+    pub(super) wraps: foldhash::HashMap<SymbolId, SymbolId>,
 }
 
 /// A symbol's name, ready to be looked up.
@@ -189,6 +191,22 @@ impl<'a> SymbolTable<'a> {
     pub fn find(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         let digest = Digest::of(name.as_ref());
         self.by_name.find(digest.hash(), |entry| entry.0 == digest).map(|entry| entry.1)
+    }
+
+    /// The symbol that a reference to this one means, which differs under `--wrap`.
+    pub fn wrapped(&self, id: SymbolId) -> SymbolId {
+        self.wraps.get(&id).copied().unwrap_or(id)
+    }
+
+    /// The symbol that an expression means by this name.
+    pub fn find_read(&self, name: &str) -> Option<SymbolId> {
+        self.find(name).map(|id| self.wrapped(id))
+    }
+
+    /// The same, which is added if it is new.
+    pub(super) fn intern_read(&mut self, name: &'a str) -> SymbolId {
+        let id = self.intern(name.as_bytes());
+        self.wrapped(id)
     }
 
     /// Every symbol, in the order of first mention.

@@ -66,7 +66,7 @@ impl Freedom {
                 }
             }
         }
-        let entry = program.defined(plan.entry.unwrap_or(program.options.dialect.default_entry()));
+        let entry = program.entry(plan);
         entry.and_then(|id| program.symbols[id].section()).into_iter().for_each(|id| freedom.sections[id].zone = None);
         Some(freedom)
     }

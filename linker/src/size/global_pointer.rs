@@ -27,7 +27,7 @@ pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Opt
     }
     let symbol = program.defined("__global_pointer$")?;
     let pointer = program.spot_of(symbol);
-    let entry = program.spot_of(program.defined(plan.entry.unwrap_or(options.dialect.default_entry()))?);
+    let entry = program.spot_of(program.entry(plan)?);
     let early = contents.references_of(entry.section()?).iter().filter(|own| u64::from(own.offset) >= entry.value);
     let mut steps = early.filter(|own| match target.usage_of(own) {
         Usage::Call | Usage::Near => true,

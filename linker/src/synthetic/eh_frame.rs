@@ -58,6 +58,11 @@ pub(super) fn trim<'a>(
             pool.bytes.extend([0; 4]);
         }
         with_records.iter().for_each(|frame| contents.remove(frame.section));
+        // A zero word ends the list, so only the last input may bring one. The others stay for their labels.
+        for frame in own[..own.len() - 1].iter().filter(|frame| frame.records.is_empty()) {
+            contents.rewrite(frame.section, &[], []);
+            contents.set_live(frame.section, true);
+        }
         let first = contents.references.len();
         contents.rewrite(home, store.keep(pool.bytes), pool.references);
         contents.set_live(home, true);

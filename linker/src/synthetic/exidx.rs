@@ -14,6 +14,8 @@ use crate::layout::Layout;
 
 const CANNOT_UNWIND: u32 = 1;
 const ENTRY_SIZE: usize = 8;
+/// How far an entry's signed 31 bits reach.
+const REACH: u64 = 1 << 30;
 
 /// The tables, by the section whose place each takes.
 #[derive(Default, PartialEq)]
@@ -85,8 +87,11 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     }
     let is_code = |&id: &SectionId| {
         let section = &program.sections[id];
+        // Code that the table cannot reach, as in external flash, gets no entry to say that it has none.
+        let distance = layout.addresses.sections[id].abs_diff(layout.addresses.sections[indices[0]]);
+        let is_in_reach = !covers_all || distance < REACH;
         index_of[id.index()].is_some()
-            || (section.shape.is_executable() && section.shape.is_allocated() && section.size != 0)
+            || (section.shape.is_executable() && section.shape.is_allocated() && section.size != 0 && is_in_reach)
     };
     let outputs = layout.plan.outputs_in_order().filter(|&id| layout.addresses.outputs[id].is_allocated);
     let mut code: Vec<_> =

@@ -186,7 +186,8 @@ fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> Sec
             sh_size: map.sizes[id],
             sh_link: link.unwrap_or(0),
             sh_info: 0,
-            sh_addralign: placed.align.min(1 << 31),
+            // A script may give a section an address that is less aligned than its inputs, which are then padded.
+            sh_addralign: placed.align.min(1 << placed.address.trailing_zeros().min(31)),
             sh_entsize: shape.entry_size.into(),
         };
 

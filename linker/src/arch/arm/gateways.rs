@@ -9,6 +9,7 @@ use object::elf;
 
 use super::encoding::Field;
 use crate::diagnostic::{Diagnostic, Log};
+use crate::dialect::Dialect;
 use crate::ids::{SectionId, SymbolId};
 use crate::input::{Object, SymbolHome};
 use crate::layout::Layout;
@@ -64,7 +65,7 @@ pub fn assign(
 ) -> Result<(Vec<u8>, Gateways), Diagnostic> {
     let mut promised = earlier.map(promises).transpose()?.unwrap_or_default();
     let mut entries = Vec::new();
-    for function in functions {
+    for (position, function) in functions.iter().enumerate() {
         let body = &symbols[function.body];
         let name = &body.name[SECURE_PREFIX.len()..];
         let is_function = |&id: &SymbolId| symbols[id].kind == elf::STT_FUNC && symbols[id].value & 1 != 0;
@@ -79,7 +80,7 @@ pub fn assign(
             log.warn(Diagnostic::warning("gateway", message).help("pass --out-implib"));
         }
         if (symbols[entry].definition, symbols[entry].value) == (body.definition, body.value) {
-            entries.push((address.unwrap_or(u64::MAX), name, entry));
+            entries.push((address.unwrap_or(u64::MAX), rank(name, position, options.dialect), name, entry));
         }
     }
     if let (Some(name), Some(library)) = (promised.keys().min(), earlier) {
@@ -89,7 +90,7 @@ pub fn assign(
     entries.sort_unstable();
     let promised_start = entries.first().filter(|first| first.0 != u64::MAX).map(|first| first.0 & !(ALIGN - 1));
     let mut bytes = Vec::new();
-    for (address, name, entry) in entries {
+    for (address, _, name, entry) in entries {
         let offset = promised_start.filter(|_| address != u64::MAX).map_or(bytes.len() as u64, |start| address - start);
         if let Some(library) = earlier.filter(|_| !(bytes.len() as u64..LARGEST_TABLE).contains(&offset)) {
             return Err(library.name.damaged(format!("the gateway of `{}` cannot lie at {address:#x}", text(name))));
@@ -99,11 +100,29 @@ pub fn assign(
         let symbol = &mut symbols[entry];
         (symbol.definition, symbol.value, symbol.size) = (Definition::Section(section), offset | 1, CODE.len() as u32);
     }
-    if options.dialect == crate::dialect::Dialect::Gnu {
+    if options.dialect == Dialect::Gnu {
         // Whatever followed in the same granule could be entered if it looked like `sg`.
         bytes.resize(bytes.len().next_multiple_of(ALIGN as usize), 0);
     }
     Ok((bytes, Gateways { section, promised_start }))
+}
+
+/// Where a gateway comes among those that no import library lists; `position` counts the functions in the order of
+/// first mention. Non-secure code may have been linked against the incumbent's addresses, so its order is kept. That
+/// is the order of mention in lld, and in GNU ld the order of its hash table, whose chains have the latest first.
+fn rank(name: &[u8], position: usize, dialect: Dialect) -> (u64, usize) {
+    const BUCKETS: u64 = 4051;
+    let mix = |hash: u64, value: u64| {
+        let sum = hash.wrapping_add(value + (value << 17));
+        sum ^ sum >> 2
+    };
+    match dialect {
+        Dialect::Lld => (0, position),
+        Dialect::Gnu => {
+            let hash = name.iter().map(|&byte| byte.into()).chain([name.len() as u64]).fold(0, mix);
+            (hash % BUCKETS, usize::MAX - position)
+        }
+    }
 }
 
 /// Refuses gateways that nothing places. As an orphan they would lie outside non-secure callable memory.

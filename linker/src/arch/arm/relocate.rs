@@ -7,7 +7,7 @@ use super::encoding::Field;
 use crate::arch::field::store;
 use crate::arch::moving::Use;
 use crate::arch::{DebugUse, Fault};
-use crate::graph::Reference;
+use crate::graph::{Reference, Spot};
 use crate::ids::SectionId;
 use crate::layout::Layout;
 use crate::options::{Options, Target2};
@@ -201,6 +201,15 @@ fn apply(layout: &Layout, section: SectionId, index: usize, bytes: &mut [u8]) ->
             target = place.wrapping_add(field.width() as u64).wrapping_sub(4)
         }
         (Field::Prel31, _) if reference.spot.is_missing() => target = place,
+        _ if reference.spot == Spot::MISSING
+            && matches!(origin, Origin::Place | Origin::PlaceWord)
+            && reference.kind != elf::R_ARM_GOTPC
+            && layout.program.options.dialect.missing_targets_lie_at_the_place() =>
+        {
+            // The narrow form cannot point backwards, as its usual addend of -4 would have it.
+            let addend = if field == Field::Literal8 { 0 } else { reference.addend };
+            target = if origin == Origin::Place { place } else { place & !3 }.wrapping_add_signed(addend)
+        }
         // GNU ld sets the Thumb bit in this distance, where others set it in the address.
         (Field::Prel31, _)
             if place & target & 1 != 0

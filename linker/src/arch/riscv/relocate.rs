@@ -38,6 +38,8 @@ const TP: i64 = 4;
 /// Offsets in a thread-local block are biased, so that a 12-bit immediate reaches 4 KiB.
 const DTP_BIAS: u64 = 0x800;
 
+const BESIDE_GOT_ENTRY: Fault = Fault::Other("with an addend it would read beside the symbol's entry in the GOT");
+
 // Older toolchains leave these in partial links. The psABI has since reassigned or reserved them.
 pub(super) const RVC_LUI: RelocationType = RelocationType(46);
 pub(super) const GPREL_I: RelocationType = RelocationType(47);
@@ -127,9 +129,13 @@ pub fn write_data(kind: RelocationType, bytes: &mut [u8], value: u64) {
     }
 }
 
+fn leb128_length(bytes: &[u8]) -> usize {
+    bytes.iter().position(|byte| byte & 0x80 == 0).map_or(bytes.len(), |last| last + 1)
+}
+
 /// Changes a number and keeps its length.
 fn change_leb128(bytes: &mut [u8], change: impl Fn(u64) -> u64) {
-    let length = bytes.iter().position(|byte| byte & 0x80 == 0).map_or(bytes.len(), |last| last + 1);
+    let length = leb128_length(bytes);
     let mut value = change(bytes[..length].iter().rev().fold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f)));
     for byte in &mut bytes[..length] {
         *byte = *byte & 0x80 | value as u8 & 0x7f;
@@ -235,6 +241,9 @@ impl Site<'_> {
                     patch::<4>(&mut bytes[4..], value, I_TYPE);
                 }
             },
+            R_RISCV_GOT_HI20 | R_RISCV_TLS_GOT_HI20 | R_RISCV_TLS_GD_HI20 if self.reference.addend != 0 => {
+                return Err(BESIDE_GOT_ENTRY);
+            }
             R_RISCV_PCREL_HI20 | R_RISCV_GOT_HI20 | R_RISCV_TLS_GOT_HI20 | R_RISCV_TLS_GD_HI20 => {
                 self.write_auipc(bytes)?;
             }
@@ -245,6 +254,9 @@ impl Site<'_> {
             R_RISCV_LO12_I | R_RISCV_LO12_S => self.write_lower(bytes, kind == R_RISCV_LO12_S, target, from(0)),
             R_RISCV_PCREL_LO12_I | R_RISCV_PCREL_LO12_S => {
                 let upper = self.upper_half()?;
+                if self.reference.addend != 0 && upper.reference.kind != R_RISCV_PCREL_HI20 {
+                    return Err(BESIDE_GOT_ENTRY);
+                }
                 let whole = upper.auipc_value().0;
                 let value = whole.wrapping_add(self.reference.addend);
                 if self.form == Form::Full && upper_part(value) != upper_part(whole) {
@@ -286,6 +298,10 @@ impl Site<'_> {
                 let is_used = layout.is_allocated(self.section) && !self.reference.spot.is_missing();
                 store::<4>(bytes, if is_used { signed(from(self.place), 32)? } else { from(self.place) } as u64)
             }
+            R_RISCV_SUB_ULEB128 => {
+                self.check_leb128(bytes)?;
+                write_data(kind, bytes, target)
+            }
             R_RISCV_32 => store::<4>(bytes, either_sign(from(0), 32)? as u64),
             _ => write_data(kind, bytes, target),
         }
@@ -300,6 +316,20 @@ impl Site<'_> {
         let is_in_block = matches!(self.reference.kind, elf::R_RISCV_TLS_DTPREL32 | elf::R_RISCV_TLS_DTPREL64);
         let origin = self.layout.thread_block().map(|block| if is_in_block { block.start } else { block.pointer })?;
         Ok(self.layout.program.target.signed(self.layout.target_of(self.reference).wrapping_sub(origin)))
+    }
+
+    /// Refuses a difference that has outgrown the bytes which the assembler left for it.
+    fn check_leb128(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let references = self.layout.contents.references_of(self.section);
+        let first = references.partition_point(|other| other.offset < self.reference.offset);
+        let set = references.get(first).filter(|set| set.kind == elf::R_RISCV_SET_ULEB128);
+        let set = set.ok_or(Fault::Other("no R_RISCV_SET_ULEB128 comes before it"))?;
+        if set.spot.is_missing() || self.reference.spot.is_missing() || !self.layout.is_allocated(self.section) {
+            return Ok(());
+        }
+        let value = self.layout.target_of(set).wrapping_sub(self.layout.target_of(self.reference));
+        let bits = 7 * leb128_length(bytes).min(9) as u32;
+        within(self.layout.program.target.signed(value), 0, i64::MAX >> (63 - bits)).map(drop)
     }
 
     /// The `auipc` that this lower half names.

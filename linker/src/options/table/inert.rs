@@ -37,7 +37,7 @@ pub(super) const HARMLESS: &[Row] = &[
         "--no-call-graph-profile-sort", "--no-branch-to-branch", "--no-optimize-bb-jumps", "--no-pcrel-optimize",
         "--no-toc-optimize", "--no-power10-stubs", "--no-use-android-relr-tags", "--no-fat-lto-objects", "--no-lto-*",
         "--no-ctf-variables", "--no-ld-generated-unwind-info", "-z nocommon", "-z nounique-symbol",
-        "-z nopack-relative-relocs", "-z nokeep-text-section-prefix",
+        "-z nopack-relative-relocs", "-z nokeep-text-section-prefix", "-z nognustack",
     ]),
     // They only spare a debugger the making of its own index.
     harmless(Takes::Nothing, &[

@@ -9,14 +9,25 @@ use crate::ids::OutputId;
 use crate::input::Shape;
 use crate::place::{Outline, OutputFacts, Presence};
 use crate::plan::{Plan, Statement};
+use crate::resolve::Program;
 
 /// Whether a section is writable only for start-up's sake. lld keeps such sections together.
 pub fn is_fixed_after_start(name: &[u8], shape: Shape) -> bool {
-    let names = [&b".got"[..], b".data.rel.ro", b".ctors", b".dtors", b".eh_frame", b".init_array", b".fini_array"];
-    shape.is_writable() && (shape.is_thread_local() || shape.is_function_array() || names.contains(&name))
+    let is_table =
+        matches!(name, b".ctors" | b".dtors" | b".jcr" | b".preinit_array" | b".init_array" | b".fini_array");
+    let is_named = is_table || matches!(name, b".got" | b".data.rel.ro" | b".bss.rel.ro" | b".eh_frame");
+    shape.is_writable() && (shape.is_thread_local() || shape.is_function_array() || is_named)
 }
 
-fn rank(name: &[u8], shape: Shape, target: Target) -> u32 {
+/// The weightiest fact is that `--section-start` gives the section no address.
+fn rank(name: &[u8], shape: Shape, program: &Program) -> u32 {
+    match program.options.section_starts.contains_key(name) {
+        true => 0,
+        false => 1 << 27 | rank_by_contents(name, shape, program.target),
+    }
+}
+
+fn rank_by_contents(name: &[u8], shape: Shape, target: Target) -> u32 {
     if !shape.is_allocated() {
         return 1 << 26;
     }
@@ -34,10 +45,13 @@ fn rank(name: &[u8], shape: Shape, target: Target) -> u32 {
     access | u32::from(!shape.has_bytes()) << 7 | u32::from(target.machine == Machine::RiscV && is_later)
 }
 
-pub(super) fn place(plan: &mut Plan, outline: &Outline, target: Target, orphans: Vec<OutputId>) {
-    let rank_of = |plan: &Plan, id: OutputId| rank(plan.outputs[id].name, outline.outputs[id].shape, target);
+pub(super) fn place(plan: &mut Plan, outline: &Outline, program: &Program, orphans: Vec<OutputId>) {
+    let rank_of = |plan: &Plan, id: OutputId| rank(plan.outputs[id].name, outline.outputs[id].shape, program);
     let mut ranked: Vec<_> = orphans.into_iter().map(|orphan| (rank_of(plan, orphan), orphan)).collect();
-    ranked.sort_unstable();
+    // lld meets the sections that it gathers after all the inputs, and in this order.
+    let lateness =
+        |id: OutputId| [&b".eh_frame_hdr"[..], b".eh_frame"].iter().position(|name| *name == plan.outputs[id].name);
+    ranked.sort_by_key(|&(rank, id)| (rank, lateness(id), id));
     let must_follow = !plan.regions.is_empty() || !plan.program_headers.is_empty();
     let is_anchor = |facts: &OutputFacts| facts.has_inputs && facts.presence == Presence::Present;
     for batch in ranked.chunk_by(|one, other| one.0 == other.0) {

@@ -1,0 +1,43 @@
+//! `SHF_LINK_ORDER`: sections that describe others lie in the order of those, so that a table can be searched by address.
+
+use super::converge;
+use crate::diagnostic::Result;
+use crate::graph::Contents;
+use crate::ids::SectionId;
+use crate::place::Outline;
+use crate::plan::Plan;
+use crate::resolve::Program;
+use crate::synthetic::Assembled;
+
+/// Sorts each rule that holds such sections. Sorting does not change the order of what they describe, so the
+/// addresses of a trial layout decide. Arm's unwind index is left out, since it is built afresh.
+pub fn sort_by_link_order(
+    plan: &Plan,
+    program: &Program,
+    (contents, assembled): (&Contents, &Assembled),
+    outline: &mut Outline,
+) -> Result<()> {
+    let described = |member: SectionId| {
+        let section = &program.sections[member];
+        section.parent.filter(|_| !section.shape.is_unwind_index())
+    };
+    // In load order this is several times as quick.
+    if !contents.live().any(|member| described(member).is_some()) {
+        return Ok(());
+    }
+    let trial = converge(plan, program, (contents, assembled), outline, false)?;
+    let by_load_address = program.options.dialect.link_order_follows_load_addresses();
+    let key = |&member: &SectionId| {
+        let address = described(member).and_then(|code| {
+            let output = trial.addresses.outputs[trial.homes[code]?];
+            let shift = if by_load_address { output.load_address.wrapping_sub(output.address) } else { 0 };
+            Some(trial.addresses.sections[code].wrapping_add(shift))
+        });
+        // The other inputs come first in GNU ld, and last in lld.
+        (address.is_some() == by_load_address, address)
+    };
+    let mut members = trial.outline.members.clone();
+    members.iter_mut().for_each(|members| members.sort_by_cached_key(key));
+    outline.members = members;
+    Ok(())
+}
