@@ -91,7 +91,7 @@ impl LinkOptions {
             flag("optimize-size", ArgAction::SetTrue).help("Fold, order and outline code, to use less flash"),
             flag("allow", ArgAction::Append)
                 .value_name("CHECK")
-                .value_parser(PossibleValuesParser::new(firmld_linker::check::NAMES))
+                .value_parser(PossibleValuesParser::new(firmld_linker::advice::names()))
                 .hide_possible_values(true)
                 .help("Drop the findings of a check"),
             flag("link-arg", ArgAction::Append)

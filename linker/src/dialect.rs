@@ -129,7 +129,7 @@ differences! {
     pools_merged_sections: Lld,
     /// `R_ARM_TARGET2` goes through the GOT.
     target2_uses_the_got: Lld,
-    /// A call to a weak symbol that nothing defines becomes a no-op, not a call to the next instruction.
+    /// A call to a weak symbol that nothing defines becomes a no-op on Arm, and on RISC-V a jump from `zero`.
     replaces_missing_calls: Gnu,
     /// The GOT's origin is the start of its output section.
     got_starts_with_its_output: Gnu,

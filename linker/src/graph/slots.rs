@@ -75,7 +75,8 @@ fn bounded_sections(plan: &Plan, program: &Program) -> HashMap<SlotId, Vec<Secti
     let bounds: Vec<_> = bounds.filter(|(_, section)| keeps || section.starts_with(b"__libc_")).collect();
     let mut by_name: HashMap<&[u8], Vec<SectionId>> = bounds.iter().map(|bound| (bound.1, Vec::new())).collect();
     if !by_name.is_empty() {
-        for (id, section) in program.sections.iter_enumerated() {
+        // A link-order section lives only with the one that it describes.
+        for (id, section) in program.sections.iter_enumerated().filter(|(_, section)| section.parent.is_none()) {
             by_name.get_mut(section.name).into_iter().for_each(|named| named.push(id));
         }
     }

@@ -3,14 +3,14 @@
 
 use firmld_grammar::Expr;
 
-use super::PlacedOutput;
-use super::expression::align_up;
+use super::expression::{Scope, align_up};
 use super::walk::Walk;
+use super::{Base, PlacedOutput};
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Dialect;
 use crate::ids::{OutputId, RegionId, SectionId};
 use crate::place::{Presence, is_fixed_after_start};
-use crate::plan::{Plan, is_load};
+use crate::plan::{Item, Plan, is_load};
 
 /// What one section's placement remembers for the next.
 pub(super) struct Placer {
@@ -212,7 +212,8 @@ impl Walk<'_, '_> {
 
     fn place_as_gnu(&mut self, id: OutputId, clauses: &Clauses) {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
-        let (unaligned, align) = match (clauses.address, facts.region) {
+        let region = facts.region.filter(|_| !self.stays_out_of_regions(id));
+        let (unaligned, align) = match (clauses.address, region) {
             (Some(address), _) => (address, clauses.asked_align),
             (None, Some(region)) => (self.cursor(region), clauses.align),
             (None, None) if output.is_orphan && !facts.shape.is_allocated() => (0, 1),
@@ -270,6 +271,26 @@ impl Walk<'_, '_> {
                 self.advance(facts.load_region, load_address.wrapping_add(taken));
             }
         }
+    }
+
+    /// Whether a section that names no region takes none by its attributes either. GNU ld looks at those only once the
+    /// section has inputs or has advanced `.`.
+    fn stays_out_of_regions(&mut self, id: OutputId) -> bool {
+        let (plan, facts) = (self.layout.plan, &self.layout.outline.outputs[id]);
+        let output = &plan.outputs[id];
+        if !facts.only_reserves || output.placement.region.is_some() || facts.load_region.is_some() {
+            return false;
+        }
+        let (outer_dot, scope) = (self.dot, Scope { section: Some(id), ..Scope::default() });
+        self.dot = self.placer.free_cursor;
+        let stays = output.items.iter().all(|item| match *item {
+            Item::Assign(own) if plan.assignments[own].target.text == "." => self
+                .evaluate(&plan.assignments[own].value, scope)
+                .is_ok_and(|to| to.number == self.dot && to.base != Base::Number),
+            _ => true,
+        });
+        self.dot = outer_dot;
+        stays
     }
 
     fn holds_only_debug(&self, id: OutputId) -> bool {

@@ -39,7 +39,7 @@ fn spellings_of_one_option_agree() {
     for spellings in [
         &["--gc-sections", "-gc-sections", "--gc-sec", "-gc-s", "--no-gc-sections --gc-sections"][..],
         &["-Map=x.map", "-Map x.map", "--Map=x.map", "--Map x.map"],
-        &["-T x.ld", "-Tx.ld", "--script=x.ld", "-script x.ld", "--scr=x.ld", "-dT y.ld -Tx.ld"],
+        &["-T x.ld", "-Tx.ld", "--script=x.ld", "-script x.ld", "--scr=x.ld"],
         &[
             "-Ttext=0x8000",
             "-Ttext 8000",

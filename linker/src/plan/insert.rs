@@ -18,7 +18,10 @@ impl<'a> Loader<'a> {
     pub(super) fn record_insertion(&mut self, anchor: &'a Name, after: bool) {
         let moves_all = self.options.dialect.insert_passes_assignments();
         let moves = |statement: &mut Statement| moves_all || matches!(statement, Statement::Output(_));
-        let statements = self.plan.statements.extract_if(self.block_start.., moves).collect();
+        // GNU ld takes along all that it has read so far, `--defsym` too. That holds here unless it would be the layout.
+        let is_first = !self.plan.statements[..self.block_start].iter().any(|own| matches!(own, Statement::Output(_)));
+        let start = if moves_all && is_first { 0 } else { self.block_start };
+        let statements = self.plan.statements.extract_if(start.., moves).collect();
         self.block_start = self.plan.statements.len();
         self.layouts = self.layouts.saturating_sub(1);
         self.insertions.push(Insertion { anchor, after, statements });

@@ -41,6 +41,11 @@ pub(super) fn trim<'a>(
     let mut entries = Vec::new();
     for members in members.iter().filter(|_| !frames.is_empty()) {
         let own: Vec<_> = members.iter().filter_map(|member| by_section.get(member).copied()).collect();
+        // A zero word ends the list, so only the last input may bring one. The others stay for their labels.
+        for frame in own.iter().rev().skip(1).filter(|frame| frame.records.is_empty()) {
+            contents.rewrite(frame.section, &[], []);
+            contents.set_live(frame.section, true);
+        }
         let with_records: Vec<_> = own.iter().filter(|frame| !frame.records.is_empty()).collect();
         let Some(home) = with_records.first().map(|frame| frame.section) else { continue };
         let mut pool = Pool::default();
@@ -58,11 +63,7 @@ pub(super) fn trim<'a>(
             pool.bytes.extend([0; 4]);
         }
         with_records.iter().for_each(|frame| contents.remove(frame.section));
-        // A zero word ends the list, so only the last input may bring one. The others stay for their labels.
-        for frame in own[..own.len() - 1].iter().filter(|frame| frame.records.is_empty()) {
-            contents.rewrite(frame.section, &[], []);
-            contents.set_live(frame.section, true);
-        }
+
         let first = contents.references.len();
         contents.rewrite(home, store.keep(pool.bytes), pool.references);
         contents.set_live(home, true);

@@ -33,6 +33,15 @@ fn json_covers_warnings_and_the_command_line() -> Result<()> {
 }
 
 #[test]
+fn a_region_without_bounds_is_not_blamed_on_the_program() -> Result<()> {
+    let folder = assembled(PROGRAM)?;
+    folder.write("link.ld", "MEMORY { ROM : ORIGIN = 0, LENGTH = size } SECTIONS { .text : { *(.text) } > ROM }")?;
+    let said = refused(link(&folder, "-T link.ld a.o")?, &["`size` is not defined"])?;
+    ensure!(!said.contains("too small"), "{said}");
+    Ok(())
+}
+
+#[test]
 fn colour_is_for_terminals_or_on_request() -> Result<()> {
     let folder = assembled(".word absent")?;
     for (variable, flag, expected) in [

@@ -79,6 +79,43 @@ fn a_kill_leaves_the_old_output_and_no_draft() -> Result<()> {
 }
 
 #[test]
+fn a_symbolic_link_is_written_through() -> Result<()> {
+    let folder = with_old_output()?;
+    link(&folder, "a.o -o plain.elf")?.success()?;
+    fs::create_dir(folder.join("links"))?;
+    for (name, target) in [("links/old", "../out.elf"), ("links/new", "../new.elf"), ("loop", "loop")] {
+        std::os::unix::fs::symlink(target, folder.join(name))?;
+    }
+    for (name, target) in [("links/old", "out.elf"), ("links/new", "new.elf")] {
+        link(&folder, &format!("a.o -o {name}"))?.success()?;
+        ensure!(folder.join(name).is_symlink() && folder.read(target)? == folder.read("plain.elf")?, "{name}");
+    }
+    refused(link(&folder, "a.o -o loop")?, &["cannot write loop"]).map(drop)
+}
+
+#[test]
+fn a_link_to_a_redirected_stream_adds_to_it() -> Result<()> {
+    let folder = with_old_output()?;
+    // A link of the test's own stands in for /dev/stdout, which a fault here would replace.
+    std::os::unix::fs::symlink("/proc/self/fd/1", folder.join("stdout"))?;
+    let script = "{ echo earlier; \"$0\" a.o -o out.elf -Map=stdout; } > log";
+    folder.run(Command::new("sh").args(["-c", script]).arg(firmld()))?.success()?;
+    let log = String::from_utf8(folder.read("log")?)?;
+    ensure!(folder.join("stdout").is_symlink() && log.starts_with("earlier\n") && log.contains("_start"), "{log}");
+    Ok(())
+}
+
+#[test]
+fn links_in_a_small_address_space() -> Result<()> {
+    let folder = with_old_output()?;
+    for (limit, threads) in [("-v", 1), ("-v", 8), ("-d", 1)] {
+        let script = format!("ulimit {limit} 100000 && exec \"$0\" a.o -o out.elf --threads={threads}");
+        folder.run(Command::new("sh").args(["-c", &script]).arg(firmld()))?.success()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn closed_and_broken_streams_change_no_output() -> Result<()> {
     let folder = with_old_output()?;
     let arguments = "a.o --print-memory-usage --cref -t -e missing";

@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 use super::shrinkage::Form;
 use crate::arch::field::{Scatter, aligned, either_sign, fits, load, patch, scatter, signed, store, within};
 use crate::arch::{DebugUse, Fault};
-use crate::graph::{Reference, Referent};
+use crate::graph::{Reference, Referent, Spot};
 use crate::ids::SectionId;
 use crate::layout::Layout;
 
@@ -236,6 +236,12 @@ impl Site<'_> {
                 (Form::Jump, link) => store::<4>(bytes, scatter(JAL | link << 7, jump(21)?, J_TYPE).into()),
                 (Form::Compressed, 0) => store::<2>(bytes, scatter(C_J, jump(12)?, CJ_TYPE).into()),
                 (Form::Compressed, _) => store::<2>(bytes, scatter(C_JAL, jump(12)?, CJ_TYPE).into()),
+                _ if self.reference.spot == Spot::MISSING
+                    && layout.program.options.dialect.replaces_missing_calls() =>
+                {
+                    self.write_upper(bytes, 0)?;
+                    write_offset(&mut bytes[4..], false, Some(0), 0);
+                }
                 _ => {
                     let value = self.write_auipc(bytes)?;
                     patch::<4>(&mut bytes[4..], value, I_TYPE);

@@ -11,6 +11,7 @@ use crate::ids::OutputId;
 use crate::input::Shape;
 use crate::place::{Outline, OutputFacts, Presence};
 use crate::plan::{Item, Output, Plan, Statement, position_after};
+use crate::resolve::Program;
 
 /// The section that orphan notes follow.
 const NOTES: &[u8] = b".interp";
@@ -30,12 +31,17 @@ fn usual_name(shape: Shape) -> &'static [u8] {
 pub(super) fn place(
     plan: &mut Plan,
     outline: &Outline,
-    machine: Machine,
+    program: &Program,
     orphans: Vec<OutputId>,
 ) -> HashMap<OutputId, OutputId> {
     // Only the first orphan of a kind needs a search; the rest are inserted behind it at the end.
     let mut kinds: Vec<(&[u8], Vec<OutputId>)> = Vec::new();
     let mut anchors = HashMap::default();
+    // GNU ld takes a section such as Microchip's `.relocate` for one of relocations, by its name, and so may put
+    // variables into flash instead. It is followed in that only where there are none, as in crtbegin.o's empty table.
+    let mut writable = orphans.iter().filter(|&&id| outline.outputs[id].shape.is_writable());
+    let types_by_name =
+        writable.all(|&id| outline.members_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
     for orphan in orphans {
         let shape = outline.outputs[orphan].shape;
         let name = usual_name(shape);
@@ -58,11 +64,11 @@ pub(super) fn place(
         let usual = plan.outputs_in_order().find(|&id| plan.outputs[id].name == name);
         // The build id goes to the head of the image.
         let is_build_id = plan.outputs[orphan].name == b".note.gnu.build-id";
-        let anchor = usual.or_else(|| most_alike(plan, outline, shape).filter(|_| !is_build_id));
+        let anchor = usual.or_else(|| most_alike(plan, outline, shape, types_by_name).filter(|_| !is_build_id));
         let takes_address =
             |next: OutputId| !outline.outputs[next].has_inputs || outline.outputs[next].shape.is_allocated();
         let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
-        if machine == Machine::Arm && name == b".text" {
+        if program.target.machine == Machine::Arm && name == b".text" {
             // Code follows GNU ld's own empty glue sections, and earlier orphans went ahead of those.
             let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
             position += plan.statements[position..].iter().take_while(is_orphan).count();
@@ -109,7 +115,7 @@ fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
 }
 
 /// The last section that agrees in every fact, or else in the facts that matter most to this shape.
-fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape) -> Option<OutputId> {
+fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape, types_by_name: bool) -> Option<OutputId> {
     let facts = |shape: Shape| [shape.has_bytes(), shape.is_thread_local(), shape.is_executable(), shape.is_writable()];
     let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &outline.outputs[id])?));
     let allocated = || plan.outputs_in_order().filter_map(known).filter(|(_, (shape, _))| shape.is_allocated());
@@ -117,6 +123,7 @@ fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape) -> Option<OutputId>
         let found = allocated().rfind(|&(id, (other, is_typed))| {
             let agrees = (0..4).all(|fact| !mask[fact] || facts(other)[fact] == facts(orphan)[fact]);
             let has_any_type = outline.outputs[id].presence == Presence::Absent;
+            let is_typed = is_typed && !(types_by_name && plan.outputs[id].name.starts_with(b".rel"));
             agrees && (!in_type || has_any_type || (is_typed && other.kind == orphan.kind))
         });
         found.map(|(id, _)| id)

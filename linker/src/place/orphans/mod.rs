@@ -34,7 +34,7 @@ pub(super) fn place(plan: &mut Plan, program: &Program, outline: &Outline) -> Ha
                 output.placement.address.is_some() || (!output.overwrites && outline.members_of(output).all(is_common))
             };
             let (appended, placed): (Vec<_>, Vec<_>) = allocated.into_iter().partition(is_appended);
-            let anchors = gnu::place(plan, outline, program.target.machine, placed);
+            let anchors = gnu::place(plan, outline, program, placed);
             plan.statements.extend(appended.into_iter().map(Statement::Output));
             anchors
         }
