@@ -96,7 +96,7 @@ impl<'a> Resolver<'a, '_> {
     ) -> Vec<Bound<'a>> {
         let options = self.options;
         let missing = self.symbols.iter().filter(|(_, symbol)| symbol.demand != Demand::None && !symbol.is_defined());
-        let mut wanted: Vec<(SymbolId, (&[u8], Measure, bool))> = missing
+        let mut wanted: Vec<_> = missing
             .filter_map(|(id, symbol)| Some((id, meaning_of(symbol.name, options.dialect, target.machine)?)))
             // A module takes its host's global pointer and handle.
             .filter(|(_, (section, _, is_optional))| !(options.pie && *is_optional && !section.ends_with(b"_array")))
