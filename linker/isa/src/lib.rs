@@ -1,0 +1,1 @@
+//! All that differs by architecture. It knows no layout.
