@@ -80,7 +80,7 @@ impl ImageOptions {
             );
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let written = flat.encode(self.format, &name).and_then(|file| firmld_linker::write::write_whole(path, &file));
+        let written = flat.encode(self.format, &name).and_then(|file| firmld_linker::write_whole(path, &file));
         written.map_err(terminal::plain)
     }
 }

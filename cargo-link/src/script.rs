@@ -61,7 +61,7 @@ impl ScriptOptions {
         }
         let text = board::script(&board, runtime);
         match self.output {
-            Some(path) => firmld_linker::write::write_whole(&path, text.as_bytes()).map_err(terminal::plain),
+            Some(path) => firmld_linker::write_whole(&path, text.as_bytes()).map_err(terminal::plain),
             None => terminal::print(text),
         }
     }

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use firmld_linker::write::write_whole;
+use firmld_linker::write_whole;
 
 use self::document::Document;
 pub use self::subject::Subject;

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{self, AttributeValue, DebuggingInformationEntry, Dwarf, LittleEndian, Operation, UnitRef};
+use firmld_isa::Target;
 use foldhash::HashMap;
 
 use super::Loaded;
-use crate::arch::Target;
-use crate::diagnostic::SourceLine;
-use crate::ids::{ObjectId, SectionId};
-use crate::input::{Expander, Object, Section};
+use crate::base::diagnostic::SourceLine;
+use crate::base::ids::{ObjectId, SectionId};
+use crate::model::input::{Expander, Object, Section};
 
 type Reader<'d> = gimli::EndianSlice<'d, LittleEndian>;
 
@@ -121,8 +121,8 @@ impl DebugInfo {
     fn relocated(&self, loaded: Loaded, object: &Object, section: &Section) -> Option<Vec<u8>> {
         let target = Target::of_elf(object.bytes).ok()?;
         let mut bytes = Expander::default().contents(section)?.into_owned();
-        let mut apply = |raw: crate::input::Relocation| {
-            let kind = target.meaning_of(raw.kind, loaded.options);
+        let mut apply = |raw: crate::model::input::Relocation| {
+            let kind = target.meaning_of(raw.kind, loaded.options.aliases());
             let width = target.debug_use(kind).and(target.width_of(kind))?;
             let field = bytes.get_mut(raw.offset.try_into().ok()?..).filter(|field| field.len() >= width)?;
             let symbol = object.symbol(raw.symbol)?;

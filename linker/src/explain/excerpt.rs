@@ -6,9 +6,10 @@ use std::path::Path;
 use firmld_grammar::Span;
 use serde::Serialize;
 
-use super::{near, printable};
-use crate::diagnostic::{Diagnostic, SourceLine};
-use crate::store::Store;
+use super::near;
+use crate::base::diagnostic::{Diagnostic, SourceLine};
+use crate::base::names::printable;
+use crate::base::store::Store;
 
 /// An excerpt with a longer line than this, in bytes, is cut down to the culprit's surroundings.
 const LONGEST_LINE: usize = 130;

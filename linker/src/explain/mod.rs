@@ -7,11 +7,10 @@ mod near;
 mod render;
 mod symbols;
 
-pub use self::render::printable;
 pub(crate) use self::symbols::{Use, discarded, duplicates, undefined};
-use crate::ids::{IndexVec, ObjectId, SectionId};
-use crate::input::{Object, Section};
-use crate::options::Options;
+use crate::base::ids::{IndexVec, ObjectId, SectionId};
+use crate::model::input::{Object, Section};
+use crate::model::options::Options;
 
 /// The objects that are loaded so far.
 #[derive(Clone, Copy)]

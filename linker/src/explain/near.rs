@@ -4,9 +4,9 @@ use cpp_demangle::DemangleOptions;
 use memchr::memmem::Finder;
 use object::elf;
 
-use crate::input::{ObjectName, SymbolHome};
-use crate::names::{demangle, text};
-use crate::resolve::Program;
+use crate::base::names::{demangle, text};
+use crate::model::input::{ObjectName, SymbolHome};
+use crate::model::program::Program;
 
 /// Comparing spellings takes quadratic time, and nobody types longer names.
 const LONGEST_TYPED: usize = 128;

@@ -1,31 +1,12 @@
 //! A diagnostic as text or as JSON.
 
-use std::borrow::Cow;
-
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 
 use super::excerpt::{Location, locations};
-use crate::diagnostic::Diagnostic;
-use crate::store::Store;
-
-/// Whether a terminal would obey a character, or reorder the text around it, rather than show it.
-fn is_command(character: char) -> bool {
-    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        || (character.is_control() && !matches!(character, '\n' | '\t'))
-}
-
-fn replace_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
-    match text.contains(is_command) {
-        true => text.chars().map(|c| if is_command(c) { escape(c) } else { c.into() }).collect::<String>().into(),
-        false => text.into(),
-    }
-}
-
-/// Text from an input, with control characters escaped.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    replace_commands(text, |character| character.escape_unicode().to_string())
-}
+use crate::base::diagnostic::Diagnostic;
+use crate::base::names::{printable, replace_commands};
+use crate::base::store::Store;
 
 /// The same, with the middle of each overlong line left out.
 fn readable(text: &str) -> String {

@@ -6,13 +6,13 @@ use object::elf;
 use super::dwarf::Sources;
 use super::near::{self, Kinship};
 use super::{Loaded, known};
-use crate::arch::Machine;
-use crate::diagnostic::{Diagnostic, MOST_SHOWN, SourceLine};
-use crate::graph::Reference;
-use crate::ids::{ObjectId, SectionId, SymbolId};
-use crate::input::{ObjectName, RawSymbol, Status, SymbolHome};
-use crate::names::{grouped, text};
-use crate::resolve::{Program, SymbolTable, bounded_by, spell};
+use crate::base::diagnostic::{Cause, Diagnostic, MOST_SHOWN, SourceLine};
+use crate::base::ids::{ObjectId, SectionId, SymbolId};
+use crate::base::names::{grouped, text};
+use crate::model::input::{ObjectName, RawSymbol, Status, SymbolHome};
+use crate::model::program::{Program, bounded_by, spell};
+use crate::model::reference::Reference;
+use crate::model::symbols::SymbolTable;
 
 /// How many referrers an error lists.
 const MOST_REFERRERS: usize = 3;
@@ -32,7 +32,7 @@ pub(crate) fn undefined<'c>(
     let mut sources = sources_of(program);
     let explain = |(index, (symbol, uses)): (usize, (SymbolId, Vec<Use>))| {
         let name = program.symbols[symbol].name;
-        let mut error = Diagnostic::error("undefined-symbol", format!("`{}` is not defined", program.spell(name)));
+        let mut error = Diagnostic::of(Cause::UndefinedSymbol, format!("`{}` is not defined", program.spell(name)));
         error.missing = Some(text(name).into_owned());
         // The link will search the archives again, and will most likely succeed.
         let passed = program.unloaded_definitions(symbol).first().map(|&(member, _)| member);
@@ -159,7 +159,7 @@ fn trace(program: &Program, (holder, reference): Use, sources: &mut Sources) -> 
     if !section.shape.is_executable() {
         return (user, sources.definition(holder, owner.as_ref().map_or(offset, start_of)));
     }
-    if program.target.machine == Machine::Arm && reference.kind == program.target.address_relocation() {
+    if program.target.abi().has_literal_pools && reference.kind == program.target.address_relocation() {
         offset = load_of_literal(section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
     }
     match (sources.instruction(holder, offset), user) {

@@ -3,11 +3,11 @@
 use firmld_grammar::Span;
 use object::elf::SymbolType;
 
-use crate::diagnostic::Diagnostic;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, SlotId, index_vec};
-use crate::names::text;
-use crate::plan::Plan;
-use crate::resolve::Program;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, SlotId, index_vec};
+use crate::base::names::text;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
 
 /// Every address in the image.
 pub struct Addresses<'a> {

@@ -9,10 +9,9 @@ use object::elf;
 
 use super::walk::Walk;
 use super::{Base, SlotValue, Value};
-use crate::arch::Machine;
-use crate::diagnostic::Diagnostic;
-use crate::ids::{OutputId, SlotId};
-use crate::resolve::Definition;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::ids::{OutputId, SlotId};
+use crate::model::symbols::Definition;
 
 /// A value, or why there is none yet.
 pub(super) type Evaluated = Result<Value, Diagnostic>;
@@ -87,10 +86,7 @@ impl Walk<'_, '_> {
 
     pub(super) fn evaluate(&self, expression: &Expr, scope: Scope) -> Evaluated {
         let (options, target) = (self.layout.program.options, self.layout.program.target);
-        let page_size = || match self.is_relative() || target.machine == Machine::RiscV {
-            true => 0x1000,
-            false => 0x10000,
-        };
+        let page_size = || if self.is_relative() { 0x1000 } else { target.abi().max_page_size };
         Ok(match &expression.kind {
             ExprKind::Number(value) if self.numbers_are_addresses(scope) => absolute(*value),
             ExprKind::Number(value) => number(*value),
@@ -120,8 +116,7 @@ impl Walk<'_, '_> {
             }
             ExprKind::SizeOfHeaders => {
                 let (encoder, declared) = (target.encoder(), self.layout.plan.program_headers.len() as u64);
-                // Code and data, and on RISC-V the attributes.
-                let usual = 2 + u64::from(target.machine == Machine::RiscV);
+                let usual = target.abi().usual_program_headers;
                 number(
                     encoder.file_header_size()
                         + encoder.program_header_size() * if declared == 0 { usual } else { declared },

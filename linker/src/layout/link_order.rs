@@ -1,13 +1,13 @@
 //! `SHF_LINK_ORDER`: sections that describe others lie in the order of those, so that a table can be searched by address.
 
 use super::converge;
-use crate::diagnostic::Result;
-use crate::graph::Contents;
-use crate::ids::SectionId;
-use crate::place::Outline;
-use crate::plan::Plan;
-use crate::resolve::Program;
-use crate::synthetic::Assembled;
+use crate::base::diagnostic::Result;
+use crate::base::ids::SectionId;
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::passes::place::Outline;
+use crate::passes::synthetic::Assembled;
 
 /// Sorts each rule that holds such sections. Sorting does not change the order of what they describe, so the
 /// addresses of a trial layout decide. Arm's unwind index is left out, since it is built afresh.

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::Layout;
-use crate::arch::Machine;
-use crate::ids::RegionId;
+use crate::base::ids::RegionId;
 
 /// A kind of memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,8 +45,7 @@ pub fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
             && (placed.load_address != placed.address || layout.plan.outputs[output].name == b".bss");
         is_variables && placed.is_allocated && placed.size != 0 && layout.addresses.regions[id].contains(placed.address)
     });
-    let is_sram_address =
-        layout.program.target.machine == Machine::Arm && (0x2000_0000..0x4000_0000).contains(&address);
+    let is_sram_address = layout.program.target.abi().ram_addresses.contains(&address);
     match () {
         _ if holds_variables => Some(Kind::Ram),
         // RRAM, MRAM and FRAM keep their contents as flash does.

@@ -6,32 +6,36 @@
 //! revised, and if any size changed the addresses are settled again.
 
 mod addresses;
+pub mod exidx;
 mod expression;
 mod link_order;
 pub mod memory;
+pub mod module;
 mod placement;
 mod queries;
+pub mod relax;
 pub mod segments;
 mod spill;
 mod validate;
+pub mod veneers;
 mod walk;
 
+use firmld_isa::ThreadBlock;
+
 pub use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
+use self::exidx::UnwindIndex;
 pub use self::link_order::sort_by_link_order;
-pub use self::queries::ThreadBlock;
+use self::relax::{Relaxer, Shrinkage};
 pub use self::spill::arrange;
 pub use self::validate::{tolerate, validate, warn_of_overlap};
-use crate::arch::Machine;
-use crate::arch::arm::{Veneers, add_veneers};
-use crate::arch::riscv::{Relaxer, Shrinkage};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::graph::Contents;
-use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
-use crate::place::Outline;
-use crate::plan::Plan;
-use crate::resolve::Program;
-use crate::synthetic::Assembled;
-use crate::synthetic::exidx::{self, UnwindIndex};
+use self::veneers::{Veneers, add_veneers};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::passes::place::Outline;
+use crate::passes::synthetic::Assembled;
 
 /// How many walks a script may need before two agree.
 const MOST_WALKS: usize = 100;
@@ -115,11 +119,8 @@ pub fn converge<'a>(
     let indices = exidx::sections(&layout);
     for _ in 0..MOST_REVISIONS {
         layout.settle()?;
-        let revised = match program.target.machine {
-            _ if program.options.relocatable => false,
-            Machine::Arm => exidx::revise(&mut layout, &indices) || add_veneers(&mut layout),
-            Machine::RiscV => relaxer.revise(&mut layout),
-        };
+        let revised = !program.options.relocatable
+            && (exidx::revise(&mut layout, &indices) || add_veneers(&mut layout) || relaxer.revise(&mut layout));
         if !revised {
             if program.options.dialect.header_address_moves_sections() {
                 segments::apply_load_addresses(&mut layout);

@@ -6,11 +6,11 @@ use firmld_grammar::Expr;
 use super::expression::{Scope, align_up};
 use super::walk::Walk;
 use super::{Base, PlacedOutput};
-use crate::diagnostic::Diagnostic;
-use crate::dialect::Dialect;
-use crate::ids::{OutputId, RegionId, SectionId};
-use crate::place::{Presence, is_fixed_after_start};
-use crate::plan::{Item, Plan, is_load};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::dialect::Dialect;
+use crate::base::ids::{OutputId, RegionId, SectionId};
+use crate::model::plan::{Item, Plan, is_load};
+use crate::passes::place::{Presence, is_fixed_after_start};
 
 /// What one section's placement remembers for the next.
 pub(super) struct Placer {
@@ -295,7 +295,8 @@ impl Walk<'_, '_> {
 
     fn holds_only_debug(&self, id: OutputId) -> bool {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
-        let is_debug = |member: SectionId| self.layout.program.sections[member].status == crate::input::Status::Debug;
+        let is_debug =
+            |member: SectionId| self.layout.program.sections[member].status == crate::model::input::Status::Debug;
         !facts.shape.is_allocated()
             && *output.kind == Default::default()
             && self.layout.outline.members_of(output).any(is_debug)

@@ -1,24 +1,14 @@
 //! The addresses that references and reports ask for.
 
+use firmld_isa::{Fault, ThreadBlock};
+
 use super::expression::align_up;
 use super::{Extent, Layout};
-use crate::arch::{Fault, Machine};
-use crate::graph::{Reference, Referent, Spot};
-use crate::ids::{OutputId, RegionId, SectionId, SymbolId};
-use crate::input::Shape;
-use crate::names::c_number;
-use crate::place::Presence;
-
-/// The template of each thread's variables.
-#[derive(Clone, Copy)]
-pub struct ThreadBlock {
-    /// Its address.
-    pub start: u64,
-    /// Its alignment.
-    pub align: u64,
-    /// Where the thread pointer would be if the template were a thread's block.
-    pub pointer: u64,
-}
+use crate::base::ids::{OutputId, RegionId, SectionId, SymbolId};
+use crate::base::names::c_number;
+use crate::model::input::Shape;
+use crate::model::reference::{Reference, Referent, Spot};
+use crate::passes::place::Presence;
 
 impl Layout<'_> {
     /// The address of a byte of a live section, by its offset before relaxation.
@@ -153,8 +143,7 @@ impl Layout<'_> {
         let thread_local = self.outputs().filter(|&id| self.shape_of(id).is_thread_local());
         let bounds = thread_local.map(|id| self.addresses.outputs[id]).map(|own| (own.address, own.align.max(1)));
         let (start, align) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
-        // Arm's ABI puts two words between the pointer and the block.
-        let reserved = if self.program.target.machine == Machine::Arm { 8 } else { 0 };
+        let reserved = self.program.target.abi().thread_control_block;
         let pointer = match self.program.options.dialect.aligns_the_thread_block() {
             true => start.wrapping_sub(align_up(reserved, align)),
             false => start.wrapping_sub(reserved) & !(align - 1),

@@ -7,9 +7,8 @@ use firmld_grammar::ExprKind;
 use object::elf::{self, ProgramFlags, ProgramType};
 
 use super::Layout;
-use crate::arch::Machine;
-use crate::ids::OutputId;
-use crate::input::Shape;
+use crate::base::ids::OutputId;
+use crate::model::input::Shape;
 
 /// A program header.
 pub struct Segment {
@@ -44,7 +43,7 @@ pub fn segments(layout: &Layout) -> Vec<Segment> {
             having(&|id| layout.program.made.frame_index.is_some_and(|index| layout.homes[index] == Some(id))),
         );
         shaped(|shape| shape.kind == elf::SHT_NOTE).into_iter().for_each(|note| add(elf::PT_NOTE, vec![note]));
-        if layout.program.target.machine == Machine::Arm {
+        if layout.program.target.abi().has_unwind_index {
             add(elf::PT_ARM_EXIDX, shaped(Shape::is_unwind_index).into_iter().take(1).collect());
         }
         segments.extend(options.executable_stack.map(|is_executable| {

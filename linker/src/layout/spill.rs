@@ -7,25 +7,27 @@
 
 use super::expression::align_up;
 use super::{Layout, converge, sort_by_link_order};
-use crate::diagnostic::{Log, Result};
-use crate::graph::Contents;
-use crate::ids::{IndexVec, OutputId, RegionId, RuleId, SectionId};
-use crate::place::{Match, Matcher, Matches, Members, Outline, move_members, outline};
-use crate::plan::Plan;
-use crate::resolve::Program;
-use crate::synthetic::Assembled;
+use crate::base::diagnostic::{Log, Result};
+use crate::base::ids::{IndexVec, OutputId, RegionId, RuleId, SectionId};
+use crate::load::rules::{Match, Matcher, Matches};
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::passes::Sections;
+use crate::passes::place::{Members, Outline, move_members, outline};
+use crate::passes::synthetic::Assembled;
 
 /// The outline from which the addresses follow. `relax` says whether instructions will shrink.
 pub fn arrange<'a>(
     plan: &mut Plan<'a>,
-    program: &Program<'a>,
-    (matches, mut members): (&Matches, Members),
-    (contents, assembled): (&Contents, &Assembled),
+    Sections { program, matches, contents }: &Sections<'a>,
+    mut members: Members,
+    assembled: &Assembled,
     relax: bool,
     log: &Log,
 ) -> Result<Outline<'a>> {
     if plan.spills || program.options.non_contiguous_regions || !plan.classes.is_empty() {
-        spill(plan, program, (matches.clone(), &mut members), (contents, assembled), relax)?;
+        spill(plan, program, matches.clone(), &mut members, (contents, assembled), relax)?;
     }
     let mut outline = outline(plan, program, (matches, members), contents, log)?;
     sort_by_link_order(plan, program, (contents, assembled), &mut outline)?;
@@ -36,7 +38,8 @@ pub fn arrange<'a>(
 fn spill<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
-    (mut matches, members): (Matches, &mut Members),
+    mut matches: Matches,
+    members: &mut Members,
     (contents, assembled): (&Contents, &Assembled),
     relax: bool,
 ) -> Result<()> {
@@ -49,7 +52,7 @@ fn spill<'a>(
         if moves.is_empty() {
             return Ok(());
         }
-        move_members(plan, program, (&mut matches, members), &moves);
+        move_members(plan, program, &mut matches, members, &moves);
     }
 }
 

@@ -4,11 +4,11 @@ use firmld_grammar::{ExprKind, UnaryOp};
 use foldhash::{HashMap, HashSet};
 
 use super::{Layout, PlacedOutput};
-use crate::diagnostic::{Diagnostic, Failure, Log, Result};
-use crate::ids::{OutputId, RegionId};
-use crate::names::{grouped, text};
-use crate::plan::syntax::contains;
-use crate::plan::{Plan, Statement};
+use crate::base::diagnostic::{Cause, Diagnostic, Failure, Log, Result};
+use crate::base::ids::{OutputId, RegionId};
+use crate::base::names::{grouped, text};
+use crate::model::plan::{Plan, Statement};
+use crate::model::syntax::contains;
 
 /// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
 pub fn validate(layout: &Layout) -> Result<()> {
@@ -112,7 +112,7 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
         (facts.region == Some(id) && placed.end() > end)
             || (facts.load_region == Some(id) && placed.load_address.wrapping_add(placed.size) > end)
     });
-    let error = Diagnostic::error("region-overflow", format!("{} is {} bytes too small", name.text, grouped(excess)))
+    let error = Diagnostic::of(Cause::Overflow(id), format!("{} is {} bytes too small", name.text, grouped(excess)))
         .labelled(name.span, format!("{} of {} bytes used", grouped(region.used()), grouped(region.length)));
     Some(first.into_iter().fold(error, |error, first| {
         error.note(format!("{} is the first section that does not fit", text(layout.plan.outputs[first].name)))

@@ -7,15 +7,15 @@ use super::addresses::Summary;
 use super::expression::{Scope, align_up};
 use super::placement::Placer;
 use super::{Base, Layout, Literal, PlacedRegion, SlotValue, Value};
-use crate::arch::Machine;
-use crate::diagnostic::Diagnostic;
-use crate::dialect::Dialect;
-use crate::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
-use crate::names::{grouped, text};
-use crate::place::Presence;
-use crate::plan::syntax::contains;
-use crate::plan::{Item, Statement};
-use crate::resolve::{Demand, Measure};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::dialect::Dialect;
+use crate::base::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
+use crate::base::names::{grouped, text};
+use crate::model::plan::{Item, Statement};
+use crate::model::program::Measure;
+use crate::model::symbols::Demand;
+use crate::model::syntax::contains;
+use crate::passes::place::Presence;
 
 /// The state of a walk.
 pub(super) struct Walk<'w, 'a> {
@@ -218,7 +218,7 @@ impl<'a> Walk<'_, 'a> {
     pub(super) fn walk_items(&mut self, id: OutputId, subalign: Option<u64>) {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
         let scope = Scope { section: Some(id), ..Scope::default() };
-        let is_arm_code = self.layout.program.target.machine == Machine::Arm && facts.shape.is_executable();
+        let has_traps = facts.shape.is_executable() && self.dialect.pads_arm_code_with_traps();
         let mut fills =
             output.items.iter().filter_map(|item| if let Item::Fill(fill) = item { Some(*fill) } else { None });
         let covers_section = self.dialect.fill_is_one_word_per_section();
@@ -226,9 +226,7 @@ impl<'a> Walk<'_, 'a> {
             given if covers_section => given.or(fills.next_back()).map(|fill| self.pattern(fill)),
             given => given.map(|fill| self.pattern(fill)),
         }
-        .unwrap_or_else(|| {
-            if is_arm_code && self.dialect.pads_arm_code_with_traps() { vec![0xd4] } else { Vec::new() }
-        });
+        .unwrap_or_else(|| if has_traps { self.layout.program.target.abi().code_fill.to_vec() } else { Vec::new() });
 
         (self.open_output, self.input_end, self.has_reserved) = (Some(id), self.dot, false);
         for item in &output.items {

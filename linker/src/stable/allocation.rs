@@ -18,9 +18,9 @@ use super::ranges::Holes;
 use super::room::{Jump, Member, Room};
 use super::spare::Spare;
 use super::zones::Zone;
-use crate::ids::{OutputId, RegionId, RuleId, SectionId};
+use crate::base::ids::{OutputId, RegionId, RuleId, SectionId};
 use crate::layout::Layout;
-use crate::place::{Outline, Pins, Presence};
+use crate::passes::place::{Outline, Pins, Presence};
 
 /// The cost of moving what is meant to stay beside its neighbour.
 const PROHIBITIVE: u64 = 1 << 40;

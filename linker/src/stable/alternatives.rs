@@ -7,12 +7,13 @@
 use foldhash::{HashMap, HashSet};
 
 use super::zones;
-use crate::dialect::Dialect;
-use crate::ids::{OutputId, RuleId, SectionId};
+use crate::base::dialect::Dialect;
+use crate::base::ids::{OutputId, RuleId, SectionId};
 use crate::layout::Layout;
-use crate::place::{Matcher, Matches, Outline, Presence, combine, typed};
-use crate::plan::{Item, Plan};
-use crate::resolve::Program;
+use crate::load::rules::{Matcher, Matches};
+use crate::model::plan::{Item, Plan};
+use crate::model::program::Program;
+use crate::passes::place::{Outline, Presence, combine, typed};
 
 #[derive(Default)]
 pub(super) struct Alternatives {

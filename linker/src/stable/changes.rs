@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::Earlier;
-use crate::account::Update;
-use crate::formats::Flat;
-use crate::ids::OutputId;
+use crate::base::ids::OutputId;
+use crate::emit::formats::Flat;
+use crate::emit::write::Image;
 use crate::layout::Layout;
-use crate::write::Image;
+use crate::verify::account::Update;
 
 const DEFAULT_PAGE: u64 = 2048;
 

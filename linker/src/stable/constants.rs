@@ -2,23 +2,17 @@
 
 use foldhash::HashMap;
 
-use crate::graph::Contents;
-use crate::ids::SectionId;
-use crate::input::Section;
-use crate::place::{Matches, Outline, add_section};
-use crate::resolve::Program;
-use crate::size::first_entry;
+use crate::base::ids::SectionId;
+use crate::model::input::Section;
+use crate::passes::Sections;
+use crate::passes::place::Outline;
+use crate::passes::size::first_entry;
 
-pub(super) fn separate<'a>(
-    program: &mut Program<'a>,
-    matches: &mut Matches,
-    contents: &mut Contents<'a>,
-    outline: &mut Outline,
-) {
+pub(super) fn separate<'a>(sections: &mut Sections<'a>, outline: &mut Outline) {
     let mut starts: HashMap<SectionId, Vec<u32>> = HashMap::default();
-    for (section, offset) in contents.destinations() {
-        let shape = program.sections[section].shape;
-        if shape.is_mergeable() && shape.is_allocated() && contents.was_moved(section) {
+    for (section, offset) in sections.contents.destinations() {
+        let shape = sections.program.sections[section].shape;
+        if shape.is_mergeable() && shape.is_allocated() && sections.contents.was_moved(section) {
             starts.entry(section).or_default().push(offset);
         }
     }
@@ -31,7 +25,7 @@ pub(super) fn separate<'a>(
                 continue;
             };
             starts.sort_unstable();
-            let (section, body, mut end) = (program.sections[pool], contents.bodies[pool].clone(), 0);
+            let (section, body, mut end) = (sections.program.sections[pool], sections.contents.bodies[pool].clone(), 0);
             for start in starts {
                 // What starts inside the last part is its tail.
                 if start < end {
@@ -42,15 +36,15 @@ pub(super) fn separate<'a>(
                 end = start + bytes.len() as u32;
                 let align_log = section.align_log.min(start.trailing_zeros() as u8);
                 let part = Section { align_log, ..section.with_bytes(bytes) };
-                let part = add_section(part, [], Some(pool), (program, matches), contents);
-                contents.bodies[part].is_root = body.is_root;
+                let part = sections.add(part, [], Some(pool));
+                sections.contents.bodies[part].is_root = body.is_root;
                 parts.entry(pool).or_default().push((start, part));
                 members.push(part);
             }
-            contents.rewrite(pool, &[], []);
+            sections.contents.rewrite(pool, &[], []);
         }
     }
-    contents.redirect(|pool, offset| {
+    sections.contents.redirect(|pool, offset| {
         let parts = parts.get(&pool)?;
         let (start, part) = parts[parts.partition_point(|part| u64::from(part.0) <= offset).checked_sub(1)?];
         Some((part, offset - u64::from(start)))

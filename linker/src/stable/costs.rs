@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::changes::page_at;
 use super::jumps::Jumps;
 use super::pairing::Pairs;
-use crate::ids::{IndexVec, SectionId, index_vec};
+use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::layout::Layout;
 
 /// What a page counts for.

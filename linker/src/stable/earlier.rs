@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::path::Path;
 
+use firmld_isa::Target;
 use foldhash::HashMap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 
 use super::{LOG_STRINGS, jumps};
-use crate::arch::Target;
-use crate::diagnostic::{Diagnostic, Log, Result};
-use crate::graph::Contents;
-use crate::input::Section;
+use crate::base::diagnostic::{Diagnostic, Log, Result};
+use crate::base::store::{Store, is_same_file};
 use crate::layout::Layout;
-use crate::resolve::Program;
-use crate::store::{Store, is_same_file};
+use crate::model::contents::Contents;
+use crate::model::input::Section;
+use crate::model::program::Program;
 
 /// The image that `--stable-from` names.
 pub struct Earlier<'a> {
@@ -48,13 +48,8 @@ impl EarlierSection<'_> {
 impl<'a> Earlier<'a> {
     /// Reads the image. It may be the `output`, which the first link has yet to make.
     #[inline(never)]
-    pub fn open(
-        path: &'a Path,
-        program: &Program<'a>,
-        output: &Path,
-        store: &'a Store,
-        log: &Log,
-    ) -> Result<Option<Self>> {
+    pub fn open(program: &Program<'a>, output: &Path, store: &'a Store, log: &Log) -> Result<Option<Self>> {
+        let Some(path) = program.options.stable_from.as_deref() else { return Ok(None) };
         if program.options.relocatable {
             return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
         }

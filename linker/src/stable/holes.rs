@@ -6,11 +6,11 @@ use foldhash::HashSet;
 
 use super::Earlier;
 use super::changes::{byte_at, page_at};
-use crate::formats::Flat;
-use crate::ids::OutputId;
+use crate::base::ids::OutputId;
+use crate::emit::formats::Flat;
+use crate::emit::write::Image;
 use crate::layout::Layout;
-use crate::plan::Item;
-use crate::write::Image;
+use crate::model::plan::Item;
 
 /// Edits the holes of a built image.
 #[inline(never)]

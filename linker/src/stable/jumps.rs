@@ -5,23 +5,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use firmld_isa::arm::Core;
+use firmld_isa::instruction::{Flow, Transfer};
+use firmld_isa::{Machine, Target, Usage, Use};
 use foldhash::HashMap;
 use object::elf;
 
 use super::alternatives::Alternatives;
 use super::pairing::Pairs;
-use crate::arch::arm::Core;
-use crate::arch::instruction::{Flow, Transfer};
-use crate::arch::moving::Use;
-use crate::arch::{Machine, Target, Usage};
-use crate::graph::{Contents, MadeSymbol, Reference, Spot};
-use crate::ids::{RegionId, SectionId};
-use crate::input::Section;
+use crate::base::ids::{RegionId, SectionId};
+use crate::base::store::Store;
 use crate::layout::Layout;
 use crate::layout::memory::region_at;
-use crate::place::{Matches, add_section};
-use crate::resolve::Program;
-use crate::store::Store;
+use crate::model::contents::MadeSymbol;
+use crate::model::input::Section;
+use crate::model::reference::{Reference, Spot};
+use crate::passes::Sections;
 
 /// What a jump's symbol and section add to the names of its function's.
 pub(super) const SUFFIX: &str = ".jump";
@@ -71,38 +70,34 @@ impl Jumps {
     }
 
     /// Gives these functions a jump, and takes it from all others.
-    pub(super) fn install<'a>(
-        &mut self,
-        wanted: &BTreeSet<SectionId>,
-        (program, matches, contents): (&mut Program<'a>, &mut Matches, &mut Contents<'a>),
-        store: &'a Store,
-    ) {
+    pub(super) fn install<'a>(&mut self, wanted: &BTreeSet<SectionId>, sections: &mut Sections<'a>, store: &'a Store) {
+        let arch = sections.program.target;
         for (&id, function) in self.0.iter_mut().filter(|(id, own)| own.jump.is_some() || wanted.contains(id)) {
-            let is_thumb = program.target.machine == Machine::Arm;
-            let code = program.target.transfer(Transfer::Jump, Spot::within(id, is_thumb.into()), 0);
+            let is_thumb = arch.abi().has_thumb_bit;
+            let (code, reference) = Reference::of_transfer(arch, Transfer::Jump, Spot::within(id, is_thumb.into()), 0);
             let jump = *function.jump.get_or_insert_with(|| {
-                let own = program.sections[id];
+                let own = sections.program.sections[id];
                 let name = store.keep([own.name, SUFFIX.as_bytes()].concat());
                 let section = Section::made(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
-                let jump = add_section(section.with_bytes(code.bytes), [], Some(id), (program, matches), contents);
+                let jump = sections.add(section.with_bytes(code), [], Some(id));
                 // It starts out as one that is not installed.
-                contents.rewrite(jump, &[], []);
+                sections.contents.rewrite(jump, &[], []);
                 let symbol = |name, value, size, kind| MadeSymbol { name, spot: Spot::within(jump, value), size, kind };
-                contents.made_symbols.extend([
-                    symbol(if is_thumb { "$t" } else { "$x" }.into(), 0, 0, elf::STT_NOTYPE),
+                sections.contents.made_symbols.extend([
+                    symbol(arch.abi().code_mapping_symbol.into(), 0, 0, elf::STT_NOTYPE),
                     symbol(function.name.clone() + SUFFIX, is_thumb.into(), SIZE, elf::STT_FUNC),
                 ]);
                 jump
             });
             if !wanted.contains(&id) {
-                contents.rewrite(jump, &[], []);
-                function.calls.iter().for_each(|&(index, call)| contents.references[index] = call);
-            } else if !contents.is_live(jump) {
-                contents.rewrite(jump, code.bytes, [code.reference]);
+                sections.contents.rewrite(jump, &[], []);
+                function.calls.iter().for_each(|&(index, call)| sections.contents.references[index] = call);
+            } else if !sections.contents.is_live(jump) {
+                sections.contents.rewrite(jump, code, [reference]);
                 for &(index, call) in &function.calls {
                     // An emitted relocation must not name the function, where the call no longer leads.
-                    let symbol = if program.options.emit_relocs { 0 } else { call.symbol };
-                    contents.references[index] =
+                    let symbol = if sections.program.options.emit_relocs { 0 } else { call.symbol };
+                    sections.contents.references[index] =
                         Reference { spot: Spot::within(jump, call.spot.value), symbol, ..call };
                 }
             }
@@ -117,7 +112,7 @@ pub(super) fn destination(target: Target, address: u64, bytes: &[u8]) -> Option<
 }
 
 fn calls_the_start(target: Target, reference: &Reference) -> bool {
-    matches!(target.usage_of(reference), Usage::Call | Usage::Near)
+    matches!(target.usage_of(reference.kind), Usage::Call | Usage::Near)
         && target.use_of(reference.kind) == Use::Branch(reference.addend)
         && reference.spot.value & !1 == 0
 }

@@ -29,16 +29,15 @@ use self::allocation::Allocator;
 use self::alternatives::Alternatives;
 use self::jumps::Jumps;
 use self::pairing::Pairs;
-use crate::diagnostic::{Diagnostic, Failure, Log, Result};
-use crate::graph::Contents;
+use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::base::names::grouped;
+use crate::base::store::Store;
+use crate::emit::write::Image;
 use crate::layout::{self, Layout};
-use crate::names::grouped;
-use crate::place::{Matches, Outline};
-use crate::plan::Plan;
-use crate::resolve::Program;
-use crate::store::Store;
-use crate::synthetic::Assembled;
-use crate::write::Image;
+use crate::model::plan::Plan;
+use crate::passes::Sections;
+use crate::passes::place::Outline;
+use crate::passes::synthetic::Assembled;
 
 /// The section of defmt's strings. It is not loaded, yet code holds its addresses, as the numbers of its messages.
 const LOG_STRINGS: &[u8] = b".defmt";
@@ -49,19 +48,21 @@ const MOST_TRIALS: usize = 60;
 #[inline(never)]
 pub fn pin<'a>(
     earlier: &Earlier,
-    (plan, program, matches): (&mut Plan<'a>, &mut Program<'a>, &mut Matches),
-    (contents, assembled): (&mut Contents<'a>, &Assembled),
+    plan: &mut Plan<'a>,
+    sections: &mut Sections<'a>,
+    assembled: &Assembled,
     outline: &mut Outline<'a>,
-    (relax, store, log): (bool, &'a Store, &Log),
+    relax: bool,
+    (store, log): (&'a Store, &Log),
 ) -> Result<()> {
     let give_up = |reason: &str| log.warn(earlier.unstable(reason).note("the image is laid out afresh"));
-    if let Some(reason) = earlier.obstacle(program, contents) {
+    if let Some(reason) = earlier.obstacle(&sections.program, &sections.contents) {
         give_up(reason);
         return Ok(());
     }
-    constants::separate(program, matches, contents, outline);
+    constants::separate(sections, outline);
 
-    let plain = layout::converge(plan, program, (contents, assembled), outline, relax)?;
+    let plain = layout::converge(plan, &sections.program, (&sections.contents, assembled), outline, relax)?;
     if layout::validate(&plain).is_err() {
         // The link itself reports that.
         return Ok(());
@@ -70,9 +71,9 @@ pub fn pin<'a>(
         give_up("the two images start at different addresses");
         return Ok(());
     }
-    let alternatives = Alternatives::find(&plain, matches);
+    let alternatives = Alternatives::find(&plain, &sections.matches);
     let pairs = Pairs::find(earlier, &plain, &alternatives);
-    let mut zones = zones::find(earlier, &plain, matches, (&pairs, &alternatives));
+    let mut zones = zones::find(earlier, &plain, &sections.matches, (&pairs, &alternatives));
     let offers = spare::offer(&plain, &mut zones);
     let mut jumps = Jumps::find(&plain, &pairs, &alternatives);
     let mut allocator = Allocator::new(&plain, (&pairs, &alternatives), &jumps, zones);
@@ -83,12 +84,13 @@ pub fn pin<'a>(
         let mut is_probe = true;
         for _ in 0..MOST_TRIALS {
             let allocation = if is_probe { allocator.probe() } else { allocator.allocate() };
-            jumps.install(&allocation.jumps(), (program, matches, contents), store);
+            jumps.install(&allocation.jumps(), sections, store);
             allocator.pin(allocation, &jumps, outline);
             (outline.outputs, outline.by_name) = (outputs.clone(), by_name.clone());
-            allocator.shared_outputs().for_each(|output| alternatives::admit(output, plan, program, outline));
+            allocator.shared_outputs().for_each(|output| alternatives::admit(output, plan, &sections.program, outline));
             spare::show_the_filled(plan, outline);
-            let layout = layout::converge(plan, program, (contents, assembled), outline, relax).map_err(in_trial)?;
+            let layout = layout::converge(plan, &sections.program, (&sections.contents, assembled), outline, relax)
+                .map_err(in_trial)?;
             let has_grown = allocator.learn(&layout, &jumps, is_probe);
             // What overflowed has raised the starts behind it, and only a probe lowers them again.
             is_probe = !is_probe && allocator.relieve_full_regions(&layout);
@@ -104,7 +106,7 @@ pub fn pin<'a>(
     match settle() {
         Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
         Err(reason) => {
-            jumps.install(&BTreeSet::new(), (program, matches, contents), store);
+            jumps.install(&BTreeSet::new(), sections, store);
             (outline.members, outline.outputs, outline.by_name) = (members, outputs, by_name);
             outline.pins.clear();
             give_up(&reason);

@@ -12,9 +12,9 @@ use super::earlier::{Earlier, EarlierSection};
 use super::pattern::{Index, Pattern};
 use super::ranges::Taken;
 use super::{LOG_STRINGS, jumps, spare};
-use crate::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::base::names::{demangle, text, unnumbered};
 use crate::layout::Layout;
-use crate::names::{demangle, text, unnumbered};
 
 /// How the names start that say nothing of what they label: mapping symbols, and numbered labels.
 const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::jumps;
 use super::ranges::Taken;
-use crate::ids::{RuleId, SectionId};
+use crate::base::ids::{RuleId, SectionId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Member {

@@ -4,20 +4,20 @@
 //! image ends, or in the bounds of a zone: such zones grow instead, and what follows them gives way.
 
 use firmld_grammar::{ExprKind, Query};
+use firmld_isa::arm::EXECUTE_ONLY;
 use foldhash::{HashMap, HashSet};
 use object::elf;
 
 use super::earlier::Earlier;
 use super::zones::Zone;
-use crate::arch::arm::EXECUTE_ONLY;
-use crate::graph::Referent;
-use crate::ids::{OutputId, RegionId, RuleId, SlotId};
-use crate::input::Shape;
+use crate::base::ids::{OutputId, RegionId, RuleId, SlotId};
+use crate::base::store::Store;
 use crate::layout::memory::{Kind, kind_at, region_at};
 use crate::layout::{Base, Layout, Literal};
-use crate::place::{Outline, OutputFacts, Presence};
-use crate::plan::{Item, Output, Plan, Rule, Statement};
-use crate::store::Store;
+use crate::model::input::Shape;
+use crate::model::plan::{Item, Output, Plan, Rule, Statement};
+use crate::model::reference::Referent;
+use crate::passes::place::{Outline, OutputFacts, Presence};
 
 const PREFIX: &str = ".spare.";
 /// A script may round the image's length up by this much.

@@ -9,16 +9,17 @@ use super::LOG_STRINGS;
 use super::alternatives::Alternatives;
 use super::earlier::Earlier;
 use super::pairing::Pairs;
-use crate::board::STATICS_SIZE;
-use crate::graph::Referent;
-use crate::ids::{OutputId, RuleId, SectionId, SlotId};
-use crate::input::Status;
+use crate::base::ids::{OutputId, RuleId, SectionId, SlotId};
+use crate::base::names::text;
+use crate::config::board::STATICS_SIZE;
 use crate::layout::Layout;
 use crate::layout::memory::{Kind, kind_at};
-use crate::names::text;
-use crate::place::{Matches, Presence};
-use crate::plan::{Item, Output};
-use crate::size;
+use crate::load::rules::Matches;
+use crate::model::input::Status;
+use crate::model::plan::{Item, Output};
+use crate::model::reference::Referent;
+use crate::passes::place::Presence;
+use crate::passes::size;
 
 /// The general patterns that hold nothing to fold or sort for size.
 const ALSO_ORDINARY: [&str; 4] = [".bss", ".sbss", "COMMON", ".scommon"];

@@ -4,7 +4,7 @@ use std::env;
 use std::io;
 use std::process::ExitCode;
 
-use firmld_linker::archive::{self, Tool};
+use firmld_linker::ar::{self, Tool};
 use firmld_linker::diagnostic::Log;
 use firmld_linker::options::Options;
 use firmld_linker::store::Store;
@@ -17,7 +17,7 @@ pub fn run_if_requested() -> Option<ExitCode> {
     let (tool, words) = Tool::requested(&args.next()?, args.next().as_deref())?;
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     crate::heap::use_huge_pages();
-    let outcome = archive::run(tool, env::args_os().skip(words).collect(), &mut io::stdout(), &mut io::stderr());
+    let outcome = ar::run(tool, env::args_os().skip(words).collect(), &mut io::stdout(), &mut io::stderr());
     let Err(error) = outcome else { return Some(ExitCode::SUCCESS) };
     console::show(&Options::default(), &Store::default(), &Log::default(), &[error]);
     Some(ExitCode::FAILURE)

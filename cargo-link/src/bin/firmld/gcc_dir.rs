@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::{env, fs, io};
 
-use firmld_linker::archive::Tool;
+use firmld_linker::ar::Tool;
 
 /// Makes the folder if it is missing, and returns its path with the separator that gcc expects.
 #[inline(never)]

@@ -9,7 +9,7 @@ use std::{env, io};
 use firmld_linker::diagnostic::Diagnostic;
 use firmld_linker::options::{self, Options};
 use firmld_linker::store::{Store, packed_name};
-use firmld_linker::write::write_whole;
+use firmld_linker::write_whole;
 
 /// The files that a link has read so far. They are copies, so that even a panic can still write them.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ mod instruction;
 pub mod riscv;
 pub mod thumb;
 
-use firmld_linker::arch::{Machine, Target};
+use firmld_isa::{Machine, Target};
 
 pub use self::instruction::{Flow, Instruction, Operand, Operation, Register};
 

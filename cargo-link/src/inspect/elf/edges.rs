@@ -1,7 +1,7 @@
 //! Turns the addresses that an ELF's parts hold into the edges between them.
 
+use firmld_isa::Machine;
 use firmld_linker::account::{Index, Part};
-use firmld_linker::arch::Machine;
 
 use super::Image;
 use super::references::{Scanner, Use};

@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
+use firmld_isa::{Machine, Target};
 use firmld_linker::account::owners::{Owners, crate_of_symbol, is_made_up};
 use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
-use firmld_linker::arch::{Machine, Target};
 use firmld_linker::names::text;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use firmld_linker::arch::{Machine, Target};
+use firmld_isa::{Machine, Target};
 use firmld_linker::board::routines::is_routine;
 use firmld_linker::names::demangle;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};

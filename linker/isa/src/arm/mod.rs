@@ -1,0 +1,54 @@
+//! Arm's M profile, which runs Thumb code only.
+
+mod apply;
+mod attributes;
+mod decode;
+mod encoding;
+pub mod gateway;
+mod relocation;
+mod veneer;
+
+use object::elf;
+
+pub(crate) use self::apply::apply;
+pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE};
+pub(crate) use self::attributes::{conflict, merge_attributes, type_sizes};
+pub use self::decode::NOP;
+pub(crate) use self::decode::{bias_of, decode, is_absolute_half, transfer};
+pub use self::encoding::{read_prel31, write_prel31};
+pub use self::relocation::{add_to_addend, long_branch_bits};
+pub(crate) use self::relocation::{
+    current_name, debug_use, implicit_addend, meaning_of, takes_any_addend, usage_of, use_of, width_of, write_debug,
+};
+pub use self::veneer::VeneerStyle;
+pub(crate) use self::veneer::stub;
+use crate::Abi;
+
+/// `SHF_ARM_PURECODE`: code that must not be read as data.
+pub const EXECUTE_ONLY: elf::SectionFlags = elf::SectionFlags(0x2000_0000);
+
+pub(crate) const ABI: Abi = Abi {
+    family: "arm",
+    elf_machine: elf::EM_ARM,
+    attributes_section: ".ARM.attributes",
+    attributes_vendor: b"aeabi",
+    lld_compares_attributes: false,
+    has_explicit_addends: false,
+    relative_relocation: elf::R_ARM_RELATIVE,
+    has_thumb_bit: true,
+    code_mapping_symbol: "$t",
+    relaxes: false,
+    has_veneers: true,
+    has_global_pointer: false,
+    has_literal_pools: true,
+    has_unwind_index: true,
+    has_vector_table: true,
+    has_secure_gateways: true,
+    has_glue_sections: true,
+    feature_property: None,
+    thread_control_block: 8,
+    max_page_size: 0x10000,
+    usual_program_headers: 2,
+    code_fill: &[0xd4],
+    ram_addresses: 0x2000_0000..0x4000_0000,
+};

@@ -1,0 +1,64 @@
+//! Short pieces of RISC-V code that the linker writes or looks for.
+
+use object::elf;
+use object::write::elf::Rel;
+
+use super::COMPRESSED;
+use super::relocation::{destination_register, write_no_ops};
+use crate::{Stub, Target};
+
+/// The number of RISC-V's `gp`.
+const GLOBAL_POINTER: u32 = 3;
+
+/// The bytes of no-ops from which any instruction boundary can be aligned, in a file with these `e_flags`.
+pub fn padding_for(align: u64, flags: u32) -> u32 {
+    align.saturating_sub(if flags & COMPRESSED != 0 { 2 } else { 4 }) as u32
+}
+
+/// Fills such padding, at this offset in its section, and returns the relocation that trims it.
+pub fn write_padding(bytes: &mut [u8], r_offset: u64) -> Rel {
+    write_no_ops(bytes);
+    Rel { r_offset, r_sym: 0, r_type: elf::R_RISCV_ALIGN, r_addend: bytes.len() as i64 }
+}
+
+/// A module's stub: `auipc t1`, a load of `t1` and `jr t1`.
+pub fn stub(arch: Target, fixed: Option<i64>) -> Stub {
+    let (auipc, load, jump) = (0x0000_0317_u32, if arch.is_64 { 0x0003_3303 } else { 0x0003_2303 }, 0x0003_0067);
+    let (code, fields) = match fixed {
+        None => (vec![auipc, load, jump], vec![(0, elf::R_RISCV_GOT_HI20, 0), (4, elf::R_RISCV_PCREL_LO12_I, 0)]),
+        // The address follows as a literal, since `lui` would not reach the upper half of RV64's first 4 GiB.
+        Some(addend) => (
+            [auipc, load | 16 << 20, jump, 0, 0, 0][..4 + arch.word_size() as usize / 4].to_vec(),
+            vec![(16, arch.address_relocation(), addend)],
+        ),
+    };
+    (code.iter().flat_map(|word| word.to_le_bytes()).collect(), fields)
+}
+
+impl Target {
+    /// Whether the RISC-V call that starts these bytes takes two bytes if its target is within 2 KiB.
+    pub fn has_compressed_form(self, call: &[u8], object_flags: u32) -> bool {
+        let link = destination_register(&call[4..]);
+        object_flags & COMPRESSED != 0 && (link == 0 || (link == 1 && !self.is_64))
+    }
+
+    /// The offsets of the RISC-V instructions that may write to `gp`. Data among the code can add to them.
+    pub fn global_pointer_writes(self, code: &[u8]) -> impl Iterator<Item = usize> {
+        let half = |at: usize| Some(u32::from(u16::from_le_bytes(*code.get(at..)?.first_chunk()?)));
+        let next = move |&(at, low): &(usize, u32)| {
+            let at = at + if low & 3 == 3 { 4 } else { 2 };
+            Some((at, half(at)?))
+        };
+        let has_destination = move |low: u32| match (low & 3, low >> 13) {
+            // All but stores, branches, and floating-point loads and fused operations.
+            (3, _) => !matches!(low & 0x7f, 0x23 | 0x27 | 0x63 | 0x07 | 0x43 | 0x47 | 0x4b | 0x4f),
+            (1, 1) => self.is_64,
+            (1, 0 | 2 | 3) | (2, 0 | 2 | 4) => true,
+            (2, 3) => self.is_64,
+            _ => false,
+        };
+        std::iter::successors(half(0).map(|low| (0, low)), next)
+            .filter(move |&(_, low)| low >> 7 & 31 == GLOBAL_POINTER && has_destination(low))
+            .map(|(at, _)| at)
+    }
+}

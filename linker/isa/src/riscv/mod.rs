@@ -1,0 +1,45 @@
+//! RISC-V.
+
+mod apply;
+mod attributes;
+mod code;
+mod decode;
+mod relocation;
+
+use object::elf;
+
+pub use self::attributes::{COMPRESSED, has_global_pointer};
+pub(crate) use self::attributes::{conflict, merge_attributes, merge_flags};
+pub(crate) use self::code::stub;
+pub use self::code::{padding_for, write_padding};
+pub(crate) use self::decode::{decode, is_absolute_half, transfer};
+pub use self::decode::{is_alignment, is_long_call};
+pub use self::relocation::{add_side, destination_register, is_upper_half_for, upper_part};
+pub(crate) use self::relocation::{as_written, debug_use, names_upper_half, usage_of, use_of, width_of, write_data};
+use crate::Abi;
+
+pub(crate) const ABI: Abi = Abi {
+    family: "riscv",
+    elf_machine: elf::EM_RISCV,
+    attributes_section: ".riscv.attributes",
+    attributes_vendor: b"riscv",
+    lld_compares_attributes: true,
+    has_explicit_addends: true,
+    relative_relocation: elf::R_RISCV_RELATIVE,
+    has_thumb_bit: false,
+    code_mapping_symbol: "$x",
+    relaxes: true,
+    has_veneers: false,
+    has_global_pointer: true,
+    has_literal_pools: false,
+    has_unwind_index: false,
+    has_vector_table: false,
+    has_secure_gateways: false,
+    has_glue_sections: false,
+    feature_property: Some(0xc000_0000),
+    thread_control_block: 0,
+    max_page_size: 0x1000,
+    usual_program_headers: 3,
+    code_fill: &[],
+    ram_addresses: 0..0,
+};

@@ -1,0 +1,221 @@
+//! A file that replaces the old one whole, or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use tempfile::TempPath;
+
+use super::diagnostic::Diagnostic;
+
+/// Up to this size, one write takes half the time of one for each section.
+const LARGEST_GATHERED: u64 = 384 << 10;
+/// Linux caches longer writes in huge pages, which a virtual machine's host may first have to supply.
+const LONGEST_WRITE: usize = 512 << 10;
+
+/// An output that is being written. Dropping it leaves the old file as it was.
+pub struct OutputFile {
+    path: PathBuf,
+    file: File,
+    draft: Draft,
+    /// Whether there is an old file.
+    replaces: bool,
+    /// The bytes of a small file, until it is complete. The first write settles whether they are gathered.
+    whole: OnceLock<Option<Mutex<Vec<u8>>>>,
+}
+
+/// Where the bytes are until they are complete.
+enum Draft {
+    /// In a file with no name, which even a kill does not leave behind.
+    #[cfg(target_os = "linux")]
+    Unnamed { mode: u32 },
+    /// Beside the output.
+    Named(TempPath),
+    /// In the temporary folder. A device such as `/dev/null` is written to, and never replaced. So is a stream
+    /// that the process has open, such as `/dev/stdout`, even if the shell has pointed that at a file.
+    ForDevice,
+}
+
+/// Writes a small file whole.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+    let file = OutputFile::create(path, false)?;
+    file.reserve(0..bytes.len() as u64);
+    file.put(0, bytes)?;
+    file.finish()
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
+    move |error| Diagnostic::error("output", format!("cannot write {}: {error}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The file that a chain of symbolic links leads to, which need not exist. A chain that passes through the
+/// system's names for open streams has none.
+fn final_target(path: &Path) -> io::Result<Option<PathBuf>> {
+    /// As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(Some(path)) };
+        let folder = fs::canonicalize(folder_of(&path))?;
+        path = folder.join(target);
+        if folder.starts_with("/proc") || path.starts_with("/dev/fd") {
+            return Ok(None);
+        }
+    }
+    Err(io::Error::other("its symbolic links form a loop"))
+}
+
+fn draft_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".firmld-");
+    builder
+}
+
+fn start_draft(folder: &Path, mode: u32) -> io::Result<(File, Draft)> {
+    #[cfg(target_os = "linux")]
+    if let Some(file) = unnamed::create(folder, mode) {
+        return Ok((file, Draft::Unnamed { mode }));
+    }
+    start_named(folder, mode).map(|(file, name)| (file, Draft::Named(name)))
+}
+
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn start_named(folder: &Path, mode: u32) -> io::Result<(File, TempPath)> {
+    // Opening the file here keeps its random name out of the error.
+    let made = draft_names().make_in(folder, |name| {
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+        options.write(true).create_new(true).open(name)
+    });
+    made.map(|made| made.into_parts())
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::path::Path;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    /// Not every file system has such files.
+    pub fn create(folder: &Path, mode: u32) -> Option<File> {
+        rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(mode))
+            .ok()
+            .map(File::from)
+    }
+
+    /// Before Linux 6.10 the short way needs a privilege, and a container may lack `/proc`.
+    pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
+        let own = || format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(match rustix::fs::linkat(file, "", CWD, name, AtFlags::EMPTY_PATH) {
+            Err(rustix::io::Errno::NOENT) => rustix::fs::linkat(CWD, own(), CWD, name, AtFlags::SYMLINK_FOLLOW),
+            linked => linked,
+        }?)
+    }
+}
+
+impl OutputFile {
+    /// Starts the file that will take this path.
+    pub fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
+        let existing = fs::metadata(path);
+        let is_device = existing.as_ref().is_ok_and(|existing| !existing.is_file());
+        let target = if is_device { None } else { final_target(path).map_err(unwritable(path))? };
+        let (file, draft) = match &target {
+            None => tempfile::tempfile().map(|file| (file, Draft::ForDevice)),
+            Some(target) => start_draft(folder_of(target), if is_executable { 0o777 } else { 0o666 }),
+        }
+        .map_err(unwritable(path))?;
+        let path = target.unwrap_or_else(|| path.to_owned());
+        Ok(Self { path, file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
+    }
+
+    /// Announces the size of a file that will be written in many pieces.
+    pub fn expect_pieces(&self, size: u64) {
+        let whole = self.whole.get_or_init(|| (size <= LARGEST_GATHERED).then(|| vec![0; size as usize].into()));
+        if whole.is_none() || self.replaces {
+            self.reserve(0..size);
+        }
+    }
+
+    /// Announces a part of the file. Linux's file systems then skip their bookkeeping for each block,
+    /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
+    pub fn reserve(&self, part: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        let _ =
+            rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), part.start, part.end - part.start);
+        #[cfg(not(target_os = "linux"))]
+        let _ = part;
+    }
+
+    /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
+    pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
+        if let Some(whole) = self.whole.get_or_init(|| None) {
+            whole.lock().unwrap_or_else(PoisonError::into_inner)[offset as usize..][..bytes.len()]
+                .copy_from_slice(bytes);
+            return Ok(());
+        }
+        let (first, rest) = bytes.split_at(bytes.len().min(LONGEST_WRITE - offset as usize % LONGEST_WRITE));
+        let mut offset = offset;
+        for part in [first].into_iter().chain(rest.chunks(LONGEST_WRITE)) {
+            self.write_at(offset, part)?;
+            offset += part.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
+        #[cfg(unix)]
+        let written = std::os::unix::fs::FileExt::write_all_at(&self.file, bytes, offset);
+        #[cfg(windows)]
+        let written = std::os::windows::fs::FileExt::seek_write(&self.file, bytes, offset)
+            .and_then(|count| if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) });
+        written.map_err(unwritable(&self.path))
+    }
+
+    /// Gives the file its name.
+    pub fn finish(mut self) -> Result<(), Diagnostic> {
+        if let Some(whole) = self.whole.take().flatten() {
+            self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner))?;
+        }
+        let mut file = self.file;
+        let replace = |file: File, draft: TempPath| {
+            drop(file);
+            draft.persist(&self.path).map_err(|failed| failed.error)
+        };
+        match self.draft {
+            #[cfg(target_os = "linux")]
+            Draft::Unnamed { .. } if !self.replaces && unnamed::give_name(&file, &self.path).is_ok() => Ok(()),
+            // Only a rename replaces a file in one step, so it needs another name first.
+            #[cfg(target_os = "linux")]
+            Draft::Unnamed { mode } => {
+                match draft_names().make_in(folder_of(&self.path), |name| unnamed::give_name(&file, name)) {
+                    Ok(named) => replace(file, named.into_temp_path()),
+                    Err(_) => start_named(folder_of(&self.path), mode)
+                        .and_then(|(mut copy, name)| io::copy(&mut file, &mut copy).and_then(|_| replace(copy, name))),
+                }
+            }
+            Draft::Named(draft) => replace(file, draft),
+            Draft::ForDevice => {
+                // What the build has already printed to a redirected stream must stay.
+                let open = || File::options().write(true).append(self.path.is_file()).open(&self.path);
+                file.rewind().and_then(|()| io::copy(&mut file, &mut open()?)).map(drop)
+            }
+        }
+        .map_err(unwritable(&self.path))
+    }
+}
+
+/// Writes a report to standard output.
+pub fn print(bytes: &[u8]) -> Result<(), Diagnostic> {
+    std::io::Write::write_all(&mut std::io::stdout(), bytes)
+        .map_err(|error| Diagnostic::error("output", format!("cannot print: {error}")))
+}

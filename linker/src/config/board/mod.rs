@@ -1,0 +1,108 @@
+//! Boards in place of scripts. `docs/boards.md` is the manual.
+//!
+//! A board is lowered to the text of a GNU script, which is both what [`script`] returns and what a link parses.
+//! The parsed nodes then get the spans of the TOML that they come from. Start-up code is data in that script, so
+//! that GNU ld makes the same image.
+
+pub mod guard;
+pub mod inputs;
+pub mod lower;
+pub mod needs;
+pub mod routines;
+
+use std::sync::Arc;
+
+pub use firmld_boards::Board;
+use firmld_boards::{Located, Mistake, Origin, Source, StackPosition};
+
+use self::lower::Lowered;
+pub use self::lower::STATICS_SIZE;
+use self::needs::Needs;
+pub use self::needs::Runtime;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::store::Store;
+use crate::model::board::{LoadedBoard, span_of};
+use crate::model::options::Options;
+
+/// What erased flash reads as.
+const ERASED: u8 = 0xff;
+
+fn register(sources: &[Source], store: &Store) -> u32 {
+    let ids: Vec<_> = sources.iter().map(|source| store.add_source(&source.name, source.text.as_bytes()).0).collect();
+    ids.first().copied().unwrap_or(0)
+}
+
+fn explain(mistake: Mistake, store: &Store) -> Diagnostic {
+    let first_source = register(&mistake.sources, store);
+    let span = mistake.origin.map(|origin| span_of(first_source, origin)).unwrap_or_default();
+    mistake.help.into_iter().fold(Diagnostic::error("board", mistake.message).at(span), Diagnostic::help)
+}
+
+/// The board as a GNU linker script for a runtime. Its first comment says what a script cannot express.
+pub fn script(board: &Board, runtime: Runtime) -> String {
+    lower::export(board, &Needs::typical(board, runtime))
+}
+
+/// The gap fill and the UF2 family of a flat image. An option overrides the board.
+pub fn fill_and_family(options: &Options, board: Option<&Board>) -> (Option<u8>, Option<u32>) {
+    let fill = board.map(|board| board.image.fill.as_deref().copied().unwrap_or(ERASED));
+    let family = board.and_then(|board| board.image.uf2_family.as_ref()).map(|family| family.0 as u32);
+    (options.gap_fill.or(fill), options.uf2_family.or(family))
+}
+
+/// The options with `--board` loaded and its settings applied.
+pub fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'a Options> {
+    let misuse = |message: &str| Err(Diagnostic::error("option", message).into());
+    if options.relocatable && (options.board.is_some() || options.stack_guard) {
+        return misuse("--board and --stack-guard give addresses, and -r gives none");
+    }
+    let Some(name) = &options.board else {
+        return if options.partition.is_some() { misuse("--partition needs --board") } else { Ok(options) };
+    };
+    load(name, options, store)
+}
+
+#[inline(never)]
+fn load<'a>(name: &std::path::Path, options: &Options, store: &'a Store) -> Result<&'a Options> {
+    let mut board = firmld_boards::load(name, |path| Ok(store.open(path)?.bytes().to_vec()));
+    if let Some(partition) = &options.partition {
+        board = board.and_then(|board| board.with_partition(partition));
+    }
+    let mut board = board.map_err(|mistake| explain(mistake, store))?;
+    if options.stack_guard {
+        board.stack.position = Some(Located { value: StackPosition::Bottom, origin: Origin::default() });
+    }
+    let loaded = LoadedBoard { first_source: register(&board.sources, store), board };
+    let (board, mut options) = (&loaded.board, options.clone());
+    for name in board.allow.iter() {
+        let known = crate::base::advice::names().find(|known| *known == name.as_str()).ok_or_else(|| {
+            let help = format!("the checks are {}", Vec::from_iter(crate::base::advice::names()).join(", "));
+            loaded.error(name.origin, format!("there is no check `{name}`")).help(help)
+        })?;
+        options.allowed.push(known);
+    }
+    (options.gap_fill, options.uf2_family) = fill_and_family(&options, Some(board));
+    options.optimize_size |= board.optimize_size.as_deref() == Some(&true);
+    inputs::choose_scripts(&mut options, store);
+    options.loaded_board = Some(Arc::new(loaded));
+    Ok(store.keep(options))
+}
+
+/// Work that waits for the image.
+#[derive(Default)]
+pub struct Pending(pub Lowered);
+
+/// Whether a link compresses `.data`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Packing {
+    /// Not yet, but it may pay.
+    #[default]
+    Untried,
+    /// Into so many bytes, which saves so many.
+    Into { room: u64, saved: u64 },
+    /// No.
+    Never,
+}
+
+/// The section that holds the decoder, and then the stream.
+pub const PACKED_SECTION: &str = ".data_packed";

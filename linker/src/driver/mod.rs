@@ -1,0 +1,137 @@
+//! The whole link, from top to bottom.
+
+mod retry;
+
+pub use self::retry::link;
+use crate::base::diagnostic::{Diagnostic, Log, Result};
+use crate::base::output_file::OutputFile;
+use crate::base::parallel;
+use crate::base::store::Store;
+use crate::config::board::{Packing, Pending};
+use crate::emit::output::{self, output_path};
+use crate::emit::{map, partial, write};
+use crate::layout::{self, Layout};
+use crate::load;
+use crate::load::rules::Matches;
+use crate::model::options::Options;
+use crate::model::plan::Plan;
+use crate::passes::place::{Members, Outline};
+use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::debug_strings::StringInputs;
+use crate::passes::{self, Sections, size};
+use crate::stable::{self, Earlier};
+use crate::verify::{account, advice, check, report};
+
+/// One try at a link. `retry` says when there is another.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    options: &'a Options,
+    store: &'a Store,
+    log: &'a Log,
+    /// Whether archives serve the references that come after them, as they do in lld.
+    searches_again: bool,
+    /// Whether instructions are shortened.
+    relaxes: bool,
+    /// A warning about what this attempt gives up.
+    concession: Option<&'a Diagnostic>,
+    /// Whether `.data` is compressed.
+    packing: Packing,
+}
+
+/// What an attempt comes to, unless it fails.
+enum Outcome<T> {
+    Linked(T),
+    /// `.data` should be packed otherwise.
+    Repack(Packing),
+}
+
+impl<'a> Attempt<'a> {
+    fn run(self, done: &dyn Fn()) -> Result<Outcome<()>> {
+        let Self { options, store, log, .. } = self;
+        let (mut plan, mut program, board) = load::load(options, store, log, self.searches_again, self.packing)?;
+        output::spare_inputs(options, &plan, store)?;
+        let earlier = Earlier::open(&program, output_path(options, &plan), store, log)?;
+        if options.relocatable {
+            let report = |layout: &Layout| report::write_all(layout, None, store, log);
+            return self.publish(partial::link(plan, &mut program, store, log, report)?, done);
+        }
+        let (mut sections, members, scans) = passes::select(&mut plan, program, store, log)?;
+        self.concession.into_iter().for_each(|warning| log.warn(warning.clone()));
+        let strings = StringInputs::find(&plan, &mut sections.program, (&members, &sections.contents), scans, store)?;
+        // A second thread merges the debug strings until the output needs them.
+        let outcome = strings.merging_meanwhile(|| {
+            let (outline, assembled) = self.arrange(&mut plan, &mut sections, members, earlier.as_ref())?;
+            let Sections { program, matches, contents } = &sections;
+            let layout = layout::converge(&plan, program, (contents, &assembled), &outline, self.relaxes)?;
+            self.emit(layout, matches, &board, earlier.as_ref(), &strings)
+        });
+        match outcome? {
+            Outcome::Linked(file) => self.publish(file, done),
+            Outcome::Repack(packing) => Ok(Outcome::Repack(packing)),
+        }
+    }
+
+    /// Decides what the output sections hold, and in what order.
+    fn arrange(
+        self,
+        plan: &mut Plan<'a>,
+        sections: &mut Sections<'a>,
+        mut members: Members,
+        earlier: Option<&Earlier>,
+    ) -> Result<(Outline<'a>, Assembled)> {
+        let Self { options, store, log, relaxes, .. } = self;
+        let assembled = passes::fill(plan, sections, &mut members, store, log)?;
+        if let Packing::Into { saved, .. } = self.packing {
+            sections.contents.record_saving("compressed data", saved);
+        }
+        let mut outline = layout::arrange(plan, sections, members, &assembled, relaxes, log)?;
+        if options.optimize_size && !options.emit_relocs && relaxes {
+            size::code::shrink(plan, sections, &assembled, &mut outline, store);
+        }
+        if let Some(earlier) = earlier {
+            stable::pin(earlier, plan, sections, &assembled, &mut outline, relaxes, (store, log))?;
+        }
+        Ok((outline, assembled))
+    }
+
+    /// Relocates the image, checks it and writes it. The reports are written even if it cannot work.
+    fn emit(
+        self,
+        mut layout: Layout,
+        matches: &Matches,
+        board: &Pending,
+        earlier: Option<&Earlier>,
+        strings: &StringInputs,
+    ) -> Result<Outcome<OutputFile>> {
+        let Self { options, store, log, .. } = self;
+        let valid = layout::validate(&layout)
+            .or_else(|failure| layout::tolerate(&layout, account::explain_overflow(&layout, failure), log));
+        layout::warn_of_overlap(&layout, log);
+        let built = valid.and_then(|()| write::build(&layout));
+        if let Some(packing) = board.better_packing(&layout, built.as_ref().ok().map(|(image, _)| image), self.packing)
+        {
+            return Ok(Outcome::Repack(packing));
+        }
+        let mut update = None;
+        let written = built.and_then(|(mut image, symbols)| {
+            earlier.into_iter().for_each(|earlier| stable::spare_pages(earlier, &layout, &mut image));
+            self.packing.apply(&mut layout, &mut image);
+            board.finish(&layout, &mut image, log)?;
+            update = earlier.map(|earlier| stable::measure(earlier, &layout, &image));
+            let checked = check::run(&layout, &image, matches, store, log);
+            checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;
+            account::budget::enforce(&layout, log)?;
+            output::write(&layout, &image, (&symbols, strings.merged()), log)
+        });
+        let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, update, store, log));
+        written.and_then(|file| reported.map(|()| Outcome::Linked(file)))
+    }
+
+    /// Gives the file its name, unless a warning fails the link.
+    fn publish(self, file: OutputFile, done: &dyn Fn()) -> Result<Outcome<()>> {
+        advice::enforce(self.options, self.log)?;
+        parallel::dismissing(|| file.finish())?;
+        done();
+        Ok(Outcome::Linked(()))
+    }
+}

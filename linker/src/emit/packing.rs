@@ -1,0 +1,58 @@
+//! Compressed `.data`. Its size is known only once it is relocated, so the link runs again with room for it.
+
+use firmld_isa::Machine;
+
+use super::write::Image;
+use crate::base::ids::OutputId;
+use crate::config::board::{PACKED_SECTION, Packing, Pending};
+use crate::layout::Layout;
+use crate::passes::size::compression::compress;
+
+fn output(layout: &Layout, name: &str) -> Option<OutputId> {
+    layout.outline.by_name.get(name.as_bytes()).copied()
+}
+
+impl Pending {
+    /// What another run should do differently: start to compress, make more room, or give up.
+    /// There is no `image` of a layout that overflows, which compression may yet cure.
+    pub fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
+        // Each new thread copies its variables from flash, and start-up copies them together with `.data`.
+        let has_template = output(layout, ".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
+        if !self.0.can_pack || !layout.program.options.optimize_size || present == Packing::Never || has_template {
+            return None;
+        }
+        let (data, target) = (output(layout, ".data")?, layout.program.target);
+        // A bound on the size of the decoder and of what calls it.
+        let overhead = match target.machine {
+            Machine::Arm => 80,
+            Machine::RiscV => 152,
+        };
+        let size = Some(layout.addresses.outputs[data].size).filter(|&size| size > overhead)?;
+        let stream = match image {
+            Some(image) => compress(&image.sections[data]),
+            None => compress(&Image::build(layout).ok()?.sections[data]),
+        };
+        let room = (stream.len() as u64).next_multiple_of(target.word_size());
+        match (present, size.saturating_sub(room + overhead)) {
+            (Packing::Into { room: given, .. }, _) if room <= given => None,
+            (Packing::Untried, 0) => None,
+            (_, 0) => Some(Packing::Never),
+            (_, saved) => Some(Packing::Into { room, saved }),
+        }
+    }
+}
+
+impl Packing {
+    /// Moves the bytes of `.data` into their room.
+    pub fn apply(self, layout: &mut Layout, image: &mut Image) {
+        let (Self::Into { room, .. }, Some(data), Some(packed)) =
+            (self, output(layout, ".data"), output(layout, PACKED_SECTION))
+        else {
+            return;
+        };
+        let stream = compress(&std::mem::take(&mut image.sections[data]));
+        let start = image.sections[packed].len() - room as usize;
+        image.sections[packed][start..][..stream.len()].copy_from_slice(&stream);
+        layout.packed = Some(data);
+    }
+}

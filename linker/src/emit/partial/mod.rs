@@ -1,0 +1,95 @@
+//! `-r`: joins objects into one that is linked again later.
+//!
+//! Matching, garbage collection and layout are those of a final link, so a script means the same in
+//! both. Nothing is merged, trimmed or relaxed: each input keeps its bytes, at an offset in an output
+//! section, and its relocations are renumbered.
+
+mod arrange;
+mod body;
+mod file;
+mod symbols;
+
+use super::write::Image;
+use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::base::dialect::Dialect;
+use crate::base::output_file::OutputFile;
+use crate::base::store::Store;
+use crate::layout::{self, Layout};
+use crate::load::rules::{Matches, match_rules};
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::{Program, bounded_by};
+use crate::model::symbols::Demand;
+use crate::passes::synthetic::{Assembled, Attributes};
+use crate::passes::{gc, place};
+
+/// Writes the joined object, under no name yet, and then has its layout reported.
+pub fn link<'a>(
+    mut plan: Plan<'a>,
+    program: &mut Program<'a>,
+    store: &'a Store,
+    log: &Log,
+    report: impl FnOnce(&Layout) -> Result<()>,
+) -> Result<OutputFile> {
+    program.expand(store, |_| true)?;
+    let options = program.options;
+    if options.fold.is_some() {
+        return Err(Diagnostic::error("option", "--icf needs the whole program, and -r has only part").into());
+    }
+    let mut matches = match_rules(&plan, program);
+    if options.gc_sections {
+        add_roots(program, &mut matches)?;
+    }
+    let mut contents = gc::mark_live(&plan, program, &matches, log)?;
+    place::read_symbol_order(program, &mut matches, store, log)?;
+    let assembled = assemble(program, &mut contents, store, log)?;
+    let groups = arrange::assign_outputs(&mut plan, program, &mut matches, &contents, store);
+    let mut members = place::gather(&mut plan, program, &matches, &contents, store);
+    arrange::order_unwind_indices(&plan, program, &mut members);
+    let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
+    let mut outline = place::outline(&mut plan, program, (&matches, members), &contents, log)?;
+    layout::sort_by_link_order(&plan, program, (&contents, &assembled), &mut outline)?;
+    let layout = layout::converge(&plan, program, (&contents, &assembled), &outline, false)?;
+    // The addresses are not final, so only the script's own complaints count.
+    Failure::unless_empty(layout.addresses.problems.clone())?;
+
+    let output = OutputFile::create(crate::emit::output::output_path(options, &plan), false)?;
+    file::write(&layout, &Image::build(&layout)?, &groups, &paddings, &output)?;
+    report(&layout)?;
+    Ok(output)
+}
+
+/// Keeps the sections whose bounds the final link will define.
+fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
+    let options = program.options;
+    let has_root = options.keep_exported
+        || program.roots.iter().any(|&root| program.symbols[root].is_defined())
+        || matches.sections.iter().any(|found| found.keep);
+    if !has_root && options.dialect == Dialect::Gnu {
+        let error = Diagnostic::error("no-roots", "-r with --gc-sections would keep nothing");
+        return Err(error.help("name what the object is for with -e or -u").into());
+    }
+    if options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects) {
+        let wanted = program.symbols.iter().map(|(_, symbol)| symbol).filter(|s| s.demand != Demand::None);
+        let bounded: foldhash::HashSet<_> = (wanted.filter(|symbol| !symbol.is_defined()))
+            .filter_map(|symbol| Some(bounded_by(symbol.name)?.0))
+            .collect();
+        for (found, section) in matches.sections.iter_mut().zip(&program.sections) {
+            found.keep |= bounded.contains(section.name);
+        }
+    }
+    Ok(())
+}
+
+/// Of what the linker makes, only notes and attributes belong in an object.
+fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a Store, log: &Log) -> Result<Assembled> {
+    let attributes = Attributes::merge(program, contents, log)?;
+    for id in program.objects[program.made.object].section_ids() {
+        if id == program.made.attributes && contents.is_live(id) {
+            contents.rewrite(id, store.keep(attributes.bytes.clone()), []);
+        } else if program.sections[id].shape.kind != object::elf::SHT_NOTE {
+            contents.rewrite(id, &[], []);
+        }
+    }
+    Ok(Assembled { attributes, frames: Vec::new() })
+}

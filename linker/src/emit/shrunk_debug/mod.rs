@@ -1,0 +1,265 @@
+//! Corrects the distances that debug information holds as plain numbers, in code that has shrunk.
+//!
+//! Addresses have relocations and follow the code by themselves. Lengths and steps mostly have none.
+//! They only ever get smaller, so each is rewritten in the bytes that it has.
+
+mod entries;
+mod frames;
+mod lines;
+mod lists;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use gimli::{EndianSlice, LittleEndian, Reader};
+
+use crate::base::ids::SectionId;
+use crate::layout::Layout;
+use crate::model::contents::Contents;
+use crate::model::input::{Object, Status};
+use crate::model::program::Program;
+use crate::model::reference::Spot;
+use crate::passes::size::code::frames::{Place, place_of};
+
+type Cursor<'a> = EndianSlice<'a, LittleEndian>;
+
+/// Bytes that replace others in a debug section.
+pub struct Patch {
+    at: usize,
+    field: Field,
+    value: u64,
+}
+
+/// The patches of each of an object's sections that has any.
+pub type Patches = HashMap<SectionId, Vec<Patch>>;
+
+/// How a number is stored, with its size in bytes.
+#[derive(Clone, Copy)]
+enum Field {
+    Fixed(usize),
+    Leb(usize),
+}
+
+impl Patch {
+    /// Writes it into its section's bytes.
+    pub fn apply(&self, section: &mut [u8]) {
+        match self.field {
+            Field::Fixed(size) => section[self.at..][..size].copy_from_slice(&self.value.to_le_bytes()[..size]),
+            Field::Leb(size) => {
+                for (byte, shift) in section[self.at..][..size].iter_mut().zip((0..).step_by(7)) {
+                    *byte = *byte & 0x80 | self.value.checked_shr(shift).unwrap_or(0) as u8 & 0x7f;
+                }
+            }
+        }
+    }
+}
+
+/// A debug section, with the places that its relocations lead to.
+pub struct Source<'a> {
+    section: SectionId,
+    bytes: &'a [u8],
+    /// Sorted by offset. Of a difference, the first is the later place.
+    relocations: Vec<(u32, Option<Place>)>,
+    last_found: Cell<usize>,
+}
+
+/// A number as it was read.
+#[derive(Clone, Copy)]
+struct Number {
+    at: usize,
+    field: Field,
+    value: u64,
+}
+
+impl<'a> Source<'a> {
+    /// `symbols` has the spot of each of the object's symbols, and nothing for those of strings.
+    fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Spot>], id: SectionId) -> Option<Self> {
+        let section = &program.sections[id];
+        let all = object.relocations(section).ok()?;
+        let mut relocations = Vec::with_capacity(all.count());
+        let collected = all.try_for_each(|raw| {
+            let Some(spot) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
+            let addend = raw.addend_in(section.bytes, program.target, program.options);
+            relocations.push((raw.offset as u32, place_of(program, spot, addend.ok_or(())?)));
+            Ok::<_, ()>(())
+        });
+        if !relocations.is_sorted_by_key(|relocation| relocation.0) {
+            relocations.sort_by_key(|relocation| relocation.0);
+        }
+        collected.ok().map(|()| Self { section: id, bytes: section.bytes, relocations, last_found: Cell::new(0) })
+    }
+
+    fn cursor(&self, at: u64) -> Option<Cursor<'a>> {
+        Some(Cursor::new(self.bytes.get(at as usize..)?, LittleEndian))
+    }
+
+    fn position(&self, cursor: &Cursor) -> usize {
+        cursor.offset_from(Cursor::new(self.bytes, LittleEndian))
+    }
+
+    /// Nothing if the field has no relocation; otherwise the place that it leads to, if that is in a section.
+    fn relocation(&self, at: usize) -> Option<Option<Place>> {
+        // Parsers move forward, so the answer is usually at or just after the last one.
+        let is_before = |relocation: &(u32, _)| (relocation.0 as usize) < at;
+        let (last, all) = (self.last_found.get(), &self.relocations[..]);
+        let near = all[..last]
+            .last()
+            .is_none_or(is_before)
+            .then(|| all[last..].iter().take(8).position(|next| !is_before(next)));
+        self.last_found.set(near.flatten().map_or_else(|| all.partition_point(is_before), |step| last + step));
+        all.get(self.last_found.get()).filter(|found| found.0 as usize == at).map(|found| found.1)
+    }
+
+    /// The relocations from an offset on.
+    fn relocations_from(&self, at: usize) -> &[(u32, Option<Place>)] {
+        self.relocation(at);
+        &self.relocations[self.last_found.get()..]
+    }
+
+    fn fixed(&self, cursor: &mut Cursor, size: usize) -> Option<Number> {
+        let at = self.position(cursor);
+        Some(Number { at, field: Field::Fixed(size), value: cursor.read_uint(size).ok()? })
+    }
+
+    fn leb(&self, cursor: &mut Cursor) -> Option<Number> {
+        let (at, value) = (self.position(cursor), cursor.read_uleb128().ok()?);
+        Some(Number { at, field: Field::Leb(self.position(cursor) - at), value })
+    }
+
+    /// Reads an address, and gives the place that it means.
+    fn address(&self, cursor: &mut Cursor, size: usize) -> Option<Option<Place>> {
+        Some(self.relocation(self.fixed(cursor, size)?.at).flatten())
+    }
+}
+
+struct Patcher<'l> {
+    layout: &'l Layout<'l>,
+    patches: Patches,
+    /// The object's first section.
+    first: usize,
+    /// For each of its sections from there, a range of `offsets`, which is empty unless it has shrunk.
+    tables: Vec<Range<usize>>,
+    /// Where each byte lies now, from the start of its section.
+    offsets: Vec<u32>,
+}
+
+impl<'l> Patcher<'l> {
+    fn new(layout: &'l Layout, object: &Object) -> Self {
+        let (contents, mut offsets, mut relaxed) = (layout.contents, Vec::new(), Vec::new());
+        let size = |id: SectionId| layout.program.sections[id].size;
+        offsets
+            .reserve(object.section_ids().filter(|&id| contents.was_shrunk(id)).map(|id| size(id) as usize + 1).sum());
+        let tables = object.section_ids().map(|id| {
+            let start = offsets.len();
+            if contents.was_shrunk(id) {
+                contents.tabulate_shrinkage(id, size(id), &mut offsets);
+                if layout.shrinkage.affects(id) {
+                    relaxed.clear();
+                    layout.shrinkage.tabulate(id, contents.bodies[id].size, &mut relaxed);
+                    offsets[start..].iter_mut().for_each(|offset| *offset = relaxed[*offset as usize]);
+                }
+            }
+            start..offsets.len()
+        });
+        Self {
+            layout,
+            patches: Patches::default(),
+            first: object.sections.start.index(),
+            tables: tables.collect(),
+            offsets,
+        }
+    }
+
+    fn word_size(&self) -> usize {
+        self.layout.program.target.word_size() as usize
+    }
+
+    /// The place, if it lies in code that has shrunk or was folded into such code.
+    fn in_shrunk_code(&self, place: Option<Place>) -> Option<Place> {
+        place.filter(|&(section, _)| has_shrunk(self.layout.contents, section))
+    }
+
+    /// What has become of a distance from a place.
+    fn distance(&self, (section, from): Place, length: u64) -> Option<u64> {
+        let table =
+            self.tables.get(section.index().wrapping_sub(self.first)).map_or(&[][..], |own| &self.offsets[own.clone()]);
+        let to = from.checked_add(length)?;
+        if let Some(end) = usize::try_from(to).ok().and_then(|to| table.get(to)) {
+            return Some((end - table[from as usize]).into());
+        }
+        let address = |offset| self.layout.address_of_input(Spot::within(section, offset));
+        address(to)?.checked_sub(address(from)?)
+    }
+
+    fn set(&mut self, source: &Source, number: Number, value: u64) {
+        if value != number.value {
+            self.patches.entry(source.section).or_default().push(Patch { at: number.at, field: number.field, value });
+        }
+    }
+
+    /// Corrects a number that is a distance from `base`, unless a relocation does.
+    fn correct(&mut self, source: &Source, number: Number, base: Option<Place>) {
+        let base = self.in_shrunk_code(base).filter(|_| source.relocation(number.at).is_none());
+        if let Some(distance) = base.and_then(|base| self.distance(base, number.value)) {
+            self.set(source, number, distance);
+        }
+    }
+}
+
+fn has_shrunk(contents: &Contents, section: SectionId) -> bool {
+    let original = || contents.locate(section, 0).map(|found| found.0);
+    contents.was_moved(section)
+        && (contents.was_shrunk(section) || original().is_some_and(|id| contents.was_shrunk(id)))
+}
+
+/// Whether an object's debug information describes code that was rewritten.
+fn is_outdated(layout: &Layout, object: &Object) -> bool {
+    layout.program.options.optimize_size && object.section_ids().any(|id| has_shrunk(layout.contents, id))
+}
+
+/// The patches for an object's debug sections. What cannot be parsed is left as it is.
+pub fn patches(layout: &Layout, object: &Object) -> Patches {
+    if is_outdated(layout, object) { find_patches(layout, object) } else { Patches::default() }
+}
+
+#[inline(never)]
+fn find_patches(layout: &Layout, object: &Object) -> Patches {
+    let (program, mut patcher) = (layout.program, Patcher::new(layout, object));
+    const READ: [&[u8]; 9] =
+        [b"info", b"line", b"frame", b"aranges", b"addr", b"ranges", b"rnglists", b"loc", b"loclists"];
+    let kind = |id: SectionId| program.sections[id].name.strip_prefix(b".debug_").unwrap_or_default();
+    let wanted = object.section_ids().filter(|&id| {
+        layout.contents.is_live(id) && program.sections[id].status == Status::Debug && READ.contains(&kind(id))
+    });
+    let is_string = |spot: &Spot| spot.section().is_some_and(|id| program.sections[id].shape.is_strings());
+    let spot = |index| program.spot_in(object, index).map(|found| found.0).filter(|spot| !is_string(spot));
+    let symbols: Vec<_> = (0..object.symbols.count()).map(spot).collect();
+    let sources: Vec<_> = wanted.filter_map(|id| Source::read(program, object, &symbols, id)).collect();
+    for source in &sources {
+        match kind(source.section) {
+            b"info" => entries::correct(&mut patcher, source, &sources),
+            b"line" => lines::correct(&mut patcher, source),
+            b"frame" => frames::correct(&mut patcher, source, false),
+            b"aranges" => lists::correct_address_ranges(&mut patcher, source),
+            _ => None,
+        };
+    }
+    patcher.patches
+}
+
+/// Corrects an `.eh_frame` section that has been written to `out`.
+pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
+    let frames = &layout.contents.frames_before_shrinking;
+    if let Ok(index) = frames.binary_search_by_key(&section, |known| known.0) {
+        let source = Source {
+            section,
+            bytes: layout.contents.bodies[section].bytes,
+            relocations: frames[index].1.clone(),
+            last_found: Cell::new(0),
+        };
+        let mut patcher = Patcher::new(layout, &layout.program.objects[layout.program.sections[section].object]);
+        frames::correct(&mut patcher, &source, true);
+        patcher.patches.values().flatten().for_each(|patch| patch.apply(out));
+    }
+}

@@ -1,0 +1,137 @@
+//! Lengths and checksums, which are written into the image before any file is.
+
+use std::ops::Range;
+
+use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
+use firmld_boards::{Located, Point, Stamp, StampKind};
+use sha2::{Digest, Sha256};
+
+use super::formats::Flat;
+use super::write::Image;
+use crate::base::diagnostic::{Log, Result};
+use crate::config::board::Pending;
+use crate::config::board::lower::{IMAGE_START, stamp_symbol};
+use crate::layout::Layout;
+use crate::model::board::LoadedBoard;
+use crate::model::reference::Referent;
+
+const ZLIB: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
+const MPEG_2: Crc<u32> = Crc::<u32>::new(&CRC_32_MPEG_2);
+/// A longer range has its ends in two far-apart memories.
+const LONGEST_RANGE: u64 = 256 << 20;
+
+/// The bytes that a stamp takes at the end of the image, if that is its place.
+pub fn room_at_end(stamp: &Stamp) -> Option<u64> {
+    match *stamp.kind {
+        _ if stamp.at.is_some() => None,
+        StampKind::LpcVectors | StampKind::Rp2040Boot2 => None,
+        StampKind::Sha256 => Some(32),
+        _ => Some(4),
+    }
+}
+
+#[inline(never)]
+pub fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) -> Result<()> {
+    let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
+    for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
+        let refuse = |why: String| loaded.error(name.origin, format!("the stamp {name} {why}"));
+        let locate = |point: &Option<Located<Point>>, is_end| -> Result<Option<u64>> {
+            let Some(point) = point else { return Ok(None) };
+            Ok(Some(match &**point {
+                Point::Address(address) => *address,
+                Point::Symbol(symbol) => stored_at(layout, symbol, is_end)
+                    .ok_or_else(|| loaded.error(point.origin, format!("`{symbol}` is not defined")))?,
+            }))
+        };
+        let flat = Flat::of(layout, image);
+        let (range, at) = match *stamp.kind {
+            StampKind::LpcVectors => (start..start + 28, start + 28),
+            StampKind::Rp2040Boot2 => (start..start + 252, start + 252),
+            kind => {
+                let at = locate(&stamp.at, false)?.or(layout.symbol_named(&stamp_symbol(index))).unwrap_or(0);
+                let end = flat.runs.last().map_or(start, |(address, bytes)| address + bytes.len() as u64);
+                let to = locate(&stamp.to, true)?.unwrap_or(if kind == StampKind::Length { end } else { at });
+                (locate(&stamp.from, false)?.unwrap_or(start)..to, at)
+            }
+        };
+        let Some(length) = range.end.checked_sub(range.start).filter(|&length| length <= LONGEST_RANGE) else {
+            return Err(refuse(format!("cannot cover {:#x} to {:#x}", range.start, range.end)).into());
+        };
+        if *stamp.kind == StampKind::Crc32Stm32 && !length.is_multiple_of(4) {
+            return Err(refuse(format!("covers {length} bytes, which are not whole words")).into());
+        }
+        let value = value_of(*stamp.kind, covered(&flat, &range));
+        if *stamp.kind != StampKind::Length && at < range.end && range.start < at.saturating_add(value.len() as u64) {
+            return Err(refuse(format!("at {at:#x} would cover itself")).into());
+        }
+        let home = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|id| {
+            let offset = usize::try_from(at.checked_sub(layout.addresses.outputs[id].load_address)?).ok()?;
+            image.sections[id].get(offset..)?.get(..value.len()).map(|_| (id, offset))
+        });
+        let (output, offset) = home.ok_or_else(|| {
+            refuse(format!("has no room at {at:#x}")).help(format!("put {} bytes of constant data there", value.len()))
+        })?;
+        image.sections[output][offset..][..value.len()].copy_from_slice(&value);
+    }
+    Ok(())
+}
+
+/// Where a symbol's bytes are in the flashed image, which for a variable is its initial value.
+fn stored_at(layout: &Layout, symbol: &str, is_end: bool) -> Option<u64> {
+    let address = layout.symbol_named(symbol)?;
+    let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
+    let home = loaded
+        .map(|id| layout.addresses.outputs[id])
+        .find(|placed| (placed.address..placed.end()).contains(&address.wrapping_sub(is_end.into())));
+    Some(home.map_or(address, |placed| placed.load_address + (address - placed.address)))
+}
+
+/// What flash holds in a range.
+fn covered(flat: &Flat, range: &Range<u64>) -> Vec<u8> {
+    let mut all = vec![flat.gap_fill; (range.end - range.start) as usize];
+    for &(address, bytes) in &flat.runs {
+        let (from, to) = (address.max(range.start), range.end.min(address + bytes.len() as u64));
+        if from < to {
+            let part = &bytes[(from - address) as usize..(to - address) as usize];
+            all[(from - range.start) as usize..][..part.len()].copy_from_slice(part);
+        }
+    }
+    all
+}
+
+fn value_of(kind: StampKind, mut bytes: Vec<u8>) -> Vec<u8> {
+    let word = match kind {
+        StampKind::Sha256 => return Sha256::digest(&bytes).to_vec(),
+        StampKind::Length => bytes.len() as u32,
+        StampKind::Crc32 => ZLIB.checksum(&bytes),
+        StampKind::Crc32Mpeg2 | StampKind::Rp2040Boot2 => MPEG_2.checksum(&bytes),
+        StampKind::Crc32Stm32 => {
+            bytes.chunks_mut(4).for_each(<[u8]>::reverse);
+            MPEG_2.checksum(&bytes)
+        }
+        StampKind::LpcVectors => {
+            bytes.as_chunks().0.iter().fold(0u32, |sum, &word| sum.wrapping_sub(u32::from_le_bytes(word)))
+        }
+    };
+    word.to_le_bytes().to_vec()
+}
+
+impl Pending {
+    /// Checks that every bank is initialised, and writes the stamps.
+    pub fn finish(&self, layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
+        let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
+        for duty in &self.0.duties {
+            let is_filled = |(start, end): &(String, String)| layout.symbol_named(start) != layout.symbol_named(end);
+            let slot = layout.program.symbols.find(&duty.routine).and_then(|id| layout.program.symbols[id].slot);
+            let is_call = |referent| matches!(referent, Referent::Assigned(used) if Some(used) == slot);
+            if !duty.ranges.iter().any(is_filled) || layout.contents.references.iter().any(|r| is_call(r.spot.referent))
+            {
+                continue;
+            }
+            let finding = loaded.error(duty.origin, &duty.complaint);
+            let finding = finding.help(format!("call `void {}(void)` before its contents are used", duty.routine));
+            if duty.is_optional { log.warn(finding) } else { return Err(finding.into()) }
+        }
+        write(loaded, layout, image)
+    }
+}

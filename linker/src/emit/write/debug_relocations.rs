@@ -1,0 +1,257 @@
+//! Relocates debug sections, which hold most of a link's relocations.
+//!
+//! Nearly every relocation adds a symbol's number to a word. The words that name strings need a look-up too, and
+//! come in no order that a processor could predict. So they are only noted, and finished in a loop of their own.
+
+use std::hint::select_unpredictable;
+use std::sync::Arc;
+
+use firmld_isa::{DebugUse, Target, riscv};
+use object::elf::{self, RelocationType};
+
+use super::debug_symbols::{Class, Meaning, Tables};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::ids::{ObjectId, SectionId};
+use crate::layout::Layout;
+use crate::model::input::{Object, Relocation, Relocations, Status, unsupported_relocation};
+use crate::model::reference::{Spot, bad_relocation};
+use crate::passes::synthetic::debug_strings::DebugStrings;
+
+/// How many words are relocated before their look-ups.
+const BATCH: usize = 256;
+
+/// One thread's means to relocate.
+pub(super) struct Relocator<'j> {
+    layout: &'j Layout<'j>,
+    strings: &'j DebugStrings<'j>,
+    /// Whether code lies so near address 0 that dead code cannot be said to lie there.
+    has_low_code: bool,
+    tables: &'j Tables<'j>,
+    /// The latest object.
+    object: Option<ObjectId>,
+    /// Its symbols.
+    meanings: Arc<Vec<Meaning>>,
+    /// The offsets of the words that wait for a look-up.
+    waiting: [u32; BATCH],
+}
+
+impl<'j> Relocator<'j> {
+    pub fn new(tables: &'j Tables<'j>) -> Self {
+        let Tables { layout, strings, .. } = *tables;
+        let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
+        let has_low_code = layout.outputs().any(is_low_code);
+        Self { layout, strings, has_low_code, tables, object: None, meanings: Arc::default(), waiting: [0; BATCH] }
+    }
+
+    /// Applies relocations to a copy of a section's bytes from `start` on. It fails if one lies outside the copy.
+    /// It is fastest if an object's sections follow each other.
+    pub fn relocate(
+        &mut self,
+        id: SectionId,
+        mut rest: Relocations,
+        (start, bytes): (u64, &mut [u8]),
+    ) -> Result<(), Diagnostic> {
+        let (program, section) = (self.layout.program, &self.layout.program.sections[id]);
+        if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
+            self.meanings = self.tables.of(section.object);
+        }
+        let whole_word = Target { is_64: false, ..program.target }.address_relocation();
+        let tombstone = self.tombstone(section.name);
+        while rest.count() != 0 {
+            if program.target.abi().relaxes {
+                rest = rest.split_at(self.add_sides(rest, (start, bytes))).1;
+            }
+            let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, (start, bytes), tombstone);
+            self.look_up(&self.waiting[..strings], bytes, tombstone);
+            if done < BATCH {
+                done += self.apply_others(id, rest.split_at(done).1, whole_word, (start, bytes), tombstone)?;
+            }
+            rest = rest.split_at(done).1;
+        }
+        Ok(())
+    }
+
+    /// Goes as far as the relocations only add a known number to a whole word. Returns how many did,
+    /// and how many of their words now wait for a look-up.
+    #[inline(never)]
+    fn add_to_words(
+        &mut self,
+        batch: Relocations,
+        whole_word: RelocationType,
+        (start, bytes): (u64, &mut [u8]),
+        tombstone: u64,
+    ) -> (usize, usize) {
+        let (meanings, mut done, mut strings) = (&self.meanings[..], 0, 0);
+        let _ = batch.try_for_each(
+            #[inline(always)]
+            |raw| {
+                let (offset, &Meaning { number, class, room }) =
+                    (raw.offset.wrapping_sub(start) as usize, meanings.get(raw.symbol as usize).ok_or(())?);
+                if raw.kind != whole_word {
+                    return Err(());
+                }
+                let word =
+                    bytes.get_mut(offset..offset.wrapping_add(4)).and_then(<[u8]>::first_chunk_mut::<4>).ok_or(())?;
+                let addend = raw.addend.unwrap_or(i32::from_le_bytes(*word).into());
+                if addend as u64 >= u64::from(room) {
+                    return Err(());
+                }
+                let sum = number.wrapping_add_signed(addend);
+                *word = (select_unpredictable(class == Class::Dead, tombstone, sum) as u32).to_le_bytes();
+                self.waiting[strings % BATCH] = offset as u32;
+                (done, strings) = (done + 1, strings + usize::from(class == Class::Strings));
+                Ok(())
+            },
+        );
+        (done, strings)
+    }
+
+    /// Goes as far as the relocations are sides of differences, which are most of RISC-V's. Returns how many were.
+    #[inline(never)]
+    fn add_sides(&self, relocations: Relocations, (start, bytes): (u64, &mut [u8])) -> usize {
+        let (meanings, mut done) = (&self.meanings[..], 0);
+        let _ = relocations.try_for_each(
+            #[inline(always)]
+            |raw| {
+                let &Meaning { number, class, .. } = meanings.get(raw.symbol as usize).ok_or(())?;
+                let value = match class {
+                    Class::Address => number.wrapping_add_signed(raw.addend.ok_or(())?),
+                    Class::Dead => 0,
+                    Class::Strings | Class::Unknown => return Err(()),
+                };
+                let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).ok_or(())?;
+                riscv::add_side(raw.kind, field, value).map(|()| done += 1).ok_or(())
+            },
+        );
+        done
+    }
+
+    /// Applies the first relocation, and those up to the next that a faster loop may take. Returns how many they are.
+    #[inline(never)]
+    fn apply_others(
+        &self,
+        id: SectionId,
+        relocations: Relocations,
+        whole_word: RelocationType,
+        (start, bytes): (u64, &mut [u8]),
+        tombstone: u64,
+    ) -> Result<usize, Diagnostic> {
+        let (program, mut done) = (self.layout.program, 0);
+        let object = &program.objects[program.sections[id].object];
+        let stopped = relocations.try_for_each(
+            #[inline(always)]
+            |raw| match done != 0 && (raw.kind == whole_word || program.target.starts_difference(raw.kind)) {
+                true => Err(None),
+                false => self.apply(object, id, raw, (start, bytes), tombstone).map(|()| done += 1).map_err(Some),
+            },
+        );
+        stopped.err().flatten().map_or(Ok(done), Err)
+    }
+
+    /// Turns the words at these offsets from positions among the merged strings into offsets.
+    #[inline(never)]
+    fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("popcnt") {
+            // SAFETY: the processor has the feature.
+            #[expect(unsafe_code, reason = "counting bits is half of this loop without the instruction")]
+            return unsafe { self.look_up_with_popcnt(words, bytes, tombstone) };
+        }
+        self.look_up_portably(words, bytes, tombstone)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "popcnt")]
+    fn look_up_with_popcnt(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        self.look_up_portably(words, bytes, tombstone)
+    }
+
+    #[inline(always)]
+    fn look_up_portably(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
+        for &offset in words {
+            let word = bytes[offset as usize..].first_chunk_mut::<4>().expect("it has been written once");
+            let value = self.strings.translate(u32::from_le_bytes(*word).into());
+            *word = (value.unwrap_or(tombstone) as u32).to_le_bytes();
+        }
+    }
+
+    /// What a symbol with an addend stands for.
+    #[inline(always)]
+    fn value(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
+        let Meaning { number, class, .. } = self.meanings[symbol as usize];
+        match class {
+            Class::Address => Some(number.wrapping_add_signed(addend)),
+            Class::Dead => None,
+            Class::Strings | Class::Unknown => self.work_out(object, symbol, addend),
+        }
+    }
+
+    #[inline(never)]
+    fn work_out(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
+        let (layout, program) = (self.layout, self.layout.program);
+        let (mut spot, kind) = program.spot_in(object, symbol)?;
+        if let Some(id) = spot.section() {
+            let section = &program.sections[id];
+            let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
+            if let Some(start) = self.tables.merged(id) {
+                let offset = spot.value.wrapping_add_signed(addend);
+                return self.strings.translate_within((start, &program.sections[id]), offset);
+            }
+            // Two functions described at one address would mix their lines and variables.
+            if section.shape.is_executable() && !layout.contents.is_live(id) {
+                return None;
+            }
+            if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.shrinkage.affects(id)) {
+                return layout.address_of_input(Spot::within(id, addend as u64));
+            }
+            spot = Spot::within(id, spot.value);
+        }
+        Some(layout.address_of_input(spot)?.wrapping_add_signed(addend))
+    }
+
+    /// Applies a relocation of any type.
+    #[inline(always)]
+    fn apply(
+        &self,
+        object: &Object,
+        id: SectionId,
+        raw: Relocation,
+        (start, bytes): (u64, &mut [u8]),
+        tombstone: u64,
+    ) -> Result<(), Diagnostic> {
+        let (layout, target, section) = (self.layout, self.layout.program.target, &self.layout.program.sections[id]);
+        self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).unwrap_or_default();
+        let kind = target.meaning_of(raw.kind, layout.program.options.aliases());
+        let usage = target.debug_use(kind).ok_or_else(|| unsupported_relocation(target, raw.kind, section, object))?;
+        if target.width_of(kind).is_none_or(|width| width > field.len()) {
+            return Err(bad_relocation(object, section, "lies outside it"));
+        }
+        let addend = raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field));
+        let value = self.value(object, raw.symbol, addend);
+        let value = match (usage, value) {
+            (DebugUse::Address, None) => tombstone,
+            (_, None) => 0,
+            (DebugUse::Address | DebugUse::Difference, Some(value)) => value,
+            (DebugUse::Distance, Some(value)) => value.wrapping_sub(layout.address_in(id, raw.offset)),
+            (DebugUse::ThreadOffset, Some(value)) => {
+                value.wrapping_sub(layout.thread_block().map_or(0, |block| block.start))
+            }
+            (DebugUse::StaticOffset, Some(value)) => value.wrapping_sub(
+                layout.program.spot_in(object, raw.symbol).map_or(0, |(spot, _)| layout.static_base(spot)),
+            ),
+        };
+        target.write_debug(kind, field, value);
+        Ok(())
+    }
+
+    /// The address that dead code is given. In a list, 0 would end it and the highest would set its base.
+    fn tombstone(&self, section: &[u8]) -> u64 {
+        let is_list = section == b".debug_loc" || section == b".debug_ranges";
+        match (self.has_low_code, is_list) {
+            (true, true) => u64::MAX - 1,
+            (true, false) => u64::MAX,
+            (false, _) => is_list.into(),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Arm's unwind index: one table, sorted by address, in which an entry holds until the next.
+//!
+//! So an entry equal to the one before it can go, and code with no entry needs one that says it
+//! cannot be unwound. The table takes the place of the first index section of its output section.
+
+use firmld_isa::arm::write_prel31;
+use foldhash::HashMap;
+use object::elf;
+
+use super::Layout;
+use crate::base::diagnostic::{Cause, Diagnostic};
+use crate::base::ids::SectionId;
+use crate::model::reference::Reference;
+
+const CANNOT_UNWIND: u32 = 1;
+const ENTRY_SIZE: usize = 8;
+/// How far an entry's signed 31 bits reach.
+const REACH: u64 = 1 << 30;
+
+/// The tables, by the section whose place each takes.
+#[derive(Default, PartialEq)]
+pub struct UnwindIndex {
+    tables: HashMap<SectionId, Vec<Entry>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Entry {
+    start: u64,
+    action: Action,
+    /// The input that it comes from or, if the linker adds it, the one that it follows.
+    origin: SectionId,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    /// The instructions themselves.
+    Inline(u32),
+    /// The address of a longer description.
+    Described(u64),
+}
+
+impl Action {
+    fn repeats(self, previous: Option<Action>) -> bool {
+        matches!(self, Action::Inline(_)) && previous == Some(self)
+    }
+}
+
+/// The live index sections.
+pub fn sections(layout: &Layout) -> Vec<SectionId> {
+    if !layout.program.target.abi().has_unwind_index {
+        return Vec::new();
+    }
+    // In load order this is several times as quick.
+    if !layout.contents.live().any(|id| is_index(layout, id)) {
+        return Vec::new();
+    }
+    let members = layout.plan.outputs_in_order().flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id]));
+    members.filter(|&id| is_index(layout, id)).collect()
+}
+
+/// Whether a section's entries go into a table.
+pub fn is_index(layout: &Layout, id: SectionId) -> bool {
+    let section = &layout.program.sections[id];
+    section.shape.is_unwind_index() && section.parent.is_some_and(|code| layout.contents.is_live(code))
+}
+
+/// Builds the tables for the present addresses. Returns whether a size changed.
+pub fn revise(layout: &mut Layout, indices: &[SectionId]) -> bool {
+    if indices.is_empty() {
+        return false;
+    }
+    layout.unwind_index = build(layout, indices);
+    let mut changed = false;
+    for &index in indices {
+        let size = layout.unwind_index.tables.get(&index).map_or(0, |table| (table.len() * ENTRY_SIZE) as u32);
+        changed |= std::mem::replace(&mut layout.extents[index].size, size) != size;
+    }
+    changed
+}
+
+fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
+    let program = layout.program;
+    let covers_all = program.options.dialect.unwind_index_covers_all_code() && !program.options.optimize_size;
+    let folds = !program.options.keep_repeated_unwind_entries;
+    let mut first_of_output = HashMap::default();
+    let mut index_of = vec![None; program.sections.len()];
+    for &index in indices {
+        let host = *first_of_output.entry(layout.homes[index]).or_insert(index);
+        program.sections[index].parent.into_iter().for_each(|code| index_of[code.index()] = Some((index, host)));
+    }
+    let is_code = |&id: &SectionId| {
+        let section = &program.sections[id];
+        // Code that the table cannot reach, as in external flash, gets no entry to say that it has none.
+        let distance = layout.addresses.sections[id].abs_diff(layout.addresses.sections[indices[0]]);
+        let is_in_reach = !covers_all || distance < REACH;
+        index_of[id.index()].is_some()
+            || (section.shape.is_executable() && section.shape.is_allocated() && section.size != 0 && is_in_reach)
+    };
+    let outputs = layout.plan.outputs_in_order().filter(|&id| layout.addresses.outputs[id].is_allocated);
+    let mut code: Vec<_> =
+        outputs.flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id])).filter(is_code).collect();
+    code.sort_by_cached_key(|&id| layout.addresses.sections[id]);
+
+    let mut result = UnwindIndex::default();
+    let (mut host, mut last, mut covered_end) = (indices[0], None, 0);
+    let stop = Action::Inline(CANNOT_UNWIND);
+    let (mut entries, mut origin) = (Vec::new(), indices[0]);
+    for section in code {
+        let start = layout.addresses.sections[section];
+        entries.clear();
+        let own = index_of[section.index()];
+        own.into_iter().for_each(|(index, _)| read_entries(layout, index, &mut entries));
+        if entries.first().is_none_or(|first| first.start > start) {
+            if covers_all {
+                entries.insert(0, Entry { start, action: stop, origin: own.map_or(origin, |own| own.0) });
+            } else if last.is_some_and(|action| action != stop) {
+                result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
+                last = Some(stop);
+            }
+        }
+        (origin, host) = own.unwrap_or((origin, host));
+        let table = result.tables.entry(host).or_default();
+        let keeps_all = covers_all && !entries.iter().all(|entry| entry.action.repeats(last));
+        for &entry in &entries {
+            if keeps_all || !entry.action.repeats(last) || !(folds || entry.action == stop) {
+                table.push(entry);
+            }
+            last = Some(entry.action);
+        }
+        if covers_all || own.is_some() {
+            covered_end = start.wrapping_add(layout.extents[section].size.into());
+        }
+    }
+    if covers_all || last.is_some_and(|action| action != stop) {
+        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
+    }
+    result
+}
+
+fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
+    let is_pointer = |reference: &&Reference| reference.kind == elf::R_ARM_PREL31;
+    let mut pointers = layout.contents.references_of(index).iter().filter(is_pointer).peekable();
+    for (bytes, offset) in
+        layout.contents.bodies[index].bytes.as_chunks::<ENTRY_SIZE>().0.iter().zip((0..).step_by(ENTRY_SIZE))
+    {
+        let mut pointer_at = |at: u32| pointers.next_if(|pointer| pointer.offset == at).map(|p| layout.target_of(p));
+        let (start, description) = (pointer_at(offset), pointer_at(offset + 4));
+        let inline = Action::Inline(u32::from_le_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]));
+        let action = description.map_or(inline, Action::Described);
+        entries.extend(start.map(|start| Entry { start, action, origin: index }));
+    }
+}
+
+impl UnwindIndex {
+    /// The parts of the table that takes a section's place, in order: the input that each comes from, and its size.
+    pub fn parts(&self, host: SectionId) -> Option<impl Iterator<Item = (SectionId, u64)>> {
+        let runs = self.tables.get(&host)?.chunk_by(|one, other| one.origin == other.origin);
+        Some(runs.map(|run| (run[0].origin, (run.len() * ENTRY_SIZE) as u64)))
+    }
+
+    /// Writes the table that takes a section's place.
+    pub fn write(&self, layout: &Layout, host: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
+        let places = (layout.addresses.sections[host]..).step_by(ENTRY_SIZE);
+        let rows = self.tables.get(&host).into_iter().flatten().zip(out.chunks_exact_mut(ENTRY_SIZE)).zip(places);
+        for ((entry, row), place) in rows {
+            let point = |field: &mut [u8], to: u64, from: u64| {
+                write_prel31(field, to.wrapping_sub(from) as i32 as i64).map_err(|_| {
+                    Diagnostic::of(Cause::OutOfRange, format!("the unwind index at {place:#x} cannot reach {to:#x}"))
+                        .help("place .ARM.exidx within 1 GiB of all code, or discard it")
+                })
+            };
+            point(row, entry.start, place)?;
+            match entry.action {
+                Action::Inline(word) => row[4..].copy_from_slice(&word.to_le_bytes()),
+                Action::Described(address) => point(&mut row[4..], address, place + 4)?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! Veneers: stubs that carry a branch to a function beyond its reach.
+//!
+//! A veneer trails the last section of its caller's rule, ahead of the script's end symbol, so that
+//! it is copied to RAM with its caller. Callers share one only within an output section, since
+//! another output section may be an overlay that is not loaded. Veneers are only ever added, so the
+//! layout settles.
+
+use firmld_isa::arm::{self, Core, VeneerStyle};
+use firmld_isa::field::fits;
+use foldhash::HashMap;
+
+use super::Layout;
+use crate::base::ids::{OutputId, SectionId};
+use crate::model::reference::Spot;
+
+/// The veneers of a link.
+#[derive(Default)]
+pub struct Veneers {
+    /// Every veneer.
+    pub all: Vec<Veneer>,
+    /// The veneer that each reference uses. It is empty until one does.
+    by_reference: Vec<Option<VeneerId>>,
+    by_destination: HashMap<(OutputId, Spot, i64, VeneerStyle), Vec<usize>>,
+}
+
+oxc_index::define_nonmax_u32_index_type! { struct VeneerId; }
+
+/// One veneer.
+pub struct Veneer {
+    /// The section that it trails.
+    pub anchor: SectionId,
+    /// Its offset in that section's trailer.
+    pub offset: u32,
+    /// The section and the index of the reference that first needed it.
+    pub caller: (SectionId, usize),
+    /// Its instructions.
+    pub style: VeneerStyle,
+}
+
+impl Veneer {
+    /// Its address, which is even.
+    pub fn address(&self, layout: &Layout) -> u64 {
+        layout.trailer_address(self.anchor).wrapping_add(self.offset.into())
+    }
+
+    /// Writes it at the start of `out`.
+    pub fn write(&self, layout: &Layout, out: &mut [u8]) {
+        let destination = layout.target_of(&layout.contents.references[self.caller.1]).wrapping_add(4) | 1;
+        self.style.write(out, self.address(layout), destination);
+    }
+}
+
+impl Veneers {
+    /// The address of the veneer that a reference goes through.
+    #[inline]
+    pub fn address_for(&self, layout: &Layout, reference: usize) -> Option<u64> {
+        self.by_reference.get(reference)?.map(|veneer| self.all[veneer.index()].address(layout))
+    }
+}
+
+/// Gives a veneer to each branch that does not reach. Returns whether any was added.
+pub fn add_veneers(layout: &mut Layout) -> bool {
+    if !layout.program.target.abi().has_veneers {
+        return false;
+    }
+    let (contents, count) = (layout.contents, layout.veneers.all.len());
+    for (rule, members) in layout.plan.rules.iter().zip(&layout.outline.members) {
+        for &caller in members {
+            for index in contents.indices_of(caller) {
+                let reference = &contents.references[index];
+                let Some(bits) = arm::long_branch_bits(reference.kind).filter(|_| !reference.spot.is_missing()) else {
+                    continue;
+                };
+                let place = layout.addresses.sections[caller].wrapping_add(reference.offset.into());
+                let reaches = |to: u64| fits((to.wrapping_sub(place).wrapping_sub(4) as i32).into(), bits);
+                let direct = || layout.target_of(reference).wrapping_add(4);
+                if reaches(layout.veneers.address_for(layout, index).unwrap_or_else(direct)) {
+                    continue;
+                }
+                let section = &layout.program.sections[caller];
+                let core = Core::of(layout.assembled.attributes.of(section.object));
+                let style = VeneerStyle::suiting(
+                    core,
+                    !section.shape.has(arm::EXECUTE_ONLY),
+                    layout.program.options.pic_veneers,
+                );
+                let key = (rule.output, reference.spot, reference.addend, style);
+                let mut existing = layout.veneers.by_destination.get(&key).into_iter().flatten().copied();
+                // One that trails the caller is as near as any can be.
+                let serves = |veneer: &Veneer| veneer.anchor == caller || reaches(veneer.address(layout));
+                let found = existing.find(|&veneer| serves(&layout.veneers.all[veneer]));
+                let veneer = found.unwrap_or_else(|| {
+                    let last = *members.last().expect("the caller is one");
+                    let end = layout.trailer_address(last).wrapping_add(layout.extents[last].trailer.into());
+                    let anchor = if reaches(end) { last } else { caller };
+                    let offset = layout.extents[anchor].trailer.next_multiple_of(style.align());
+                    let veneer = Veneer { anchor, offset, caller: (caller, index), style };
+                    layout.extents[anchor].trailer = offset + style.size();
+                    let veneers = &mut layout.veneers;
+                    veneers.by_destination.entry(key).or_default().push(veneers.all.len());
+                    veneers.all.push(veneer);
+                    veneers.all.len() - 1
+                });
+                layout.veneers.by_reference.resize(contents.references.len(), None);
+                layout.veneers.by_reference[index] = Some(VeneerId::new(veneer));
+            }
+        }
+    }
+    layout.veneers.all.len() != count
+}

@@ -1,0 +1,59 @@
+//! Resolves the symbols of a link that has a board.
+//!
+//! The layout depends on the runtime, which only resolution reveals, and resolution needs a layout. So the runtime
+//! is guessed, and if the inputs call for another script, resolution runs once more.
+
+mod select;
+
+use crate::base::diagnostic::{Log, Result};
+use crate::base::store::Store;
+use crate::config::board::lower::{self, Lowered};
+use crate::config::board::needs::Needs;
+use crate::config::board::{Packing, Pending, inputs};
+use crate::model::board::LoadedBoard;
+use crate::model::options::Options;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use firmld_grammar::Command;
+
+type Resolution<'a> = Result<(Plan<'a>, Program<'a>)>;
+
+/// Lowers the board for a guess at what the inputs need, and again if resolution shows that it was wrong.
+#[inline(never)]
+pub(super) fn resolve_for_board<'a>(
+    loaded: &'a LoadedBoard,
+    (options, store, log): (&'a Options, &'a Store, &Log),
+    packing: Packing,
+    resolve_with: &dyn Fn(&[&'a Command]) -> Resolution<'a>,
+) -> Result<(Plan<'a>, Program<'a>, Pending)> {
+    let runtime = inputs::rust_runtime(options, store)?;
+    let attempt = |lowered: &Lowered| {
+        let own = lowered.parse(loaded, store)?;
+        resolve_with(&own.iter().chain(runtime.iter().flat_map(|found| found.defaults.clone())).collect::<Vec<_>>())
+    };
+    let guess = Needs::guess(loaded, options, store, runtime.as_ref().map(|found| found.runtime))?;
+    let first = lower::lower(&loaded.board, &guess);
+    let (mut plan, mut program) = attempt(&first)?;
+    inputs::refuse_other_memory(&plan)?;
+    let mut needs = guess.revised(&program);
+    let chosen = select::choose(&loaded.board, &program);
+    needs.strays = select::strays(&plan, &program, &chosen);
+    needs.packed_room = if let Packing::Into { room, .. } = packing { Some(room) } else { None };
+    let lowered = lower::lower(&loaded.board, &needs);
+    if lowered.text != first.text {
+        log.clear();
+        (plan, program) = attempt(&lowered)?;
+    }
+    if let Some((origin, message)) = lowered.refusals.first() {
+        return Err(loaded.error(*origin, message).into());
+    }
+    // Resolving again may have loaded other members.
+    let chosen = if lowered.text == first.text { chosen } else { select::choose(&loaded.board, &program) };
+    select::apply(loaded, &needs, &chosen, &mut plan, &mut program, store, log);
+    lowered.detours.iter().for_each(|detour| detour.apply(&mut program));
+    needs.warn_of_lost_handlers(&program, log);
+    plan.spills = lowered.spills;
+    plan.scripts.extend(loaded.board.sources.iter().filter_map(|source| source.path.as_deref()));
+    plan.scripts.extend(runtime.map(|found| found.path));
+    Ok((plan, program, Pending(lowered)))
+}

@@ -1,0 +1,39 @@
+//! Decides what is linked: objects, archive members and the meaning of each symbol.
+
+mod board;
+mod lto;
+pub mod resolve;
+pub mod rules;
+
+use crate::base::diagnostic::{Log, Result};
+use crate::base::store::Store;
+use crate::config::board::{Packing, Pending, guard};
+use crate::config::script;
+use crate::model::options::Options;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use firmld_grammar::Command;
+
+/// Reads the plan, from the board or the scripts, and resolves the symbols.
+pub(crate) fn load<'a>(
+    options: &'a Options,
+    store: &'a Store,
+    log: &Log,
+    search_again: bool,
+    packing: Packing,
+) -> Result<(Plan<'a>, Program<'a>, Pending)> {
+    let resolve_with = |commands: &[&'a Command]| -> Result<_> {
+        resolve::reading_ahead(options, store, || {
+            let (mut plan, mut steps) = script::load(options, store, log, commands)?;
+            if options.stack_guard && options.loaded_board.is_none() {
+                guard::lower_the_stack(&mut plan, &mut steps, store, log)?;
+            }
+            let program = resolve::resolve(options, store, log, (&plan, &steps), search_again)?;
+            Ok((plan, program))
+        })
+    };
+    let Some(loaded) = options.loaded_board.as_deref() else {
+        return resolve_with(&[]).map(|(plan, program)| (plan, program, Pending::default()));
+    };
+    board::resolve_for_board(loaded, (options, store, log), packing, &resolve_with)
+}

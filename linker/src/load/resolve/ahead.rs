@@ -1,0 +1,114 @@
+//! Has a second thread fault in the pages that resolution is about to read.
+//!
+//! Those faults are half of its time. Nothing that is read here is passed on, since taking it from
+//! another core's cache can cost as much as reading it again.
+
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
+
+use firmld_isa::Target;
+use foldhash::HashSet;
+use object::read::archive::{ArchiveFile, ArchiveOffset};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as Le, elf, pod};
+
+use super::archives::index_length;
+use crate::base::file_kind::FileKind;
+use crate::base::parallel::{self, Wanted};
+use crate::base::store::{InputFile, Store, is_rlib};
+use crate::model::input;
+use crate::model::options::{Input, Options};
+
+/// An rlib's smaller members are built-in routines, of which a link uses few.
+const SMALLEST_MEMBER: u64 = 16 << 10;
+/// One fault maps twice as much.
+const STRIDE: usize = 32 << 10;
+/// How often the thread asks for a member before it sleeps, which is for about a millisecond.
+const POLLS: usize = 3000;
+/// The work of faulting one member in, in the units of `parallel::threads_for`.
+pub(super) const MEMBER_WEIGHT: usize = 20 << 10;
+
+/// Runs `resolve` while the files of the command line are mapped for it.
+pub fn reading_ahead<T>(options: &Options, store: &Store, resolve: impl FnOnce() -> T) -> T {
+    let paths = options.inputs.iter().filter_map(|input| match input {
+        Input::File(path, _) => Some(path),
+        _ => None,
+    });
+    let files: Vec<_> = paths.map_while(|path| store.open_early(path)).filter(|file| file.is_mapped()).collect();
+    let threads = parallel::threads_for(options, files.iter().map(|file| weight(file)).sum());
+    parallel::meanwhile(threads, resolve, |wanted| {
+        files.iter().take_while(|_| wanted.still()).for_each(|file| _ = touch_file(file, wanted))
+    })
+}
+
+/// Runs `search` while the members whose offsets it announces are mapped for it.
+pub(super) fn reading_members<T>(threads: usize, file: &InputFile, search: impl FnOnce(&mut dyn FnMut(u64)) -> T) -> T {
+    let (sender, offsets) = mpsc::channel();
+    let read = move |wanted: &Wanted| {
+        let Ok(archive) = ArchiveFile::parse(file) else { return };
+        while wanted.still()
+            && let Some(offset) = receive(&offsets)
+        {
+            touch_member(&archive, file, offset);
+        }
+    };
+    let mut known = HashSet::default();
+    let mut announce = move |offset| _ = known.insert(offset).then(|| sender.send(offset));
+    parallel::meanwhile(threads, move || search(&mut announce), read)
+}
+
+/// Stays awake for a while, since waking this thread for each member would take as long as the fault.
+fn receive(offsets: &Receiver<u64>) -> Option<u64> {
+    for _ in 0..POLLS {
+        match offsets.try_recv() {
+            Err(TryRecvError::Empty) => thread::yield_now(),
+            outcome => return outcome.ok(),
+        }
+    }
+    offsets.recv().ok()
+}
+
+/// Roughly how many of a file's bytes resolution reads. An rlib's size says little, since most of it is for rustc.
+fn weight(file: &InputFile) -> usize {
+    if is_rlib(&file.path) { index_length(file).unwrap_or(0) * 96 } else { file.bytes().len().min(4 << 20) / 32 }
+}
+
+fn touch_file(file: &InputFile, wanted: &Wanted) -> Option<()> {
+    if file.kind() != FileKind::Archive {
+        return touch_object(file.bytes());
+    }
+    // A link uses little of other archives.
+    let archive = ArchiveFile::parse(file).ok().filter(|_| is_rlib(&file.path))?;
+    // The index tells the members' sizes too, so the pages of small ones stay untouched.
+    let mut starts = archive.symbols().ok()??.map_while(Result::ok).map(|entry| entry.offset().0);
+    let mut start = starts.next()?;
+    for next in starts.chain([file.bytes().len() as u64]).take_while(|_| wanted.still()) {
+        if next.saturating_sub(start) >= SMALLEST_MEMBER {
+            touch_member(&archive, file, start);
+        }
+        start = next;
+    }
+    Some(())
+}
+
+fn touch_member<'a>(archive: &ArchiveFile<'a, &'a InputFile>, file: &'a InputFile, offset: u64) -> Option<()> {
+    touch_object(archive.member(ArchiveOffset(offset)).ok()?.data(file.bytes()).ok()?)
+}
+
+fn touch_object(bytes: &[u8]) -> Option<()> {
+    match Target::of_elf(bytes).ok()?.is_64 {
+        true => touch_tables::<elf::FileHeader64<Le>>(bytes),
+        false => touch_tables::<elf::FileHeader32<Le>>(bytes),
+    }
+}
+
+fn touch_tables<Elf: FileHeader<Endian = Le>>(bytes: &[u8]) -> Option<()> {
+    let touch = |part: &[u8]| input::warm(part.iter().step_by(STRIDE).chain(part.last()));
+    let headers = Elf::parse(bytes).ok()?.section_headers(Le, bytes).ok()?;
+    touch(pod::bytes_of_slice(headers));
+    // Compilers list their symbols and names first or last.
+    let outer = headers.iter().take(2).chain(headers.iter().rev().take(3));
+    let tables = outer.filter(|header| matches!(header.sh_type(Le), elf::SHT_SYMTAB | elf::SHT_STRTAB));
+    tables.filter_map(|header| header.data(Le, bytes).ok()).for_each(touch);
+    Some(())
+}

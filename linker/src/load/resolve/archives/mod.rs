@@ -1,0 +1,230 @@
+//! Lazy extraction of archive members.
+//!
+//! Only an archive's index is read at first. Each entry becomes an offer on its symbol, so that a
+//! new reference finds the members that could serve it without a search. The order of extraction
+//! decides the order of sections, so each dialect's is kept. lld loads a member as soon as anything needs it.
+
+mod search;
+
+use firmld_isa::Target;
+use foldhash::HashSet;
+use object::elf;
+use object::read::archive::ArchiveFile;
+
+use super::Resolver;
+use super::intermediate::{SLIM_MARK, needs_index};
+use super::objects::Reason;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::file_kind::FileKind;
+use crate::base::ids::{ObjectId, SymbolId};
+use crate::base::names::text;
+use crate::base::store::InputFile;
+use crate::model::archives::{Archive, Member, Offer, OfferId};
+use crate::model::input::{Object, ObjectName, SymbolHome};
+use crate::model::plan::Step;
+use crate::model::symbols::{Definition, Demand, Name};
+
+/// How many entries of an index are read at a time.
+const BATCH: usize = 128;
+
+/// How many entries an index has. Each takes more than four bytes, whatever a damaged one claims.
+pub(super) fn index_length(archive: &InputFile) -> Option<usize> {
+    let entries = ArchiveFile::parse(archive).ok()?.symbols().ok()??;
+    Some(entries.size_hint().0.min(archive.bytes().len() / 4))
+}
+
+fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
+    |error| ObjectName { path: &file.name, member: None }.damaged(error)
+}
+
+impl<'a> Resolver<'a, '_> {
+    /// Makes room for all that the archives offer, and some other symbols.
+    pub(super) fn expect_offers(&mut self, steps: &[Step]) {
+        let archives = steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(*file) } else { None });
+        let mut seen = HashSet::default();
+        let distinct = archives.filter(|&file| seen.insert(file.bytes().as_ptr()));
+        let count = distinct.filter_map(index_length).sum();
+        self.archives.offers.reserve(count);
+        self.symbols.reserve(count + count / 4);
+    }
+
+    /// Records a reference.
+    pub(super) fn demand(&mut self, id: SymbolId, demand: Demand, by: Option<ObjectId>) {
+        let symbol = &mut self.symbols[id];
+        let is_new = demand > symbol.demand;
+        symbol.demand = demand.max(symbol.demand);
+        if symbol.definition != Definition::None {
+            return;
+        }
+        if is_new {
+            symbol.object = by;
+        }
+        match demand {
+            // A reference from a member overtakes one that still waits in the object that loaded it.
+            Demand::Strong if self.options.dialect.archives_stay_open() => self.archives.demanded.push(id),
+            Demand::Strong if is_new => self.archives.notice(symbol),
+            _ => {}
+        }
+    }
+
+    /// Records a reference that comes from no object.
+    pub(super) fn demand_now(&mut self, id: SymbolId) -> Result<()> {
+        self.demand(id, Demand::Strong, None);
+        self.load_demanded()
+    }
+
+    /// Loads the first member on offer for each symbol that is still missing.
+    pub(super) fn load_demanded(&mut self) -> Result<()> {
+        while let Some(id) = self.archives.demanded.pop() {
+            let symbol = &self.symbols[id];
+            if symbol.definition == Definition::None
+                && let Some(first) = { self.archives.offers_of(symbol).last() }
+            {
+                self.extract(first)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_archive(&mut self, file: &'a InputFile) -> Result<usize> {
+        let reader = (file.kind() == FileKind::Archive).then(|| ArchiveFile::parse(file));
+        let reader = reader.transpose().map_err(damaged(file))?;
+        let archive = self.archives.opened.len();
+        let (pending, loaded, unindexed) = Default::default();
+        self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
+        self.archives.by_path.insert(&file.name, archive);
+        let Some(reader) = reader else { return self.offer_object(archive).map(|()| archive) };
+        let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
+            return self.offer_without_index(archive, reader).map(|()| archive);
+        };
+        if let Some(mut known) = self.archives.indexes.get(&file.bytes().as_ptr().addr()).cloned() {
+            let offer_again = |index| {
+                let Offer { symbol, member, .. } = self.archives.offers.raw[index];
+                self.offer(symbol, archive, member)
+            };
+            return known.try_for_each(offer_again).map(|()| archive);
+        }
+        let first = self.archives.offers.len();
+        // Look-ups that follow each other closely wait for memory together.
+        let mut batch = Vec::with_capacity(BATCH);
+        loop {
+            for entry in entries.by_ref().take(BATCH) {
+                let entry = entry.map_err(damaged(file))?;
+                batch.push((Name::new(entry.name()), entry.offset().0));
+            }
+            if batch.is_empty() {
+                self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.offers.len());
+                return Ok(archive);
+            }
+            for (name, member) in &batch {
+                let symbol = self.symbols.intern_ready(name);
+                self.offer(symbol, archive, *member)?;
+            }
+            batch.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn offer_without_index(&mut self, archive: usize, reader: ArchiveFile<'a, &'a InputFile>) -> Result<()> {
+        let file = self.archives.opened[archive].file;
+        for member in reader.members() {
+            let member = Member::new(file, member).map_err(damaged(file))?;
+            let (name, bytes) = self.read_member(file, member)?;
+            if FileKind::of(bytes) == FileKind::Bitcode {
+                return Err(needs_index(name).into());
+            }
+            self.offer_member(archive, member, Self::definitions_in(name, bytes)?)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn offer_object(&mut self, archive: usize) -> Result<()> {
+        let file = self.archives.opened[archive].file;
+        let name = ObjectName { path: &file.name, member: None };
+        let definitions = Self::definitions_in(name, file.bytes())?;
+        if file.kind() == FileKind::Bitcode || definitions.iter().any(|own| own.0 == SLIM_MARK) {
+            let message = format!("{name} holds intermediate code, so it cannot follow --start-lib");
+            return Err(Diagnostic::error("lto", message).help("put it in an archive").into());
+        }
+        self.offer_member(archive, Member { name, bytes: Some(file.bytes()) }, definitions)
+    }
+
+    fn offer_member(&mut self, archive: usize, member: Member<'a>, definitions: Vec<(&'a [u8], bool)>) -> Result<()> {
+        let unindexed = &mut self.archives.opened[archive].unindexed;
+        let number = unindexed.len() as u64;
+        unindexed.push(member);
+        definitions.into_iter().try_for_each(|(name, _)| {
+            let symbol = self.symbols.intern(name);
+            self.offer(symbol, archive, number)
+        })
+    }
+
+    /// The names that a member defines, and whether each is data that would replace a common.
+    fn definitions_in(name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
+        let Ok(target) = Target::of_elf(bytes) else { return Ok(Vec::new()) };
+        let object = Object::parse_symbols(name, bytes, target)?;
+        let definitions = object.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined).filter_map(|raw| {
+            let is_data = raw.home != SymbolHome::Common && raw.kind() != elf::STT_FUNC;
+            Some((object.symbol_name(&raw)?, is_data && raw.binding() == elf::STB_GLOBAL))
+        });
+        Ok(definitions.collect())
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, id: SymbolId, archive: usize, member: u64) -> Result<()> {
+        let symbol = &mut self.symbols[id];
+        let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };
+        let offer = self.archives.offers.push(offer);
+        symbol.last_offer = Some(offer);
+        let is_missing = symbol.definition == Definition::None && symbol.demand == Demand::Strong;
+        if self.options.dialect.archives_stay_open() {
+            if is_missing {
+                self.extract(offer)?;
+                self.load_demanded()?;
+            }
+        } else if is_missing || symbol.definition == Definition::Common {
+            self.archives.opened[archive].pending.push(offer);
+        }
+        Ok(())
+    }
+
+    fn extract(&mut self, offer: OfferId) -> Result<()> {
+        let Offer { symbol, archive, member, .. } = self.archives.offers[offer];
+        if !self.archives.opened[archive as usize].loaded.insert(member) {
+            return Ok(());
+        }
+        let (name, bytes) = self.offered_member(offer)?;
+        let reason: Reason = Some((self.symbols[symbol].object, symbol));
+        self.add_object(name, bytes, reason)
+    }
+
+    fn offered_member(&self, offer: OfferId) -> Result<(ObjectName<'a>, &'a [u8])> {
+        let Offer { archive, member, .. } = self.archives.offers[offer];
+        let archive = &self.archives.opened[archive as usize];
+        self.read_member(archive.file, archive.member(member).map_err(damaged(archive.file))?)
+    }
+
+    fn read_member(
+        &self,
+        file: &'a InputFile,
+        Member { name, bytes }: Member<'a>,
+    ) -> Result<(ObjectName<'a>, &'a [u8])> {
+        if let Some(bytes) = bytes {
+            return Ok((name, bytes));
+        }
+        let path = file.path.with_file_name("").join(&*text(name.member.unwrap_or_default()));
+        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {name}: {error}"));
+        Ok((name, self.store.open(&path).map_err(unreadable)?.bytes()))
+    }
+
+    pub(super) fn load_whole_archive(&mut self, file: &'a InputFile) -> Result<()> {
+        for member in ArchiveFile::parse(file).map_err(damaged(file))?.members() {
+            let (name, bytes) = self.read_member(file, Member::new(file, member).map_err(damaged(file))?)?;
+            if FileKind::of(bytes) != FileKind::Other {
+                self.load(name, bytes, None)?;
+            }
+        }
+        Ok(())
+    }
+}

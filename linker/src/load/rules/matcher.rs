@@ -1,0 +1,147 @@
+//! Finds the rule that takes each section.
+
+use firmld_grammar::Constraint;
+use foldhash::HashMap;
+
+use super::phantoms::{self, Phantom};
+use super::trie::Trie;
+use crate::base::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
+use crate::base::parallel;
+use crate::model::input::Section;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+
+/// The work of matching one section, in the units of `parallel::threads_for`.
+const MATCH_WEIGHT: usize = 4;
+
+/// What the rules say about one section.
+#[derive(Clone, Copy, Default)]
+pub struct Match {
+    /// The first rule that matches; none for an orphan.
+    pub rule: Option<RuleId>,
+    /// Which of that rule's patterns matched first.
+    pub pattern: u16,
+    /// Whether any `KEEP` matches.
+    pub keep: bool,
+    /// Whether the rule is in `/DISCARD/`.
+    pub discard: bool,
+}
+
+/// The outcome of matching.
+#[derive(Clone)]
+pub struct Matches {
+    /// What the rules say about each section.
+    pub sections: IndexVec<SectionId, Match>,
+    /// Rules whose output section's `ONLY_IF` condition fails.
+    pub disabled: IndexVec<RuleId, bool>,
+    /// What the rules say about Arm's unwind index as a whole, in the dialect that gathers it before matching.
+    pub unwind_index: Option<Match>,
+    /// The empty sections that the incumbent would bring.
+    pub phantoms: Vec<Phantom>,
+    /// The places that `--symbol-ordering-file` gives to sections, the first lowest.
+    pub ranks: HashMap<SectionId, usize>,
+}
+
+/// The patterns of a plan.
+pub struct Matcher<'a, 'p> {
+    program: &'p Program<'a>,
+    trie: Trie<'a>,
+    stand_ins: Vec<&'a [u8]>,
+}
+
+/// Matches every section against the plan's rules.
+pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
+    let threads = parallel::threads_for(program.options, MATCH_WEIGHT * program.sections.len());
+    let match_part = |part: &[Section]| Matcher::new(plan, program).all(part);
+    let mut sections: IndexVec<SectionId, _> =
+        IndexVec::from_vec(parallel::map_parts(threads, &program.sections.raw, match_part));
+    let mut disabled = index_vec![false; plan.rules.len()];
+    if plan.outputs.iter().any(|output| output.overwrites) {
+        prefer_overwriting_rules(plan, program, &mut sections);
+    }
+    if plan.outputs.iter().any(|output| output.constraint.is_some()) {
+        apply_constraints(plan, program, &mut sections, &mut disabled);
+    }
+    let discarding: IndexVec<RuleId, bool> = plan.rules.iter().map(|r| plan.outputs[r.output].discards()).collect();
+    for found in &mut sections {
+        found.discard = found.rule.is_some_and(|rule| discarding[rule]);
+    }
+    let phantoms = phantoms::find(plan, program, |rule| !disabled[rule]);
+    let unwind_index = phantoms.iter().find(|phantom| phantom.shape.is_unwind_index()).map(|index| {
+        let discard = index.rule.is_some_and(|rule| discarding[rule]);
+        Match { rule: index.rule, discard, ..Match::default() }
+    });
+    if let Some(whole) = unwind_index {
+        // Only `/DISCARD/` sees the inputs under their own names too.
+        let inputs = sections.iter_mut().zip(&program.sections).filter(|(_, input)| input.shape.is_unwind_index());
+        inputs.filter(|(found, _)| !found.discard).for_each(|(found, _)| *found = whole);
+    }
+    Matches { sections, disabled, unwind_index, phantoms, ranks: HashMap::default() }
+}
+
+/// The rules in `OVERWRITE_SECTIONS` take their inputs before any other, wherever they were read.
+#[inline(never)]
+fn prefer_overwriting_rules(plan: &Plan, program: &Program, sections: &mut IndexVec<SectionId, Match>) {
+    let mut matcher = Matcher::new(plan, program);
+    for (found, section) in sections.iter_mut().zip(&program.sections) {
+        let preferred = matcher.first(section, |rule| plan.outputs[plan.rules[rule].output].overwrites);
+        if preferred.rule.is_some() {
+            *found = Match { keep: found.keep, ..preferred };
+        }
+    }
+}
+
+/// Disables the rules of each output section whose `ONLY_IF` fails, and matches its sections again.
+#[inline(never)]
+fn apply_constraints(
+    plan: &Plan,
+    program: &Program,
+    sections: &mut IndexVec<SectionId, Match>,
+    disabled: &mut IndexVec<RuleId, bool>,
+) {
+    let (mut members, mut matcher): (IndexVec<OutputId, _>, _) = (index_vec![Vec::new(); plan.outputs.len()], None);
+    let conditional_home = |found: Match| {
+        found.rule.map(|rule| plan.rules[rule].output).filter(|&output| plan.outputs[output].constraint.is_some())
+    };
+    for (section, &found) in sections.iter_enumerated() {
+        conditional_home(found).into_iter().for_each(|output| members[output].push(section));
+    }
+    for (id, output) in plan.outputs.iter_enumerated() {
+        let is_writable = members[id].iter().any(|&section| program.sections[section].shape.is_writable());
+        if output.constraint.is_some_and(|constraint| is_writable != (constraint == Constraint::ReadWrite)) {
+            output.rules().for_each(|rule| disabled[rule] = true);
+            for section in std::mem::take(&mut members[id]) {
+                let matcher = matcher.get_or_insert_with(|| Matcher::new(plan, program));
+                sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
+                conditional_home(sections[section]).into_iter().for_each(|output| members[output].push(section));
+            }
+        }
+    }
+}
+
+impl<'a, 'p> Matcher<'a, 'p> {
+    /// Indexes a plan's patterns.
+    pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
+        let rules = plan.rules.iter_enumerated().filter_map(|(id, rule)| Some((id, rule.pattern?)));
+        Self { stand_ins: plan.stand_ins.clone(), program, trie: Trie::new(rules, program.options.dialect) }
+    }
+
+    fn all(&mut self, sections: &[Section]) -> Vec<Match> {
+        let mut found = Vec::with_capacity(sections.len());
+        for batch in sections.chunks(64) {
+            crate::model::input::warm(batch.iter().filter_map(|section| section.name.first()));
+            found.extend(batch.iter().map(|section| match section.stand_in {
+                None => self.trie.first_of_all(section, || self.program.objects[section.object].name),
+                Some(_) => self.first(section, |_| true),
+            }));
+        }
+        found
+    }
+
+    /// The first of the allowed rules that matches a section.
+    pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
+        let object = self.program.objects[section.object].name;
+        let Some(number) = section.stand_in else { return self.trie.first(section, object, allowed) };
+        self.trie.first(&Section { name: self.stand_ins[usize::from(number.get()) - 1], ..*section }, object, allowed)
+    }
+}

@@ -1,0 +1,108 @@
+//! The archives of a link, and the entries of their indices.
+
+use super::input::ObjectName;
+use super::plan::Step;
+use super::symbols::Symbol;
+use crate::base::ids::{IndexVec, SymbolId};
+use crate::base::store::InputFile;
+use foldhash::{HashMap, HashSet};
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
+use std::ops::Range;
+
+oxc_index::define_nonmax_u32_index_type! { pub struct OfferId; }
+
+/// The archives that were opened.
+#[derive(Default)]
+pub struct Archives<'a> {
+    pub opened: Vec<Archive<'a>>,
+    pub by_path: HashMap<&'a str, usize>,
+    pub offers: IndexVec<OfferId, Offer>,
+    /// The offers of each index, by where its file lies in memory. One file may have two names.
+    pub indexes: HashMap<usize, Range<usize>>,
+    /// The archives met since the outermost open group began, and where each open group starts.
+    pub grouped: Vec<usize>,
+    pub group_starts: Vec<usize>,
+    /// The archives that have come to have pending offers.
+    pub woken: Vec<usize>,
+    /// Symbols whose members lld would load next, the most urgent last.
+    pub demanded: Vec<SymbolId>,
+    /// Inputs that come after all others.
+    pub postponed: Vec<Step<'a>>,
+}
+
+pub struct Archive<'a> {
+    pub file: &'a InputFile,
+    /// An object after `--start-lib` has none, and is its own only member.
+    pub reader: Option<ArchiveFile<'a, &'a InputFile>>,
+    /// Offers whose symbols were wanted since the last search.
+    pub pending: Vec<OfferId>,
+    /// The members that are loaded.
+    pub loaded: HashSet<u64>,
+    /// The members of an archive that has no index; offers then count them rather than give offsets.
+    pub unindexed: Vec<Member<'a>>,
+}
+
+/// An index entry.
+#[derive(Clone, Copy)]
+pub struct Offer {
+    pub symbol: SymbolId,
+    pub archive: u32,
+    pub member: u64,
+    pub previous: Option<OfferId>,
+}
+
+impl<'a> Archives<'a> {
+    pub fn start_group(&mut self) {
+        self.group_starts.push(self.grouped.len());
+    }
+
+    /// A symbol's offers, from the latest to the earliest.
+    pub fn offers_of(&self, symbol: &Symbol) -> impl Iterator<Item = OfferId> {
+        std::iter::successors(symbol.last_offer, |&offer| self.offers[offer].previous)
+    }
+
+    /// Queues a symbol's offers for their archives' next search.
+    pub fn notice(&mut self, symbol: &Symbol) {
+        let mut next = symbol.last_offer;
+        while let Some(offer) = next {
+            let archive = self.offers[offer].archive as usize;
+            self.woken.extend(self.opened[archive].pending.is_empty().then_some(archive));
+            self.opened[archive].pending.push(offer);
+            next = self.offers[offer].previous;
+        }
+    }
+
+    pub fn unloaded(&self, symbol: &Symbol) -> Vec<(ObjectName<'a>, &'a [u8])> {
+        let unloaded = self.offers_of(symbol).filter_map(|offer| {
+            let Offer { archive, member, .. } = self.offers[offer];
+            let archive = &self.opened[archive as usize];
+            let found = archive.member(member).ok().filter(|_| !archive.loaded.contains(&member))?;
+            Some((found.name, found.bytes?))
+        });
+        unloaded.collect()
+    }
+}
+
+impl<'a> Archive<'a> {
+    pub fn member(&self, key: u64) -> object::Result<Member<'a>> {
+        match &self.reader {
+            Some(reader) if self.unindexed.is_empty() => Member::new(self.file, reader.member(ArchiveOffset(key))),
+            _ => Ok(self.unindexed[key as usize]),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub name: ObjectName<'a>,
+    /// A thin archive holds only its members' paths.
+    pub bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Member<'a> {
+    pub fn new(file: &'a InputFile, member: object::Result<ArchiveMember<'a>>) -> object::Result<Self> {
+        let member = member?;
+        let bytes = (!member.is_thin()).then(|| member.data(file.bytes())).transpose()?;
+        Ok(Self { name: ObjectName { path: &file.name, member: Some(member.name()) }, bytes })
+    }
+}

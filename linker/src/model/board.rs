@@ -1,0 +1,32 @@
+//! The board of a link.
+
+use crate::base::diagnostic::Diagnostic;
+use firmld_boards::Board;
+use firmld_boards::Origin;
+use firmld_grammar::Span;
+
+/// The board of a link.
+#[derive(Debug)]
+pub struct LoadedBoard {
+    /// What it says.
+    pub board: Board,
+    /// The id of the first of its files among the link's sources.
+    pub first_source: u32,
+}
+
+impl LoadedBoard {
+    /// A place in the board's files, for a diagnostic.
+    pub fn span(&self, origin: Origin) -> Span {
+        span_of(self.first_source, origin)
+    }
+
+    /// An error at a place in its files.
+    pub fn error(&self, origin: Origin, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error("board", message).at(self.span(origin))
+    }
+}
+
+/// The span of a place in files that were registered from `first_source` on.
+pub fn span_of(first_source: u32, origin: Origin) -> Span {
+    Span { source: first_source + origin.file as u32, start: origin.start as u32, end: origin.end as u32 }
+}

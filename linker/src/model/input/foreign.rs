@@ -1,0 +1,32 @@
+//! The refusals of code that is not meant for firmware.
+
+use firmld_isa::Target;
+use object::elf;
+
+use super::{Object, Section};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::names::text;
+
+/// How to avoid code that is not for Cortex-M.
+pub const ARM_STATE_HELP: &str = "compile with -mthumb and an -mcpu of the M profile, and pass the same to the link so that it picks the right libraries";
+
+/// The refusal of code for the A32 instruction set.
+pub fn arm_state_error(place: &str) -> Diagnostic {
+    Diagnostic::error("arm-state", format!("{place} holds Arm-state code, which Cortex-M cores cannot run"))
+        .help(ARM_STATE_HELP)
+}
+
+/// The error for a relocation that firmld does not apply.
+#[cold]
+pub fn unsupported_relocation(
+    target: Target,
+    kind: elf::RelocationType,
+    section: &Section,
+    object: &Object,
+) -> Diagnostic {
+    let (name, place) = (target.relocation_name(kind), format!("{} in {}", text(section.name), object.name));
+    if target.is_arm_state(kind) {
+        return arm_state_error(&place).note(format!("it has the relocation {name}"));
+    }
+    Diagnostic::error("unsupported", format!("{place} has {name}, which has no meaning in firmware"))
+}

@@ -1,0 +1,28 @@
+//! Decodes objects and archives. Symbols and relocations stay in their files until they are needed.
+
+mod compressed;
+mod foreign;
+mod known;
+mod object;
+mod records;
+mod section;
+pub mod zeros;
+
+pub use self::compressed::{Codec, EXPANSION_COST, Expander};
+pub use self::foreign::{ARM_STATE_HELP, arm_state_error, unsupported_relocation};
+pub use self::object::{Group, Object, ObjectName};
+pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols, plain_symbol, unsupported_type};
+pub use self::section::{Named, Section, Shape, Status, UNWIND_INDEX};
+
+/// Brings bytes into the cache. Reads that do not depend on each other overlap, while a parser
+/// would wait for each in turn.
+pub fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
+    std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
+}
+
+/// The string that starts at `offset` in a string table.
+#[inline]
+pub fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
+    let tail = table.get(offset..)?;
+    Some(&tail[..zeros::first(tail)?])
+}

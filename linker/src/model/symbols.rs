@@ -1,0 +1,235 @@
+//! The table of global symbols.
+
+use std::ops::{Index, IndexMut};
+
+use firmld_isa::arm::gateway::SECURE_PREFIX;
+use hashbrown::HashTable;
+use object::elf;
+
+use super::input::{Object, RawSymbol};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::digest::Digest;
+use crate::base::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
+
+/// A global symbol.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    /// Its name.
+    pub name: &'a [u8],
+    /// What the objects say. A `slot` overrides it.
+    pub definition: Definition,
+    /// Its offset in the section, its address, or the alignment of a common.
+    pub value: u64,
+    /// Its size.
+    pub size: u32,
+    /// The object that defines it or, failing that, the first that needs it.
+    pub object: Option<ObjectId>,
+    /// The file of intermediate code that it was compiled from.
+    pub source: Option<ObjectId>,
+    /// Where its value is kept if the plan assigns it.
+    pub slot: Option<SlotId>,
+    /// Its ELF type.
+    pub kind: elf::SymbolType,
+    /// The strictest visibility that any object gives it.
+    pub visibility: elf::SymbolVisibility,
+    /// Whether its definition is weak.
+    pub is_weak: bool,
+    /// How much it is wanted.
+    pub demand: Demand,
+    /// Whether the plan gives it a value, so that no archive member need be loaded for it.
+    pub is_promised: bool,
+    /// Whether its name starts with [`SECURE_PREFIX`]. That is tested while the name is in the cache.
+    is_secure_mark: bool,
+    /// The latest archive index entry that names it.
+    pub last_offer: Option<super::archives::OfferId>,
+}
+
+/// Where an object defines a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Definition {
+    /// Nowhere.
+    None,
+    /// At a fixed address.
+    Absolute,
+    /// In space that is yet to be allocated.
+    Common,
+    /// In this section.
+    Section(SectionId),
+}
+
+/// How much a symbol is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    /// Nothing refers to it.
+    None,
+    /// Only weak references do.
+    Weak,
+    /// It is needed.
+    Strong,
+}
+
+impl Demand {
+    /// How much an object's undefined symbol is wanted.
+    pub fn of(reference: &RawSymbol) -> Self {
+        if reference.binding() == elf::STB_WEAK { Self::Weak } else { Self::Strong }
+    }
+}
+
+impl Symbol<'_> {
+    /// Whether an object or the plan defines it.
+    pub fn is_defined(&self) -> bool {
+        self.definition != Definition::None || self.slot.is_some()
+    }
+
+    /// The section that holds it.
+    pub fn section(&self) -> Option<SectionId> {
+        match self.definition {
+            Definition::Section(section) if self.slot.is_none() => Some(section),
+            _ => None,
+        }
+    }
+
+    /// Whether it is invisible outside the image.
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.visibility, elf::STV_HIDDEN | elf::STV_INTERNAL)
+    }
+}
+
+/// Global symbols by id and by name.
+#[derive(Default)]
+pub struct SymbolTable<'a> {
+    symbols: IndexVec<SymbolId, Symbol<'a>>,
+    by_name: HashTable<(Digest, SymbolId)>,
+    /// What `--wrap` turns references into.
+    pub wraps: foldhash::HashMap<SymbolId, SymbolId>,
+}
+
+/// A symbol's name, ready to be looked up.
+#[derive(Clone, Copy)]
+pub struct Name<'a> {
+    bytes: &'a [u8],
+    digest: Digest,
+    is_secure_mark: bool,
+}
+
+impl<'a> Name<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, digest: Digest::of(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
+    }
+
+    /// The names of an object's global symbols.
+    pub fn of_globals(object: &Object<'a>) -> Result<Vec<Self>, Diagnostic> {
+        let indices = object.first_global..object.symbols.count();
+        let mut names = Vec::with_capacity(indices.len());
+        object.warm_names(indices.clone());
+        for index in indices {
+            let name = object.symbol(index).and_then(|raw| object.symbol_name(&raw));
+            names.push(Self::new(name.ok_or_else(|| object.name.damaged("a symbol has no name"))?));
+        }
+        Ok(names)
+    }
+}
+
+impl<'a> SymbolTable<'a> {
+    /// Makes room for so many more symbols at once.
+    pub fn reserve(&mut self, count: usize) {
+        self.symbols.reserve(count);
+        self.by_name.reserve(count, |entry| entry.0.hash());
+    }
+
+    /// The symbol of this name, which is added if it is new.
+    pub fn intern(&mut self, name: &'a [u8]) -> SymbolId {
+        self.intern_ready(&Name::new(name))
+    }
+
+    #[inline(always)]
+    pub fn intern_ready(&mut self, &Name { bytes: name, digest, is_secure_mark }: &Name<'a>) -> SymbolId {
+        let entry = self.by_name.entry(digest.hash(), |entry| entry.0 == digest, |entry| entry.0.hash());
+        let added = || {
+            let symbol = Symbol {
+                name,
+                definition: Definition::None,
+                value: 0,
+                size: 0,
+                object: None,
+                source: None,
+                slot: None,
+                kind: elf::STT_NOTYPE,
+                visibility: elf::STV_DEFAULT,
+                is_weak: false,
+                demand: Demand::None,
+                is_promised: false,
+                is_secure_mark,
+                last_offer: None,
+            };
+            (digest, self.symbols.push(symbol))
+        };
+        entry.or_insert_with(added).get().1
+    }
+
+    /// Whether there are too many symbols for the cache to hold.
+    pub fn is_large(&self) -> bool {
+        size_of_val(self.symbols.raw.as_slice()) > 2 << 20
+    }
+
+    /// Brings symbols into the cache, if the table is large.
+    pub fn warm(&self, ids: &[SymbolId]) {
+        if self.is_large() {
+            // A symbol may lie in two lines of the cache.
+            let ends = ids.iter().map(|&id| self.symbols[id].name.len() ^ usize::from(self.symbols[id].kind.0));
+            std::hint::black_box(ends.fold(0, |all, ends| all ^ ends));
+        }
+    }
+
+    /// The symbols that mark secure entry functions, in the order of first mention.
+    pub fn secure_marks(&self) -> impl Iterator<Item = (SymbolId, &Symbol<'a>)> {
+        self.iter().filter(|(_, symbol)| symbol.is_secure_mark)
+    }
+
+    /// The symbol of this name.
+    pub fn find(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
+        let digest = Digest::of(name.as_ref());
+        self.by_name.find(digest.hash(), |entry| entry.0 == digest).map(|entry| entry.1)
+    }
+
+    /// The symbol that a reference to this one means, which differs under `--wrap`.
+    pub fn wrapped(&self, id: SymbolId) -> SymbolId {
+        self.wraps.get(&id).copied().unwrap_or(id)
+    }
+
+    /// The symbol that an expression means by this name.
+    pub fn find_read(&self, name: &str) -> Option<SymbolId> {
+        self.find(name).map(|id| self.wrapped(id))
+    }
+
+    /// The same, which is added if it is new.
+    pub fn intern_read(&mut self, name: &'a str) -> SymbolId {
+        let id = self.intern(name.as_bytes());
+        self.wrapped(id)
+    }
+
+    /// Every symbol, in the order of first mention.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (SymbolId, &Symbol<'a>)> {
+        self.symbols.iter_enumerated()
+    }
+
+    /// Every symbol, to be changed.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Symbol<'a>> {
+        self.symbols.iter_mut()
+    }
+}
+
+impl<'a> Index<SymbolId> for SymbolTable<'a> {
+    type Output = Symbol<'a>;
+
+    fn index(&self, id: SymbolId) -> &Symbol<'a> {
+        &self.symbols[id]
+    }
+}
+
+impl IndexMut<SymbolId> for SymbolTable<'_> {
+    fn index_mut(&mut self, id: SymbolId) -> &mut Self::Output {
+        &mut self.symbols[id]
+    }
+}

@@ -1,0 +1,57 @@
+//! Withdraws `__start_X`, `__stop_X` and their relatives where no section X is left to bound.
+
+use foldhash::HashSet;
+use object::elf;
+
+use crate::base::ids::SectionId;
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::input::UNWIND_INDEX;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::model::reference::{Referent, Spot};
+use crate::passes::place::output_name;
+
+/// These symbols are defined before garbage collection, on the evidence of any section of their name. If the image
+/// turns out to have no output section X, they are undefined after all, and only a weak reference may be 0.
+/// Returns the other references, each with the section that holds it.
+pub(super) fn withdraw_lost(
+    plan: &Plan,
+    program: &Program,
+    matches: &Matches,
+    contents: &mut Contents,
+) -> Vec<(SectionId, usize)> {
+    let required = || program.bounds.iter().filter(|bound| !bound.is_optional);
+    if required().next().is_none() {
+        return Vec::new();
+    }
+    let orphans = contents.live().filter(|&id| matches.sections[id].rule.is_none());
+    let described = plan.outputs.iter().map(|output| output.name);
+    let mut outputs: HashSet<_> = orphans.map(|id| output_name(program, id)).chain(described).collect();
+    // Where no rule takes lld's unwind index, that is an output section even if it is empty.
+    outputs.extend(matches.unwind_index.is_some_and(|found| found.rule.is_none()).then_some(UNWIND_INDEX));
+    let lost: HashSet<_> =
+        required().filter(|bound| !outputs.contains(bound.section)).map(|bound| bound.slot).collect();
+    if lost.is_empty() {
+        return Vec::new();
+    }
+    lost.iter().for_each(|&slot| contents.dropped_slots[slot] = true);
+    let mut dangling = Vec::new();
+    for holder in Vec::from_iter(contents.live()) {
+        let object = &program.objects[program.sections[holder].object];
+        for index in contents.indices_of(holder) {
+            let reference = &mut contents.references[index];
+            let Referent::Assigned(slot) = reference.spot.referent else { continue };
+            if !lost.contains(&slot) {
+                continue;
+            }
+            if object.symbol(reference.symbol).is_some_and(|symbol| symbol.binding() == elf::STB_WEAK) {
+                reference.spot = Spot::MISSING;
+            } else {
+                reference.spot.referent = Referent::Undefined(program.slots[slot].symbol);
+                dangling.push((holder, index));
+            }
+        }
+    }
+    dangling
+}

@@ -1,0 +1,68 @@
+//! Finds the live references to what is undefined or discarded.
+
+use std::collections::BTreeMap;
+
+use crate::base::diagnostic::{Log, Result};
+use crate::base::ids::{SectionId, SymbolId};
+use crate::explain::{self, Use};
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::options::Response;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::model::reference::Referent;
+
+/// `dangling` pairs a section with the index of one of its references.
+#[inline(never)]
+pub(super) fn report(
+    plan: &Plan,
+    program: &Program,
+    (matches, contents): (&Matches, &Contents),
+    mut dangling: Vec<(SectionId, usize)>,
+    is_loaded: impl Fn(SectionId) -> bool,
+    log: &Log,
+) -> Result<()> {
+    dangling.sort_unstable();
+    dangling.dedup();
+    let options = program.options;
+    let mut undefined: BTreeMap<SymbolId, Vec<Use>> = BTreeMap::new();
+    let mut discarded: BTreeMap<(SectionId, &[u8]), Vec<Use>> = BTreeMap::new();
+    let is_reserved_only = |holder: SectionId| {
+        let output = matches.sections[holder].rule.map(|rule| &plan.outputs[plan.rules[rule].output]);
+        output.is_some_and(|output| *output.kind == firmld_grammar::SectionKind::NoLoad)
+    };
+    for (holder, index) in dangling {
+        let (section, reference) = (&program.sections[holder], &contents.references[index]);
+        let is_table =
+            [&b".eh_frame"[..], b".gcc_except_table", b".ARM.ex"].iter().any(|n| section.name.starts_with(n));
+        let uses = match reference.spot.referent {
+            // A reference that writes nothing only asks for its target to be kept.
+            _ if program.target.width_of(reference.kind) == Some(0) => continue,
+            // Nor is anything written into a section that is not loaded.
+            _ if is_reserved_only(holder) => continue,
+            Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
+            Referent::Undefined(symbol) if program.imports(symbol) => continue,
+            Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),
+            Referent::Section(target) if is_loaded(holder) && !is_table => {
+                discarded.entry((target, program.name_of(section.object, reference.symbol))).or_default()
+            }
+            _ => continue,
+        };
+        uses.push((holder, reference));
+    }
+    let discarding_rule =
+        |target: SectionId| {
+            let found = Some(matches.sections[target]).filter(|found| found.discard)?;
+            let rule = found.rule.map(|rule| &plan.rules[rule]);
+            Some(rule.map_or_else(Default::default, |rule| {
+                rule.pattern.map_or(plan.outputs[rule.output].span, |own| own.span)
+            }))
+        };
+    let discarded = discarded.into_iter().map(|((target, _), uses)| (target, discarding_rule(target), uses));
+    let mut errors = explain::discarded(program, discarded);
+    match explain::undefined(program, undefined) {
+        found if options.unresolved == Response::Warn => found.into_iter().for_each(|warning| log.warn(warning)),
+        found => errors.extend(found),
+    }
+    log.fail_unless_tolerated(errors, options.tolerates_errors)
+}

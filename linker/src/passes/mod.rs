@@ -1,0 +1,55 @@
+//! Decides what the image holds, and in what order. Nothing has an address yet.
+
+pub mod gc;
+pub mod module;
+pub mod place;
+mod sections;
+pub mod size;
+pub mod synthetic;
+
+use self::place::Members;
+pub use self::sections::Sections;
+use self::synthetic::Assembled;
+use self::synthetic::debug_strings::{self, EarlyScans};
+use crate::base::diagnostic::{Log, Result};
+use crate::base::store::Store;
+use crate::load::rules::match_rules;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+
+/// Matches the rules, collects the garbage, and lists the live sections of each rule. Orphans add to the plan.
+pub fn select<'a>(
+    plan: &mut Plan<'a>,
+    mut program: Program<'a>,
+    store: &'a Store,
+    log: &Log,
+) -> Result<(Sections<'a>, Members, EarlyScans)> {
+    let mut matches = match_rules(plan, &program);
+    module::choose_loader(&mut program, &matches);
+    let (live, scans) = debug_strings::scanning_meanwhile(&program, || -> Result<_> {
+        let contents = gc::mark_live(plan, &program, &matches, log)?;
+        place::read_symbol_order(&program, &mut matches, store, log)?;
+        Ok((place::gather(plan, &program, &matches, &contents, store), contents))
+    });
+    let (members, contents) = live?;
+    program.warn_of_back_references(|section| contents.is_live(section), log);
+    Ok((Sections { program, matches, contents }, members, scans))
+}
+
+/// Gives the live sections their contents: what is equal is shared, and the linker's own sections are filled.
+pub fn fill<'a>(
+    plan: &Plan,
+    sections: &mut Sections<'a>,
+    members: &mut Members,
+    store: &'a Store,
+    log: &Log,
+) -> Result<Assembled> {
+    size::share(plan, sections, members, store, log);
+    let Sections { program, contents, .. } = sections;
+    let module = module::prepare(plan, program, members, contents, store)?;
+    let assembled = synthetic::assemble(plan, program, members, contents, store, log)?;
+    if let Some(module) = module {
+        module.tabulate(program, contents, store)?;
+    }
+    Ok(assembled)
+}

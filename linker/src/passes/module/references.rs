@@ -1,0 +1,140 @@
+//! Judges each reference, and gives a stub to each call that leaves the module.
+
+use firmld_isa::{Stub, Target, Use};
+use foldhash::{HashMap, HashSet};
+
+use super::Module;
+use super::motion::Motion;
+use crate::base::diagnostic::{Diagnostic, Failure, Result};
+use crate::base::ids::SectionId;
+use crate::base::store::Store;
+use crate::model::contents::Contents;
+use crate::model::program::Program;
+use crate::model::reference::{Reference, Spot};
+
+const RECOMPILE: &str = "compile it with -fPIC or -fPIE, or with `-C relocation-model=pic`";
+
+/// Why a reference cannot be in a module, and what to do.
+type Objection = (&'static str, &'static str);
+
+impl Module {
+    #[inline(never)]
+    pub(super) fn route<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a Store) -> Result<()> {
+        let (target, stubs) = (program.target, self.sections.stubs);
+        let (mut bytes, mut references) = (Vec::new(), Vec::new());
+        let mut known: HashMap<(Spot, i64), Spot> = HashMap::default();
+        let (mut errors, mut refused) = (Vec::new(), HashSet::default());
+        for section in self.loaded(program, contents) {
+            for index in contents.indices_of(section) {
+                let reference = contents.references[index];
+                let (how, motion) = (target.use_of(reference.kind), self.motions.of(program, reference.spot));
+                // The records of dead functions are yet to be dropped.
+                if program.sections[section].is_eh_frame()
+                    && reference.spot.section().is_some_and(|id| !contents.is_live(id))
+                {
+                    continue;
+                }
+                if let Some(objection) = self.objection(program, section, &reference, how, motion) {
+                    // An object that was compiled for a fixed address has hundreds, and one cure.
+                    if refused.insert((program.sections[section].object, objection.1)) {
+                        errors.push(refusal(program, section, &reference, objection));
+                    }
+                } else if let (Use::Branch(plain_addend), Motion::Fixed | Motion::Imported(_)) = (how, motion) {
+                    let addend = reference.addend.wrapping_sub(plain_addend);
+                    let add = || {
+                        let code = target.stub((motion == Motion::Fixed).then_some(addend));
+                        add_stub(target, code, reference.spot, stubs, &mut bytes, &mut references)
+                    };
+                    let spot = *known.entry((reference.spot, addend)).or_insert_with(add);
+                    contents.references[index] = Reference { spot, addend: plain_addend, ..reference };
+                }
+            }
+        }
+        Failure::unless_empty(errors)?;
+        self.fill(program, contents, stubs, (store.keep(bytes), references))
+    }
+
+    /// The live sections whose bytes the loader copies. An image that relocates itself leaves those
+    /// behind that their objects did not allocate, such as a vector table, as it does with GNU ld.
+    pub(super) fn loaded(&self, program: &Program, contents: &Contents) -> Vec<SectionId> {
+        let stays = |id: SectionId| self.sections.relocates_itself && !program.sections[id].shape.is_allocated();
+        contents.live().filter(|&id| self.motions.homes[id].is_loaded() && !stays(id)).collect()
+    }
+
+    fn objection(
+        &self,
+        program: &Program,
+        section: SectionId,
+        reference: &Reference,
+        how: Use,
+        motion: Motion,
+    ) -> Option<Objection> {
+        use Motion::*;
+        Some(match (how, motion) {
+            (Use::Nothing, _) => return None,
+            (Use::BaseRegister, _) => (
+                "counts from a register that belongs to the host",
+                "compile it with -fPIC or `-C relocation-model=pic`, and without -frwpi",
+            ),
+            (Use::ThreadPointer, _) => (
+                "counts from the thread pointer, and a module's thread-local variables lie elsewhere",
+                "compile it with -fPIC, not -fPIE, and use the global-dynamic or local-dynamic TLS model",
+            ),
+            (Use::ThreadBlock, Imported(_)) => (
+                "is to a thread-local variable of the host",
+                "have the host export a function that returns its address",
+            ),
+            (_, Tangled) => (
+                "is to a value that is neither fixed nor an address in the module",
+                "compute the symbol from one address, by adding or aligning",
+            ),
+            (Use::Word, Moves | Imported(_))
+                if !self.motions.homes[section].is_writable() && program.options.text_relocations != Some(true) =>
+            {
+                ("stores an address in a read-only section", RECOMPILE)
+            }
+            (Use::Absolute, Moves | Imported(_)) | (Use::AbsoluteGotEntry, _) => ("needs a fixed address", RECOMPILE),
+            (Use::Distance, Imported(_)) => ("needs the distance to a symbol of the host", RECOMPILE),
+            (Use::Distance, Fixed) => (
+                "needs the distance to a fixed address",
+                "compile it with -fPIC, and declare the symbol extern and not hidden",
+            ),
+            // Tables name what is missing and never follow it, but code would see no null pointer.
+            (Use::Distance, Missing) if program.sections[section].shape.is_executable() => {
+                ("needs the distance to a weak symbol that is not defined", RECOMPILE)
+            }
+            (Use::Branch(plain_addend), Imported(_)) if reference.addend != plain_addend => {
+                ("jumps into the middle of a function of the host", "have the host export that place")
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn refusal(program: &Program, section: SectionId, reference: &Reference, (why, help): Objection) -> Diagnostic {
+    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+    let kind = program.target.relocation_name(reference.kind);
+    Diagnostic::error("not-position-independent", format!("{} cannot be in a module", program.describe(section)))
+        .note(format!("its reference to `{name}` at offset {:#x}, {kind}, {why}", reference.offset))
+        .help(help)
+}
+
+/// Appends a stub that leads `to` a target to the bytes and references of a section, and returns its entry.
+fn add_stub(
+    target: Target,
+    (code, fields): Stub,
+    to: Spot,
+    section: SectionId,
+    bytes: &mut Vec<u8>,
+    references: &mut Vec<Reference>,
+) -> Spot {
+    bytes.resize(bytes.len().next_multiple_of(target.word_size() as usize), 0);
+    let start = bytes.len() as u32;
+    let entry = Spot::within(section, u64::from(start) | u64::from(target.abi().has_thumb_bit));
+    bytes.extend(code);
+    for (offset, kind, addend) in fields {
+        let spot = if target.names_upper_half(kind) { entry } else { to };
+        references.push(Reference { addend, ..Reference::made(start + offset, kind, spot) });
+    }
+    entry
+}

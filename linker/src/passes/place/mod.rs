@@ -1,0 +1,98 @@
+//! Decides which output section holds each input, in what order, and in which region.
+
+mod orphans;
+mod outline;
+mod regions;
+mod symbol_order;
+
+pub use self::orphans::is_fixed_after_start;
+pub use self::outline::{Outline, OutputFacts, Pins, Presence, outline};
+pub(crate) use self::outline::{combine, typed};
+pub use self::symbol_order::read_symbol_order;
+use crate::base::ids::{IndexVec, RuleId, SectionId, index_vec};
+use crate::base::store::Store;
+use crate::load::rules::{Match, Matches, order};
+use crate::model::contents::Contents;
+use crate::model::input::UNWIND_INDEX;
+use crate::model::plan::{Plan, Rule};
+use crate::model::program::Program;
+
+/// The live sections of each rule, in order.
+pub type Members = IndexVec<RuleId, Vec<SectionId>>;
+
+/// The name of the output section that an input goes into if no rule takes it.
+pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
+    let section = &program.sections[id];
+    match section.name {
+        _ if section.shape.is_unwind_index() && gathers_unwind_indices(program) => UNWIND_INDEX,
+        b"COMMON" => b".bss",
+        b".tcommon" => b".tbss",
+        name => name,
+    }
+}
+
+fn gathers_unwind_indices(program: &Program) -> bool {
+    let options = program.options;
+    program.target.abi().has_unwind_index && options.dialect.gathers_unwind_indices() && !options.relocatable
+}
+
+/// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its
+/// name, which is added to the plan if there is none; `outline` gives that its place.
+pub fn gather<'a>(
+    plan: &mut Plan<'a>,
+    program: &Program<'a>,
+    matches: &Matches,
+    contents: &Contents,
+    store: &'a Store,
+) -> Members {
+    let mut members: Members = index_vec![Vec::new(); plan.rules.len()];
+    let mut orphans = Vec::new();
+    for id in contents.live() {
+        match matches.sections[id].rule {
+            Some(rule) => members[rule].push(id),
+            None => orphans.push(id),
+        }
+    }
+    orphans::adopt(plan, program, matches, &mut members, orphans, store);
+    plan.rules.iter().zip(&mut members).for_each(|(rule, members)| put_in_order(rule, members, program, matches));
+    members
+}
+
+/// Gives sections to other rules, as if those had matched first.
+pub fn move_members(
+    plan: &Plan,
+    program: &Program,
+    matches: &mut Matches,
+    members: &mut Members,
+    moves: &[(SectionId, Match)],
+) {
+    let mut is_changed: IndexVec<RuleId, bool> = index_vec![false; plan.rules.len()];
+    for &(section, found) in moves {
+        let old = std::mem::replace(&mut matches.sections[section], found);
+        old.rule.into_iter().chain(found.rule).for_each(|rule| is_changed[rule] = true);
+        found.rule.into_iter().for_each(|rule| members[rule].push(section));
+    }
+    for (rule, members) in members.iter_mut_enumerated().filter(|(rule, _)| is_changed[*rule]) {
+        members.retain(|&member| matches.sections[member].rule == Some(rule));
+        members.sort_unstable();
+        put_in_order(&plan.rules[rule], members, program, matches);
+    }
+}
+
+/// Orders a rule's members, which come in load order.
+fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
+    let object = |&member: &SectionId| program.sections[member].object;
+    // Commons are numbered after all that the objects bring.
+    let may_hold_commons = members.last().is_some_and(|last| {
+        !program.objects[object(last)].sections.contains(last) || object(last) == program.made.object
+    });
+    if program.options.dialect.commons_follow_their_object() && may_hold_commons {
+        members.sort_by_cached_key(object);
+    }
+    if let Some(pattern) = rule.pattern {
+        order::sort(members, pattern, program, matches);
+    }
+    if !matches.ranks.is_empty() {
+        members.sort_by_cached_key(|member| matches.ranks.get(member).copied().unwrap_or(usize::MAX));
+    }
+}

@@ -1,0 +1,155 @@
+//! GNU ld's choice: an orphan follows the section whose name is usual for its kind, or else the
+//! last one that is like it. Later orphans of that kind follow it in turn.
+
+use firmld_grammar::SectionKind;
+use foldhash::HashMap;
+use object::elf;
+
+use super::insert_all;
+use crate::base::ids::OutputId;
+use crate::config::script::position_after;
+use crate::model::input::Shape;
+use crate::model::plan::{Item, Output, Plan, Statement};
+use crate::model::program::Program;
+use crate::passes::place::{Outline, OutputFacts, Presence};
+
+/// The section that orphan notes follow.
+const NOTES: &[u8] = b".interp";
+
+/// The names that are usual for each kind of orphan.
+fn usual_name(shape: Shape) -> &'static [u8] {
+    match () {
+        _ if shape.kind == elf::SHT_NOTE => NOTES,
+        _ if shape.is_thread_local() => b".tdata",
+        _ if !shape.has_bytes() => b".bss",
+        _ if shape.is_writable() => b".data",
+        _ if shape.is_executable() => b".text",
+        _ => b".rodata",
+    }
+}
+
+pub(super) fn place(
+    plan: &mut Plan,
+    outline: &Outline,
+    program: &Program,
+    orphans: Vec<OutputId>,
+) -> HashMap<OutputId, OutputId> {
+    // Only the first orphan of a kind needs a search; the rest are inserted behind it at the end.
+    let mut kinds: Vec<(&[u8], Vec<OutputId>)> = Vec::new();
+    let mut anchors = HashMap::default();
+    // GNU ld takes a section such as Microchip's `.relocate` for one of relocations, by its name, and so may put
+    // variables into flash instead. It is followed in that only where there are none, as in crtbegin.o's empty table.
+    let mut writable = orphans.iter().filter(|&&id| outline.outputs[id].shape.is_writable());
+    let types_by_name =
+        writable.all(|&id| outline.members_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
+    for orphan in orphans {
+        let shape = outline.outputs[orphan].shape;
+        let name = usual_name(shape);
+        // An orphan that would come straight before several notes goes behind them.
+        let notes = kinds.iter().find(|kind| kind.0 == NOTES && name != NOTES && kind.1.len() > 1);
+        let notes = notes.map(|kind| position_of(plan, kind.1[0]));
+        if let Some((_, earlier)) = kinds.iter_mut().rfind(|kind| kind.0 == name) {
+            if let Some(&anchor) = anchors.get(&earlier[0]) {
+                anchors.insert(orphan, anchor);
+            }
+            match notes.filter(|&notes| notes == position_of(plan, earlier[0]) + 1) {
+                Some(notes) => {
+                    insert_all(plan, notes + 1, [orphan]);
+                    kinds.push((name, vec![orphan]));
+                }
+                None => earlier.push(orphan),
+            }
+            continue;
+        }
+        let usual = plan.outputs_in_order().find(|&id| plan.outputs[id].name == name);
+        // The build id goes to the head of the image.
+        let is_build_id = plan.outputs[orphan].name == b".note.gnu.build-id";
+        let anchor = usual.or_else(|| most_alike(plan, outline, shape, types_by_name).filter(|_| !is_build_id));
+        let takes_address =
+            |next: OutputId| !outline.outputs[next].has_inputs || outline.outputs[next].shape.is_allocated();
+        let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
+        if program.target.abi().has_glue_sections && name == b".text" {
+            // Code follows GNU ld's own empty glue sections, and earlier orphans went ahead of those.
+            let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
+            position += plan.statements[position..].iter().take_while(is_orphan).count();
+        }
+        insert_all(plan, position + usize::from(notes == Some(position)), [orphan]);
+        if let Some(anchor) = anchor {
+            anchors.insert(orphan, anchors.get(&anchor).copied().unwrap_or(anchor));
+        }
+        kinds.push((name, vec![orphan]));
+    }
+    for (_, mut orphans) in kinds {
+        let position = position_of(plan, orphans[0]);
+        plan.statements.remove(position);
+        orphans.sort_by_cached_key(|&orphan| outline.outputs[orphan].shape.is_thread_zeros());
+        insert_all(plan, position, orphans);
+    }
+    anchors
+}
+
+fn position_of(plan: &Plan, output: OutputId) -> usize {
+    let is_it = |statement: &Statement| matches!(statement, Statement::Output(id) if *id == output);
+    plan.statements.iter().position(is_it).expect("an anchor is among the statements")
+}
+
+/// What GNU ld knows of a section's shape when it places orphans, and whether that includes its type.
+fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
+    if facts.has_inputs || facts.shape.has_bytes() {
+        let has_typed_name = [&b".text"[..], b".rodata", b".data", b".tdata"].contains(&output.name);
+        let is_typed = (facts.has_inputs || has_typed_name) && *output.kind == SectionKind::Normal;
+        return Some((facts.shape, is_typed));
+    }
+    // A section that has neither inputs nor statements, and that nothing asks about, counts as what its name suggests.
+    let is_bare = facts.presence == Presence::Absent && output.items.iter().all(|item| matches!(item, Item::Rule(_)));
+    let shape = match output.name {
+        _ if !is_bare || *output.kind != SectionKind::Normal => return None,
+        b".text" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]),
+        b".rodata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]),
+        b".data" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]),
+        b".tdata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE, elf::SHF_TLS]),
+        b".bss" => facts.shape,
+        _ => return None,
+    };
+    Some((shape, true))
+}
+
+/// The last section that agrees in every fact, or else in the facts that matter most to this shape.
+fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape, types_by_name: bool) -> Option<OutputId> {
+    let facts = |shape: Shape| [shape.has_bytes(), shape.is_thread_local(), shape.is_executable(), shape.is_writable()];
+    let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &outline.outputs[id])?));
+    let allocated = || plan.outputs_in_order().filter_map(known).filter(|(_, (shape, _))| shape.is_allocated());
+    let last_agreeing = |mask: [bool; 4], in_type: bool| {
+        let found = allocated().rfind(|&(id, (other, is_typed))| {
+            let agrees = (0..4).all(|fact| !mask[fact] || facts(other)[fact] == facts(orphan)[fact]);
+            let has_any_type = outline.outputs[id].presence == Presence::Absent;
+            let is_typed = is_typed && !(types_by_name && plan.outputs[id].name.starts_with(b".rel"));
+            agrees && (!in_type || has_any_type || (is_typed && other.kind == orphan.kind))
+        });
+        found.map(|(id, _)| id)
+    };
+    let essentials = match () {
+        _ if orphan.is_executable() => [true, true, true, false],
+        _ if !orphan.is_writable() => [true, false, false, true],
+        _ if orphan.is_thread_local() => {
+            return last_agreeing([true; 4], true).or_else(|| {
+                // Initial values come straight before the zeros, and both follow the data.
+                let (mut found, mut is_in_block) = (None, false);
+                for (id, (other, _)) in allocated() {
+                    match other.is_thread_local() {
+                        true if orphan.has_bytes() && !other.has_bytes() => break,
+                        true => (found, is_in_block) = (Some(id), true),
+                        false if is_in_block => break,
+                        false => found = other.has_bytes().then_some(id).or(found),
+                    }
+                }
+                found
+            });
+        }
+        _ if orphan.has_bytes() => [true, true, false, false],
+        _ => [false; 4],
+    };
+    [true, false]
+        .into_iter()
+        .find_map(|in_type| last_agreeing([true; 4], in_type).or_else(|| last_agreeing(essentials, in_type)))
+}

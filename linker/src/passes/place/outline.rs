@@ -1,0 +1,319 @@
+//! What is known about each output section before it has an address.
+
+use firmld_grammar::{Assignment, BinaryOp, Expr, ExprKind, Query, SectionKind, UnaryOp};
+use firmld_isa::arm::EXECUTE_ONLY;
+use foldhash::{HashMap, HashSet};
+use object::elf;
+
+use super::{Members, orphans, regions};
+use crate::base::diagnostic::{Log, Result};
+use crate::base::dialect::Dialect;
+use crate::base::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId};
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::input::{Shape, Status};
+use crate::model::plan::{Item, Output, Plan, Statement};
+use crate::model::program::Program;
+use crate::model::syntax::{contains, visit};
+
+/// The output sections and their members.
+pub struct Outline<'a> {
+    /// The sections of each rule.
+    pub members: Members,
+    /// The facts of each output section.
+    pub outputs: IndexVec<OutputId, OutputFacts>,
+    /// The output section that each name means in an expression.
+    pub by_name: HashMap<&'a [u8], OutputId>,
+    /// The rules whose members have their addresses already.
+    pub pins: HashMap<RuleId, Pins>,
+}
+
+/// The addresses of a rule's members.
+pub struct Pins {
+    /// One for each member.
+    pub addresses: Vec<u64>,
+    /// Where `.` is after them.
+    pub end: u64,
+}
+
+/// What is known about an output section before it has an address.
+#[derive(Clone)]
+pub struct OutputFacts {
+    /// What it holds.
+    pub shape: Shape,
+    /// The largest alignment among its inputs.
+    pub input_align: u64,
+    /// Whether any input section is in it.
+    pub has_inputs: bool,
+    /// Whether a rule of it takes one of the empty sections that lld always brings, and that `SUBALIGN` then aligns.
+    pub takes_phantom: bool,
+    /// How it takes part in the layout.
+    pub presence: Presence,
+    /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
+    pub only_reserves: bool,
+    /// Whether its inputs lack the `a` flag, and it takes addresses all the same if it advances `.`, as in GNU ld.
+    pub may_reserve: bool,
+    /// Whether it takes room in a region. In GNU ld, `INFO` does not change that for inputs with bytes.
+    pub takes_room: bool,
+    /// Whether it is no part of the script, and lies after all else that its region holds.
+    pub is_spare: bool,
+    /// Where it runs.
+    pub region: Option<RegionId>,
+    /// Where it is stored.
+    pub load_region: Option<RegionId>,
+    /// The entries of `PHDRS` that hold it.
+    pub program_headers: Vec<usize>,
+}
+
+/// How an output section takes part in the layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It is as if it had not been described.
+    Absent,
+    /// It has an address, but moves nothing and is not written.
+    Hollow,
+    /// It is empty and not written, but it defines symbols, so `.` moves to it.
+    Marker,
+    /// It is in the image.
+    Present,
+}
+
+impl Outline<'_> {
+    /// The input sections of an output section, in order.
+    pub fn members_of(&self, output: &Output) -> impl Iterator<Item = SectionId> {
+        output.rules().flat_map(|rule| self.members[rule].iter().copied())
+    }
+}
+
+/// Works out each output section's shape and region, and gives the orphans their places in the plan.
+pub fn outline<'a>(
+    plan: &mut Plan<'a>,
+    program: &Program<'a>,
+    (matches, mut members): (&Matches, Members),
+    contents: &Contents,
+    log: &Log,
+) -> Result<Outline<'a>> {
+    members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
+    orphans::report(plan, program, &members, contents, log)?;
+    crate::load::resolve::gateways::require_place(plan, program, matches)?;
+    let mut outline =
+        Outline { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
+    let queried = queried_sections(plan, program);
+    let describer = Describer { plan, program, contents, matches, queried };
+    outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
+    if program.options.dialect == Dialect::Lld {
+        inherit_flags(plan, &mut outline);
+    }
+    outline.by_name.reserve(plan.outputs.len());
+    for (id, output) in plan.outputs.iter_enumerated() {
+        if outline.outputs[id].presence != Presence::Absent {
+            outline.by_name.entry(output.name).or_insert(id);
+        }
+    }
+    let anchors = orphans::place(plan, program, &outline);
+    regions::assign(plan, program, &mut outline, &anchors)?;
+    Ok(outline)
+}
+
+struct Describer<'a, 'p> {
+    plan: &'p Plan<'a>,
+    program: &'p Program<'a>,
+    contents: &'p Contents<'p>,
+    matches: &'p Matches,
+    queried: HashSet<&'a [u8]>,
+}
+
+impl Describer<'_, '_> {
+    fn facts(&self, output: &Output, outline: &Outline) -> OutputFacts {
+        let gnu = self.program.options.dialect == Dialect::Gnu;
+        let zeros = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
+        let mut combined = None;
+        let (mut input_align, mut has_content) = (1, false);
+        for member in outline.members_of(output) {
+            let section = &self.program.sections[member];
+            combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
+            input_align = input_align.max(section.align());
+            has_content =
+                has_content || self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
+        }
+        for phantom in self.matches.phantoms.iter().filter(|phantom| phantom.lies_in(output)) {
+            input_align = input_align.max(phantom.align);
+            if self.program.options.dialect.empty_sections_lend_flags() {
+                // On its own it makes no code.
+                let alone = phantom.shape.with(elf::SHF_EXECINSTR, false);
+                combined = Some(combined.map_or(alone, |shape| combine(shape, phantom.shape)));
+            }
+        }
+        let has_inputs = combined.is_some();
+        let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
+        // To GNU ld, data commands alone are read-only only if no other statement comes first.
+        let first_statement = output.items.iter().find(|item| !matches!(item, Item::Rule(_)));
+        let starts_with_data = matches!(first_statement, Some(Item::Data(..) | Item::Bytes(_)));
+        let mut shape = combined.unwrap_or(match gnu && !has_data {
+            true => zeros,
+            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu && !starts_with_data),
+        });
+        if has_data {
+            shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
+        }
+        let was_loaded = has_inputs && shape.is_loaded();
+        let mut shape = typed(shape, output.kind, gnu);
+        let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, outline);
+        if may_reserve && !has_data && outline.members_of(output).all(|member| self.is_blank(member)) {
+            // A heap or a stack. GNU ld gives it no room in the load region, and yet stores its zeros there.
+            shape.kind = elf::SHT_NOBITS;
+        }
+        let takes_room = shape.is_allocated() || (gnu && was_loaded);
+
+        let is_disabled = output.rules().any(|rule| self.matches.disabled.get(rule) == Some(&true));
+        let presence = if output.discards() || is_disabled {
+            Presence::Absent
+        } else if has_content || has_data {
+            Presence::Present
+        } else if gnu {
+            self.presence_in_gnu(output, has_inputs)
+        } else {
+            self.presence_in_lld(output)
+        };
+        let only_reserves = gnu && !has_inputs && !has_data;
+        let (region, load_region, program_headers) = Default::default();
+        OutputFacts {
+            shape,
+            input_align,
+            has_inputs,
+            takes_phantom: !gnu && self.matches.phantoms.iter().any(|own| own.rule.is_some() && own.lies_in(output)),
+            presence,
+            only_reserves,
+            may_reserve,
+            takes_room,
+            is_spare: false,
+            region,
+            load_region,
+            program_headers,
+        }
+    }
+
+    fn may_reserve(&self, output: &Output, outline: &Outline) -> bool {
+        let moves_dot = |item: &Item| matches!(item, Item::Assign(id) if self.plan.assignments[*id].target.text == ".");
+        *output.kind != SectionKind::NotAllocated
+            && !self.program.options.relocatable
+            && output.items.iter().any(moves_dot)
+            && outline.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
+    }
+
+    fn is_blank(&self, section: SectionId) -> bool {
+        let body = &self.contents.bodies[section];
+        body.references.is_empty() && body.bytes.iter().all(|&byte| byte == 0)
+    }
+
+    fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
+        let mut assignments = output.items.iter().filter_map(|item| match item {
+            Item::Assign(id) => Some(*id),
+            _ => None,
+        });
+        let mut moves = assignments.clone().map(|id| self.plan.assignments[id]).filter(|one| one.target.text == ".");
+        let has_statements = output.items.iter().any(|item| !matches!(item, Item::Rule(_)));
+        if moves.any(|assignment| !is_idle_move(&assignment.value)) {
+            Presence::Present
+        } else if assignments.any(|id| self.program.assigned[id].is_some()) {
+            Presence::Marker
+        } else if has_inputs || has_statements || output.overlay.is_some() || self.queried.contains(output.name) {
+            Presence::Hollow
+        } else {
+            Presence::Absent
+        }
+    }
+
+    fn presence_in_lld(&self, output: &Output) -> Presence {
+        let does_something = output.items.iter().any(|item| match *item {
+            Item::Assign(id) => self.program.assigned[id].is_some() || !self.plan.assignments[id].provide,
+            Item::Assert(_) => true,
+            _ => false,
+        });
+        let placement = output.placement;
+        let mut clauses =
+            placement.address.iter().chain(&placement.load_address).chain(output.align).chain(output.subalign);
+        let uses_symbols = clauses.any(|clause| contains(clause, |part| matches!(part, ExprKind::Symbol(_))));
+        let leads_overlay = output.overlay.is_some_and(|member| self.plan.outputs[member.first].name == output.name);
+        let stays = does_something || uses_symbols || leads_overlay || self.queried.contains(output.name);
+        if stays { Presence::Present } else { Presence::Absent }
+    }
+}
+
+/// Whether a move of `.` is one of those that GNU ld knows to leave an empty section empty.
+fn is_idle_move(value: &Expr) -> bool {
+    match &value.kind {
+        ExprKind::Number(0) => true,
+        ExprKind::Binary(BinaryOp::Add, dot, zero) => dot.kind == ExprKind::Dot && zero.kind == ExprKind::Number(0),
+        ExprKind::Unary(UnaryOp::Align, by) => {
+            matches!(&by.kind, ExprKind::Choice(_, _, otherwise) if otherwise.kind == ExprKind::Number(1))
+        }
+        _ => false,
+    }
+}
+
+/// The names of the sections whose addresses an expression or a supplied symbol asks for.
+fn queried_sections<'a>(plan: &Plan<'a>, program: &Program<'a>) -> HashSet<&'a [u8]> {
+    let mut names: HashSet<_> = program.bounds.iter().map(|bound| bound.section).collect();
+    // An overlay's bounds are not the script's own words, so they count only where they are used.
+    let is_idle = |id: AssignmentId, assignment: &Assignment| {
+        program.assigned[id].is_none() && assignment.target.text.starts_with("__load_")
+    };
+    let values = plan.assignments.iter_enumerated().filter(|(id, one)| !is_idle(*id, one)).map(|(_, one)| &one.value);
+    for expression in values.chain(plan.other_expressions()) {
+        visit(expression, &mut |part| {
+            if let ExprKind::Query(Query::Addr | Query::LoadAddr, name) = part {
+                names.insert(name.as_bytes());
+            }
+        });
+    }
+    names
+}
+
+/// The shape of a section that holds both.
+pub(crate) fn combine(one: Shape, other: Shape) -> Shape {
+    if one == other {
+        return one;
+    }
+    let kind = if one.kind == other.kind || !other.has_bytes() {
+        one.kind
+    } else if one.has_bytes() {
+        elf::SHT_PROGBITS
+    } else {
+        other.kind
+    };
+    let shape = Shape { kind, flags: one.flags | other.flags, entry_size: 0 };
+    let is_pure = one.has(EXECUTE_ONLY) && other.has(EXECUTE_ONLY);
+    shape.with(elf::SHF_MERGE, false).with(elf::SHF_STRINGS, false).with(EXECUTE_ONLY, is_pure)
+}
+
+/// Applies the type that the description gives.
+pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
+    let with_type = |shape: Shape, given: &Expr| match given.kind {
+        ExprKind::Number(number) => Shape { kind: elf::SectionType(number as u32), ..shape },
+        _ => shape,
+    };
+    match kind {
+        SectionKind::Normal => shape,
+        SectionKind::NoLoad => Shape { kind: elf::SHT_NOBITS, ..shape },
+        SectionKind::NotAllocated if gnu => Shape { kind: elf::SHT_PROGBITS, ..shape }.with(elf::SHF_ALLOC, false),
+        SectionKind::NotAllocated => shape.with(elf::SHF_ALLOC, false),
+        SectionKind::ReadOnly(given) => given.iter().fold(shape.with(elf::SHF_WRITE, false), with_type),
+        SectionKind::Typed(given) => with_type(shape, given),
+    }
+}
+
+/// In lld, a section without inputs is allocated and writable as the last one with inputs is.
+fn inherit_flags(plan: &Plan, outline: &mut Outline) {
+    let mut previous = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]);
+    for statement in &plan.statements {
+        let Statement::Output(id) = *statement else { continue };
+        let facts = &mut outline.outputs[id];
+        if facts.has_inputs && facts.presence == Presence::Present {
+            previous = facts.shape;
+        } else {
+            let is_allocated = facts.shape.is_allocated() && previous.is_allocated();
+            facts.shape = facts.shape.with(elf::SHF_ALLOC, is_allocated).with(elf::SHF_WRITE, previous.is_writable());
+        }
+    }
+}

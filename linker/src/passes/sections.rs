@@ -1,0 +1,33 @@
+//! The owner of the tables that have a row for each section.
+
+use crate::base::ids::SectionId;
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::input::Section;
+use crate::model::program::Program;
+use crate::model::reference::Reference;
+
+/// The program, and what has been decided about its sections. Only [`Self::add`] makes one more, so that the three
+/// stay in step.
+pub struct Sections<'a> {
+    /// The objects, their sections and the symbols.
+    pub program: Program<'a>,
+    /// The rule that takes each section.
+    pub matches: Matches,
+    /// Which sections are live, and what they hold now.
+    pub contents: Contents<'a>,
+}
+
+impl<'a> Sections<'a> {
+    /// Adds a live section. The rules say of it what they say of its `model`, or nothing.
+    pub fn add(
+        &mut self,
+        section: Section<'a>,
+        references: impl IntoIterator<Item = Reference>,
+        model: Option<SectionId>,
+    ) -> SectionId {
+        self.matches.sections.push(model.map(|model| self.matches.sections[model]).unwrap_or_default());
+        self.contents.add(section.bytes, references);
+        self.program.sections.push(section)
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds where a call to outlined code does no harm, since the return address register is free.
+
+use firmld_isa::instruction::{Flow, Link};
+
+use super::listing::Listing;
+
+/// The most instructions from the saving of the return address to the end of a prologue.
+const LONGEST_PROLOGUE: usize = 48;
+
+/// That is where nothing reads the register before it is written, and a backtrace would find it on the stack.
+pub(super) fn mark_call_sites(listing: &mut Listing) {
+    let lines = &listing.lines;
+    if !lines.iter().any(|line| line.instruction.link == Link::Saved) {
+        return;
+    }
+    let exposed: Vec<_> =
+        (0..lines.len()).filter(|&index| lines[index].is_exposed && !lines[index].starts_function).collect();
+    let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
+    for (index, line) in lines.iter().enumerate() {
+        let flow = line.instruction.flow;
+        let next = Some(index + 1)
+            .filter(|&next| lines.get(next).is_some_and(|next| next.offset == line.end() && !next.starts_function));
+        let target = || {
+            let offset = listing.own_target(listing.reference_of(line)?)?;
+            listing.line_at(offset).filter(|&target| !lines[target].starts_function)
+        };
+        let ends_path = matches!(flow, Flow::Jump | Flow::Table(_) | Flow::IndirectJump | Flow::Return | Flow::Stop)
+            && !line.is_conditional;
+        let mut leaves = match flow {
+            Flow::Jump | Flow::Branch => target().map(|target| edges.push((index, target))).is_none(),
+            Flow::Table(_) => {
+                let table = listing.tables.iter().filter(|table| table.0.start == line.end());
+                let targets =
+                    table.flat_map(|table| listing.table_entries(table)).filter_map(|entry| listing.line_at(entry.1));
+                edges.extend(targets.map(|target| (index, target)));
+                false
+            }
+            Flow::IndirectJump => {
+                edges.extend(exposed.iter().map(|&target| (index, target)));
+                true
+            }
+            _ => false,
+        };
+        if !ends_path {
+            leaves |= next.map(|next| edges.push((index, next))).is_none()
+                && !matches!(flow, Flow::Call | Flow::IndirectCall | Flow::Idle);
+        }
+        exits[index] = leaves;
+    }
+
+    let link = |index: usize| lines[index].instruction.link;
+    let mut is_reached: Vec<_> = lines.iter().map(|line| line.starts_function).collect();
+    let mut is_unsaved = is_reached.clone();
+    edges.iter().filter(|edge| link(edge.0) == Link::Restored).for_each(|edge| is_unsaved[edge.1] = true);
+    let saves_link = |index: usize| link(index) == Link::Saved && !lines[index].is_conditional;
+    spread(&mut is_unsaved, edges.iter().copied().filter(|edge| !saves_link(edge.0)));
+    spread(&mut is_reached, edges.iter().copied());
+
+    // A compiler may describe all of a prologue's saves only after the last of them.
+    let mut is_in_prologue = vec![false; lines.len()];
+    for save in (0..lines.len()).filter(|&index| link(index) == Link::Saved) {
+        let straight = lines[save + 1..]
+            .iter()
+            .take(LONGEST_PROLOGUE)
+            .take_while(|line| line.instruction.flow == Flow::Next && !line.is_label);
+        let last = straight.enumerate().filter(|(_, line)| line.instruction.saves_registers).last();
+        is_in_prologue[save..=last.map_or(save, |(distance, _)| save + 1 + distance)].fill(true);
+    }
+
+    // Code beyond the section gets the register as a return address, or as a value that was put there.
+    let holds_values = lines.iter().any(|line| {
+        matches!(line.instruction.link, Link::Named | Link::Written) && line.instruction.flow != Flow::Return
+    });
+    let is_read = |index: usize| {
+        matches!(link(index), Link::Named | Link::Saved)
+            || (exits[index] && (holds_values || is_unsaved[index] || !is_reached[index]))
+    };
+    let is_written = |index: usize| {
+        let is_call = matches!(lines[index].instruction.flow, Flow::Call | Flow::IndirectCall);
+        !lines[index].is_conditional && (is_call || matches!(link(index), Link::Restored | Link::Written))
+    };
+    let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
+    spread(&mut is_needed, edges.iter().rev().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
+    for (index, line) in listing.lines.iter_mut().enumerate() {
+        line.may_call = is_reached[index] && !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
+    }
+}
+
+/// Makes a fact true of everything that edges lead to from where it is true.
+fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
+    // Most edges lead the way that they are listed, so that one sweep leaves few to follow.
+    let mut open = Vec::with_capacity(holds.len() * 5 / 4);
+    for (from, to) in edges {
+        if holds[from] { holds[to] = true } else { open.push((from, to)) }
+    }
+    if !open.iter().any(|&(from, to)| holds[from] && !holds[to]) {
+        return;
+    }
+    let mut first_edge = vec![usize::MAX; holds.len()];
+    let mut unvisited: Vec<_> = open.iter().map(|edge| edge.0).filter(|&from| holds[from]).collect();
+    for (index, edge) in open.iter_mut().enumerate() {
+        edge.0 = std::mem::replace(&mut first_edge[edge.0], index);
+    }
+    while let Some(node) = unvisited.pop() {
+        let first = std::mem::replace(&mut first_edge[node], usize::MAX);
+        for &(_, to) in std::iter::successors(open.get(first), |edge| open.get(edge.0)) {
+            if !std::mem::replace(&mut holds[to], true) {
+                unvisited.push(to);
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Keeps what the correction of `.eh_frame` needs once code has been rewritten.
+
+use crate::base::ids::SectionId;
+use crate::model::contents::Contents;
+use crate::model::program::Program;
+use crate::model::reference::Spot;
+
+/// Notes where the references of `.eh_frame` lead, before they follow the code.
+pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
+    let sources = contents.live().filter(|&id| program.sections[id].is_eh_frame()).map(|id| {
+        let places = contents
+            .references_of(id)
+            .iter()
+            .map(|reference| (reference.offset, place_of(program, reference.spot, reference.addend)));
+        (id, places.collect())
+    });
+    contents.frames_before_shrinking = sources.collect();
+}
+
+pub fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
+    let (section, offset) = (spot.section()?, spot.value.wrapping_add_signed(addend));
+    Some((section, if program.sections[section].shape.is_executable() { offset & !1 } else { offset }))
+}
+
+/// An offset in an input section.
+pub type Place = (SectionId, u64);

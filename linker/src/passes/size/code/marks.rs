@@ -1,0 +1,119 @@
+//! Finds the sections that may be rewritten, and what symbols and references say about their insides.
+
+use firmld_isa::Machine;
+use object::elf;
+
+use crate::base::ids::{IndexVec, SectionId, index_vec};
+use crate::base::names::is_in_family;
+use crate::model::contents::Contents;
+use crate::model::input::{Object, Section, Status};
+use crate::model::program::Program;
+use crate::passes::synthetic::Assembled;
+
+/// A section larger than this could put its own code out of a pool's reach.
+const LARGEST_SECTION: u32 = 128 << 10;
+/// Arm's attribute for the vector extension, whose predicated blocks are not decoded.
+const VECTOR_EXTENSION: u64 = 48;
+
+/// Something that is known about an offset in a section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mark {
+    /// Instructions start here.
+    Code,
+    /// Data starts here.
+    Data,
+    /// A function of this size starts here.
+    Function(u32),
+    /// A symbol or a reference leads here.
+    Label,
+}
+
+/// The marks of each section that may be rewritten, sorted by offset.
+pub(super) struct Marks(IndexVec<SectionId, Option<Vec<(u32, Mark)>>>);
+
+impl Marks {
+    pub(super) fn of(&self, section: SectionId) -> Option<&[(u32, Mark)]> {
+        self.0.get(section)?.as_deref()
+    }
+}
+
+/// Also moves into each reference's spot the part of its addend that says which instruction it means.
+pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &Assembled) -> Marks {
+    let mut marks: IndexVec<SectionId, Option<Vec<(u32, Mark)>>> = index_vec![None; program.sections.len()];
+    for (id, object) in program.objects.iter_enumerated() {
+        let has_vectors =
+            program.target.machine == Machine::Arm && assembled.attributes.of(id).number(VECTOR_EXTENSION) != 0;
+        if has_vectors || !is_plain_compiler_output(object, program, contents) {
+            continue;
+        }
+        let candidates = object
+            .section_ids()
+            .filter(|&id| contents.is_live(id) && !contents.was_moved(id) && is_function_text(&program.sections[id]));
+        if candidates.map(|id| marks[id] = Some(Vec::new())).count() != 0 {
+            add_symbols(object, &mut marks);
+        }
+    }
+    let holders: Vec<_> = contents.live().filter(|&id| !program.sections[id].is_eh_frame()).collect();
+    for holder in holders {
+        let (section, indices) = (&program.sections[holder], contents.indices_of(holder));
+        for reference in &mut contents.references[indices] {
+            // An exception table holds offsets in its function, and no relocations for them.
+            if section.shape.is_unwind_index() && reference.offset % 8 == 4 {
+                section.parent.into_iter().for_each(|function| marks[function] = None);
+            }
+            let Some(target) = reference.spot.section().filter(|&target| marks[target].is_some()) else { continue };
+            let is_named_function = reference.spot.value & 1 != 0;
+            if let Some(bias) = program.target.bias_of(reference.kind) {
+                reference.spot.value = reference.spot.value.wrapping_add_signed(reference.addend.wrapping_add(bias));
+                reference.addend = -bias;
+            } else if program.target.machine == Machine::Arm && !is_named_function {
+                marks[target] = None;
+            }
+            let is_offset_from_label =
+                program.target.machine == Machine::RiscV && reference.addend != 0 && section.shape.is_executable();
+            if reference.spot.value > program.sections[target].size.into() || is_offset_from_label {
+                marks[target] = None;
+            }
+            marks[target].iter_mut().for_each(|marks| marks.push((reference.spot.value as u32 & !1, Mark::Label)));
+        }
+    }
+    for marks in marks.iter_mut().flatten() {
+        marks.sort_unstable();
+        marks.dedup();
+    }
+    Marks(marks)
+}
+
+/// Compilers sign their objects, and assemblers do not: hand-written code may count bytes or cycles.
+/// Exception tables for `.eh_frame` cannot be told apart by function, so they rule out the object.
+fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Contents) -> bool {
+    let name = |id: SectionId| program.sections[id].name;
+    let has_landing_pads =
+        object.section_ids().any(|id| contents.is_live(id) && name(id).starts_with(b".gcc_except_table"));
+    !has_landing_pads && object.section_ids().any(|id| name(id) == b".comment")
+}
+
+/// Code in a section with a name of its own has a reason to be where and what it is.
+fn is_function_text(section: &Section) -> bool {
+    is_in_family(section.name, &[b".text"])
+        && section.shape.is_executable()
+        && section.status == Status::Ordinary
+        && (1..=LARGEST_SECTION).contains(&section.size)
+}
+
+fn add_symbols(object: &Object, marks: &mut IndexVec<SectionId, Option<Vec<(u32, Mark)>>>) {
+    for raw in (1..object.symbols.count()).filter_map(|index| object.symbol(index)) {
+        let Some(own) = object.section_of(&raw).and_then(|id| marks[id].as_mut()) else { continue };
+        let starts = |prefix: &[u8]| object.name_starts_with(&raw, prefix);
+        let mark = match raw.kind() {
+            elf::STT_FUNC => Mark::Function(raw.size as u32),
+            elf::STT_SECTION => continue,
+            _ if starts(b"$t") || starts(b"$x") => Mark::Code,
+            _ if starts(b"$") => Mark::Data,
+            // An assembler's label matters only if something refers to it.
+            _ if starts(b".L") || starts(b"\0") => continue,
+            _ => Mark::Label,
+        };
+        own.push((if mark == Mark::Data { raw.value } else { raw.value & !1 } as u32, mark));
+    }
+}

@@ -1,0 +1,112 @@
+//! Applies the edits of one section.
+
+use std::ops::Range;
+
+use firmld_isa::Target;
+use firmld_isa::arm::NOP;
+use firmld_isa::instruction::{Flow, Transfer};
+
+use super::listing::Listing;
+use super::pool::Pool;
+use crate::base::store::Store;
+use crate::model::contents::{Contents, Piece};
+use crate::model::reference::{Reference, Spot};
+
+/// Instructions that are replaced by a shorter one, or by none.
+pub(super) struct Edit {
+    pub(super) range: Range<u32>,
+    /// The size that they would have had once relaxed.
+    pub(super) size: i64,
+    pub(super) transfer: Option<(Transfer, Spot)>,
+    /// Whether a no-op follows the transfer.
+    pub(super) is_padded: bool,
+}
+
+impl Edit {
+    fn new_size(&self) -> u32 {
+        4 * u32::from(self.transfer.is_some()) + 2 * u32::from(self.is_padded)
+    }
+
+    fn removed(&self) -> u32 {
+        self.range.len() as u32 - self.new_size()
+    }
+}
+
+/// Makes the bytes removed before each literal pool a multiple of four, without making any part of
+/// the section longer: by dropping the no-op that aligned the pool, or else by giving back two bytes.
+pub(super) fn keep_literals_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
+    let mut counted = 0;
+    for &pool in &listing.pools {
+        let before = edits.partition_point(|edit| edit.range.start < pool);
+        let removed: u32 = edits[counted..before].iter().map(Edit::removed).sum();
+        counted = before;
+        if removed.is_multiple_of(4) {
+            continue;
+        }
+        let last = listing.line_at(pool - 2).map(|index| &listing.lines[index]);
+        if last.is_some_and(|line| line.instruction.flow == Flow::Idle && !line.is_label && !line.is_conditional) {
+            edits.insert(before, Edit { range: pool - 2..pool, size: 2, transfer: None, is_padded: false });
+            counted += 1;
+        } else {
+            edits[before - 1].is_padded = true;
+        }
+    }
+}
+
+/// What shared tails and outlining gain.
+pub(super) fn gains(edits: &[Vec<Edit>], pool: &Pool) -> [i64; 2] {
+    let mut gains = [0, -pool.size()];
+    for edit in edits.iter().flatten() {
+        gains[usize::from(!matches!(edit.transfer, Some((Transfer::Jump, _))))] +=
+            edit.size - i64::from(edit.new_size());
+    }
+    gains
+}
+
+pub(super) fn apply<'a>(
+    target: Target,
+    contents: &mut Contents<'a>,
+    listing: &Listing<'a>,
+    edits: &[Edit],
+    store: &'a Store,
+) {
+    if edits.is_empty() && !listing.has_unmarked_calls {
+        return;
+    }
+    let section = listing.section;
+    let (mut bytes, mut references) =
+        (Vec::with_capacity(listing.bytes.len()), Vec::with_capacity(listing.references.len()));
+    let mut pieces = vec![Piece { from: 0, to: Some((section, 0)) }];
+    let (mut old, mut copied) = (listing.references.iter().peekable(), 0);
+    for edit in edits.iter().map(Some).chain([None]) {
+        let end = edit.map_or(listing.bytes.len() as u32, |edit| edit.range.start);
+        let shift = copied - bytes.len() as u32;
+        while let Some(reference) = old.next_if(|reference| reference.offset < end || edit.is_none()) {
+            references.push(Reference { offset: reference.offset - shift, ..*reference });
+        }
+        bytes.extend_from_slice(&listing.bytes[copied as usize..end as usize]);
+        let Some(edit) = edit else { break };
+        while old.next_if(|reference| reference.offset < edit.range.end).is_some() {}
+        if let Some((transfer, spot)) = edit.transfer {
+            let (code, reference) = Reference::of_transfer(target, transfer, spot, 0);
+            references.push(Reference { offset: bytes.len() as u32, ..reference });
+            bytes.extend(code);
+            // No address may come to lie in the middle of the new instruction.
+            pieces.push(Piece { from: edit.range.start + 2, to: None });
+        }
+        bytes.extend(NOP.iter().filter(|_| edit.is_padded));
+        copied = edit.range.end;
+        pieces.push(Piece { from: copied, to: Some((section, bytes.len() as u32)) });
+    }
+    let moved =
+        |offset: u32| offset - edits.iter().take_while(|edit| edit.range.end <= offset).map(Edit::removed).sum::<u32>();
+    for table in listing.tables.iter().filter(|_| !edits.is_empty()) {
+        let (start, size) = (moved(table.0.start), usize::from(table.1));
+        for (entry, to) in listing.table_entries(table) {
+            bytes[(start + entry - table.0.start) as usize..][..size]
+                .copy_from_slice(&((moved(to) - start) / 2).to_le_bytes()[..size]);
+        }
+    }
+    contents.rewrite(section, if edits.is_empty() { listing.bytes } else { store.keep(bytes) }, references);
+    contents.record_shrinkage(section, pieces);
+}

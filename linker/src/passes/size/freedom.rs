@@ -1,0 +1,165 @@
+//! Which sections the script and their own code leave the linker free to move or share.
+
+use firmld_grammar::{InputRule, Order};
+use firmld_isa::Usage;
+use object::elf;
+
+use crate::base::ids::{IndexVec, RuleId, SectionId, index_vec};
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::input::{Object, Section, Status};
+use crate::model::plan::{Item, Plan};
+use crate::model::program::Program;
+use crate::passes::place::Members;
+
+/// The names that compilers give ordinary code and data. A pattern that is more specific picks out a table.
+const ORDINARY: &str = ".text .text.unlikely .text.startup .text.hot .text.exit .rodata .rodata.str .rodata.cst \
+    .srodata .srodata.cst .data .data.rel.ro .sdata .sdata2 .gcc_except_table .ARM.extab";
+/// How the names of rustc's constants start. Its statics have other names.
+const RUST_CONSTANTS: [&[u8]; 3] = [b"anon.", b"alloc_", b"vtable."];
+
+/// What may be done with each section.
+pub struct Freedom {
+    sections: IndexVec<SectionId, Facts>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    zone: Option<RuleId>,
+    starts_with_function: bool,
+    has_name: bool,
+    is_rust: bool,
+}
+
+impl Freedom {
+    /// Works that out, if the options ask for anything that needs it.
+    pub fn find(
+        plan: &Plan,
+        program: &Program,
+        (matches, members): (&Matches, &Members),
+        contents: &Contents,
+    ) -> Option<Self> {
+        if !program.options.optimize_size && program.options.fold.is_none() {
+            return None;
+        }
+        let mut freedom = Self { sections: index_vec![Facts::default(); program.sections.len()] };
+        freedom.read_plan(plan, program, matches, members);
+        for object in &program.objects {
+            if object.section_ids().any(|id| freedom.zone(id).is_some()) {
+                freedom.read_symbols(program, object);
+            }
+        }
+        for id in contents.live() {
+            let section = &program.sections[id];
+            // Code that is not a function may run on into the next section.
+            if section.shape.is_executable() && !freedom.sections[id].starts_with_function && section.size != 0 {
+                freedom.sections[id].zone = None;
+            }
+            if let Some(parent) =
+                section.parent.filter(|_| section.shape.is_allocated() && !section.shape.is_unwind_index())
+            {
+                freedom.sections[parent].zone = None;
+            }
+            for reference in
+                contents.references_of(id).iter().filter(|own| program.target.usage_of(own.kind) == Usage::Near)
+            {
+                if let Some(target) = reference.spot.section().filter(|&target| target != id) {
+                    (freedom.sections[id].zone, freedom.sections[target].zone) = (None, None);
+                }
+            }
+        }
+        let entry = program.entry(plan);
+        entry.and_then(|id| program.symbols[id].section()).into_iter().for_each(|id| freedom.sections[id].zone = None);
+        Some(freedom)
+    }
+
+    /// The first of the neighbouring rules within which a section may move, if it may.
+    /// Nothing stands between those rules, so no symbol can tell them apart.
+    pub(super) fn zone(&self, section: SectionId) -> Option<RuleId> {
+        self.sections[section].zone
+    }
+
+    /// Whether only its compiler's own labels point into a section, as they do into a literal.
+    pub(super) fn is_anonymous(&self, section: SectionId) -> bool {
+        !self.sections[section].has_name
+    }
+
+    /// Whether rustc made a section.
+    pub(super) fn is_rust(&self, section: SectionId) -> bool {
+        self.sections[section].is_rust
+    }
+
+    #[inline(never)]
+    fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
+        for output in plan.outputs.iter().filter(|output| !program.is_bounded(output.name)) {
+            let is_symbol = |item: &Item| matches!(item, Item::Assign(id) if plan.assignments[*id].target.text != ".");
+            // Garbage collection would leave holes in a table that the script does not keep.
+            let has_no_table = program.options.gc_sections && !output.items.iter().any(is_symbol);
+            for run in output.items.split(|item| !matches!(item, Item::Rule(_))) {
+                let rules = run.iter().filter_map(|item| if let Item::Rule(rule) = item { Some(*rule) } else { None });
+                let mut zone = None;
+                for rule in rules.filter(|&rule| !plan.rules[rule].pattern.is_some_and(is_sorted)) {
+                    let zone = *zone.get_or_insert(rule);
+                    let is_general: Vec<_> = plan.rules[rule].pattern.into_iter().flat_map(general_patterns).collect();
+                    for &id in &members[rule] {
+                        let (section, found) = (&program.sections[id], matches.sections[id]);
+                        let is_loose = is_general.get(usize::from(found.pattern)) == Some(&true)
+                            || (has_no_table && is_code_or_constant(section));
+                        let is_free =
+                            is_loose && !found.keep && is_plain(section) && section.object != program.made.object;
+                        self.sections[id].zone = is_free.then_some(zone);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_symbols(&mut self, program: &Program, object: &Object) {
+        let mut sections = object.section_ids().rev().map(|id| &program.sections[id]);
+        let comment = sections.find(|section| section.name == b".comment");
+        let is_rust = comment.is_some_and(|comment| memchr::memmem::find(comment.bytes, b"rustc version").is_some());
+        object.section_ids().for_each(|id| self.sections[id].is_rust = is_rust);
+        for symbol in (1..object.symbols.count()).filter_map(|index| object.symbol(index)) {
+            let Some(facts) = object.section_of(&symbol).map(|id| &mut self.sections[id]) else { continue };
+            facts.starts_with_function |= symbol.kind() == elf::STT_FUNC && symbol.value < 2 && symbol.size != 0;
+            if facts.zone.is_some() && !facts.has_name && symbol.kind() != elf::STT_SECTION {
+                let starts = |prefix: &[u8]| object.name_starts_with(&symbol, prefix);
+                let is_label = symbol.binding() == elf::STB_LOCAL
+                    && (starts(b"$") || (starts(b".L") && !starts(b".L_MergedGlobals")));
+                facts.has_name = !(is_label || (is_rust && RUST_CONSTANTS.into_iter().any(starts)));
+            }
+        }
+    }
+}
+
+fn is_sorted(rule: &InputRule) -> bool {
+    rule.file_order != Order::default() || rule.patterns.iter().any(|pattern| pattern.order != Order::default())
+}
+
+/// Whether a pattern takes ordinary code or data, rather than picking out a table.
+pub fn is_ordinary(glob: &str) -> bool {
+    let stem = glob.trim_matches('*').trim_end_matches('.');
+    let is_sized = |name: &str| name.ends_with(".cst") && stem.trim_end_matches(|c: char| c.is_ascii_digit()) == name;
+    ORDINARY.split(' ').any(|name| name == stem || is_sized(name))
+}
+
+/// Whether each of a rule's patterns takes ordinary sections from any file.
+fn general_patterns(rule: &InputRule) -> impl Iterator<Item = bool> {
+    rule.patterns.iter().map(|pattern| rule.file == "*" && is_ordinary(&pattern.glob))
+}
+
+fn is_code_or_constant(section: &Section) -> bool {
+    let starts = |prefix: &str| section.name.starts_with(prefix.as_bytes());
+    starts(".rodata") || (section.shape.is_executable() && !starts(".init") && !starts(".fini"))
+}
+
+fn is_plain(section: &Section) -> bool {
+    let shape = section.shape;
+    section.status == Status::Ordinary
+        && section.parent.is_none()
+        && shape.kind == elf::SHT_PROGBITS
+        && shape.is_allocated()
+        && !shape.is_thread_local()
+        && !shape.has(elf::SHF_GNU_RETAIN)
+}

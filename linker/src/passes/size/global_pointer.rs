@@ -1,0 +1,108 @@
+//! RISC-V's `gp`: whether it can be relied on, where it points, and what lies near it.
+
+use std::cmp::Reverse;
+
+use firmld_isa::Usage;
+use foldhash::HashMap;
+
+use super::{Freedom, order};
+use crate::base::ids::{SectionId, SymbolId};
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::model::reference::{Reference, Spot};
+use crate::model::symbols::Definition;
+use crate::passes::place::Members;
+
+/// The bytes that `gp` reaches.
+pub(super) const WINDOW: u64 = 4096;
+/// What a reference near it saves.
+const GAIN: u64 = 4;
+
+/// The symbol that `gp` holds, if the entry point sets it before any instruction could need it, and
+/// no code sets it to anything else. A scheduler that restores it may start tasks with another value.
+#[inline(never)]
+pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Option<SymbolId> {
+    let (target, options) = (program.target, program.options);
+    if !target.abi().has_global_pointer || options.no_relax || options.relax_gp == Some(false) {
+        return None;
+    }
+    let symbol = program.defined("__global_pointer$")?;
+    let pointer = program.spot_of(symbol);
+    let entry = program.spot_of(program.entry(plan)?);
+    let early = contents.references_of(entry.section()?).iter().filter(|own| u64::from(own.offset) >= entry.value);
+    let mut steps = early.filter(|own| match target.usage_of(own.kind) {
+        Usage::Call | Usage::Near => true,
+        usage => usage == Usage::UpperHalf && (own.is_relaxable || own.spot == pointer),
+    });
+    let first = steps.next().filter(|first| first.spot == pointer)?;
+    let writes = |id: SectionId| target.global_pointer_writes(contents.bodies[id].bytes);
+    writes(entry.section()?).find(|&at| at == first.offset as usize)?;
+    let is_faithful = |id: SectionId| {
+        let is_load = |own: &Reference, at: usize| {
+            own.spot == pointer && own.addend == 0 && [0, 4].contains(&at.wrapping_sub(own.offset as usize))
+        };
+        writes(id).all(|at| contents.references_of(id).iter().any(|own| is_load(own, at)))
+    };
+    contents.live().filter(|&id| program.sections[id].shape.is_executable()).all(is_faithful).then_some(symbol)
+}
+
+/// The places whose addresses `gp` could shorten, each as often as code builds it.
+pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u64)> {
+    let is_candidate = |own: &&Reference| own.is_relaxable && program.target.usage_of(own.kind) == Usage::UpperHalf;
+    let references = contents.live().flat_map(|id| contents.references_of(id)).filter(is_candidate);
+    references.filter_map(|own| Some((own.spot.section()?, own.spot.value.wrapping_add_signed(own.addend)))).collect()
+}
+
+/// Gathers the most used data of one run, and points `gp` at it, if the script only provides a
+/// default and that cannot do as well.
+#[inline(never)]
+pub(super) fn choose(
+    plan: &Plan,
+    program: &mut Program,
+    members: &mut Members,
+    contents: &mut Contents,
+    freedom: &Freedom,
+    symbol: SymbolId,
+) {
+    let assignments = plan.assignments.iter_enumerated();
+    let mut own = assignments
+        .filter(|(id, _)| program.assigned[*id].is_some() && program.assigned[*id] == program.symbols[symbol].slot);
+    if program.symbols[symbol].slot.is_none() || !own.all(|(_, assignment)| assignment.provide) {
+        return;
+    }
+    let mut offsets: HashMap<SectionId, Vec<u64>> = HashMap::default();
+    uses(program, contents).into_iter().for_each(|(id, offset)| offsets.entry(id).or_default().push(offset));
+    let count =
+        |id: SectionId, room: u64| offsets.get(&id).map_or(0, |own| own.iter().filter(|&&at| at < room).count() as u64);
+    let variables = offsets.iter().filter(|(id, _)| program.sections[**id].shape.is_writable());
+    let default_at_most: u64 = variables.map(|(_, own)| own.len() as u64).sum();
+
+    let size = |id: SectionId| u64::from(contents.bodies[id].size);
+    let candidates = order::runs(members, freedom).filter_map(|run| {
+        if run.iter().any(|&id| program.sections[id].shape.is_executable()) {
+            return None;
+        }
+        let mut hot: Vec<_> = run.iter().copied().filter(|&id| count(id, WINDOW) != 0).collect();
+        hot.sort_by_key(|&id| Reverse((count(id, WINDOW) << 20) / size(id).clamp(1, WINDOW)));
+        // The symbol is an offset from the first, and offsets in merged constants mean other places.
+        let anchor = hot.iter().position(|&id| !contents.was_moved(id))?;
+        hot[..=anchor].rotate_right(1);
+        let (mut end, mut reached) = (0u64, 0);
+        hot.retain(|&id| {
+            let start = end.next_multiple_of(program.sections[id].align());
+            (end, reached) = (start + size(id), reached + count(id, WINDOW.saturating_sub(start)));
+            start < WINDOW
+        });
+        Some((reached, hot, run))
+    });
+    let Some((reached, hot, run)) = candidates.max_by_key(|best| best.0).filter(|best| best.0 > default_at_most) else {
+        return;
+    };
+    run.sort_by_cached_key(|id| hot.iter().position(|own| own == id).unwrap_or(hot.len()));
+    let (old, new) = (program.spot_of(symbol), Spot::within(hot[0], WINDOW / 2));
+    contents.references.iter_mut().filter(|own| own.spot == old).for_each(|own| own.spot = new);
+    let symbol = &mut program.symbols[symbol];
+    (symbol.slot, symbol.definition, symbol.value) = (None, Definition::Section(hot[0]), new.value);
+    contents.record_saving("choice of gp", GAIN * (reached - default_at_most));
+}

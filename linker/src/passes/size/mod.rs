@@ -1,0 +1,75 @@
+//! Ways of using less flash. `docs/size.md` describes each, and when it is safe.
+
+mod calls;
+pub mod code;
+pub mod compression;
+mod fold;
+mod freedom;
+mod global_pointer;
+mod merge;
+mod order;
+mod packing;
+mod pool;
+mod significance;
+mod unwinding;
+
+use self::freedom::Freedom;
+pub use self::freedom::is_ordinary;
+pub use self::merge::first_entry;
+use super::Sections;
+use super::place::Members;
+use crate::base::diagnostic::Log;
+use crate::base::store::Store;
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+
+/// Keeps one copy of what is equal. With `--optimize-size`, also drops and reorders what it can.
+pub fn share<'a>(
+    plan: &Plan,
+    Sections { program, matches, contents }: &mut Sections<'a>,
+    members: &mut Members,
+    store: &'a Store,
+    log: &Log,
+) {
+    drop_loaded_signature(plan, program, matches, members, contents);
+    let Some(freedom) = Freedom::find(plan, program, (matches, members), contents) else {
+        return merge::merge_constants(plan, program, members, contents, store);
+    };
+    let optimizes = program.options.optimize_size;
+    let pointer = optimizes.then(|| global_pointer::proven(plan, program, contents)).flatten();
+    if optimizes {
+        unwinding::drop_unread(plan, program, matches, members, contents, &freedom);
+        pool::pool_literals(program, (matches, members), contents, store, (&freedom, pointer.is_some()));
+    }
+    merge::merge_constants(plan, program, members, contents, store);
+    contents.follow_moves();
+    fold::fold(program, contents, &freedom, log);
+    contents.follow_moves();
+    if optimizes {
+        members.iter_mut().for_each(|members| members.retain(|&id| contents.is_live(id)));
+        order::reorder(program, members, contents, &freedom);
+    }
+    if let Some(symbol) = pointer {
+        contents.trusts_global_pointer = true;
+        global_pointer::choose(plan, program, members, contents, &freedom, symbol);
+    }
+}
+
+/// Some scripts put `.comment` among the data, where the linker's name would take flash that GNU ld leaves free.
+fn drop_loaded_signature(
+    plan: &Plan,
+    program: &Program,
+    matches: &Matches,
+    members: &mut Members,
+    contents: &mut Contents,
+) {
+    let signature = program.made.signature;
+    let Some(rule) = matches.sections[signature].rule else { return };
+    let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &members[rule]);
+    if neighbours.any(|&id| program.sections[id].shape.is_allocated()) {
+        contents.remove(signature);
+        members[rule].retain(|&id| id != signature);
+    }
+}

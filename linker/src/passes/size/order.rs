@@ -1,0 +1,65 @@
+//! Reorders the sections of a rule that asks for no order.
+//!
+//! The first section of a rule stays first, and nothing passes a section that is not free to move.
+
+use foldhash::HashMap;
+
+use super::packing::{length, pack};
+use super::{Freedom, calls};
+use crate::base::ids::SectionId;
+use crate::model::contents::Contents;
+use crate::model::program::Program;
+use crate::passes::place::Members;
+
+/// The second word of an unwind entry that says "cannot unwind", which is what no entry means.
+const NO_UNWINDING: u32 = 1;
+
+/// The runs of sections within which any order will do.
+pub(super) fn runs<'m>(members: &'m mut Members, freedom: &'m Freedom) -> impl Iterator<Item = &'m mut [SectionId]> {
+    let after_first = members.iter_mut().filter_map(|members| members.get_mut(1..));
+    after_first.flat_map(|members| members.split_mut(|&id| freedom.zone(id).is_none())).filter(|run| !run.is_empty())
+}
+
+#[inline(never)]
+pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, freedom: &Freedom) {
+    let actions = unwind_actions(program, contents);
+    let action = |id: &SectionId| actions.get(id).copied().unwrap_or(Some(NO_UNWINDING));
+    let extent = |id: SectionId| (contents.bodies[id].size.into(), program.sections[id].align());
+    let is_code = |id: &SectionId| program.sections[*id].shape.is_executable();
+    let (mut padding, mut entries, mut shortened) = (0, 0, 0);
+    for run in runs(members, freedom) {
+        if program.target.abi().relaxes && run.iter().any(is_code) {
+            shortened += calls::order(program, contents, run);
+            continue;
+        }
+        // Neighbours that unwind alike share an entry.
+        let mut sorted = run.to_vec();
+        sorted.sort_by_key(action);
+        let packed: Vec<_> =
+            sorted.chunk_by(|a, b| action(a) == action(b)).flat_map(|like| pack(like, extent)).collect();
+        let costs = |order: &[SectionId]| {
+            let shared =
+                order.windows(2).filter(|pair| action(&pair[0]).is_some() && action(&pair[0]) == action(&pair[1]));
+            (length(order.iter().copied().map(extent)) as i64, 8 * (order.len() - shared.count()) as i64)
+        };
+        let (old, new) = (costs(run), costs(&packed));
+        if new.0 + new.1 < old.0 + old.1 {
+            (padding, entries) = (padding + old.0 - new.0, entries + old.1 - new.1);
+            run.copy_from_slice(&packed);
+        }
+    }
+    contents.record_saving("order for less padding", padding.max(0) as u64);
+    contents.record_saving("order for shared unwind entries", (entries + padding.min(0)).max(0) as u64);
+    contents.record_saving("order for compressed calls", shortened);
+}
+
+/// For each section with an unwind index, the instructions in it, if it is one entry that holds them itself.
+fn unwind_actions(program: &Program, contents: &Contents) -> HashMap<SectionId, Option<u32>> {
+    let indices = contents.live().filter(|&id| program.sections[id].shape.is_unwind_index());
+    let action = |id: SectionId| {
+        let is_inline = contents.references_of(id).iter().all(|reference| reference.offset != 4);
+        let word = contents.bodies[id].bytes.get(4..).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
+        Some((program.sections[id].parent?, word.filter(|_| is_inline)))
+    };
+    indices.filter_map(action).collect()
+}

@@ -1,0 +1,113 @@
+//! Drops the unwind tables, and what only they need, if nothing that remains can read them.
+
+use super::Freedom;
+use crate::base::ids::{IndexVec, SectionId, SlotId, index_vec};
+use crate::load::rules::Matches;
+use crate::model::contents::Contents;
+use crate::model::plan::{Item, Plan};
+use crate::model::program::Program;
+use crate::model::reference::Referent;
+use crate::passes::place::Members;
+
+/// The functions through which an unwinder starts, or learns of the tables.
+const UNWINDERS: [&str; 6] = [
+    "_Unwind_RaiseException",
+    "_Unwind_ForcedUnwind",
+    "_Unwind_Backtrace",
+    "_Unwind_Find_FDE",
+    "__register_frame_info",
+    "unw_step",
+];
+
+#[inline(never)]
+pub(super) fn drop_unread(
+    plan: &Plan,
+    program: &mut Program,
+    matches: &mut Matches,
+    members: &Members,
+    contents: &mut Contents,
+    freedom: &Freedom,
+) {
+    let mut is_table: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
+    let mut is_bound: IndexVec<SlotId, bool> =
+        program.slots.iter().map(|slot| names_tables(program.symbols[slot.symbol].name)).collect();
+    for output in plan.outputs.iter().filter(|output| *output.kind != firmld_grammar::SectionKind::NotAllocated) {
+        for (position, item) in output.items.iter().enumerate() {
+            let Item::Rule(rule) = *item else { continue };
+            let mut has_tables = false;
+            for &id in &members[rule] {
+                let section = &program.sections[id];
+                // An `.eh_frame` without records only marks an end of the list.
+                is_table[id] = section.shape.is_unwind_index() || (section.is_eh_frame() && section.size > 4);
+                has_tables |= is_table[id];
+            }
+            let before = output.items[..position].iter().rev().filter(|_| has_tables);
+            let slots =
+                before.map_while(|item| if let Item::Assign(id) = item { Some(program.assigned[*id]) } else { None });
+            slots.flatten().for_each(|slot| is_bound[slot] = true);
+        }
+    }
+    if !is_table.contains(&true) {
+        return;
+    }
+
+    let is_needed = reach(program, contents, freedom, &is_table);
+    let mut unwinders = UNWINDERS.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
+    let is_read = unwinders.any(|id| is_needed[id])
+        || contents.live().filter(|&id| is_needed[id]).flat_map(|id| contents.references_of(id)).any(|reference| {
+            match reference.spot.referent {
+                Referent::Section(id) => is_table[id],
+                Referent::Assigned(slot) => is_bound[slot],
+                _ => false,
+            }
+        });
+    if is_read {
+        return;
+    }
+    let records =
+        contents.frames.iter().flat_map(|frames| frames.records.iter().map(|record| (frames.section, record)));
+    let in_use =
+        records.filter(|(id, record)| is_table[*id] && record.function.is_some_and(|code| contents.is_live(code)));
+    let mut saved: u64 = in_use.map(|(_, record)| record.bytes.len() as u64).sum();
+    contents.frames.retain(|frames| !is_table[frames.section]);
+    for id in contents.live().filter(|&id| !is_needed[id]).collect::<Vec<_>>() {
+        // Most entries of an index would have been folded.
+        saved += if is_table[id] { 0 } else { u64::from(contents.bodies[id].size) };
+        contents.remove(id);
+    }
+    // Scripts rely on a table to align what follows, as in `_eronly = .`, so an empty one stays in its place.
+    for &id in members.iter().filter_map(|members| members.iter().rfind(|&&id| is_table[id])) {
+        contents.set_live(id, true);
+        (program.sections[id].parent, matches.sections[id].keep) = (None, true);
+    }
+    contents.record_saving("unread unwind tables", saved);
+}
+
+fn names_tables(symbol: &[u8]) -> bool {
+    let symbol = symbol.to_ascii_lowercase();
+    ["exidx", "eh_frame", "unwind"].iter().any(|word| memchr::memmem::find(&symbol, word.as_bytes()).is_some())
+}
+
+/// The sections that stay if the tables go.
+fn reach(
+    program: &Program,
+    contents: &Contents,
+    freedom: &Freedom,
+    is_table: &IndexVec<SectionId, bool>,
+) -> IndexVec<SectionId, bool> {
+    let is_kept = |&id: &SectionId| {
+        // A section may be live only because its group is, or because it describes another.
+        let may_go = freedom.zone(id).is_some()
+            || (program.sections[id].next_in_group.is_none() && program.sections[id].parent.is_none());
+        !is_table[id] && (contents.bodies[id].is_root || !may_go || program.sections[id].is_eh_frame())
+    };
+    let mut unvisited: Vec<_> =
+        contents.live().filter(|&id| is_kept(&id) || !program.sections[id].shape.is_allocated()).collect();
+    let mut is_needed = index_vec![false; program.sections.len()];
+    unvisited.iter().for_each(|&id| is_needed[id] = true);
+    while let Some(id) = unvisited.pop() {
+        let targets = contents.references_of(id).iter().filter_map(|reference| reference.spot.section());
+        unvisited.extend(targets.filter(|&id| contents.is_live(id) && !std::mem::replace(&mut is_needed[id], true)));
+    }
+    is_needed
+}

@@ -1,0 +1,50 @@
+//! Old-style constructor tables in the output sections of the new style.
+//!
+//! Start-up code runs `.ctors` from its end and `.init_array` from its start, and the reverse holds for `.dtors` and
+//! `.fini_array`. So an input of one style that lands in a table of the other is copied backwards, as GNU ld does.
+
+use crate::base::names::is_in_family;
+use crate::base::store::Store;
+use crate::model::contents::Contents;
+use crate::model::plan::Plan;
+use crate::model::program::Program;
+use crate::model::reference::Reference;
+use crate::passes::place::Members;
+
+pub(super) fn reverse<'a>(
+    plan: &Plan,
+    program: &Program,
+    members: &Members,
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+) {
+    let word = program.target.word_size() as usize;
+    for (rule, members) in plan.rules.iter().zip(members) {
+        let family: &[u8] = match plan.outputs[rule.output].name {
+            b".init_array" => b".ctors",
+            b".fini_array" => b".dtors",
+            _ => continue,
+        };
+        for &id in members.iter().filter(|&&id| is_in_family(program.sections[id].name, &[family])) {
+            let bytes = contents.bodies[id].bytes;
+            if bytes.len() <= word || !bytes.len().is_multiple_of(word) || !contents.is_live(id) {
+                continue;
+            }
+            let mirrored = |reference: &Reference| {
+                let (entry, inside) = (reference.offset as usize / word, reference.offset as usize % word);
+                Reference { offset: (bytes.len().saturating_sub((entry + 1) * word) + inside) as u32, ..*reference }
+            };
+            let mut references: Vec<_> = contents.references_of(id).iter().map(mirrored).collect();
+            // A relocation across two entries would leave the section. Such a table holds no addresses.
+            if references
+                .iter()
+                .any(|own| own.offset as usize % word + program.target.width_of(own.kind).unwrap_or(0) > word)
+            {
+                continue;
+            }
+            references.sort_by_key(|reference| reference.offset);
+            contents.remove(id);
+            contents.rewrite(id, store.keep(bytes.rchunks(word).collect::<Vec<_>>().concat()), references);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Drops the frame records of dead functions, shares equal CIEs, and indexes what is left.
+
+use foldhash::HashMap;
+
+use crate::base::ids::SectionId;
+use crate::base::store::Store;
+use crate::model::contents::{Contents, Piece};
+use crate::model::frames::FrameSection;
+use crate::model::program::Program;
+use crate::model::reference::{Reference, Spot};
+use crate::passes::place::Members;
+
+const INDEX_HEADER_SIZE: usize = 12;
+
+/// A live FDE.
+pub struct Entry {
+    /// The section that holds it now.
+    pub section: SectionId,
+    /// The index of its reference to its function.
+    pub function: usize,
+}
+
+/// The records of one rule's `.eh_frame` sections, which all go into the first that has any.
+#[derive(Default)]
+struct Pool<'a> {
+    bytes: Vec<u8>,
+    references: Vec<Reference>,
+    commons: HashMap<(&'a [u8], Vec<Spot>), usize>,
+    /// For each FDE, the index of its first reference in the pool.
+    functions: Vec<usize>,
+}
+
+pub(super) fn trim<'a>(
+    program: &Program,
+    members: &Members,
+    contents: &mut Contents<'a>,
+    store: &'a Store,
+) -> Vec<Entry> {
+    let frames = std::mem::take(&mut contents.frames);
+    let by_section: HashMap<SectionId, &FrameSection> = frames.iter().map(|frame| (frame.section, frame)).collect();
+    let mut entries = Vec::new();
+    for members in members.iter().filter(|_| !frames.is_empty()) {
+        let own: Vec<_> = members.iter().filter_map(|member| by_section.get(member).copied()).collect();
+        // A zero word ends the list, so only the last input may bring one. The others stay for their labels.
+        for frame in own.iter().rev().skip(1).filter(|frame| frame.records.is_empty()) {
+            contents.rewrite(frame.section, &[], []);
+            contents.set_live(frame.section, true);
+        }
+        let with_records: Vec<_> = own.iter().filter(|frame| !frame.records.is_empty()).collect();
+        let Some(home) = with_records.first().map(|frame| frame.section) else { continue };
+        let mut pool = Pool::default();
+        for frame in &with_records {
+            // Only the start of a section has a label that code uses.
+            let start = Piece { from: 0, to: Some((home, pool.bytes.len() as u32)) };
+            pool.add(frame, contents);
+            contents.record_move(frame.section, vec![start]);
+        }
+        let last = own.last().expect("one has records");
+        let had_end =
+            last.records.last().is_some_and(|record| record.bytes.end < contents.bodies[last.section].bytes.len());
+        let ends_later = last.records.is_empty() && contents.bodies[last.section].size != 0;
+        if had_end || (program.options.dialect.terminates_frames() && !ends_later && !pool.bytes.is_empty()) {
+            pool.bytes.extend([0; 4]);
+        }
+        with_records.iter().for_each(|frame| contents.remove(frame.section));
+
+        let first = contents.references.len();
+        contents.rewrite(home, store.keep(pool.bytes), pool.references);
+        contents.set_live(home, true);
+        entries.extend(pool.functions.iter().map(|index| Entry { section: home, function: first + index }));
+    }
+    // With no records there is nothing to end, unless the script asks for it or an unwinder walks the list.
+    if entries.is_empty() && !frames.is_empty() && program.defined("__register_frame_info").is_none() {
+        let named = contents.references.iter().filter_map(|reference| reference.spot.section());
+        let named: Vec<_> = named.filter(|section| by_section.contains_key(section)).collect();
+        for frame in frames.iter().filter(|frame| !named.contains(&frame.section)) {
+            contents.set_live(frame.section, contents.is_live(frame.section) && contents.bodies[frame.section].is_root);
+        }
+    }
+    if let Some(index) = program.made.frame_index.filter(|&index| contents.is_live(index)) {
+        let size = if entries.is_empty() { 0 } else { INDEX_HEADER_SIZE + 8 * entries.len() };
+        contents.rewrite(index, store.keep(vec![0; size]), []);
+    }
+    entries
+}
+
+impl<'a> Pool<'a> {
+    fn add(&mut self, frame: &FrameSection, contents: &Contents<'a>) {
+        let bytes = contents.bodies[frame.section].bytes;
+        let mut placed_commons = vec![None; frame.records.len()];
+        for record in &frame.records {
+            let Some(common) = record.common.filter(|_| record.function.is_some_and(|f| contents.is_live(f))) else {
+                continue;
+            };
+            let common_at = *placed_commons[common].get_or_insert_with(|| {
+                let common = &frame.records[common];
+                let references = &contents.references[common.references.clone()];
+                let key = (&bytes[common.bytes.clone()], references.iter().map(|reference| reference.spot).collect());
+                let end = self.bytes.len();
+                let at = *self.commons.entry(key).or_insert(end);
+                if at == end {
+                    self.append(&bytes[common.bytes.clone()], common.bytes.start, references);
+                }
+                at
+            });
+            let pointer = self.bytes.len() + 4;
+            self.functions.push(self.references.len());
+            self.append(
+                &bytes[record.bytes.clone()],
+                record.bytes.start,
+                &contents.references[record.references.clone()],
+            );
+            self.bytes[pointer..pointer + 4].copy_from_slice(&((pointer - common_at) as u32).to_le_bytes());
+        }
+    }
+
+    fn append(&mut self, bytes: &[u8], old_offset: usize, references: &[Reference]) {
+        let moved = |reference: &Reference| Reference {
+            offset: (reference.offset as usize - old_offset + self.bytes.len()) as u32,
+            ..*reference
+        };
+        self.references.extend(references.iter().map(moved));
+        self.bytes.extend_from_slice(bytes);
+    }
+}

@@ -1,0 +1,212 @@
+//! The section graph: what each live section depends on.
+
+use std::ops::Range;
+
+use object::elf::{self, RelocationType};
+
+use super::{Index, Symbol};
+use crate::base::ids::{IndexVec, SectionId, index_vec};
+use crate::base::names::text;
+use crate::emit::write::{Home, for_each_symbol};
+use crate::layout::Layout;
+use crate::model::reference::{Reference, Referent};
+
+/// The live sections that take addresses, and the references between them.
+pub struct SectionGraph<'a> {
+    /// The nodes. Those of one section are consecutive.
+    pub nodes: Vec<Node>,
+    /// One edge for each pair of nodes that a reference joins, sorted.
+    pub edges: Vec<Edge>,
+    of_section: IndexVec<SectionId, Range<Index>>,
+    /// The functions and variables.
+    pub(super) symbols: Vec<Named<'a>>,
+    /// The names of the symbols in `.defmt`.
+    pub(super) log_strings: Vec<&'a [u8]>,
+}
+
+/// An input section, one constant of a merged section, or the veneers that trail a section.
+pub struct Node {
+    /// Its section.
+    pub section: SectionId,
+    /// Its address.
+    pub address: u64,
+    /// Its size.
+    pub size: u64,
+    /// Whether it is live for its own sake.
+    pub is_root: bool,
+    /// Whether it is the section's veneers.
+    pub is_trailer: bool,
+    /// The index of its largest symbol.
+    pub(super) symbol: Option<usize>,
+}
+
+/// A reference from one node to another.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    /// The node that refers.
+    pub from: Index,
+    /// The node referred to.
+    pub to: Index,
+    /// The first relocation that does it.
+    pub kind: RelocationType,
+}
+
+pub(super) struct Named<'a> {
+    pub(super) name: &'a [u8],
+    address: u64,
+    size: u64,
+    node: Index,
+    is_function: bool,
+}
+
+impl Named<'_> {
+    pub(super) fn to_report(&self) -> Symbol {
+        Symbol {
+            name: text(self.name).into_owned(),
+            address: self.address,
+            size: self.size,
+            part: self.node,
+            function: self.is_function,
+        }
+    }
+}
+
+impl<'a> SectionGraph<'a> {
+    /// Builds the graph of a layout.
+    pub fn build(layout: &Layout<'a>) -> Self {
+        let of_section = index_vec![0..0; layout.program.sections.len()];
+        let (nodes, edges, symbols, log_strings) = Default::default();
+        let mut graph = Self { nodes, edges, of_section, symbols, log_strings };
+        graph.add_nodes(layout);
+        graph.add_symbols(layout);
+        graph.add_edges(layout);
+        graph
+    }
+
+    /// The node that holds an address in a section.
+    fn node_at(&self, section: SectionId, address: u64) -> Option<Index> {
+        let range = &self.of_section[section];
+        match &self.nodes[range.start as usize..range.end as usize] {
+            [] => None,
+            [_] => Some(range.start),
+            own => Some(range.start + own.partition_point(|node| node.address <= address).saturating_sub(1) as Index),
+        }
+    }
+
+    fn add_nodes(&mut self, layout: &Layout) {
+        let (program, contents) = (layout.program, layout.contents);
+        // Each place that is referred to in a merged section starts a constant.
+        let spots =
+            contents.references.iter().filter_map(|reference| Some((reference.spot.section()?, reference.spot.value)));
+        let mut starts: Vec<_> = spots
+            .filter(|&(section, _)| contents.was_moved(section) && program.sections[section].shape.is_mergeable())
+            .collect();
+        starts.sort_unstable();
+        starts.dedup();
+        for output in layout
+            .outputs()
+            .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
+        {
+            for section in layout.outline.members_of(&layout.plan.outputs[output]) {
+                let (base, extent, first) =
+                    (layout.addresses.sections[section], layout.extents[section], self.nodes.len() as Index);
+                let (size, is_root) = (u64::from(extent.size), contents.bodies[section].is_root);
+                let own = starts[starts.partition_point(|start| start.0 < section)..]
+                    .iter()
+                    .take_while(|start| start.0 == section);
+                let ends = own.map(|start| start.1).filter(|offset| (1..size).contains(offset)).chain([size]);
+                let mut start = 0;
+                // An empty section matters only for what it keeps alive.
+                for end in ends.filter(|_| {
+                    size != 0
+                        || !contents.references_of(section).is_empty()
+                            && !program.sections[section].shape.is_unwind_index()
+                }) {
+                    self.nodes.push(Node {
+                        section,
+                        address: base.wrapping_add(start),
+                        size: end - start,
+                        is_root,
+                        is_trailer: false,
+                        symbol: None,
+                    });
+                    start = end;
+                }
+                self.of_section[section] = first..self.nodes.len() as Index;
+                if extent.trailer != 0 {
+                    let (address, size) = (layout.trailer_address(section), extent.trailer.into());
+                    self.nodes.push(Node { section, address, size, is_root: true, is_trailer: true, symbol: None });
+                }
+            }
+        }
+    }
+
+    fn add_symbols(&mut self, layout: &Layout<'a>) {
+        let program = layout.program;
+        let logs = layout.outline.by_name.get(&b".defmt"[..]).copied();
+        for_each_symbol(layout, |symbol| {
+            let Home::Input(section) = symbol.home else { return };
+            let kind = symbol.info.st_type();
+            let Some(name) = (symbol.size != 0 || kind == elf::STT_FUNC).then(|| symbol.origin.name(program)).flatten()
+            else {
+                return;
+            };
+            let address = symbol.address & !u64::from(program.is_thumb(kind, symbol.address));
+            if let Some(node) = self.node_at(section, address) {
+                let largest = &mut self.nodes[node as usize].symbol;
+                if largest.is_none_or(|other| self.symbols[other].size <= symbol.size) {
+                    *largest = Some(self.symbols.len());
+                }
+                self.symbols.push(Named { name, address, size: symbol.size, node, is_function: kind == elf::STT_FUNC });
+            } else if logs.is_some() && layout.homes[section] == logs {
+                self.log_strings.push(name);
+            }
+        });
+    }
+
+    fn add_edges(&mut self, layout: &Layout) {
+        let (program, contents) = (layout.program, layout.contents);
+        let mut by_address: Vec<_> = (self.symbols.iter()).map(|symbol| (symbol.address, symbol.node)).collect();
+        by_address.sort_unstable();
+        let target_of = |reference: &Reference| match reference.spot.referent {
+            Referent::Section(section) => {
+                self.node_at(section, layout.addresses.sections[section].wrapping_add(reference.spot.value))
+            }
+            // A script's alias of a function leads to that function.
+            Referent::Assigned(slot) => {
+                let alias = layout.addresses.slots[slot].filter(|value| value.kind != elf::STT_NOTYPE)?;
+                let address = alias.address() & !u64::from(program.is_thumb(alias.kind, alias.address()));
+                by_address
+                    .get(by_address.partition_point(|known| known.0 < address))
+                    .filter(|known| known.0 == address)
+                    .map(|known| known.1)
+            }
+            _ => None,
+        };
+        let mut edges = Vec::new();
+        for section in contents.live().filter(|&id| !contents.bodies[id].references.is_empty()) {
+            // What an unwind index refers to is needed by the code that it describes.
+            let holder = program.sections[section]
+                .parent
+                .filter(|_| program.sections[section].shape.is_unwind_index())
+                .unwrap_or(section);
+            let Some(from) = self.node_at(holder, 0) else { continue };
+            let describes = program.sections[section].is_eh_frame();
+            let mut previous = from;
+            for reference in contents.references_of(section) {
+                let Some(to) = target_of(reference).filter(|&to| to != from && to != previous) else { continue };
+                if !describes || !program.sections[self.nodes[to as usize].section].shape.is_executable() {
+                    edges.push(Edge { from, to, kind: reference.kind });
+                }
+                previous = to;
+            }
+        }
+        // A discarded section has no node, so what only it keeps would seem to be there for no reason.
+        let references = contents.discarded_referrers.iter().flat_map(|&holder| contents.references_of(holder));
+        let kept: Vec<_> = references.filter_map(target_of).collect();
+        kept.into_iter().for_each(|node| self.nodes[node as usize].is_root = true);
+        edges.sort_by_key(|edge| (edge.from, edge.to));
+        edges.dedup_by_key(|edge| (edge.from, edge.to));
+        self.edges = edges;
+    }
+}

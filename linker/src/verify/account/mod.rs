@@ -1,0 +1,156 @@
+//! Accounts for every byte: who owns it, and what it is there for.
+
+pub mod budget;
+mod graph;
+mod ledger;
+pub mod logs;
+mod model;
+mod overflow;
+pub mod owners;
+
+use foldhash::HashMap;
+
+pub use self::graph::{Edge, Node, SectionGraph};
+pub use self::ledger::Ledger;
+pub use self::model::*;
+pub use self::overflow::explain_overflow;
+use self::owners::Owners;
+use super::check::VectorTable;
+use crate::base::ids::{IndexVec, OutputId, RegionId, index_vec};
+use crate::base::names::text;
+use crate::layout::memory::{Kind, kind_at, region_at};
+use crate::layout::{Layout, Literal};
+
+/// The account of a layout, without what only the caller knows: the image's path and the warnings.
+pub fn report(layout: &Layout) -> Report {
+    let (plan, program) = (layout.plan, layout.program);
+    let mut report = Report {
+        version: VERSION,
+        target: program.target.to_string(),
+        entry: layout.entry().0,
+        scripts: plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
+        ..Report::default()
+    };
+    let indices = add_regions_and_sections(layout, &mut report);
+    let graph = SectionGraph::build(layout);
+    let mut owners = Owners::default();
+    let of_node = owners.assign(layout, &graph);
+    report.owners = owners.list();
+    for (node, &(owner, approximate)) in graph.nodes.iter().zip(&of_node) {
+        let name =
+            if node.symbol.is_some() { String::new() } else { text(program.sections[node.section].name).into_owned() };
+        let section = layout.homes[node.section].and_then(|output| indices[output]).unwrap_or(0);
+        report.parts.push(Part {
+            name,
+            section,
+            address: node.address,
+            size: node.size,
+            owner,
+            approximate,
+            root: node.is_root,
+        });
+    }
+    report.symbols = graph.symbols.iter().map(|symbol| symbol.to_report()).collect();
+    let mut kinds = HashMap::default();
+    for edge in &graph.edges {
+        let kind = *kinds.entry(edge.kind).or_insert_with(|| {
+            report.relocations.push(program.target.relocation_name(edge.kind));
+            report.relocations.len() as Index - 1
+        });
+        report.edges.push([edge.from, edge.to, kind]);
+    }
+    report.vectors = vectors(layout, &report.symbols);
+    report.log_statements = logs::count(graph.log_strings.iter().copied());
+
+    let savings = layout.contents.savings.iter();
+    report.savings = savings.map(|&(technique, bytes)| Saving { technique: technique.to_owned(), bytes }).collect();
+
+    let mut ledger = Ledger::default();
+    for (output, literal) in &layout.addresses.literals {
+        if let (Some(section), Some((offset, size))) = (indices[*output], literal.data_extent()) {
+            ledger.script_data.push((section, layout.addresses.outputs[*output].address.wrapping_add(offset), size));
+        }
+    }
+    ledger.alignments.extend(
+        indices.iter().zip(&layout.addresses.outputs).filter_map(|(index, placed)| Some(((*index)?, placed.align))),
+    );
+    ledger.settle(&mut report);
+    report
+}
+
+/// Returns the index of each output section in the report.
+fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<OutputId, Option<Index>> {
+    let mut indices = index_vec![None; layout.plan.outputs.len()];
+    for id in layout
+        .outputs()
+        .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
+    {
+        let (placed, facts, shape) = (layout.addresses.outputs[id], &layout.outline.outputs[id], layout.shape_of(id));
+        let region_of = |named: Option<_>, address| {
+            named.or_else(|| region_at(layout, address)).map(|id: RegionId| id.index() as Index)
+        };
+        let load_address = Some(placed.load_address).filter(|&stored| stored != placed.address && shape.has_bytes());
+        indices[id] = Some(report.sections.len() as Index);
+        report.sections.push(Section {
+            name: text(layout.plan.outputs[id].name).into_owned(),
+            address: placed.address,
+            size: if shape.is_thread_zeros() { 0 } else { placed.size },
+            region: region_of(facts.region, placed.address),
+            load_address,
+            load_region: load_address.and_then(|stored| region_of(facts.load_region, stored)),
+            loaded: shape.has_bytes(),
+            writable: shape.is_writable(),
+            executable: shape.is_executable(),
+            filler: false,
+        });
+    }
+    for (index, (region, placed)) in (0..).zip(layout.plan.regions.iter().zip(&layout.addresses.regions)) {
+        let holds_variables = || {
+            report.sections.iter().any(|section| section.region == Some(index) && section.writable && !section.loaded)
+        };
+        let is_ram = kind_at(layout, placed.origin).map_or_else(holds_variables, |kind| kind == Kind::Ram);
+        let kind = if is_ram { Memory::Ram } else { Memory::Flash };
+        report.regions.push(Region {
+            name: region.name().to_owned(),
+            origin: placed.origin,
+            length: placed.length,
+            kind,
+            ..Region::default()
+        });
+    }
+    indices
+}
+
+fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
+    let table = VectorTable::find(layout);
+    // A board's table has no input section: the script writes all of it.
+    let written = || {
+        let output = *layout.outline.by_name.get(&b".vector_table"[..])?;
+        let placed = layout.addresses.outputs[output];
+        (layout.program.target.abi().has_vector_table).then_some((output, placed.address, placed.size))
+    };
+    let Some((output, start, size)) = table.as_ref().map(|own| (own.output, own.address, own.size)).or_else(written)
+    else {
+        return Vec::new();
+    };
+    // Of the names for one function, the last is the global one.
+    let functions: HashMap<_, _> = (symbols.iter().zip(0..))
+        .filter(|found| found.0.function)
+        .map(|(symbol, index)| (symbol.address, index))
+        .collect();
+    let mut vectors = Vec::new();
+    for (index, section, reference) in table.iter().flat_map(|table| table.entries(layout)) {
+        let name = text(layout.program.name_of(layout.program.sections[section].object, reference.symbol)).into_owned();
+        let address = layout.target_of(reference);
+        vectors.push(Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() });
+    }
+    for (_, literal) in layout.addresses.literals.iter().filter(|found| found.0 == output) {
+        let &Literal::Data(offset, 4, address @ 1..) = literal else { continue };
+        let within = layout.addresses.outputs[output].address.wrapping_add(offset).wrapping_sub(start);
+        let handler = functions.get(&(address & !1)).copied().filter(|_| within != 0);
+        let name = handler.map(|symbol: Index| symbols[symbol as usize].name.clone()).unwrap_or_default();
+        vectors.extend((within < size).then_some(Vector { index: (within / 4) as u32, name, address, handler }));
+    }
+    vectors.sort_by_key(|vector| vector.index);
+    vectors
+}

@@ -1,0 +1,61 @@
+//! `larger-core`: code that was built for more than the application's processor.
+
+use firmld_isa::arm::Core;
+use firmld_isa::{Machine, Tags};
+
+use super::{Findings, Subject, finding};
+use crate::base::ids::ObjectId;
+use crate::base::names::text;
+
+/// The RISC-V extensions that compilers use unasked.
+const EXTENSIONS: [(char, &[&str]); 5] =
+    [('m', &["m"]), ('a', &["a", "zaamo"]), ('f', &["f"]), ('d', &["d"]), ('c', &["c", "zca"])];
+
+pub(super) fn check(subject: &Subject, findings: &mut Findings) {
+    let (layout, program) = (subject.layout, subject.layout.program);
+    let attributes = &layout.assembled.attributes;
+    // Start-up code is often assembled for the least core of a family, so `main` has a say too.
+    let defining = |name| program.symbols[program.symbols.find(name)?].section().map(|id| program.sections[id].object);
+    let Some(main) = defining("main") else { return };
+    let own: Vec<_> =
+        [Some(main), layout.plan.entry.and_then(defining)].into_iter().flatten().map(|id| attributes.of(id)).collect();
+    let lack = |needed: &Tags| match program.target.machine {
+        Machine::Arm => {
+            let (needed, present) = (Core::of(needed), own.iter().map(|tags| Core::of(tags)).max()?);
+            (needed > present).then(|| format!("is built for {needed}, and the application for {present}"))
+        }
+        Machine::RiscV => {
+            let missing = EXTENSIONS.iter().find(|(_, names)| {
+                has_extension(needed, &names[..1]) && !own.iter().any(|tags| has_extension(tags, names))
+            });
+            missing.map(|(letter, _)| {
+                format!("is built with the {} extension, and the application without it", letter.to_ascii_uppercase())
+            })
+        }
+    };
+    if lack(&attributes.merged).is_none() {
+        return;
+    }
+    let has_code = |&id: &ObjectId| {
+        let object = &program.objects[id];
+        let is_code = |id| {
+            layout.contents.is_live(id) && program.sections[id].shape.is_executable() && program.sections[id].size != 0
+        };
+        !object.attributes.is_empty() && object.section_ids().any(is_code)
+    };
+    findings.extend(program.objects.indices().filter(has_code).find_map(|id| {
+        let found = finding(false, "larger-core", format!("{} {}", program.objects[id].name, lack(attributes.of(id))?));
+        Some(found.help(
+            "rebuild it, or pass the compiler's -mcpu or -march to the link so that it picks the right libraries",
+        ))
+    }));
+}
+
+fn has_extension(tags: &Tags, names: &[&str]) -> bool {
+    const ARCH: u64 = 5;
+    let arch = text(tags.texts.get(&ARCH).map_or(&[][..], |arch| arch));
+    let is_named = |part: &str, name: &str| {
+        part.strip_prefix(name).is_some_and(|version| version.starts_with(|next: char| next.is_ascii_digit()))
+    };
+    arch.split('_').any(|part| names.iter().any(|name| is_named(part, name)))
+}

@@ -1,0 +1,50 @@
+//! Accounts of a link. They render the layout, and never compute a placement again.
+
+mod dependencies;
+mod error_script;
+mod reasons;
+mod usage;
+
+pub use self::error_script::run_error_script;
+use super::account::{self, Report, Update};
+use crate::base::diagnostic::{Diagnostic, Log, Result};
+use crate::base::output_file::{print, write_whole};
+use crate::base::store::Store;
+use crate::layout::Layout;
+
+/// Writes the reports that the options ask for. They help most when the image does not fit.
+pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<()> {
+    let options = layout.program.options;
+    if options.print_memory_usage {
+        print(usage::table(&usage::regions(layout)).as_bytes())?;
+    }
+    if !options.why_live.is_empty() {
+        print(reasons::chains(layout, &options.why_live).as_bytes())?;
+    }
+    if let Some(path) = &options.why_extract {
+        let table = reasons::extractions(layout.program);
+        if path.as_os_str() == "-" { print(table.as_bytes())? } else { write_whole(path, table.as_bytes())? }
+    }
+    if let Some(path) = &options.report {
+        write_whole(path, &json_report(layout, update, store, log)?)?;
+    }
+    if let Some(path) = &options.dependency_file {
+        write_whole(
+            path,
+            dependencies::rule(crate::emit::output::output_path(options, layout.plan), store).as_bytes(),
+        )?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn json_report(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<Vec<u8>> {
+    let report = Report {
+        image: crate::emit::output::output_path(layout.program.options, layout.plan).to_owned(),
+        warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
+        update,
+        ..account::report(layout)
+    };
+    Ok(serde_json::to_vec(&report)
+        .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?)
+}
