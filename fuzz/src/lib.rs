@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use firmld_linker::diagnostic::Log;
 use firmld_linker::options::{self, Request};
-use firmld_linker::store::{Store, packed_name};
+use firmld_linker::store::{FileStore, packed_name};
 
 /// The temporary folder. The working folder lies inside it, so that `..` does too.
 static PACK: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -51,7 +51,7 @@ fn link_here(arguments: Vec<OsString>) {
     }
     options.search_dirs.retain(|folder| folder == Path::new("."));
 
-    let (store, log) = (Store::replaying(&PACK), Log::default());
+    let (store, log) = (FileStore::replaying(&PACK), Log::default());
     let errors = firmld_linker::link(&options, &store, &log, &|| ()).map_or_else(|failure| failure.0, |()| Vec::new());
     for diagnostic in log.warnings().iter().chain(&errors).take(20) {
         diagnostic.to_json(&store, false);

@@ -3,6 +3,8 @@
 //! The modules are layers, listed from the bottom up, and each imports only from those before it.
 //! `docs/architecture.md` describes them.
 
+#![warn(unreachable_pub)]
+
 mod base;
 
 mod model;

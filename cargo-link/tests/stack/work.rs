@@ -8,7 +8,6 @@ unsafe extern "C" {
     safe fn interrupt();
 }
 
-#[inline(never)]
 fn holding<const SIZE: usize>(then: impl FnOnce()) {
     let mut buffer = MaybeUninit::<[u8; SIZE]>::uninit();
     black_box(&mut buffer);

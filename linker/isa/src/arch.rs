@@ -17,18 +17,18 @@ pub enum Machine {
 
 /// An instruction set and an ELF class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct Arch {
     /// The instruction set.
     pub machine: Machine,
     /// Whether addresses have 64 bits.
     pub is_64: bool,
 }
 
-const ARM: Target = Target { machine: Machine::Arm, is_64: false };
-const RV32: Target = Target { machine: Machine::RiscV, is_64: false };
-const RV64: Target = Target { machine: Machine::RiscV, is_64: true };
+const ARM: Arch = Arch { machine: Machine::Arm, is_64: false };
+const RV32: Arch = Arch { machine: Machine::RiscV, is_64: false };
+const RV64: Arch = Arch { machine: Machine::RiscV, is_64: true };
 
-impl fmt::Display for Target {
+impl fmt::Display for Arch {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.machine {
             Machine::Arm => out.write_str("Arm"),
@@ -37,7 +37,7 @@ impl fmt::Display for Target {
     }
 }
 
-impl Target {
+impl Arch {
     /// The architecture of an ELF file, or the end of a sentence that says why it has none.
     pub fn of_elf(bytes: &[u8]) -> Result<Self, String> {
         let Some(header) = bytes.first_chunk::<20>().filter(|header| header.starts_with(b"\x7fELF")) else {

@@ -2,7 +2,7 @@
 
 use object::elf::{self, RelocationType};
 
-use crate::{Machine, Target, arm, riscv};
+use crate::{Arch, Machine, arm, riscv};
 
 /// A decoded instruction.
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +116,7 @@ impl Instruction {
     }
 }
 
-impl Target {
+impl Arch {
     /// Decodes the instruction at an offset in a section, given the type of its relocation.
     /// Gives nothing for one that could depend on distances in a way that is not understood.
     #[inline]

@@ -11,7 +11,7 @@ pub mod riscv;
 mod site;
 
 pub use self::abi::Abi;
-pub use self::arch::{Machine, Target};
+pub use self::arch::{Arch, Machine};
 pub use self::attributes::{Conflict, Contributor, Subject, Tags};
 pub use self::field::Fault;
 pub use self::relocation::{Aliases, DebugUse, GotEntry, Stub, Target2, Usage, Use};

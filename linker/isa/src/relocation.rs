@@ -2,7 +2,7 @@
 
 use object::elf::{self, RelocationType};
 
-use crate::{Form, Machine, Target, arm, riscv};
+use crate::{Arch, Form, Machine, arm, riscv};
 
 /// What a GOT entry holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -92,7 +92,7 @@ pub struct Aliases {
     pub target2: Target2,
 }
 
-impl Target {
+impl Arch {
     /// The type that a relocation stands for, where options decide that.
     #[inline]
     pub fn meaning_of(self, kind: RelocationType, aliases: Aliases) -> RelocationType {

@@ -2,12 +2,12 @@
 
 use object::elf::RelocationType;
 
-use crate::{Fault, Machine, Tags, Target, arm};
+use crate::{Arch, Fault, Machine, Tags, arm};
 
 /// A relocation with its final addresses.
 pub struct Site<L> {
     /// The architecture.
-    pub arch: Target,
+    pub arch: Arch,
     /// Its type.
     pub kind: RelocationType,
     /// What relaxation made of its instruction.

@@ -15,7 +15,7 @@ use self::format::Member;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::names::{os_string, printable, text};
 use crate::base::output_file::{OutputFile, write_whole};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::options::version;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -25,7 +25,6 @@ fn error(message: impl Into<String>) -> Diagnostic {
 }
 
 /// Runs a command line, without the tool's name. Listings go to `out`, and remarks to `remarks`.
-#[inline(never)]
 pub fn run(tool: Tool, args: Vec<OsString>, out: &mut dyn Write, remarks: &mut dyn Write) -> Result<()> {
     match command::parse(tool, args).map_err(error)? {
         Request::Help => print(out, command::HELP.as_bytes()),
@@ -51,7 +50,7 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
 }
 
 fn execute(command: &Command, out: &mut dyn Write, remarks: &mut dyn Write) -> Result<()> {
-    let (store, path) = (Store::default(), &command.archive);
+    let (store, path) = (FileStore::default(), &command.archive);
     let adds = matches!(command.operation, Operation::Replace | Operation::Append);
     let mut members = match store.open(path) {
         Ok(file) => format::read(file)?,
@@ -94,7 +93,12 @@ fn find_members(command: &Command, members: &[Member]) -> Vec<Option<usize>> {
     command.files.iter().map(|path| path.as_path()).map(take).collect()
 }
 
-fn add<'a>(command: &'a Command, store: &'a Store, members: &mut Vec<Member<'a>>, out: &mut dyn Write) -> Result<()> {
+fn add<'a>(
+    command: &'a Command,
+    store: &'a FileStore,
+    members: &mut Vec<Member<'a>>,
+    out: &mut dyn Write,
+) -> Result<()> {
     let replaceable = if command.operation == Operation::Replace { &members[..] } else { &[] };
     for (path, position) in command.files.iter().zip(find_members(command, replaceable)) {
         let member = Member { name: member_name(path), bytes: store.open(path).map_err(unreadable(path))?.bytes() };

@@ -88,7 +88,6 @@ impl fmt::Display for SourceLine {
 impl Diagnostic {
     /// A finding that fails the link.
     #[cold]
-    #[inline(never)]
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self(Box::new(Finding {

@@ -10,14 +10,14 @@ pub(crate) struct Digest(u64, u64);
 
 impl Digest {
     #[inline]
-    pub fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let digest = xxh3_128(bytes);
         Self(digest as u64, (digest >> 64) as u64)
     }
 
     /// Its hash for a table.
     #[inline]
-    pub fn hash(self) -> u64 {
+    pub(crate) fn hash(self) -> u64 {
         self.0
     }
 }

@@ -1,13 +1,13 @@
 //! Shell-style patterns on bytes. Unlike a path glob's, `*` and `?` match a slash too.
 
 /// The start of a pattern that has no wildcard.
-pub fn literal_prefix(pattern: &[u8]) -> &[u8] {
+pub(crate) fn literal_prefix(pattern: &[u8]) -> &[u8] {
     let wildcard = pattern.iter().position(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\'));
     &pattern[..wildcard.unwrap_or(pattern.len())]
 }
 
 /// Parts of a pattern that every match holds. None has a colon, which may separate an archive from its member.
-pub fn plain_parts(pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn plain_parts(pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
     let before_classes = pattern.split(|&byte| byte == b'[').next();
     let after_classes = pattern.iter().rposition(|&byte| byte == b']').map(|end| &pattern[end + 1..]);
     let parts =
@@ -17,7 +17,7 @@ pub fn plain_parts(pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Whether the whole name matches. Only the latest `*` is ever retried, so the time is at most
 /// the product of the lengths.
-pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
+pub(crate) fn matches(pattern: &[u8], name: &[u8]) -> bool {
     let (mut at, mut position) = (0, 0);
     let mut retry = None;
     loop {

@@ -1,6 +1,6 @@
 //! Things are named by 32-bit numbers, and facts about them live in tables that those index.
 
-pub use oxc_index::{IndexVec, index_vec};
+pub(crate) use oxc_index::{IndexVec, index_vec};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {

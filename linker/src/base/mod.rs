@@ -2,13 +2,13 @@
 
 pub mod advice;
 pub mod diagnostic;
-pub mod dialect;
-pub mod digest;
-pub mod file_kind;
-pub mod glob;
-pub mod ids;
+pub(crate) mod dialect;
+pub(crate) mod digest;
+pub(crate) mod file_kind;
+pub(crate) mod glob;
+pub(crate) mod ids;
 pub mod names;
-pub mod output_file;
-pub mod parallel;
-pub mod ranks;
+pub(crate) mod output_file;
+pub(crate) mod parallel;
+pub(crate) mod ranks;
 pub mod store;

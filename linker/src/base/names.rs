@@ -82,7 +82,7 @@ fn is_command(character: char) -> bool {
         || (character.is_control() && !matches!(character, '\n' | '\t'))
 }
 
-pub fn replace_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
+pub(crate) fn replace_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
     match text.contains(is_command) {
         true => text.chars().map(|c| if is_command(c) { escape(c) } else { c.into() }).collect::<String>().into(),
         false => text.into(),

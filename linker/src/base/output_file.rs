@@ -16,7 +16,7 @@ const LARGEST_GATHERED: u64 = 384 << 10;
 const LONGEST_WRITE: usize = 512 << 10;
 
 /// An output that is being written. Dropping it leaves the old file as it was.
-pub struct OutputFile {
+pub(crate) struct OutputFile {
     path: PathBuf,
     file: File,
     draft: Draft,
@@ -107,14 +107,14 @@ mod unnamed {
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
     /// Not every file system has such files.
-    pub fn create(folder: &Path, mode: u32) -> Option<File> {
+    pub(super) fn create(folder: &Path, mode: u32) -> Option<File> {
         rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(mode))
             .ok()
             .map(File::from)
     }
 
     /// Before Linux 6.10 the short way needs a privilege, and a container may lack `/proc`.
-    pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
+    pub(super) fn give_name(file: &File, name: &Path) -> io::Result<()> {
         let own = || format!("/proc/self/fd/{}", file.as_raw_fd());
         Ok(match rustix::fs::linkat(file, "", CWD, name, AtFlags::EMPTY_PATH) {
             Err(rustix::io::Errno::NOENT) => rustix::fs::linkat(CWD, own(), CWD, name, AtFlags::SYMLINK_FOLLOW),
@@ -125,7 +125,7 @@ mod unnamed {
 
 impl OutputFile {
     /// Starts the file that will take this path.
-    pub fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
+    pub(crate) fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
         let existing = fs::metadata(path);
         let is_device = existing.as_ref().is_ok_and(|existing| !existing.is_file());
         let target = if is_device { None } else { final_target(path).map_err(unwritable(path))? };
@@ -139,7 +139,7 @@ impl OutputFile {
     }
 
     /// Announces the size of a file that will be written in many pieces.
-    pub fn expect_pieces(&self, size: u64) {
+    pub(crate) fn expect_pieces(&self, size: u64) {
         let whole = self.whole.get_or_init(|| (size <= LARGEST_GATHERED).then(|| vec![0; size as usize].into()));
         if whole.is_none() || self.replaces {
             self.reserve(0..size);
@@ -148,7 +148,7 @@ impl OutputFile {
 
     /// Announces a part of the file. Linux's file systems then skip their bookkeeping for each block,
     /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
-    pub fn reserve(&self, part: Range<u64>) {
+    pub(crate) fn reserve(&self, part: Range<u64>) {
         #[cfg(target_os = "linux")]
         let _ =
             rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), part.start, part.end - part.start);
@@ -157,7 +157,7 @@ impl OutputFile {
     }
 
     /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
-    pub fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
+    pub(crate) fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         if let Some(whole) = self.whole.get_or_init(|| None) {
             whole.lock().unwrap_or_else(PoisonError::into_inner)[offset as usize..][..bytes.len()]
                 .copy_from_slice(bytes);
@@ -182,7 +182,7 @@ impl OutputFile {
     }
 
     /// Gives the file its name.
-    pub fn finish(mut self) -> Result<(), Diagnostic> {
+    pub(crate) fn finish(mut self) -> Result<(), Diagnostic> {
         if let Some(whole) = self.whole.take().flatten() {
             self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner))?;
         }
@@ -215,7 +215,7 @@ impl OutputFile {
 }
 
 /// Writes a report to standard output.
-pub fn print(bytes: &[u8]) -> Result<(), Diagnostic> {
+pub(crate) fn print(bytes: &[u8]) -> Result<(), Diagnostic> {
     std::io::Write::write_all(&mut std::io::stdout(), bytes)
         .map_err(|error| Diagnostic::error("output", format!("cannot print: {error}")))
 }

@@ -1,11 +1,11 @@
 //! Counts the marks before a position in constant time, where a search would wait for one load after another.
 
 /// The positions that one mask stands for.
-pub const BLOCK: usize = u64::BITS as usize;
+pub(crate) const BLOCK: usize = u64::BITS as usize;
 
 /// A bit for each position.
 #[derive(Default)]
-pub struct Ranks {
+pub(crate) struct Ranks {
     blocks: Vec<Block>,
     count: u32,
 }
@@ -19,12 +19,12 @@ struct Block {
 
 impl Ranks {
     /// Room for so many positions, which are yet to be added.
-    pub fn with_capacity(positions: usize) -> Self {
+    pub(crate) fn with_capacity(positions: usize) -> Self {
         Self { blocks: Vec::with_capacity(positions.div_ceil(BLOCK)), count: 0 }
     }
 
     /// The positions up to at least `last`, with these marked.
-    pub fn of(last: usize, marks: impl Iterator<Item = usize>) -> Self {
+    pub(crate) fn of(last: usize, marks: impl Iterator<Item = usize>) -> Self {
         let mut masks = vec![0; last / BLOCK + 1];
         marks.for_each(|mark| masks[mark / BLOCK] |= 1 << (mark % BLOCK));
         let mut ranks = Self::default();
@@ -33,7 +33,7 @@ impl Ranks {
     }
 
     /// Adds positions, with a mask of the marks of each `BLOCK`.
-    pub fn extend(&mut self, masks: &[u64]) {
+    pub(crate) fn extend(&mut self, masks: &[u64]) {
         let mut count = self.count;
         self.blocks.extend(masks.iter().map(|&marks| {
             let before = count;
@@ -44,13 +44,13 @@ impl Ranks {
     }
 
     /// The first position that has not been added.
-    pub fn end(&self) -> usize {
+    pub(crate) fn end(&self) -> usize {
         self.blocks.len() * BLOCK
     }
 
     /// How many marks lie before a position, and whether it has one.
     #[inline(always)]
-    pub fn find(&self, position: u64) -> Option<(usize, bool)> {
+    pub(crate) fn find(&self, position: u64) -> Option<(usize, bool)> {
         let Block { marks, before } = *self.blocks.get(usize::try_from(position / BLOCK as u64).ok()?)?;
         let bit = 1 << (position % BLOCK as u64);
         Some(((before + (marks & (bit - 1)).count_ones()) as usize, marks & bit != 0))

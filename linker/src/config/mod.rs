@@ -1,5 +1,5 @@
 //! Turns a command line, its scripts and its board into options and a plan.
 
-pub mod board;
-pub mod options;
-pub mod script;
+pub(crate) mod board;
+pub(crate) mod options;
+pub(crate) mod script;

@@ -6,7 +6,7 @@ pub use self::retry::link;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::OutputFile;
 use crate::base::parallel;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::{Packing, Pending};
 use crate::emit::output::{self, output_path};
 use crate::emit::{map, partial, write};
@@ -15,7 +15,7 @@ use crate::load;
 use crate::load::rules::Matches;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
-use crate::passes::place::{Members, Outline};
+use crate::passes::place::{Members, SectionMap};
 use crate::passes::synthetic::Assembled;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
@@ -26,7 +26,7 @@ use crate::verify::{account, advice, check, report};
 #[derive(Clone, Copy)]
 struct Attempt<'a> {
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &'a Log,
     /// Whether archives serve the references that come after them, as they do in lld.
     searches_again: bool,
@@ -60,9 +60,9 @@ impl<'a> Attempt<'a> {
         let strings = StringInputs::find(&plan, &mut sections.program, (&members, &sections.contents), scans, store)?;
         // A second thread merges the debug strings until the output needs them.
         let outcome = strings.merging_meanwhile(|| {
-            let (outline, assembled) = self.arrange(&mut plan, &mut sections, members, earlier.as_ref())?;
+            let (section_map, assembled) = self.arrange(&mut plan, &mut sections, members, earlier.as_ref())?;
             let Sections { program, matches, contents } = &sections;
-            let layout = layout::converge(&plan, program, (contents, &assembled), &outline, self.relaxes)?;
+            let layout = layout::converge(&plan, program, (contents, &assembled), &section_map, self.relaxes)?;
             self.emit(layout, matches, &board, earlier.as_ref(), &strings)
         });
         match outcome? {
@@ -78,20 +78,20 @@ impl<'a> Attempt<'a> {
         sections: &mut Sections<'a>,
         mut members: Members,
         earlier: Option<&Earlier>,
-    ) -> Result<(Outline<'a>, Assembled)> {
+    ) -> Result<(SectionMap<'a>, Assembled)> {
         let Self { options, store, log, relaxes, .. } = self;
         let assembled = passes::fill(plan, sections, &mut members, store, log)?;
         if let Packing::Into { saved, .. } = self.packing {
             sections.contents.record_saving("compressed data", saved);
         }
-        let mut outline = layout::arrange(plan, sections, members, &assembled, relaxes, log)?;
+        let mut section_map = layout::arrange(plan, sections, members, &assembled, relaxes, log)?;
         if options.optimize_size && !options.emit_relocs && relaxes {
-            size::code::shrink(plan, sections, &assembled, &mut outline, store);
+            size::code::shrink(plan, sections, &assembled, &mut section_map, store);
         }
         if let Some(earlier) = earlier {
-            stable::pin(earlier, plan, sections, &assembled, &mut outline, relaxes, (store, log))?;
+            stable::pin(earlier, plan, sections, &assembled, &mut section_map, relaxes, (store, log))?;
         }
-        Ok((outline, assembled))
+        Ok((section_map, assembled))
     }
 
     /// Relocates the image, checks it and writes it. The reports are written even if it cannot work.

@@ -6,14 +6,14 @@
 
 use super::{Attempt, Outcome};
 use crate::base::diagnostic::{Cause, Diagnostic, Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::{self, Packing};
 use crate::model::options::Options;
 use crate::verify::report;
 
 /// Links, and writes the output and the reports. `done` is called as soon as they are in place,
 /// so that a program can exit without freeing what the link has built.
-pub fn link(options: &Options, store: &Store, log: &Log, done: &dyn Fn()) -> Result<()> {
+pub fn link(options: &Options, store: &FileStore, log: &Log, done: &dyn Fn()) -> Result<()> {
     let options = board::configure(options, store)?;
     log.allow(&options.allowed);
     // With `--noinhibit-exec`, no failure would call for the second search.

@@ -7,8 +7,7 @@ use crate::model::synthetic::ModuleSections;
 use crate::passes::module::dynamic::{Value, entries};
 
 /// Writes the final bytes of `.dynamic`.
-#[inline(never)]
-pub fn write_dynamic(layout: &Layout, sections: ModuleSections, out: &mut [u8]) -> Result<(), Diagnostic> {
+pub(crate) fn write_dynamic(layout: &Layout, sections: ModuleSections, out: &mut [u8]) -> Result<(), Diagnostic> {
     let (program, mut bytes) = (layout.program, Vec::new());
     let start = |parts: &[SectionId]| parts.iter().map(|&id| layout.addresses.sections[id]).min().unwrap_or(0);
     for (tag, value) in entries(program, layout.contents, sections) {
@@ -24,7 +23,7 @@ pub fn write_dynamic(layout: &Layout, sections: ModuleSections, out: &mut [u8]) 
                 size
             }
         };
-        let written = program.target.encoder().dynamic(&mut bytes, tag, value);
+        let written = program.arch.encoder().dynamic(&mut bytes, tag, value);
         written.map_err(|why| Diagnostic::error("limit", why.to_string()))?;
     }
     out.copy_from_slice(&bytes);

@@ -5,13 +5,13 @@ use crate::layout::Layout;
 use crate::model::frames::FUNCTION_FIELD;
 
 /// Writes `.eh_frame_hdr`: the functions' addresses in order, each with its record's.
-pub fn write_index(layout: &Layout, index: SectionId, out: &mut [u8]) {
+pub(crate) fn write_index(layout: &Layout, index: SectionId, out: &mut [u8]) {
     let base = layout.addresses.sections[index];
     let mut rows: Vec<[u64; 2]> = (layout.assembled.frames.iter())
         .map(|entry| {
             let reference = &layout.contents.references[entry.function];
             let record = u64::from(reference.offset) - FUNCTION_FIELD as u64;
-            [layout.target_of(reference), layout.address_in(entry.section, record)]
+            [layout.target_address(reference), layout.address_in(entry.section, record)]
         })
         .collect();
     let frames = layout.assembled.frames.first();

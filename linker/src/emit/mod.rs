@@ -1,13 +1,13 @@
 //! Turns a layout into bytes and files.
 
-pub mod dynamic;
+pub(crate) mod dynamic;
 pub mod formats;
-pub mod frame_index;
-pub mod map;
-pub mod output;
-pub mod packing;
-pub mod partial;
-pub mod relocate;
-pub mod shrunk_debug;
-pub mod stamps;
-pub mod write;
+pub(crate) mod frame_index;
+pub(crate) mod map;
+pub(crate) mod output;
+pub(crate) mod packing;
+pub(crate) mod partial;
+pub(crate) mod relocate;
+pub(crate) mod shrunk_debug;
+pub(crate) mod stamps;
+pub(crate) mod write;

@@ -6,7 +6,7 @@ use super::formats::{Flat, Format};
 use super::write::{Image, SymbolTable, write_elf};
 use crate::base::diagnostic::{Log, Result};
 use crate::base::output_file::OutputFile;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::layout::Layout;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
@@ -17,7 +17,7 @@ pub(crate) fn output_path<'a>(options: &'a Options, plan: &Plan<'a>) -> &'a Path
 }
 
 /// Refuses to write over an input.
-pub(crate) fn spare_inputs(options: &Options, plan: &Plan, store: &Store) -> Result<()> {
+pub(crate) fn spare_inputs(options: &Options, plan: &Plan, store: &FileStore) -> Result<()> {
     let reports = [&options.map, &options.report, &options.dependency_file, &options.why_extract].into_iter().flatten();
     Ok(store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, plan)]))?)
 }
@@ -30,7 +30,7 @@ pub(crate) fn write(
     log: &Log,
 ) -> Result<OutputFile> {
     let (options, plan) = (layout.program.options, layout.plan);
-    let (path, format) = (output_path(options, plan), Format::requested(options, plan, layout.program.target)?);
+    let (path, format) = (output_path(options, plan), Format::requested(options, plan, layout.program.arch)?);
     let file = OutputFile::create(path, format.is_none())?;
     match format {
         None => write_elf(layout, image, symbols, strings, &file, log)?,

@@ -9,21 +9,21 @@ use crate::layout::Layout;
 use crate::passes::size::compression::compress;
 
 fn output(layout: &Layout, name: &str) -> Option<OutputId> {
-    layout.outline.by_name.get(name.as_bytes()).copied()
+    layout.section_map.by_name.get(name.as_bytes()).copied()
 }
 
 impl Pending {
     /// What another run should do differently: start to compress, make more room, or give up.
     /// There is no `image` of a layout that overflows, which compression may yet cure.
-    pub fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
+    pub(crate) fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
         // Each new thread copies its variables from flash, and start-up copies them together with `.data`.
         let has_template = output(layout, ".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
         if !self.0.can_pack || !layout.program.options.optimize_size || present == Packing::Never || has_template {
             return None;
         }
-        let (data, target) = (output(layout, ".data")?, layout.program.target);
+        let (data, arch) = (output(layout, ".data")?, layout.program.arch);
         // A bound on the size of the decoder and of what calls it.
-        let overhead = match target.machine {
+        let overhead = match arch.machine {
             Machine::Arm => 80,
             Machine::RiscV => 152,
         };
@@ -32,7 +32,7 @@ impl Pending {
             Some(image) => compress(&image.sections[data]),
             None => compress(&Image::build(layout).ok()?.sections[data]),
         };
-        let room = (stream.len() as u64).next_multiple_of(target.word_size());
+        let room = (stream.len() as u64).next_multiple_of(arch.word_size());
         match (present, size.saturating_sub(room + overhead)) {
             (Packing::Into { room: given, .. }, _) if room <= given => None,
             (Packing::Untried, 0) => None,
@@ -44,7 +44,7 @@ impl Pending {
 
 impl Packing {
     /// Moves the bytes of `.data` into their room.
-    pub fn apply(self, layout: &mut Layout, image: &mut Image) {
+    pub(crate) fn apply(self, layout: &mut Layout, image: &mut Image) {
         let (Self::Into { room, .. }, Some(data), Some(packed)) =
             (self, output(layout, ".data"), output(layout, PACKED_SECTION))
         else {

@@ -13,11 +13,11 @@ use crate::model::reference::{Reference, Referent};
 use crate::model::synthetic::Gateways;
 
 /// Writes a live section's final bytes.
-pub fn write_section(layout: &Layout, section: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
-    if let Some(gateways) = layout.program.made.gateways.filter(|gateways| gateways.section == section) {
+pub(crate) fn write_section(layout: &Layout, section: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
+    if let Some(gateways) = layout.program.synthetic.gateways.filter(|gateways| gateways.section == section) {
         return write_gateways(gateways, layout, out);
     }
-    let (contents, cuts) = (layout.contents, layout.shrinkage.cuts_of(section));
+    let (contents, cuts) = (layout.contents, layout.relaxations.cuts_of(section));
     let input = contents.bodies[section].bytes;
     let (mut from, mut to) = (0, 0);
     for (start, end) in cuts.iter().map(|cut| (cut.start as usize, cut.end as usize)).chain([(input.len(), 0)]) {
@@ -52,18 +52,18 @@ impl Context<'_> {
     #[inline]
     fn site(self, place: u64) -> Site<Self> {
         let Self { layout, reference, .. } = self;
-        let target_kind = match reference.spot.referent {
+        let target_kind = match reference.target.referent {
             Referent::Section(_) => TargetKind::InSection,
             Referent::Assigned(_) | Referent::Absolute => TargetKind::Fixed,
-            Referent::Missing if reference.spot.value == 0 => TargetKind::Absent,
+            Referent::Missing if reference.target.value == 0 => TargetKind::Absent,
             Referent::Missing | Referent::Undefined(_) => TargetKind::Undefined,
         };
         Site {
-            arch: layout.program.target,
+            arch: layout.program.arch,
             kind: reference.kind,
-            form: layout.shrinkage.form(self.index),
+            form: layout.relaxations.form(self.index),
             place,
-            address: layout.target_of(reference),
+            address: layout.target_address(reference),
             addend: reference.addend,
             target_kind,
             link: self,
@@ -102,8 +102,8 @@ impl Surroundings for Context<'_> {
     fn function(&self) -> Option<u64> {
         let program = self.layout.program;
         let (_, kind) =
-            program.spot_in(&program.objects[program.sections[self.section].object], self.reference.symbol)?;
-        (kind == elf::STT_FUNC).then(|| self.layout.address_of(self.reference.spot))
+            program.target_in(&program.objects[program.sections[self.section].object], self.reference.symbol)?;
+        (kind == elf::STT_FUNC).then(|| self.layout.address_of(self.reference.target))
     }
 
     fn veneer(&self) -> Option<u64> {
@@ -115,11 +115,11 @@ impl Surroundings for Context<'_> {
     }
 
     fn static_base(&self) -> u64 {
-        self.layout.static_base(self.reference.spot)
+        self.layout.static_base(self.reference.target)
     }
 
     fn global_pointer(&self) -> Option<u64> {
-        self.layout.shrinkage.global_pointer.or_else(|| self.layout.symbol_named("__global_pointer$"))
+        self.layout.relaxations.global_pointer.or_else(|| self.layout.symbol_named("__global_pointer$"))
     }
 
     fn thread_block(&self) -> Result<ThreadBlock, Fault> {
@@ -152,7 +152,7 @@ fn write_gateways(gateways: Gateways, layout: &Layout, out: &mut [u8]) -> Result
         let body = layout.symbol(function.body);
         let body = body.ok_or_else(|| Diagnostic::error("discarded-section", say("is discarded")))?;
         let branch = entry.value - 1 + 4;
-        let distance = layout.program.target.signed(body.wrapping_sub(start + branch + 4));
+        let distance = layout.program.arch.signed(body.wrapping_sub(start + branch + 4));
         gateway::aim(&mut out[branch as usize..], distance)
             .map_err(|_| Diagnostic::of(Cause::OutOfRange, say("lies more than 16 MiB from its gateway")))?;
     }
@@ -163,21 +163,21 @@ fn write_gateways(gateways: Gateways, layout: &Layout, out: &mut [u8]) -> Result
 fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fault) -> Diagnostic {
     let program = layout.program;
     let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
-    let kind = program.target.relocation_name(reference.kind);
+    let kind = program.arch.relocation_name(reference.kind);
     let signed = |number: i64| format!("{}{}", if number < 0 { "-" } else { "" }, grouped(number.unsigned_abs()));
     let error = match fault {
         Fault::Range { value, min, max } => {
             let [value, min, max] = [value, min, max].map(signed);
             let error = Diagnostic::of(Cause::OutOfRange, format!("`{name}` is out of range of {kind}"))
                 .note(format!("the value is {value}, and the field holds {min} to {max}"));
-            program.target.longer_reach(reference.kind).into_iter().fold(error, Diagnostic::help)
+            program.arch.longer_reach(reference.kind).into_iter().fold(error, Diagnostic::help)
         }
         Fault::Alignment(align) => {
             Diagnostic::of(Cause::OutOfRange, format!("{kind} needs `{name}` aligned to {align} bytes"))
         }
         Fault::Other(why) => Diagnostic::error("bad-relocation", format!("cannot apply {kind} to `{name}`: {why}")),
     };
-    let (from, to) = (layout.address_in(section, reference.offset.into()), layout.address_of(reference.spot));
+    let (from, to) = (layout.address_in(section, reference.offset.into()), layout.address_of(reference.target));
     error.note(format!(
         "{} at offset {:#x} refers from {from:#x} to {to:#x}",
         program.describe(section),
@@ -187,10 +187,10 @@ fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fa
 
 /// The type that describes the reference of this index in the image, unless its instruction is gone,
 /// and the reference that has its target.
-pub fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(elf::RelocationType, &'l Reference)> {
-    let (target, references) = (layout.program.target, &layout.contents.references);
-    let kind = target.as_written(references[index].kind, layout.shrinkage.form(index))?;
-    let has_lost_its_label = target.names_upper_half(references[index].kind) && !target.names_upper_half(kind);
+pub(crate) fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(elf::RelocationType, &'l Reference)> {
+    let (arch, references) = (layout.program.arch, &layout.contents.references);
+    let kind = arch.as_written(references[index].kind, layout.relaxations.form(index))?;
+    let has_lost_its_label = arch.names_upper_half(references[index].kind) && !arch.names_upper_half(kind);
     let holder = if has_lost_its_label { layout.contents.upper_half_of(&references[index])?.1 } else { index };
     Some((kind, &references[holder]))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
-use firmld_boards::{Located, Point, Stamp, StampKind};
+use firmld_boards::{Located, Point, StampKind};
 use sha2::{Digest, Sha256};
 
 use super::formats::Flat;
@@ -20,18 +20,7 @@ const MPEG_2: Crc<u32> = Crc::<u32>::new(&CRC_32_MPEG_2);
 /// A longer range has its ends in two far-apart memories.
 const LONGEST_RANGE: u64 = 256 << 20;
 
-/// The bytes that a stamp takes at the end of the image, if that is its place.
-pub fn room_at_end(stamp: &Stamp) -> Option<u64> {
-    match *stamp.kind {
-        _ if stamp.at.is_some() => None,
-        StampKind::LpcVectors | StampKind::Rp2040Boot2 => None,
-        StampKind::Sha256 => Some(32),
-        _ => Some(4),
-    }
-}
-
-#[inline(never)]
-pub fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) -> Result<()> {
+pub(crate) fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) -> Result<()> {
     let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
         let refuse = |why: String| loaded.error(name.origin, format!("the stamp {name} {why}"));
@@ -118,13 +107,14 @@ fn value_of(kind: StampKind, mut bytes: Vec<u8>) -> Vec<u8> {
 
 impl Pending {
     /// Checks that every bank is initialised, and writes the stamps.
-    pub fn finish(&self, layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
+    pub(crate) fn finish(&self, layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
         let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
         for duty in &self.0.duties {
             let is_filled = |(start, end): &(String, String)| layout.symbol_named(start) != layout.symbol_named(end);
             let slot = layout.program.symbols.find(&duty.routine).and_then(|id| layout.program.symbols[id].slot);
             let is_call = |referent| matches!(referent, Referent::Assigned(used) if Some(used) == slot);
-            if !duty.ranges.iter().any(is_filled) || layout.contents.references.iter().any(|r| is_call(r.spot.referent))
+            if !duty.ranges.iter().any(is_filled)
+                || layout.contents.references.iter().any(|r| is_call(r.target.referent))
             {
                 continue;
             }

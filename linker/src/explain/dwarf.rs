@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{self, AttributeValue, DebuggingInformationEntry, Dwarf, LittleEndian, Operation, UnitRef};
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use foldhash::HashMap;
 
 use super::Loaded;
 use crate::base::diagnostic::SourceLine;
 use crate::base::ids::{ObjectId, SectionId};
-use crate::model::input::{Expander, Object, Section};
+use crate::model::input::{Expander, InputSection, Object};
 
 type Reader<'d> = gimli::EndianSlice<'d, LittleEndian>;
 
@@ -47,12 +47,12 @@ struct DebugInfo {
 }
 
 impl<'p> Sources<'p> {
-    pub fn new(loaded: Loaded<'p>) -> Self {
+    pub(super) fn new(loaded: Loaded<'p>) -> Self {
         Self { loaded, prepared: HashMap::default() }
     }
 
     /// The line that gave this instruction and, if it was inlined, the symbol of the function that has the line.
-    pub fn instruction(&mut self, section: SectionId, offset: u64) -> Option<(SourceLine, Option<Vec<u8>>)> {
+    pub(super) fn instruction(&mut self, section: SectionId, offset: u64) -> Option<(SourceLine, Option<Vec<u8>>)> {
         let (dwarf, address) = self.open(section, offset)?;
         let context = Context::from_arc_dwarf(Arc::new(dwarf)).ok()?;
         let mut frames = context.find_frames(address).skip_all_loads().ok()?;
@@ -71,7 +71,7 @@ impl<'p> Sources<'p> {
     }
 
     /// Where the function or variable that starts here is defined.
-    pub fn definition(&mut self, section: SectionId, offset: u64) -> Option<SourceLine> {
+    pub(super) fn definition(&mut self, section: SectionId, offset: u64) -> Option<SourceLine> {
         let (dwarf, address) = self.open(section, offset)?;
         let mut headers = dwarf.units();
         while let Ok(Some(header)) = headers.next() {
@@ -118,17 +118,17 @@ impl DebugInfo {
         info
     }
 
-    fn relocated(&self, loaded: Loaded, object: &Object, section: &Section) -> Option<Vec<u8>> {
-        let target = Target::of_elf(object.bytes).ok()?;
+    fn relocated(&self, loaded: Loaded, object: &Object, section: &InputSection) -> Option<Vec<u8>> {
+        let arch = Arch::of_elf(object.bytes).ok()?;
         let mut bytes = Expander::default().contents(section)?.into_owned();
         let mut apply = |raw: crate::model::input::Relocation| {
-            let kind = target.meaning_of(raw.kind, loaded.options.aliases());
-            let width = target.debug_use(kind).and(target.width_of(kind))?;
+            let kind = arch.meaning_of(raw.kind, loaded.options.aliases());
+            let width = arch.debug_use(kind).and(arch.width_of(kind))?;
             let field = bytes.get_mut(raw.offset.try_into().ok()?..).filter(|field| field.len() >= width)?;
             let symbol = object.symbol(raw.symbol)?;
             let start = object.section_of(&symbol).and_then(|id| self.addresses.get(&id)).unwrap_or(&0);
-            let addend = raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field));
-            target.write_debug(kind, field, start.wrapping_add(symbol.value).wrapping_add_signed(addend));
+            let addend = raw.addend.unwrap_or_else(|| arch.implicit_addend(kind, field));
+            arch.write_debug(kind, field, start.wrapping_add(symbol.value).wrapping_add_signed(addend));
             Some(())
         };
         object.relocations(section).ok()?.try_for_each(|raw| apply(raw).ok_or(())).ok()?;

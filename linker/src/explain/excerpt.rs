@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::near;
 use crate::base::diagnostic::{Diagnostic, SourceLine};
 use crate::base::names::printable;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 
 /// An excerpt with a longer line than this, in bytes, is cut down to the culprit's surroundings.
 const LONGEST_LINE: usize = 130;
@@ -35,14 +35,14 @@ pub(super) struct Excerpt {
 }
 
 /// Everything that a diagnostic points at, the main place first.
-pub(super) fn locations<'d>(diagnostic: &'d Diagnostic, store: &'d Store) -> Vec<Location<'d>> {
+pub(super) fn locations<'d>(diagnostic: &'d Diagnostic, store: &'d FileStore) -> Vec<Location<'d>> {
     let in_script = diagnostic.label.iter().map(|(span, label)| in_script(*span, label, store));
     let subject = diagnostic.missing.as_ref().map(|name| near::identifier(name.as_bytes()));
     let in_source = diagnostic.lines.iter().map(|(line, label)| in_source(line, label, subject.as_deref(), store));
     in_script.chain(in_source).collect()
 }
 
-fn in_script<'d>(span: Span, label: &'d str, store: &'d Store) -> Location<'d> {
+fn in_script<'d>(span: Span, label: &'d str, store: &'d FileStore) -> Location<'d> {
     let source = store.source(span.source);
     let start = source.text.floor_char_boundary(span.start as usize);
     let end = source.text.ceil_char_boundary(span.end as usize).max(start);
@@ -52,7 +52,7 @@ fn in_script<'d>(span: Span, label: &'d str, store: &'d Store) -> Location<'d> {
     Location { file: &source.name, line, column, label, excerpt: Some(cut(&source.text, start..end)) }
 }
 
-fn in_source<'d>(at: &'d SourceLine, label: &'d str, subject: Option<&str>, store: &Store) -> Location<'d> {
+fn in_source<'d>(at: &'d SourceLine, label: &'d str, subject: Option<&str>, store: &FileStore) -> Location<'d> {
     let mut location = Location { file: &at.path, line: at.line, column: at.column, label, excerpt: None };
     let bytes = store.peek(Path::new(&at.path));
     if let Some(line) = bytes.as_ref().and_then(|bytes| bytes.split(|&byte| byte == b'\n').nth(at.line - 1)) {

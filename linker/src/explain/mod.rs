@@ -9,7 +9,7 @@ mod symbols;
 
 pub(crate) use self::symbols::{Use, discarded, duplicates, undefined};
 use crate::base::ids::{IndexVec, ObjectId, SectionId};
-use crate::model::input::{Object, Section};
+use crate::model::input::{InputSection, Object};
 use crate::model::options::Options;
 
 /// The objects that are loaded so far.
@@ -17,5 +17,5 @@ use crate::model::options::Options;
 pub(crate) struct Loaded<'p> {
     pub options: &'p Options,
     pub objects: &'p IndexVec<ObjectId, Object<'p>>,
-    pub sections: &'p IndexVec<SectionId, Section<'p>>,
+    pub sections: &'p IndexVec<SectionId, InputSection<'p>>,
 }

@@ -5,7 +5,7 @@ use memchr::memmem::Finder;
 use object::elf;
 
 use crate::base::names::{demangle, text};
-use crate::model::input::{ObjectName, SymbolHome};
+use crate::model::input::{ObjectName, SymbolSection};
 use crate::model::program::Program;
 
 /// Comparing spellings takes quadratic time, and nobody types longer names.
@@ -128,7 +128,7 @@ pub(super) fn closest(program: &Program, name: &[u8]) -> Option<NearMiss> {
     }
     for object in &program.objects {
         for index in 1..object.symbols.count() {
-            let symbol = object.symbol(index).filter(|own| own.home != SymbolHome::Undefined);
+            let symbol = object.symbol(index).filter(|own| own.section != SymbolSection::Undefined);
             let Some(symbol) = symbol.filter(|own| own.kind() != elf::STT_FILE) else { continue };
             let own = object.symbol_name(&symbol).unwrap_or_default();
             let kinship = match index < object.first_global {

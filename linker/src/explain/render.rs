@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::excerpt::{Location, locations};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::names::{printable, replace_commands};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 
 /// The same, with the middle of each overlong line left out.
 fn readable(text: &str) -> String {
@@ -34,12 +34,12 @@ struct Record<'d> {
 
 impl Diagnostic {
     /// The text for a terminal or a log.
-    pub fn render(&self, store: &Store, color: bool) -> String {
+    pub fn render(&self, store: &FileStore, color: bool) -> String {
         self.render_at(&locations(self, store), color)
     }
 
     /// One line of JSON.
-    pub fn to_json(&self, store: &Store, color: bool) -> String {
+    pub fn to_json(&self, store: &FileStore, color: bool) -> String {
         let locations = &locations(self, store);
         let record = Record {
             level: if self.is_error { "error" } else { "warning" },

@@ -9,7 +9,7 @@ use super::{Loaded, known};
 use crate::base::diagnostic::{Cause, Diagnostic, MOST_SHOWN, SourceLine};
 use crate::base::ids::{ObjectId, SectionId, SymbolId};
 use crate::base::names::{grouped, text};
-use crate::model::input::{ObjectName, RawSymbol, Status, SymbolHome};
+use crate::model::input::{ObjectName, RawSymbol, Status, SymbolSection};
 use crate::model::program::{Program, bounded_by, spell};
 use crate::model::reference::Reference;
 use crate::model::symbols::SymbolTable;
@@ -159,7 +159,7 @@ fn trace(program: &Program, (holder, reference): Use, sources: &mut Sources) -> 
     if !section.shape.is_executable() {
         return (user, sources.definition(holder, owner.as_ref().map_or(offset, start_of)));
     }
-    if program.target.abi().has_literal_pools && reference.kind == program.target.address_relocation() {
+    if program.arch.abi().has_literal_pools && reference.kind == program.arch.address_relocation() {
         offset = load_of_literal(section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
     }
     match (sources.instruction(holder, offset), user) {
@@ -191,7 +191,6 @@ fn load_of_literal(code: &[u8], literal: usize) -> Option<usize> {
 }
 
 /// One error for each symbol and the object that defines it again.
-#[inline(never)]
 pub(crate) fn duplicates(loaded: Loaded, symbols: &SymbolTable, found: &[(SymbolId, ObjectId)]) -> Vec<Diagnostic> {
     let mut sources = Sources::new(loaded);
     let explain = |(index, &(symbol, second)): (usize, &(SymbolId, ObjectId))| {
@@ -202,9 +201,9 @@ pub(crate) fn duplicates(loaded: Loaded, symbols: &SymbolTable, found: &[(Symbol
         for (object, (when, label)) in symbol.object.into_iter().chain([second]).zip(places) {
             let object = &loaded.objects[object];
             let mut find_line = || {
-                let own = object
-                    .global_symbols()
-                    .find(|own| own.home != SymbolHome::Undefined && object.symbol_name(own) == Some(symbol.name))?;
+                let own = object.global_symbols().find(|own| {
+                    own.section != SymbolSection::Undefined && object.symbol_name(own) == Some(symbol.name)
+                })?;
                 sources.definition(object.section_of(&own)?, start_of(&own))
             };
             let line = if index < MOST_SHOWN { find_line() } else { None };

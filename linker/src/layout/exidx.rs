@@ -46,26 +46,26 @@ impl Action {
 }
 
 /// The live index sections.
-pub fn sections(layout: &Layout) -> Vec<SectionId> {
-    if !layout.program.target.abi().has_unwind_index {
+pub(crate) fn sections(layout: &Layout) -> Vec<SectionId> {
+    if !layout.program.arch.abi().has_unwind_index {
         return Vec::new();
     }
     // In load order this is several times as quick.
     if !layout.contents.live().any(|id| is_index(layout, id)) {
         return Vec::new();
     }
-    let members = layout.plan.outputs_in_order().flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id]));
+    let members = layout.plan.outputs_in_order().flat_map(|id| layout.section_map.members_of(&layout.plan.outputs[id]));
     members.filter(|&id| is_index(layout, id)).collect()
 }
 
 /// Whether a section's entries go into a table.
-pub fn is_index(layout: &Layout, id: SectionId) -> bool {
+pub(crate) fn is_index(layout: &Layout, id: SectionId) -> bool {
     let section = &layout.program.sections[id];
     section.shape.is_unwind_index() && section.parent.is_some_and(|code| layout.contents.is_live(code))
 }
 
 /// Builds the tables for the present addresses. Returns whether a size changed.
-pub fn revise(layout: &mut Layout, indices: &[SectionId]) -> bool {
+pub(crate) fn revise(layout: &mut Layout, indices: &[SectionId]) -> bool {
     if indices.is_empty() {
         return false;
     }
@@ -85,7 +85,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let mut first_of_output = HashMap::default();
     let mut index_of = vec![None; program.sections.len()];
     for &index in indices {
-        let host = *first_of_output.entry(layout.homes[index]).or_insert(index);
+        let host = *first_of_output.entry(layout.output_of[index]).or_insert(index);
         program.sections[index].parent.into_iter().for_each(|code| index_of[code.index()] = Some((index, host)));
     }
     let is_code = |&id: &SectionId| {
@@ -98,7 +98,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     };
     let outputs = layout.plan.outputs_in_order().filter(|&id| layout.addresses.outputs[id].is_allocated);
     let mut code: Vec<_> =
-        outputs.flat_map(|id| layout.outline.members_of(&layout.plan.outputs[id])).filter(is_code).collect();
+        outputs.flat_map(|id| layout.section_map.members_of(&layout.plan.outputs[id])).filter(is_code).collect();
     code.sort_by_cached_key(|&id| layout.addresses.sections[id]);
 
     let mut result = UnwindIndex::default();
@@ -143,7 +143,8 @@ fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
     for (bytes, offset) in
         layout.contents.bodies[index].bytes.as_chunks::<ENTRY_SIZE>().0.iter().zip((0..).step_by(ENTRY_SIZE))
     {
-        let mut pointer_at = |at: u32| pointers.next_if(|pointer| pointer.offset == at).map(|p| layout.target_of(p));
+        let mut pointer_at =
+            |at: u32| pointers.next_if(|pointer| pointer.offset == at).map(|p| layout.target_address(p));
         let (start, description) = (pointer_at(offset), pointer_at(offset + 4));
         let inline = Action::Inline(u32::from_le_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]));
         let action = description.map_or(inline, Action::Described);

@@ -85,8 +85,8 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn evaluate(&self, expression: &Expr, scope: Scope) -> Evaluated {
-        let (options, target) = (self.layout.program.options, self.layout.program.target);
-        let page_size = || if self.is_relative() { 0x1000 } else { target.abi().max_page_size };
+        let (options, arch) = (self.layout.program.options, self.layout.program.arch);
+        let page_size = || if self.is_relative() { 0x1000 } else { arch.abi().max_page_size };
         Ok(match &expression.kind {
             ExprKind::Number(value) if self.numbers_are_addresses(scope) => absolute(*value),
             ExprKind::Number(value) => number(*value),
@@ -115,8 +115,8 @@ impl Walk<'_, '_> {
                 }
             }
             ExprKind::SizeOfHeaders => {
-                let (encoder, declared) = (target.encoder(), self.layout.plan.program_headers.len() as u64);
-                let usual = target.abi().usual_program_headers;
+                let (encoder, declared) = (arch.encoder(), self.layout.plan.program_headers.len() as u64);
+                let usual = arch.abi().usual_program_headers;
                 number(
                     encoder.file_header_size()
                         + encoder.program_header_size() * if declared == 0 { usual } else { declared },
@@ -154,7 +154,7 @@ impl Walk<'_, '_> {
             Definition::Absolute => absolute(symbol.value),
             Definition::Section(section) => {
                 let (section, offset) = layout.contents.locate(section, symbol.value)?;
-                Value { number: layout.address_in(section, offset), base: Base::Section(layout.homes[section]?) }
+                Value { number: layout.address_in(section, offset), base: Base::Section(layout.output_of[section]?) }
             }
         };
         let is_thumb = program.is_thumb(symbol.kind, symbol.value) && self.dialect.thumb_bit_is_a_property();
@@ -212,7 +212,7 @@ impl Walk<'_, '_> {
     fn query(&self, query: Query, name: &str, expression: &Expr, scope: Scope) -> Evaluated {
         let (layout, addresses) = (&*self.layout, &self.layout.addresses);
         let region = || layout.plan.region_named(name, expression.span).map(|id| addresses.regions[id]);
-        let output = layout.outline.by_name.get(name.as_bytes()).copied();
+        let output = layout.section_map.by_name.get(name.as_bytes()).copied();
         let placed = output.map(|id| addresses.outputs[id]);
         let missing = || fault(expression, format!("there is no output section `{name}`"));
         let described = || layout.plan.outputs.position(|output| output.name == name.as_bytes());

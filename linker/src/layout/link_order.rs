@@ -6,16 +6,16 @@ use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::passes::place::Outline;
+use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
 /// Sorts each rule that holds such sections. Sorting does not change the order of what they describe, so the
 /// addresses of a trial layout decide. Arm's unwind index is left out, since it is built afresh.
-pub fn sort_by_link_order(
+pub(crate) fn sort_by_link_order(
     plan: &Plan,
     program: &Program,
     (contents, assembled): (&Contents, &Assembled),
-    outline: &mut Outline,
+    section_map: &mut SectionMap,
 ) -> Result<()> {
     let described = |member: SectionId| {
         let section = &program.sections[member];
@@ -25,19 +25,19 @@ pub fn sort_by_link_order(
     if !contents.live().any(|member| described(member).is_some()) {
         return Ok(());
     }
-    let trial = converge(plan, program, (contents, assembled), outline, false)?;
+    let trial = converge(plan, program, (contents, assembled), section_map, false)?;
     let by_load_address = program.options.dialect.link_order_follows_load_addresses();
     let key = |&member: &SectionId| {
         let address = described(member).and_then(|code| {
-            let output = trial.addresses.outputs[trial.homes[code]?];
+            let output = trial.addresses.outputs[trial.output_of[code]?];
             let shift = if by_load_address { output.load_address.wrapping_sub(output.address) } else { 0 };
             Some(trial.addresses.sections[code].wrapping_add(shift))
         });
         // The other inputs come first in GNU ld, and last in lld.
         (address.is_some() == by_load_address, address)
     };
-    let mut members = trial.outline.members.clone();
+    let mut members = trial.section_map.members.clone();
     members.iter_mut().for_each(|members| members.sort_by_cached_key(key));
-    outline.members = members;
+    section_map.members = members;
     Ok(())
 }

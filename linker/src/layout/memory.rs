@@ -7,7 +7,7 @@ use crate::base::ids::RegionId;
 
 /// A kind of memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     /// It keeps its contents without power.
     Flash,
     /// It does not.
@@ -15,13 +15,13 @@ pub enum Kind {
 }
 
 /// The smallest region that holds an address.
-pub fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
+pub(crate) fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
     let holding = layout.addresses.regions.iter_enumerated().filter(|(_, region)| region.contains(address));
     holding.min_by_key(|(_, region)| region.length).map(|(id, _)| id)
 }
 
 /// The first address of a range that no region holds.
-pub fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
+pub(crate) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
     let mut address = range.start;
     while address < range.end {
         let Some(region) = region_at(layout, address).map(|id| layout.addresses.regions[id]) else {
@@ -33,19 +33,19 @@ pub fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> {
 }
 
 /// The kind of memory at an address, if there is any sign of it.
-pub fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
+pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let id = region_at(layout, address)?;
     let declared = layout.plan.regions[id].declared;
     let name = declared.name.text.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let attributes = declared.attributes.split('!').next().unwrap_or_default();
     let holds_variables = layout.outputs().any(|output| {
-        let (placed, facts) = (layout.addresses.outputs[output], &layout.outline.outputs[output]);
+        let (placed, facts) = (layout.addresses.outputs[output], &layout.section_map.outputs[output]);
         let is_variables = facts.shape.is_writable()
             && (placed.load_address != placed.address || layout.plan.outputs[output].name == b".bss");
         is_variables && placed.is_allocated && placed.size != 0 && layout.addresses.regions[id].contains(placed.address)
     });
-    let is_sram_address = layout.program.target.abi().ram_addresses.contains(&address);
+    let is_sram_address = layout.program.arch.abi().ram_addresses.contains(&address);
     match () {
         _ if holds_variables => Some(Kind::Ram),
         // RRAM, MRAM and FRAM keep their contents as flash does.

@@ -6,35 +6,35 @@
 //! revised, and if any size changed the addresses are settled again.
 
 mod addresses;
-pub mod exidx;
+pub(crate) mod exidx;
 mod expression;
 mod link_order;
-pub mod memory;
-pub mod module;
+pub(crate) mod memory;
+pub(crate) mod module;
 mod placement;
 mod queries;
-pub mod relax;
-pub mod segments;
+pub(crate) mod relax;
+pub(crate) mod segments;
 mod spill;
 mod validate;
-pub mod veneers;
+pub(crate) mod veneers;
 mod walk;
 
 use firmld_isa::ThreadBlock;
 
-pub use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
+pub(crate) use self::addresses::{Addresses, Base, Literal, PlacedOutput, PlacedRegion, SlotValue, Value};
 use self::exidx::UnwindIndex;
-pub use self::link_order::sort_by_link_order;
-use self::relax::{Relaxer, Shrinkage};
-pub use self::spill::arrange;
-pub use self::validate::{tolerate, validate, warn_of_overlap};
+pub(crate) use self::link_order::sort_by_link_order;
+use self::relax::{Relaxations, Relaxer};
+pub(crate) use self::spill::arrange;
+pub(crate) use self::validate::{tolerate, validate, warn_of_overlap};
 use self::veneers::{Veneers, add_veneers};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::passes::place::Outline;
+use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
 /// How many walks a script may need before two agree.
@@ -51,11 +51,11 @@ pub struct Layout<'a> {
     /// What the live sections hold.
     pub contents: &'a Contents<'a>,
     /// The output sections and their members.
-    pub outline: &'a Outline<'a>,
+    pub section_map: &'a SectionMap<'a>,
     /// What was learnt while the linker's own contents were made.
     pub assembled: &'a Assembled,
     /// The output section of each live section.
-    pub homes: IndexVec<SectionId, Option<OutputId>>,
+    pub output_of: IndexVec<SectionId, Option<OutputId>>,
     /// The room that each section takes.
     pub extents: IndexVec<SectionId, Extent>,
     /// Arm's veneers.
@@ -63,7 +63,7 @@ pub struct Layout<'a> {
     /// Arm's unwind index.
     pub unwind_index: UnwindIndex,
     /// RISC-V's relaxed instructions.
-    pub shrinkage: Shrinkage,
+    pub relaxations: Relaxations,
     /// The addresses that follow from all that.
     pub addresses: Addresses<'a>,
     /// The output section whose bytes were compressed into another, so that it only reserves space.
@@ -83,18 +83,18 @@ pub struct Extent {
 }
 
 /// Finds addresses and decisions that agree with each other. With `relax`, instructions may shrink.
-pub fn converge<'a>(
+pub(crate) fn converge<'a>(
     plan: &'a Plan<'a>,
     program: &'a Program<'a>,
     (contents, assembled): (&'a Contents<'a>, &'a Assembled),
-    outline: &'a Outline<'a>,
+    section_map: &'a SectionMap<'a>,
     relax: bool,
 ) -> Result<Layout<'a>> {
-    let mut homes = index_vec![None; program.sections.len()];
-    for (rule, members) in plan.rules.iter().zip(&outline.members) {
-        members.iter().for_each(|&member| homes[member] = Some(rule.output));
+    let mut output_of = index_vec![None; program.sections.len()];
+    for (rule, members) in plan.rules.iter().zip(&section_map.members) {
+        members.iter().for_each(|&member| output_of[member] = Some(rule.output));
     }
-    let extents = contents.bodies.iter().zip(&program.sections).zip(&homes).map(|((body, section), home)| Extent {
+    let extents = contents.bodies.iter().zip(&program.sections).zip(&output_of).map(|((body, section), home)| Extent {
         size: body.size,
         trailer: 0,
         align_log: home.map_or(0, |_| section.align_log),
@@ -104,13 +104,13 @@ pub fn converge<'a>(
         plan,
         program,
         contents,
-        outline,
+        section_map,
         assembled,
-        homes,
+        output_of,
         extents,
         veneers: Veneers::default(),
         unwind_index: UnwindIndex::default(),
-        shrinkage: Shrinkage::default(),
+        relaxations: Relaxations::default(),
         addresses: Addresses::new(plan, program),
         packed: None,
         thread_block: None,

@@ -13,7 +13,7 @@ use crate::base::names::is_in_family;
 const RELRO_NAMES: [&[u8]; 5] = [b".data.rel.ro", b".got", b".dynamic", b".ctors", b".dtors"];
 
 /// Adds the headers that the options and a module's contents call for, unless `PHDRS` has them.
-pub fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
+pub(crate) fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
     let options = layout.program.options;
     let mut add = |kind, flags, sections: Vec<OutputId>| {
         let is_wanted = kind == elf::PT_GNU_STACK || !sections.is_empty();
@@ -23,8 +23,8 @@ pub fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
             _ => {}
         }
     };
-    if let Some(module) = layout.program.made.module {
-        add(elf::PT_DYNAMIC, elf::PF_R | elf::PF_W, layout.homes[module.dynamic].into_iter().collect());
+    if let Some(module) = layout.program.synthetic.module {
+        add(elf::PT_DYNAMIC, elf::PF_R | elf::PF_W, layout.output_of[module.dynamic].into_iter().collect());
         add(elf::PT_TLS, elf::PF_R, sized(layout).filter(|&id| layout.shape_of(id).is_thread_local()).collect());
         if options.relro {
             add(elf::PT_GNU_RELRO, elf::PF_R, relro(layout));
@@ -60,7 +60,7 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
         section.shape.is_thread_local() || section.shape.is_function_array() || is_in_family(section.name, &RELRO_NAMES)
     };
     let is_variable = |&output: &OutputId| {
-        let members = layout.outline.members_of(&layout.plan.outputs[output]);
+        let members = layout.section_map.members_of(&layout.plan.outputs[output]);
         let mut members = members.filter(|&id| layout.extents[id].size != 0).peekable();
         members.peek().is_none() || !members.all(is_constant)
     };
@@ -69,8 +69,8 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
 }
 
 /// The addresses of a module's segment, where they are not just those of its output sections.
-pub fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> Option<Range<u64>> {
-    let dynamic = layout.program.made.module?.dynamic;
+pub(crate) fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> Option<Range<u64>> {
+    let dynamic = layout.program.synthetic.module?.dynamic;
     match kind {
         elf::PT_DYNAMIC => {
             let start = layout.addresses.sections[dynamic];
@@ -87,13 +87,13 @@ pub fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> Option<
 }
 
 /// The output section that this one's header links to, and the header's `sh_info`.
-pub fn header_links(layout: &Layout, output: OutputId) -> Option<(OutputId, u32)> {
-    let module = layout.program.made.module?;
+pub(crate) fn header_links(layout: &Layout, output: OutputId) -> Option<(OutputId, u32)> {
+    let module = layout.program.synthetic.module?;
     let (linked, info) = match layout.shape_of(output).kind {
         elf::SHT_DYNSYM => (module.names, 1),
         elf::SHT_DYNAMIC => (module.names, 0),
         elf::SHT_REL | elf::SHT_RELA => (module.symbols, 0),
         _ => return None,
     };
-    Some((layout.homes[linked]?, info))
+    Some((layout.output_of[linked]?, info))
 }

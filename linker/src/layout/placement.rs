@@ -69,7 +69,7 @@ struct Clauses {
 
 impl Walk<'_, '_> {
     pub(super) fn place(&mut self, id: OutputId) {
-        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         if facts.presence == Presence::Absent {
             let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
             let subalign = output.subalign.filter(|_| facts.takes_phantom);
@@ -99,7 +99,7 @@ impl Walk<'_, '_> {
         let input_align = match subalign.filter(|_| facts.has_inputs) {
             Some(subalign) if self.dialect.subalign_lowers_alignment() => {
                 let (layout, rules) = (&*self.layout, output.rules());
-                let members = rules.flat_map(|rule| layout.outline.members[rule].iter().map(move |&id| (rule, id)));
+                let members = rules.flat_map(|rule| layout.section_map.members[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
                 let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
                 aligns.chain(facts.takes_phantom.then_some(subalign)).max().unwrap_or(1)
@@ -152,22 +152,22 @@ impl Walk<'_, '_> {
 
     /// The alignment that the first thread-local section takes on for those that follow it directly, or else 1.
     fn thread_block_align(&mut self, id: OutputId) -> u64 {
-        let (plan, outline) = (self.layout.plan, self.layout.outline);
-        let is_member = |id: &OutputId| outline.outputs[*id].shape.is_thread_local();
+        let (plan, section_map) = (self.layout.plan, self.layout.section_map);
+        let is_member = |id: &OutputId| section_map.outputs[*id].shape.is_thread_local();
         let is_first = is_member(&id) && !std::mem::replace(&mut self.placer.has_thread_block, true);
         if !is_first || !self.dialect.aligns_the_thread_block() {
             return 1;
         }
         let later = plan.outputs_in_order().skip_while(|&other| other != id);
-        let members = later.filter(|&id| outline.outputs[id].presence != Presence::Absent).take_while(is_member);
+        let members = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_member);
         members.fold(1, |align, id| {
-            align.max(outline.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
+            align.max(section_map.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
         })
     }
 
     /// Moves past the overlay's largest member.
     fn close_overlay(&mut self, last: OutputId) {
-        let region = self.layout.outline.outputs[last].region;
+        let region = self.layout.section_map.outputs[last].region;
         self.dot = self.placer.overlay_ends.0;
         self.placer.latest_overlay_end = Some(self.dot);
         // An orphan may lie between the members, beyond their end.
@@ -199,7 +199,7 @@ impl Walk<'_, '_> {
     /// Walks the section's contents from `address`, and returns its size.
     fn fill_from(&mut self, id: OutputId, address: u64, clauses: &Clauses) -> u64 {
         // A partial link keeps only offsets, so those must be aligned.
-        let strictest = clauses.align.max(self.layout.outline.outputs[id].input_align);
+        let strictest = clauses.align.max(self.layout.section_map.outputs[id].input_align);
         let address = if self.layout.program.options.relocatable { align_up(address, strictest) } else { address };
         let placed = &mut self.layout.addresses.outputs[id];
         (placed.address, placed.align) = (address, clauses.align);
@@ -211,7 +211,7 @@ impl Walk<'_, '_> {
     }
 
     fn place_as_gnu(&mut self, id: OutputId, clauses: &Clauses) {
-        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         let region = facts.region.filter(|_| !self.stays_out_of_regions(id));
         let (unaligned, align) = match (clauses.address, region) {
             (Some(address), _) => (address, clauses.asked_align),
@@ -276,7 +276,7 @@ impl Walk<'_, '_> {
     /// Whether a section that names no region takes none by its attributes either. GNU ld looks at those only once the
     /// section has inputs or has advanced `.`.
     fn stays_out_of_regions(&mut self, id: OutputId) -> bool {
-        let (plan, facts) = (self.layout.plan, &self.layout.outline.outputs[id]);
+        let (plan, facts) = (self.layout.plan, &self.layout.section_map.outputs[id]);
         let output = &plan.outputs[id];
         if !facts.only_reserves || output.placement.region.is_some() || facts.load_region.is_some() {
             return false;
@@ -294,17 +294,17 @@ impl Walk<'_, '_> {
     }
 
     fn holds_only_debug(&self, id: OutputId) -> bool {
-        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         let is_debug =
             |member: SectionId| self.layout.program.sections[member].status == crate::model::input::Status::Debug;
         !facts.shape.is_allocated()
             && *output.kind == Default::default()
-            && self.layout.outline.members_of(output).any(is_debug)
+            && self.layout.section_map.members_of(output).any(is_debug)
     }
 
     /// In lld, the first section of a segment decides how far all of it is stored from where it runs.
     fn shift_of_segment(&mut self, id: OutputId, own_shift: u64, clauses: &Clauses) -> u64 {
-        let (plan, outputs) = (self.layout.plan, &self.layout.outline.outputs);
+        let (plan, outputs) = (self.layout.plan, &self.layout.section_map.outputs);
         if !plan.program_headers.is_empty() {
             let header =
                 outputs[id].program_headers.iter().filter(|&&index| is_load(plan.program_headers[index])).max();
@@ -326,7 +326,7 @@ impl Walk<'_, '_> {
     }
 
     fn place_as_lld(&mut self, id: OutputId, clauses: &Clauses) {
-        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         let (outer_dot, is_allocated) = (self.dot, facts.shape.is_allocated());
         let unaligned = match clauses.address {
             _ if !is_allocated => 0,

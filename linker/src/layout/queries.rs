@@ -7,48 +7,48 @@ use super::{Extent, Layout};
 use crate::base::ids::{OutputId, RegionId, SectionId, SymbolId};
 use crate::base::names::c_number;
 use crate::model::input::Shape;
-use crate::model::reference::{Reference, Referent, Spot};
+use crate::model::reference::{Reference, Referent, Target};
 use crate::passes::place::Presence;
 
 impl Layout<'_> {
     /// The address of a byte of a live section, by its offset before relaxation.
     #[inline]
     pub fn address_in(&self, section: SectionId, offset: u64) -> u64 {
-        self.addresses.sections[section].wrapping_add(self.shrinkage.translate(section, offset))
+        self.addresses.sections[section].wrapping_add(self.relaxations.translate(section, offset))
     }
 
     /// The address of a reference's spot. What is missing lies at 0.
     #[inline]
-    pub fn address_of(&self, spot: Spot) -> u64 {
-        match spot.referent {
-            Referent::Section(section) => self.address_in(section, spot.value),
+    pub fn address_of(&self, target: Target) -> u64 {
+        match target.referent {
+            Referent::Section(section) => self.address_in(section, target.value),
             Referent::Assigned(slot) => self.addresses.slots[slot].map_or(0, |value| value.address()),
-            Referent::Absolute => spot.value,
+            Referent::Absolute => target.value,
             Referent::Undefined(_) | Referent::Missing => 0,
         }
     }
 
     /// The address that a reference means, with its addend.
     #[inline]
-    pub fn target_of(&self, reference: &Reference) -> u64 {
-        self.address_of(reference.spot).wrapping_add_signed(reference.addend)
+    pub fn target_address(&self, reference: &Reference) -> u64 {
+        self.address_of(reference.target).wrapping_add_signed(reference.addend)
     }
 
     /// The address of a spot in the inputs, which may since have been merged or dropped.
     #[inline]
-    pub fn address_of_input(&self, spot: Spot) -> Option<u64> {
-        match spot.referent {
+    pub fn address_of_input(&self, target: Target) -> Option<u64> {
+        match target.referent {
             Referent::Section(section) => {
-                self.contents.locate(section, spot.value).map(|(id, at)| self.address_in(id, at))
+                self.contents.locate(section, target.value).map(|(id, at)| self.address_in(id, at))
             }
-            _ if spot.is_missing() => None,
-            _ => Some(self.address_of(spot)),
+            _ if target.is_missing() => None,
+            _ => Some(self.address_of(target)),
         }
     }
 
     /// The address of a global symbol, if it is in the image.
     pub fn symbol(&self, symbol: SymbolId) -> Option<u64> {
-        self.address_of_input(self.program.spot_of(symbol))
+        self.address_of_input(self.program.target_of(symbol))
     }
 
     /// The address of the global symbol of this name, if it is in the image.
@@ -60,7 +60,7 @@ impl Layout<'_> {
     pub fn entry(&self) -> (u64, bool) {
         let number = || c_number(self.plan.entry?);
         let code =
-            self.outline.by_name.get(&b".text"[..]).filter(|_| self.program.options.dialect.enters_at_the_code());
+            self.section_map.by_name.get(&b".text"[..]).filter(|_| self.program.options.dialect.enters_at_the_code());
         let given = self.program.entry(self.plan).and_then(|entry| self.symbol(entry)).or_else(number);
         (given.or(code.map(|&text| self.addresses.outputs[text].address)).unwrap_or(0), given.is_some())
     }
@@ -82,17 +82,17 @@ impl Layout<'_> {
 
     /// Whether a live section takes addresses on the device.
     pub fn is_allocated(&self, section: SectionId) -> bool {
-        self.homes[section].is_some_and(|output| self.addresses.outputs[output].is_allocated)
+        self.output_of[section].is_some_and(|output| self.addresses.outputs[output].is_allocated)
     }
 
     /// The output sections that the file has, in layout order.
     pub fn outputs(&self) -> impl DoubleEndedIterator<Item = OutputId> {
-        self.plan.outputs_in_order().filter(|&id| self.outline.outputs[id].presence == Presence::Present)
+        self.plan.outputs_in_order().filter(|&id| self.section_map.outputs[id].presence == Presence::Present)
     }
 
     /// The final shape of an output section.
     pub fn shape_of(&self, output: OutputId) -> Shape {
-        let shape = self.outline.outputs[output].shape;
+        let shape = self.section_map.outputs[output].shape;
         let kind = if self.packed == Some(output) { object::elf::SHT_NOBITS } else { shape.kind };
         Shape { kind, ..shape }.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
     }
@@ -100,7 +100,8 @@ impl Layout<'_> {
     /// The end of all that the script runs or stores in a region.
     pub fn end_of_use(&self, region: RegionId) -> u64 {
         let region = self.addresses.regions[region];
-        let own = self.outputs().filter(|&id| self.shape_of(id).is_allocated() && !self.outline.outputs[id].is_spare);
+        let own =
+            self.outputs().filter(|&id| self.shape_of(id).is_allocated() && !self.section_map.outputs[id].is_spare);
         let ends = own.flat_map(|id| {
             let placed = self.addresses.outputs[id];
             let starts =
@@ -118,17 +119,17 @@ impl Layout<'_> {
 
     /// The address from which GOT offsets count.
     pub fn got_origin(&self) -> u64 {
-        let got = self.program.made.got;
-        match self.homes[got].filter(|_| self.program.options.dialect.got_starts_with_its_output()) {
+        let got = self.program.synthetic.got;
+        match self.output_of[got].filter(|_| self.program.options.dialect.got_starts_with_its_output()) {
             Some(output) => self.addresses.outputs[output].address,
             None => self.addresses.sections[got],
         }
     }
 
     /// The start of the run of writable or read-only output sections that a spot lies in.
-    pub fn static_base(&self, spot: Spot) -> u64 {
-        let Some(home) = spot.section().and_then(|section| self.homes[section]) else { return 0 };
-        let kind = |id: OutputId| (self.shape_of(id).is_writable(), self.outline.outputs[id].region);
+    pub fn static_base(&self, target: Target) -> u64 {
+        let Some(home) = target.section().and_then(|section| self.output_of[section]) else { return 0 };
+        let kind = |id: OutputId| (self.shape_of(id).is_writable(), self.section_map.outputs[id].region);
         let earlier =
             self.outputs().rev().filter(|&id| self.addresses.outputs[id].is_allocated).skip_while(|&id| id != home);
         self.addresses.outputs[earlier.take_while(|&id| kind(id) == kind(home)).last().unwrap_or(home)].address
@@ -143,7 +144,7 @@ impl Layout<'_> {
         let thread_local = self.outputs().filter(|&id| self.shape_of(id).is_thread_local());
         let bounds = thread_local.map(|id| self.addresses.outputs[id]).map(|own| (own.address, own.align.max(1)));
         let (start, align) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
-        let reserved = self.program.target.abi().thread_control_block;
+        let reserved = self.program.arch.abi().thread_control_block;
         let pointer = match self.program.options.dialect.aligns_the_thread_block() {
             true => start.wrapping_sub(align_up(reserved, align)),
             false => start.wrapping_sub(reserved) & !(align - 1),

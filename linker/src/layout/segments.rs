@@ -11,7 +11,7 @@ use crate::base::ids::OutputId;
 use crate::model::input::Shape;
 
 /// A program header.
-pub struct Segment {
+pub(crate) struct Segment {
     /// Its type.
     pub kind: ProgramType,
     /// Its permissions.
@@ -23,7 +23,7 @@ pub struct Segment {
 }
 
 /// Groups the sections into segments.
-pub fn segments(layout: &Layout) -> Vec<Segment> {
+pub(crate) fn segments(layout: &Layout) -> Vec<Segment> {
     let (plan, options) = (layout.plan, layout.program.options);
     let sized: Vec<_> = layout
         .outputs()
@@ -40,10 +40,10 @@ pub fn segments(layout: &Layout) -> Vec<Segment> {
         add(elf::PT_TLS, shaped(Shape::is_thread_local));
         add(
             elf::PT_GNU_EH_FRAME,
-            having(&|id| layout.program.made.frame_index.is_some_and(|index| layout.homes[index] == Some(id))),
+            having(&|id| layout.program.synthetic.frame_index.is_some_and(|index| layout.output_of[index] == Some(id))),
         );
         shaped(|shape| shape.kind == elf::SHT_NOTE).into_iter().for_each(|note| add(elf::PT_NOTE, vec![note]));
-        if layout.program.target.abi().has_unwind_index {
+        if layout.program.arch.abi().has_unwind_index {
             add(elf::PT_ARM_EXIDX, shaped(Shape::is_unwind_index).into_iter().take(1).collect());
         }
         segments.extend(options.executable_stack.map(|is_executable| {
@@ -52,7 +52,7 @@ pub fn segments(layout: &Layout) -> Vec<Segment> {
         }));
     }
     for (index, header) in plan.program_headers.iter().enumerate() {
-        let sections = having(&|id| layout.outline.outputs[id].program_headers.contains(&index));
+        let sections = having(&|id| layout.section_map.outputs[id].program_headers.contains(&index));
         let flags = layout.addresses.program_headers[index][1].map(|flags| ProgramFlags(flags as u32));
         match header.kind.kind {
             // This would claim that the program headers are in memory.
@@ -73,7 +73,7 @@ pub(super) fn apply_load_addresses(layout: &mut Layout) {
     for index in 0..layout.plan.program_headers.len() {
         let [Some(start), _] = layout.addresses.program_headers[index] else { continue };
         let is_held = |&id: &OutputId| {
-            layout.addresses.outputs[id].is_allocated && layout.outline.outputs[id].program_headers.contains(&index)
+            layout.addresses.outputs[id].is_allocated && layout.section_map.outputs[id].program_headers.contains(&index)
         };
         let held: Vec<_> = layout.outputs().filter(is_held).collect();
         let base = held.first().map_or(0, |&first| layout.addresses.outputs[first].address);

@@ -14,27 +14,26 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::Sections;
-use crate::passes::place::{Members, Outline, move_members, outline};
+use crate::passes::place::{Members, SectionMap, map_sections, move_members};
 use crate::passes::synthetic::Assembled;
 
 /// The outline from which the addresses follow. `relax` says whether instructions will shrink.
-pub fn arrange<'a>(
+pub(crate) fn arrange<'a>(
     plan: &mut Plan<'a>,
     Sections { program, matches, contents }: &Sections<'a>,
     mut members: Members,
     assembled: &Assembled,
     relax: bool,
     log: &Log,
-) -> Result<Outline<'a>> {
+) -> Result<SectionMap<'a>> {
     if plan.spills || program.options.non_contiguous_regions || !plan.classes.is_empty() {
         spill(plan, program, matches.clone(), &mut members, (contents, assembled), relax)?;
     }
-    let mut outline = outline(plan, program, (matches, members), contents, log)?;
-    sort_by_link_order(plan, program, (contents, assembled), &mut outline)?;
-    Ok(outline)
+    let mut section_map = map_sections(plan, program, (matches, members), contents, log)?;
+    sort_by_link_order(plan, program, (contents, assembled), &mut section_map)?;
+    Ok(section_map)
 }
 
-#[inline(never)]
 fn spill<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
@@ -45,7 +44,7 @@ fn spill<'a>(
 ) -> Result<()> {
     let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
     loop {
-        let trial = outline(plan, program, (&matches, members.clone()), contents, &Log::default())?;
+        let trial = map_sections(plan, program, (&matches, members.clone()), contents, &Log::default())?;
         let layout = converge(plan, program, (contents, assembled), &trial, relax)?;
         let moves = Packer::new(&layout, &mut matcher, &matches).pack();
         plan.statements.clone_from(&without_orphans);
@@ -91,7 +90,7 @@ impl<'l> Packer<'l> {
 
     /// The regions in which an output section takes room.
     fn regions_of(&self, output: OutputId) -> [Option<RegionId>; 2] {
-        let facts = &self.layout.outline.outputs[output];
+        let facts = &self.layout.section_map.outputs[output];
         let is_stored = facts.shape.has_bytes() || self.layout.program.options.dialect.zeros_take_load_room();
         [facts.region, facts.load_region.filter(|&region| is_stored && Some(region) != facts.region)]
     }
@@ -110,7 +109,7 @@ impl<'l> Packer<'l> {
                 && !plan.outputs[other].discards()
         };
         let mut previous_end = None;
-        for &id in &layout.outline.members[rule] {
+        for &id in &layout.section_map.members[rule] {
             let (section, extent) = (&layout.program.sections[id], layout.extents[id]);
             let (address, size) = (layout.addresses.sections[id], u64::from(extent.size) + u64::from(extent.trailer));
             let padding = address.saturating_sub(previous_end.replace(address.wrapping_add(size)).unwrap_or(address));
@@ -127,7 +126,6 @@ impl<'l> Packer<'l> {
     }
 
     /// Chooses the inputs that move, each with its new rule.
-    #[inline(never)]
     fn pack(self) -> Vec<(SectionId, Match)> {
         match self.layout.program.options.dialect.spills_from_the_end() && !self.layout.plan.spills {
             true => self.shed_the_last(),

@@ -11,7 +11,7 @@ use crate::model::plan::{Plan, Statement};
 use crate::model::syntax::contains;
 
 /// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
-pub fn validate(layout: &Layout) -> Result<()> {
+pub(crate) fn validate(layout: &Layout) -> Result<()> {
     // Whatever else seems wrong may only follow from a region without bounds.
     Failure::unless_empty(layout.addresses.problems[..layout.addresses.region_problems].to_vec())?;
     let mut errors: Vec<_> = layout.plan.regions.indices().filter_map(|region| overflow(layout, region)).collect();
@@ -35,7 +35,7 @@ pub fn validate(layout: &Layout) -> Result<()> {
 }
 
 /// Turns those errors into warnings under `--noinhibit-exec`, unless an address is unknown or cannot be written down.
-pub fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
+pub(crate) fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
     let leaves_addresses =
         |error: &Diagnostic| !matches!(error.code, "script" | "unknown-region" | "misplaced-section");
     let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(leaves_addresses);
@@ -43,7 +43,7 @@ pub fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
 }
 
 /// Warns of the overlap that `validate` lets pass only because GNU ld does.
-pub fn warn_of_overlap(layout: &Layout, log: &Log) {
+pub(crate) fn warn_of_overlap(layout: &Layout, log: &Log) {
     if !layout.program.options.allow_overlaps && shares_a_start(layout) {
         let excuse = "if they share that memory on purpose, pass --allow=shared-memory";
         let found = overlap_in_memory(layout).map(|error| error.renamed("shared-memory").help(excuse));
@@ -108,7 +108,7 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
     let excess = region.used().checked_sub(region.length).filter(|&excess| excess != 0)?;
     let end = region.origin.wrapping_add(region.length);
     let first = layout.outputs().find(|&output| {
-        let (facts, placed) = (&layout.outline.outputs[output], layout.addresses.outputs[output]);
+        let (facts, placed) = (&layout.section_map.outputs[output], layout.addresses.outputs[output]);
         (facts.region == Some(id) && placed.end() > end)
             || (facts.load_region == Some(id) && placed.load_address.wrapping_add(placed.size) > end)
     });
@@ -120,10 +120,11 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
 }
 
 fn misplacement(layout: &Layout, id: OutputId, is_aimed: bool) -> Option<Diagnostic> {
-    let (output, facts, placed) = (&layout.plan.outputs[id], &layout.outline.outputs[id], layout.addresses.outputs[id]);
+    let (output, facts, placed) =
+        (&layout.plan.outputs[id], &layout.section_map.outputs[id], layout.addresses.outputs[id]);
     let (name, address) = (text(output.name), placed.address);
     let wraps =
-        |start: u64| start.checked_add(placed.size - 1).is_none_or(|last| last > layout.program.target.last_address());
+        |start: u64| start.checked_add(placed.size - 1).is_none_or(|last| last > layout.program.arch.last_address());
     let message = match facts.region {
         _ if wraps(address) || (facts.shape.has_bytes() && wraps(placed.load_address)) => {
             format!("{name}, of {} bytes at {address:#x}, runs past the end of the address space", grouped(placed.size))
@@ -181,14 +182,14 @@ fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
     for barrier in &plan.barriers {
         let named = barrier.sections.iter().enumerate();
         let positions: HashMap<OutputId, usize> = named
-            .filter_map(|(position, name)| Some((*layout.outline.by_name.get(name.text.as_bytes())?, position)))
+            .filter_map(|(position, name)| Some((*layout.section_map.by_name.get(name.text.as_bytes())?, position)))
             .collect();
         let mut sources: Vec<_> = positions.keys().copied().collect();
         sources.sort_unstable();
         for from in sources {
-            for section in layout.outline.members_of(&plan.outputs[from]) {
+            for section in layout.section_map.members_of(&plan.outputs[from]) {
                 errors.extend(layout.contents.references_of(section).iter().find_map(|reference| {
-                    let to = layout.homes[reference.spot.section()?].filter(|&to| to != from)?;
+                    let to = layout.output_of[reference.target.section()?].filter(|&to| to != from)?;
                     let position = *positions.get(&to).filter(|&&position| position == 0 || !barrier.only_to_first)?;
                     let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
                     let message = format!(

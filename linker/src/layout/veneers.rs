@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::Layout;
 use crate::base::ids::{OutputId, SectionId};
-use crate::model::reference::Spot;
+use crate::model::reference::Target;
 
 /// The veneers of a link.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Veneers {
     pub all: Vec<Veneer>,
     /// The veneer that each reference uses. It is empty until one does.
     by_reference: Vec<Option<VeneerId>>,
-    by_destination: HashMap<(OutputId, Spot, i64, VeneerStyle), Vec<usize>>,
+    by_destination: HashMap<(OutputId, Target, i64, VeneerStyle), Vec<usize>>,
 }
 
 oxc_index::define_nonmax_u32_index_type! { struct VeneerId; }
@@ -45,7 +45,7 @@ impl Veneer {
 
     /// Writes it at the start of `out`.
     pub fn write(&self, layout: &Layout, out: &mut [u8]) {
-        let destination = layout.target_of(&layout.contents.references[self.caller.1]).wrapping_add(4) | 1;
+        let destination = layout.target_address(&layout.contents.references[self.caller.1]).wrapping_add(4) | 1;
         self.style.write(out, self.address(layout), destination);
     }
 }
@@ -59,21 +59,22 @@ impl Veneers {
 }
 
 /// Gives a veneer to each branch that does not reach. Returns whether any was added.
-pub fn add_veneers(layout: &mut Layout) -> bool {
-    if !layout.program.target.abi().has_veneers {
+pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
+    if !layout.program.arch.abi().has_veneers {
         return false;
     }
     let (contents, count) = (layout.contents, layout.veneers.all.len());
-    for (rule, members) in layout.plan.rules.iter().zip(&layout.outline.members) {
+    for (rule, members) in layout.plan.rules.iter().zip(&layout.section_map.members) {
         for &caller in members {
             for index in contents.indices_of(caller) {
                 let reference = &contents.references[index];
-                let Some(bits) = arm::long_branch_bits(reference.kind).filter(|_| !reference.spot.is_missing()) else {
+                let Some(bits) = arm::long_branch_bits(reference.kind).filter(|_| !reference.target.is_missing())
+                else {
                     continue;
                 };
                 let place = layout.addresses.sections[caller].wrapping_add(reference.offset.into());
                 let reaches = |to: u64| fits((to.wrapping_sub(place).wrapping_sub(4) as i32).into(), bits);
-                let direct = || layout.target_of(reference).wrapping_add(4);
+                let direct = || layout.target_address(reference).wrapping_add(4);
                 if reaches(layout.veneers.address_for(layout, index).unwrap_or_else(direct)) {
                     continue;
                 }
@@ -84,7 +85,7 @@ pub fn add_veneers(layout: &mut Layout) -> bool {
                     !section.shape.has(arm::EXECUTE_ONLY),
                     layout.program.options.pic_veneers,
                 );
-                let key = (rule.output, reference.spot, reference.addend, style);
+                let key = (rule.output, reference.target, reference.addend, style);
                 let mut existing = layout.veneers.by_destination.get(&key).into_iter().flatten().copied();
                 // One that trails the caller is as near as any can be.
                 let serves = |veneer: &Veneer| veneer.anchor == caller || reaches(veneer.address(layout));

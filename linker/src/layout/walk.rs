@@ -105,7 +105,7 @@ impl<'a> Walk<'_, 'a> {
     fn set_bounds(&mut self) {
         let layout = &mut *self.layout;
         for bound in layout.program.bounds.iter().filter(|bound| !layout.contents.dropped_slots[bound.slot]) {
-            let output = layout.outline.by_name.get(bound.section).copied();
+            let output = layout.section_map.by_name.get(bound.section).copied();
             let placed = output.map(|id| layout.addresses.outputs[id]).unwrap_or_default();
             let base = output.map_or(Base::Absolute, Base::Section);
             let value = match bound.measure {
@@ -187,7 +187,7 @@ impl<'a> Walk<'_, 'a> {
         let Some(culprit) = layout.outputs().find(holds_address) else { return error };
         let name = text(layout.plan.outputs[culprit].name);
         let error = error.note(format!("{name} already takes that address, so {excess} bytes are lacking"));
-        let members = layout.outline.members_of(&layout.plan.outputs[culprit]);
+        let members = layout.section_map.members_of(&layout.plan.outputs[culprit]);
         let largest = members.max_by_key(|&member| layout.extents[member].size).map(|member| {
             let size = grouped(layout.extents[member].size.into());
             format!("its largest input is {}, with {size} bytes", layout.program.describe(member))
@@ -216,7 +216,7 @@ impl<'a> Walk<'_, 'a> {
 
     /// Walks an output section's statements from its address, and leaves `.` at its end.
     pub(super) fn walk_items(&mut self, id: OutputId, subalign: Option<u64>) {
-        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.outline.outputs[id]);
+        let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         let scope = Scope { section: Some(id), ..Scope::default() };
         let has_traps = facts.shape.is_executable() && self.dialect.pads_arm_code_with_traps();
         let mut fills =
@@ -226,7 +226,7 @@ impl<'a> Walk<'_, 'a> {
             given if covers_section => given.or(fills.next_back()).map(|fill| self.pattern(fill)),
             given => given.map(|fill| self.pattern(fill)),
         }
-        .unwrap_or_else(|| if has_traps { self.layout.program.target.abi().code_fill.to_vec() } else { Vec::new() });
+        .unwrap_or_else(|| if has_traps { self.layout.program.arch.abi().code_fill.to_vec() } else { Vec::new() });
 
         (self.open_output, self.input_end, self.has_reserved) = (Some(id), self.dot, false);
         for item in &output.items {
@@ -273,9 +273,9 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn place_members(&mut self, rule: RuleId, subalign: Option<u64>) {
-        let (pins, start) = (self.layout.outline.pins.get(&rule), self.dot);
+        let (pins, start) = (self.layout.section_map.pins.get(&rule), self.dot);
         self.layout.addresses.rule_starts[rule] = start;
-        for (index, &member) in self.layout.outline.members[rule].iter().enumerate() {
+        for (index, &member) in self.layout.section_map.members[rule].iter().enumerate() {
             let extent = self.layout.extents[member];
             let mask = subalign.unwrap_or(1 << extent.align_log) - 1;
             self.skip_to(pins.map_or(self.dot.wrapping_add(mask) & !mask, |pins| pins.addresses[index]));

@@ -2,11 +2,11 @@
 
 mod board;
 mod lto;
-pub mod resolve;
-pub mod rules;
+pub(crate) mod resolve;
+pub(crate) mod rules;
 
 use crate::base::diagnostic::{Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::{Packing, Pending, guard};
 use crate::config::script;
 use crate::model::options::Options;
@@ -17,7 +17,7 @@ use firmld_grammar::Command;
 /// Reads the plan, from the board or the scripts, and resolves the symbols.
 pub(crate) fn load<'a>(
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
     search_again: bool,
     packing: Packing,

@@ -9,14 +9,14 @@ use foldhash::{HashMap, HashSet};
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 use std::ops::Range;
 
-oxc_index::define_nonmax_u32_index_type! { pub struct OfferId; }
+oxc_index::define_nonmax_u32_index_type! { pub struct IndexEntryId; }
 
 /// The archives that were opened.
 #[derive(Default)]
 pub struct Archives<'a> {
     pub opened: Vec<Archive<'a>>,
     pub by_path: HashMap<&'a str, usize>,
-    pub offers: IndexVec<OfferId, Offer>,
+    pub entries: IndexVec<IndexEntryId, IndexEntry>,
     /// The offers of each index, by where its file lies in memory. One file may have two names.
     pub indexes: HashMap<usize, Range<usize>>,
     /// The archives met since the outermost open group began, and where each open group starts.
@@ -35,7 +35,7 @@ pub struct Archive<'a> {
     /// An object after `--start-lib` has none, and is its own only member.
     pub reader: Option<ArchiveFile<'a, &'a InputFile>>,
     /// Offers whose symbols were wanted since the last search.
-    pub pending: Vec<OfferId>,
+    pub pending: Vec<IndexEntryId>,
     /// The members that are loaded.
     pub loaded: HashSet<u64>,
     /// The members of an archive that has no index; offers then count them rather than give offsets.
@@ -44,11 +44,11 @@ pub struct Archive<'a> {
 
 /// An index entry.
 #[derive(Clone, Copy)]
-pub struct Offer {
+pub struct IndexEntry {
     pub symbol: SymbolId,
     pub archive: u32,
     pub member: u64,
-    pub previous: Option<OfferId>,
+    pub previous: Option<IndexEntryId>,
 }
 
 impl<'a> Archives<'a> {
@@ -57,24 +57,24 @@ impl<'a> Archives<'a> {
     }
 
     /// A symbol's offers, from the latest to the earliest.
-    pub fn offers_of(&self, symbol: &Symbol) -> impl Iterator<Item = OfferId> {
-        std::iter::successors(symbol.last_offer, |&offer| self.offers[offer].previous)
+    pub fn entries_of(&self, symbol: &Symbol) -> impl Iterator<Item = IndexEntryId> {
+        std::iter::successors(symbol.last_index_entry, |&entry| self.entries[entry].previous)
     }
 
     /// Queues a symbol's offers for their archives' next search.
     pub fn notice(&mut self, symbol: &Symbol) {
-        let mut next = symbol.last_offer;
-        while let Some(offer) = next {
-            let archive = self.offers[offer].archive as usize;
+        let mut next = symbol.last_index_entry;
+        while let Some(entry) = next {
+            let archive = self.entries[entry].archive as usize;
             self.woken.extend(self.opened[archive].pending.is_empty().then_some(archive));
-            self.opened[archive].pending.push(offer);
-            next = self.offers[offer].previous;
+            self.opened[archive].pending.push(entry);
+            next = self.entries[entry].previous;
         }
     }
 
     pub fn unloaded(&self, symbol: &Symbol) -> Vec<(ObjectName<'a>, &'a [u8])> {
-        let unloaded = self.offers_of(symbol).filter_map(|offer| {
-            let Offer { archive, member, .. } = self.offers[offer];
+        let unloaded = self.entries_of(symbol).filter_map(|entry| {
+            let IndexEntry { archive, member, .. } = self.entries[entry];
             let archive = &self.opened[archive as usize];
             let found = archive.member(member).ok().filter(|_| !archive.loaded.contains(&member))?;
             Some((found.name, found.bytes?))

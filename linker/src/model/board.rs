@@ -27,6 +27,6 @@ impl LoadedBoard {
 }
 
 /// The span of a place in files that were registered from `first_source` on.
-pub fn span_of(first_source: u32, origin: Origin) -> Span {
+pub(crate) fn span_of(first_source: u32, origin: Origin) -> Span {
     Span { source: first_source + origin.file as u32, start: origin.start as u32, end: origin.end as u32 }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use firmld_isa::riscv;
 
 use super::frames::FrameSection;
-use super::reference::{Reference, Referent, Spot};
+use super::reference::{Reference, Referent, Target};
 use crate::base::ids::{IndexVec, SectionId, SlotId};
 
 /// The bytes and references of the live sections.
@@ -27,7 +27,7 @@ pub struct Contents<'a> {
     /// The `.eh_frame` sections, split into records.
     pub frames: Vec<FrameSection>,
     /// The symbols of code that the linker made.
-    pub made_symbols: Vec<MadeSymbol>,
+    pub synthetic_symbols: Vec<SyntheticSymbol>,
     /// Where each reference of each `.eh_frame` led before code was rewritten: its offset, and the place.
     /// They are in the order of their ids.
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
@@ -44,11 +44,11 @@ pub struct Contents<'a> {
 type FramePlace = (u32, Option<(SectionId, u64)>);
 
 /// A local symbol that no object has.
-pub struct MadeSymbol {
+pub struct SyntheticSymbol {
     /// Its name.
     pub name: String,
     /// Where it lies.
-    pub spot: Spot,
+    pub target: Target,
     /// Its size.
     pub size: u64,
     /// Its type.
@@ -114,10 +114,10 @@ impl<'a> Contents<'a> {
 
     /// The section and index of the reference at the `auipc` whose label a RISC-V lower half names.
     pub fn upper_half_of(&self, lower: &Reference) -> Option<(SectionId, usize)> {
-        let section = lower.spot.section()?;
+        let section = lower.target.section()?;
         let references = self.references_of(section);
-        let first = references.partition_point(|other| u64::from(other.offset) < lower.spot.value);
-        let mut there = references[first..].iter().take_while(|other| u64::from(other.offset) == lower.spot.value);
+        let first = references.partition_point(|other| u64::from(other.offset) < lower.target.value);
+        let mut there = references[first..].iter().take_while(|other| u64::from(other.offset) == lower.target.value);
         let found = there.position(|upper| riscv::is_upper_half_for(upper.kind, lower.kind))?;
         Some((section, self.indices_of(section).start + first + found))
     }
@@ -142,7 +142,7 @@ impl<'a> Contents<'a> {
     /// Takes a section out of the output, so that its references ask for nothing.
     pub fn remove(&mut self, section: SectionId) {
         let references = self.indices_of(section);
-        self.references[references].fill(Reference::made(0, Default::default(), Spot::MISSING));
+        self.references[references].fill(Reference::synthetic(0, Default::default(), Target::MISSING));
         self.rewrite(section, &[], []);
     }
 
@@ -213,10 +213,10 @@ impl<'a> Contents<'a> {
     /// Within a round, pieces name places as they will be when it ends.
     pub fn follow_moves(&mut self) {
         for index in 0..self.references.len() {
-            if let Spot { referent: Referent::Section(section), value } = self.references[index].spot {
+            if let Target { referent: Referent::Section(section), value } = self.references[index].target {
                 let found = self.locate_since(self.round, section, value);
-                self.references[index].spot =
-                    found.map_or(Spot::MISSING, |(section, value)| Spot::within(section, value));
+                self.references[index].target =
+                    found.map_or(Target::MISSING, |(section, value)| Target::within(section, value));
             }
         }
         self.round += 1;
@@ -232,9 +232,9 @@ impl<'a> Contents<'a> {
         for place in self.moves.iter_mut().flat_map(|moved| &mut moved.pieces).filter_map(|piece| piece.to.as_mut()) {
             *place = to(place.0, place.1.into()).map_or(*place, |(section, offset)| (section, offset as u32));
         }
-        for Reference { spot, .. } in &mut self.references {
-            let found = spot.section().and_then(|section| to(section, spot.value));
-            *spot = found.map_or(*spot, |(section, value)| Spot::within(section, value));
+        for Reference { target, .. } in &mut self.references {
+            let found = target.section().and_then(|section| to(section, target.value));
+            *target = found.map_or(*target, |(section, value)| Target::within(section, value));
         }
     }
 

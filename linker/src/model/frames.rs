@@ -24,4 +24,4 @@ pub struct Record {
 }
 
 /// The offset of the function's address in an FDE.
-pub const FUNCTION_FIELD: usize = 8;
+pub(crate) const FUNCTION_FIELD: usize = 8;

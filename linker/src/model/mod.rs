@@ -1,14 +1,14 @@
 //! The types that the stages hand on: options, the plan, objects, symbols and references.
 
-pub mod archives;
-pub mod board;
-pub mod contents;
-pub mod frames;
-pub mod input;
-pub mod options;
-pub mod plan;
-pub mod program;
-pub mod reference;
-pub mod symbols;
-pub mod syntax;
-pub mod synthetic;
+pub(crate) mod archives;
+pub(crate) mod board;
+pub(crate) mod contents;
+pub(crate) mod frames;
+pub(crate) mod input;
+pub(crate) mod options;
+pub(crate) mod plan;
+pub(crate) mod program;
+pub(crate) mod reference;
+pub(crate) mod symbols;
+pub(crate) mod syntax;
+pub(crate) mod synthetic;

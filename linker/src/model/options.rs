@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use firmld_grammar::Sort;
-use firmld_isa::{Aliases, Target, Target2};
+use firmld_isa::{Aliases, Arch, Target2};
 use foldhash::HashMap;
 
 use crate::base::diagnostic::Diagnostic;
@@ -244,13 +244,13 @@ impl Options {
     }
 
     /// The architecture that `-m` asks for, with the option.
-    pub fn requested_arch(&self) -> Result<Option<(Target, String)>, Diagnostic> {
+    pub fn requested_arch(&self) -> Result<Option<(Arch, String)>, Diagnostic> {
         let Some(name) = &self.emulation else { return Ok(None) };
         let unknown = || {
             Diagnostic::error("unsupported", format!("-m {name} is not supported"))
                 .note("the emulations are armelf, elf32lriscv and elf64lriscv")
         };
-        Ok(Some((Target::of_emulation(name).ok_or_else(unknown)?, format!("-m {name}"))))
+        Ok(Some((Arch::of_emulation(name).ok_or_else(unknown)?, format!("-m {name}"))))
     }
 
     /// What Arm's two aliases among the relocation types stand for.
@@ -382,4 +382,4 @@ pub enum Fold {
 }
 
 /// The linker's name and version, as `.comment` records them.
-pub const IDENTITY: &str = concat!("firmld ", env!("CARGO_PKG_VERSION"));
+pub(crate) const IDENTITY: &str = concat!("firmld ", env!("CARGO_PKG_VERSION"));

@@ -15,7 +15,7 @@ pub struct Plan<'a> {
     /// The statements outside output sections, in layout order.
     pub statements: Vec<Statement<'a>>,
     /// The memory regions.
-    pub regions: IndexVec<RegionId, Region<'a>>,
+    pub regions: IndexVec<RegionId, MemoryRegion<'a>>,
     /// Regions by their names and aliases.
     pub region_names: HashMap<&'a str, RegionId>,
     /// The output sections.
@@ -56,7 +56,7 @@ pub struct Plan<'a> {
 }
 
 /// Whether an entry of `PHDRS` is `PT_LOAD`.
-pub fn is_load(header: &ProgramHeader) -> bool {
+pub(crate) fn is_load(header: &ProgramHeader) -> bool {
     header.kind.kind == firmld_grammar::ExprKind::Number(object::elf::PT_LOAD.0.into())
 }
 
@@ -72,14 +72,14 @@ pub enum Statement<'a> {
 }
 
 /// A memory region.
-pub struct Region<'a> {
+pub struct MemoryRegion<'a> {
     /// Its name, attributes and bounds.
     pub declared: &'a firmld_grammar::Region,
     /// How many assignments were read before it.
     pub assignments_before: usize,
 }
 
-impl<'a> Region<'a> {
+impl<'a> MemoryRegion<'a> {
     /// The name under which it was declared.
     pub fn name(&self) -> &'a str {
         &self.declared.name.text
@@ -268,7 +268,7 @@ impl Plan<'_> {
     /// Looks a region up by its name or an alias.
     pub fn region_named(&self, name: &str, span: Span) -> std::result::Result<crate::base::ids::RegionId, Diagnostic> {
         self.region_names.get(name).copied().ok_or_else(|| {
-            let declared: Vec<_> = self.regions.iter().map(Region::name).collect();
+            let declared: Vec<_> = self.regions.iter().map(MemoryRegion::name).collect();
             let error = Diagnostic::error("unknown-region", format!("there is no region `{name}`"));
             error.at(span).note(match declared.is_empty() {
                 true => "no MEMORY command was read".to_owned(),

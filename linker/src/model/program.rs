@@ -1,14 +1,14 @@
 //! The objects of a link, with their symbols resolved.
 
 use super::archives::Archives;
-use super::input::{Object, ObjectName, Section};
+use super::input::{InputSection, Object, ObjectName};
 use super::options::Options;
 use super::plan::{Plan, Step};
 use super::symbols::{Definition, Symbol, SymbolTable};
-use super::synthetic::Made;
+use super::synthetic::SyntheticSections;
 use crate::base::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 use crate::base::names::{demangle, is_c_identifier, text};
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf;
 
 /// The objects of a link, with their symbols resolved.
@@ -16,11 +16,11 @@ pub struct Program<'a> {
     /// The settings of the link.
     pub options: &'a Options,
     /// The architecture.
-    pub target: Target,
+    pub arch: Arch,
     /// The objects, in load order. The last owns what the linker makes.
     pub objects: IndexVec<ObjectId, Object<'a>>,
     /// Their sections.
-    pub sections: IndexVec<SectionId, Section<'a>>,
+    pub sections: IndexVec<SectionId, InputSection<'a>>,
     /// The global symbols.
     pub symbols: SymbolTable<'a>,
     /// The symbols that the plan assigns.
@@ -34,7 +34,7 @@ pub struct Program<'a> {
     /// The symbols that the linker supplies, such as `__start_X`, sorted by the name of their section.
     pub bounds: Vec<Bound<'a>>,
     /// The sections that the linker fills.
-    pub made: Made,
+    pub synthetic: SyntheticSections,
     /// The files and groups, in the order of reading.
     pub steps: Vec<Step<'a>>,
     /// The archives, with the members that were not loaded.
@@ -57,7 +57,7 @@ impl<'a> Program<'a> {
     /// Whether a symbol that nothing defines is left for the module's host to supply.
     #[inline]
     pub fn imports(&self, symbol: SymbolId) -> bool {
-        self.made.module.is_some_and(|module| !module.relocates_itself)
+        self.synthetic.module.is_some_and(|module| !module.relocates_itself)
             && !self.options.no_imports
             && self.symbols[symbol].visibility == elf::STV_DEFAULT
     }
@@ -134,7 +134,7 @@ impl<'a> Program<'a> {
 }
 
 /// A symbol's name for a message.
-pub fn spell(options: &Options, name: &[u8]) -> String {
+pub(crate) fn spell(options: &Options, name: &[u8]) -> String {
     if options.no_demangle { text(name).into_owned() } else { demangle(name) }
 }
 
@@ -163,7 +163,7 @@ pub enum Measure {
 }
 
 /// The section X that a symbol named `__start_X` or `__stop_X` bounds, and at which end.
-pub fn bounded_by(name: &[u8]) -> Option<(&[u8], Measure)> {
+pub(crate) fn bounded_by(name: &[u8]) -> Option<(&[u8], Measure)> {
     let start = name.strip_prefix(b"__start_").map(|section| (section, Measure::Start(0)));
     start.or_else(|| Some((name.strip_prefix(b"__stop_")?, Measure::End))).filter(|bound| is_c_identifier(bound.0))
 }

@@ -1,10 +1,10 @@
 //! Relocations, decoded once and tied to what they refer to.
 
 use firmld_isa::instruction::Transfer;
-use firmld_isa::{Target, Use, riscv};
+use firmld_isa::{Arch, Use, riscv};
 use object::elf::{self, RelocationType};
 
-use super::input::{Object, Relocation, Section, SymbolHome, unsupported_relocation, unsupported_type};
+use super::input::{InputSection, Object, Relocation, SymbolSection, unsupported_relocation, unsupported_type};
 use super::program::Program;
 use super::symbols::Definition;
 use crate::base::diagnostic::Diagnostic;
@@ -15,7 +15,7 @@ use crate::base::names::text;
 #[derive(Clone, Copy, Debug)]
 pub struct Reference {
     /// What it refers to.
-    pub spot: Spot,
+    pub target: Target,
     /// What is added to that address.
     pub addend: i64,
     /// Where it lies in its section, before relaxation.
@@ -30,7 +30,7 @@ pub struct Reference {
 
 /// An address that the layout will decide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Spot {
+pub struct Target {
     /// What it is measured from.
     pub referent: Referent,
     /// The offset from that. A Thumb function's is odd.
@@ -52,7 +52,7 @@ pub enum Referent {
     Missing,
 }
 
-impl Spot {
+impl Target {
     /// No address.
     pub const MISSING: Self = Self { referent: Referent::Missing, value: 0 };
 
@@ -77,14 +77,14 @@ impl Spot {
 
 impl Reference {
     /// A reference that the linker makes.
-    pub fn made(offset: u32, kind: RelocationType, spot: Spot) -> Self {
-        Self { spot, addend: 0, offset, symbol: 0, kind, is_relaxable: false }
+    pub fn synthetic(offset: u32, kind: RelocationType, target: Target) -> Self {
+        Self { target, addend: 0, offset, symbol: 0, kind, is_relaxable: false }
     }
 
     /// The instruction that transfers control to a target, and the reference that completes it, at offset 0.
-    pub fn of_transfer(target: Target, transfer: Transfer, spot: Spot, addend: i64) -> (&'static [u8], Self) {
-        let (bytes, kind, is_relaxable) = target.transfer(transfer);
-        (bytes, Self { addend: addend - target.pipeline_bias(), is_relaxable, ..Self::made(0, kind, spot) })
+    pub fn of_transfer(arch: Arch, transfer: Transfer, target: Target, addend: i64) -> (&'static [u8], Self) {
+        let (bytes, kind, is_relaxable) = arch.transfer(transfer);
+        (bytes, Self { addend: addend - arch.pipeline_bias(), is_relaxable, ..Self::synthetic(0, kind, target) })
     }
 
     /// Whether a link may take bytes out here.
@@ -96,7 +96,7 @@ impl Reference {
 impl Program<'_> {
     /// Where a global symbol lies in the inputs.
     #[inline]
-    pub fn spot_of(&self, id: SymbolId) -> Spot {
+    pub fn target_of(&self, id: SymbolId) -> Target {
         let symbol = &self.symbols[id];
         let (referent, value) = match (symbol.slot, symbol.definition) {
             (Some(slot), _) => (Referent::Assigned(slot), 0),
@@ -104,38 +104,38 @@ impl Program<'_> {
             (None, Definition::Absolute) => (Referent::Absolute, symbol.value),
             (None, Definition::None | Definition::Common) => (Referent::Undefined(id), 0),
         };
-        Spot { referent, value }
+        Target { referent, value }
     }
 
     /// Where an object's symbol lies in the inputs, and its type.
     #[inline]
-    pub fn spot_in(&self, object: &Object, index: u32) -> Option<(Spot, elf::SymbolType)> {
+    pub fn target_in(&self, object: &Object, index: u32) -> Option<(Target, elf::SymbolType)> {
         if let Some(global) = object.global(index) {
-            let spot = self.spot_of(global);
+            let target = self.target_of(global);
             let is_excused =
-                spot.is_missing() && !self.imports(global) && object.symbol(index)?.binding() == elf::STB_WEAK;
-            return Some((if is_excused { Spot::MISSING } else { spot }, self.symbols[global].kind));
+                target.is_missing() && !self.imports(global) && object.symbol(index)?.binding() == elf::STB_WEAK;
+            return Some((if is_excused { Target::MISSING } else { target }, self.symbols[global].kind));
         }
         let Some(symbol) = object.symbol(index) else {
-            return (index == 0).then_some((Spot { referent: Referent::Absolute, value: 0 }, elf::STT_NOTYPE));
+            return (index == 0).then_some((Target { referent: Referent::Absolute, value: 0 }, elf::STT_NOTYPE));
         };
-        let spot = match symbol.home {
-            SymbolHome::Section(index) => {
-                object.section(index).map_or(Spot::MISSING, |id| Spot::within(id, symbol.value))
+        let target = match symbol.section {
+            SymbolSection::Section(index) => {
+                object.section(index).map_or(Target::MISSING, |id| Target::within(id, symbol.value))
             }
-            SymbolHome::Absolute => Spot { referent: Referent::Absolute, value: symbol.value },
-            SymbolHome::Undefined if index == 0 => Spot { referent: Referent::Absolute, value: 0 },
-            SymbolHome::Undefined | SymbolHome::Common => Spot::MISSING,
+            SymbolSection::Absolute => Target { referent: Referent::Absolute, value: symbol.value },
+            SymbolSection::Undefined if index == 0 => Target { referent: Referent::Absolute, value: 0 },
+            SymbolSection::Undefined | SymbolSection::Common => Target::MISSING,
         };
-        Some((spot, symbol.kind()))
+        Some((target, symbol.kind()))
     }
 
     /// Appends a section's references, sorted by offset.
-    pub fn decode(&self, section: &Section, references: &mut Vec<Reference>) -> Result<(), Diagnostic> {
+    pub fn decode(&self, section: &InputSection, references: &mut Vec<Reference>) -> Result<(), Diagnostic> {
         let object = &self.objects[section.object];
         let start = references.len();
         object.relocations(section)?.try_for_each(|raw| {
-            if self.target.is_relax_marker(raw.kind) {
+            if self.arch.is_relax_marker(raw.kind) {
                 let marked = references[start..].iter_mut().rev().take(2).find(|r| u64::from(r.offset) == raw.offset);
                 marked.into_iter().for_each(|marked| marked.is_relaxable = true);
             } else {
@@ -150,38 +150,38 @@ impl Program<'_> {
     }
 
     #[inline]
-    fn decode_one(&self, object: &Object, section: &Section, raw: Relocation) -> Result<Reference, Diagnostic> {
-        let kind = self.target.meaning_of(raw.kind, self.options.aliases());
-        let Some(width) = self.target.width_of(kind) else {
-            return Err(unsupported_relocation(self.target, raw.kind, section, object));
+    fn decode_one(&self, object: &Object, section: &InputSection, raw: Relocation) -> Result<Reference, Diagnostic> {
+        let kind = self.arch.meaning_of(raw.kind, self.options.aliases());
+        let Some(width) = self.arch.width_of(kind) else {
+            return Err(unsupported_relocation(self.arch, raw.kind, section, object));
         };
         let field = section.bytes.get(raw.offset.try_into().unwrap_or(usize::MAX)..).filter(|rest| rest.len() >= width);
         let field = field.ok_or_else(|| bad_relocation(object, section, "lies outside it"))?;
-        let (mut spot, symbol_kind) =
-            self.spot_in(object, raw.symbol).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        let (mut target, symbol_kind) =
+            self.target_in(object, raw.symbol).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
         if raw.symbol < object.first_global && width != 0 {
-            check_local(object, section, raw.symbol, (spot, symbol_kind))?;
+            check_local(object, section, raw.symbol, (target, symbol_kind))?;
         }
         if symbol_kind == elf::STT_TLS && section.shape.is_allocated() {
             self.check_thread_local(object, section, raw.symbol, kind)?;
         }
-        let mut addend = raw.addend.unwrap_or_else(|| self.target.implicit_addend(kind, field));
-        if let (elf::STT_SECTION, Some(target)) = (symbol_kind, spot.section()) {
+        let mut addend = raw.addend.unwrap_or_else(|| self.arch.implicit_addend(kind, field));
+        if let (elf::STT_SECTION, Some(arch)) = (symbol_kind, target.section()) {
             // Where bytes move within a section, the addend says which byte is meant.
-            let target = &self.sections[target];
-            let bytes_move = target.shape.is_mergeable() || self.target.abi().relaxes;
-            if bytes_move && (0..=target.size.into()).contains(&addend) {
-                spot.value = spot.value.wrapping_add(std::mem::take(&mut addend) as u64);
-            } else if target.shape.is_mergeable() && target.relocation_index == 0 && addend > 0 {
-                return Err(bad_relocation(object, section, &format!("points past the end of {}", text(target.name))));
+            let arch = &self.sections[arch];
+            let bytes_move = arch.shape.is_mergeable() || self.arch.abi().relaxes;
+            if bytes_move && (0..=arch.size.into()).contains(&addend) {
+                target.value = target.value.wrapping_add(std::mem::take(&mut addend) as u64);
+            } else if arch.shape.is_mergeable() && arch.relocation_index == 0 && addend > 0 {
+                return Err(bad_relocation(object, section, &format!("points past the end of {}", text(arch.name))));
             }
         } else if addend & 1 != 0
-            && self.is_thumb(symbol_kind, spot.value)
+            && self.is_thumb(symbol_kind, target.value)
             && self.options.dialect.thumb_bit_is_a_property()
         {
             addend -= 1;
         }
-        Ok(Reference { spot, addend, offset: raw.offset as u32, symbol: raw.symbol, kind, is_relaxable: false })
+        Ok(Reference { target, addend, offset: raw.offset as u32, symbol: raw.symbol, kind, is_relaxable: false })
     }
 
     /// Refuses code that declares a variable plainly where another object defines it as thread-local. It would
@@ -189,12 +189,12 @@ impl Program<'_> {
     fn check_thread_local(
         &self,
         object: &Object,
-        section: &Section,
+        section: &InputSection,
         index: u32,
         kind: RelocationType,
     ) -> Result<(), Diagnostic> {
         let is_declared_so = object.symbol(index).is_some_and(|own| own.kind() == elf::STT_TLS);
-        if is_declared_so || matches!(self.target.use_of(kind), Use::ThreadBlock | Use::ThreadPointer | Use::Nothing) {
+        if is_declared_so || matches!(self.arch.use_of(kind), Use::ThreadBlock | Use::ThreadPointer | Use::Nothing) {
             return Ok(());
         }
         let name = self.spell(self.name_of(section.object, index));
@@ -208,7 +208,7 @@ impl Program<'_> {
 
     /// Whether a symbol of this type and value is a Thumb function.
     pub fn is_thumb(&self, kind: elf::SymbolType, value: u64) -> bool {
-        self.target.abi().has_thumb_bit && kind == elf::STT_FUNC && value & 1 != 0
+        self.arch.abi().has_thumb_bit && kind == elf::STT_FUNC && value & 1 != 0
     }
 }
 
@@ -216,11 +216,11 @@ impl Program<'_> {
 #[inline]
 fn check_local(
     object: &Object,
-    section: &Section,
+    section: &InputSection,
     index: u32,
-    (spot, kind): (Spot, elf::SymbolType),
+    (target, kind): (Target, elf::SymbolType),
 ) -> Result<(), Diagnostic> {
-    let is_nowhere = spot == Spot::MISSING && section.shape.is_allocated() && !section.is_eh_frame();
+    let is_nowhere = target == Target::MISSING && section.shape.is_allocated() && !section.is_eh_frame();
     let nowhere = || is_nowhere.then(|| "is local, and lies in no section that is linked".to_owned());
     let Some(oddity) = unsupported_type(kind).or_else(nowhere) else { return Ok(()) };
     let name = text(object.symbol(index).and_then(|symbol| object.symbol_name(&symbol)).unwrap_or_default());
@@ -230,6 +230,6 @@ fn check_local(
 
 /// The error for a relocation that makes no sense.
 #[cold]
-pub fn bad_relocation(object: &Object, section: &Section, fault: &str) -> Diagnostic {
+pub(crate) fn bad_relocation(object: &Object, section: &InputSection, fault: &str) -> Diagnostic {
     object.name.damaged(format!("a relocation of {} {fault}", text(section.name)))
 }

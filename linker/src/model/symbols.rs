@@ -41,7 +41,7 @@ pub struct Symbol<'a> {
     /// Whether its name starts with [`SECURE_PREFIX`]. That is tested while the name is in the cache.
     is_secure_mark: bool,
     /// The latest archive index entry that names it.
-    pub last_offer: Option<super::archives::OfferId>,
+    pub last_index_entry: Option<super::archives::IndexEntryId>,
 }
 
 /// Where an object defines a symbol.
@@ -161,7 +161,7 @@ impl<'a> SymbolTable<'a> {
                 demand: Demand::None,
                 is_promised: false,
                 is_secure_mark,
-                last_offer: None,
+                last_index_entry: None,
             };
             (digest, self.symbols.push(symbol))
         };

@@ -3,7 +3,7 @@
 use firmld_grammar::{Assignment, BinaryOp, Expr, ExprKind, Name, Query, Span};
 
 /// Calls `visit` on an expression and on each of its parts.
-pub fn visit<'a>(expression: &'a Expr, each: &mut impl FnMut(&'a ExprKind)) {
+pub(crate) fn visit<'a>(expression: &'a Expr, each: &mut impl FnMut(&'a ExprKind)) {
     each(&expression.kind);
     match &expression.kind {
         ExprKind::Unary(_, only) | ExprKind::SegmentStart(_, only) | ExprKind::Assert(only, _) => visit(only, each),
@@ -16,7 +16,7 @@ pub fn visit<'a>(expression: &'a Expr, each: &mut impl FnMut(&'a ExprKind)) {
 }
 
 /// Whether any part of an expression passes a test.
-pub fn contains(expression: &Expr, test: impl Fn(&ExprKind) -> bool) -> bool {
+pub(crate) fn contains(expression: &Expr, test: impl Fn(&ExprKind) -> bool) -> bool {
     let mut found = false;
     visit(expression, &mut |part| found |= test(part));
     found
@@ -24,36 +24,36 @@ pub fn contains(expression: &Expr, test: impl Fn(&ExprKind) -> bool) -> bool {
 
 /// Makes syntax that points at one place.
 #[derive(Clone, Copy, Default)]
-pub struct Builder(pub Span);
+pub(crate) struct Builder(pub Span);
 
 impl Builder {
     /// Any expression.
-    pub fn expr(self, kind: ExprKind) -> Expr {
+    pub(crate) fn expr(self, kind: ExprKind) -> Expr {
         Expr { kind, span: self.0 }
     }
 
     /// A name.
-    pub fn name(self, text: impl Into<String>) -> Name {
+    pub(crate) fn name(self, text: impl Into<String>) -> Name {
         Name { text: text.into(), span: self.0 }
     }
 
     /// A function of a section's or region's name.
-    pub fn query(self, query: Query, name: &str) -> Expr {
+    pub(crate) fn query(self, query: Query, name: &str) -> Expr {
         self.expr(ExprKind::Query(query, name.to_owned()))
     }
 
     /// An operator on two values.
-    pub fn binary(self, operator: BinaryOp, left: Expr, right: Expr) -> Expr {
+    pub(crate) fn binary(self, operator: BinaryOp, left: Expr, right: Expr) -> Expr {
         self.expr(ExprKind::Binary(operator, Box::new(left), Box::new(right)))
     }
 
     /// The end of a section, measured from its `ADDR` or `LOADADDR`.
-    pub fn end_of(self, start: Query, section: &str) -> Expr {
+    pub(crate) fn end_of(self, start: Query, section: &str) -> Expr {
         self.binary(BinaryOp::Add, self.query(start, section), self.query(Query::SizeOf, section))
     }
 
     /// `PROVIDE(target = value)`
-    pub fn provide(self, target: impl Into<String>, value: Expr) -> Assignment {
+    pub(crate) fn provide(self, target: impl Into<String>, value: Expr) -> Assignment {
         Assignment { target: self.name(target), value, provide: true, hidden: false }
     }
 }

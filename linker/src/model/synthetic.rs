@@ -2,12 +2,12 @@
 
 use super::input::Shape;
 use crate::base::ids::{ObjectId, SectionId};
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf;
 
 /// The sections whose contents depend on the rest of the link.
 #[derive(Clone, Copy)]
-pub struct Made {
+pub struct SyntheticSections {
     /// The object that owns what the linker makes.
     pub object: ObjectId,
     /// `.got`
@@ -52,17 +52,17 @@ pub struct ModuleSections {
 
 impl ModuleSections {
     /// Makes them, empty, through `add`, which takes a name, a shape and an alignment.
-    pub fn make(target: Target, mut add: impl FnMut(&'static str, Shape, u64) -> SectionId) -> Self {
-        let (word, encoder) = (target.word_size(), target.encoder());
+    pub fn make(arch: Arch, mut add: impl FnMut(&'static str, Shape, u64) -> SectionId) -> Self {
+        let (word, encoder) = (arch.word_size(), arch.encoder());
         let table = |kind, entry_size| Shape { entry_size: entry_size as u32, ..Shape::new(kind, &[elf::SHF_ALLOC]) };
         let (name, kind) =
-            if target.has_explicit_addends() { (".rela.dyn", elf::SHT_RELA) } else { (".rel.dyn", elf::SHT_REL) };
+            if arch.has_explicit_addends() { (".rela.dyn", elf::SHT_RELA) } else { (".rel.dyn", elf::SHT_REL) };
         Self {
             relocates_itself: false,
             changes_constants: false,
             symbols: add(".dynsym", table(elf::SHT_DYNSYM, encoder.sym_size()), word),
             names: add(".dynstr", table(elf::SHT_STRTAB, 0), 1),
-            relocations: add(name, table(kind, target.relocation_size()), word),
+            relocations: add(name, table(kind, arch.relocation_size()), word),
             stubs: add(".plt", table(elf::SHT_PROGBITS, 0).with(elf::SHF_EXECINSTR, true), word),
             dynamic: add(".dynamic", table(elf::SHT_DYNAMIC, encoder.dyn_size()).with(elf::SHF_WRITE, true), word),
         }

@@ -1,27 +1,27 @@
 //! Decides what the image holds, and in what order. Nothing has an address yet.
 
-pub mod gc;
-pub mod module;
-pub mod place;
+pub(crate) mod gc;
+pub(crate) mod module;
+pub(crate) mod place;
 mod sections;
-pub mod size;
-pub mod synthetic;
+pub(crate) mod size;
+pub(crate) mod synthetic;
 
 use self::place::Members;
-pub use self::sections::Sections;
+pub(crate) use self::sections::Sections;
 use self::synthetic::Assembled;
 use self::synthetic::debug_strings::{self, EarlyScans};
 use crate::base::diagnostic::{Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::match_rules;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
 /// Matches the rules, collects the garbage, and lists the live sections of each rule. Orphans add to the plan.
-pub fn select<'a>(
+pub(crate) fn select<'a>(
     plan: &mut Plan<'a>,
     mut program: Program<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
 ) -> Result<(Sections<'a>, Members, EarlyScans)> {
     let mut matches = match_rules(plan, &program);
@@ -37,11 +37,11 @@ pub fn select<'a>(
 }
 
 /// Gives the live sections their contents: what is equal is shared, and the linker's own sections are filled.
-pub fn fill<'a>(
+pub(crate) fn fill<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
     members: &mut Members,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
 ) -> Result<Assembled> {
     size::share(plan, sections, members, store, log);

@@ -3,13 +3,13 @@
 use crate::base::ids::SectionId;
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
-use crate::model::input::Section;
+use crate::model::input::InputSection;
 use crate::model::program::Program;
 use crate::model::reference::Reference;
 
 /// The program, and what has been decided about its sections. Only [`Self::add`] makes one more, so that the three
 /// stay in step.
-pub struct Sections<'a> {
+pub(crate) struct Sections<'a> {
     /// The objects, their sections and the symbols.
     pub program: Program<'a>,
     /// The rule that takes each section.
@@ -20,9 +20,9 @@ pub struct Sections<'a> {
 
 impl<'a> Sections<'a> {
     /// Adds a live section. The rules say of it what they say of its `model`, or nothing.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
-        section: Section<'a>,
+        section: InputSection<'a>,
         references: impl IntoIterator<Item = Reference>,
         model: Option<SectionId>,
     ) -> SectionId {

@@ -20,7 +20,7 @@ use super::spare::Spare;
 use super::zones::Zone;
 use crate::base::ids::{OutputId, RegionId, RuleId, SectionId};
 use crate::layout::Layout;
-use crate::passes::place::{Outline, Pins, Presence};
+use crate::passes::place::{Pins, Presence, SectionMap};
 
 /// The cost of moving what is meant to stay beside its neighbour.
 const PROHIBITIVE: u64 = 1 << 40;
@@ -75,7 +75,7 @@ impl Allocator {
         let is_bare_code = |id: SectionId| sections[id].shape.is_executable() && pairs.function_name(id).is_none();
         let group = |zone: Zone| {
             let mut group = Group {
-                region: layout.outline.outputs[zone.output].region,
+                region: layout.section_map.outputs[zone.output].region,
                 is_shared: zone.rules.iter().any(|&rule| alternatives.offers(rule)),
                 start: start_of(layout, &zone),
                 members: Vec::new(),
@@ -83,7 +83,7 @@ impl Allocator {
                 zone,
             };
             for &rule in &group.zone.rules {
-                for &section in &layout.outline.members[rule] {
+                for &section in &layout.section_map.members[rule] {
                     let (size, own) = (layout.extents[section].size.into(), &sections[section]);
                     if size == 0 {
                         group.empty.push(section);
@@ -191,7 +191,7 @@ impl Allocator {
                     raise(&mut jump.size, layout.size_with_veneers(section));
                 }
             }
-            let is_present = layout.outline.outputs[zone.output].presence == Presence::Present;
+            let is_present = layout.section_map.outputs[zone.output].presence == Presence::Present;
             let drift =
                 zone.earlier.as_ref().map(|old| layout.addresses.outputs[zone.output].address.abs_diff(old.start));
             if is_probe && is_present && drift.is_some_and(|drift| drift > MOST_DRIFT) {
@@ -341,15 +341,15 @@ impl Allocator {
     }
 
     /// Makes the rooms' members those of their rules, in the order of their addresses.
-    pub(super) fn pin(&self, Allocation(mut rooms): Allocation, jumps: &Jumps, outline: &mut Outline) {
+    pub(super) fn pin(&self, Allocation(mut rooms): Allocation, jumps: &Jumps, section_map: &mut SectionMap) {
         for (_, member) in rooms.iter_mut().flat_map(|room| &mut room.placed).filter(|placed| placed.1.is_jump) {
             member.section = jumps.section(member.section).expect("the allocation's jumps are installed");
         }
         rooms.iter_mut().for_each(|room| room.placed.sort_by_key(|&(address, member)| (address, member.section)));
         let mut fill = |rule: RuleId, members: Vec<(u64, SectionId)>, end: u64| {
             let (addresses, members) = members.into_iter().unzip();
-            outline.members[rule] = members;
-            outline.pins.insert(rule, Pins { addresses, end });
+            section_map.members[rule] = members;
+            section_map.pins.insert(rule, Pins { addresses, end });
         };
         for (group, room) in self.groups.iter().zip(&rooms) {
             let (rules, mut rest) = (&group.zone.rules, &room.placed[..]);
@@ -394,7 +394,7 @@ impl Allocator {
 
 /// Where a zone starts. One that is not in the layout has no address, and starts no lower than its region.
 fn start_of(layout: &Layout, zone: &Zone) -> u64 {
-    let facts = &layout.outline.outputs[zone.output];
+    let facts = &layout.section_map.outputs[zone.output];
     match facts.region.filter(|_| facts.presence == Presence::Absent) {
         Some(region) => layout.addresses.regions[region].origin,
         None => layout.addresses.rule_starts[zone.rules[0]],

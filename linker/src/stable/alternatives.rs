@@ -13,7 +13,7 @@ use crate::layout::Layout;
 use crate::load::rules::{Matcher, Matches};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
-use crate::passes::place::{Outline, Presence, combine, typed};
+use crate::passes::place::{Presence, SectionMap, combine, typed};
 
 #[derive(Default)]
 pub(super) struct Alternatives {
@@ -32,7 +32,7 @@ impl Alternatives {
         }
         let mut matcher = Matcher::new(plan, program);
         for output in layout.outputs().filter(|&id| layout.shape_of(id).is_allocated()) {
-            for member in layout.outline.members_of(&plan.outputs[output]) {
+            for member in layout.section_map.members_of(&plan.outputs[output]) {
                 let (mut rules, mut last) = (Vec::new(), None);
                 loop {
                     // An output section takes an input by its first rule that matches, and by no other.
@@ -72,7 +72,7 @@ impl Alternatives {
 
 /// Whether it is known where an output section would lie, even if the plain layout leaves it empty.
 fn can_receive(layout: &Layout, output: OutputId) -> bool {
-    let facts = &layout.outline.outputs[output];
+    let facts = &layout.section_map.outputs[output];
     facts.region.is_some()
         && !layout.plan.outputs[output].discards()
         && (facts.presence == Presence::Present || layout.plan.program_headers.is_empty())
@@ -80,17 +80,17 @@ fn can_receive(layout: &Layout, output: OutputId) -> bool {
 
 /// Brings up to date what the outline says of an output section that may have taken in other members. One that was
 /// empty is not in the image, and has neither the type nor the flags for them.
-pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, outline: &mut Outline<'a>) {
+pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, section_map: &mut SectionMap<'a>) {
     let output = &plan.outputs[id];
-    let members = || outline.members_of(output).map(|member| &program.sections[member]);
+    let members = || section_map.members_of(output).map(|member| &program.sections[member]);
     let shape = members().map(|member| member.shape).reduce(combine);
     let Some((shape, align)) = shape.zip(members().map(|member| member.align()).max()) else {
-        if outline.outputs[id].presence != Presence::Present {
-            output.rules().for_each(|rule| drop(outline.pins.remove(&rule)));
+        if section_map.outputs[id].presence != Presence::Present {
+            output.rules().for_each(|rule| drop(section_map.pins.remove(&rule)));
         }
         return;
     };
-    let facts = &mut outline.outputs[id];
+    let facts = &mut section_map.outputs[id];
     let has_content =
         facts.has_inputs || output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
     let shape = if has_content { combine(facts.shape, shape) } else { shape };
@@ -98,5 +98,5 @@ pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, outlin
     facts.input_align = facts.input_align.max(align);
     facts.takes_room |= facts.shape.is_allocated();
     (facts.presence, facts.has_inputs, facts.only_reserves) = (Presence::Present, true, false);
-    outline.by_name.entry(output.name).or_insert(id);
+    section_map.by_name.entry(output.name).or_insert(id);
 }

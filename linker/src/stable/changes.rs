@@ -12,8 +12,7 @@ use crate::verify::account::Update;
 const DEFAULT_PAGE: u64 = 2048;
 
 /// Compares the finished image with the earlier one. What only that one holds needs no writing.
-#[inline(never)]
-pub fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Update {
+pub(crate) fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Update {
     let mut update = Update::default();
     let (mut page, mut is_changed) = (0..0, false);
     for (start, bytes) in Flat::of(layout, image).runs {
@@ -57,9 +56,9 @@ pub(super) fn page_at(layout: &Layout, address: u64) -> Range<u64> {
 /// The bytes that pinned rules take beyond what their members would if they were packed.
 fn holes_in(layout: &Layout, output: OutputId) -> u64 {
     let holes_of = |rule| {
-        let (pins, start) = (layout.outline.pins.get(&rule)?, layout.addresses.rule_starts[rule]);
+        let (pins, start) = (layout.section_map.pins.get(&rule)?, layout.addresses.rule_starts[rule]);
         let mut end = start;
-        for &member in layout.outline.members[rule].iter().filter(|&&member| layout.extents[member].size != 0) {
+        for &member in layout.section_map.members[rule].iter().filter(|&&member| layout.extents[member].size != 0) {
             let extent = layout.extents[member];
             end = end.next_multiple_of(layout.program.sections[member].align());
             end += u64::from(extent.size) + u64::from(extent.trailer);

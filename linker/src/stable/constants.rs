@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 
 use crate::base::ids::SectionId;
-use crate::model::input::Section;
+use crate::model::input::InputSection;
 use crate::passes::Sections;
-use crate::passes::place::Outline;
+use crate::passes::place::SectionMap;
 use crate::passes::size::first_entry;
 
-pub(super) fn separate<'a>(sections: &mut Sections<'a>, outline: &mut Outline) {
+pub(super) fn separate<'a>(sections: &mut Sections<'a>, section_map: &mut SectionMap) {
     let mut starts: HashMap<SectionId, Vec<u32>> = HashMap::default();
     for (section, offset) in sections.contents.destinations() {
         let shape = sections.program.sections[section].shape;
@@ -18,7 +18,7 @@ pub(super) fn separate<'a>(sections: &mut Sections<'a>, outline: &mut Outline) {
     }
     // For each pool, where its parts start in it and their new sections.
     let mut parts: HashMap<SectionId, Vec<(u32, SectionId)>> = HashMap::default();
-    for members in &mut outline.members {
+    for members in &mut section_map.members {
         for pool in std::mem::take(members) {
             let Some(mut starts) = starts.remove(&pool) else {
                 members.push(pool);
@@ -35,7 +35,7 @@ pub(super) fn separate<'a>(sections: &mut Sections<'a>, outline: &mut Outline) {
                 let bytes = first_entry(section.shape, rest).unwrap_or(rest);
                 end = start + bytes.len() as u32;
                 let align_log = section.align_log.min(start.trailing_zeros() as u8);
-                let part = Section { align_log, ..section.with_bytes(bytes) };
+                let part = InputSection { align_log, ..section.with_bytes(bytes) };
                 let part = sections.add(part, [], Some(pool));
                 sections.contents.bodies[part].is_root = body.is_root;
                 parts.entry(pool).or_default().push((start, part));

@@ -27,11 +27,11 @@ pub(super) fn estimate(layout: &Layout, pairs: &Pairs, jumps: &Jumps) -> IndexVe
         costs[from].rest += u64::from(layout.extents[from].size);
         let Some(base) = pairs.address(from) else { continue };
         for reference in layout.contents.references_of(from) {
-            let Some(to) = reference.spot.section().filter(|&to| to != from) else { continue };
-            let is_served = jumps.would_serve(layout.program.target, reference);
+            let Some(to) = reference.target.section().filter(|&to| to != from) else { continue };
+            let is_served = jumps.would_serve(layout.program.arch, reference);
             let Some(entry) = pairs.jump(to).filter(|_| is_served).or(pairs.address(to)) else { continue };
             let cost = if is_served { &mut costs[to].calls } else { &mut costs[to].rest };
-            let site = base.wrapping_add(layout.shrinkage.translate(from, reference.offset.into()));
+            let site = base.wrapping_add(layout.relaxations.translate(from, reference.offset.into()));
             // A jump would rewrite its own page, so it saves nothing there.
             let page = page_at(layout, site);
             *cost += if !(is_served && page.contains(&entry)) && pages.insert((to, is_served, page.start)) {

@@ -3,21 +3,21 @@
 use std::ops::Range;
 use std::path::Path;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use foldhash::HashMap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 
 use super::{LOG_STRINGS, jumps};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
-use crate::base::store::{Store, is_same_file};
+use crate::base::store::{FileStore, is_same_file};
 use crate::layout::Layout;
 use crate::model::contents::Contents;
-use crate::model::input::Section;
+use crate::model::input::InputSection;
 use crate::model::program::Program;
 
 /// The image that `--stable-from` names.
-pub struct Earlier<'a> {
+pub(crate) struct Earlier<'a> {
     path: &'a Path,
     /// Its sections that take addresses.
     pub(super) sections: Vec<EarlierSection<'a>>,
@@ -47,8 +47,7 @@ impl EarlierSection<'_> {
 
 impl<'a> Earlier<'a> {
     /// Reads the image. It may be the `output`, which the first link has yet to make.
-    #[inline(never)]
-    pub fn open(program: &Program<'a>, output: &Path, store: &'a Store, log: &Log) -> Result<Option<Self>> {
+    pub(crate) fn open(program: &Program<'a>, output: &Path, store: &'a FileStore, log: &Log) -> Result<Option<Self>> {
         let Some(path) = program.options.stable_from.as_deref() else { return Ok(None) };
         if program.options.relocatable {
             return Err(Diagnostic::error("option", "--stable-from keeps addresses, and -r gives none").into());
@@ -70,14 +69,14 @@ impl<'a> Earlier<'a> {
             Diagnostic::error("bad-input", format!("{} {why}", path.display()))
                 .note("--stable-from takes the ELF file of an earlier link")
         };
-        let target = Target::of_elf(bytes).map_err(refuse)?;
-        if target != program.target {
-            return Err(refuse(format!("is for {target}, and the objects are for {}", program.target)).into());
+        let arch = Arch::of_elf(bytes).map_err(refuse)?;
+        if arch != program.arch {
+            return Err(refuse(format!("is for {arch}, and the objects are for {}", program.arch)).into());
         }
-        if Target::is_relocatable(bytes) {
+        if Arch::is_relocatable(bytes) {
             return Err(refuse("is an object, which has no addresses".into()).into());
         }
-        let read = match target.is_64 {
+        let read = match arch.is_64 {
             true => earlier.read::<elf::FileHeader64<Le>>(bytes),
             false => earlier.read::<elf::FileHeader32<Le>>(bytes),
         };
@@ -119,7 +118,7 @@ impl<'a> Earlier<'a> {
 
     /// Why no attempt is made.
     pub(super) fn obstacle(&self, program: &Program, contents: &Contents) -> Option<&'static str> {
-        let follows_code = |section: &Section| {
+        let follows_code = |section: &InputSection| {
             section.parent.is_some()
                 && section.shape.is_allocated()
                 && section.shape.has(elf::SHF_LINK_ORDER)

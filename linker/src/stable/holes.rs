@@ -13,8 +13,7 @@ use crate::layout::Layout;
 use crate::model::plan::Item;
 
 /// Edits the holes of a built image.
-#[inline(never)]
-pub fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image) {
+pub(crate) fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image) {
     // The bytes that change, each with what it was cleared to.
     let mut restored = Vec::new();
     for output in layout.outputs().filter(|&id| may_hold_anything(layout, id)) {
@@ -51,9 +50,9 @@ fn may_hold_anything(layout: &Layout, id: OutputId) -> bool {
 fn holes(layout: &Layout, output: OutputId) -> Vec<Range<u64>> {
     let mut holes = Vec::new();
     for rule in layout.plan.outputs[output].rules() {
-        let Some(pins) = layout.outline.pins.get(&rule) else { continue };
+        let Some(pins) = layout.section_map.pins.get(&rule) else { continue };
         let mut end = layout.addresses.rule_starts[rule];
-        for &member in &layout.outline.members[rule] {
+        for &member in &layout.section_map.members[rule] {
             let address = layout.addresses.sections[member];
             holes.push(end..address);
             end = end.max(address + layout.size_with_veneers(member));

@@ -7,19 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use firmld_isa::arm::Core;
 use firmld_isa::instruction::{Flow, Transfer};
-use firmld_isa::{Machine, Target, Usage, Use};
+use firmld_isa::{Arch, Machine, Usage, Use};
 use foldhash::HashMap;
 use object::elf;
 
 use super::alternatives::Alternatives;
 use super::pairing::Pairs;
 use crate::base::ids::{RegionId, SectionId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::layout::Layout;
 use crate::layout::memory::region_at;
-use crate::model::contents::MadeSymbol;
-use crate::model::input::Section;
-use crate::model::reference::{Reference, Spot};
+use crate::model::contents::SyntheticSymbol;
+use crate::model::input::InputSection;
+use crate::model::reference::{Reference, Target};
 use crate::passes::Sections;
 
 /// What a jump's symbol and section add to the names of its function's.
@@ -43,7 +43,7 @@ impl Jumps {
         let mut functions = BTreeMap::new();
         for from in layout.contents.live().filter(|&id| layout.is_allocated(id)) {
             for (index, call) in layout.contents.indices_of(from).zip(layout.contents.references_of(from)) {
-                let to = call.spot.section().filter(|&to| to != from && calls_the_start(layout.program.target, call));
+                let to = call.target.section().filter(|&to| to != from && calls_the_start(layout.program.arch, call));
                 if let Some((to, name)) = to.and_then(|to| Some((to, pairs.function_name(to)?))) {
                     let new = || Function { name: name.to_owned(), calls: Vec::new(), jump: None };
                     functions.entry(to).or_insert_with(new).calls.push((index, *call));
@@ -56,8 +56,8 @@ impl Jumps {
     }
 
     /// Whether a jump would serve this reference from another section.
-    pub(super) fn would_serve(&self, target: Target, reference: &Reference) -> bool {
-        reference.spot.section().is_some_and(|to| self.is_possible(to)) && calls_the_start(target, reference)
+    pub(super) fn would_serve(&self, arch: Arch, reference: &Reference) -> bool {
+        reference.target.section().is_some_and(|to| self.is_possible(to)) && calls_the_start(arch, reference)
     }
 
     pub(super) fn is_possible(&self, function: SectionId) -> bool {
@@ -70,20 +70,27 @@ impl Jumps {
     }
 
     /// Gives these functions a jump, and takes it from all others.
-    pub(super) fn install<'a>(&mut self, wanted: &BTreeSet<SectionId>, sections: &mut Sections<'a>, store: &'a Store) {
-        let arch = sections.program.target;
+    pub(super) fn install<'a>(
+        &mut self,
+        wanted: &BTreeSet<SectionId>,
+        sections: &mut Sections<'a>,
+        store: &'a FileStore,
+    ) {
+        let arch = sections.program.arch;
         for (&id, function) in self.0.iter_mut().filter(|(id, own)| own.jump.is_some() || wanted.contains(id)) {
             let is_thumb = arch.abi().has_thumb_bit;
-            let (code, reference) = Reference::of_transfer(arch, Transfer::Jump, Spot::within(id, is_thumb.into()), 0);
+            let (code, reference) =
+                Reference::of_transfer(arch, Transfer::Jump, Target::within(id, is_thumb.into()), 0);
             let jump = *function.jump.get_or_insert_with(|| {
                 let own = sections.program.sections[id];
                 let name = store.keep([own.name, SUFFIX.as_bytes()].concat());
-                let section = Section::made(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
+                let section = InputSection::synthetic(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
                 let jump = sections.add(section.with_bytes(code), [], Some(id));
                 // It starts out as one that is not installed.
                 sections.contents.rewrite(jump, &[], []);
-                let symbol = |name, value, size, kind| MadeSymbol { name, spot: Spot::within(jump, value), size, kind };
-                sections.contents.made_symbols.extend([
+                let symbol =
+                    |name, value, size, kind| SyntheticSymbol { name, target: Target::within(jump, value), size, kind };
+                sections.contents.synthetic_symbols.extend([
                     symbol(arch.abi().code_mapping_symbol.into(), 0, 0, elf::STT_NOTYPE),
                     symbol(function.name.clone() + SUFFIX, is_thumb.into(), SIZE, elf::STT_FUNC),
                 ]);
@@ -98,7 +105,7 @@ impl Jumps {
                     // An emitted relocation must not name the function, where the call no longer leads.
                     let symbol = if sections.program.options.emit_relocs { 0 } else { call.symbol };
                     sections.contents.references[index] =
-                        Reference { spot: Spot::within(jump, call.spot.value), symbol, ..call };
+                        Reference { target: Target::within(jump, call.target.value), symbol, ..call };
                 }
             }
         }
@@ -106,34 +113,34 @@ impl Jumps {
 }
 
 /// Where the jump leads that lies at an address and starts these bytes.
-pub(super) fn destination(target: Target, address: u64, bytes: &[u8]) -> Option<u64> {
-    let (_, distance) = target.decode(bytes, 0, None).filter(|jump| jump.flow == Flow::Jump)?.relative?;
+pub(super) fn destination(arch: Arch, address: u64, bytes: &[u8]) -> Option<u64> {
+    let (_, distance) = arch.decode(bytes, 0, None).filter(|jump| jump.flow == Flow::Jump)?.relative?;
     Some(address.wrapping_add_signed(distance))
 }
 
-fn calls_the_start(target: Target, reference: &Reference) -> bool {
-    matches!(target.usage_of(reference.kind), Usage::Call | Usage::Near)
-        && target.use_of(reference.kind) == Use::Branch(reference.addend)
-        && reference.spot.value & !1 == 0
+fn calls_the_start(arch: Arch, reference: &Reference) -> bool {
+    matches!(arch.usage_of(reference.kind), Usage::Call | Usage::Near)
+        && arch.use_of(reference.kind) == Use::Branch(reference.addend)
+        && reference.target.value & !1 == 0
 }
 
 /// Whether the core has a jump that changes no register, and that reaches wherever the function may go.
 /// `ends` has the end of what each region holds.
 fn can_jump(layout: &Layout, function: SectionId, alternatives: &Alternatives, ends: &HashMap<RegionId, u64>) -> bool {
     let (program, address) = (layout.program, layout.addresses.sections[function]);
-    let Some(output) = layout.homes[function].map(|home| layout.addresses.outputs[home]) else { return false };
+    let Some(output) = layout.output_of[function].map(|home| layout.addresses.outputs[home]) else { return false };
     let mut start = output.address;
     let mut end = region_at(layout, address).map_or(0, |region| ends[&region]).max(output.end());
     for region in alternatives
         .of(function)
         .iter()
-        .filter_map(|&rule| layout.outline.outputs[layout.plan.rules[rule].output].region)
+        .filter_map(|&rule| layout.section_map.outputs[layout.plan.rules[rule].output].region)
     {
         (start, end) = (start.min(layout.addresses.regions[region].origin), end.max(ends[&region]));
     }
     let span = end.saturating_sub(start);
     // A quarter of the reach is left for holes.
-    match program.target.machine {
+    match program.arch.machine {
         Machine::RiscV => span < 768 << 10,
         Machine::Arm => {
             span < 12 << 20

@@ -21,9 +21,9 @@ mod zones;
 
 use std::collections::BTreeSet;
 
-pub use self::changes::measure;
-pub use self::earlier::Earlier;
-pub use self::holes::spare_pages;
+pub(crate) use self::changes::measure;
+pub(crate) use self::earlier::Earlier;
+pub(crate) use self::holes::spare_pages;
 
 use self::allocation::Allocator;
 use self::alternatives::Alternatives;
@@ -31,12 +31,12 @@ use self::jumps::Jumps;
 use self::pairing::Pairs;
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::base::names::grouped;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::emit::write::Image;
 use crate::layout::{self, Layout};
 use crate::model::plan::Plan;
 use crate::passes::Sections;
-use crate::passes::place::Outline;
+use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
 /// The section of defmt's strings. It is not loaded, yet code holds its addresses, as the numbers of its messages.
@@ -45,24 +45,23 @@ const LOG_STRINGS: &[u8] = b".defmt";
 const MOST_TRIALS: usize = 60;
 
 /// Pins the outline's sections to addresses. Where that fails, it warns and leaves the order as it is.
-#[inline(never)]
-pub fn pin<'a>(
+pub(crate) fn pin<'a>(
     earlier: &Earlier,
     plan: &mut Plan<'a>,
     sections: &mut Sections<'a>,
     assembled: &Assembled,
-    outline: &mut Outline<'a>,
+    section_map: &mut SectionMap<'a>,
     relax: bool,
-    (store, log): (&'a Store, &Log),
+    (store, log): (&'a FileStore, &Log),
 ) -> Result<()> {
     let give_up = |reason: &str| log.warn(earlier.unstable(reason).note("the image is laid out afresh"));
     if let Some(reason) = earlier.obstacle(&sections.program, &sections.contents) {
         give_up(reason);
         return Ok(());
     }
-    constants::separate(sections, outline);
+    constants::separate(sections, section_map);
 
-    let plain = layout::converge(plan, &sections.program, (&sections.contents, assembled), outline, relax)?;
+    let plain = layout::converge(plan, &sections.program, (&sections.contents, assembled), section_map, relax)?;
     if layout::validate(&plain).is_err() {
         // The link itself reports that.
         return Ok(());
@@ -77,19 +76,22 @@ pub fn pin<'a>(
     let offers = spare::offer(&plain, &mut zones);
     let mut jumps = Jumps::find(&plain, &pairs, &alternatives);
     let mut allocator = Allocator::new(&plain, (&pairs, &alternatives), &jumps, zones);
-    allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, outline, store)));
+    allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, section_map, store)));
 
-    let (members, outputs, by_name) = (outline.members.clone(), outline.outputs.clone(), outline.by_name.clone());
+    let (members, outputs, by_name) =
+        (section_map.members.clone(), section_map.outputs.clone(), section_map.by_name.clone());
     let mut settle = || -> std::result::Result<Option<Diagnostic>, String> {
         let mut is_probe = true;
         for _ in 0..MOST_TRIALS {
             let allocation = if is_probe { allocator.probe() } else { allocator.allocate() };
             jumps.install(&allocation.jumps(), sections, store);
-            allocator.pin(allocation, &jumps, outline);
-            (outline.outputs, outline.by_name) = (outputs.clone(), by_name.clone());
-            allocator.shared_outputs().for_each(|output| alternatives::admit(output, plan, &sections.program, outline));
-            spare::show_the_filled(plan, outline);
-            let layout = layout::converge(plan, &sections.program, (&sections.contents, assembled), outline, relax)
+            allocator.pin(allocation, &jumps, section_map);
+            (section_map.outputs, section_map.by_name) = (outputs.clone(), by_name.clone());
+            allocator
+                .shared_outputs()
+                .for_each(|output| alternatives::admit(output, plan, &sections.program, section_map));
+            spare::show_the_filled(plan, section_map);
+            let layout = layout::converge(plan, &sections.program, (&sections.contents, assembled), section_map, relax)
                 .map_err(in_trial)?;
             let has_grown = allocator.learn(&layout, &jumps, is_probe);
             // What overflowed has raised the starts behind it, and only a probe lowers them again.
@@ -107,8 +109,8 @@ pub fn pin<'a>(
         Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
         Err(reason) => {
             jumps.install(&BTreeSet::new(), sections, store);
-            (outline.members, outline.outputs, outline.by_name) = (members, outputs, by_name);
-            outline.pins.clear();
+            (section_map.members, section_map.outputs, section_map.by_name) = (members, outputs, by_name);
+            section_map.pins.clear();
             give_up(&reason);
         }
     }
@@ -123,7 +125,7 @@ fn in_trial(failure: Failure) -> String {
 fn mostly_moved(earlier: &Earlier, layout: &Layout, pairs: &Pairs) -> Option<Diagnostic> {
     let (mut kept, mut total) = (0, 0);
     for output in layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()) {
-        for member in layout.outline.members_of(&layout.plan.outputs[output]) {
+        for member in layout.section_map.members_of(&layout.plan.outputs[output]) {
             let size = u64::from(layout.extents[member].size);
             total += size;
             kept += if pairs.address(member) == Some(layout.addresses.sections[member]) { size } else { 0 };

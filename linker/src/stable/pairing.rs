@@ -83,7 +83,7 @@ impl Pairs {
         let by_address: BTreeMap<_, _> = stored.map(|section| (section.range.start, section)).collect();
         let jump = |&address: &u64| {
             let (_, section) = by_address.range(..=address).next_back()?;
-            Some((jumps::destination(layout.program.target, address, section.bytes_from(address))?, address))
+            Some((jumps::destination(layout.program.arch, address, section.bytes_from(address))?, address))
         };
         let jumps = earlier.jumps.iter().filter_map(jump).collect();
         let pairs = Self { places: index_vec![None; count], functions: HashMap::default(), jumps };
@@ -139,7 +139,7 @@ impl<'f> Finder<'f> {
     ) -> Option<Search<'f>> {
         let (layout, plan) = (self.layout, self.layout.plan);
         let shape = layout.shape_of(output);
-        let members = layout.outline.members_of(&plan.outputs[output]);
+        let members = layout.section_map.members_of(&plan.outputs[output]);
         let members: Vec<_> = members.filter(|&member| layout.extents[member].size != 0).collect();
         let rules = members.iter().flat_map(|&member| alternatives.of(member));
         let others: BTreeSet<_> = rules.map(|&rule| plan.rules[rule].output).filter(|&other| other != output).collect();
@@ -158,13 +158,13 @@ impl<'f> Finder<'f> {
         let mut labels: HashMap<SectionId, Vec<Label>> = HashMap::default();
         let mut add = |section: SectionId, name: &'f [u8], kind: SymbolType, value: u64, size: u64| {
             let value = if kind == elf::STT_FUNC { value & !1 } else { value };
-            if kind == elf::STT_FUNC && value == 0 && layout.homes[section].is_some() {
+            if kind == elf::STT_FUNC && value == 0 && layout.output_of[section].is_some() {
                 self.pairs.functions.entry(section).or_insert_with(|| text(name).into_owned());
             }
             let is_meaningful = !name.is_empty() && !MEANINGLESS.iter().any(|start| name.starts_with(start));
-            if is_meaningful && layout.homes[section].is_some() && !layout.contents.was_moved(section) {
+            if is_meaningful && layout.output_of[section].is_some() && !layout.contents.was_moved(section) {
                 let [offset, end] =
-                    [value, value.saturating_add(size)].map(|at| layout.shrinkage.translate(section, at));
+                    [value, value.saturating_add(size)].map(|at| layout.relaxations.translate(section, at));
                 labels.entry(section).or_default().push(Label { name, offset, size: end - offset });
             }
         };
@@ -307,7 +307,7 @@ impl<'f> Finder<'f> {
             let width = if reference.is_relaxable { 8 } else { 4 };
             is_fixed.iter_mut().skip(reference.offset as usize).take(width).for_each(|is_fixed| *is_fixed = false);
         }
-        let then = |offset: u64| old.get(self.layout.shrinkage.translate(section, offset) as usize);
+        let then = |offset: u64| old.get(self.layout.relaxations.translate(section, offset) as usize);
         let sample = self.layout.contents.bodies[section].bytes.iter().zip(is_fixed).zip(0..);
         let fixed = sample.filter(|&((_, is_fixed), _)| is_fixed);
         let count = fixed.clone().filter(|&((byte, _), offset)| then(offset) == Some(byte)).count();
@@ -373,10 +373,10 @@ impl<'f> Finder<'f> {
         }
         let fields = layout.contents.references_of(section).iter().map(|reference| {
             let then = |target: SectionId| {
-                let offset = layout.target_of(reference).wrapping_sub(layout.addresses.sections[target]);
+                let offset = layout.target_address(reference).wrapping_sub(layout.addresses.sections[target]);
                 Some(self.pairs.address(target)?.wrapping_add(offset) as u32)
             };
-            (reference.offset as usize, reference.spot.section().and_then(then))
+            (reference.offset as usize, reference.target.section().and_then(then))
         });
         Some(Pattern { bytes, fields: fields.collect(), align: layout.program.sections[section].align() })
     }

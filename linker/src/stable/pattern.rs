@@ -28,7 +28,7 @@ impl Pattern<'_> {
     }
 
     /// How many of its pointers these bytes hold, if they start with all its other bytes.
-    pub fn rate(&self, old: &[u8]) -> Option<usize> {
+    pub(super) fn rate(&self, old: &[u8]) -> Option<usize> {
         let (old, mut is_telling) = (old.get(..self.bytes.len())?, false);
         for fixed in self.fixed_runs() {
             let own = self.bytes.get(fixed.clone()).filter(|own| **own == old[fixed])?;
@@ -55,7 +55,7 @@ fn key(bytes: &[u8], filler: u8) -> u64 {
 }
 
 impl Index {
-    pub fn of<'b>(places: impl Iterator<Item = (u64, &'b [u8])>) -> Self {
+    pub(super) fn of<'b>(places: impl Iterator<Item = (u64, &'b [u8])>) -> Self {
         let mut entries: Vec<_> = places.map(|(address, bytes)| (key(bytes, 0), address)).collect();
         entries.sort_unstable();
         Self { free: (0..entries.len() as u32).collect(), entries }
@@ -68,7 +68,7 @@ impl Index {
     }
 
     /// The addresses at which a pattern would have the rarest of its plain bytes, or one of its pointers.
-    pub fn candidates(&mut self, pattern: &Pattern, taken: &Taken) -> Vec<u64> {
+    pub(super) fn candidates(&mut self, pattern: &Pattern, taken: &Taken) -> Vec<u64> {
         let pieces = pattern.fixed_runs().flat_map(|run| run.clone().step_by(KEY).map(move |start| start..run.end));
         let found = pieces.filter_map(|piece| Some((piece.start, self.starting_with(pattern.bytes.get(piece)?))));
         let rarest = Vec::from_iter(found.min_by_key(|found| found.1.len()));

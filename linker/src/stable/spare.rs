@@ -11,13 +11,13 @@ use object::elf;
 use super::earlier::Earlier;
 use super::zones::Zone;
 use crate::base::ids::{OutputId, RegionId, RuleId, SlotId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::layout::memory::{Kind, kind_at, region_at};
 use crate::layout::{Base, Layout, Literal};
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Rule, Statement};
 use crate::model::reference::Referent;
-use crate::passes::place::{Outline, OutputFacts, Presence};
+use crate::passes::place::{OutputFacts, Presence, SectionMap};
 
 const PREFIX: &str = ".spare.";
 /// A script may round the image's length up by this much.
@@ -45,7 +45,7 @@ pub(super) fn is_name(name: &[u8]) -> bool {
 
 /// Gives each zone that may use one the index of its region's offer.
 pub(super) fn offer(layout: &Layout, zones: &mut [Zone]) -> Vec<Offer> {
-    let referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
+    let referents = layout.contents.references.iter().map(|reference| reference.target.referent);
     let used: HashSet<_> =
         referents.filter_map(|to| if let Referent::Assigned(slot) = to { Some(slot) } else { None }).collect();
     let zoned: HashSet<_> = zones.iter().map(|zone| zone.output).collect();
@@ -76,13 +76,13 @@ pub(super) fn offer(layout: &Layout, zones: &mut [Zone]) -> Vec<Offer> {
 /// Whether a zone's members work as well outside its output section.
 fn may_leave(layout: &Layout, zone: &Zone, fence: Option<(u64, u64)>) -> bool {
     let (plan, placed, shape) = (layout.plan, layout.addresses.outputs[zone.output], layout.shape_of(zone.output));
-    let members = || zone.rules.iter().flat_map(|&rule| &layout.outline.members[rule]);
+    let members = || zone.rules.iter().flat_map(|&rule| &layout.section_map.members[rule]);
     let Some((&first, &last)) = members().next().zip(members().next_back()) else { return false };
     let is_fenced = fence.is_some_and(|(lowest, highest)| {
         lowest <= layout.addresses.sections[first] && highest > layout.addresses.sections[last]
     });
     let mut barred = plan.barriers.iter().flat_map(|barrier| &barrier.sections);
-    let mut headers = layout.outline.outputs[zone.output].program_headers.iter();
+    let mut headers = layout.section_map.outputs[zone.output].program_headers.iter();
     shape.is_loaded()
         && !shape.has(EXECUTE_ONLY)
         && placed.address == placed.load_address
@@ -133,22 +133,22 @@ impl Offer {
         &self,
         earlier: &Earlier,
         plan: &mut Plan<'a>,
-        outline: &mut Outline,
-        store: &'a Store,
+        section_map: &mut SectionMap,
+        store: &'a FileStore,
     ) -> Spare {
         let name = store.keep(format!("{PREFIX}{}", plan.regions[self.region].name())).as_bytes();
         let items = vec![Item::Rule(plan.rules.next_idx())];
         let output = plan.outputs.push(Output { is_orphan: true, items, ..Output::plain(name) });
         let rule = plan.rules.push(Rule { output, pattern: None });
         plan.statements.push(Statement::Output(output));
-        outline.members.push(Vec::new());
-        outline.outputs.push(OutputFacts {
+        section_map.members.push(Vec::new());
+        section_map.outputs.push(OutputFacts {
             shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_EXECINSTR, self.is_executable),
             presence: Presence::Absent,
             region: Some(self.region),
             load_region: None,
             is_spare: true,
-            ..outline.outputs[self.model].clone()
+            ..section_map.outputs[self.model].clone()
         });
         let earlier = earlier.section(name).map_or(0..0, |section| section.range.clone());
         Spare { rule, region: self.region, earlier }
@@ -156,10 +156,10 @@ impl Offer {
 }
 
 /// Leaves out of the image each spare section that has no members.
-pub(super) fn show_the_filled(plan: &Plan, outline: &mut Outline) {
+pub(super) fn show_the_filled(plan: &Plan, section_map: &mut SectionMap) {
     for (id, output) in plan.outputs.iter_enumerated() {
-        let is_empty = outline.members_of(output).next().is_none();
-        let facts = &mut outline.outputs[id];
+        let is_empty = section_map.members_of(output).next().is_none();
+        let facts = &mut section_map.outputs[id];
         if facts.is_spare {
             facts.presence = if is_empty { Presence::Absent } else { Presence::Present };
         }

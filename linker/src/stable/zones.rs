@@ -48,7 +48,7 @@ pub(super) fn find(
 ) -> Vec<Zone> {
     let is_marker =
         |slot: SlotId| layout.program.symbols[layout.program.slots[slot].symbol].name.starts_with(LOG_MARKER);
-    let mut referents = layout.contents.references.iter().map(|reference| reference.spot.referent);
+    let mut referents = layout.contents.references.iter().map(|reference| reference.target.referent);
     let reads_markers = referents.any(|to| matches!(to, Referent::Assigned(slot) if is_marker(slot)));
     let mut zones = Vec::new();
     let mut namesakes: HashMap<&[u8], usize> = HashMap::default();
@@ -56,7 +56,7 @@ pub(super) fn find(
     for id in layout.plan.outputs_in_order() {
         let output = &layout.plan.outputs[id];
         let earlier_range = earlier.section(output.name).map(|old| old.range.clone());
-        let is_in_both = earlier_range.is_some() && layout.outline.outputs[id].presence == Presence::Present;
+        let is_in_both = earlier_range.is_some() && layout.section_map.outputs[id].presence == Presence::Present;
         let is_wanted = is_in_both || output.rules().any(|rule| alternatives.offers(rule));
         if !is_wanted || namesakes[output.name] > 1 || is_rigid(layout, id) {
             continue;
@@ -70,11 +70,11 @@ pub(super) fn find(
         for item in output.items.iter().rev() {
             let was_open = std::mem::take(&mut is_open);
             match *item {
-                Item::Rule(rule) if layout.outline.members[rule].is_empty() && !alternatives.offers(rule) => {
+                Item::Rule(rule) if layout.section_map.members[rule].is_empty() && !alternatives.offers(rule) => {
                     is_open = was_open
                 }
                 Item::Rule(rule) if is_general(layout, output, rule, matches) => {
-                    let members = layout.outline.members[rule].iter().copied();
+                    let members = layout.section_map.members[rule].iter().copied();
                     if !was_open {
                         let own_end = || members.clone().filter_map(|id| pairs.end(id)).filter(inside).max();
                         let limit = next.or_else(own_end).unwrap_or(0);
@@ -91,7 +91,7 @@ pub(super) fn find(
                     is_open = true;
                 }
                 Item::Rule(rule) => {
-                    for &member in layout.outline.members[rule].iter().rev() {
+                    for &member in layout.section_map.members[rule].iter().rev() {
                         let (size, align) = (layout.extents[member].size, layout.program.sections[member].align());
                         let before = next.map(|next| next.saturating_sub(size.into()) & !(align - 1));
                         next = pairs.address(member).filter(inside).or(before);
@@ -128,7 +128,7 @@ pub(super) fn find(
 fn is_rigid(layout: &Layout, id: OutputId) -> bool {
     let output = &layout.plan.outputs[id];
     let placed = layout.addresses.outputs[id];
-    let facts = &layout.outline.outputs[id];
+    let facts = &layout.section_map.outputs[id];
     let holds_variables = || match facts.region.filter(|_| !facts.has_inputs || facts.presence != Presence::Present) {
         // Only its region tells what an empty section is for.
         Some(region) => kind_at(layout, layout.addresses.regions[region].origin) == Some(Kind::Ram),
@@ -153,7 +153,7 @@ fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches)
             && section.status == Status::Ordinary
             && !section.shape.is_unwind_index()
     };
-    pattern.is_none_or(takes_anything) && layout.outline.members[rule].iter().all(is_ordinary_member)
+    pattern.is_none_or(takes_anything) && layout.section_map.members[rule].iter().all(is_ordinary_member)
 }
 
 /// Whether a rule is a general one to the sections that this pattern of it matches.

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use firmld_linker::board::{Board, Runtime, script};
 use firmld_linker::diagnostic::Log;
 use firmld_linker::options::{self, Request};
-use firmld_linker::store::Store;
+use firmld_linker::store::FileStore;
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
 use firmld_tests::trial;
@@ -42,7 +42,7 @@ fn link_each(share: usize) -> Result<()> {
         let (input, output) = (folder.join(object).into(), folder.join("out.elf").into());
         let arguments = ["--board".into(), entry.name.into(), "--gc-sections".into(), input, "-o".into(), output];
         let Ok(Request::Link(options)) = options::parse(arguments) else { unreachable!("they are valid") };
-        let (store, log) = (Store::default(), Log::default());
+        let (store, log) = (FileStore::default(), Log::default());
         let errors =
             firmld_linker::link(&options, &store, &log, &|| {}).err().into_iter().flat_map(|failure| failure.0);
         if let Some(finding) = errors.chain(log.warnings()).next() {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use firmld_linker::ar::{self, Tool};
 use firmld_linker::diagnostic::Log;
 use firmld_linker::options::Options;
-use firmld_linker::store::Store;
+use firmld_linker::store::FileStore;
 
 use crate::console;
 
@@ -19,6 +19,6 @@ pub fn run_if_requested() -> Option<ExitCode> {
     crate::heap::use_huge_pages();
     let outcome = ar::run(tool, env::args_os().skip(words).collect(), &mut io::stdout(), &mut io::stderr());
     let Err(error) = outcome else { return Some(ExitCode::SUCCESS) };
-    console::show(&Options::default(), &Store::default(), &Log::default(), &[error]);
+    console::show(&Options::default(), &FileStore::default(), &Log::default(), &[error]);
     Some(ExitCode::FAILURE)
 }

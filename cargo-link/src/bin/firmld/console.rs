@@ -7,10 +7,10 @@ use firmld_linker::diagnostic::{Diagnostic, Log, MOST_SHOWN};
 use firmld_linker::names::grouped;
 use firmld_linker::names::printable;
 use firmld_linker::options::Options;
-use firmld_linker::store::Store;
+use firmld_linker::store::FileStore;
 
 /// Prints a link's traces, warnings and errors.
-pub fn show(options: &Options, store: &Store, log: &Log, errors: &[Diagnostic]) {
+pub fn show(options: &Options, store: &FileStore, log: &Log, errors: &[Diagnostic]) {
     log.traces().iter().for_each(|line| print_line(line));
     let warnings = if options.no_warnings { Vec::new() } else { log.warnings() };
     if options.json_errors {
@@ -37,7 +37,7 @@ pub fn refuse(message: String) {
     let wants_json = arguments.iter().any(|argument| argument == "--error-format=json")
         || arguments.windows(2).any(|pair| pair == ["--error-format", "json"]);
     complain(&match wants_json {
-        true => Diagnostic::error("command-line", message).to_json(&Store::default(), false),
+        true => Diagnostic::error("command-line", message).to_json(&FileStore::default(), false),
         false => format!("firmld: error: {message}"),
     });
 }

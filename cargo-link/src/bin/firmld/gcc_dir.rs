@@ -6,7 +6,6 @@ use std::{env, fs, io};
 use firmld_linker::ar::Tool;
 
 /// Makes the folder if it is missing, and returns its path with the separator that gcc expects.
-#[inline(never)]
 pub fn prepare() -> io::Result<String> {
     let firmld = env::current_exe()?;
     let cache = dirs::cache_dir().ok_or_else(|| io::Error::other("there is no cache folder"))?;

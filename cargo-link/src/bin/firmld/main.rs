@@ -15,7 +15,7 @@ use std::process::{ExitCode, exit};
 
 use firmld_linker::diagnostic::{Diagnostic, Log};
 use firmld_linker::options::{self, Options, Request};
-use firmld_linker::store::Store;
+use firmld_linker::store::FileStore;
 
 use crate::console::print_line;
 use crate::reproduce::Pack;
@@ -56,7 +56,7 @@ fn link(mut options: Options) -> ! {
     if options.print_version {
         print_line(options::version().trim_end());
     }
-    let mut store = options.replay.as_deref().map_or_else(Store::default, Store::replaying);
+    let mut store = options.replay.as_deref().map_or_else(FileStore::default, FileStore::replaying);
     if options.replay.is_some() {
         reproduce::localise(&mut options);
     }

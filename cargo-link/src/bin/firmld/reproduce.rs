@@ -8,7 +8,7 @@ use std::{env, io};
 
 use firmld_linker::diagnostic::Diagnostic;
 use firmld_linker::options::{self, Options};
-use firmld_linker::store::{Store, packed_name};
+use firmld_linker::store::{FileStore, packed_name};
 use firmld_linker::write_whole;
 
 /// The files that a link has read so far. They are copies, so that even a panic can still write them.
@@ -20,7 +20,7 @@ pub struct Pack {
 
 impl Pack {
     /// Starts to collect what `store` reads.
-    pub fn collect(path: &Path, arguments: &[OsString], store: &mut Store) -> Self {
+    pub fn collect(path: &Path, arguments: &[OsString], store: &mut FileStore) -> Self {
         let mut files = BTreeMap::from([
             ("response.txt".into(), response(arguments)),
             ("version.txt".into(), options::version().into()),

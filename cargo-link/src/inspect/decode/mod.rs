@@ -7,14 +7,14 @@ mod instruction;
 pub mod riscv;
 pub mod thumb;
 
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 
 pub use self::instruction::{Flow, Instruction, Operand, Operation, Register};
 
 /// What decides between the meanings of an encoding.
 #[derive(Clone, Copy)]
 pub struct Decoder {
-    pub target: Target,
+    pub arch: Arch,
     /// Whether RISC-V's Zcmp or Zcmt has the encodings of C.FSDSP.
     pub has_push: bool,
 }
@@ -37,19 +37,19 @@ impl Decoder {
     }
 
     pub fn is_arm(self) -> bool {
-        self.target.machine == Machine::Arm
+        self.arch.machine == Machine::Arm
     }
 
     /// Cuts a number to the width of an address.
     pub fn wrap(self, value: u64) -> u64 {
-        value & self.target.last_address()
+        value & self.arch.last_address()
     }
 }
 
 impl Site {
     /// Where a direct branch, jump or call leads.
     fn destination(self) -> u64 {
-        let branch = self.decoder.target.decode(&self.word.to_le_bytes(), 0, None);
+        let branch = self.decoder.arch.decode(&self.word.to_le_bytes(), 0, None);
         let (_, distance) = branch.and_then(|branch| branch.relative).expect("the linker knows every direct branch");
         self.address.wrapping_add_signed(distance)
     }
@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn every_first_halfword_decodes() {
         for (machine, is_64) in [(Machine::Arm, false), (Machine::RiscV, false), (Machine::RiscV, true)] {
-            let decoder = Decoder { target: Target { machine, is_64 }, has_push: true };
+            let decoder = Decoder { arch: Arch { machine, is_64 }, has_push: true };
             for second in [0x0000u32, 0x8000, 0x9000, 0xc000, 0xffff] {
                 for first in 0..=0xffff {
                     assert!(decoder.decode(0x1000, &(second << 16 | first).to_le_bytes()).is_some());

@@ -71,7 +71,7 @@ fn full(site: Site) -> I {
 }
 
 fn compressed(site: Site, half: u32) -> I {
-    let is_64 = site.decoder.target.is_64;
+    let is_64 = site.decoder.arch.is_64;
     let (register, source) = (bits(half, 7, 5), bits(half, 2, 5));
     let (high, low) = (8 + bits(half, 7, 3), 8 + bits(half, 2, 3));
     let small = signed(half, &[(12, 1), (2, 5)], 0);

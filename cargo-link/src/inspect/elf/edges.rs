@@ -27,7 +27,7 @@ impl<'a> Image<'a> {
 
     /// Every address that a part holds, with that part's own address.
     fn uses(&self) -> Vec<(Index, u64, Use)> {
-        let decoder = Decoder { target: self.target, has_push: false };
+        let decoder = Decoder { arch: self.arch, has_push: false };
         let scanner = Scanner { decoder, global_pointer: self.global_pointer };
         let mut uses = Vec::new();
         for ((part, is_function), index) in self.report.parts.iter().zip(self.function_parts()).zip(0..) {
@@ -62,7 +62,7 @@ impl<'a> Image<'a> {
     /// The uses that make sense, as edges, each with the address that it leads to.
     fn edges(&self) -> Vec<([Index; 3], u64)> {
         let is_function = self.function_parts();
-        let thumb = u64::from(self.target.machine == Machine::Arm);
+        let thumb = u64::from(self.arch.machine == Machine::Arm);
         let edge = |(from, address, kind): (Index, u64, Use)| {
             let to = self.part_at(address)?;
             let part = &self.report.parts[to as usize];

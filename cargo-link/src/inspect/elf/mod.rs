@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 use firmld_linker::account::owners::{Owners, crate_of_symbol, is_made_up};
 use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
 use firmld_linker::names::text;
@@ -26,19 +26,15 @@ const UNKNOWN: &str = "(unknown)";
 
 /// The account of an executable, without its path.
 pub fn report(bytes: &[u8]) -> Result<Report> {
-    let target = Target::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
-    if target.is_64 {
-        read::<elf::FileHeader64<Le>>(bytes, target)
-    } else {
-        read::<elf::FileHeader32<Le>>(bytes, target)
-    }
+    let arch = Arch::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
+    if arch.is_64 { read::<elf::FileHeader64<Le>>(bytes, arch) } else { read::<elf::FileHeader32<Le>>(bytes, arch) }
 }
 
-fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], target: Target) -> Result<Report> {
+fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], arch: Arch) -> Result<Report> {
     let file = ElfFile::<Elf>::parse(bytes)?;
     ensure!(file.kind() == ObjectKind::Executable, "it is not a linked executable");
-    let report = Report { version: VERSION, target: target.to_string(), entry: file.entry(), ..Report::default() };
-    let mut image = Image { report, ..Image::empty(target) };
+    let report = Report { version: VERSION, target: arch.to_string(), entry: file.entry(), ..Report::default() };
+    let mut image = Image { report, ..Image::empty(arch) };
     let mut ledger = Ledger::default();
     let indices = image.add_sections(&file, &mut ledger)?;
     let mut sources = Sources::from_debug_information(&file);
@@ -66,7 +62,7 @@ fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], target: Target) -> Result<Re
 }
 
 struct Image<'a> {
-    target: Target,
+    arch: Arch,
     report: Report,
     /// The bytes of each of the report's sections.
     contents: Vec<&'a [u8]>,
@@ -78,9 +74,9 @@ struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    fn empty(target: Target) -> Self {
+    fn empty(arch: Arch) -> Self {
         let (report, contents, homes, data_starts, global_pointer) = Default::default();
-        Self { target, report, contents, homes, data_starts, global_pointer }
+        Self { arch, report, contents, homes, data_starts, global_pointer }
     }
 
     fn add_sections<Elf: FileHeader<Endian = Le>>(
@@ -203,7 +199,7 @@ impl<'a> Image<'a> {
             let room = functions.range(start..).next().map_or(usize::MAX, |(code, _)| (code - start) as usize);
             (start, &bytes[..bytes.len().min(room)])
         });
-        let sections = sections.filter(|_| self.target.machine == Machine::Arm);
+        let sections = sections.filter(|_| self.arch.machine == Machine::Arm);
         let table = vectors::guess(sections, self.report.entry, |word| functions.contains_key(&word));
         let Some((section, slots)) = table else { return };
         for (index, address) in slots.into_iter().filter(|slot| slot.1 != 0) {

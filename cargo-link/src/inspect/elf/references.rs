@@ -31,7 +31,7 @@ type Halves = [Option<u64>; 32];
 impl Scanner {
     /// Notes every aligned word.
     pub fn data(&self, address: u64, bytes: &[u8], note: &mut impl FnMut(u64, Use)) {
-        let width = self.decoder.target.word_size() as usize;
+        let width = self.decoder.arch.word_size() as usize;
         let aligned = bytes.get(address.wrapping_neg() as usize % width..).unwrap_or_default();
         aligned.chunks_exact(width).for_each(|word| note(little_endian(word), Use::Address));
     }

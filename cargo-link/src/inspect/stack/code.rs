@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 use firmld_linker::board::routines::is_routine;
 use firmld_linker::names::demangle;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
@@ -68,16 +68,16 @@ impl<'a> Code<'a> {
         let file = object::File::parse(bytes)?;
         let attributes = file.section_by_name(".riscv.attributes").and_then(|section| section.data().ok());
         let has_push = attributes.is_some_and(|text| text.windows(5).any(|name| name == b"_zcmp" || name == b"_zcmt"));
-        let target = Target::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
-        let decoder = Decoder { target, has_push };
+        let arch = Arch::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
+        let decoder = Decoder { arch, has_push };
         ensure!(file.kind() != ObjectKind::Relocatable, "it is an object file, not a linked image");
-        let (stack_pointer, link_register, caller_saved) = match target.machine {
+        let (stack_pointer, link_register, caller_saved) = match arch.machine {
             Machine::RiscV => (riscv::SP, riscv::RA, riscv::CALLER_SAVED),
             Machine::Arm => (thumb::SP, thumb::LR, thumb::CALLER_SAVED),
         };
         let mut code = Self {
             sections: sections(&file)?,
-            word: decoder.target.word_size(),
+            word: decoder.arch.word_size(),
             file,
             objects: Vec::new(),
             functions: BTreeMap::new(),

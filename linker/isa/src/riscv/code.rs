@@ -5,7 +5,7 @@ use object::write::elf::Rel;
 
 use super::COMPRESSED;
 use super::relocation::{destination_register, write_no_ops};
-use crate::{Stub, Target};
+use crate::{Arch, Stub};
 
 /// The number of RISC-V's `gp`.
 const GLOBAL_POINTER: u32 = 3;
@@ -22,7 +22,7 @@ pub fn write_padding(bytes: &mut [u8], r_offset: u64) -> Rel {
 }
 
 /// A module's stub: `auipc t1`, a load of `t1` and `jr t1`.
-pub fn stub(arch: Target, fixed: Option<i64>) -> Stub {
+pub fn stub(arch: Arch, fixed: Option<i64>) -> Stub {
     let (auipc, load, jump) = (0x0000_0317_u32, if arch.is_64 { 0x0003_3303 } else { 0x0003_2303 }, 0x0003_0067);
     let (code, fields) = match fixed {
         None => (vec![auipc, load, jump], vec![(0, elf::R_RISCV_GOT_HI20, 0), (4, elf::R_RISCV_PCREL_LO12_I, 0)]),
@@ -35,7 +35,7 @@ pub fn stub(arch: Target, fixed: Option<i64>) -> Stub {
     (code.iter().flat_map(|word| word.to_le_bytes()).collect(), fields)
 }
 
-impl Target {
+impl Arch {
     /// Whether the RISC-V call that starts these bytes takes two bytes if its target is within 2 KiB.
     pub fn has_compressed_form(self, call: &[u8], object_flags: u32) -> bool {
         let link = destination_register(&call[4..]);

@@ -6,8 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::worker::Worker;
-pub use self::worker::dismissing;
-use crate::model::options::Options;
+pub(crate) use self::worker::dismissing;
 
 /// The bytes of work that pay for starting one thread.
 const BYTES_PER_THREAD: usize = 256 << 10;
@@ -24,9 +23,9 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// How many threads to use on this many bytes.
-pub fn threads_for(options: &Options, bytes: usize) -> usize {
-    options.threads.unwrap_or_else(|| {
+/// How many threads to use on this many bytes, unless a number is `requested`.
+pub(crate) fn threads_for(requested: Option<usize>, bytes: usize) -> usize {
+    requested.unwrap_or_else(|| {
         let (busy, idle) = worker::count();
         match (bytes / BYTES_PER_THREAD).min(MOST_THREADS).max((bytes / BYTES_PER_WAKING).min(1 + idle)) {
             0 | 1 => 1,
@@ -36,7 +35,7 @@ pub fn threads_for(options: &Options, bytes: usize) -> usize {
 }
 
 /// Runs `aside` on a second thread, if there is one, while `here` runs on this one.
-pub fn join<A, B: Send>(threads: usize, here: impl FnOnce() -> A, aside: impl FnOnce() -> B + Send) -> (A, B) {
+pub(crate) fn join<A, B: Send>(threads: usize, here: impl FnOnce() -> A, aside: impl FnOnce() -> B + Send) -> (A, B) {
     let (mut here, mut aside, mut own, mut theirs) = (Some(here), Some(aside), None, None);
     // Through these, the pool's code is compiled once and not for each caller.
     let here: &mut dyn FnMut() = &mut || own = here.take().map(|work| work());
@@ -59,16 +58,16 @@ fn spread<T: Send>(count: usize, work: &(dyn Fn(usize) -> T + Sync)) -> Vec<T> {
 }
 
 /// Whether work that only saves time is still of use.
-pub struct Wanted(AtomicBool);
+pub(crate) struct Wanted(AtomicBool);
 
 impl Wanted {
-    pub fn still(&self) -> bool {
+    pub(crate) fn still(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 }
 
 /// Runs `here`. A second thread, if there is one, does as much of `helpful` as it can in that time.
-pub fn meanwhile<T>(threads: usize, here: impl FnOnce() -> T, helpful: impl FnOnce(&Wanted) + Send) -> T {
+pub(crate) fn meanwhile<T>(threads: usize, here: impl FnOnce() -> T, helpful: impl FnOnce(&Wanted) + Send) -> T {
     let wanted = Wanted(AtomicBool::new(true));
     if threads < 2 {
         return here();
@@ -77,12 +76,12 @@ pub fn meanwhile<T>(threads: usize, here: impl FnOnce() -> T, helpful: impl FnOn
 }
 
 /// The results of `work` for each item, in order.
-pub fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&Item) -> T + Sync) -> Vec<T> {
+pub(crate) fn map<Item: Sync, T: Send>(threads: usize, items: &[Item], work: impl Fn(&Item) -> T + Sync) -> Vec<T> {
     map_parts(threads, items, |part| part.iter().map(&work).collect())
 }
 
 /// As `map`, for items that take unequal times. `State` and the error are as in `for_each`.
-pub fn map_unequal<Item: Sync, State: Default, T: Send + Sync, Error: Send>(
+pub(crate) fn map_unequal<Item: Sync, State: Default, T: Send + Sync, Error: Send>(
     threads: usize,
     items: &[Item],
     work: impl Fn(&mut State, &Item) -> Result<T, Error> + Sync,
@@ -95,7 +94,7 @@ pub fn map_unequal<Item: Sync, State: Default, T: Send + Sync, Error: Send>(
 }
 
 /// As `map`, for `work` that takes all of a thread's items at once.
-pub fn map_parts<Item: Sync, T: Send>(
+pub(crate) fn map_parts<Item: Sync, T: Send>(
     threads: usize,
     items: &[Item],
     work: impl Fn(&[Item]) -> Vec<T> + Sync,
@@ -113,7 +112,7 @@ pub fn map_parts<Item: Sync, T: Send>(
 
 /// Runs `work` on each job. A thread keeps one `State` for all the jobs it takes.
 /// The error is that of the first job that fails, on any number of threads.
-pub fn for_each<Job: Sync, State: Default, Error: Send>(
+pub(crate) fn for_each<Job: Sync, State: Default, Error: Send>(
     threads: usize,
     jobs: &[Job],
     work: impl Fn(&mut State, &Job) -> Result<(), Error> + Sync,
@@ -122,7 +121,7 @@ pub fn for_each<Job: Sync, State: Default, Error: Send>(
 }
 
 /// As `for_each`, but the threads start far apart, so that most of a thread's jobs follow each other.
-pub fn in_runs<Job: Sync, State, Error: Send>(
+pub(crate) fn in_runs<Job: Sync, State, Error: Send>(
     threads: usize,
     jobs: &[Job],
     start: impl Fn() -> State + Sync,

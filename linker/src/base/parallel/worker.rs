@@ -31,7 +31,7 @@ pub(super) fn count() -> (usize, usize) {
 
 /// Ends the idle workers while `work` runs. If one were the last thread to leave the process, it would
 /// have to be woken for that, and would free the heap into the cache of the wrong core.
-pub fn dismissing<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn dismissing<T>(work: impl FnOnce() -> T) -> T {
     let idle: Vec<_> = workers().extract_if(.., |worker| Arc::strong_count(worker) == 1).collect();
     let threads: Vec<_> = idle.into_iter().filter_map(Arc::into_inner).map(|worker| worker.thread).collect();
     let result = work();
@@ -41,7 +41,7 @@ pub fn dismissing<T>(work: impl FnOnce() -> T) -> T {
 
 impl Worker {
     /// An idle worker or a new one, unless the system has no thread to give.
-    pub fn hire() -> Option<Arc<Self>> {
+    pub(super) fn hire() -> Option<Arc<Self>> {
         let mut workers = workers();
         match workers.iter().find(|worker| !worker.is_busy.swap(true, Ordering::Relaxed)) {
             Some(idle) => Some(idle.clone()),
@@ -65,7 +65,7 @@ impl Worker {
     }
 
     /// Runs `aside` while the caller runs `here`. The worker is idle again as soon as its own part is done.
-    pub fn join(&self, here: &mut dyn FnMut(), aside: &mut (dyn FnMut() + Send)) {
+    pub(super) fn join(&self, here: &mut dyn FnMut(), aside: &mut (dyn FnMut() + Send)) {
         #[cfg(target_os = "linux")]
         self.avoid_this_core();
         self.pool.in_place_scope(|scope| {

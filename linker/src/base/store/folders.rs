@@ -25,7 +25,7 @@ struct Folder {
 
 impl Folders {
     /// Does what [`File::open`] does.
-    pub fn open(&self, path: &Path) -> io::Result<File> {
+    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
         let bytes = path.as_os_str().as_bytes();
         let (folder, name) = bytes.split_at(bytes.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
         if folder.is_empty() || name.is_empty() {

@@ -22,7 +22,7 @@ type Watcher = Box<dyn Fn(&InputFile)>;
 
 /// An append-only arena of files and other values.
 #[derive(Default)]
-pub struct Store {
+pub struct FileStore {
     by_path: FrozenMap<OsString, Box<InputFile>, foldhash::fast::RandomState>,
     paths: FrozenVec<PathBuf>,
     #[cfg(target_os = "linux")]
@@ -46,7 +46,7 @@ pub struct SourceText {
     pub text: String,
 }
 
-impl Store {
+impl FileStore {
     /// A store that reads nothing outside this folder, where each file lies under its [`packed_name`].
     pub fn replaying(pack: &Path) -> Self {
         Self { pack: Some(pack.to_owned()), ..Self::default() }

@@ -10,14 +10,18 @@ use super::lower::{STATICS_SIZE, largest, stack_top};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::ids::OutputId;
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::plan::{Item, Output, Plan, Statement, Step};
 use crate::model::syntax::{Builder, contains};
 
 const TOP: &str = "_stack_start";
 
-#[inline(never)]
-pub fn lower_the_stack<'a>(plan: &mut Plan<'a>, steps: &mut Vec<Step<'a>>, store: &'a Store, log: &Log) -> Result<()> {
+pub(crate) fn lower_the_stack<'a>(
+    plan: &mut Plan<'a>,
+    steps: &mut Vec<Step<'a>>,
+    store: &'a FileStore,
+    log: &Log,
+) -> Result<()> {
     let refuse = |message: &str| Diagnostic::error("stack-guard", message);
     let mut tops = plan.assignments.iter().filter(|assignment| assignment.target.text == TOP);
     let top = tops.clone().rfind(|top| !top.provide).or(tops.next());

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use firmld_grammar::{Command, ExprKind, Query, Source};
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use memchr::memmem;
 
 use super::Runtime;
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::store::{InputFile, Store};
+use crate::base::store::{FileStore, InputFile};
 use crate::model::input::{Object, ObjectName};
 use crate::model::options::{Input, Options};
 use crate::model::plan::Plan;
@@ -19,7 +19,7 @@ const REPLACED: &[&str] = &["link.x", "memory.x", "link-rp.x", "picolibc.ld", "p
 const DEFMT: &str = "defmt.x";
 
 /// Drops the scripts that the board replaces, and adds defmt's.
-pub fn choose_scripts(options: &mut Options, store: &Store) {
+pub(crate) fn choose_scripts(options: &mut Options, store: &FileStore) {
     let is_script = |input: &Input, name: &str| matches!(input, Input::Script(path) if path.ends_with(name));
     options.inputs.retain(|input| !REPLACED.iter().any(|name| is_script(input, name)));
     if !options.inputs.iter().any(|input| is_script(input, DEFMT))
@@ -30,13 +30,13 @@ pub fn choose_scripts(options: &mut Options, store: &Store) {
     }
 }
 
-fn searched<'a>(options: &'a Options, store: &'a Store, name: &'a str) -> impl Iterator<Item = &'a InputFile> {
+fn searched<'a>(options: &'a Options, store: &'a FileStore, name: &'a str) -> impl Iterator<Item = &'a InputFile> {
     let paths = options.search_dirs.iter().map(move |folder| folder.join(name));
     paths.chain([PathBuf::from(name)]).filter_map(|path| store.open(&path).ok())
 }
 
 /// The files that the command line names. Loading reports those that are missing.
-pub fn files<'a>(options: &'a Options, store: &'a Store) -> impl Iterator<Item = &'a InputFile> {
+pub(crate) fn files<'a>(options: &'a Options, store: &'a FileStore) -> impl Iterator<Item = &'a InputFile> {
     options.inputs.iter().filter_map(|input| match input {
         Input::File(path, mode) if !mode.binary => store.open(path).ok(),
         _ => None,
@@ -45,23 +45,23 @@ pub fn files<'a>(options: &'a Options, store: &'a Store) -> impl Iterator<Item =
 
 /// Whether a file is the defmt crate, or an object into which LTO has merged it.
 fn brings_defmt(file: &InputFile) -> bool {
-    let Ok(target) = Target::of_elf(file.bytes()) else {
+    let Ok(arch) = Arch::of_elf(file.bytes()) else {
         return file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libdefmt-"));
     };
     let name = ObjectName { path: &file.name, member: None };
-    Object::parse_symbols(name, file.bytes(), target)
+    Object::parse_symbols(name, file.bytes(), arch)
         .is_ok_and(|object| object.global_symbols().any(|symbol| object.name_starts_with(&symbol, b"_defmt_")))
 }
 
 /// A Rust runtime, found by the script that its build leaves on the search path.
-pub struct RustRuntime<'a> {
+pub(crate) struct RustRuntime<'a> {
     pub runtime: Runtime,
     pub path: &'a Path,
     /// The script's entry point, default handlers and `device.x`, which vary with the crate's version and features.
     pub defaults: Vec<&'a Command>,
 }
 
-pub fn rust_runtime<'a>(options: &'a Options, store: &'a Store) -> Result<Option<RustRuntime<'a>>> {
+pub(crate) fn rust_runtime<'a>(options: &'a Options, store: &'a FileStore) -> Result<Option<RustRuntime<'a>>> {
     let found = searched(options, store, "link.x").find_map(|file| {
         let is_named = |runtime: &Runtime| memmem::find(file.bytes(), format!("({runtime})").as_bytes()).is_some();
         Some((file, [Runtime::CortexMRt, Runtime::RiscvRt].into_iter().find(is_named)?))
@@ -80,14 +80,14 @@ pub fn rust_runtime<'a>(options: &'a Options, store: &'a Store) -> Result<Option
     Ok(Some(RustRuntime { runtime, path: &file.path, defaults }))
 }
 
-pub fn parse(name: &str, bytes: &[u8], store: &Store) -> Result<Vec<Command>> {
+pub(crate) fn parse(name: &str, bytes: &[u8], store: &FileStore) -> Result<Vec<Command>> {
     let (id, text) = store.add_source(name, bytes);
     let parsed = firmld_grammar::parse_script(Source { text, id, leading_zero_is_octal: false });
     Ok(parsed.map_err(|error| Diagnostic::error("syntax", error.message).at(error.span))?)
 }
 
 /// Other scripts may add sections and symbols, but a second description of the memory is a mistake.
-pub fn refuse_other_memory(plan: &Plan) -> Result<()> {
+pub(crate) fn refuse_other_memory(plan: &Plan) -> Result<()> {
     // The board's script is read first.
     let own = plan.assignments.first().map(|first| first.value.span.source);
     let other = plan.regions.iter().find(|region| Some(region.declared.origin.span.source) != own);

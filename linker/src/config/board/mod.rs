@@ -4,10 +4,10 @@
 //! The parsed nodes then get the spans of the TOML that they come from. Start-up code is data in that script, so
 //! that GNU ld makes the same image.
 
-pub mod guard;
-pub mod inputs;
-pub mod lower;
-pub mod needs;
+pub(crate) mod guard;
+pub(crate) mod inputs;
+pub(crate) mod lower;
+pub(crate) mod needs;
 pub mod routines;
 
 use std::sync::Arc;
@@ -16,23 +16,23 @@ pub use firmld_boards::Board;
 use firmld_boards::{Located, Mistake, Origin, Source, StackPosition};
 
 use self::lower::Lowered;
-pub use self::lower::STATICS_SIZE;
+pub(crate) use self::lower::STATICS_SIZE;
 use self::needs::Needs;
 pub use self::needs::Runtime;
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::board::{LoadedBoard, span_of};
 use crate::model::options::Options;
 
 /// What erased flash reads as.
 const ERASED: u8 = 0xff;
 
-fn register(sources: &[Source], store: &Store) -> u32 {
+fn register(sources: &[Source], store: &FileStore) -> u32 {
     let ids: Vec<_> = sources.iter().map(|source| store.add_source(&source.name, source.text.as_bytes()).0).collect();
     ids.first().copied().unwrap_or(0)
 }
 
-fn explain(mistake: Mistake, store: &Store) -> Diagnostic {
+fn explain(mistake: Mistake, store: &FileStore) -> Diagnostic {
     let first_source = register(&mistake.sources, store);
     let span = mistake.origin.map(|origin| span_of(first_source, origin)).unwrap_or_default();
     mistake.help.into_iter().fold(Diagnostic::error("board", mistake.message).at(span), Diagnostic::help)
@@ -51,7 +51,7 @@ pub fn fill_and_family(options: &Options, board: Option<&Board>) -> (Option<u8>,
 }
 
 /// The options with `--board` loaded and its settings applied.
-pub fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'a Options> {
+pub(crate) fn configure<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a Options> {
     let misuse = |message: &str| Err(Diagnostic::error("option", message).into());
     if options.relocatable && (options.board.is_some() || options.stack_guard) {
         return misuse("--board and --stack-guard give addresses, and -r gives none");
@@ -62,8 +62,7 @@ pub fn configure<'a>(options: &'a Options, store: &'a Store) -> Result<&'a Optio
     load(name, options, store)
 }
 
-#[inline(never)]
-fn load<'a>(name: &std::path::Path, options: &Options, store: &'a Store) -> Result<&'a Options> {
+fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> Result<&'a Options> {
     let mut board = firmld_boards::load(name, |path| Ok(store.open(path)?.bytes().to_vec()));
     if let Some(partition) = &options.partition {
         board = board.and_then(|board| board.with_partition(partition));
@@ -90,11 +89,11 @@ fn load<'a>(name: &std::path::Path, options: &Options, store: &'a Store) -> Resu
 
 /// Work that waits for the image.
 #[derive(Default)]
-pub struct Pending(pub Lowered);
+pub(crate) struct Pending(pub Lowered);
 
 /// Whether a link compresses `.data`.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Packing {
+pub(crate) enum Packing {
     /// Not yet, but it may pay.
     #[default]
     Untried,
@@ -105,4 +104,4 @@ pub enum Packing {
 }
 
 /// The section that holds the decoder, and then the stream.
-pub const PACKED_SECTION: &str = ".data_packed";
+pub(crate) const PACKED_SECTION: &str = ".data_packed";

@@ -4,14 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use firmld_boards::{Board, Shape};
-use firmld_isa::{Machine, Tags, Target};
+use firmld_isa::{Arch, Machine, Tags};
 use memchr::memmem;
 
 use super::inputs;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::ids::ObjectId;
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::board::LoadedBoard;
 use crate::model::input::Object;
 use crate::model::options::{Input, Options};
@@ -19,12 +19,12 @@ use crate::model::program::Program;
 use crate::model::symbols::{Definition, Demand};
 
 /// The sections in which start-up files keep a Cortex-M vector table.
-pub const VECTOR_SECTIONS: &[&str] =
+pub(crate) const VECTOR_SECTIONS: &[&str] =
     &[".vectors", ".isr_vector", ".isr_vectors", ".vector_table", ".intvec", ".intvecs", ".data.init.enter"];
 /// The names that start-up files give their reset code.
-pub const RESET_NAMES: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR"];
+pub(crate) const RESET_NAMES: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR"];
 /// A supplied vector table has at least this many interrupts, which is all that Armv6-M can have.
-pub const USUAL_INTERRUPTS: u32 = 32;
+pub(crate) const USUAL_INTERRUPTS: u32 = 32;
 const MOST_INTERRUPTS: u32 = 480;
 const HEAP_USERS: &[&str] = &["_sbrk", "sbrk", "end", "_end", "__heap_start", "__HeapBase", "__sheap"];
 
@@ -73,7 +73,7 @@ impl FromStr for Runtime {
 
 /// Who runs first after a reset.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Start {
+pub(crate) enum Start {
     CortexMRt,
     RiscvRt,
     /// Code that the link supplies.
@@ -88,7 +88,7 @@ pub enum Start {
 
 /// How further banks are initialised by start-up code that knows of only one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hook {
+pub(crate) enum Hook {
     /// It reads CMSIS's tables.
     Tables,
     /// Its call of this function takes a detour.
@@ -99,15 +99,15 @@ pub enum Hook {
 
 /// Sections that no standard name and no rule covers.
 #[derive(Clone)]
-pub struct Stray {
+pub(crate) struct Stray {
     pub name: String,
     pub shape: Shape,
 }
 
 /// Everything apart from the board that decides the layout.
 #[derive(Clone)]
-pub struct Needs {
-    pub target: Target,
+pub(crate) struct Needs {
+    pub arch: Arch,
     pub start: Start,
     pub uses_fpu: bool,
     pub uses_heap: bool,
@@ -122,21 +122,21 @@ pub struct Needs {
     pub packed_room: Option<u64>,
 }
 
-fn target_of(board: &Board) -> Option<Target> {
+fn target_address(board: &Board) -> Option<Arch> {
     let triple = board.target.as_ref().filter(|triple| !triple.ends_with(".json"))?;
     let machine = if triple.starts_with("riscv") { Machine::RiscV } else { Machine::Arm };
-    Some(Target { machine, is_64: triple.starts_with("riscv64") })
+    Some(Arch { machine, is_64: triple.starts_with("riscv64") })
 }
 
 impl Needs {
     /// The needs of the usual program on a runtime.
-    pub fn typical(board: &Board, runtime: Runtime) -> Self {
+    pub(crate) fn typical(board: &Board, runtime: Runtime) -> Self {
         let machine = if runtime == Runtime::RiscvRt { Machine::RiscV } else { Machine::Arm };
-        Self::on(board, runtime, target_of(board).unwrap_or(Target { machine, is_64: false }))
+        Self::on(board, runtime, target_address(board).unwrap_or(Arch { machine, is_64: false }))
     }
 
-    fn on(board: &Board, runtime: Runtime, target: Target) -> Self {
-        let is_arm = target.machine == Machine::Arm;
+    fn on(board: &Board, runtime: Runtime, arch: Arch) -> Self {
+        let is_arm = arch.machine == Machine::Arm;
         let entry = Some(if is_arm { RESET_NAMES[0] } else { "_start" });
         let start = match runtime {
             Runtime::CortexMRt => Start::CortexMRt,
@@ -151,7 +151,7 @@ impl Needs {
         };
         let is_newlib = is_arm && runtime == Runtime::Newlib;
         Self {
-            target,
+            arch,
             start,
             uses_fpu: board.target.as_ref().is_some_and(|triple| has_fpu(triple)),
             uses_heap: !matches!(start, Start::CortexMRt | Start::RiscvRt),
@@ -164,12 +164,17 @@ impl Needs {
     }
 
     /// What the command line suggests.
-    pub fn guess(loaded: &LoadedBoard, options: &Options, store: &Store, rust: Option<Runtime>) -> Result<Self> {
+    pub(crate) fn guess(
+        loaded: &LoadedBoard,
+        options: &Options,
+        store: &FileStore,
+        rust: Option<Runtime>,
+    ) -> Result<Self> {
         let board = &loaded.board;
-        let found = inputs::files(options, store).find_map(|file| Target::of_elf(file.bytes()).ok());
-        let target = found.or(options.emulation.as_deref().and_then(Target::of_emulation)).or(target_of(board));
-        let target = target.unwrap_or(Target { machine: Machine::Arm, is_64: false });
-        if let Some(triple) = board.target.as_ref().filter(|_| target_of(board).is_some_and(|own| own != target)) {
+        let found = inputs::files(options, store).find_map(|file| Arch::of_elf(file.bytes()).ok());
+        let target = found.or(options.emulation.as_deref().and_then(Arch::of_emulation)).or(target_address(board));
+        let target = target.unwrap_or(Arch { machine: Machine::Arm, is_64: false });
+        if let Some(triple) = board.target.as_ref().filter(|_| target_address(board).is_some_and(|own| own != target)) {
             return Err(loaded
                 .error(triple.origin, format!("the board is {triple}, and the objects are for {target}"))
                 .into());
@@ -179,13 +184,13 @@ impl Needs {
     }
 
     /// What resolution shows.
-    pub fn revised(&self, program: &Program) -> Self {
+    pub(crate) fn revised(&self, program: &Program) -> Self {
         let is_wanted =
             |name: &&str| program.symbols.find(name).is_some_and(|id| program.symbols[id].demand != Demand::None);
         if self.start != Start::Supplied {
             return Self { uses_heap: is_wanted(&"__sheap"), ..self.clone() };
         }
-        let is_arm = program.target.machine == Machine::Arm;
+        let is_arm = program.arch.machine == Machine::Arm;
         let path_of = |name| definer(program, name).map(|id| &program.objects[id]);
         let interrupts = program.symbols.iter().filter_map(|(_, symbol)| {
             text(symbol.name.strip_prefix(b"Interrupt")?.strip_suffix(b"_Handler")?).parse().ok()
@@ -194,9 +199,9 @@ impl Needs {
         let skips_crt0 = matches!(start, Start::File { hook: Hook::Preinit | Hook::Before("main"), .. });
         Self {
             packed_room: None,
-            target: program.target,
+            arch: program.arch,
             start,
-            uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.target.machine)),
+            uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.arch.machine)),
             uses_heap: HEAP_USERS.iter().any(is_wanted),
             replaces_sbrk: is_arm && is_wanted(&"_sbrk") && path_of("_sbrk").is_none_or(is_from_gloss),
             restores_stack: is_arm && !skips_crt0 && path_of(super::routines::STACK).is_some_and(is_crt0),
@@ -205,20 +210,20 @@ impl Needs {
         }
     }
 
-    pub fn is_arm(&self) -> bool {
-        self.target.machine == Machine::Arm
+    pub(crate) fn is_arm(&self) -> bool {
+        self.arch.machine == Machine::Arm
     }
 
-    pub fn is_rust(&self) -> bool {
+    pub(crate) fn is_rust(&self) -> bool {
         matches!(self.start, Start::CortexMRt | Start::RiscvRt)
     }
 
-    pub fn supplies_vectors(&self) -> bool {
+    pub(crate) fn supplies_vectors(&self) -> bool {
         self.is_arm() && matches!(self.start, Start::Supplied | Start::File { has_vectors: false, .. })
     }
 
     /// A board does not know its chip's interrupts by name.
-    pub fn warn_of_lost_handlers(&self, program: &Program, log: &Log) {
+    pub(crate) fn warn_of_lost_handlers(&self, program: &Program, log: &Log) {
         let mut symbols = program.symbols.iter().map(|(_, symbol)| symbol).take_while(|_| self.supplies_vectors());
         if let Some(lost) = symbols.find(|symbol| symbol.is_defined() && symbol.name.ends_with(b"_IRQHandler")) {
             let message = format!("the supplied vector table has no place for `{}`", text(lost.name));
@@ -233,7 +238,7 @@ fn is_gloss(name: &str) -> bool {
     name.starts_with("rdimon") || name.starts_with("nosys")
 }
 
-pub fn is_from_gloss(object: &Object) -> bool {
+pub(crate) fn is_from_gloss(object: &Object) -> bool {
     object.name.member.is_some() && file_name(object.name.path).strip_prefix("lib").is_some_and(is_gloss)
 }
 
@@ -241,12 +246,12 @@ fn is_crt0(object: &Object) -> bool {
     file_name(object.name.path).contains("crt0")
 }
 
-pub fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// The object that defines a symbol.
-pub fn definer(program: &Program, name: &str) -> Option<ObjectId> {
+pub(crate) fn definer(program: &Program, name: &str) -> Option<ObjectId> {
     let symbol = &program.symbols[program.symbols.find(name)?];
     symbol.object.filter(|_| symbol.definition != Definition::None)
 }
@@ -262,7 +267,7 @@ fn uses_fpu(object: &Object, machine: Machine) -> bool {
 /// The objects that hold a start-up file's vector table and its reset code, and the name of that.
 fn start_up_parts(program: &Program) -> (Option<ObjectId>, Option<(&'static str, ObjectId)>) {
     let defined = |name: &'static str| Some((name, definer(program, name)?));
-    if program.target.machine == Machine::RiscV {
+    if program.arch.machine == Machine::RiscV {
         let own_start = defined("_start").filter(|found| !is_crt0(&program.objects[found.1]));
         return (None, own_start.or(defined(RESET_NAMES[0])));
     }
@@ -277,7 +282,7 @@ fn start_up_parts(program: &Program) -> (Option<ObjectId>, Option<(&'static str,
 }
 
 /// The objects whose calls take a detour.
-pub fn start_up_objects(program: &Program) -> Vec<ObjectId> {
+pub(crate) fn start_up_objects(program: &Program) -> Vec<ObjectId> {
     let (table, reset) = start_up_parts(program);
     table.into_iter().chain(reset.map(|reset| reset.1)).chain(definer(program, "Reset")).collect()
 }

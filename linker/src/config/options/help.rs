@@ -12,7 +12,6 @@ pub fn version() -> String {
     format!("{IDENTITY}, compatible with GNU ld (GNU Binutils) 2.40\n")
 }
 
-#[inline(never)]
 pub(super) fn help() -> String {
     let mut text = "Usage: firmld [options] file...\n       firmld ar --help\n\n\
         A long option takes one or two dashes, and may be cut to an unambiguous prefix.\n\

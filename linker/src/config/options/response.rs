@@ -20,7 +20,7 @@ pub(super) enum Quoting {
 }
 
 impl Quoting {
-    pub fn named(name: Value) -> Result<Self, String> {
+    pub(super) fn named(name: Value) -> Result<Self, String> {
         name.choice(&[("posix", Self::Posix), ("windows", Self::Windows)])
     }
 }

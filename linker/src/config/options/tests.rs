@@ -4,8 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::table::{self, Effect, Takes};
+use firmld_isa::Target2;
+
 use super::*;
 use crate::base::dialect::Dialect;
+use crate::model::options::*;
 
 fn request(line: &str) -> Result<Request, String> {
     parse(line.split_whitespace().map(OsString::from))
@@ -175,7 +178,7 @@ fn the_sysroot_replaces_its_prefixes() {
 #[cfg(unix)]
 #[test]
 fn paths_need_not_be_utf8() {
-    let given = link(parse([value::os_string(b"-Lcaf\xe9"), "a.o".into()]));
+    let given = link(parse([crate::base::names::os_string(b"-Lcaf\xe9"), "a.o".into()]));
     assert_eq!(given.search_dirs[0].as_os_str().as_encoded_bytes(), b"caf\xe9");
 }
 
@@ -227,7 +230,7 @@ fn the_version_is_printed_with_or_without_a_link() {
 
 #[test]
 fn each_spelling_has_one_row_and_is_documented() {
-    let (help, manual) = (printed("--help"), include_str!("../../../docs/options.md"));
+    let (help, manual) = (printed("--help"), include_str!("../../../../docs/options.md"));
     let mut seen = HashSet::new();
     for row in table::GROUPS.iter().flat_map(|(_, rows)| *rows) {
         for name in row.names {

@@ -10,16 +10,16 @@ use crate::model::options::BuildId;
 pub(super) struct Value<'a>(pub &'a [u8]);
 
 impl Value<'_> {
-    pub fn path(self) -> PathBuf {
+    pub(super) fn path(self) -> PathBuf {
         os_string(self.0).into()
     }
 
-    pub fn text(self) -> String {
+    pub(super) fn text(self) -> String {
         String::from_utf8_lossy(self.0).into_owned()
     }
 
     /// The meaning of one out of a few words. The empty word stands for no value.
-    pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T, String> {
+    pub(super) fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T, String> {
         let found = choices.iter().find(|(word, _)| word.as_bytes() == self.0);
         found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
             let words: Vec<&str> = choices.iter().map(|(word, _)| *word).filter(|word| !word.is_empty()).collect();
@@ -28,23 +28,23 @@ impl Value<'_> {
     }
 
     /// The name of a check, or of other advice.
-    pub fn advice(self) -> Result<&'static str, String> {
+    pub(super) fn advice(self) -> Result<&'static str, String> {
         self.choice(&Vec::from_iter(crate::base::advice::names().map(|name| (name, name))))
     }
 
     /// A number as C writes it.
-    pub fn number(self) -> Result<u64, String> {
+    pub(super) fn number(self) -> Result<u64, String> {
         let text = self.text();
         crate::base::names::c_number(&text).ok_or_else(|| format!("`{text}` is not a number"))
     }
 
-    pub fn page_size(self) -> Result<u64, String> {
+    pub(super) fn page_size(self) -> Result<u64, String> {
         // Each segment is padded to a page in the file.
         let size = Some(self.number()?).filter(|size| size.is_power_of_two() && *size <= 256 << 20);
         size.ok_or_else(|| format!("`{}` is not a power of two up to 256 MiB", self.text()))
     }
 
-    pub fn thread_count(self) -> Result<Option<usize>, String> {
+    pub(super) fn thread_count(self) -> Result<Option<usize>, String> {
         if self.0.is_empty() {
             return Ok(None);
         }
@@ -55,14 +55,14 @@ impl Value<'_> {
     }
 
     /// An address, which is hexadecimal even without `0x`.
-    pub fn address(self) -> Result<u64, String> {
+    pub(super) fn address(self) -> Result<u64, String> {
         let text = self.text();
         u64::from_str_radix(hex_digits(&text).unwrap_or(&text), 16)
             .map_err(|_| format!("`{text}` is not a hexadecimal address"))
     }
 
     /// `section=address`
-    pub fn section_start(self) -> Result<(Vec<u8>, u64), String> {
+    pub(super) fn section_start(self) -> Result<(Vec<u8>, u64), String> {
         match self.text().rsplit_once('=') {
             Some((section, address)) if !section.is_empty() => {
                 Ok((section.into(), Value(address.as_bytes()).address()?))
@@ -71,7 +71,7 @@ impl Value<'_> {
         }
     }
 
-    pub fn build_id(self) -> Result<Option<BuildId>, String> {
+    pub(super) fn build_id(self) -> Result<Option<BuildId>, String> {
         let text = self.text();
         let Some(digits) = hex_digits(&text) else {
             let sizes = [("", 20), ("sha1", 20), ("tree", 20), ("md5", 16), ("uuid", 16), ("fast", 8), ("none", 0)];

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use firmld_grammar::{Name, Span};
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 
 use super::Loader;
 use crate::base::diagnostic::{Diagnostic, Failure, Result};
@@ -126,12 +126,12 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn first_machine(&self) -> Option<Machine> {
-        let named = self.options.emulation.as_deref().and_then(Target::of_emulation);
+        let named = self.options.emulation.as_deref().and_then(Arch::of_emulation);
         let first = self.steps.iter().find_map(|step| match step {
-            Step::Object(file) | Step::Archive(file) => Target::of_elf(file.bytes()).ok(),
+            Step::Object(file) | Step::Archive(file) => Arch::of_elf(file.bytes()).ok(),
             _ => None,
         });
-        named.or(first).map(|target| target.machine)
+        named.or(first).map(|arch| arch.machine)
     }
 
     /// Finds a script that `-T` or `INCLUDE` names.

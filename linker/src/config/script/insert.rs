@@ -87,7 +87,7 @@ fn position_of(plan: &Plan, name: &[u8]) -> Option<usize> {
 
 /// Where GNU ld puts a section that follows the statement at `anchor`, or that comes first: behind
 /// the symbols that end the anchor, and ahead of a move of `.` that starts the next section.
-pub fn position_after(plan: &Plan, anchor: Option<usize>, takes_address: impl Fn(OutputId) -> bool) -> usize {
+pub(crate) fn position_after(plan: &Plan, anchor: Option<usize>, takes_address: impl Fn(OutputId) -> bool) -> usize {
     // The first move of `.` in a script sets the image's base.
     let mut passes_a_move = anchor.is_none();
     let mut first_move = None;

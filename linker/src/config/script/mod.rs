@@ -1,16 +1,16 @@
 //! Lowers scripts, `--defsym` and the default layout into the plan, and opens the files that they name.
 
 mod classes;
+mod commands;
 mod files;
 mod insert;
-mod script;
 
 use firmld_grammar::{ExprKind, Placement, Span};
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 
-pub use self::insert::position_after;
+pub(crate) use self::insert::position_after;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::options::Options;
 use crate::model::plan::{Output, Plan, Step, is_load};
 use crate::model::syntax::Builder;
@@ -18,7 +18,7 @@ use crate::model::syntax::Builder;
 /// The state of reading a command line's scripts and files.
 struct Loader<'a> {
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     plan: Plan<'a>,
     steps: Vec<Step<'a>>,
     search_dirs: Vec<&'a std::path::Path>,
@@ -43,9 +43,9 @@ struct Loader<'a> {
 
 /// Reads the scripts and opens the files. Returns the plan, and the steps of symbol resolution.
 /// `given` is a layout that is read before the command line's.
-pub fn load<'a>(
+pub(crate) fn load<'a>(
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
     given: &[&'a firmld_grammar::Command],
 ) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
@@ -107,7 +107,7 @@ pub fn load<'a>(
 }
 
 /// Gives a section the address that `--section-start` or its relatives ask for.
-pub fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store: &'a Store) {
+pub(crate) fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store: &'a FileStore) {
     if let Some(address) = options.section_starts.get(output.name) {
         let address = Some(Builder(Span::default()).expr(ExprKind::Number(*address)));
         output.placement = store.keep(Placement { address, ..output.placement.clone() });
@@ -150,11 +150,11 @@ const MODULE_LAYOUT: &str = include_str!("default/module.ld");
 const MODULE_ENTRY: &str = "_start";
 
 /// Refuses a script that was written for another architecture.
-pub fn check_arch(plan: &Plan, target: Target) -> Result<()> {
-    let wrong_arch = plan.output_arch.filter(|name| !name.text.to_lowercase().starts_with(target.abi().family));
-    let is_other = |name: &str| name.starts_with("elf") && Target::of_format(name) != Some(target);
+pub(crate) fn check_arch(plan: &Plan, arch: Arch) -> Result<()> {
+    let wrong_arch = plan.output_arch.filter(|name| !name.text.to_lowercase().starts_with(arch.abi().family));
+    let is_other = |name: &str| name.starts_with("elf") && Arch::of_format(name) != Some(arch);
     wrong_arch.or(plan.output_format.filter(|name| is_other(&name.text))).map_or(Ok(()), |name| {
-        let message = format!("the script is for {}, and the objects are for little-endian {target}", name.text);
+        let message = format!("the script is for {}, and the objects are for little-endian {arch}", name.text);
         Err(Diagnostic::error("script", message).at(name.span).into())
     })
 }

@@ -3,7 +3,7 @@
 mod records;
 mod uf2;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 
 use super::write::Image;
 use crate::base::diagnostic::Diagnostic;
@@ -36,18 +36,15 @@ impl Format {
     }
 
     /// The format that the options or a script ask for; none for ELF.
-    pub fn requested(options: &Options, plan: &Plan, target: Target) -> Result<Option<Self>, Diagnostic> {
+    pub fn requested(options: &Options, plan: &Plan, arch: Arch) -> Result<Option<Self>, Diagnostic> {
         let from_script = plan.output_format.map(|name| (name.text.as_str(), name.span));
         let given = options.output_format.as_deref().map(|name| (name, Default::default()));
         match given.or(from_script) {
-            Some((name, span)) if name != "elf" && Target::of_format(name) != Some(target) => {
+            Some((name, span)) if name != "elf" && Arch::of_format(name) != Some(arch) => {
                 Self::named(name).map(Some).ok_or_else(|| {
-                    Diagnostic::error(
-                        "unsupported",
-                        format!("the output format `{name}` is not supported for {target}"),
-                    )
-                    .at(span)
-                    .note("the formats are elf, binary, ihex, srec and uf2")
+                    Diagnostic::error("unsupported", format!("the output format `{name}` is not supported for {arch}"))
+                        .at(span)
+                        .note("the formats are elf, binary, ihex, srec and uf2")
                 })
             }
             _ => Ok(None),
@@ -80,7 +77,6 @@ impl<'a> Flat<'a> {
     }
 
     /// The file's bytes. S-records hold its `name`.
-    #[inline(never)]
     pub fn encode(&self, format: Format, name: &str) -> Result<Vec<u8>, Diagnostic> {
         if format != Format::Binary && self.end().max(self.entry) > 1 << 32 {
             return Err(Diagnostic::error(

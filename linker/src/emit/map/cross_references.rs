@@ -2,7 +2,7 @@
 
 use super::text::Text;
 use crate::base::ids::{IndexVec, SymbolId, index_vec};
-use crate::model::input::SymbolHome;
+use crate::model::input::SymbolSection;
 use crate::model::program::Program;
 
 const FILE_COLUMN: usize = 50;
@@ -12,9 +12,9 @@ pub(super) fn write(program: &Program, text: &mut Text) {
     let mut mentions: IndexVec<SymbolId, _> = index_vec![Vec::new(); program.symbols.iter().len()];
     for (id, object) in program.objects.iter_enumerated().rev() {
         for (index, &symbol) in (object.first_global..).zip(&object.globals) {
-            let rank = match object.symbol(index).map(|raw| raw.home) {
-                Some(SymbolHome::Undefined) | None => 2,
-                Some(SymbolHome::Common) => 1,
+            let rank = match object.symbol(index).map(|raw| raw.section) {
+                Some(SymbolSection::Undefined) | None => 2,
+                Some(SymbolSection::Common) => 1,
                 Some(_) => 0,
             };
             mentions[symbol].push((rank, id));

@@ -17,12 +17,11 @@ use crate::model::program::Program;
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// Writes the map and the cross references, if the options ask for them.
-pub fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
+pub(crate) fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     let options = layout.program.options;
     if options.map.is_some() || options.cross_references { write(layout, strings) } else { Ok(()) }
 }
 
-#[inline(never)]
 fn write(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     let (program, options) = (layout.program, layout.program.options);
     let path = options.map.as_deref().filter(|&path| path != "-");
@@ -97,7 +96,7 @@ fn discarded(layout: &Layout, text: &mut Text) {
     text.end_line().line("Discarded input sections").end_line();
     for (id, section) in program.sections.iter_enumerated() {
         let is_used = layout.contents.is_live(id) || layout.contents.was_moved(id);
-        if !is_used && section.object != program.made.object {
+        if !is_used && section.object != program.synthetic.object {
             section_line(text, program, id, 0, section.size.into());
         }
     }
@@ -106,7 +105,7 @@ fn discarded(layout: &Layout, text: &mut Text) {
 fn section_line(text: &mut Text, program: &Program, id: SectionId, address: u64, size: u64) {
     let section = &program.sections[id];
     text.put(" ").put(section.name).tab(ADDRESS_COLUMN).address(address).size(size).put(" ");
-    match section.object == program.made.object {
+    match section.object == program.synthetic.object {
         true => text.line("linker stubs"),
         false => text.file(program.objects[section.object].name).end_line(),
     };

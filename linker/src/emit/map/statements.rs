@@ -29,7 +29,7 @@ pub(super) fn write(layout: &Layout, strings: &DebugStrings, text: &mut Text) {
     let mut symbols = index_vec![Vec::new(); program.sections.len()];
     for (_, symbol) in program.symbols.iter() {
         if let Some((section, offset)) = symbol.section().and_then(|id| layout.contents.locate(id, symbol.value)) {
-            let is_thumb = program.target.abi().has_thumb_bit && symbol.kind == elf::STT_FUNC;
+            let is_thumb = program.arch.abi().has_thumb_bit && symbol.kind == elf::STT_FUNC;
             symbols[section].push((layout.address_in(section, offset) & !u64::from(is_thumb), symbol.name));
         }
     }
@@ -68,7 +68,7 @@ impl Printer<'_, '_> {
     fn close(&mut self, later_inputs: &[Step]) {
         super::inputs(later_inputs, self.text);
         let (program, plan) = (self.layout.program, self.layout.plan);
-        let format = program.target.format_name();
+        let format = program.arch.format_name();
         let format = program.options.output_format.as_deref().unwrap_or(&format);
         self.text
             .line(&format!("OUTPUT({} {format})", crate::emit::output::output_path(program.options, plan).display()));
@@ -99,7 +99,7 @@ impl Printer<'_, '_> {
     fn output(&mut self, id: OutputId) {
         let layout = self.layout;
         let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
-        let presence = layout.outline.outputs[id].presence;
+        let presence = layout.section_map.outputs[id].presence;
         self.text.end_line().put(output.name);
         if presence != Presence::Absent {
             let size = self.strings.size_of(id).unwrap_or(placed.size);
@@ -132,7 +132,7 @@ impl Printer<'_, '_> {
                     if let Some(pattern) = layout.plan.rules[rule].pattern {
                         self.text.put(" ").rule(pattern).end_line();
                     }
-                    for &member in &layout.outline.members[rule] {
+                    for &member in &layout.section_map.members[rule] {
                         self.member(member);
                     }
                 }

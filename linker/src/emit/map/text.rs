@@ -26,8 +26,8 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn new(program: &crate::model::program::Program, file: Option<OutputFile>) -> Self {
-        let digits = 2 * program.target.word_size() as usize;
+    pub(super) fn new(program: &crate::model::program::Program, file: Option<OutputFile>) -> Self {
+        let digits = 2 * program.arch.word_size() as usize;
         let file = Ok(file.map(|file| (file, 0)));
         Self { bytes: Vec::new(), file, digits, demangles: !program.options.no_demangle, line_start: 0 }
     }
@@ -41,7 +41,7 @@ impl Text {
         }
     }
 
-    pub fn finish(mut self) -> Result<(), Diagnostic> {
+    pub(super) fn finish(mut self) -> Result<(), Diagnostic> {
         self.flush(self.bytes.len());
         match self.file? {
             Some((file, _)) => file.finish(),
@@ -49,12 +49,12 @@ impl Text {
         }
     }
 
-    pub fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+    pub(super) fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.bytes.extend_from_slice(text.as_ref());
         self
     }
 
-    pub fn end_line(&mut self) -> &mut Self {
+    pub(super) fn end_line(&mut self) -> &mut Self {
         self.bytes.push(b'\n');
         if self.bytes.len() >= CHUNK {
             self.flush(CHUNK);
@@ -63,11 +63,11 @@ impl Text {
         self
     }
 
-    pub fn line(&mut self, text: &str) -> &mut Self {
+    pub(super) fn line(&mut self, text: &str) -> &mut Self {
         self.put(text).end_line()
     }
 
-    pub fn spaces(&mut self, count: usize) -> &mut Self {
+    pub(super) fn spaces(&mut self, count: usize) -> &mut Self {
         self.bytes.resize(self.bytes.len() + count, b' ');
         self
     }
@@ -77,12 +77,12 @@ impl Text {
     }
 
     /// Moves to a column, or by one space if that has been reached.
-    pub fn pad(&mut self, column: usize) -> &mut Self {
+    pub(super) fn pad(&mut self, column: usize) -> &mut Self {
         self.spaces(column.saturating_sub(self.column()).max(1))
     }
 
     /// Moves to a column, on the next line unless two spaces fit before it.
-    pub fn tab(&mut self, column: usize) -> &mut Self {
+    pub(super) fn tab(&mut self, column: usize) -> &mut Self {
         if self.column() + 1 >= column {
             self.end_line();
         }
@@ -90,38 +90,38 @@ impl Text {
     }
 
     /// The last so many hexadecimal digits of a number.
-    pub fn hex_digits(&mut self, number: u64, count: usize) -> &mut Self {
+    pub(super) fn hex_digits(&mut self, number: u64, count: usize) -> &mut Self {
         let digit = |place: usize| b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
         self.bytes.extend((0..count).rev().map(digit));
         self
     }
 
-    pub fn hex(&mut self, number: u64) -> &mut Self {
+    pub(super) fn hex(&mut self, number: u64) -> &mut Self {
         self.put("0x").hex_digits(number, significant_digits(number))
     }
 
-    pub fn address(&mut self, address: u64) -> &mut Self {
+    pub(super) fn address(&mut self, address: u64) -> &mut Self {
         let digits = self.digits;
         self.put("0x").hex_digits(address, digits)
     }
 
     /// A space, and a size flush right in ten columns.
-    pub fn size(&mut self, size: u64) -> &mut Self {
+    pub(super) fn size(&mut self, size: u64) -> &mut Self {
         self.spaces(9usize.saturating_sub(significant_digits(size)).max(1)).hex(size)
     }
 
-    pub fn file(&mut self, name: ObjectName) -> &mut Self {
+    pub(super) fn file(&mut self, name: ObjectName) -> &mut Self {
         match name.member {
             Some(member) => self.put(name.path).put("(").put(member).put(")"),
             None => self.put(name.path),
         }
     }
 
-    pub fn symbol(&mut self, name: &[u8]) -> &mut Self {
+    pub(super) fn symbol(&mut self, name: &[u8]) -> &mut Self {
         self.put(self.spelling(name))
     }
 
-    pub fn spelling<'n>(&self, name: &'n [u8]) -> Cow<'n, [u8]> {
+    pub(super) fn spelling<'n>(&self, name: &'n [u8]) -> Cow<'n, [u8]> {
         let is_mangled = name.starts_with(b"_Z") || name.starts_with(b"_R");
         if is_mangled && self.demangles { demangle(name).into_bytes().into() } else { name.into() }
     }

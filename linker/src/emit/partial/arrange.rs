@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use object::{LittleEndian as Le, elf};
 
 use crate::base::ids::{IndexVec, ObjectId, OutputId, RuleId, SectionId, index_vec};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
 use crate::model::input::Shape;
@@ -47,7 +47,7 @@ pub(super) fn assign_outputs<'a>(
     program: &Program<'a>,
     matches: &mut Matches,
     contents: &Contents,
-    store: &'a Store,
+    store: &'a FileStore,
 ) -> Vec<Group> {
     let (mut groups, group_of) = live_groups(plan, program, contents);
     let address = Some(Builder(Span::default()).expr(ExprKind::Number(0)));
@@ -141,7 +141,7 @@ pub(super) fn pad_relaxable_code(
     flags: u32,
 ) -> Paddings {
     let mut paddings = Paddings::default();
-    for output in plan.outputs.iter().filter(|_| program.target.abi().relaxes) {
+    for output in plan.outputs.iter().filter(|_| program.arch.abi().relaxes) {
         let (mut previous, mut follows_relaxable) = (None::<SectionId>, false);
         for item in &output.items {
             match *item {

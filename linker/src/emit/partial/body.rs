@@ -23,15 +23,15 @@ pub(super) struct Bodies<'b> {
 
 impl Bodies<'_> {
     fn members(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
-        self.layout.outline.members_of(&self.layout.plan.outputs[output])
+        self.layout.section_map.members_of(&self.layout.plan.outputs[output])
     }
 
     /// The size of an output section's relocations.
     pub(super) fn relocations_size(&self, output: OutputId) -> u64 {
         let has_bytes = self.layout.shape_of(output).has_bytes();
         let count = |id| u64::from(self.symbols.relocation_counts[id]) + u64::from(self.paddings.contains_key(&id));
-        let target = self.layout.program.target;
-        self.members(output).filter(|_| has_bytes).map(count).sum::<u64>() * target.relocation_size()
+        let arch = self.layout.program.arch;
+        self.members(output).filter(|_| has_bytes).map(count).sum::<u64>() * arch.relocation_size()
     }
 
     /// Appends an output section to `bytes`, and its relocations to `entries`.
@@ -49,7 +49,7 @@ impl Bodies<'_> {
             let offset = layout.addresses.sections[member].wrapping_sub(placed.address).min(placed.size) as usize;
             if let Some(&padding) = self.paddings.get(&member) {
                 let at = offset - padding as usize;
-                layout.program.target.encode_relocation(entries, &write_padding(&mut bytes[at..offset], at as u64));
+                layout.program.arch.encode_relocation(entries, &write_padding(&mut bytes[at..offset], at as u64));
             }
             let own = &mut bytes[offset..][..section.bytes.len()];
             if section.status == Status::Debug {
@@ -64,7 +64,7 @@ impl Bodies<'_> {
 
     fn renumber(&self, id: SectionId, offset: u64, bytes: &mut [u8], entries: &mut Vec<u8>) -> Result<(), Diagnostic> {
         let program = self.layout.program;
-        let (section, target) = (&program.sections[id], program.target);
+        let (section, arch) = (&program.sections[id], program.arch);
         let (object, renumbered) = (&program.objects[section.object], &self.symbols.renumbered[section.object]);
         // A pair of zeros would end one of these lists.
         let tombstone = u64::from(section.name == b".debug_loc" || section.name == b".debug_ranges");
@@ -76,22 +76,22 @@ impl Bodies<'_> {
                 let field = bytes.get_mut(raw.offset.try_into().unwrap_or(usize::MAX)..).ok_or_else(outside)?;
                 let (r_offset, r_addend) = (offset + raw.offset, raw.addend.unwrap_or(0));
                 let mut entry = Rel { r_offset, r_sym: symbol.index, r_type: raw.kind, r_addend };
-                if raw.addend.is_some() != target.has_explicit_addends() {
+                if raw.addend.is_some() != arch.has_explicit_addends() {
                     return Err(bad_relocation(object, section, "has its addend in the wrong place"));
                 } else if symbol.is_dead {
-                    if section.status == Status::Debug && raw.kind == target.address_relocation() {
-                        field.get(..target.word_size() as usize).ok_or_else(outside)?;
-                        target.write_debug(raw.kind, field, tombstone);
+                    if section.status == Status::Debug && raw.kind == arch.address_relocation() {
+                        field.get(..arch.word_size() as usize).ok_or_else(outside)?;
+                        arch.write_debug(raw.kind, field, tombstone);
                     }
                     (entry.r_type, entry.r_addend) = (RelocationType::default(), 0);
-                } else if symbol.label != 0 && !target.takes_any_addend(raw.kind) {
+                } else if symbol.label != 0 && !arch.takes_any_addend(raw.kind) {
                     entry.r_sym = symbol.label;
-                } else if target.has_explicit_addends() {
+                } else if arch.has_explicit_addends() {
                     entry.r_addend = r_addend.wrapping_add(symbol.shift.into());
                 } else if symbol.shift != 0 {
                     firmld_isa::arm::add_to_addend(raw.kind, field, symbol.shift).ok_or_else(outside)?;
                 }
-                target.encode_relocation(entries, &entry);
+                arch.encode_relocation(entries, &entry);
                 Ok(())
             },
         )

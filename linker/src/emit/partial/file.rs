@@ -39,9 +39,9 @@ pub(super) fn write(
     paddings: &Paddings,
     file: &OutputFile,
 ) -> Result<()> {
-    let (plan, target) = (layout.plan, layout.program.target);
+    let (plan, arch) = (layout.plan, layout.program.arch);
     let is_written = |&id: &OutputId| {
-        let facts = &layout.outline.outputs[id];
+        let facts = &layout.section_map.outputs[id];
         facts.has_inputs || facts.presence != Presence::Absent
     };
     let outputs: Vec<_> = plan.outputs_in_order().filter(is_written).collect();
@@ -59,8 +59,8 @@ pub(super) fn write(
     }
     let symbols_index = next_index;
 
-    let groups_at = target.encoder().file_header_size();
-    let mut table = SectionTable::new(target, groups_at);
+    let groups_at = arch.encoder().file_header_size();
+    let mut table = SectionTable::new(arch, groups_at);
     let (mut words, mut is_grouped) = (Vec::new(), index_vec![false; plan.outputs.len()]);
     for (group, &signature) in groups.iter().zip(&symbols.signatures) {
         let start = words.len();
@@ -69,7 +69,7 @@ pub(super) fn write(
             words.extend(indices[id].into_iter().chain(relocations[id].map(|own| own.0)));
             is_grouped[id] = true;
         }
-        let header = target.encoder().comdat_section_header();
+        let header = arch.encoder().comdat_section_header();
         let header = SectionHeader { sh_link: symbols_index, sh_info: signature, ..header };
         table.append(b".group", header, 4 * (words.len() - start) as u64);
     }
@@ -86,10 +86,10 @@ pub(super) fn write(
         }
         let size = packed.as_ref().map_or(header.sh_size, |[bytes, _]| bytes.len() as u64);
         if packed.is_some() {
-            compress::mark(target, &mut header);
+            compress::mark(arch, &mut header);
         }
         let offset = table.append(plan.outputs[id].name, header, size);
-        let relocations_at = relocations[id].map(|(_, size)| table.reserve(size, target.word_size()));
+        let relocations_at = relocations[id].map(|(_, size)| table.reserve(size, arch.word_size()));
         parts.push(Part { output: id, offset, relocations_at, end: table.end(), packed });
     }
     for part in &parts {
@@ -110,8 +110,8 @@ fn section_header(
     is_grouped: bool,
 ) -> SectionHeader {
     let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
-    let parent = layout.outline.members_of(output).find_map(|member| layout.program.sections[member].parent);
-    let link = parent.and_then(|parent| indices[layout.homes[parent]?]);
+    let parent = layout.section_map.members_of(output).find_map(|member| layout.program.sections[member].parent);
+    let link = parent.and_then(|parent| indices[layout.output_of[parent]?]);
     let mut shape = (layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some()))
         .with(elf::SHF_GROUP, is_grouped)
         .with(elf::SHF_INFO_LINK, false);
@@ -124,7 +124,7 @@ fn section_header(
         sh_flags: SectionFlags(shape.flags.into()),
         sh_size: placed.size,
         sh_link: link.unwrap_or(0),
-        sh_addralign: placed.align.max(layout.outline.outputs[id].input_align).min(1 << 31),
+        sh_addralign: placed.align.max(layout.section_map.outputs[id].input_align).min(1 << 31),
         sh_entsize: shape.entry_size.into(),
         ..SectionHeader::default()
     }
@@ -139,7 +139,8 @@ fn write_parts(bodies: &Bodies, parts: &[Part], file: &OutputFile) -> std::resul
     }
     let size_of = |job: &Range<usize>| parts[job.end - 1].end - parts[job.start].offset;
     jobs.sort_by_key(|job| std::cmp::Reverse(size_of(job)));
-    let threads = parallel::threads_for(bodies.layout.program.options, jobs.iter().map(size_of).sum::<u64>() as usize);
+    let threads =
+        parallel::threads_for(bodies.layout.program.options.threads, jobs.iter().map(size_of).sum::<u64>() as usize);
     parallel::for_each(threads, &jobs, |(bytes, entries): &mut (Vec<u8>, Vec<u8>), job| {
         let start = parts[job.start].offset;
         bytes.clear();

@@ -13,7 +13,7 @@ use super::write::Image;
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::base::dialect::Dialect;
 use crate::base::output_file::OutputFile;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::layout::{self, Layout};
 use crate::load::rules::{Matches, match_rules};
 use crate::model::contents::Contents;
@@ -24,10 +24,10 @@ use crate::passes::synthetic::{Assembled, Attributes};
 use crate::passes::{gc, place};
 
 /// Writes the joined object, under no name yet, and then has its layout reported.
-pub fn link<'a>(
+pub(crate) fn link<'a>(
     mut plan: Plan<'a>,
     program: &mut Program<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
     report: impl FnOnce(&Layout) -> Result<()>,
 ) -> Result<OutputFile> {
@@ -47,9 +47,9 @@ pub fn link<'a>(
     let mut members = place::gather(&mut plan, program, &matches, &contents, store);
     arrange::order_unwind_indices(&plan, program, &mut members);
     let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
-    let mut outline = place::outline(&mut plan, program, (&matches, members), &contents, log)?;
-    layout::sort_by_link_order(&plan, program, (&contents, &assembled), &mut outline)?;
-    let layout = layout::converge(&plan, program, (&contents, &assembled), &outline, false)?;
+    let mut section_map = place::map_sections(&mut plan, program, (&matches, members), &contents, log)?;
+    layout::sort_by_link_order(&plan, program, (&contents, &assembled), &mut section_map)?;
+    let layout = layout::converge(&plan, program, (&contents, &assembled), &section_map, false)?;
     // The addresses are not final, so only the script's own complaints count.
     Failure::unless_empty(layout.addresses.problems.clone())?;
 
@@ -82,10 +82,10 @@ fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
 }
 
 /// Of what the linker makes, only notes and attributes belong in an object.
-fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a Store, log: &Log) -> Result<Assembled> {
+fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a FileStore, log: &Log) -> Result<Assembled> {
     let attributes = Attributes::merge(program, contents, log)?;
-    for id in program.objects[program.made.object].section_ids() {
-        if id == program.made.attributes && contents.is_live(id) {
+    for id in program.objects[program.synthetic.object].section_ids() {
+        if id == program.synthetic.attributes && contents.is_live(id) {
             contents.rewrite(id, store.keep(attributes.bytes.clone()), []);
         } else if program.sections[id].shape.kind != object::elf::SHT_NOTE {
             contents.rewrite(id, &[], []);

@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::emit::write::SymbolTable;
 use crate::layout::{Base, Layout};
-use crate::model::input::{Object, RawSymbol, Status, SymbolHome, plain_symbol};
+use crate::model::input::{Object, RawSymbol, Status, SymbolSection, plain_symbol};
 use crate::model::options::Locals;
 use crate::model::reference::bad_relocation;
 use crate::model::symbols::{Definition, Demand};
@@ -60,7 +60,7 @@ pub(super) fn number(
     groups: &[Group],
 ) -> Result<Symbols, Diagnostic> {
     let program = layout.program;
-    let mut table = SymbolTable::new(program.target);
+    let mut table = SymbolTable::new(program.arch);
     let section_symbols = indices.iter().map(|index| index.map_or(0, |index| table.push_section(index, 0))).collect();
     let mut numberer = Numberer { layout, indices, section_symbols, table };
     let mut relocation_counts = index_vec![0; program.sections.len()];
@@ -104,17 +104,18 @@ pub(super) fn number(
 /// Counts an object's live relocations, and finds how they use each of its symbols.
 fn scan(layout: &Layout, object: &Object, counts: &mut IndexVec<SectionId, u32>) -> Result<Vec<Use>, Diagnostic> {
     let mut uses = vec![Use::None; object.symbols.count().max(1) as usize];
-    let target = layout.program.target;
+    let arch = layout.program.arch;
     for id in object.section_ids() {
         let section = &layout.program.sections[id];
-        if section.relocation_index == 0 || !layout.homes[id].is_some_and(|home| layout.shape_of(home).has_bytes()) {
+        if section.relocation_index == 0 || !layout.output_of[id].is_some_and(|home| layout.shape_of(home).has_bytes())
+        {
             continue;
         }
         let mut count = 0;
         object.relocations(section)?.try_for_each(|raw| {
             let used = uses.get_mut(raw.symbol as usize);
             let used = used.ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
-            *used = (*used).max(if target.takes_any_addend(raw.kind) { Use::Some } else { Use::FixedAddend });
+            *used = (*used).max(if arch.takes_any_addend(raw.kind) { Use::Some } else { Use::FixedAddend });
             count += 1;
             Ok::<_, Diagnostic>(())
         })?;
@@ -126,7 +127,7 @@ fn scan(layout: &Layout, object: &Object, counts: &mut IndexVec<SectionId, u32>)
 impl Numberer<'_> {
     /// The output section of a live section, and its offset there.
     fn place_of(&self, section: SectionId) -> Option<(OutputId, u64)> {
-        let (addresses, home) = (&self.layout.addresses, self.layout.homes[section]?);
+        let (addresses, home) = (&self.layout.addresses, self.layout.output_of[section]?);
         Some((home, addresses.sections[section].wrapping_sub(addresses.outputs[home].address)))
     }
 
@@ -142,7 +143,7 @@ impl Numberer<'_> {
             return result;
         }
         let (mut section, mut value) = (None, raw.value);
-        if let SymbolHome::Section(index) = raw.home {
+        if let SymbolSection::Section(index) = raw.section {
             // A dropped copy of a group's debug section has a twin, which relocations may use.
             let twin = |id: SectionId| {
                 let own = &program.sections[id];

@@ -121,7 +121,7 @@ fn correct_pair(patcher: &mut Patcher, source: &Source, cursor: &mut Cursor, bas
     let word = patcher.word_size();
     let pair = [source.fixed(cursor, word)?, source.fixed(cursor, word)?];
     let [start, end] = pair.map(|number| Some(number.value).filter(|_| source.relocation(number.at).is_none()));
-    if start == Some(patcher.layout.program.target.last_address()) {
+    if start == Some(patcher.layout.program.arch.last_address()) {
         *base = source.relocation(pair[1].at).flatten();
         return Some(false);
     }

@@ -19,20 +19,20 @@ use crate::layout::Layout;
 use crate::model::contents::Contents;
 use crate::model::input::{Object, Status};
 use crate::model::program::Program;
-use crate::model::reference::Spot;
+use crate::model::reference::Target;
 use crate::passes::size::code::frames::{Place, place_of};
 
 type Cursor<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Bytes that replace others in a debug section.
-pub struct Patch {
+pub(crate) struct Patch {
     at: usize,
     field: Field,
     value: u64,
 }
 
 /// The patches of each of an object's sections that has any.
-pub type Patches = HashMap<SectionId, Vec<Patch>>;
+pub(crate) type Patches = HashMap<SectionId, Vec<Patch>>;
 
 /// How a number is stored, with its size in bytes.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ enum Field {
 
 impl Patch {
     /// Writes it into its section's bytes.
-    pub fn apply(&self, section: &mut [u8]) {
+    pub(crate) fn apply(&self, section: &mut [u8]) {
         match self.field {
             Field::Fixed(size) => section[self.at..][..size].copy_from_slice(&self.value.to_le_bytes()[..size]),
             Field::Leb(size) => {
@@ -56,7 +56,7 @@ impl Patch {
 }
 
 /// A debug section, with the places that its relocations lead to.
-pub struct Source<'a> {
+pub(crate) struct Source<'a> {
     section: SectionId,
     bytes: &'a [u8],
     /// Sorted by offset. Of a difference, the first is the later place.
@@ -74,14 +74,14 @@ struct Number {
 
 impl<'a> Source<'a> {
     /// `symbols` has the spot of each of the object's symbols, and nothing for those of strings.
-    fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Spot>], id: SectionId) -> Option<Self> {
+    fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Target>], id: SectionId) -> Option<Self> {
         let section = &program.sections[id];
         let all = object.relocations(section).ok()?;
         let mut relocations = Vec::with_capacity(all.count());
         let collected = all.try_for_each(|raw| {
-            let Some(spot) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
-            let addend = raw.addend_in(section.bytes, program.target, program.options);
-            relocations.push((raw.offset as u32, place_of(program, spot, addend.ok_or(())?)));
+            let Some(target) = *symbols.get(raw.symbol as usize).ok_or(())? else { return Ok(()) };
+            let addend = raw.addend_in(section.bytes, program.arch, program.options);
+            relocations.push((raw.offset as u32, place_of(program, target, addend.ok_or(())?)));
             Ok::<_, ()>(())
         });
         if !relocations.is_sorted_by_key(|relocation| relocation.0) {
@@ -154,9 +154,9 @@ impl<'l> Patcher<'l> {
             let start = offsets.len();
             if contents.was_shrunk(id) {
                 contents.tabulate_shrinkage(id, size(id), &mut offsets);
-                if layout.shrinkage.affects(id) {
+                if layout.relaxations.affects(id) {
                     relaxed.clear();
-                    layout.shrinkage.tabulate(id, contents.bodies[id].size, &mut relaxed);
+                    layout.relaxations.tabulate(id, contents.bodies[id].size, &mut relaxed);
                     offsets[start..].iter_mut().for_each(|offset| *offset = relaxed[*offset as usize]);
                 }
             }
@@ -172,7 +172,7 @@ impl<'l> Patcher<'l> {
     }
 
     fn word_size(&self) -> usize {
-        self.layout.program.target.word_size() as usize
+        self.layout.program.arch.word_size() as usize
     }
 
     /// The place, if it lies in code that has shrunk or was folded into such code.
@@ -188,7 +188,7 @@ impl<'l> Patcher<'l> {
         if let Some(end) = usize::try_from(to).ok().and_then(|to| table.get(to)) {
             return Some((end - table[from as usize]).into());
         }
-        let address = |offset| self.layout.address_of_input(Spot::within(section, offset));
+        let address = |offset| self.layout.address_of_input(Target::within(section, offset));
         address(to)?.checked_sub(address(from)?)
     }
 
@@ -219,11 +219,10 @@ fn is_outdated(layout: &Layout, object: &Object) -> bool {
 }
 
 /// The patches for an object's debug sections. What cannot be parsed is left as it is.
-pub fn patches(layout: &Layout, object: &Object) -> Patches {
+pub(crate) fn patches(layout: &Layout, object: &Object) -> Patches {
     if is_outdated(layout, object) { find_patches(layout, object) } else { Patches::default() }
 }
 
-#[inline(never)]
 fn find_patches(layout: &Layout, object: &Object) -> Patches {
     let (program, mut patcher) = (layout.program, Patcher::new(layout, object));
     const READ: [&[u8]; 9] =
@@ -232,9 +231,9 @@ fn find_patches(layout: &Layout, object: &Object) -> Patches {
     let wanted = object.section_ids().filter(|&id| {
         layout.contents.is_live(id) && program.sections[id].status == Status::Debug && READ.contains(&kind(id))
     });
-    let is_string = |spot: &Spot| spot.section().is_some_and(|id| program.sections[id].shape.is_strings());
-    let spot = |index| program.spot_in(object, index).map(|found| found.0).filter(|spot| !is_string(spot));
-    let symbols: Vec<_> = (0..object.symbols.count()).map(spot).collect();
+    let is_string = |target: &Target| target.section().is_some_and(|id| program.sections[id].shape.is_strings());
+    let target = |index| program.target_in(object, index).map(|found| found.0).filter(|target| !is_string(target));
+    let symbols: Vec<_> = (0..object.symbols.count()).map(target).collect();
     let sources: Vec<_> = wanted.filter_map(|id| Source::read(program, object, &symbols, id)).collect();
     for source in &sources {
         match kind(source.section) {
@@ -249,7 +248,7 @@ fn find_patches(layout: &Layout, object: &Object) -> Patches {
 }
 
 /// Corrects an `.eh_frame` section that has been written to `out`.
-pub fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
+pub(crate) fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u8]) {
     let frames = &layout.contents.frames_before_shrinking;
     if let Ok(index) = frames.binary_search_by_key(&section, |known| known.0) {
         let source = Source {

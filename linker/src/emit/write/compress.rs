@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Mutex;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf;
 use object::write::elf::SectionHeader;
 
@@ -17,7 +17,7 @@ use crate::model::options::Compression;
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// Whether an output section is to be compressed, if that makes it smaller.
-pub fn applies_to(layout: &Layout, id: OutputId) -> bool {
+pub(crate) fn applies_to(layout: &Layout, id: OutputId) -> bool {
     let shape = || layout.shape_of(id);
     layout.program.options.compress_debug.is_some()
         && layout.plan.outputs[id].name.starts_with(b".debug")
@@ -26,8 +26,8 @@ pub fn applies_to(layout: &Layout, id: OutputId) -> bool {
 }
 
 /// An output section's bytes in compressed form, if that is smaller.
-pub fn pack(layout: &Layout, id: OutputId, bytes: &[u8]) -> Option<Vec<u8>> {
-    let (format, word) = (layout.program.options.compress_debug?, layout.program.target.word_size() as usize);
+pub(crate) fn pack(layout: &Layout, id: OutputId, bytes: &[u8]) -> Option<Vec<u8>> {
+    let (format, word) = (layout.program.options.compress_debug?, layout.program.arch.word_size() as usize);
     let kind = if format == Compression::Zlib { elf::ELFCOMPRESS_ZLIB } else { elf::ELFCOMPRESS_ZSTD };
     let header = [kind.0.into(), bytes.len() as u64, layout.addresses.outputs[id].align];
     let mut packed: Vec<u8> = header.iter().flat_map(|field| field.to_le_bytes().into_iter().take(word)).collect();
@@ -45,13 +45,12 @@ pub fn pack(layout: &Layout, id: OutputId, bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Makes a section's header that of its compressed form.
-pub fn mark(target: Target, header: &mut SectionHeader) {
+pub(crate) fn mark(arch: Arch, header: &mut SectionHeader) {
     header.sh_flags.0 |= elf::SHF_COMPRESSED.0;
-    header.sh_addralign = target.word_size();
+    header.sh_addralign = arch.word_size();
 }
 
 /// The image with its debug information, and which sections of that are compressed. Updates their `sizes`.
-#[inline(never)]
 pub(super) fn with_debug(
     layout: &Layout,
     image: &Image,
@@ -70,7 +69,8 @@ pub(super) fn with_debug(
     let mut chosen: Vec<_> = layout.outputs().filter(|&id| applies_to(layout, id)).collect();
     chosen.sort_by_key(|&id| std::cmp::Reverse(sizes[id]));
     let packed = Mutex::new(Vec::new());
-    let threads = parallel::threads_for(layout.program.options, chosen.iter().map(|&id| sizes[id] as usize).sum());
+    let threads =
+        parallel::threads_for(layout.program.options.threads, chosen.iter().map(|&id| sizes[id] as usize).sum());
     parallel::for_each(threads, &chosen, |(): &mut (), &id| {
         let mut section = sections[id].lock().expect(UNPOISONED);
         if let Some(bytes) = pack(layout, id, &section) {

@@ -43,7 +43,7 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
     let mut jobs: Vec<_> = outputs.into_iter().map(|(id, runs)| Job::Strings(*id, runs)).collect();
     let is_copied = |&id: &SectionId| {
         let is_written = |output| layout.shape_of(output).has_bytes() && !strings.outputs.contains_key(&output);
-        program.sections[id].status == Status::Debug && layout.homes[id].is_some_and(is_written)
+        program.sections[id].status == Status::Debug && layout.output_of[id].is_some_and(is_written)
     };
     let sections: Vec<_> = layout.contents.live().filter(is_copied).collect();
     let (mut start, mut size, mut total) = (0, 0, 0);
@@ -65,7 +65,7 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
         streams: Streams::new(sink),
         patches: Default::default(),
     };
-    let threads = parallel::threads_for(program.options, total);
+    let threads = parallel::threads_for(program.options.threads, total);
     parallel::in_runs(threads, &jobs, start, Writer::run, |writer| writer.streams.finish())
 }
 
@@ -97,7 +97,7 @@ impl Writer<'_> {
         if object.replace(section.object) != Some(section.object) {
             *patches = shrunk_debug::patches(layout, &layout.program.objects[section.object]);
         }
-        let output = layout.homes[id].expect("a live section has a home");
+        let output = layout.output_of[id].expect("a live section has a home");
         let offset = layout.addresses.sections[id].wrapping_sub(layout.addresses.outputs[output].address);
         let relocations = layout.program.objects[section.object].relocations(section)?;
         let has_patches = patches.contains_key(&id);

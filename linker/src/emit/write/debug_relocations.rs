@@ -6,7 +6,7 @@
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
-use firmld_isa::{DebugUse, Target, riscv};
+use firmld_isa::{Arch, DebugUse, riscv};
 use object::elf::{self, RelocationType};
 
 use super::debug_symbols::{Class, Meaning, Tables};
@@ -14,7 +14,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
 use crate::model::input::{Object, Relocation, Relocations, Status, unsupported_relocation};
-use crate::model::reference::{Spot, bad_relocation};
+use crate::model::reference::{Target, bad_relocation};
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// How many words are relocated before their look-ups.
@@ -36,7 +36,7 @@ pub(super) struct Relocator<'j> {
 }
 
 impl<'j> Relocator<'j> {
-    pub fn new(tables: &'j Tables<'j>) -> Self {
+    pub(super) fn new(tables: &'j Tables<'j>) -> Self {
         let Tables { layout, strings, .. } = *tables;
         let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
         let has_low_code = layout.outputs().any(is_low_code);
@@ -45,7 +45,7 @@ impl<'j> Relocator<'j> {
 
     /// Applies relocations to a copy of a section's bytes from `start` on. It fails if one lies outside the copy.
     /// It is fastest if an object's sections follow each other.
-    pub fn relocate(
+    pub(super) fn relocate(
         &mut self,
         id: SectionId,
         mut rest: Relocations,
@@ -55,10 +55,10 @@ impl<'j> Relocator<'j> {
         if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
             self.meanings = self.tables.of(section.object);
         }
-        let whole_word = Target { is_64: false, ..program.target }.address_relocation();
+        let whole_word = Arch { is_64: false, ..program.arch }.address_relocation();
         let tombstone = self.tombstone(section.name);
         while rest.count() != 0 {
-            if program.target.abi().relaxes {
+            if program.arch.abi().relaxes {
                 rest = rest.split_at(self.add_sides(rest, (start, bytes))).1;
             }
             let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, (start, bytes), tombstone);
@@ -73,7 +73,6 @@ impl<'j> Relocator<'j> {
 
     /// Goes as far as the relocations only add a known number to a whole word. Returns how many did,
     /// and how many of their words now wait for a look-up.
-    #[inline(never)]
     fn add_to_words(
         &mut self,
         batch: Relocations,
@@ -107,7 +106,6 @@ impl<'j> Relocator<'j> {
     }
 
     /// Goes as far as the relocations are sides of differences, which are most of RISC-V's. Returns how many were.
-    #[inline(never)]
     fn add_sides(&self, relocations: Relocations, (start, bytes): (u64, &mut [u8])) -> usize {
         let (meanings, mut done) = (&self.meanings[..], 0);
         let _ = relocations.try_for_each(
@@ -127,7 +125,6 @@ impl<'j> Relocator<'j> {
     }
 
     /// Applies the first relocation, and those up to the next that a faster loop may take. Returns how many they are.
-    #[inline(never)]
     fn apply_others(
         &self,
         id: SectionId,
@@ -140,7 +137,7 @@ impl<'j> Relocator<'j> {
         let object = &program.objects[program.sections[id].object];
         let stopped = relocations.try_for_each(
             #[inline(always)]
-            |raw| match done != 0 && (raw.kind == whole_word || program.target.starts_difference(raw.kind)) {
+            |raw| match done != 0 && (raw.kind == whole_word || program.arch.starts_difference(raw.kind)) {
                 true => Err(None),
                 false => self.apply(object, id, raw, (start, bytes), tombstone).map(|()| done += 1).map_err(Some),
             },
@@ -149,7 +146,6 @@ impl<'j> Relocator<'j> {
     }
 
     /// Turns the words at these offsets from positions among the merged strings into offsets.
-    #[inline(never)]
     fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("popcnt") {
@@ -186,27 +182,26 @@ impl<'j> Relocator<'j> {
         }
     }
 
-    #[inline(never)]
     fn work_out(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
         let (layout, program) = (self.layout, self.layout.program);
-        let (mut spot, kind) = program.spot_in(object, symbol)?;
-        if let Some(id) = spot.section() {
+        let (mut target, kind) = program.target_in(object, symbol)?;
+        if let Some(id) = target.section() {
             let section = &program.sections[id];
             let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
             if let Some(start) = self.tables.merged(id) {
-                let offset = spot.value.wrapping_add_signed(addend);
+                let offset = target.value.wrapping_add_signed(addend);
                 return self.strings.translate_within((start, &program.sections[id]), offset);
             }
             // Two functions described at one address would mix their lines and variables.
             if section.shape.is_executable() && !layout.contents.is_live(id) {
                 return None;
             }
-            if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.shrinkage.affects(id)) {
-                return layout.address_of_input(Spot::within(id, addend as u64));
+            if kind == elf::STT_SECTION && (layout.contents.was_moved(id) || layout.relaxations.affects(id)) {
+                return layout.address_of_input(Target::within(id, addend as u64));
             }
-            spot = Spot::within(id, spot.value);
+            target = Target::within(id, target.value);
         }
-        Some(layout.address_of_input(spot)?.wrapping_add_signed(addend))
+        Some(layout.address_of_input(target)?.wrapping_add_signed(addend))
     }
 
     /// Applies a relocation of any type.
@@ -219,15 +214,15 @@ impl<'j> Relocator<'j> {
         (start, bytes): (u64, &mut [u8]),
         tombstone: u64,
     ) -> Result<(), Diagnostic> {
-        let (layout, target, section) = (self.layout, self.layout.program.target, &self.layout.program.sections[id]);
+        let (layout, arch, section) = (self.layout, self.layout.program.arch, &self.layout.program.sections[id]);
         self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
         let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).unwrap_or_default();
-        let kind = target.meaning_of(raw.kind, layout.program.options.aliases());
-        let usage = target.debug_use(kind).ok_or_else(|| unsupported_relocation(target, raw.kind, section, object))?;
-        if target.width_of(kind).is_none_or(|width| width > field.len()) {
+        let kind = arch.meaning_of(raw.kind, layout.program.options.aliases());
+        let usage = arch.debug_use(kind).ok_or_else(|| unsupported_relocation(arch, raw.kind, section, object))?;
+        if arch.width_of(kind).is_none_or(|width| width > field.len()) {
             return Err(bad_relocation(object, section, "lies outside it"));
         }
-        let addend = raw.addend.unwrap_or_else(|| target.implicit_addend(kind, field));
+        let addend = raw.addend.unwrap_or_else(|| arch.implicit_addend(kind, field));
         let value = self.value(object, raw.symbol, addend);
         let value = match (usage, value) {
             (DebugUse::Address, None) => tombstone,
@@ -238,10 +233,10 @@ impl<'j> Relocator<'j> {
                 value.wrapping_sub(layout.thread_block().map_or(0, |block| block.start))
             }
             (DebugUse::StaticOffset, Some(value)) => value.wrapping_sub(
-                layout.program.spot_in(object, raw.symbol).map_or(0, |(spot, _)| layout.static_base(spot)),
+                layout.program.target_in(object, raw.symbol).map_or(0, |(target, _)| layout.static_base(target)),
             ),
         };
-        target.write_debug(kind, field, value);
+        arch.write_debug(kind, field, value);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use object::elf;
 use crate::base::ids::{IndexVec, ObjectId, SectionId};
 use crate::base::ranks::Ranks;
 use crate::layout::Layout;
-use crate::model::input::{Object, Status, SymbolHome};
+use crate::model::input::{Object, Status, SymbolSection};
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// What a symbol's number is.
@@ -42,7 +42,7 @@ impl Meaning {
 }
 
 /// What the local symbols of a section have in common.
-struct Home {
+struct OutputSymbolSection {
     start: Meaning,
     /// The positions of its bytes and its end, if the object's relaxed sections lay one after another.
     positions: Range<u64>,
@@ -58,12 +58,12 @@ pub(super) struct Tables<'j> {
 }
 
 impl<'j> Tables<'j> {
-    pub fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
+    pub(super) fn new(layout: &'j Layout<'j>, strings: &'j DebugStrings<'j>) -> Self {
         Self { layout, strings, by_object: layout.program.objects.iter().map(|_| Mutex::default()).collect() }
     }
 
     /// The meaning of each of an object's symbols.
-    pub fn of(&self, id: ObjectId) -> Arc<Vec<Meaning>> {
+    pub(super) fn of(&self, id: ObjectId) -> Arc<Vec<Meaning>> {
         let mut known = self.by_object[id].lock().unwrap_or_else(PoisonError::into_inner);
         known.upgrade().unwrap_or_else(|| {
             let (program, object) = (self.layout.program, &self.layout.program.objects[id]);
@@ -76,17 +76,17 @@ impl<'j> Tables<'j> {
 
     /// The position of a section's first byte among the merged strings.
     #[inline]
-    pub fn merged(&self, id: SectionId) -> Option<u64> {
+    pub(super) fn merged(&self, id: SectionId) -> Option<u64> {
         self.layout.program.sections[id].shape.is_strings().then(|| self.strings.start_of(id))?
     }
 
     fn tabulate(&self, object: &Object) -> Vec<Meaning> {
-        let (homes, lost) = self.homes(object);
+        let (output_of, lost) = self.output_of(object);
         let mut meanings = vec![UNKNOWN; object.symbols.count().max(1) as usize];
         for (meaning, raw) in meanings[1..].iter_mut().zip(object.locals()) {
-            let SymbolHome::Section(section) = raw.home else { continue };
-            let home = homes.get(section as usize).filter(|home| home.start.class != Class::Unknown);
-            let Some(Home { start, positions, lost_before }) = home else { continue };
+            let SymbolSection::Section(section) = raw.section else { continue };
+            let home = output_of.get(section as usize).filter(|home| home.start.class != Class::Unknown);
+            let Some(OutputSymbolSection { start, positions, lost_before }) = home else { continue };
             if positions.is_empty() {
                 *meaning = start.plus(raw.value);
             } else if raw.kind() != elf::STT_SECTION
@@ -100,12 +100,16 @@ impl<'j> Tables<'j> {
     }
 
     /// An object's sections by ELF index, and the positions of the bytes that relaxation left out.
-    fn homes(&self, object: &Object) -> (Vec<Home>, Ranks) {
+    fn output_of(&self, object: &Object) -> (Vec<OutputSymbolSection>, Ranks) {
         let (layout, mut end, mut lost_before) = (self.layout, 0, 0);
         let mut relaxed = Vec::new();
-        let homes = object.by_index.iter().map(|&id| {
-            let mut home = Home { start: id.map_or(DEAD, |id| self.start_of(id)), positions: end..end, lost_before };
-            if let Some(id) = id.filter(|&id| home.start.class == Class::Address && layout.shrinkage.affects(id)) {
+        let output_of = object.by_index.iter().map(|&id| {
+            let mut home = OutputSymbolSection {
+                start: id.map_or(DEAD, |id| self.start_of(id)),
+                positions: end..end,
+                lost_before,
+            };
+            if let Some(id) = id.filter(|&id| home.start.class == Class::Address && layout.relaxations.affects(id)) {
                 let size = layout.contents.bodies[id].size;
                 relaxed.push((id, end as usize));
                 end += u64::from(size) + 1;
@@ -114,9 +118,10 @@ impl<'j> Tables<'j> {
             }
             home
         });
-        let homes = homes.collect();
-        let lost = relaxed.iter().flat_map(|&(id, first)| layout.shrinkage.lost(id).map(move |offset| first + offset));
-        (homes, Ranks::of(end as usize, lost))
+        let output_of = output_of.collect();
+        let lost =
+            relaxed.iter().flat_map(|&(id, first)| layout.relaxations.lost(id).map(move |offset| first + offset));
+        (output_of, Ranks::of(end as usize, lost))
     }
 
     #[inline]

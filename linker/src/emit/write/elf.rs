@@ -27,7 +27,7 @@ struct FileMap {
 }
 
 /// Writes the image with its symbols and debug information.
-pub fn write_elf(
+pub(crate) fn write_elf(
     layout: &Layout,
     image: &Image,
     symbols: &SymbolTable,
@@ -35,7 +35,7 @@ pub fn write_elf(
     file: &OutputFile,
     log: &Log,
 ) -> Result<()> {
-    let (program, encoder) = (layout.program, layout.program.target.encoder());
+    let (program, encoder) = (layout.program, layout.program.arch.encoder());
     if layout.outputs().count() > MOST_SECTIONS {
         return Err(
             Diagnostic::error("limit", format!("the image has more than {MOST_SECTIONS} output sections")).into()
@@ -58,7 +58,7 @@ pub fn write_elf(
         table.add_symbols(symbols);
     }
     let kind = if program.options.pie { elf::ET_DYN } else { elf::ET_EXEC };
-    let facts = (kind, entry(layout, log) & program.target.last_address(), layout.assembled.attributes.flags);
+    let facts = (kind, entry(layout, log) & program.arch.last_address(), layout.assembled.attributes.flags);
     let mut head = table.finish(facts, segments.len(), file)?;
     segments.iter().for_each(|segment| encoder.program_header(&mut head, &map.program_header(layout, segment)));
     head.resize(map.loaded_end as usize, 0);
@@ -115,7 +115,7 @@ impl FileMap {
         for id in layout.outputs() {
             let (placed, has_bytes) = (layout.addresses.outputs[id], layout.shape_of(id).has_bytes() && sizes[id] != 0);
             if offsets[id] == 0 && has_bytes {
-                let align = if packed.contains(&id) { layout.program.target.word_size() } else { placed.align };
+                let align = if packed.contains(&id) { layout.program.arch.word_size() } else { placed.align };
                 offsets[id] = end.next_multiple_of(align.clamp(1, 16));
                 end = offsets[id] + sizes[id];
             } else if offsets[id] == 0 {
@@ -170,19 +170,20 @@ fn segment_align(layout: &Layout, segment: &Segment) -> u64 {
 
 /// The headers of the output sections, of which those in `packed` are compressed.
 fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> SectionTable<'t> {
-    let mut table = SectionTable::new(layout.program.target, map.end);
+    let mut table = SectionTable::new(layout.program.arch, map.end);
     let indices = section_indices(layout);
     for id in layout.outputs() {
         let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
-        let parent = layout.outline.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
-        let link = parent.and_then(|parent| indices[layout.homes[parent]?]);
+        let parent =
+            layout.section_map.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
+        let link = parent.and_then(|parent| indices[layout.output_of[parent]?]);
         let shape = layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some());
         let for_linkers = elf::SHF_GROUP.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_INFO_LINK.0;
         let mut header = SectionHeader {
             sh_name: 0,
             sh_type: shape.kind,
             sh_flags: SectionFlags(u64::from(shape.flags) & !for_linkers),
-            sh_addr: placed.address & layout.program.target.last_address(),
+            sh_addr: placed.address & layout.program.arch.last_address(),
             sh_offset: map.offsets[id],
             sh_size: map.sizes[id],
             sh_link: link.unwrap_or(0),
@@ -196,7 +197,7 @@ fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> Sec
             (header.sh_link, header.sh_info) = (indices[linked].unwrap_or(0), info);
         }
         if packed.contains(&id) {
-            compress::mark(layout.program.target, &mut header);
+            compress::mark(layout.program.arch, &mut header);
         }
         table.add(output.name, header);
     }

@@ -33,7 +33,7 @@ impl Image {
             let (output, placed) = (&plan.outputs[id], layout.addresses.outputs[id]);
             let is_streamed = !placed.is_allocated
                 && !has_literals.contains(&id)
-                && !layout.outline.members_of(output).any(is_ordinary);
+                && !layout.section_map.members_of(output).any(is_ordinary);
             total = total.saturating_add(if is_streamed { placed.size / 4 } else { placed.size });
             if total > LARGEST_IMAGE {
                 let message = format!(
@@ -48,7 +48,7 @@ impl Image {
             }
         }
         // In load order, memory is read in sequence.
-        for (member, home) in layout.homes.iter_enumerated() {
+        for (member, home) in layout.output_of.iter_enumerated() {
             let Some((id, position)) = home.and_then(|id| Some((id, positions[id]?))) else { continue };
             if is_ordinary(member) && program.sections[member].shape.has_bytes() {
                 let start =
@@ -72,7 +72,7 @@ impl Image {
 
     /// The bytes from an address to the end of the output section that holds `section`.
     pub fn bytes_from(&mut self, layout: &Layout, section: SectionId, address: u64) -> Option<&mut [u8]> {
-        let output = layout.homes[section]?;
+        let output = layout.output_of[section]?;
         let offset = address.wrapping_sub(layout.addresses.outputs[output].address);
         self.sections[output].get_mut(offset as usize..).filter(|bytes| !bytes.is_empty())
     }
@@ -96,7 +96,7 @@ impl Image {
     /// The id is a digest of what is loaded and where, so it names the firmware, not the build folder.
     fn write_build_id(&mut self, layout: &Layout) {
         let (Some(note), Some(BuildId::Digest(length))) =
-            (layout.program.made.build_id, &layout.program.options.build_id)
+            (layout.program.synthetic.build_id, &layout.program.options.build_id)
         else {
             return;
         };
@@ -122,10 +122,10 @@ fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::
         Ok(())
     } else if crate::layout::exidx::is_index(layout, id) {
         layout.unwind_index.write(layout, id, out)
-    } else if layout.program.made.frame_index == Some(id) {
+    } else if layout.program.synthetic.frame_index == Some(id) {
         frame_index::write_index(layout, id, out);
         Ok(())
-    } else if let Some(module) = layout.program.made.module.filter(|module| module.dynamic == id) {
+    } else if let Some(module) = layout.program.synthetic.module.filter(|module| module.dynamic == id) {
         crate::emit::dynamic::write_dynamic(layout, module, out)
     } else {
         relocate::write_section(layout, id, out).map(|()| shrunk_debug::correct_eh_frame(layout, id, out))

@@ -13,9 +13,8 @@ use crate::load::resolve::gateways;
 use crate::model::input::plain_symbol;
 
 /// Writes the secure entry functions or, without `--cmse-implib`, all global symbols that objects define.
-#[inline(never)]
 pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
-    let (program, target) = (layout.program, layout.program.target);
+    let (program, arch) = (layout.program, layout.program.arch);
     let entries: foldhash::HashSet<_> = gateways::entry_functions(&program.symbols).filter_map(|f| f.entry).collect();
     let mut exported = Vec::new();
     for_each_symbol(layout, |symbol| {
@@ -26,14 +25,14 @@ pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
         }
     });
     exported.sort_unstable();
-    let mut symbols = SymbolTable::new(target);
+    let mut symbols = SymbolTable::new(arch);
     for (st_value, id, st_size) in exported {
         let symbol = &program.symbols[id];
         let binding = if symbol.is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
         symbols.push(symbol.name, Sym { st_size, ..plain_symbol(binding, symbol.kind, None, st_value) });
     }
     let file = OutputFile::create(path, false)?;
-    let mut table = SectionTable::new(target, target.encoder().file_header_size());
+    let mut table = SectionTable::new(arch, arch.encoder().file_header_size());
     table.add_symbols(&symbols);
     file.put(0, &table.finish_object(layout.assembled.attributes.flags, &file)?)?;
     file.finish()

@@ -14,9 +14,8 @@ use crate::base::ids::{IndexVec, OutputId, SectionId};
 use crate::emit::relocate;
 use crate::layout::{Layout, exidx};
 use crate::model::input::Status;
-use crate::model::reference::{Referent, Spot};
+use crate::model::reference::{Referent, Target};
 use crate::passes::synthetic::debug_strings::DebugStrings;
-use firmld_isa;
 
 struct Emitter<'e> {
     layout: &'e Layout<'e>,
@@ -30,7 +29,6 @@ struct Emitter<'e> {
 }
 
 /// Adds a section of relocations for each output section that has any. The symbol table must come next.
-#[inline(never)]
 pub(super) fn add(
     layout: &Layout,
     (image, symbols, strings): (&Image, &SymbolTable, &DebugStrings),
@@ -47,19 +45,19 @@ pub(super) fn add(
     // A module's own relocations cannot have relocations.
     let is_relocatable = |id| ![elf::SHT_NOBITS, elf::SHT_REL, elf::SHT_RELA].contains(&layout.shape_of(id).kind);
     for (id, index) in layout.outputs().zip(1..).filter(|&(id, _)| is_relocatable(id)) {
-        for member in layout.outline.members_of(&layout.plan.outputs[id]) {
+        for member in layout.section_map.members_of(&layout.plan.outputs[id]) {
             let section = &layout.program.sections[member];
             if section.status == Status::Debug {
                 emitter.add_debug(member)?;
             } else if exidx::is_index(layout, member) {
                 emitter.add_unwind_index(member, id, image);
-            } else if member != layout.program.made.got {
+            } else if member != layout.program.synthetic.got {
                 // Start-up code that moves an image treats the GOT as a whole, and would move its entries twice.
                 emitter.add_ordinary(member);
             }
         }
         if !emitter.entries.is_empty() {
-            let offset = table.reserve(emitter.entries.len() as u64, layout.program.target.word_size());
+            let offset = table.reserve(emitter.entries.len() as u64, layout.program.arch.word_size());
             table.hold(offset, std::mem::take(&mut emitter.entries));
             written.push(((layout.plan.outputs[id].name, index), offset..table.end()));
         }
@@ -71,14 +69,14 @@ pub(super) fn add(
 
 impl Emitter<'_> {
     fn push(&mut self, r_offset: u64, r_type: RelocationType, (r_sym, r_addend): (u32, i64)) {
-        self.layout.program.target.encode_relocation(&mut self.entries, &Rel { r_offset, r_sym, r_type, r_addend });
+        self.layout.program.arch.encode_relocation(&mut self.entries, &Rel { r_offset, r_sym, r_type, r_addend });
     }
 
     /// A symbol and addend for an address in an output section, or in none.
     fn relative_to(&self, output: Option<OutputId>, address: u64) -> (u32, i64) {
         let index = output.and_then(|output| self.indices[output]);
         let start = index.map_or(0, |index| self.starts[index as usize - 1]);
-        (index.unwrap_or(0), self.layout.program.target.signed(address.wrapping_sub(start)))
+        (index.unwrap_or(0), self.layout.program.arch.signed(address.wrapping_sub(start)))
     }
 
     fn add_ordinary(&mut self, id: SectionId) {
@@ -89,45 +87,45 @@ impl Emitter<'_> {
             // Frame records come from many objects, so their symbols' indices mean nothing here.
             let named = self.symbols.index_of(layout, section.object, source.symbol).filter(|_| !section.is_eh_frame());
             let symbol = named.map(|symbol| (symbol, source.addend)).unwrap_or_else(|| {
-                let spot = match program.target.got_entry(kind) {
-                    Some(_) => self.input_spot(id, source.symbol, 0).unwrap_or(Spot::MISSING),
-                    None => source.spot,
+                let target = match program.arch.got_entry(kind) {
+                    Some(_) => self.input_spot(id, source.symbol, 0).unwrap_or(Target::MISSING),
+                    None => source.target,
                 };
-                let address = layout.address_of(spot).wrapping_add_signed(source.addend);
-                self.relative_to(spot.section().and_then(|target| layout.homes[target]), address)
+                let address = layout.address_of(target).wrapping_add_signed(source.addend);
+                self.relative_to(target.section().and_then(|destination| layout.output_of[destination]), address)
             });
             self.push(layout.address_in(id, layout.contents.references[index].offset.into()), kind, symbol);
         }
     }
 
     /// Where a byte after one of the symbols of a section's object lies now.
-    fn input_spot(&self, id: SectionId, symbol: u32, offset: i64) -> Option<Spot> {
+    fn input_spot(&self, id: SectionId, symbol: u32, offset: i64) -> Option<Target> {
         let program = self.layout.program;
-        let (spot, _) = program.spot_in(&program.objects[program.sections[id].object], symbol)?;
-        let value = spot.value.wrapping_add_signed(offset);
-        let Referent::Section(target) = spot.referent else {
-            return (!spot.is_missing()).then_some(Spot { value, ..spot });
+        let (target, _) = program.target_in(&program.objects[program.sections[id].object], symbol)?;
+        let value = target.value.wrapping_add_signed(offset);
+        let Referent::Section(destination) = target.referent else {
+            return (!target.is_missing()).then_some(Target { value, ..target });
         };
-        let own = &program.sections[target];
-        let target = own.parent.filter(|_| own.status == Status::Duplicate).unwrap_or(target);
-        self.layout.contents.locate(target, value).map(|(section, value)| Spot::within(section, value))
+        let own = &program.sections[destination];
+        let destination = own.parent.filter(|_| own.status == Status::Duplicate).unwrap_or(destination);
+        self.layout.contents.locate(destination, value).map(|(section, value)| Target::within(section, value))
     }
 
     fn add_debug(&mut self, id: SectionId) -> Result<(), Diagnostic> {
         let (layout, section) = (self.layout, &self.layout.program.sections[id]);
         layout.program.objects[section.object].relocations(section)?.try_for_each(|raw| {
             let addend = raw.addend.unwrap_or(0);
-            let spot = self.input_spot(id, raw.symbol, addend);
-            let home = spot.and_then(|spot| layout.homes[spot.section()?]);
-            let merged = spot.and_then(|spot| {
-                let input = spot.section()?;
+            let target = self.input_spot(id, raw.symbol, addend);
+            let home = target.and_then(|target| layout.output_of[target.section()?]);
+            let merged = target.and_then(|target| {
+                let input = target.section()?;
                 let start = self.strings.start_of(input)?;
-                self.strings.translate_within((start, &layout.program.sections[input]), spot.value)
+                self.strings.translate_within((start, &layout.program.sections[input]), target.value)
             });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
-            let symbol = named
-                .map(|symbol| (symbol, addend))
-                .or_else(|| Some(self.relative_to(home, merged.or_else(|| spot.map(|spot| layout.address_of(spot)))?)));
+            let symbol = named.map(|symbol| (symbol, addend)).or_else(|| {
+                Some(self.relative_to(home, merged.or_else(|| target.map(|target| layout.address_of(target)))?))
+            });
             // What describes dead code refers to nothing.
             symbol.into_iter().for_each(|symbol| self.push(layout.address_in(id, raw.offset), raw.kind, symbol));
             Ok(())

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf;
 use object::write::elf::{FileHeader, FileHeaderLayout, SectionHeader};
 
@@ -12,8 +12,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::output_file::OutputFile;
 
 /// The section headers so far, and the end of the file so far.
-pub struct SectionTable<'t> {
-    target: Target,
+pub(crate) struct SectionTable<'t> {
+    arch: Arch,
     headers: Vec<SectionHeader>,
     names: Vec<u8>,
     end: u64,
@@ -23,45 +23,51 @@ pub struct SectionTable<'t> {
 
 impl<'t> SectionTable<'t> {
     /// A table for a file whose first `end` bytes are taken.
-    pub fn new(target: Target, end: u64) -> Self {
-        Self { target, headers: Vec::new(), names: vec![0], end, held: Vec::new() }
+    pub(crate) fn new(arch: Arch, end: u64) -> Self {
+        Self { arch, headers: Vec::new(), names: vec![0], end, held: Vec::new() }
     }
 
     /// The size of the file so far.
-    pub fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.end
     }
 
     /// The index of the next header.
-    pub fn next_index(&self) -> u32 {
+    pub(crate) fn next_index(&self) -> u32 {
         self.headers.len() as u32 + 1
     }
 
     /// Adds the header of a section that has its place.
-    pub fn add(&mut self, name: &[u8], header: SectionHeader) {
+    pub(crate) fn add(&mut self, name: &[u8], header: SectionHeader) {
         self.headers.push(SectionHeader { sh_name: self.names.len() as u32, ..header });
         self.names.extend_from_slice(name);
         self.names.push(0);
     }
 
     /// Takes room at the end of the file, and returns its offset.
-    pub fn reserve(&mut self, size: u64, align: u64) -> u64 {
+    pub(crate) fn reserve(&mut self, size: u64, align: u64) -> u64 {
         let offset = self.end.next_multiple_of(align.clamp(1, 16));
         self.end = offset.saturating_add(size);
         offset
     }
 
     /// Adds a section at the end of the file, and returns its offset.
-    pub fn append(&mut self, name: &[u8], header: SectionHeader, sh_size: u64) -> u64 {
+    pub(crate) fn append(&mut self, name: &[u8], header: SectionHeader, sh_size: u64) -> u64 {
         let sh_offset = self.reserve(if header.sh_type == elf::SHT_NOBITS { 0 } else { sh_size }, header.sh_addralign);
         self.add(name, SectionHeader { sh_offset, sh_size, ..header });
         sh_offset
     }
 
     /// Adds the header of the relocations, in these bytes of the file, of the section of this name and index.
-    pub fn add_relocations(&mut self, (name, index): (&[u8], u32), bytes: Range<u64>, symbols: u32, is_grouped: bool) {
-        let is_explicit = self.target.has_explicit_addends();
-        let mut header = self.target.encoder().relocation_section_header(is_explicit);
+    pub(crate) fn add_relocations(
+        &mut self,
+        (name, index): (&[u8], u32),
+        bytes: Range<u64>,
+        symbols: u32,
+        is_grouped: bool,
+    ) {
+        let is_explicit = self.arch.has_explicit_addends();
+        let mut header = self.arch.encoder().relocation_section_header(is_explicit);
         header.sh_flags.0 |= if is_grouped { elf::SHF_GROUP.0 } else { 0 };
         (header.sh_offset, header.sh_size) = (bytes.start, bytes.end - bytes.start);
         (header.sh_link, header.sh_info) = (symbols, index);
@@ -70,13 +76,13 @@ impl<'t> SectionTable<'t> {
     }
 
     /// Has `finish` write these bytes at this offset.
-    pub fn hold(&mut self, offset: u64, bytes: impl Into<Cow<'t, [u8]>>) {
+    pub(crate) fn hold(&mut self, offset: u64, bytes: impl Into<Cow<'t, [u8]>>) {
         self.held.push((offset, bytes.into()));
     }
 
     /// Adds `.symtab`, which takes the next index, and the tables that go with it.
-    pub fn add_symbols(&mut self, symbols: &'t SymbolTable) {
-        let (encoder, index) = (self.target.encoder(), self.next_index());
+    pub(crate) fn add_symbols(&mut self, symbols: &'t SymbolTable) {
+        let (encoder, index) = (self.arch.encoder(), self.next_index());
         let mut add = |name: &[u8], header, bytes: Cow<'t, [u8]>| {
             let offset = self.append(name, header, bytes.len() as u64);
             self.hold(offset, bytes);
@@ -89,18 +95,18 @@ impl<'t> SectionTable<'t> {
     }
 
     /// Writes the section names and headers. Returns the file's header, which `segments` program headers follow.
-    pub fn finish(
+    pub(crate) fn finish(
         mut self,
         (e_type, e_entry, flags): (elf::FileType, u64, u32),
         segments: usize,
         file: &OutputFile,
     ) -> Result<Vec<u8>, Diagnostic> {
         const NAME: &[u8] = b".shstrtab";
-        let (target, encoder, shstrtab_index) = (self.target, self.target.encoder(), self.next_index());
+        let (arch, encoder, shstrtab_index) = (self.arch, self.arch.encoder(), self.next_index());
         let start = self.append(NAME, encoder.strtab_section_header(), (self.names.len() + NAME.len() + 1) as u64);
         let section_num = self.next_index();
-        let e_shoff = self.reserve(u64::from(section_num) * encoder.section_header_size(), target.word_size());
-        if self.end > target.last_address() {
+        let e_shoff = self.reserve(u64::from(section_num) * encoder.section_header_size(), arch.word_size());
+        if self.end > arch.last_address() {
             return Err(Diagnostic::error("limit", "the output would be larger than 4 GiB"));
         }
         let e_phoff = if e_type == elf::ET_REL { 0 } else { encoder.file_header_size() };
@@ -113,7 +119,7 @@ impl<'t> SectionTable<'t> {
         self.held.iter().try_for_each(|(offset, bytes)| file.put(*offset, bytes))?;
         file.put(start, &bytes)?;
 
-        let (e_machine, e_flags) = (target.abi().elf_machine, elf::FileFlags(flags));
+        let (e_machine, e_flags) = (arch.abi().elf_machine, elf::FileFlags(flags));
         let header = FileHeader { os_abi: elf::ELFOSABI_NONE, abi_version: 0, e_type, e_machine, e_entry, e_flags };
         let mut head = Vec::new();
         encoder.file_header(&mut head, &header, &layout).map_err(|why| Diagnostic::error("limit", why.to_string()))?;
@@ -121,7 +127,7 @@ impl<'t> SectionTable<'t> {
     }
 
     /// As `finish`, for a file that is linked again.
-    pub fn finish_object(self, flags: u32, file: &OutputFile) -> Result<Vec<u8>, Diagnostic> {
+    pub(crate) fn finish_object(self, flags: u32, file: &OutputFile) -> Result<Vec<u8>, Diagnostic> {
         self.finish((elf::ET_REL, 0, flags), 0, file)
     }
 }

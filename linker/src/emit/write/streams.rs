@@ -31,12 +31,12 @@ struct Stream {
 }
 
 impl<'s> Streams<'s> {
-    pub fn new(sink: Sink<'s>) -> Self {
+    pub(super) fn new(sink: Sink<'s>) -> Self {
         Self { sink, open: Vec::new() }
     }
 
     /// Takes bytes for an offset in an output section, and lets `edit` change its copy of them.
-    pub fn write(
+    pub(super) fn write(
         &mut self,
         (output, offset): (OutputId, u64),
         bytes: &[u8],
@@ -62,7 +62,7 @@ impl<'s> Streams<'s> {
     }
 
     /// Writes what still waits.
-    pub fn finish(mut self) -> Result<(), Diagnostic> {
+    pub(super) fn finish(mut self) -> Result<(), Diagnostic> {
         self.open.iter_mut().try_for_each(|stream| stream.flush(self.sink, stream.end()))
     }
 }

@@ -2,20 +2,20 @@
 
 use std::ops::Range;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf::{self, SymbolInfo, SymbolOther};
 use object::write::elf::Sym;
 
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::layout::{Base, Layout};
-use crate::model::input::{Object, SymbolHome, plain_symbol};
+use crate::model::input::{Object, SymbolSection, plain_symbol};
 use crate::model::options::Locals;
-use crate::model::reference::Spot;
+use crate::model::reference::Target;
 use crate::model::symbols::{Definition, Demand};
 
 /// A symbol of the image.
 #[derive(Clone, Copy)]
-pub struct OutputSymbol<'a> {
+pub(crate) struct OutputSymbol<'a> {
     /// Its name.
     pub name: &'a [u8],
     /// Its address, with the Thumb bit.
@@ -27,14 +27,14 @@ pub struct OutputSymbol<'a> {
     /// Its visibility.
     pub other: SymbolOther,
     /// What holds it.
-    pub home: Home,
+    pub section: OutputSymbolSection,
     /// The input's symbol that it stands for.
     pub origin: Origin,
 }
 
 /// What holds a symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub(crate) enum OutputSymbolSection {
     /// Nothing.
     Absolute,
     /// An input section.
@@ -45,28 +45,28 @@ pub enum Home {
 
 /// The input's symbol that an output symbol stands for.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub(crate) enum Origin {
     /// An object's local symbol of this index.
     Local(ObjectId, u32),
     /// A global symbol.
     Global(SymbolId),
     /// None.
-    Made,
+    SyntheticSections,
 }
 
 impl Origin {
     /// The name of the input's symbol.
-    pub fn name<'a>(self, program: &crate::model::program::Program<'a>) -> Option<&'a [u8]> {
+    pub(crate) fn name<'a>(self, program: &crate::model::program::Program<'a>) -> Option<&'a [u8]> {
         match self {
             Self::Local(object, index) => Some(program.name_of(object, index)),
             Self::Global(symbol) => Some(program.symbols[symbol].name),
-            Self::Made => None,
+            Self::SyntheticSections => None,
         }
     }
 }
 
 /// Calls `each` on every symbol of the image, the local ones first.
-pub fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
+pub(crate) fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
     let program = layout.program;
     if program.options.locals != Locals::None {
         for (id, object) in program.objects.iter_enumerated() {
@@ -86,21 +86,21 @@ pub fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
 
 /// The section, address and size of what an input symbol names, unless it was dropped.
 #[inline]
-fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<(Home, u64, u64)> {
+fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<(OutputSymbolSection, u64, u64)> {
     let (now, at) = layout.contents.locate(section, offset)?;
     let address = layout.address_in(now, at);
-    if size == 0 || !(layout.shrinkage.affects(now) || layout.contents.was_shrunk(now)) {
-        return Some((Home::Input(now), address, size));
+    if size == 0 || !(layout.relaxations.affects(now) || layout.contents.was_shrunk(now)) {
+        return Some((OutputSymbolSection::Input(now), address, size));
     }
     // Only a Thumb function starts at an odd offset in code.
-    let end = layout.address_of_input(Spot::within(section, (offset & !1).wrapping_add(size)))?;
-    Some((Home::Input(now), address, end.wrapping_sub(address & !1)))
+    let end = layout.address_of_input(Target::within(section, (offset & !1).wrapping_add(size)))?;
+    Some((OutputSymbolSection::Input(now), address, end.wrapping_sub(address & !1)))
 }
 
 fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut impl FnMut(OutputSymbol)) {
-    let (options, target) = (layout.program.options, layout.program.target);
+    let (options, arch) = (layout.program.options, layout.program.arch);
     // The lower half of a relative address names the label of its upper half.
-    let keeps_labels = options.locals == Locals::All || (options.emit_relocs && target.abi().relaxes);
+    let keeps_labels = options.locals == Locals::All || (options.emit_relocs && arch.abi().relaxes);
     let is_kept = |section| layout.contents.is_live(section) || layout.contents.was_moved(section);
     // Rust's core has thousands of symbols, and may leave nothing but its line in `.comment`.
     if !object.section_ids().any(|section| is_kept(section) && layout.program.sections[section].name != b".comment") {
@@ -109,15 +109,15 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
     // A file's name is written only if one of its symbols is.
     let mut file = None;
     for (raw, index) in object.locals().zip(1..) {
-        let found = match raw.home {
+        let found = match raw.section {
             _ if raw.kind() == elf::STT_SECTION => None,
-            SymbolHome::Absolute => Some((Home::Absolute, raw.value, raw.size)),
+            SymbolSection::Absolute => Some((OutputSymbolSection::Absolute, raw.value, raw.size)),
             _ => object.section_of(&raw).filter(|&section| is_kept(section)).and_then(|section| {
                 (keeps_labels || !object.name_starts_with(&raw, b".L"))
                     .then(|| locate(layout, section, raw.value, raw.size))?
             }),
         };
-        let Some((home, address, size)) = found else { continue };
+        let Some((section, address, size)) = found else { continue };
         let Some(name) = object.symbol_name(&raw).filter(|name| !name.is_empty()) else { continue };
         let symbol = OutputSymbol {
             name,
@@ -125,7 +125,7 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
             size,
             info: raw.info,
             other: raw.other,
-            home,
+            section,
             origin: Origin::Local(id, index),
         };
         if raw.kind() == elf::STT_FILE {
@@ -138,17 +138,26 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
 
 fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
     let program = layout.program;
-    if let Some(gateways) = program.made.gateways.filter(|gateways| layout.contents.is_live(gateways.section)) {
-        let (home, address) = (Home::Input(gateways.section), layout.addresses.sections[gateways.section]);
+    if let Some(gateways) = program.synthetic.gateways.filter(|gateways| layout.contents.is_live(gateways.section)) {
+        let (section, address) =
+            (OutputSymbolSection::Input(gateways.section), layout.addresses.sections[gateways.section]);
         let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, elf::STT_NOTYPE), SymbolOther::default());
-        each(OutputSymbol { name: b"$t", address, size: 0, info, other, home, origin: Origin::Made });
+        each(OutputSymbol { name: b"$t", address, size: 0, info, other, section, origin: Origin::SyntheticSections });
     }
-    for made in &layout.contents.made_symbols {
-        if let Some((home, address, size)) =
-            made.spot.section().and_then(|section| locate(layout, section, made.spot.value, made.size))
+    for made in &layout.contents.synthetic_symbols {
+        if let Some((section, address, size)) =
+            made.target.section().and_then(|section| locate(layout, section, made.target.value, made.size))
         {
             let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, made.kind), SymbolOther::default());
-            each(OutputSymbol { name: made.name.as_bytes(), address, size, info, other, home, origin: Origin::Made });
+            each(OutputSymbol {
+                name: made.name.as_bytes(),
+                address,
+                size,
+                info,
+                other,
+                section,
+                origin: Origin::SyntheticSections,
+            });
         }
     }
     for veneer in &layout.veneers.all {
@@ -157,8 +166,16 @@ fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
             program.name_of(program.sections[caller].object, layout.contents.references[reference].symbol);
         let mut add = |name: &[u8], kind, offset: u32, size: u32| {
             let (address, info) = (veneer.address(layout) + u64::from(offset), SymbolInfo::new(elf::STB_LOCAL, kind));
-            let (home, other) = (Home::Input(veneer.anchor), SymbolOther::default());
-            each(OutputSymbol { name, address, size: size.into(), info, other, home, origin: Origin::Made })
+            let (section, other) = (OutputSymbolSection::Input(veneer.anchor), SymbolOther::default());
+            each(OutputSymbol {
+                name,
+                address,
+                size: size.into(),
+                info,
+                other,
+                section,
+                origin: Origin::SyntheticSections,
+            })
         };
         add(&[b"__", destination, b"_veneer"].concat(), elf::STT_FUNC, 1, veneer.style.size());
         add(b"$t", elf::STT_NOTYPE, 0, 0);
@@ -171,16 +188,19 @@ fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
 fn global<'a>(layout: &Layout<'a>, id: SymbolId, is_local: bool) -> Option<OutputSymbol<'a>> {
     let symbol = &layout.program.symbols[id];
     let (mut kind, mut is_weak) = (symbol.kind, symbol.is_weak);
-    let (home, address, size) = match (symbol.slot, symbol.definition) {
+    let (section, address, size) = match (symbol.slot, symbol.definition) {
         (Some(slot), _) => {
             let assigned = layout.addresses.slots[slot]?;
             (kind, is_weak) = (assigned.kind, false);
-            let home =
-                if let Base::Section(output) = assigned.value.base { Home::Output(output) } else { Home::Absolute };
-            (home, assigned.address(), 0)
+            let section = if let Base::Section(output) = assigned.value.base {
+                OutputSymbolSection::Output(output)
+            } else {
+                OutputSymbolSection::Absolute
+            };
+            (section, assigned.address(), 0)
         }
         (None, Definition::Section(section)) => locate(layout, section, symbol.value, symbol.size.into())?,
-        (None, _) => (Home::Absolute, symbol.value, symbol.size.into()),
+        (None, _) => (OutputSymbolSection::Absolute, symbol.value, symbol.size.into()),
     };
     let binding = match () {
         _ if is_local => elf::STB_LOCAL,
@@ -188,12 +208,12 @@ fn global<'a>(layout: &Layout<'a>, id: SymbolId, is_local: bool) -> Option<Outpu
         _ => elf::STB_GLOBAL,
     };
     let (info, other) = (SymbolInfo::new(binding, kind), SymbolOther(symbol.visibility.0));
-    Some(OutputSymbol { name: symbol.name, address, size, info, other, home, origin: Origin::Global(id) })
+    Some(OutputSymbol { name: symbol.name, address, size, info, other, section, origin: Origin::Global(id) })
 }
 
 /// `.symtab` and `.strtab`.
-pub struct SymbolTable {
-    target: Target,
+pub(crate) struct SymbolTable {
+    arch: Arch,
     count: u32,
     pub(super) entries: Vec<u8>,
     pub(super) names: Vec<u8>,
@@ -210,18 +230,18 @@ pub struct SymbolTable {
 
 impl SymbolTable {
     /// A table with only the null symbol.
-    pub fn new(target: Target) -> Self {
+    pub(crate) fn new(arch: Arch) -> Self {
         let mut entries = Vec::new();
-        target.encoder().null_symbol(&mut entries);
+        arch.encoder().null_symbol(&mut entries);
         // Half of an image's symbols are Arm's and RISC-V's mapping symbols, which share these names.
         let names = b"\0$t\0$d\0$x\0".to_vec();
         let (latest_mapping, extended, locals, globals) = Default::default();
-        Self { target, count: 1, entries, names, latest_mapping, first_global: 1, extended, locals, globals }
+        Self { arch, count: 1, entries, names, latest_mapping, first_global: 1, extended, locals, globals }
     }
 
     /// Adds a symbol and returns its index. Local symbols come first.
     #[inline]
-    pub fn push(&mut self, name: &[u8], symbol: Sym) -> u32 {
+    pub(crate) fn push(&mut self, name: &[u8], symbol: Sym) -> u32 {
         let st_name = match name {
             b"" => 0,
             b"$t" | [b'$', b't', b'.', ..] => 1,
@@ -243,14 +263,14 @@ impl SymbolTable {
         if let Some(section) = symbol.section.filter(|&section| section >= elf::SHN_LORESERVE.into()) {
             self.extended.push((self.count, section));
         }
-        let st_value = symbol.st_value & self.target.last_address();
-        self.target.encoder().symbol(&mut self.entries, &Sym { st_name, st_value, ..symbol });
+        let st_value = symbol.st_value & self.arch.last_address();
+        self.arch.encoder().symbol(&mut self.entries, &Sym { st_name, st_value, ..symbol });
         self.count += 1;
         self.count - 1
     }
 
     /// Adds the symbol of the section of this index.
-    pub fn push_section(&mut self, index: u32, address: u64) -> u32 {
+    pub(crate) fn push_section(&mut self, index: u32, address: u64) -> u32 {
         self.push(b"", plain_symbol(elf::STB_LOCAL, elf::STT_SECTION, Some(index), address))
     }
 
@@ -263,8 +283,8 @@ impl SymbolTable {
     }
 
     /// Encodes the image's symbols.
-    pub fn build(layout: &Layout) -> Self {
-        let (program, mut table) = (layout.program, Self::new(layout.program.target));
+    pub(crate) fn build(layout: &Layout) -> Self {
+        let (program, mut table) = (layout.program, Self::new(layout.program.arch));
         if program.options.strip_symbols {
             return table;
         }
@@ -278,10 +298,10 @@ impl SymbolTable {
             }
         }
         for_each_symbol(layout, |symbol| {
-            let section = match symbol.home {
-                Home::Absolute => None,
-                Home::Input(section) => layout.homes[section].and_then(|output| indices[output]),
-                Home::Output(output) => indices[output],
+            let section = match symbol.section {
+                OutputSymbolSection::Absolute => None,
+                OutputSymbolSection::Input(section) => layout.output_of[section].and_then(|output| indices[output]),
+                OutputSymbolSection::Output(output) => indices[output],
             };
             let origin = if symbol.info.st_type() == elf::STT_TLS { thread_start } else { 0 };
             let st_value = symbol.address.wrapping_sub(origin);
@@ -336,7 +356,7 @@ mod tests {
     #[test]
     fn mapping_symbols_share_a_name_only_if_it_is_equal() {
         let names = ["$xrv32i2p1", "f", "$xrv32i2p1", "$d", "$xrv32i2p1", "$xrv32i", "$xrv32i2p1_c2p0", "$", "$"];
-        let mut table = SymbolTable::new(Target { machine: Machine::RiscV, is_64: false });
+        let mut table = SymbolTable::new(Arch { machine: firmld_isa::Machine::RiscV, is_64: false });
         let before = table.names.len();
         for name in names {
             table.push(name.as_bytes(), plain_symbol(elf::STB_LOCAL, elf::STT_NOTYPE, None, 0));

@@ -13,7 +13,7 @@ use object::elf;
 
 use crate::base::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 
 /// The sites of so many references stay in the cache.
 const BATCH: usize = 1024;
@@ -32,14 +32,14 @@ pub(super) struct Batch {
 pub(super) struct Site {
     pub reference: u32,
     pub offset: u32,
-    pub spot: Spot,
+    pub target: Target,
     pub addend: i64,
     pub role: Role,
     /// The group of an upper or a lower half.
     pub group: u32,
     pub form: Form,
     /// The address that its reference means in this round.
-    pub target: u64,
+    pub address: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,17 +99,17 @@ pub(super) fn runs(layout: &Layout) -> Vec<(Range<usize>, usize)> {
 
 impl Batch {
     /// `pointer` is `__global_pointer$`. Alignment is honoured even if nothing is to be `shortened`.
-    pub fn find(
+    pub(super) fn find(
         layout: &Layout,
         &(ref run, count): &(Range<usize>, usize),
-        (pointer, uses_gp): (Option<Spot>, bool),
+        (pointer, uses_gp): (Option<Target>, bool),
         shortened: bool,
     ) -> Self {
         let (program, contents) = (layout.program, layout.contents);
         let live = || run.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
         // Relaxation leaves at least a quarter of the code that lies below a target.
         let may_be_low = |reference: &Reference| {
-            reference.kind == elf::R_RISCV_PCREL_HI20 && fits(program.target.signed(layout.target_of(reference)), 14)
+            reference.kind == elf::R_RISCV_PCREL_HI20 && fits(program.arch.signed(layout.target_address(reference)), 14)
         };
         let has_low_target = || live().any(|id| contents.references_of(id).iter().any(may_be_low));
         let drops_auipc = shortened && (uses_gp || (fixes_low_data(layout) && has_low_target()));
@@ -133,7 +133,7 @@ impl Batch {
                     }
                     let own = &mut batch.groups[group as usize];
                     // The code that sets `gp` cannot rely on it.
-                    own.is_relaxable &= reference.is_relaxable && Some(reference.spot) != pointer;
+                    own.is_relaxable &= reference.is_relaxable && Some(reference.target) != pointer;
                     own.has_lower_half |= is_lower;
                     group
                 };
@@ -162,11 +162,9 @@ impl Batch {
                     }
                     _ if !reference.is_relaxable => continue,
                     elf::R_RISCV_TLSDESC_HI20 => (Role::Descriptor { only_if_near: false }, 0),
-                    elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.spot.is_missing() => (
+                    elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.target.is_missing() => (
                         Role::Call {
-                            compressible: program
-                                .target
-                                .has_compressed_form(&bytes[reference.offset as usize..], flags),
+                            compressible: program.arch.has_compressed_form(&bytes[reference.offset as usize..], flags),
                         },
                         0,
                     ),
@@ -183,16 +181,16 @@ impl Batch {
                     }
                     _ => continue,
                 };
-                let (offset, Reference { spot, addend, .. }) = (reference.offset, *aim);
+                let (offset, Reference { target, addend, .. }) = (reference.offset, *aim);
                 batch.sites.push(Site {
                     reference: index as u32,
                     offset,
-                    spot,
+                    target,
                     addend,
                     role,
                     group,
                     form: Form::Full,
-                    target: 0,
+                    address: 0,
                 });
             }
             if batch.sites.len() > first {
@@ -216,7 +214,7 @@ impl Batch {
     }
 
     /// Whether any site can change.
-    pub fn matters(&self) -> bool {
+    pub(super) fn matters(&self) -> bool {
         self.sites.iter().any(|site| site.role != Role::Lower)
     }
 }

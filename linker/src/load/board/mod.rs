@@ -6,7 +6,7 @@
 mod select;
 
 use crate::base::diagnostic::{Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::lower::{self, Lowered};
 use crate::config::board::needs::Needs;
 use crate::config::board::{Packing, Pending, inputs};
@@ -19,10 +19,9 @@ use firmld_grammar::Command;
 type Resolution<'a> = Result<(Plan<'a>, Program<'a>)>;
 
 /// Lowers the board for a guess at what the inputs need, and again if resolution shows that it was wrong.
-#[inline(never)]
 pub(super) fn resolve_for_board<'a>(
     loaded: &'a LoadedBoard,
-    (options, store, log): (&'a Options, &'a Store, &Log),
+    (options, store, log): (&'a Options, &'a FileStore, &Log),
     packing: Packing,
     resolve_with: &dyn Fn(&[&'a Command]) -> Resolution<'a>,
 ) -> Result<(Plan<'a>, Program<'a>, Pending)> {

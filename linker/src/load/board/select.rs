@@ -12,12 +12,12 @@ use crate::base::diagnostic::Log;
 use crate::base::glob;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::{demangle, text};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::lower::{FIRST_CODE, START_UP_CODE, stand_in};
 use crate::config::board::needs::{Needs, RESET_NAMES, Start, Stray, VECTOR_SECTIONS, file_name};
 use crate::load::rules::Matcher;
 use crate::model::board::LoadedBoard;
-use crate::model::input::{Object, Section, Status};
+use crate::model::input::{InputSection, Object, Status};
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::model::symbols::Definition;
@@ -29,9 +29,9 @@ const FIXED_PREFIXES: &[&str] =
     &[".vector_table", ".Reset", ".HardFault", ".init", ".fini", ".text.init", ".trap", ".got", ".eh_frame", ".ARM"];
 
 /// Sections, each with the index of its rule.
-pub type Chosen = BTreeMap<SectionId, usize>;
+pub(super) type Chosen = BTreeMap<SectionId, usize>;
 
-fn shape_of(section: &Section) -> Shape {
+fn shape_of(section: &InputSection) -> Shape {
     match section.shape {
         shape if shape.is_executable() => Shape::Code,
         shape if !shape.has_bytes() => Shape::Bss,
@@ -40,12 +40,12 @@ fn shape_of(section: &Section) -> Shape {
     }
 }
 
-fn is_placeable(section: &Section) -> bool {
+fn is_placeable(section: &InputSection) -> bool {
     section.shape.is_allocated() && !section.shape.is_thread_local() && section.status == Status::Ordinary
 }
 
 /// Whether a rule may take a section that it does not name.
-fn is_ordinary(section: &Section) -> bool {
+fn is_ordinary(section: &InputSection) -> bool {
     [elf::SHT_PROGBITS, elf::SHT_NOBITS].contains(&section.shape.kind)
         && !FIXED_PREFIXES.iter().chain(VECTOR_SECTIONS).any(|prefix| section.name.starts_with(prefix.as_bytes()))
 }
@@ -104,7 +104,7 @@ fn lands_in_flash(board: &Board, rule: &Rule) -> bool {
 }
 
 /// Gives each section to the first rule that selects it.
-pub fn choose(board: &Board, program: &Program) -> Chosen {
+pub(super) fn choose(board: &Board, program: &Program) -> Chosen {
     let mut chosen = Chosen::new();
     let needs_names = board.rules.iter().any(|(_, rule)| !rule.symbol.is_empty() || !rule.crates.is_empty());
     let all_names = if needs_names { symbol_names(program) } else { IndexVec::new() };
@@ -140,7 +140,7 @@ pub fn choose(board: &Board, program: &Program) -> Chosen {
 }
 
 /// The sections that would be orphans, by name.
-pub fn strays(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Stray> {
+pub(super) fn strays(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Stray> {
     let mut matcher = None;
     let mut strays: Vec<Stray> = Vec::new();
     for (id, section) in program.sections.iter_enumerated() {
@@ -171,13 +171,13 @@ pub fn strays(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Stray> {
 }
 
 /// Gives the chosen sections their stand-in names, and keeps the start-up code where it can run.
-pub fn apply<'a>(
+pub(super) fn apply<'a>(
     loaded: &LoadedBoard,
     needs: &Needs,
     chosen: &Chosen,
     plan: &mut Plan<'a>,
     program: &mut Program<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
 ) {
     let board = &loaded.board;

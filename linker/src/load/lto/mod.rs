@@ -18,7 +18,7 @@ use elsa::FrozenMap;
 pub(crate) use self::abi::Resolution;
 use self::plugin::Plugin;
 use crate::base::diagnostic::Diagnostic;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::input::ObjectName;
 use crate::model::options::Options;
 
@@ -67,12 +67,12 @@ pub(crate) struct Session {
 
 impl Session {
     /// Offers a file of intermediate code to the plugin, which is loaded for the first one.
-    pub fn claim(
+    pub(super) fn claim(
         &self,
         name: ObjectName,
         bytes: &[u8],
         options: &Options,
-        store: &Store,
+        store: &FileStore,
     ) -> Result<Option<&Claim>, Diagnostic> {
         let address = bytes.as_ptr().addr();
         if let Some(known) = self.claims.get(&address) {
@@ -95,12 +95,12 @@ impl Session {
     }
 
     /// Whether the plugin has run, and so takes no more files.
-    pub fn has_compiled(&self) -> bool {
+    pub(super) fn has_compiled(&self) -> bool {
         self.compiled.get().is_some()
     }
 
     /// Compiles the claimed files, given what became of each of their symbols.
-    pub fn compile(&self, resolved: Vec<(&Claim, Vec<Resolution>)>) -> Result<&Compiled, Diagnostic> {
+    pub(super) fn compile(&self, resolved: Vec<(&Claim, Vec<Resolution>)>) -> Result<&Compiled, Diagnostic> {
         const MOST_NAMED: usize = 5;
         if let Some(compiled) = self.compiled.get() {
             return Ok(compiled);

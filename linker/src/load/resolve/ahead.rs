@@ -6,7 +6,7 @@
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use foldhash::HashSet;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use object::read::elf::{FileHeader, SectionHeader};
@@ -15,7 +15,7 @@ use object::{LittleEndian as Le, elf, pod};
 use super::archives::index_length;
 use crate::base::file_kind::FileKind;
 use crate::base::parallel::{self, Wanted};
-use crate::base::store::{InputFile, Store, is_rlib};
+use crate::base::store::{FileStore, InputFile, is_rlib};
 use crate::model::input;
 use crate::model::options::{Input, Options};
 
@@ -29,13 +29,13 @@ const POLLS: usize = 3000;
 pub(super) const MEMBER_WEIGHT: usize = 20 << 10;
 
 /// Runs `resolve` while the files of the command line are mapped for it.
-pub fn reading_ahead<T>(options: &Options, store: &Store, resolve: impl FnOnce() -> T) -> T {
+pub(crate) fn reading_ahead<T>(options: &Options, store: &FileStore, resolve: impl FnOnce() -> T) -> T {
     let paths = options.inputs.iter().filter_map(|input| match input {
         Input::File(path, _) => Some(path),
         _ => None,
     });
     let files: Vec<_> = paths.map_while(|path| store.open_early(path)).filter(|file| file.is_mapped()).collect();
-    let threads = parallel::threads_for(options, files.iter().map(|file| weight(file)).sum());
+    let threads = parallel::threads_for(options.threads, files.iter().map(|file| weight(file)).sum());
     parallel::meanwhile(threads, resolve, |wanted| {
         files.iter().take_while(|_| wanted.still()).for_each(|file| _ = touch_file(file, wanted))
     })
@@ -96,7 +96,7 @@ fn touch_member<'a>(archive: &ArchiveFile<'a, &'a InputFile>, file: &'a InputFil
 }
 
 fn touch_object(bytes: &[u8]) -> Option<()> {
-    match Target::of_elf(bytes).ok()?.is_64 {
+    match Arch::of_elf(bytes).ok()?.is_64 {
         true => touch_tables::<elf::FileHeader64<Le>>(bytes),
         false => touch_tables::<elf::FileHeader32<Le>>(bytes),
     }

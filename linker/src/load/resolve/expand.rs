@@ -5,21 +5,20 @@ use std::borrow::Cow;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::SectionId;
 use crate::base::parallel;
-use crate::base::store::Store;
-use crate::model::input::{EXPANSION_COST, Expander, Section, Status};
+use crate::base::store::FileStore;
+use crate::model::input::{EXPANSION_COST, Expander, InputSection, Status};
 use crate::model::program::Program;
 
 impl<'a> Program<'a> {
     /// Gives the compressed ones among the wanted sections their contents.
-    pub fn expand(&mut self, store: &'a Store, is_wanted: impl Fn(SectionId) -> bool) -> Result<(), Diagnostic> {
-        let is_packed = |section: &Section| section.codec.is_some() && section.status != Status::Duplicate;
+    pub fn expand(&mut self, store: &'a FileStore, is_wanted: impl Fn(SectionId) -> bool) -> Result<(), Diagnostic> {
+        let is_packed = |section: &InputSection| section.codec.is_some() && section.status != Status::Duplicate;
         let ids = self.objects.iter().filter(|object| object.is_compressed).flat_map(|object| object.section_ids());
         let ids: Vec<_> = ids.filter(|&id| is_packed(&self.sections[id]) && is_wanted(id)).collect();
         if ids.is_empty() { Ok(()) } else { self.expand_all(store, &ids) }
     }
 
-    #[inline(never)]
-    fn expand_all(&mut self, store: &'a Store, ids: &[SectionId]) -> Result<(), Diagnostic> {
+    fn expand_all(&mut self, store: &'a FileStore, ids: &[SectionId]) -> Result<(), Diagnostic> {
         let weight = ids.iter().map(|&id| EXPANSION_COST * self.sections[id].size as usize).sum();
         let (sections, objects) = (&self.sections, &self.objects);
         let expand = |expander: &mut Expander, &id: &SectionId| {
@@ -29,9 +28,9 @@ impl<'a> Program<'a> {
                 .map(Cow::into_owned)
                 .ok_or_else(|| objects[section.object].cannot_expand(section))
         };
-        let expanded = parallel::map_unequal(parallel::threads_for(self.options, weight), ids, expand)?;
+        let expanded = parallel::map_unequal(parallel::threads_for(self.options.threads, weight), ids, expand)?;
         for (&id, bytes) in ids.iter().zip(store.keep(expanded)) {
-            self.sections[id] = Section { bytes, codec: None, ..self.sections[id] };
+            self.sections[id] = InputSection { bytes, codec: None, ..self.sections[id] };
         }
         Ok(())
     }

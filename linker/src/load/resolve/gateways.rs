@@ -13,7 +13,7 @@ use crate::base::dialect::Dialect;
 use crate::base::ids::{SectionId, SymbolId};
 use crate::base::names::text;
 use crate::load::rules::Matches;
-use crate::model::input::{Object, SymbolHome};
+use crate::model::input::{Object, SymbolSection};
 use crate::model::options::Options;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
@@ -25,7 +25,7 @@ const LARGEST_TABLE: u64 = 16 << 20;
 
 /// A secure entry function.
 #[derive(Clone, Copy)]
-pub struct EntryFunction {
+pub(crate) struct EntryFunction {
     /// `__acle_se_f`
     pub body: SymbolId,
     /// `f`
@@ -33,7 +33,7 @@ pub struct EntryFunction {
 }
 
 /// The secure entry functions that objects define.
-pub fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunction> {
+pub(crate) fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunction> {
     symbols.secure_marks().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
         Some(EntryFunction { body, entry: symbols.find(symbol.name.strip_prefix(SECURE_PREFIX)?) })
     })
@@ -41,7 +41,7 @@ pub fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunct
 
 /// Moves each entry function's name to its gateway in `section`, and returns that section's bytes.
 /// The gateways that the `earlier` import library lists keep their places, and new ones follow.
-pub fn assign(
+pub(crate) fn assign(
     symbols: &mut SymbolTable,
     (functions, section): (&[EntryFunction], SectionId),
     earlier: Option<&Object>,
@@ -111,8 +111,9 @@ fn rank(name: &[u8], position: usize, dialect: Dialect) -> (u64, usize) {
 }
 
 /// Refuses gateways that nothing places. As an orphan they would lie outside non-secure callable memory.
-pub fn require_place(plan: &Plan, program: &Program, matches: &Matches) -> Result<(), Diagnostic> {
-    let is_orphan = program.made.gateways.is_some_and(|gateways| matches.sections[gateways.section].rule.is_none());
+pub(crate) fn require_place(plan: &Plan, program: &Program, matches: &Matches) -> Result<(), Diagnostic> {
+    let is_orphan =
+        program.synthetic.gateways.is_some_and(|gateways| matches.sections[gateways.section].rule.is_none());
     let is_described = || plan.outputs.iter().any(|output| output.name == SECTION.as_bytes() && !output.is_orphan);
     if !is_orphan || program.options.section_starts.contains_key(SECTION.as_bytes()) || is_described() {
         return Ok(());
@@ -126,7 +127,7 @@ pub fn require_place(plan: &Plan, program: &Program, matches: &Matches) -> Resul
 fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnostic> {
     let promise = |raw: crate::model::input::RawSymbol| {
         let name = library.symbol_name(&raw).unwrap_or_default();
-        if raw.home == SymbolHome::Absolute && raw.kind() == elf::STT_FUNC && raw.value & 1 != 0 {
+        if raw.section == SymbolSection::Absolute && raw.kind() == elf::STT_FUNC && raw.value & 1 != 0 {
             return Ok((name, raw.value - 1));
         }
         let error = Diagnostic::error("gateway", format!("{} is not an import library of gateways", library.name));

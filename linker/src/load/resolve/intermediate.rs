@@ -16,7 +16,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::file_kind::FileKind;
 use crate::base::ids::{ObjectId, SymbolId};
 use crate::load::lto::{Claim, Compiled, IrSymbol, Resolution, Role, Session};
-use crate::model::input::{Object, ObjectName, RawSymbol, SymbolHome};
+use crate::model::input::{Object, ObjectName, RawSymbol, SymbolSection};
 use crate::model::plan::Plan;
 use crate::model::symbols::{Definition, Demand};
 use crate::model::syntax::visit;
@@ -48,7 +48,7 @@ impl<'a> Resolver<'a, '_> {
                 Role::WeakReference => (Definition::None, elf::STB_WEAK, 0),
             };
             let (info, other) = (elf::SymbolInfo::new(binding, elf::STT_NOTYPE), Default::default());
-            let raw = RawSymbol { name: 0, info, other, home: SymbolHome::Absolute, value, size: symbol.size };
+            let raw = RawSymbol { name: 0, info, other, section: SymbolSection::Absolute, value, size: symbol.size };
             let id = self.symbols.intern(&symbol.name);
             self.add_named((owner, name), id, definition, &raw);
         }
@@ -58,7 +58,6 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Replaces the intermediate code with machine code. Returns how many objects that gave.
-    #[inline(never)]
     pub(super) fn compile_intermediate(&mut self, plan: &Plan<'a>) -> Result<usize> {
         let outside = self.named_outside(plan);
         let assignments = plan.assignments.iter().filter(|assignment| !assignment.provide);
@@ -90,7 +89,7 @@ impl<'a> Resolver<'a, '_> {
         };
         for object in &self.objects {
             for (index, &id) in (object.first_global..).zip(&object.globals) {
-                let reference = object.symbol(index).filter(|raw| raw.home == SymbolHome::Undefined);
+                let reference = object.symbol(index).filter(|raw| raw.section == SymbolSection::Undefined);
                 add(id, reference.map_or(Demand::None, |raw| Demand::of(&raw)));
             }
         }

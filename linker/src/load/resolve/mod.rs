@@ -5,28 +5,28 @@ mod archives;
 mod assigned;
 mod back_references;
 mod expand;
-pub mod gateways;
+pub(crate) mod gateways;
 mod intermediate;
-mod made;
-pub mod notes;
+pub(crate) mod notes;
 mod objects;
 mod reorder;
 mod supplied;
+mod synthetic;
 
 use std::cmp::Reverse;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use foldhash::HashMap;
 
-pub use self::ahead::reading_ahead;
+pub(crate) use self::ahead::reading_ahead;
 use self::intermediate::{SLIM_MARK, needs_index};
 use super::lto::Claim;
 use crate::base::diagnostic::{Cause, Diagnostic, Failure, Log, Result};
 use crate::base::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::explain::{self, Loaded};
 use crate::model::archives::Archives;
-use crate::model::input::{Object, ObjectName, Section};
+use crate::model::input::{InputSection, Object, ObjectName};
 use crate::model::options::{CommonOrder, Options};
 use crate::model::plan::{Plan, Step};
 use crate::model::program::{Program, Slot};
@@ -35,12 +35,12 @@ use crate::model::symbols::SymbolTable;
 /// The state of resolution.
 struct Resolver<'a, 'p> {
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &'p Log,
     /// The architecture, and the option or file that set it.
-    target: Option<(Target, String)>,
+    arch: Option<(Arch, String)>,
     objects: IndexVec<ObjectId, Object<'a>>,
-    sections: IndexVec<SectionId, Section<'a>>,
+    sections: IndexVec<SectionId, InputSection<'a>>,
     symbols: SymbolTable<'a>,
     archives: Archives<'a>,
     roots: Vec<SymbolId>,
@@ -60,9 +60,9 @@ struct Resolver<'a, 'p> {
 
 /// Loads objects and archive members until nothing more is needed.
 /// With `search_again`, all archives are searched once more at the end, as one group.
-pub fn resolve<'a>(
+pub(crate) fn resolve<'a>(
     options: &'a Options,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
     (plan, steps): (&Plan<'a>, &[Step<'a>]),
     search_again: bool,
@@ -73,7 +73,7 @@ pub fn resolve<'a>(
         options,
         store,
         log,
-        target: options.requested_arch()?,
+        arch: options.requested_arch()?,
         objects: IndexVec::new(),
         sections: IndexVec::new(),
         symbols: SymbolTable::default(),
@@ -87,7 +87,7 @@ pub fn resolve<'a>(
         symbol_files: Vec::new(),
         claims: Vec::new(),
     };
-    resolver.expect_offers(steps);
+    resolver.reserve_index_entries(steps);
     resolver.add_demands(plan, steps)?;
     let mut counts = Vec::with_capacity(steps.len());
     for &step in steps {
@@ -128,7 +128,7 @@ impl<'a> Resolver<'a, '_> {
     /// Links and keeps what `--undefined-glob` matches, among all that the objects and archives define.
     fn add_roots_by_pattern(&mut self) -> Result<()> {
         for pattern in &self.options.undefined_patterns {
-            let defined = self.symbols.iter().filter(|(_, own)| own.is_defined() || own.last_offer.is_some());
+            let defined = self.symbols.iter().filter(|(_, own)| own.is_defined() || own.last_index_entry.is_some());
             let matching = defined.filter(|(_, symbol)| crate::base::glob::matches(pattern.as_bytes(), symbol.name));
             let ids: Vec<_> = matching.map(|(id, _)| id).collect();
             self.roots.extend(&ids);
@@ -183,14 +183,14 @@ impl<'a> Resolver<'a, '_> {
         if let Some(&(member, _)) = hidden.iter().flatten().next() {
             self.log.warn(needs_index(member));
         }
-        let target = match self.target.take() {
-            Some((target, _)) => target,
+        let arch = match self.arch.take() {
+            Some((arch, _)) => arch,
             None => plan
                 .output_format
-                .and_then(|name| Target::of_format(&name.text))
+                .and_then(|name| Arch::of_format(&name.text))
                 .ok_or_else(|| Diagnostic::error("missing-file", "there are no objects to link"))?,
         };
-        crate::config::script::check_arch(plan, target)?;
+        crate::config::script::check_arch(plan, arch)?;
         if !self.options.relocatable || self.options.define_commons || plan.allocate_commons {
             match self.options.sort_common {
                 Some(CommonOrder::Ascending) => self.commons.sort_by_key(|&id| self.symbols[id].value),
@@ -200,15 +200,15 @@ impl<'a> Resolver<'a, '_> {
             self.allocate_commons();
         }
         self.check_thread_local_uses()?;
-        let made = self.add_made_sections(target)?;
-        let bounds = self.supply_symbols(plan, target, &mut slots);
+        let synthetic = self.add_synthetic_sections(arch)?;
+        let bounds = self.supply_symbols(plan, arch, &mut slots);
         // The spare room serves later tables, but for the few sections that are yet to be made.
         self.sections.raw.shrink_to(self.sections.len() + 64);
         let Resolver { options, objects, sections, symbols, roots, reads, archives, .. } = self;
         let steps = steps.to_vec();
         let program = Program {
             options,
-            target,
+            arch,
             objects,
             sections,
             symbols,
@@ -217,7 +217,7 @@ impl<'a> Resolver<'a, '_> {
             roots,
             reads,
             bounds,
-            made,
+            synthetic,
             steps,
             archives,
         };

@@ -1,6 +1,6 @@
 //! ELF notes.
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator};
@@ -10,10 +10,10 @@ use crate::model::input::Object;
 use crate::model::options::BuildId;
 
 /// The offset of the build id in its note.
-pub const BUILD_ID_OFFSET: usize = 16;
+pub(crate) const BUILD_ID_OFFSET: usize = 16;
 
 /// `.note.gnu.build-id`. A digest is zero until the image is complete.
-pub fn build_id(id: &BuildId) -> Vec<u8> {
+pub(crate) fn build_id(id: &BuildId) -> Vec<u8> {
     let kind = object::elf::NT_GNU_BUILD_ID.0;
     match id {
         BuildId::Digest(length) => note(b"GNU\0", kind, &vec![0; *length]),
@@ -22,19 +22,19 @@ pub fn build_id(id: &BuildId) -> Vec<u8> {
 }
 
 /// `.note.package`
-pub fn package(metadata: &str) -> Vec<u8> {
+pub(crate) fn package(metadata: &str) -> Vec<u8> {
     const PACKAGING_METADATA: u32 = 0xcafe_1a7e;
     note(b"FDO\0", PACKAGING_METADATA, format!("{metadata}\0").as_bytes())
 }
 
 /// `.note.gnu.property`, if there is a feature that every object has. The RISC-V psABI defines no other property,
 /// and Arm's M profile none at all.
-pub fn properties(objects: &[Object], target: Target) -> Result<Option<Vec<u8>>, Diagnostic> {
+pub(crate) fn properties(objects: &[Object], arch: Arch) -> Result<Option<Vec<u8>>, Diagnostic> {
     let mut compiled = objects.iter().filter(|object| !object.bytes.is_empty()).peekable();
-    let Some(property) = target.abi().feature_property.filter(|_| compiled.peek().is_some()) else { return Ok(None) };
+    let Some(property) = arch.abi().feature_property.filter(|_| compiled.peek().is_some()) else { return Ok(None) };
     let mut shared = u32::MAX;
     while let Some(object) = compiled.next().filter(|_| shared != 0) {
-        let features = match target.is_64 {
+        let features = match arch.is_64 {
             true => features_in::<FileHeader64<Le>>(property, object.properties, 8),
             false => features_in::<FileHeader32<Le>>(property, object.properties, 4),
         };
@@ -42,7 +42,7 @@ pub fn properties(objects: &[Object], target: Target) -> Result<Option<Vec<u8>>,
             features.map_err(|error| object.name.damaged(format!(".note.gnu.property is unreadable: {error}")))?;
     }
     let mut property = [property, 4, shared].map(u32::to_le_bytes).concat();
-    property.resize(property.len().next_multiple_of(target.word_size() as usize), 0);
+    property.resize(property.len().next_multiple_of(arch.word_size() as usize), 0);
     Ok((shared != 0).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0.0, &property)))
 }
 

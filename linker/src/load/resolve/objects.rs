@@ -1,6 +1,6 @@
 //! Adds one object's groups and symbols to the link.
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::{LittleEndian as Le, elf};
 
 use super::Resolver;
@@ -10,7 +10,7 @@ use crate::base::file_kind::FileKind;
 use crate::base::ids::{ObjectId, SectionId, SymbolId};
 use crate::base::names::text;
 use crate::base::store::InputFile;
-use crate::model::input::{Named, Object, ObjectName, RawSymbol, Status, SymbolHome};
+use crate::model::input::{Named, Object, ObjectName, RawSymbol, Status, SymbolSection};
 use crate::model::program::spell;
 use crate::model::symbols::{Definition, Demand, Name, Symbol};
 
@@ -33,7 +33,7 @@ impl<'a> Resolver<'a, '_> {
             return if is_claimed { Ok(()) } else { Err(self.needs_compiling(name).into()) };
         }
         let target = self.check_target(name, bytes)?;
-        if !Target::is_relocatable(bytes) {
+        if !Arch::is_relocatable(bytes) {
             let error = Diagnostic::error("bad-input", format!("{name} is already linked"));
             return Err(error.help("--just-symbols takes the symbols of a linked image").into());
         }
@@ -86,10 +86,10 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
-    fn check_target(&mut self, name: ObjectName, bytes: &[u8]) -> Result<Target> {
+    fn check_target(&mut self, name: ObjectName, bytes: &[u8]) -> Result<Arch> {
         let refuse = |why: String| Diagnostic::error("bad-input", format!("{name} {why}"));
-        let found = Target::of_elf(bytes).map_err(refuse)?;
-        let (target, origin) = self.target.get_or_insert_with(|| (found, name.to_string()));
+        let found = Arch::of_elf(bytes).map_err(refuse)?;
+        let (target, origin) = self.arch.get_or_insert_with(|| (found, name.to_string()));
         if found != *target {
             return Err(refuse(format!("is for {found}, but {origin} is for {target}")).into());
         }
@@ -153,15 +153,15 @@ impl<'a> Resolver<'a, '_> {
 
     #[inline]
     pub(super) fn definition_of(&self, object: &Object, raw: &RawSymbol, name: &[u8]) -> Result<Definition> {
-        Ok(match raw.home {
-            SymbolHome::Undefined => Definition::None,
-            SymbolHome::Absolute => Definition::Absolute,
-            SymbolHome::Common => Definition::Common,
-            SymbolHome::Section(index) if index as usize >= object.by_index.len() => {
+        Ok(match raw.section {
+            SymbolSection::Undefined => Definition::None,
+            SymbolSection::Absolute => Definition::Absolute,
+            SymbolSection::Common => Definition::Common,
+            SymbolSection::Section(index) if index as usize >= object.by_index.len() => {
                 let how = format!("`{}` lies in a section that does not exist", text(name));
                 return Err(object.name.damaged(how).into());
             }
-            SymbolHome::Section(index) => match object.section(index) {
+            SymbolSection::Section(index) => match object.section(index) {
                 Some(id) if self.sections[id].status != Status::Duplicate => Definition::Section(id),
                 _ => Definition::None,
             },
@@ -269,7 +269,7 @@ impl<'a> Resolver<'a, '_> {
         let image = Object::parse_symbols(name, file.bytes(), target)?;
         let owner = self.objects.push(Object::empty(name, self.sections.next_idx()));
         self.symbol_files.push(owner);
-        for raw in image.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined) {
+        for raw in image.global_symbols().filter(|raw| raw.section != SymbolSection::Undefined) {
             let id = self.symbols.intern(image.symbol_name(&raw).unwrap_or_default());
             self.define(id, (owner, name), Definition::Absolute, &raw);
         }

@@ -3,7 +3,7 @@
 //! The lists follow `addReservedSymbols` and `addStartEndSymbols` in lld's Writer.cpp, and `lang_init_start_stop` and
 //! `lang_init_startof_sizeof` in GNU ld's ldlang.c. All else that GNU ld seems to know comes from its built-in script.
 
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 use foldhash::HashSet;
 use object::elf;
 
@@ -65,13 +65,13 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn supply_symbols(
         &mut self,
         plan: &Plan<'a>,
-        target: Target,
+        arch: Arch,
         slots: &mut IndexVec<SlotId, Slot>,
     ) -> Vec<Bound<'a>> {
         let options = self.options;
         let missing = self.symbols.iter().filter(|(_, symbol)| symbol.demand != Demand::None && !symbol.is_defined());
         let mut wanted: Vec<_> = missing
-            .filter_map(|(id, symbol)| Some((id, meaning_of(symbol.name, options.dialect, target.machine)?)))
+            .filter_map(|(id, symbol)| Some((id, meaning_of(symbol.name, options.dialect, arch.machine)?)))
             // A module takes its host's global pointer and handle.
             .filter(|(_, (section, _, is_optional))| !(options.pie && *is_optional && !section.ends_with(b"_array")))
             .collect();

@@ -21,12 +21,12 @@ pub(super) fn spellings<'n>(name: ObjectName<'n>) -> [&'n [u8]; 2] {
 }
 
 impl<'a> FileTests<'a> {
-    pub fn new(dialect: Dialect) -> Self {
+    pub(super) fn new(dialect: Dialect) -> Self {
         Self { dialect, long_lists: HashMap::default() }
     }
 
     /// Whether one of a rule's section patterns applies to an object.
-    pub fn admit(&mut self, rule: &'a InputRule, pattern: usize, name: ObjectName) -> bool {
+    pub(super) fn admit(&mut self, rule: &'a InputRule, pattern: usize, name: ObjectName) -> bool {
         let covers_later = self.dialect.exclusion_covers_later_patterns();
         let first = (0..=pattern).rfind(|&index| !covers_later || starts_batch(rule, index)).unwrap_or(0);
         let mut lists = rule.patterns[first..=pattern].iter().rev().map(|pattern| &pattern.excluded_files);
@@ -46,7 +46,6 @@ impl<'a> FileTests<'a> {
     }
 }
 
-#[inline(never)]
 fn sieve_of(list: &[String]) -> Sieve<&str> {
     let (census, mut sieve) = (Census::of(list.iter().map(String::as_bytes)), Sieve::new());
     for pattern in list {

@@ -7,7 +7,7 @@ use super::phantoms::{self, Phantom};
 use super::trie::Trie;
 use crate::base::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
 use crate::base::parallel;
-use crate::model::input::Section;
+use crate::model::input::InputSection;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
@@ -16,7 +16,7 @@ const MATCH_WEIGHT: usize = 4;
 
 /// What the rules say about one section.
 #[derive(Clone, Copy, Default)]
-pub struct Match {
+pub(crate) struct Match {
     /// The first rule that matches; none for an orphan.
     pub rule: Option<RuleId>,
     /// Which of that rule's patterns matched first.
@@ -29,7 +29,7 @@ pub struct Match {
 
 /// The outcome of matching.
 #[derive(Clone)]
-pub struct Matches {
+pub(crate) struct Matches {
     /// What the rules say about each section.
     pub sections: IndexVec<SectionId, Match>,
     /// Rules whose output section's `ONLY_IF` condition fails.
@@ -43,16 +43,16 @@ pub struct Matches {
 }
 
 /// The patterns of a plan.
-pub struct Matcher<'a, 'p> {
+pub(crate) struct Matcher<'a, 'p> {
     program: &'p Program<'a>,
     trie: Trie<'a>,
     stand_ins: Vec<&'a [u8]>,
 }
 
 /// Matches every section against the plan's rules.
-pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
-    let threads = parallel::threads_for(program.options, MATCH_WEIGHT * program.sections.len());
-    let match_part = |part: &[Section]| Matcher::new(plan, program).all(part);
+pub(crate) fn match_rules(plan: &Plan, program: &Program) -> Matches {
+    let threads = parallel::threads_for(program.options.threads, MATCH_WEIGHT * program.sections.len());
+    let match_part = |part: &[InputSection]| Matcher::new(plan, program).all(part);
     let mut sections: IndexVec<SectionId, _> =
         IndexVec::from_vec(parallel::map_parts(threads, &program.sections.raw, match_part));
     let mut disabled = index_vec![false; plan.rules.len()];
@@ -80,7 +80,6 @@ pub fn match_rules(plan: &Plan, program: &Program) -> Matches {
 }
 
 /// The rules in `OVERWRITE_SECTIONS` take their inputs before any other, wherever they were read.
-#[inline(never)]
 fn prefer_overwriting_rules(plan: &Plan, program: &Program, sections: &mut IndexVec<SectionId, Match>) {
     let mut matcher = Matcher::new(plan, program);
     for (found, section) in sections.iter_mut().zip(&program.sections) {
@@ -92,7 +91,6 @@ fn prefer_overwriting_rules(plan: &Plan, program: &Program, sections: &mut Index
 }
 
 /// Disables the rules of each output section whose `ONLY_IF` fails, and matches its sections again.
-#[inline(never)]
 fn apply_constraints(
     plan: &Plan,
     program: &Program,
@@ -121,12 +119,12 @@ fn apply_constraints(
 
 impl<'a, 'p> Matcher<'a, 'p> {
     /// Indexes a plan's patterns.
-    pub fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
+    pub(crate) fn new(plan: &Plan<'a>, program: &'p Program<'a>) -> Self {
         let rules = plan.rules.iter_enumerated().filter_map(|(id, rule)| Some((id, rule.pattern?)));
         Self { stand_ins: plan.stand_ins.clone(), program, trie: Trie::new(rules, program.options.dialect) }
     }
 
-    fn all(&mut self, sections: &[Section]) -> Vec<Match> {
+    fn all(&mut self, sections: &[InputSection]) -> Vec<Match> {
         let mut found = Vec::with_capacity(sections.len());
         for batch in sections.chunks(64) {
             crate::model::input::warm(batch.iter().filter_map(|section| section.name.first()));
@@ -139,9 +137,13 @@ impl<'a, 'p> Matcher<'a, 'p> {
     }
 
     /// The first of the allowed rules that matches a section.
-    pub fn first(&mut self, section: &Section, allowed: impl Fn(RuleId) -> bool) -> Match {
+    pub(crate) fn first(&mut self, section: &InputSection, allowed: impl Fn(RuleId) -> bool) -> Match {
         let object = self.program.objects[section.object].name;
         let Some(number) = section.stand_in else { return self.trie.first(section, object, allowed) };
-        self.trie.first(&Section { name: self.stand_ins[usize::from(number.get()) - 1], ..*section }, object, allowed)
+        self.trie.first(
+            &InputSection { name: self.stand_ins[usize::from(number.get()) - 1], ..*section },
+            object,
+            allowed,
+        )
     }
 }

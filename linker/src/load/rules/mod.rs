@@ -2,9 +2,9 @@
 
 mod files;
 mod matcher;
-pub mod order;
-pub mod phantoms;
+pub(crate) mod order;
+pub(crate) mod phantoms;
 mod sieve;
 mod trie;
 
-pub use self::matcher::{Match, Matcher, Matches, match_rules};
+pub(crate) use self::matcher::{Match, Matcher, Matches, match_rules};

@@ -7,11 +7,11 @@ use firmld_grammar::{InputRule, Order, Sort};
 use super::Matches;
 use crate::base::dialect::Dialect;
 use crate::base::ids::SectionId;
-use crate::model::input::Section;
+use crate::model::input::InputSection;
 use crate::model::program::Program;
 
 /// Sorts a rule's members, which come in load order.
-pub fn sort(members: &mut [SectionId], rule: &InputRule, program: &Program, matches: &Matches) {
+pub(crate) fn sort(members: &mut [SectionId], rule: &InputRule, program: &Program, matches: &Matches) {
     let orders: Vec<_> = rule.patterns.iter().map(|p| effective(p.order, &p.glob, program)).collect();
     let by_file = rule.file_order.first == Some(Sort::Name) || rule.file_order.reverse;
     if members.len() < 2 || (!by_file && orders.iter().all(|order| *order == Order::default())) {
@@ -23,7 +23,7 @@ pub fn sort(members: &mut [SectionId], rule: &InputRule, program: &Program, matc
         let order = orders[pattern(left)];
         let ties = if order.reverse && dialect.reverse_only_reverses() { left.cmp(&right) } else { Ordering::Equal };
         let (left, right) = (&program.sections[left], &program.sections[right]);
-        let file = |section: &Section| {
+        let file = |section: &InputSection| {
             let name = program.objects[section.object].name;
             (name.path, name.member)
         };
@@ -47,7 +47,7 @@ pub fn sort(members: &mut [SectionId], rule: &InputRule, program: &Program, matc
 }
 
 /// Whether a pattern begins a new batch of a rule's. To lld, a run of unsorted patterns is one, and so is each `SORT`.
-pub fn starts_batch(rule: &InputRule, index: usize) -> bool {
+pub(crate) fn starts_batch(rule: &InputRule, index: usize) -> bool {
     let is_sorted = |index: usize| rule.patterns[index].order != Order::default();
     index > 0 && !rule.patterns[index].continues_sort && (is_sorted(index) || is_sorted(index - 1))
 }
@@ -90,7 +90,7 @@ fn reversed(ordering: Ordering, order: Order) -> Ordering {
     if order.reverse { ordering.reverse() } else { ordering }
 }
 
-fn by(key: Option<Sort>, left: &Section, right: &Section, dialect: Dialect) -> Ordering {
+fn by(key: Option<Sort>, left: &InputSection, right: &InputSection, dialect: Dialect) -> Ordering {
     match key {
         None | Some(Sort::Never) => Ordering::Equal,
         Some(Sort::Name) => left.name.cmp(right.name),

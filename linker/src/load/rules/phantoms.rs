@@ -4,19 +4,19 @@
 //! ones afterwards. By then these have given their alignment to an output section, and scripts rely on that: in
 //! CMSIS's, lld's empty `.ARM.exidx` is all that aligns the initial values of `.data` to a word.
 
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 use object::elf::{self, SectionFlags, SectionType};
 
 use super::Matcher;
 use crate::base::dialect::Dialect;
 use crate::base::ids::RuleId;
-use crate::model::input::{Section, Shape};
+use crate::model::input::{InputSection, Shape};
 use crate::model::plan::{Output, Plan};
 use crate::model::program::Program;
 
 /// One such section.
 #[derive(Clone)]
-pub struct Phantom {
+pub(crate) struct Phantom {
     name: &'static [u8],
     /// The rule that takes it.
     pub rule: Option<RuleId>,
@@ -28,7 +28,7 @@ pub struct Phantom {
 
 impl Phantom {
     /// Whether it goes into an output section, by a rule or as an orphan of the same name.
-    pub fn lies_in(&self, output: &Output) -> bool {
+    pub(crate) fn lies_in(&self, output: &Output) -> bool {
         match self.rule {
             Some(rule) => output.rules().any(|own| own == rule),
             None => output.name == self.name && !output.is_orphan,
@@ -40,12 +40,12 @@ type Row = (&'static str, SectionType, &'static [SectionFlags], u64);
 
 /// The name, type, flags and alignment of each, after `createSyntheticSections` in lld's SyntheticSections.cpp and
 /// `bfd_elf32_arm_add_glue_sections_to_bfd` in GNU's elf32-arm.c.
-fn table(target: Target, dialect: Dialect) -> Vec<Row> {
+fn table(arch: Arch, dialect: Dialect) -> Vec<Row> {
     use elf::{SHT_ARM_EXIDX, SHT_NOBITS, SHT_PROGBITS};
     const CONSTANT: &[SectionFlags] = &[elf::SHF_ALLOC];
     const VARIABLE: &[SectionFlags] = &[elf::SHF_ALLOC, elf::SHF_WRITE];
     const CODE: &[SectionFlags] = &[elf::SHF_ALLOC, elf::SHF_EXECINSTR];
-    let word = target.word_size();
+    let word = arch.word_size();
     let shared = [
         (".bss", SHT_NOBITS, VARIABLE, 1),
         (".bss.rel.ro", SHT_NOBITS, VARIABLE, 1),
@@ -56,7 +56,7 @@ fn table(target: Target, dialect: Dialect) -> Vec<Row> {
         (".iplt", SHT_PROGBITS, CODE, 16),
     ];
     let glue = [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"].map(|name| (name, SHT_PROGBITS, CODE, 4));
-    let own = match (dialect, target.machine) {
+    let own = match (dialect, arch.machine) {
         (Dialect::Gnu, Machine::Arm) => return glue.into(),
         (Dialect::Gnu, Machine::RiscV) => return Vec::new(),
         (Dialect::Lld, Machine::Arm) => vec![
@@ -73,15 +73,15 @@ fn table(target: Target, dialect: Dialect) -> Vec<Row> {
 }
 
 /// Matches each against the rules that are allowed.
-pub fn find(plan: &Plan, program: &Program, allowed: impl Fn(RuleId) -> bool) -> Vec<Phantom> {
-    let rows = table(program.target, program.options.dialect);
+pub(crate) fn find(plan: &Plan, program: &Program, allowed: impl Fn(RuleId) -> bool) -> Vec<Phantom> {
+    let rows = table(program.arch, program.options.dialect);
     if rows.is_empty() || program.options.relocatable {
         return Vec::new();
     }
     let mut matcher = Matcher::new(plan, program);
     let phantom = |(name, kind, flags, align): Row| {
         let (name, shape) = (name.as_bytes(), Shape::new(kind, flags));
-        let rule = matcher.first(&Section::made(program.made.object, name, shape, align), &allowed).rule;
+        let rule = matcher.first(&InputSection::synthetic(program.synthetic.object, name, shape, align), &allowed).rule;
         Phantom { name, rule, shape, align }
     };
     rows.into_iter().map(phantom).collect()

@@ -32,14 +32,14 @@ fn clues_of(pattern: &[u8]) -> impl Iterator<Item = Clue> {
 pub(super) struct Census(HashMap<Clue, u32>);
 
 impl Census {
-    pub fn of<'p>(patterns: impl Iterator<Item = &'p [u8]>) -> Self {
+    pub(super) fn of<'p>(patterns: impl Iterator<Item = &'p [u8]>) -> Self {
         let mut counts = HashMap::default();
         patterns.flat_map(clues_of).for_each(|clue| *counts.entry(clue).or_default() += 1);
         Self(counts)
     }
 
     /// The rarest clue of one of them, after how often it occurs.
-    pub fn rarest(&self, pattern: &[u8]) -> Option<(u32, Clue)> {
+    pub(super) fn rarest(&self, pattern: &[u8]) -> Option<(u32, Clue)> {
         clues_of(pattern).map(|clue| (self.0[&clue], clue)).min_by_key(|&(count, clue)| (count, !clue.1))
     }
 }
@@ -54,23 +54,22 @@ pub(super) struct Sieve<T> {
 }
 
 impl<T: Copy> Sieve<T> {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { by_clue: HashMap::default(), without_clue: Vec::new(), lengths: Default::default() }
     }
 
-    pub fn add(&mut self, clue: Option<Clue>, item: T) {
+    pub(super) fn add(&mut self, clue: Option<Clue>, item: T) {
         let Some(clue) = clue else { return self.without_clue.push(item) };
         self.lengths[usize::from(clue.1)] = true;
         self.by_clue.entry(clue).or_default().push(item);
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.by_clue.is_empty() && self.without_clue.is_empty()
     }
 
     /// The items that could match one of these names. One comes once for each occurrence of its clue.
-    #[inline(never)]
-    pub fn passing(&self, names: &[&[u8]]) -> Vec<T> {
+    pub(super) fn passing(&self, names: &[&[u8]]) -> Vec<T> {
         let lengths = (1..=LONGEST).filter(|&length| self.lengths[length]);
         let clues = lengths.flat_map(|length| names.iter().flat_map(move |name| clues_in(name, length)));
         clues.filter_map(|clue| self.by_clue.get(&clue)).flatten().chain(&self.without_clue).copied().collect()

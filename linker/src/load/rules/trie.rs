@@ -10,7 +10,7 @@ use super::sieve::{Census, MANY, Sieve};
 use crate::base::dialect::Dialect;
 use crate::base::glob;
 use crate::base::ids::{ObjectId, RuleId};
-use crate::model::input::{ObjectName, Section, Status};
+use crate::model::input::{InputSection, ObjectName, Status};
 
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
@@ -58,7 +58,7 @@ struct Precedent {
 }
 
 impl<'a> Trie<'a> {
-    pub fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
+    pub(super) fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
         let mut trie =
             Self { nodes: vec![Node::default()], files: FileTests::new(dialect), precedents: Default::default() };
         for (rule, description) in rules {
@@ -96,13 +96,18 @@ impl<'a> Trie<'a> {
     }
 
     /// The first of the allowed rules that matches a section of the object of this name.
-    pub fn first(&mut self, section: &Section, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> Match {
+    pub(super) fn first(
+        &mut self,
+        section: &InputSection,
+        name: ObjectName,
+        allowed: impl Fn(RuleId) -> bool,
+    ) -> Match {
         self.walk(section, name, allowed).0
     }
 
     /// As `first`, with every rule allowed.
     #[inline]
-    pub fn first_of_all<'n>(&mut self, section: &Section, name: impl FnOnce() -> ObjectName<'n>) -> Match {
+    pub(super) fn first_of_all<'n>(&mut self, section: &InputSection, name: impl FnOnce() -> ObjectName<'n>) -> Match {
         let (object, flags) = (section.object, section.shape.flags);
         let Some(&head) = section.name.first_chunk().filter(|_| section.status != Status::Duplicate) else {
             return self.first(section, name(), |_| true);
@@ -123,7 +128,7 @@ impl<'a> Trie<'a> {
     }
 
     /// The match, and how many of the name's bytes decide it if there are more.
-    fn walk(&mut self, section: &Section, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> (Match, usize) {
+    fn walk(&mut self, section: &InputSection, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> (Match, usize) {
         let (mut best, mut deciding, files) = (Match::default(), 0, &mut self.files);
         if section.status == Status::Duplicate {
             return (best, deciding);
@@ -184,7 +189,6 @@ fn shared_length(label: &[u8], name: &[u8]) -> usize {
 
 impl Node<'_> {
     /// Moves each candidate to the sieve that tells it apart best.
-    #[inline(never)]
     fn make_sieves(&mut self) {
         let files = Census::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
         let sections = Census::of(self.candidates.iter().map(|candidate| candidate.rest));
@@ -288,8 +292,12 @@ mod tests {
                 let admits = |rule: &InputRule| {
                     file_matches(&rule.file, file, dialect) && !rule.excluded_files.iter().any(is_excluded)
                 };
-                let section =
-                    Section::made(object.into(), name.as_bytes(), Shape::new(object::elf::SHT_PROGBITS, &[]), 1);
+                let section = InputSection::synthetic(
+                    object.into(),
+                    name.as_bytes(),
+                    Shape::new(object::elf::SHT_PROGBITS, &[]),
+                    1,
+                );
                 let hits = rules.iter_enumerated().filter(|(_, rule)| admits(rule));
                 let hits = hits.filter_map(|(id, rule)| {
                     let index =

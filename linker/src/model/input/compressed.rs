@@ -9,12 +9,12 @@ use object::elf;
 use object::read::elf::{CompressionHeader, FileHeader};
 use ruzstd::decoding::StreamingDecoder;
 
-use super::Section;
+use super::InputSection;
 
 /// How large one object's compressed sections may become together. More is damage, not debug information.
 pub(super) const ALLOWANCE: u64 = 1 << 30;
 /// Expanding a byte takes as long as copying this many.
-pub const EXPANSION_COST: usize = 4;
+pub(crate) const EXPANSION_COST: usize = 4;
 pub(super) const DAMAGED: &str = "does not decompress";
 
 /// How a section's bytes are compressed.
@@ -36,7 +36,7 @@ pub(super) struct Packed<'a> {
 
 impl<'a> Packed<'a> {
     /// Reads an `SHF_COMPRESSED` section.
-    pub fn read<Elf: FileHeader<Endian = Le>>(bytes: &'a [u8]) -> Option<Self> {
+    pub(super) fn read<Elf: FileHeader<Endian = Le>>(bytes: &'a [u8]) -> Option<Self> {
         let (header, stream) = object::pod::from_bytes::<Elf::CompressionHeader>(bytes).ok()?;
         let codec = match header.ch_type(Le) {
             elf::ELFCOMPRESS_ZLIB => Codec::Zlib,
@@ -47,7 +47,7 @@ impl<'a> Packed<'a> {
     }
 
     /// Reads a `.zdebug` section.
-    pub fn read_zdebug(bytes: &'a [u8], align: u64) -> Option<Self> {
+    pub(super) fn read_zdebug(bytes: &'a [u8], align: u64) -> Option<Self> {
         let (size, stream) = bytes.strip_prefix(b"ZLIB")?.split_first_chunk()?;
         Some(Self { codec: Codec::Zlib, stream, size: u64::from_be_bytes(*size), align })
     }
@@ -55,12 +55,11 @@ impl<'a> Packed<'a> {
 
 /// Expands one section after another. Most are smaller than a decoder's own state.
 #[derive(Default)]
-pub struct Expander(Option<Decompress>);
+pub(crate) struct Expander(Option<Decompress>);
 
 impl Expander {
     /// A section's contents, whether it is compressed or not, unless it is damaged.
-    #[inline(never)]
-    pub fn contents<'a>(&mut self, section: &Section<'a>) -> Option<Cow<'a, [u8]>> {
+    pub(crate) fn contents<'a>(&mut self, section: &InputSection<'a>) -> Option<Cow<'a, [u8]>> {
         let Some(codec) = section.codec else { return Some(section.bytes.into()) };
         let (stream, size) = (section.bytes, section.size as usize);
         let mut bytes = Vec::new();

@@ -6,23 +6,25 @@ mod known;
 mod object;
 mod records;
 mod section;
-pub mod zeros;
+pub(crate) mod zeros;
 
-pub use self::compressed::{Codec, EXPANSION_COST, Expander};
-pub use self::foreign::{ARM_STATE_HELP, arm_state_error, unsupported_relocation};
-pub use self::object::{Group, Object, ObjectName};
-pub use self::records::{RawSymbol, Relocation, Relocations, SymbolHome, Symbols, plain_symbol, unsupported_type};
-pub use self::section::{Named, Section, Shape, Status, UNWIND_INDEX};
+pub(crate) use self::compressed::{Codec, EXPANSION_COST, Expander};
+pub(crate) use self::foreign::{ARM_STATE_HELP, arm_state_error, unsupported_relocation};
+pub(crate) use self::object::{Object, ObjectName};
+pub(crate) use self::records::{
+    RawSymbol, Relocation, Relocations, SymbolSection, Symbols, plain_symbol, unsupported_type,
+};
+pub(crate) use self::section::{InputSection, Named, Shape, Status, UNWIND_INDEX};
 
 /// Brings bytes into the cache. Reads that do not depend on each other overlap, while a parser
 /// would wait for each in turn.
-pub fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
+pub(crate) fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
     std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
 }
 
 /// The string that starts at `offset` in a string table.
 #[inline]
-pub fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
+pub(crate) fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
     let tail = table.get(offset..)?;
     Some(&tail[..zeros::first(tail)?])
 }

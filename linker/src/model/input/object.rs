@@ -3,16 +3,16 @@
 use std::fmt;
 use std::ops::Range;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, U32, elf, pod};
 
 use super::compressed::{ALLOWANCE, DAMAGED, Expander, Packed};
-use super::{RawSymbol, Relocations, Section, Shape, Status, SymbolHome, Symbols, known, string_at};
+use super::{InputSection, RawSymbol, Relocations, Shape, Status, SymbolSection, Symbols, known, string_at};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, SectionId, SymbolId};
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 
 const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
 const SHT_LLVM_DEPENDENT_LIBRARIES: elf::SectionType = elf::SectionType(0x6fff_4c04);
@@ -119,7 +119,7 @@ impl<T: fmt::Display> From<T> for Unreadable {
     }
 }
 
-type Sections<'a> = IndexVec<SectionId, Section<'a>>;
+type Sections<'a> = IndexVec<SectionId, InputSection<'a>>;
 
 impl<'a> Object<'a> {
     /// An object with nothing in it, to own what the linker makes.
@@ -149,20 +149,20 @@ impl<'a> Object<'a> {
     }
 
     /// Reads an object's symbols only.
-    pub fn parse_symbols(name: ObjectName<'a>, bytes: &'a [u8], target: Target) -> Result<Self, Diagnostic> {
-        Self::parse(name, bytes, target, None, &mut Sections::new())
+    pub fn parse_symbols(name: ObjectName<'a>, bytes: &'a [u8], arch: Arch) -> Result<Self, Diagnostic> {
+        Self::parse(name, bytes, arch, None, &mut Sections::new())
     }
 
     /// Reads an object and appends its sections, if it has an id to own them and a store for those that are compressed.
     pub fn parse(
         name: ObjectName<'a>,
         bytes: &'a [u8],
-        target: Target,
-        owner: Option<(ObjectId, &'a Store)>,
+        arch: Arch,
+        owner: Option<(ObjectId, &'a FileStore)>,
         sections: &mut Sections<'a>,
     ) -> Result<Self, Diagnostic> {
         let mut object = Self { bytes, ..Self::empty(name, sections.next_idx()) };
-        let result = if target.is_64 {
+        let result = if arch.is_64 {
             object.read::<elf::FileHeader64<Le>>(Headers::Wide, Symbols::Wide, owner, sections)
         } else {
             object.read::<elf::FileHeader32<Le>>(Headers::Narrow, Symbols::Narrow, owner, sections)
@@ -178,7 +178,7 @@ impl<'a> Object<'a> {
         &mut self,
         wrap_headers: fn(&'a [Elf::SectionHeader]) -> Headers<'a>,
         wrap_symbols: fn(&'a [Elf::Sym]) -> Symbols<'a>,
-        owner: Option<(ObjectId, &'a Store)>,
+        owner: Option<(ObjectId, &'a FileStore)>,
         sections: &mut Sections<'a>,
     ) -> Result<(), Unreadable> {
         let file = self.bytes;
@@ -311,14 +311,14 @@ impl<'a> Object<'a> {
     /// The section in which a symbol is defined.
     #[inline]
     pub fn section_of(&self, symbol: &RawSymbol) -> Option<SectionId> {
-        match symbol.home {
-            SymbolHome::Section(index) => self.section(index),
+        match symbol.section {
+            SymbolSection::Section(index) => self.section(index),
             _ => None,
         }
     }
 
     /// The relocations of one of its sections.
-    pub fn relocations(&self, section: &Section) -> Result<Relocations<'a>, Diagnostic> {
+    pub fn relocations(&self, section: &InputSection) -> Result<Relocations<'a>, Diagnostic> {
         let index = section.relocation_index as usize;
         let table = match self.headers {
             _ if index == 0 => Some(Relocations::Narrow(&[])),
@@ -333,7 +333,7 @@ impl<'a> Object<'a> {
     }
 
     /// The error for one of its sections that does not decompress.
-    pub fn cannot_expand(&self, section: &Section) -> Diagnostic {
+    pub fn cannot_expand(&self, section: &InputSection) -> Diagnostic {
         self.name.damaged(format!("the section {} {DAMAGED}", text(section.name)))
     }
 
@@ -353,7 +353,7 @@ fn add_section<'a, Elf: FileHeader<Endian = Le>>(
     name: &'a [u8],
     (file, object): (&'a [u8], ObjectId),
     sections: &mut Sections<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     allowance: &mut u64,
 ) -> Result<SectionId, String> {
     let fault = |what: &str| format!("the section {} {what}", text(name));
@@ -366,11 +366,11 @@ fn add_section<'a, Elf: FileHeader<Endian = Le>>(
             return Err(fault("has an impossible alignment"));
         }
         let is_debug = !shape.is_allocated() && (name.starts_with(b".debug") || name.starts_with(b".stab"));
-        Ok(Section {
+        Ok(InputSection {
             bytes,
             size: size.try_into().map_err(|_| fault("is larger than 4 GiB"))?,
             status: if is_debug && shape.has_bytes() { Status::Debug } else { Status::Ordinary },
-            ..Section::made(object, name, shape.with(elf::SHF_COMPRESSED, false), align)
+            ..InputSection::synthetic(object, name, shape.with(elf::SHF_COMPRESSED, false), align)
         })
     };
     let (mut name, align) = (name, raw.sh_addralign(Le).into());
@@ -385,7 +385,7 @@ fn add_section<'a, Elf: FileHeader<Endian = Le>>(
     let Packed { codec, stream, size, align } = packed.ok_or_else(|| fault(DAMAGED))?;
     let too_large = || fault("takes the object past 1 GiB once it is decompressed");
     *allowance = allowance.checked_sub(size).ok_or_else(too_large)?;
-    let mut section = Section { codec: Some(codec), ..describe(name, stream, size, align)? };
+    let mut section = InputSection { codec: Some(codec), ..describe(name, stream, size, align)? };
     if section.status != Status::Debug || size == 0 {
         let bytes = Expander::default().contents(&section).ok_or_else(|| fault(DAMAGED))?;
         (section.bytes, section.codec) = (store.keep(bytes.into_owned()), None);

@@ -1,6 +1,6 @@
 //! Views of an object's symbols and relocations that hide the ELF class.
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::LittleEndian as Le;
 use object::elf::{self, SymbolBind, SymbolInfo, SymbolOther, SymbolType};
 use object::pod::bytes_of_slice;
@@ -27,7 +27,7 @@ pub struct RawSymbol {
     /// Its visibility.
     pub other: SymbolOther,
     /// Where it is defined.
-    pub home: SymbolHome,
+    pub section: SymbolSection,
     /// Its offset, address or, if it is common, its alignment.
     pub value: u64,
     /// Its size.
@@ -36,7 +36,7 @@ pub struct RawSymbol {
 
 /// Where a symbol is defined.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SymbolHome {
+pub enum SymbolSection {
     /// Elsewhere.
     Undefined,
     /// At a fixed address.
@@ -70,18 +70,18 @@ impl RawSymbol {
 
     #[inline]
     fn decode<S: Sym<Endian = Le>>(symbol: &S, extended: impl FnOnce() -> u32) -> Self {
-        let home = match symbol.st_shndx(Le) {
-            elf::SHN_UNDEF => SymbolHome::Undefined,
-            elf::SHN_ABS => SymbolHome::Absolute,
-            elf::SHN_COMMON => SymbolHome::Common,
-            elf::SHN_XINDEX => SymbolHome::Section(extended()),
-            index => SymbolHome::Section(index.0.into()),
+        let section = match symbol.st_shndx(Le) {
+            elf::SHN_UNDEF => SymbolSection::Undefined,
+            elf::SHN_ABS => SymbolSection::Absolute,
+            elf::SHN_COMMON => SymbolSection::Common,
+            elf::SHN_XINDEX => SymbolSection::Section(extended()),
+            index => SymbolSection::Section(index.0.into()),
         };
         Self {
             name: symbol.st_name(Le),
             info: symbol.st_info(),
             other: symbol.st_other(),
-            home,
+            section,
             value: symbol.st_value(Le).into(),
             size: symbol.st_size(Le).into(),
         }
@@ -90,7 +90,7 @@ impl RawSymbol {
 
 /// Why a symbol of this type cannot be used as a plain address, as the end of a sentence.
 #[inline]
-pub fn unsupported_type(kind: SymbolType) -> Option<String> {
+pub(crate) fn unsupported_type(kind: SymbolType) -> Option<String> {
     match kind {
         _ if kind.0 <= elf::STT_TLS.0 => None,
         elf::STT_GNU_IFUNC => Some("is an indirect function (ifunc), which needs a loader to resolve it".to_owned()),
@@ -218,7 +218,7 @@ impl<'a> Relocations<'a> {
 }
 
 /// A symbol without a size, in the section of this index or else absolute.
-pub fn plain_symbol(
+pub(crate) fn plain_symbol(
     binding: elf::SymbolBind,
     kind: elf::SymbolType,
     section: Option<u32>,
@@ -231,8 +231,8 @@ pub fn plain_symbol(
 impl Relocation {
     /// Its addend, given its section's bytes, unless it is unsupported or lies outside them.
     #[inline]
-    pub fn addend_in(self, bytes: &[u8], target: Target, options: &Options) -> Option<i64> {
+    pub fn addend_in(self, bytes: &[u8], arch: Arch, options: &Options) -> Option<i64> {
         let field = bytes.get(self.offset.try_into().ok()?..)?;
-        self.addend.or_else(|| target.addend_in(field, self.kind, options.aliases()))
+        self.addend.or_else(|| arch.addend_in(field, self.kind, options.aliases()))
     }
 }

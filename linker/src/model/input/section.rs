@@ -7,11 +7,11 @@ use crate::base::ids::{ObjectId, SectionId};
 use crate::base::names::is_in_family;
 
 /// The name under which lld gathers Arm's unwind indices.
-pub const UNWIND_INDEX: &[u8] = b".ARM.exidx";
+pub(crate) const UNWIND_INDEX: &[u8] = b".ARM.exidx";
 
 /// A section of an object, or one that the linker makes.
 #[derive(Clone, Copy)]
-pub struct Section<'a> {
+pub struct InputSection<'a> {
     /// Its name.
     pub name: &'a [u8],
     /// Its contents; empty if it only reserves space.
@@ -40,10 +40,10 @@ pub struct Section<'a> {
     pub next_in_group: Option<SectionId>,
 }
 
-impl<'a> Section<'a> {
+impl<'a> InputSection<'a> {
     /// A section that the linker makes.
     #[inline(always)]
-    pub fn made(object: ObjectId, name: &'a [u8], shape: Shape, align: u64) -> Self {
+    pub fn synthetic(object: ObjectId, name: &'a [u8], shape: Shape, align: u64) -> Self {
         Self {
             name,
             bytes: &[],

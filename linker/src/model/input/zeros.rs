@@ -4,7 +4,7 @@ use wide::u8x16;
 
 /// For each 64 bytes, a bit for each that is zero.
 #[inline]
-pub fn masks(bytes: &[u8]) -> impl Iterator<Item = u64> {
+pub(crate) fn masks(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (whole, rest) = bytes.as_chunks::<64>();
     let mut last = [1; 64];
     last[..rest.len()].copy_from_slice(rest);
@@ -13,7 +13,7 @@ pub fn masks(bytes: &[u8]) -> impl Iterator<Item = u64> {
 
 /// The offset of the first zero.
 #[inline]
-pub fn first(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn first(bytes: &[u8]) -> Option<usize> {
     let (whole, rest) = bytes.as_chunks::<64>();
     match whole.iter().map(mask).enumerate().find(|(_, mask)| *mask != 0) {
         Some((index, mask)) => Some(64 * index + mask.trailing_zeros() as usize),
@@ -29,7 +29,7 @@ fn mask(bytes: &[u8; 64]) -> u64 {
 
 /// The offsets that such masks stand for.
 #[inline]
-pub fn positions(mut masks: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
+pub(crate) fn positions(mut masks: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
     let (mut mask, mut end) = (0u64, 0);
     std::iter::from_fn(move || {
         while mask == 0 {

@@ -9,7 +9,7 @@ use crate::model::contents::Contents;
 use crate::model::input::UNWIND_INDEX;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::model::reference::{Referent, Spot};
+use crate::model::reference::{Referent, Target};
 use crate::passes::place::output_name;
 
 /// These symbols are defined before garbage collection, on the evidence of any section of their name. If the image
@@ -41,14 +41,14 @@ pub(super) fn withdraw_lost(
         let object = &program.objects[program.sections[holder].object];
         for index in contents.indices_of(holder) {
             let reference = &mut contents.references[index];
-            let Referent::Assigned(slot) = reference.spot.referent else { continue };
+            let Referent::Assigned(slot) = reference.target.referent else { continue };
             if !lost.contains(&slot) {
                 continue;
             }
             if object.symbol(reference.symbol).is_some_and(|symbol| symbol.binding() == elf::STB_WEAK) {
-                reference.spot = Spot::MISSING;
+                reference.target = Target::MISSING;
             } else {
-                reference.spot.referent = Referent::Undefined(program.slots[slot].symbol);
+                reference.target.referent = Referent::Undefined(program.slots[slot].symbol);
                 dangling.push((holder, index));
             }
         }

@@ -23,7 +23,7 @@ pub(super) fn split(bytes: &[u8], references: &[Reference], first: usize) -> Opt
         };
         let own = index_at(start)..index_at(end);
         let names_function = |r: &&Reference| common.is_some() && r.offset as usize == start + FUNCTION_FIELD;
-        let function = references[own.clone()].first().filter(names_function).and_then(|r| r.spot.section());
+        let function = references[own.clone()].first().filter(names_function).and_then(|r| r.target.section());
         records.push(Record { bytes: start..end, references: first + own.start..first + own.end, common, function });
         start = end;
     }
@@ -34,12 +34,12 @@ pub(super) fn split(bytes: &[u8], references: &[Reference], first: usize) -> Opt
 pub(super) fn collect_unread(program: &Program, contents: &mut Contents) {
     let options = program.options;
     let is_loose = |frame: &FrameSection| !contents.bodies[frame.section].is_root;
-    let may_go = options.dialect.collects_frames() && !options.relocatable && program.made.frame_index.is_none();
+    let may_go = options.dialect.collects_frames() && !options.relocatable && program.synthetic.frame_index.is_none();
     if !may_go || !contents.frames.iter().any(is_loose) {
         return;
     }
     let unwinder = program.defined("_Unwind_RaiseException").and_then(|id| program.symbols[id].section());
-    let mut named = contents.references.iter().filter_map(|reference| reference.spot.section());
+    let mut named = contents.references.iter().filter_map(|reference| reference.target.section());
     if unwinder.is_some_and(|id| contents.is_live(id)) || named.any(|id| program.sections[id].is_eh_frame()) {
         return;
     }

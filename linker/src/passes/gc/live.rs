@@ -20,7 +20,7 @@ use crate::model::frames::FrameSection;
 use crate::model::input::{Object, Status};
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::model::reference::{Referent, Spot};
+use crate::model::reference::{Referent, Target};
 
 struct Marker<'a, 'p> {
     program: &'p Program<'a>,
@@ -46,7 +46,7 @@ struct Marker<'a, 'p> {
 }
 
 /// Finds the live sections and their references.
-pub fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
+pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
     let survey = Survey::of(program, matches);
     let unflagged = survey.loaded_without_flag(plan, program, matches);
     let Survey { bodies, marks, children, mut starts, unloaded, discarded_roots } = survey;
@@ -194,7 +194,7 @@ impl Marker<'_, '_> {
         while let Some(holder) = self.untraced.pop() {
             self.contents.discarded_referrers.push(holder);
             for index in self.decode(holder)? {
-                let referent = self.contents.references[index].spot.referent;
+                let referent = self.contents.references[index].target.referent;
                 match referent {
                     Referent::Section(target) if self.mark(target) => continue,
                     Referent::Assigned(slot) => {
@@ -205,7 +205,7 @@ impl Marker<'_, '_> {
                     _ => {}
                 }
                 // Nothing is written for this reference, so it is no fault that it leads nowhere.
-                self.contents.references[index].spot = Spot::MISSING;
+                self.contents.references[index].target = Target::MISSING;
             }
         }
         Ok(())
@@ -274,7 +274,7 @@ impl Marker<'_, '_> {
 
     fn follow(&mut self, holder: SectionId, references: Range<usize>) {
         for index in references {
-            let referent = self.contents.references[index].spot.referent;
+            let referent = self.contents.references[index].target.referent;
             match referent {
                 Referent::Section(target) if self.mark(target) => {}
                 Referent::Section(_) | Referent::Undefined(_) => self.dangling.push((holder, index)),

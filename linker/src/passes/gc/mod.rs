@@ -7,4 +7,4 @@ mod slots;
 mod survey;
 mod undefined;
 
-pub use self::live::mark_live;
+pub(crate) use self::live::mark_live;

@@ -16,7 +16,7 @@ pub(super) struct SlotNeeds {
 }
 
 impl SlotNeeds {
-    pub fn of(plan: &Plan, program: &Program) -> Self {
+    pub(super) fn of(plan: &Plan, program: &Program) -> Self {
         let mut reads = index_vec![Vec::new(); program.slots.len()];
         for &(reader, read) in &program.reads {
             program.symbols[reader].slot.into_iter().for_each(|slot| reads[slot].push(read));
@@ -24,12 +24,12 @@ impl SlotNeeds {
         Self { is_needed: index_vec![false; program.slots.len()], reads, bounded: bounded_sections(plan, program) }
     }
 
-    pub fn is_needed(&self, slot: SlotId) -> bool {
+    pub(super) fn is_needed(&self, slot: SlotId) -> bool {
         self.is_needed[slot]
     }
 
     /// Notes that a symbol is needed, and with it all that its assignments read. Returns the sections that this keeps.
-    pub fn need(&mut self, program: &Program, symbol: SymbolId) -> Vec<SectionId> {
+    pub(super) fn need(&mut self, program: &Program, symbol: SymbolId) -> Vec<SectionId> {
         let (mut waiting, mut kept) = (vec![symbol], Vec::new());
         while let Some(id) = waiting.pop() {
             kept.extend(program.section_read_as(id));
@@ -44,7 +44,12 @@ impl SlotNeeds {
     }
 
     /// Drops the slots that depend on a collected section. What the others read must stay as it is.
-    pub fn settle_unneeded(self, program: &Program, contents: &mut Contents, is_discarded: impl Fn(SectionId) -> bool) {
+    pub(super) fn settle_unneeded(
+        self,
+        program: &Program,
+        contents: &mut Contents,
+        is_discarded: impl Fn(SectionId) -> bool,
+    ) {
         let (mut waiting, mut readers) = (Vec::new(), index_vec![Vec::new(); program.slots.len()]);
         let unneeded = self.reads.iter_enumerated().filter(|&(reader, _)| !self.is_needed[reader]);
         for (reader, read) in unneeded.flat_map(|(reader, reads)| reads.iter().map(move |&read| (reader, read))) {

@@ -6,7 +6,7 @@ use object::elf;
 use crate::base::ids::{IndexVec, SectionId};
 use crate::load::rules::Matches;
 use crate::model::contents::Body;
-use crate::model::input::{Named, Section, Status};
+use crate::model::input::{InputSection, Named, Status};
 use crate::model::options::Orphans;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
@@ -36,7 +36,7 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(program: &Program<'a>, matches: &Matches) -> Self {
+    pub(super) fn of(program: &Program<'a>, matches: &Matches) -> Self {
         let (options, count) = (program.options, program.sections.len());
         let mut survey =
             Self { bodies: IndexVec::with_capacity(count), marks: IndexVec::with_capacity(count), ..Self::default() };
@@ -45,7 +45,7 @@ impl<'a> Survey<'a> {
             let is_stale_build_id = section.shape.kind == elf::SHT_NOTE
                 && (options.dialect.drops_build_ids_of_inputs() || options.build_id.is_some())
                 && section.name == b".note.gnu.build-id"
-                && section.object != program.made.object;
+                && section.object != program.synthetic.object;
             let is_discarded =
                 found.discard || section.status == Status::Duplicate || is_dropped_orphan || is_stale_build_id;
             let id = survey.marks.push(if is_discarded { Mark::Discarded } else { Mark::Unseen });
@@ -78,7 +78,7 @@ impl<'a> Survey<'a> {
 
     /// The sections with relocations that lack the `a` flag and are loaded all the same, because they share an
     /// output section with one that has it. Start-up files in assembly often declare their vector table so.
-    pub fn loaded_without_flag(&self, plan: &Plan, program: &Program, matches: &Matches) -> HashSet<SectionId> {
+    pub(super) fn loaded_without_flag(&self, plan: &Plan, program: &Program, matches: &Matches) -> HashSet<SectionId> {
         let output_of = |id: SectionId| Some(plan.rules[matches.sections[id].rule?].output);
         let has_references = |&id: &SectionId| {
             let section = &program.sections[id];
@@ -96,11 +96,11 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn is_always_kept(program: &Program, section: &Section) -> bool {
+fn is_always_kept(program: &Program, section: &InputSection) -> bool {
     let (shape, options) = (section.shape, program.options);
     let is_start_up = shape.is_function_array() || section.named == Named::StartUp;
     shape.has(elf::SHF_GNU_RETAIN)
-        || section.object == program.made.object
+        || section.object == program.synthetic.object
         || (shape.kind == elf::SHT_NOTE && section.next_in_group.is_none())
         // A partial link has no script in which to write `KEEP`, as a rule.
         || (is_start_up && (options.dialect.keeps_start_up_sections() || options.relocatable))

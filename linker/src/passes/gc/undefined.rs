@@ -13,7 +13,6 @@ use crate::model::program::Program;
 use crate::model::reference::Referent;
 
 /// `dangling` pairs a section with the index of one of its references.
-#[inline(never)]
 pub(super) fn report(
     plan: &Plan,
     program: &Program,
@@ -35,9 +34,9 @@ pub(super) fn report(
         let (section, reference) = (&program.sections[holder], &contents.references[index]);
         let is_table =
             [&b".eh_frame"[..], b".gcc_except_table", b".ARM.ex"].iter().any(|n| section.name.starts_with(n));
-        let uses = match reference.spot.referent {
+        let uses = match reference.target.referent {
             // A reference that writes nothing only asks for its target to be kept.
-            _ if program.target.width_of(reference.kind) == Some(0) => continue,
+            _ if program.arch.width_of(reference.kind) == Some(0) => continue,
             // Nor is anything written into a section that is not loaded.
             _ if is_reserved_only(holder) => continue,
             Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,

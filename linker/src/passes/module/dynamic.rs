@@ -15,7 +15,7 @@ const ARRAYS: [(SectionType, &[&[u8]], DynamicTag, DynamicTag); 3] = [
     (elf::SHT_FINI_ARRAY, &[b".fini_array", b".dtors"], elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
 ];
 
-pub enum Value {
+pub(crate) enum Value {
     Number(u64),
     /// The lowest address of these sections.
     Start(Vec<SectionId>),
@@ -23,12 +23,12 @@ pub enum Value {
     Size(Vec<SectionId>),
 }
 
-pub fn entries(program: &Program, contents: &Contents, sections: ModuleSections) -> Vec<(DynamicTag, Value)> {
-    let target = program.target;
+pub(crate) fn entries(program: &Program, contents: &Contents, sections: ModuleSections) -> Vec<(DynamicTag, Value)> {
+    let arch = program.arch;
     let mut entries = vec![
         (elf::DT_FLAGS_1, Value::Number(elf::DF_1_PIE.0)),
         (elf::DT_SYMTAB, Value::Start(vec![sections.symbols])),
-        (elf::DT_SYMENT, Value::Number(target.encoder().sym_size())),
+        (elf::DT_SYMENT, Value::Number(arch.encoder().sym_size())),
     ];
     let mut add_table = |(start, size), parts: Vec<SectionId>| {
         if !parts.is_empty() {
@@ -44,12 +44,12 @@ pub fn entries(program: &Program, contents: &Contents, sections: ModuleSections)
         add_table((start, size), contents.live().filter(is_part).collect());
     }
     if contents.is_live(sections.relocations) {
-        let (tags, entry_size) = match target.has_explicit_addends() {
+        let (tags, entry_size) = match arch.has_explicit_addends() {
             true => ((elf::DT_RELA, elf::DT_RELASZ), elf::DT_RELAENT),
             false => ((elf::DT_REL, elf::DT_RELSZ), elf::DT_RELENT),
         };
         add_table(tags, vec![sections.relocations]);
-        entries.push((entry_size, Value::Number(target.relocation_size())));
+        entries.push((entry_size, Value::Number(arch.relocation_size())));
     }
     entries.extend(sections.changes_constants.then_some((elf::DT_TEXTREL, Value::Number(0))));
     entries.push((elf::DT_NULL, Value::Number(0)));
@@ -57,5 +57,5 @@ pub fn entries(program: &Program, contents: &Contents, sections: ModuleSections)
 }
 
 pub(super) fn size(program: &Program, contents: &Contents, sections: ModuleSections) -> usize {
-    entries(program, contents, sections).len() * program.target.encoder().dyn_size() as usize
+    entries(program, contents, sections).len() * program.arch.encoder().dyn_size() as usize
 }

@@ -7,7 +7,7 @@
 //! All this is decided before the layout, so that the tables have their sizes from the start. They
 //! are ordinary sections with ordinary references, and the layout knows nothing of modules.
 
-pub mod dynamic;
+pub(crate) mod dynamic;
 mod motion;
 mod references;
 mod tables;
@@ -17,7 +17,7 @@ use super::place::Members;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::ids::SectionId;
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
@@ -27,7 +27,7 @@ use crate::model::synthetic::ModuleSections;
 
 /// Notes whether the image is meant to relocate itself, as a boot loader does.
 pub(crate) fn choose_loader(program: &mut Program, matches: &Matches) {
-    if let Some(module) = &mut program.made.module {
+    if let Some(module) = &mut program.synthetic.module {
         module.relocates_itself = program.options.no_loader && matches.sections[module.dynamic].discard;
     }
 }
@@ -44,9 +44,9 @@ pub(crate) fn prepare<'a>(
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) -> Result<Option<Module>> {
-    let Some(sections) = program.made.module else { return Ok(None) };
+    let Some(sections) = program.synthetic.module else { return Ok(None) };
     let entry = plan.entry.expect("the plan gives a module its default");
     // Builds link an empty file to learn whether `-pie` works.
     let is_code = |id: SectionId| program.sections[id].shape.is_executable() && contents.bodies[id].size != 0;
@@ -70,7 +70,7 @@ impl Module {
         section: SectionId,
         (bytes, references): (&'a [u8], Vec<Reference>),
     ) -> Result<()> {
-        if bytes.is_empty() || (contents.is_live(section) && self.motions.homes[section].is_loaded()) {
+        if bytes.is_empty() || (contents.is_live(section) && self.motions.output_of[section].is_loaded()) {
             contents.rewrite(section, bytes, references);
             return Ok(());
         }

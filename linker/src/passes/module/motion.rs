@@ -11,7 +11,7 @@ use crate::base::ids::{IndexVec, SectionId, SlotId, SymbolId, index_vec};
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
-use crate::model::reference::{Referent, Spot};
+use crate::model::reference::{Referent, Target};
 use crate::model::symbols::Definition;
 use crate::passes::place::{Members, combine, typed};
 
@@ -38,21 +38,20 @@ type Weight = Option<i32>;
 
 pub(super) struct Motions {
     /// The shape of the output section that holds each input.
-    pub homes: IndexVec<SectionId, Shape>,
+    pub output_of: IndexVec<SectionId, Shape>,
     weights: IndexVec<SlotId, Weight>,
     /// An image that relocates itself may lay its variables over its relocations, in a section that is not allocated.
     all_sections_move: bool,
 }
 
 impl Motions {
-    #[inline(never)]
-    pub fn find(plan: &Plan, program: &Program, members: &Members) -> Self {
-        let mut homes: IndexVec<SectionId, Shape> = program.sections.iter().map(|section| section.shape).collect();
+    pub(super) fn find(plan: &Plan, program: &Program, members: &Members) -> Self {
+        let mut output_of: IndexVec<SectionId, Shape> = program.sections.iter().map(|section| section.shape).collect();
         let mut is_in_section = index_vec![false; plan.assignments.len()];
         for output in &plan.outputs {
             let own = || output.rules().flat_map(|rule| members[rule].iter().copied());
             if let Some(shape) = own().map(|id| program.sections[id].shape).reduce(combine) {
-                own().for_each(|id| homes[id] = typed(shape, output.kind, false));
+                own().for_each(|id| output_of[id] = typed(shape, output.kind, false));
             }
             for item in &output.items {
                 if let Item::Assign(id) = *item {
@@ -60,8 +59,8 @@ impl Motions {
                 }
             }
         }
-        let all_sections_move = program.made.module.is_some_and(|module| module.relocates_itself);
-        let mut motions = Self { homes, all_sections_move, weights: index_vec![Some(1); program.slots.len()] };
+        let all_sections_move = program.synthetic.module.is_some_and(|module| module.relocates_itself);
+        let mut motions = Self { output_of, all_sections_move, weights: index_vec![Some(1); program.slots.len()] };
         for _ in 0..MOST_PASSES {
             let before = motions.weights.clone();
             for (id, slot) in program.assigned.iter_enumerated().filter_map(|(id, slot)| Some((id, (*slot)?))) {
@@ -84,8 +83,8 @@ impl Motions {
         motions
     }
 
-    pub fn of(&self, program: &Program, spot: Spot) -> Motion {
-        let weight = match spot.referent {
+    pub(super) fn of(&self, program: &Program, target: Target) -> Motion {
+        let weight = match target.referent {
             Referent::Section(section) => self.defined_weight(Definition::Section(section)),
             Referent::Assigned(slot) => self.weights[slot],
             Referent::Absolute => Some(0),
@@ -100,7 +99,7 @@ impl Motions {
     }
 
     /// `LONG` and its relatives have no relocations, so they can hold only what is fixed.
-    pub fn check_data_commands(&self, plan: &Plan, program: &Program) -> Result<()> {
+    pub(super) fn check_data_commands(&self, plan: &Plan, program: &Program) -> Result<()> {
         let loaded = plan.outputs.iter().filter(|output| *output.kind != firmld_grammar::SectionKind::NotAllocated);
         for item in loaded.flat_map(|output| &output.items) {
             if let Item::Data(_, value) = item
@@ -114,7 +113,7 @@ impl Motions {
     }
 
     fn defined_weight(&self, definition: Definition) -> Weight {
-        let moves = |section: SectionId| self.all_sections_move || self.homes[section].is_allocated();
+        let moves = |section: SectionId| self.all_sections_move || self.output_of[section].is_allocated();
         Some(matches!(definition, Definition::Section(section) if moves(section)).into())
     }
 

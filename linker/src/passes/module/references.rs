@@ -1,16 +1,16 @@
 //! Judges each reference, and gives a stub to each call that leaves the module.
 
-use firmld_isa::{Stub, Target, Use};
+use firmld_isa::{Arch, Stub, Use};
 use foldhash::{HashMap, HashSet};
 
 use super::Module;
 use super::motion::Motion;
 use crate::base::diagnostic::{Diagnostic, Failure, Result};
 use crate::base::ids::SectionId;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 
 const RECOMPILE: &str = "compile it with -fPIC or -fPIE, or with `-C relocation-model=pic`";
 
@@ -18,19 +18,18 @@ const RECOMPILE: &str = "compile it with -fPIC or -fPIE, or with `-C relocation-
 type Objection = (&'static str, &'static str);
 
 impl Module {
-    #[inline(never)]
-    pub(super) fn route<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a Store) -> Result<()> {
-        let (target, stubs) = (program.target, self.sections.stubs);
+    pub(super) fn route<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a FileStore) -> Result<()> {
+        let (arch, stubs) = (program.arch, self.sections.stubs);
         let (mut bytes, mut references) = (Vec::new(), Vec::new());
-        let mut known: HashMap<(Spot, i64), Spot> = HashMap::default();
+        let mut known: HashMap<(Target, i64), Target> = HashMap::default();
         let (mut errors, mut refused) = (Vec::new(), HashSet::default());
         for section in self.loaded(program, contents) {
             for index in contents.indices_of(section) {
                 let reference = contents.references[index];
-                let (how, motion) = (target.use_of(reference.kind), self.motions.of(program, reference.spot));
+                let (how, motion) = (arch.use_of(reference.kind), self.motions.of(program, reference.target));
                 // The records of dead functions are yet to be dropped.
                 if program.sections[section].is_eh_frame()
-                    && reference.spot.section().is_some_and(|id| !contents.is_live(id))
+                    && reference.target.section().is_some_and(|id| !contents.is_live(id))
                 {
                     continue;
                 }
@@ -42,11 +41,11 @@ impl Module {
                 } else if let (Use::Branch(plain_addend), Motion::Fixed | Motion::Imported(_)) = (how, motion) {
                     let addend = reference.addend.wrapping_sub(plain_addend);
                     let add = || {
-                        let code = target.stub((motion == Motion::Fixed).then_some(addend));
-                        add_stub(target, code, reference.spot, stubs, &mut bytes, &mut references)
+                        let code = arch.stub((motion == Motion::Fixed).then_some(addend));
+                        add_stub(arch, code, reference.target, stubs, &mut bytes, &mut references)
                     };
-                    let spot = *known.entry((reference.spot, addend)).or_insert_with(add);
-                    contents.references[index] = Reference { spot, addend: plain_addend, ..reference };
+                    let target = *known.entry((reference.target, addend)).or_insert_with(add);
+                    contents.references[index] = Reference { target, addend: plain_addend, ..reference };
                 }
             }
         }
@@ -58,7 +57,7 @@ impl Module {
     /// behind that their objects did not allocate, such as a vector table, as it does with GNU ld.
     pub(super) fn loaded(&self, program: &Program, contents: &Contents) -> Vec<SectionId> {
         let stays = |id: SectionId| self.sections.relocates_itself && !program.sections[id].shape.is_allocated();
-        contents.live().filter(|&id| self.motions.homes[id].is_loaded() && !stays(id)).collect()
+        contents.live().filter(|&id| self.motions.output_of[id].is_loaded() && !stays(id)).collect()
     }
 
     fn objection(
@@ -89,7 +88,7 @@ impl Module {
                 "compute the symbol from one address, by adding or aligning",
             ),
             (Use::Word, Moves | Imported(_))
-                if !self.motions.homes[section].is_writable() && program.options.text_relocations != Some(true) =>
+                if !self.motions.output_of[section].is_writable() && program.options.text_relocations != Some(true) =>
             {
                 ("stores an address in a read-only section", RECOMPILE)
             }
@@ -113,7 +112,7 @@ impl Module {
 
 fn refusal(program: &Program, section: SectionId, reference: &Reference, (why, help): Objection) -> Diagnostic {
     let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
-    let kind = program.target.relocation_name(reference.kind);
+    let kind = program.arch.relocation_name(reference.kind);
     Diagnostic::error("not-position-independent", format!("{} cannot be in a module", program.describe(section)))
         .note(format!("its reference to `{name}` at offset {:#x}, {kind}, {why}", reference.offset))
         .help(help)
@@ -121,20 +120,20 @@ fn refusal(program: &Program, section: SectionId, reference: &Reference, (why, h
 
 /// Appends a stub that leads `to` a target to the bytes and references of a section, and returns its entry.
 fn add_stub(
-    target: Target,
+    arch: Arch,
     (code, fields): Stub,
-    to: Spot,
+    to: Target,
     section: SectionId,
     bytes: &mut Vec<u8>,
     references: &mut Vec<Reference>,
-) -> Spot {
-    bytes.resize(bytes.len().next_multiple_of(target.word_size() as usize), 0);
+) -> Target {
+    bytes.resize(bytes.len().next_multiple_of(arch.word_size() as usize), 0);
     let start = bytes.len() as u32;
-    let entry = Spot::within(section, u64::from(start) | u64::from(target.abi().has_thumb_bit));
+    let entry = Target::within(section, u64::from(start) | u64::from(arch.abi().has_thumb_bit));
     bytes.extend(code);
     for (offset, kind, addend) in fields {
-        let spot = if target.names_upper_half(kind) { entry } else { to };
-        references.push(Reference { addend, ..Reference::made(start + offset, kind, spot) });
+        let target = if arch.names_upper_half(kind) { entry } else { to };
+        references.push(Reference { addend, ..Reference::synthetic(start + offset, kind, target) });
     }
     entry
 }

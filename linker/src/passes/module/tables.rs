@@ -9,11 +9,11 @@ use super::motion::Motion;
 use super::{Module, dynamic};
 use crate::base::diagnostic::Result;
 use crate::base::ids::SymbolId;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::input::plain_symbol;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 use crate::model::symbols::Demand;
 
 /// `.dynsym` and `.dynstr`.
@@ -30,7 +30,7 @@ impl Imports {
             let symbol = &program.symbols[id];
             let binding = if symbol.demand == Demand::Weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
             let (st_name, plain) = (self.names.len() as u32, plain_symbol(binding, elf::STT_NOTYPE, None, 0));
-            program.target.encoder().symbol(&mut self.symbols, &Sym { st_name, st_shndx: elf::SHN_UNDEF, ..plain });
+            program.arch.encoder().symbol(&mut self.symbols, &Sym { st_name, st_shndx: elf::SHN_UNDEF, ..plain });
             self.names.extend(symbol.name.iter().chain(&[0]));
             next
         })
@@ -39,51 +39,50 @@ impl Imports {
 
 impl Module {
     /// Fills the tables, now that the GOT has its entries.
-    #[inline(never)]
     pub(crate) fn tabulate<'a>(
         &self,
         program: &mut Program,
         contents: &mut Contents<'a>,
-        store: &'a Store,
+        store: &'a FileStore,
     ) -> Result<()> {
-        let (target, mut sections) = (program.target, self.sections);
+        let (arch, mut sections) = (program.arch, self.sections);
         let mut imports = Imports { indices: HashMap::default(), symbols: Vec::new(), names: vec![0] };
-        target.encoder().null_symbol(&mut imports.symbols);
+        arch.encoder().null_symbol(&mut imports.symbols);
         let (mut entries, mut references) = (Vec::new(), Vec::new());
-        let (word, word_kind) = (target.word_size() as u32, target.address_relocation());
+        let (word, word_kind) = (arch.word_size() as u32, arch.address_relocation());
         // A place and a target are addresses, so references fill them in.
-        let mut add = |place: Spot, r_type: RelocationType, r_sym: u32, (spot, addend): (Spot, i64)| {
+        let mut add = |place: Target, r_type: RelocationType, r_sym: u32, (target, addend): (Target, i64)| {
             let start = entries.len() as u32;
-            references.push(Reference::made(start, word_kind, place));
-            if target.has_explicit_addends() {
-                references.push(Reference { addend, ..Reference::made(start + 2 * word, word_kind, spot) });
+            references.push(Reference::synthetic(start, word_kind, place));
+            if arch.has_explicit_addends() {
+                references.push(Reference { addend, ..Reference::synthetic(start + 2 * word, word_kind, target) });
             }
-            target.encode_relocation(&mut entries, &Rel { r_offset: 0, r_sym, r_type, r_addend: 0 });
+            arch.encode_relocation(&mut entries, &Rel { r_offset: 0, r_sym, r_type, r_addend: 0 });
         };
         let mut module_ids = HashSet::default();
         for section in self.loaded(program, contents) {
             for reference in contents.references_of(section) {
                 let (place, value) =
-                    (Spot::within(section, reference.offset.into()), (reference.spot, reference.addend));
-                let needed = match (target.use_of(reference.kind), self.motions.of(program, reference.spot)) {
-                    (Use::Word, Motion::Moves) => Some((target.abi().relative_relocation, 0)),
+                    (Target::within(section, reference.offset.into()), (reference.target, reference.addend));
+                let needed = match (arch.use_of(reference.kind), self.motions.of(program, reference.target)) {
+                    (Use::Word, Motion::Moves) => Some((arch.abi().relative_relocation, 0)),
                     (Use::Word, Motion::Imported(id)) => Some((word_kind, imports.index_of(program, id))),
                     _ => None,
                 };
                 if let Some((kind, symbol)) = needed {
                     add(place, kind, symbol, value);
-                    sections.changes_constants |= !self.motions.homes[section].is_writable();
+                    sections.changes_constants |= !self.motions.output_of[section].is_writable();
                 }
-                let entry = target.got_entry(reference.kind);
+                let entry = arch.got_entry(reference.kind);
                 if matches!(entry, Some(GotEntry::Module | GotEntry::ModuleAndOffset))
-                    && module_ids.insert(reference.spot)
+                    && module_ids.insert(reference.target)
                 {
-                    add(reference.spot, target.module_id_relocation(), 0, (Spot::MISSING, 0));
+                    add(reference.target, arch.module_id_relocation(), 0, (Target::MISSING, 0));
                 }
             }
         }
         self.fill(program, contents, sections.relocations, (store.keep(entries), references))?;
-        program.made.module = Some(sections);
+        program.synthetic.module = Some(sections);
         if sections.relocates_itself {
             return Ok(());
         }

@@ -1,16 +1,16 @@
 //! Decides which output section holds each input, in what order, and in which region.
 
 mod orphans;
-mod outline;
 mod regions;
+mod section_map;
 mod symbol_order;
 
-pub use self::orphans::is_fixed_after_start;
-pub use self::outline::{Outline, OutputFacts, Pins, Presence, outline};
-pub(crate) use self::outline::{combine, typed};
-pub use self::symbol_order::read_symbol_order;
+pub(crate) use self::orphans::is_fixed_after_start;
+pub(crate) use self::section_map::{OutputFacts, Pins, Presence, SectionMap, map_sections};
+pub(crate) use self::section_map::{combine, typed};
+pub(crate) use self::symbol_order::read_symbol_order;
 use crate::base::ids::{IndexVec, RuleId, SectionId, index_vec};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::{Match, Matches, order};
 use crate::model::contents::Contents;
 use crate::model::input::UNWIND_INDEX;
@@ -18,10 +18,10 @@ use crate::model::plan::{Plan, Rule};
 use crate::model::program::Program;
 
 /// The live sections of each rule, in order.
-pub type Members = IndexVec<RuleId, Vec<SectionId>>;
+pub(crate) type Members = IndexVec<RuleId, Vec<SectionId>>;
 
 /// The name of the output section that an input goes into if no rule takes it.
-pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
+pub(crate) fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
     let section = &program.sections[id];
     match section.name {
         _ if section.shape.is_unwind_index() && gathers_unwind_indices(program) => UNWIND_INDEX,
@@ -33,17 +33,17 @@ pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
 
 fn gathers_unwind_indices(program: &Program) -> bool {
     let options = program.options;
-    program.target.abi().has_unwind_index && options.dialect.gathers_unwind_indices() && !options.relocatable
+    program.arch.abi().has_unwind_index && options.dialect.gathers_unwind_indices() && !options.relocatable
 }
 
 /// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its
 /// name, which is added to the plan if there is none; `outline` gives that its place.
-pub fn gather<'a>(
+pub(crate) fn gather<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
     matches: &Matches,
     contents: &Contents,
-    store: &'a Store,
+    store: &'a FileStore,
 ) -> Members {
     let mut members: Members = index_vec![Vec::new(); plan.rules.len()];
     let mut orphans = Vec::new();
@@ -59,7 +59,7 @@ pub fn gather<'a>(
 }
 
 /// Gives sections to other rules, as if those had matched first.
-pub fn move_members(
+pub(crate) fn move_members(
     plan: &Plan,
     program: &Program,
     matches: &mut Matches,
@@ -84,7 +84,7 @@ fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, match
     let object = |&member: &SectionId| program.sections[member].object;
     // Commons are numbered after all that the objects bring.
     let may_hold_commons = members.last().is_some_and(|last| {
-        !program.objects[object(last)].sections.contains(last) || object(last) == program.made.object
+        !program.objects[object(last)].sections.contains(last) || object(last) == program.synthetic.object
     });
     if program.options.dialect.commons_follow_their_object() && may_hold_commons {
         members.sort_by_cached_key(object);

@@ -3,24 +3,24 @@
 use firmld_grammar::{Name, Placement};
 use foldhash::HashMap;
 
-use super::{Outline, Presence};
+use super::{Presence, SectionMap};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::dialect::Dialect;
 use crate::base::ids::{OutputId, RegionId};
 use crate::model::input::Shape;
-use crate::model::plan::{Plan, Region, is_load};
+use crate::model::plan::{MemoryRegion, Plan, is_load};
 use crate::model::program::Program;
 
 /// `anchors` gives the section that GNU ld's orphans take their regions from.
 pub(super) fn assign(
     plan: &Plan,
     program: &Program,
-    outline: &mut Outline,
+    section_map: &mut SectionMap,
     anchors: &HashMap<OutputId, OutputId>,
 ) -> Result<()> {
     let gnu = program.options.dialect == Dialect::Gnu;
     let named = |name: &Option<Name>| plan.region_names.get(name.as_ref()?.text.as_str()).copied();
-    for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
+    for (output, facts) in plan.outputs.iter().zip(&mut section_map.outputs) {
         let placement = output.placement;
         // A script for many chips may name what only some of them have, for a section that the others leave empty.
         if matches!(facts.presence, Presence::Present | Presence::Marker) && facts.takes_room {
@@ -36,9 +36,9 @@ pub(super) fn assign(
     for id in plan.outputs_in_order() {
         let output = &plan.outputs[id];
         let has_address = output.placement.address.is_some();
-        let source = anchors.get(&id).map(|&anchor| outline.outputs[anchor].clone());
-        let before = previous.map(|previous| outline.outputs[previous].clone());
-        let facts = &mut outline.outputs[id];
+        let source = anchors.get(&id).map(|&anchor| section_map.outputs[anchor].clone());
+        let before = previous.map(|previous| section_map.outputs[previous].clone());
+        let facts = &mut section_map.outputs[id];
         if gnu {
             if let Some(source) = source.filter(|_| facts.shape.is_allocated()) {
                 (facts.region, facts.load_region) =
@@ -58,7 +58,7 @@ pub(super) fn assign(
             previous_region = facts.region.or(previous_region);
         }
     }
-    for (output, facts) in plan.outputs.iter().zip(&mut outline.outputs) {
+    for (output, facts) in plan.outputs.iter().zip(&mut section_map.outputs) {
         if facts.region.is_none()
             && (facts.shape.is_allocated() || (gnu && facts.takes_room))
             && !(gnu && output.placement.address.is_some())
@@ -67,7 +67,7 @@ pub(super) fn assign(
             facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !is_shapeless);
         }
     }
-    assign_program_headers(plan, outline, gnu);
+    assign_program_headers(plan, section_map, gnu);
     Ok(())
 }
 
@@ -102,7 +102,7 @@ fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
         'a' => shape.is_allocated(),
         _ => shape.has_bytes(),
     };
-    let suits = |region: &Region| {
+    let suits = |region: &MemoryRegion| {
         let mut runs = region.declared.attributes.split('!');
         let (mut wanted, mut refused) = (false, false);
         while let Some(run) = runs.next() {
@@ -115,7 +115,7 @@ fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
 }
 
 /// A section that names no program header is in those of the section before it.
-fn assign_program_headers(plan: &Plan, outline: &mut Outline, gnu: bool) {
+fn assign_program_headers(plan: &Plan, section_map: &mut SectionMap, gnu: bool) {
     let mut current: Vec<usize> = plan.program_headers.iter().position(|header| is_load(header)).into_iter().collect();
     let mut last_present = current.clone();
     for id in plan.outputs_in_order() {
@@ -124,7 +124,7 @@ fn assign_program_headers(plan: &Plan, outline: &mut Outline, gnu: bool) {
             current = named.iter().filter_map(|name| header_named(plan, name)).collect();
         }
         // lld has forgotten the absent sections by the time it places orphans.
-        let facts = &mut outline.outputs[id];
+        let facts = &mut section_map.outputs[id];
         facts.program_headers.clone_from(if plan.outputs[id].is_orphan && !gnu { &last_present } else { &current });
         if facts.presence == Presence::Present {
             last_present.clone_from(&facts.program_headers);

@@ -5,12 +5,12 @@ use foldhash::HashMap;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::ids::SectionId;
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::Matches;
 use crate::model::program::Program;
 
 /// Reads the list, which has a name on each line, and gives each symbol's section its rank.
-pub fn read_symbol_order(program: &Program, matches: &mut Matches, store: &Store, log: &Log) -> Result<()> {
+pub(crate) fn read_symbol_order(program: &Program, matches: &mut Matches, store: &FileStore, log: &Log) -> Result<()> {
     let Some(path) = &program.options.symbol_order else { return Ok(()) };
     let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
     let list = text(store.open(path).map_err(unreadable)?.bytes());

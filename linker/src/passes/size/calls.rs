@@ -35,13 +35,13 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
     for (position, &id) in run.iter().enumerate() {
         let (body, flags) = (&contents.bodies[id], program.objects[program.sections[id].object].flags);
         let mut cut = 0;
-        for call in contents.references_of(id).iter().filter(|own| program.target.usage_of(own.kind) == Usage::Call) {
+        for call in contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Call) {
             let target =
-                call.spot.section().and_then(|target| positions.get(&target)).filter(|&&target| target != position);
+                call.target.section().and_then(|target| positions.get(&target)).filter(|&&target| target != position);
             if let Some(&target) =
-                target.filter(|_| program.target.has_compressed_form(&body.bytes[call.offset as usize..], flags))
+                target.filter(|_| program.arch.has_compressed_form(&body.bytes[call.offset as usize..], flags))
             {
-                let inside = call.spot.value.min(contents.bodies[run[target]].size.into());
+                let inside = call.target.value.min(contents.bodies[run[target]].size.into());
                 calls.push([(position, u64::from(call.offset).saturating_sub(cut)), (target, inside)]);
             }
             cut += TYPICAL_CUT;

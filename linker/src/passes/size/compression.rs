@@ -7,7 +7,7 @@ const LONGEST_STEP: usize = 127;
 const FARTHEST_COPY: usize = 255;
 
 /// The shortest stream for these bytes.
-pub fn compress(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
     // From each position on: the cost, and the first step's length and distance, which is 0 unless it copies.
     let mut best = vec![(1, 0, 0); bytes.len() + 1];
     let mut matching = [0; FARTHEST_COPY + 1];

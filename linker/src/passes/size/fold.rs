@@ -13,7 +13,7 @@ use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::text;
 use crate::model::contents::{Contents, Piece};
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Referent, Spot};
+use crate::model::reference::{Reference, Referent, Target};
 
 /// Some bytes that start at an offset in their section, and their references.
 type Part<'c> = (&'c [u8], usize, &'c [Reference]);
@@ -30,12 +30,11 @@ struct Folder<'c> {
 
 /// What must be equal in sections of one class.
 #[derive(Default, PartialEq, Eq, Hash)]
-struct Outline {
+struct ClassKey {
     bytes: Vec<u8>,
-    fields: Vec<(u32, u32, bool, i64, Spot)>,
+    fields: Vec<(u32, u32, bool, i64, Target)>,
 }
 
-#[inline(never)]
 pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom, log: &Log) {
     let mut saved = [0; 2];
     let copies = find_copies(program, contents, freedom);
@@ -92,7 +91,7 @@ fn find_copies(program: &Program, contents: &Contents, freedom: &Freedom) -> Vec
         (freedom.zone(id), flags, section.align_log, body.size, body.references.len())
     });
     folder.find_unwinding(&rivals);
-    folder.split(&mut rivals, Folder::outline);
+    folder.split(&mut rivals, Folder::class_key);
     while folder.split(&mut rivals, Folder::targets) {}
 
     // A class keeps each member whose address matters, or else its first.
@@ -150,33 +149,33 @@ impl<'c> Folder<'c> {
         std::iter::once(own).chain(self.unwinding[&id].iter().copied())
     }
 
-    fn outline(&self, id: SectionId) -> (SectionId, Outline) {
-        let (target, mut outline) = (self.program.target, Outline::default());
+    fn class_key(&self, id: SectionId) -> (SectionId, ClassKey) {
+        let (arch, mut class_key) = (self.program.arch, ClassKey::default());
         for (bytes, start, references) in self.parts(id) {
-            outline.bytes.extend(bytes.len().to_le_bytes());
-            let base = outline.bytes.len();
-            outline.bytes.extend_from_slice(bytes);
+            class_key.bytes.extend(bytes.len().to_le_bytes());
+            let base = class_key.bytes.len();
+            class_key.bytes.extend_from_slice(bytes);
             for reference in references {
                 let at = (base + reference.offset as usize).saturating_sub(start);
-                if !target.has_explicit_addends() && reference.kind == target.address_relocation() {
+                if !arch.has_explicit_addends() && reference.kind == arch.address_relocation() {
                     // The word is an addend, which names a constant by its place before merging.
-                    outline.bytes.iter_mut().skip(at).take(4).for_each(|byte| *byte = 0);
+                    class_key.bytes.iter_mut().skip(at).take(4).for_each(|byte| *byte = 0);
                 }
-                let spot = match reference.spot.referent {
-                    Referent::Section(_) => Spot::within(SectionId::new(0), reference.spot.value),
-                    _ => reference.spot,
+                let target = match reference.target.referent {
+                    Referent::Section(_) => Target::within(SectionId::new(0), reference.target.value),
+                    _ => reference.target,
                 };
-                outline.fields.push((at as u32, reference.kind.0, reference.is_relaxable, reference.addend, spot));
+                class_key.fields.push((at as u32, reference.kind.0, reference.is_relaxable, reference.addend, target));
             }
         }
-        (self.leaders[id], outline)
+        (self.leaders[id], class_key)
     }
 
     /// A section's class and its targets' classes, or the targets themselves where their addresses matter.
     fn targets(&self, id: SectionId) -> (SectionId, Vec<(u8, SectionId)>) {
         let targets = self.parts(id).flat_map(|part| part.2).filter_map(|reference| {
-            let target = reference.spot.section()?;
-            let is_call = self.program.target.usage_of(reference.kind) == Usage::Call;
+            let target = reference.target.section()?;
+            let is_call = self.program.arch.usage_of(reference.kind) == Usage::Call;
             Some(match () {
                 _ if target == id && !is_call => (0, self.leaders[id]),
                 _ if self.is_significant[target] && !is_call => (1, target),

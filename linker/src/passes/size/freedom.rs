@@ -7,7 +7,7 @@ use object::elf;
 use crate::base::ids::{IndexVec, RuleId, SectionId, index_vec};
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
-use crate::model::input::{Object, Section, Status};
+use crate::model::input::{InputSection, Object, Status};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::passes::place::Members;
@@ -19,7 +19,7 @@ const ORDINARY: &str = ".text .text.unlikely .text.startup .text.hot .text.exit 
 const RUST_CONSTANTS: [&[u8]; 3] = [b"anon.", b"alloc_", b"vtable."];
 
 /// What may be done with each section.
-pub struct Freedom {
+pub(super) struct Freedom {
     sections: IndexVec<SectionId, Facts>,
 }
 
@@ -33,7 +33,7 @@ struct Facts {
 
 impl Freedom {
     /// Works that out, if the options ask for anything that needs it.
-    pub fn find(
+    pub(super) fn find(
         plan: &Plan,
         program: &Program,
         (matches, members): (&Matches, &Members),
@@ -61,9 +61,9 @@ impl Freedom {
                 freedom.sections[parent].zone = None;
             }
             for reference in
-                contents.references_of(id).iter().filter(|own| program.target.usage_of(own.kind) == Usage::Near)
+                contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Near)
             {
-                if let Some(target) = reference.spot.section().filter(|&target| target != id) {
+                if let Some(target) = reference.target.section().filter(|&target| target != id) {
                     (freedom.sections[id].zone, freedom.sections[target].zone) = (None, None);
                 }
             }
@@ -89,7 +89,6 @@ impl Freedom {
         self.sections[section].is_rust
     }
 
-    #[inline(never)]
     fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
         for output in plan.outputs.iter().filter(|output| !program.is_bounded(output.name)) {
             let is_symbol = |item: &Item| matches!(item, Item::Assign(id) if plan.assignments[*id].target.text != ".");
@@ -106,7 +105,7 @@ impl Freedom {
                         let is_loose = is_general.get(usize::from(found.pattern)) == Some(&true)
                             || (has_no_table && is_code_or_constant(section));
                         let is_free =
-                            is_loose && !found.keep && is_plain(section) && section.object != program.made.object;
+                            is_loose && !found.keep && is_plain(section) && section.object != program.synthetic.object;
                         self.sections[id].zone = is_free.then_some(zone);
                     }
                 }
@@ -114,7 +113,6 @@ impl Freedom {
         }
     }
 
-    #[inline(never)]
     fn read_symbols(&mut self, program: &Program, object: &Object) {
         let mut sections = object.section_ids().rev().map(|id| &program.sections[id]);
         let comment = sections.find(|section| section.name == b".comment");
@@ -138,7 +136,7 @@ fn is_sorted(rule: &InputRule) -> bool {
 }
 
 /// Whether a pattern takes ordinary code or data, rather than picking out a table.
-pub fn is_ordinary(glob: &str) -> bool {
+pub(crate) fn is_ordinary(glob: &str) -> bool {
     let stem = glob.trim_matches('*').trim_end_matches('.');
     let is_sized = |name: &str| name.ends_with(".cst") && stem.trim_end_matches(|c: char| c.is_ascii_digit()) == name;
     ORDINARY.split(' ').any(|name| name == stem || is_sized(name))
@@ -149,12 +147,12 @@ fn general_patterns(rule: &InputRule) -> impl Iterator<Item = bool> {
     rule.patterns.iter().map(|pattern| rule.file == "*" && is_ordinary(&pattern.glob))
 }
 
-fn is_code_or_constant(section: &Section) -> bool {
+fn is_code_or_constant(section: &InputSection) -> bool {
     let starts = |prefix: &str| section.name.starts_with(prefix.as_bytes());
     starts(".rodata") || (section.shape.is_executable() && !starts(".init") && !starts(".fini"))
 }
 
-fn is_plain(section: &Section) -> bool {
+fn is_plain(section: &InputSection) -> bool {
     let shape = section.shape;
     section.status == Status::Ordinary
         && section.parent.is_none()

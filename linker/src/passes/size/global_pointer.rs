@@ -10,7 +10,7 @@ use crate::base::ids::{SectionId, SymbolId};
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 use crate::model::symbols::Definition;
 use crate::passes::place::Members;
 
@@ -21,26 +21,25 @@ const GAIN: u64 = 4;
 
 /// The symbol that `gp` holds, if the entry point sets it before any instruction could need it, and
 /// no code sets it to anything else. A scheduler that restores it may start tasks with another value.
-#[inline(never)]
 pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Option<SymbolId> {
-    let (target, options) = (program.target, program.options);
-    if !target.abi().has_global_pointer || options.no_relax || options.relax_gp == Some(false) {
+    let (arch, options) = (program.arch, program.options);
+    if !arch.abi().has_global_pointer || options.no_relax || options.relax_gp == Some(false) {
         return None;
     }
     let symbol = program.defined("__global_pointer$")?;
-    let pointer = program.spot_of(symbol);
-    let entry = program.spot_of(program.entry(plan)?);
+    let pointer = program.target_of(symbol);
+    let entry = program.target_of(program.entry(plan)?);
     let early = contents.references_of(entry.section()?).iter().filter(|own| u64::from(own.offset) >= entry.value);
-    let mut steps = early.filter(|own| match target.usage_of(own.kind) {
+    let mut steps = early.filter(|own| match arch.usage_of(own.kind) {
         Usage::Call | Usage::Near => true,
-        usage => usage == Usage::UpperHalf && (own.is_relaxable || own.spot == pointer),
+        usage => usage == Usage::UpperHalf && (own.is_relaxable || own.target == pointer),
     });
-    let first = steps.next().filter(|first| first.spot == pointer)?;
-    let writes = |id: SectionId| target.global_pointer_writes(contents.bodies[id].bytes);
+    let first = steps.next().filter(|first| first.target == pointer)?;
+    let writes = |id: SectionId| arch.global_pointer_writes(contents.bodies[id].bytes);
     writes(entry.section()?).find(|&at| at == first.offset as usize)?;
     let is_faithful = |id: SectionId| {
         let is_load = |own: &Reference, at: usize| {
-            own.spot == pointer && own.addend == 0 && [0, 4].contains(&at.wrapping_sub(own.offset as usize))
+            own.target == pointer && own.addend == 0 && [0, 4].contains(&at.wrapping_sub(own.offset as usize))
         };
         writes(id).all(|at| contents.references_of(id).iter().any(|own| is_load(own, at)))
     };
@@ -49,14 +48,15 @@ pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Opt
 
 /// The places whose addresses `gp` could shorten, each as often as code builds it.
 pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u64)> {
-    let is_candidate = |own: &&Reference| own.is_relaxable && program.target.usage_of(own.kind) == Usage::UpperHalf;
+    let is_candidate = |own: &&Reference| own.is_relaxable && program.arch.usage_of(own.kind) == Usage::UpperHalf;
     let references = contents.live().flat_map(|id| contents.references_of(id)).filter(is_candidate);
-    references.filter_map(|own| Some((own.spot.section()?, own.spot.value.wrapping_add_signed(own.addend)))).collect()
+    references
+        .filter_map(|own| Some((own.target.section()?, own.target.value.wrapping_add_signed(own.addend))))
+        .collect()
 }
 
 /// Gathers the most used data of one run, and points `gp` at it, if the script only provides a
 /// default and that cannot do as well.
-#[inline(never)]
 pub(super) fn choose(
     plan: &Plan,
     program: &mut Program,
@@ -100,8 +100,8 @@ pub(super) fn choose(
         return;
     };
     run.sort_by_cached_key(|id| hot.iter().position(|own| own == id).unwrap_or(hot.len()));
-    let (old, new) = (program.spot_of(symbol), Spot::within(hot[0], WINDOW / 2));
-    contents.references.iter_mut().filter(|own| own.spot == old).for_each(|own| own.spot = new);
+    let (old, new) = (program.target_of(symbol), Target::within(hot[0], WINDOW / 2));
+    contents.references.iter_mut().filter(|own| own.target == old).for_each(|own| own.target = new);
     let symbol = &mut program.symbols[symbol];
     (symbol.slot, symbol.definition, symbol.value) = (None, Definition::Section(hot[0]), new.value);
     contents.record_saving("choice of gp", GAIN * (reached - default_at_most));

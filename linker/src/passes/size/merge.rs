@@ -9,9 +9,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::base::ids::{OutputId, SectionId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
-use crate::model::input::{Section, Shape, Status};
+use crate::model::input::{InputSection, Shape, Status};
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::place::Members;
@@ -38,7 +38,7 @@ pub(super) struct Input {
 
 impl Input {
     /// The index of the entry that holds an offset.
-    pub fn entry_at(&self, entries: &[Entry], offset: u64) -> usize {
+    pub(super) fn entry_at(&self, entries: &[Entry], offset: u64) -> usize {
         self.entries.start + entries[self.entries.clone()].partition_point(|own| u64::from(own.offset) <= offset) - 1
     }
 }
@@ -48,7 +48,7 @@ pub(super) fn merge_constants<'a>(
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) {
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
     let mut pools: HashMap<(OutputId, Shape, u8), usize> = HashMap::default();
@@ -104,7 +104,7 @@ pub(super) fn add_input<'a>(
     inputs.push(Input { section: id, entries: first..entries.len(), pool });
 }
 
-pub(super) fn can_merge(section: &Section) -> bool {
+pub(super) fn can_merge(section: &InputSection) -> bool {
     let (shape, size) = (section.shape, section.shape.entry_size as usize);
     shape.is_mergeable()
         && section.status == Status::Ordinary
@@ -123,7 +123,7 @@ fn is_zero(character: &[u8]) -> bool {
 
 /// The string or constant that these bytes of a mergeable section start with, unless they end first.
 #[inline]
-pub fn first_entry(shape: Shape, bytes: &[u8]) -> Option<&[u8]> {
+pub(crate) fn first_entry(shape: Shape, bytes: &[u8]) -> Option<&[u8]> {
     let size = shape.entry_size as usize;
     let last_character = match (shape.is_strings(), size) {
         (false, _) => 0,
@@ -133,7 +133,7 @@ pub fn first_entry(shape: Shape, bytes: &[u8]) -> Option<&[u8]> {
     bytes.get(..(last_character + 1) * size)
 }
 
-fn split<'a>(section: &Section, bytes: &'a [u8], input: usize, keeps_all: bool, entries: &mut Vec<Entry<'a>>) {
+fn split<'a>(section: &InputSection, bytes: &'a [u8], input: usize, keeps_all: bool, entries: &mut Vec<Entry<'a>>) {
     let size = section.shape.entry_size as usize;
     let mut offset = 0;
     while offset < bytes.len() {
@@ -155,9 +155,9 @@ pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Cont
     }
     let mut by_section = vec![u32::MAX; contents.bodies.len()];
     inputs.iter().zip(0..).for_each(|(input, index)| by_section[input.section.index()] = index);
-    for spot in contents.references.iter().map(|reference| reference.spot) {
-        if let Some(input) = spot.section().and_then(|section| inputs.get(by_section[section.index()] as usize)) {
-            entries[input.entry_at(entries, spot.value)].is_used = true;
+    for target in contents.references.iter().map(|reference| reference.target) {
+        if let Some(input) = target.section().and_then(|section| inputs.get(by_section[section.index()] as usize)) {
+            entries[input.entry_at(entries, target.value)].is_used = true;
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Ways of using less flash. `docs/size.md` describes each, and when it is safe.
 
 mod calls;
-pub mod code;
-pub mod compression;
+pub(crate) mod code;
+pub(crate) mod compression;
 mod fold;
 mod freedom;
 mod global_pointer;
@@ -14,23 +14,23 @@ mod significance;
 mod unwinding;
 
 use self::freedom::Freedom;
-pub use self::freedom::is_ordinary;
-pub use self::merge::first_entry;
+pub(crate) use self::freedom::is_ordinary;
+pub(crate) use self::merge::first_entry;
 use super::Sections;
 use super::place::Members;
 use crate::base::diagnostic::Log;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
 /// Keeps one copy of what is equal. With `--optimize-size`, also drops and reorders what it can.
-pub fn share<'a>(
+pub(crate) fn share<'a>(
     plan: &Plan,
     Sections { program, matches, contents }: &mut Sections<'a>,
     members: &mut Members,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
 ) {
     drop_loaded_signature(plan, program, matches, members, contents);
@@ -65,7 +65,7 @@ fn drop_loaded_signature(
     members: &mut Members,
     contents: &mut Contents,
 ) {
-    let signature = program.made.signature;
+    let signature = program.synthetic.signature;
     let Some(rule) = matches.sections[signature].rule else { return };
     let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &members[rule]);
     if neighbours.any(|&id| program.sections[id].shape.is_allocated()) {

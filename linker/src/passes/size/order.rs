@@ -20,7 +20,6 @@ pub(super) fn runs<'m>(members: &'m mut Members, freedom: &'m Freedom) -> impl I
     after_first.flat_map(|members| members.split_mut(|&id| freedom.zone(id).is_none())).filter(|run| !run.is_empty())
 }
 
-#[inline(never)]
 pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, freedom: &Freedom) {
     let actions = unwind_actions(program, contents);
     let action = |id: &SectionId| actions.get(id).copied().unwrap_or(Some(NO_UNWINDING));
@@ -28,7 +27,7 @@ pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut C
     let is_code = |id: &SectionId| program.sections[*id].shape.is_executable();
     let (mut padding, mut entries, mut shortened) = (0, 0, 0);
     for run in runs(members, freedom) {
-        if program.target.abi().relaxes && run.iter().any(is_code) {
+        if program.arch.abi().relaxes && run.iter().any(is_code) {
             shortened += calls::order(program, contents, run);
             continue;
         }

@@ -9,7 +9,7 @@ use super::global_pointer::{self, WINDOW};
 use super::merge::{self, Entry, Input};
 use super::packing::{length, pack};
 use crate::base::ids::{RuleId, SectionId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::load::rules::Matches;
 use crate::model::contents::{Contents, Piece};
 use crate::model::program::Program;
@@ -30,12 +30,11 @@ struct Hosts {
     earlier: Vec<Option<u32>>,
 }
 
-#[inline(never)]
 pub(super) fn pool_literals<'a>(
     program: &mut Program,
     (matches, members): (&Matches, &Members),
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     (freedom, uses_gp): (&Freedom, bool),
 ) {
     let is_literal = |id: SectionId| {

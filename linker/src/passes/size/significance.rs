@@ -6,7 +6,7 @@ use object::elf;
 use super::Freedom;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::model::contents::Contents;
-use crate::model::input::{Object, Section};
+use crate::model::input::{InputSection, Object};
 use crate::model::options::Fold;
 use crate::model::program::Program;
 use crate::model::reference::Reference;
@@ -24,9 +24,8 @@ pub(super) fn find(program: &Program, contents: &Contents, freedom: &Freedom) ->
             continue;
         }
         for reference in contents.references_of(holder) {
-            let Some(target) = reference.spot.section() else { continue };
-            if matches!(program.target.usage_of(reference.kind), Usage::Nothing | Usage::Call) || is_significant[target]
-            {
+            let Some(target) = reference.target.section() else { continue };
+            if matches!(program.arch.usage_of(reference.kind), Usage::Nothing | Usage::Call) || is_significant[target] {
                 continue;
             }
             is_significant[target] = match program.sections[target].shape.is_executable() {
@@ -55,11 +54,11 @@ pub(super) fn find(program: &Program, contents: &Contents, freedom: &Freedom) ->
 fn listed(program: &Program, object: &Object) -> impl Iterator<Item = SectionId> {
     let numbers = object.significant_addresses.unwrap_or_default().split_inclusive(|byte| byte & 0x80 == 0);
     let indices = numbers.map(|bytes| bytes.iter().rev().fold(0u32, |value, byte| value << 7 | u32::from(byte & 0x7f)));
-    indices.filter_map(|index| program.spot_in(object, index)?.0.section())
+    indices.filter_map(|index| program.target_in(object, index)?.0.section())
 }
 
 /// Whether a section is a virtual table or an unwind table, whose pointers no program can name.
-fn hides_its_pointers(section: &Section) -> bool {
+fn hides_its_pointers(section: &InputSection) -> bool {
     let tables: [&[u8]; 4] = [b".rodata._ZTV", b".rodata._ZTC", b".ARM.extab", b".gcc_except_table"];
     section.shape.is_unwind_index() || section.is_eh_frame() || tables.iter().any(|name| section.name.starts_with(name))
 }
@@ -69,7 +68,8 @@ fn is_label(object: &Object, holder: SectionId, reference: &Reference) -> bool {
     object.symbol(reference.symbol).is_some_and(|symbol| match symbol.kind() {
         elf::STT_NOTYPE => reference.symbol < object.first_global && object.name_starts_with(&symbol, b".L"),
         elf::STT_SECTION => {
-            reference.spot.section() == Some(holder) && reference.spot.value.wrapping_add_signed(reference.addend) > 1
+            reference.target.section() == Some(holder)
+                && reference.target.value.wrapping_add_signed(reference.addend) > 1
         }
         _ => false,
     })

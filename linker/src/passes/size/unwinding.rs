@@ -19,7 +19,6 @@ const UNWINDERS: [&str; 6] = [
     "unw_step",
 ];
 
-#[inline(never)]
 pub(super) fn drop_unread(
     plan: &Plan,
     program: &mut Program,
@@ -55,7 +54,7 @@ pub(super) fn drop_unread(
     let mut unwinders = UNWINDERS.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
     let is_read = unwinders.any(|id| is_needed[id])
         || contents.live().filter(|&id| is_needed[id]).flat_map(|id| contents.references_of(id)).any(|reference| {
-            match reference.spot.referent {
+            match reference.target.referent {
                 Referent::Section(id) => is_table[id],
                 Referent::Assigned(slot) => is_bound[slot],
                 _ => false,
@@ -106,7 +105,7 @@ fn reach(
     let mut is_needed = index_vec![false; program.sections.len()];
     unvisited.iter().for_each(|&id| is_needed[id] = true);
     while let Some(id) = unvisited.pop() {
-        let targets = contents.references_of(id).iter().filter_map(|reference| reference.spot.section());
+        let targets = contents.references_of(id).iter().filter_map(|reference| reference.target.section());
         unvisited.extend(targets.filter(|&id| contents.is_live(id) && !std::mem::replace(&mut is_needed[id], true)));
     }
     is_needed

@@ -26,7 +26,7 @@ pub struct Attributes {
 impl Attributes {
     /// Merges the attributes of the objects that add to the image, and refuses those that conflict.
     pub fn merge<'p>(program: &'p Program, contents: &Contents, log: &Log) -> Result<Self> {
-        let machine = program.target.machine;
+        let machine = program.arch.machine;
         let (mut distinct, mut contributors) = (Vec::new(), Vec::new());
         let mut known: HashMap<&[u8], (usize, bool)> = HashMap::default();
         let mut of_object = IndexVec::<ObjectId, Option<usize>>::new();
@@ -45,7 +45,7 @@ impl Attributes {
             }
             of_object.push(Some(*index));
         }
-        for (object, index) in program.objects.iter().zip(&of_object).filter(|_| program.target.abi().has_thumb_bit) {
+        for (object, index) in program.objects.iter().zip(&of_object).filter(|_| program.arch.abi().has_thumb_bit) {
             check_state(program, contents, object, index.map_or(&Tags::default(), |index| &distinct[index]))?;
         }
         let named = |(object, index): (&'p Object, usize)| -> Contributor { (&object.name, &distinct[index]) };
@@ -77,7 +77,7 @@ fn contributes(object: &Object, program: &Program, contents: &Contents) -> bool 
 /// Refuses objects that cannot work together, or warns where the incumbent would link them.
 fn report(conflict: Conflict, program: &Program, log: &Log) -> Result<()> {
     let options = program.options;
-    let is_compared = options.dialect.compares_arm_attributes() || program.target.abi().lld_compares_attributes;
+    let is_compared = options.dialect.compares_arm_attributes() || program.arch.abi().lld_compares_attributes;
     let (code, is_allowed) = match conflict.subject {
         Subject::Attributes => ("attributes", options.allows("attributes")),
         Subject::EnumSize => ("enum-size", options.allow_enum_sizes || !is_compared),

@@ -4,7 +4,7 @@
 //! `.fini_array`. So an input of one style that lands in a table of the other is copied backwards, as GNU ld does.
 
 use crate::base::names::is_in_family;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
@@ -16,9 +16,9 @@ pub(super) fn reverse<'a>(
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) {
-    let word = program.target.word_size() as usize;
+    let word = program.arch.word_size() as usize;
     for (rule, members) in plan.rules.iter().zip(members) {
         let family: &[u8] = match plan.outputs[rule.output].name {
             b".init_array" => b".ctors",
@@ -38,7 +38,7 @@ pub(super) fn reverse<'a>(
             // A relocation across two entries would leave the section. Such a table holds no addresses.
             if references
                 .iter()
-                .any(|own| own.offset as usize % word + program.target.width_of(own.kind).unwrap_or(0) > word)
+                .any(|own| own.offset as usize % word + program.arch.width_of(own.kind).unwrap_or(0) > word)
             {
                 continue;
             }

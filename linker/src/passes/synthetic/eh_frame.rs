@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 
 use crate::base::ids::SectionId;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
 use crate::model::frames::FrameSection;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 use crate::passes::place::Members;
 
 const INDEX_HEADER_SIZE: usize = 12;
@@ -25,7 +25,7 @@ pub struct Entry {
 struct Pool<'a> {
     bytes: Vec<u8>,
     references: Vec<Reference>,
-    commons: HashMap<(&'a [u8], Vec<Spot>), usize>,
+    commons: HashMap<(&'a [u8], Vec<Target>), usize>,
     /// For each FDE, the index of its first reference in the pool.
     functions: Vec<usize>,
 }
@@ -34,7 +34,7 @@ pub(super) fn trim<'a>(
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) -> Vec<Entry> {
     let frames = std::mem::take(&mut contents.frames);
     let by_section: HashMap<SectionId, &FrameSection> = frames.iter().map(|frame| (frame.section, frame)).collect();
@@ -71,13 +71,13 @@ pub(super) fn trim<'a>(
     }
     // With no records there is nothing to end, unless the script asks for it or an unwinder walks the list.
     if entries.is_empty() && !frames.is_empty() && program.defined("__register_frame_info").is_none() {
-        let named = contents.references.iter().filter_map(|reference| reference.spot.section());
+        let named = contents.references.iter().filter_map(|reference| reference.target.section());
         let named: Vec<_> = named.filter(|section| by_section.contains_key(section)).collect();
         for frame in frames.iter().filter(|frame| !named.contains(&frame.section)) {
             contents.set_live(frame.section, contents.is_live(frame.section) && contents.bodies[frame.section].is_root);
         }
     }
-    if let Some(index) = program.made.frame_index.filter(|&index| contents.is_live(index)) {
+    if let Some(index) = program.synthetic.frame_index.filter(|&index| contents.is_live(index)) {
         let size = if entries.is_empty() { 0 } else { INDEX_HEADER_SIZE + 8 * entries.len() };
         contents.rewrite(index, store.keep(vec![0; size]), []);
     }
@@ -95,7 +95,7 @@ impl<'a> Pool<'a> {
             let common_at = *placed_commons[common].get_or_insert_with(|| {
                 let common = &frame.records[common];
                 let references = &contents.references[common.references.clone()];
-                let key = (&bytes[common.bytes.clone()], references.iter().map(|reference| reference.spot).collect());
+                let key = (&bytes[common.bytes.clone()], references.iter().map(|reference| reference.target).collect());
                 let end = self.bytes.len();
                 let at = *self.commons.entry(key).or_insert(end);
                 if at == end {

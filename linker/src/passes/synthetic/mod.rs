@@ -2,14 +2,14 @@
 
 mod attributes;
 mod constructors;
-pub mod debug_strings;
-pub mod eh_frame;
+pub(crate) mod debug_strings;
+pub(crate) mod eh_frame;
 mod got;
 
-pub use self::attributes::Attributes;
+pub(crate) use self::attributes::Attributes;
 use super::place::Members;
 use crate::base::diagnostic::{Log, Result};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
@@ -23,17 +23,17 @@ pub struct Assembled {
 }
 
 /// Trims frame records, turns old constructor tables round, and fills the GOT and the attributes.
-pub fn assemble<'a>(
+pub(crate) fn assemble<'a>(
     plan: &Plan,
     program: &Program,
     members: &Members,
     contents: &mut Contents<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
     log: &Log,
 ) -> Result<Assembled> {
     let attributes = Attributes::merge(program, contents, log)?;
-    if contents.is_live(program.made.attributes) {
-        contents.rewrite(program.made.attributes, store.keep(attributes.bytes.clone()), []);
+    if contents.is_live(program.synthetic.attributes) {
+        contents.rewrite(program.synthetic.attributes, store.keep(attributes.bytes.clone()), []);
     }
     constructors::reverse(plan, program, members, contents, store);
     let frames = eh_frame::trim(program, members, contents, store);

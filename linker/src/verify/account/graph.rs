@@ -7,7 +7,7 @@ use object::elf::{self, RelocationType};
 use super::{Index, Symbol};
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::text;
-use crate::emit::write::{Home, for_each_symbol};
+use crate::emit::write::{OutputSymbolSection, for_each_symbol};
 use crate::layout::Layout;
 use crate::model::reference::{Reference, Referent};
 
@@ -96,9 +96,11 @@ impl<'a> SectionGraph<'a> {
     fn add_nodes(&mut self, layout: &Layout) {
         let (program, contents) = (layout.program, layout.contents);
         // Each place that is referred to in a merged section starts a constant.
-        let spots =
-            contents.references.iter().filter_map(|reference| Some((reference.spot.section()?, reference.spot.value)));
-        let mut starts: Vec<_> = spots
+        let targets = contents
+            .references
+            .iter()
+            .filter_map(|reference| Some((reference.target.section()?, reference.target.value)));
+        let mut starts: Vec<_> = targets
             .filter(|&(section, _)| contents.was_moved(section) && program.sections[section].shape.is_mergeable())
             .collect();
         starts.sort_unstable();
@@ -107,7 +109,7 @@ impl<'a> SectionGraph<'a> {
             .outputs()
             .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
         {
-            for section in layout.outline.members_of(&layout.plan.outputs[output]) {
+            for section in layout.section_map.members_of(&layout.plan.outputs[output]) {
                 let (base, extent, first) =
                     (layout.addresses.sections[section], layout.extents[section], self.nodes.len() as Index);
                 let (size, is_root) = (u64::from(extent.size), contents.bodies[section].is_root);
@@ -143,9 +145,9 @@ impl<'a> SectionGraph<'a> {
 
     fn add_symbols(&mut self, layout: &Layout<'a>) {
         let program = layout.program;
-        let logs = layout.outline.by_name.get(&b".defmt"[..]).copied();
+        let logs = layout.section_map.by_name.get(&b".defmt"[..]).copied();
         for_each_symbol(layout, |symbol| {
-            let Home::Input(section) = symbol.home else { return };
+            let OutputSymbolSection::Input(section) = symbol.section else { return };
             let kind = symbol.info.st_type();
             let Some(name) = (symbol.size != 0 || kind == elf::STT_FUNC).then(|| symbol.origin.name(program)).flatten()
             else {
@@ -158,7 +160,7 @@ impl<'a> SectionGraph<'a> {
                     *largest = Some(self.symbols.len());
                 }
                 self.symbols.push(Named { name, address, size: symbol.size, node, is_function: kind == elf::STT_FUNC });
-            } else if logs.is_some() && layout.homes[section] == logs {
+            } else if logs.is_some() && layout.output_of[section] == logs {
                 self.log_strings.push(name);
             }
         });
@@ -168,9 +170,9 @@ impl<'a> SectionGraph<'a> {
         let (program, contents) = (layout.program, layout.contents);
         let mut by_address: Vec<_> = (self.symbols.iter()).map(|symbol| (symbol.address, symbol.node)).collect();
         by_address.sort_unstable();
-        let target_of = |reference: &Reference| match reference.spot.referent {
+        let target_address = |reference: &Reference| match reference.target.referent {
             Referent::Section(section) => {
-                self.node_at(section, layout.addresses.sections[section].wrapping_add(reference.spot.value))
+                self.node_at(section, layout.addresses.sections[section].wrapping_add(reference.target.value))
             }
             // A script's alias of a function leads to that function.
             Referent::Assigned(slot) => {
@@ -194,7 +196,7 @@ impl<'a> SectionGraph<'a> {
             let describes = program.sections[section].is_eh_frame();
             let mut previous = from;
             for reference in contents.references_of(section) {
-                let Some(to) = target_of(reference).filter(|&to| to != from && to != previous) else { continue };
+                let Some(to) = target_address(reference).filter(|&to| to != from && to != previous) else { continue };
                 if !describes || !program.sections[self.nodes[to as usize].section].shape.is_executable() {
                     edges.push(Edge { from, to, kind: reference.kind });
                 }
@@ -203,7 +205,7 @@ impl<'a> SectionGraph<'a> {
         }
         // A discarded section has no node, so what only it keeps would seem to be there for no reason.
         let references = contents.discarded_referrers.iter().flat_map(|&holder| contents.references_of(holder));
-        let kept: Vec<_> = references.filter_map(target_of).collect();
+        let kept: Vec<_> = references.filter_map(target_address).collect();
         kept.into_iter().for_each(|node| self.nodes[node as usize].is_root = true);
         edges.sort_by_key(|edge| (edge.from, edge.to));
         edges.dedup_by_key(|edge| (edge.from, edge.to));

@@ -26,7 +26,7 @@ pub fn report(layout: &Layout) -> Report {
     let (plan, program) = (layout.plan, layout.program);
     let mut report = Report {
         version: VERSION,
-        target: program.target.to_string(),
+        target: program.arch.to_string(),
         entry: layout.entry().0,
         scripts: plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
         ..Report::default()
@@ -39,7 +39,7 @@ pub fn report(layout: &Layout) -> Report {
     for (node, &(owner, approximate)) in graph.nodes.iter().zip(&of_node) {
         let name =
             if node.symbol.is_some() { String::new() } else { text(program.sections[node.section].name).into_owned() };
-        let section = layout.homes[node.section].and_then(|output| indices[output]).unwrap_or(0);
+        let section = layout.output_of[node.section].and_then(|output| indices[output]).unwrap_or(0);
         report.parts.push(Part {
             name,
             section,
@@ -54,7 +54,7 @@ pub fn report(layout: &Layout) -> Report {
     let mut kinds = HashMap::default();
     for edge in &graph.edges {
         let kind = *kinds.entry(edge.kind).or_insert_with(|| {
-            report.relocations.push(program.target.relocation_name(edge.kind));
+            report.relocations.push(program.arch.relocation_name(edge.kind));
             report.relocations.len() as Index - 1
         });
         report.edges.push([edge.from, edge.to, kind]);
@@ -85,7 +85,8 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
         .outputs()
         .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
     {
-        let (placed, facts, shape) = (layout.addresses.outputs[id], &layout.outline.outputs[id], layout.shape_of(id));
+        let (placed, facts, shape) =
+            (layout.addresses.outputs[id], &layout.section_map.outputs[id], layout.shape_of(id));
         let region_of = |named: Option<_>, address| {
             named.or_else(|| region_at(layout, address)).map(|id: RegionId| id.index() as Index)
         };
@@ -125,9 +126,9 @@ fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
     let table = VectorTable::find(layout);
     // A board's table has no input section: the script writes all of it.
     let written = || {
-        let output = *layout.outline.by_name.get(&b".vector_table"[..])?;
+        let output = *layout.section_map.by_name.get(&b".vector_table"[..])?;
         let placed = layout.addresses.outputs[output];
-        (layout.program.target.abi().has_vector_table).then_some((output, placed.address, placed.size))
+        (layout.program.arch.abi().has_vector_table).then_some((output, placed.address, placed.size))
     };
     let Some((output, start, size)) = table.as_ref().map(|own| (own.output, own.address, own.size)).or_else(written)
     else {
@@ -141,7 +142,7 @@ fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
     let mut vectors = Vec::new();
     for (index, section, reference) in table.iter().flat_map(|table| table.entries(layout)) {
         let name = text(layout.program.name_of(layout.program.sections[section].object, reference.symbol)).into_owned();
-        let address = layout.target_of(reference);
+        let address = layout.target_address(reference);
         vectors.push(Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() });
     }
     for (_, literal) in layout.addresses.literals.iter().filter(|found| found.0 == output) {

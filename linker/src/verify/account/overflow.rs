@@ -12,7 +12,6 @@ use crate::layout::Layout;
 const OWNERS_SHOWN: usize = 4;
 
 /// Adds the account to each overflow among the errors.
-#[inline(never)]
 pub fn explain_overflow(layout: &Layout, mut failure: Failure) -> Failure {
     let account = LazyCell::new(|| report(layout));
     for error in &mut failure.0 {

@@ -116,7 +116,7 @@ fn linker_part(layout: &Layout, node: &Node) -> Option<&'static str> {
         _ if node.is_trailer => Some("(veneers)"),
         _ if section.name == crate::passes::size::code::POOL_NAME => Some("(outlined code)"),
         _ if section.shape.is_unwind_index() || section.is_eh_frame() => Some("(unwind tables)"),
-        _ => (section.object == layout.program.made.object).then_some("(linker)"),
+        _ => (section.object == layout.program.synthetic.object).then_some("(linker)"),
     }
 }
 

@@ -123,7 +123,7 @@ fn unaligned_source(subject: &Subject, copy: &Loop, source: Bound) -> Option<Dia
         name.ends_with(b"memcpy") || name.ends_with(b"memmove")
     });
     let mut halves = user.bytes.as_chunks().0.iter().map(|&half| u16::from_le_bytes(half));
-    let may_work = match program.target.machine {
+    let may_work = match program.arch.machine {
         // Only the cores without Thumb-2 fault on every unaligned load. The patterns are those of `ldrb`.
         Machine::Arm => {
             Core::of(&layout.assembled.attributes.merged).has_thumb2()

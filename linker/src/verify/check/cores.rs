@@ -19,7 +19,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let Some(main) = defining("main") else { return };
     let own: Vec<_> =
         [Some(main), layout.plan.entry.and_then(defining)].into_iter().flatten().map(|id| attributes.of(id)).collect();
-    let lack = |needed: &Tags| match program.target.machine {
+    let lack = |needed: &Tags| match program.arch.machine {
         Machine::Arm => {
             let (needed, present) = (Core::of(needed), own.iter().map(|tags| Core::of(tags)).max()?);
             (needed > present).then(|| format!("is built for {needed}, and the application for {present}"))

@@ -8,7 +8,7 @@ const MOST_STRINGS: u64 = 65_534;
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let layout = subject.layout;
-    let Some(&output) = layout.outline.by_name.get(&b".defmt"[..]) else { return };
+    let Some(&output) = layout.section_map.by_name.get(&b".defmt"[..]) else { return };
     let end = layout.addresses.outputs[output].end();
     if end > MOST_STRINGS {
         let message = format!(

@@ -20,11 +20,11 @@ mod zeroing;
 use std::cell::OnceCell;
 
 use self::start_up::StartUp;
-pub use self::vector_table::VectorTable;
+pub(crate) use self::vector_table::VectorTable;
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::base::names::text;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::emit::write::Image;
 use crate::layout::Layout;
 use crate::load::rules::Matches;
@@ -34,7 +34,7 @@ struct Subject<'a> {
     layout: &'a Layout<'a>,
     image: &'a Image,
     matches: &'a Matches,
-    store: &'a Store,
+    store: &'a FileStore,
     start_up: StartUp<'a>,
     vector_table: Option<VectorTable>,
     is_referenced: OnceCell<IndexVec<SectionId, bool>>,
@@ -43,7 +43,7 @@ struct Subject<'a> {
 type Findings = Vec<Diagnostic>;
 
 /// Runs every check. Fails if one that is not allowed finds an error.
-pub fn run(layout: &Layout, image: &Image, matches: &Matches, store: &Store, log: &Log) -> Result<()> {
+pub(crate) fn run(layout: &Layout, image: &Image, matches: &Matches, store: &FileStore, log: &Log) -> Result<()> {
     let (start_up, vector_table) = (StartUp::find(layout), VectorTable::find(layout));
     let subject = Subject { layout, image, matches, store, start_up, vector_table, is_referenced: OnceCell::new() };
     let checks = [
@@ -90,7 +90,7 @@ impl<'a> Subject<'a> {
                     ..layout.addresses.sections[id].saturating_add(layout.extents[id].size.into()),
             )
         };
-        layout.outline.members_of(&layout.plan.outputs[output]).map(range).filter(|member| !member.1.is_empty())
+        layout.section_map.members_of(&layout.plan.outputs[output]).map(range).filter(|member| !member.1.is_empty())
     }
 
     fn name(&self, output: OutputId) -> std::borrow::Cow<'a, str> {
@@ -101,7 +101,7 @@ impl<'a> Subject<'a> {
     fn is_referenced(&self, section: SectionId) -> bool {
         let find = || {
             let mut is_referenced = index_vec![false; self.layout.program.sections.len()];
-            let targets = self.layout.contents.references.iter().filter_map(|reference| reference.spot.section());
+            let targets = self.layout.contents.references.iter().filter_map(|reference| reference.target.section());
             targets.for_each(|target| is_referenced[target] = true);
             is_referenced
         };

@@ -34,7 +34,6 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
 }
 
 /// Searches breadth first, so that the path is a shortest one.
-#[inline(never)]
 fn path_to_flash(subject: &Subject, pattern: &str, mut queue: VecDeque<SectionId>) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
     let in_flash: Vec<_> = subject
@@ -45,11 +44,11 @@ fn path_to_flash(subject: &Subject, pattern: &str, mut queue: VecDeque<SectionId
         queue.iter().map(|&start| (start, None)).collect();
     let reached = loop {
         let section = queue.pop_front()?;
-        if layout.homes[section].is_some_and(|output| in_flash.contains(&output)) {
+        if layout.output_of[section].is_some_and(|output| in_flash.contains(&output)) {
             break section;
         }
         for reference in layout.contents.references_of(section) {
-            if let Some(target) = reference.spot.section().filter(|target| !came_from.contains_key(target)) {
+            if let Some(target) = reference.target.section().filter(|target| !came_from.contains_key(target)) {
                 came_from.insert(target, Some((section, reference.symbol)));
                 queue.push_back(target);
             }

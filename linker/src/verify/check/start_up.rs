@@ -87,7 +87,7 @@ impl<'a> StartUp<'a> {
         let mut uses = index_vec![Vec::new(); program.slots.len()];
         for id in contents.live() {
             for reference in contents.references_of(id) {
-                if let Referent::Assigned(slot) = reference.spot.referent {
+                if let Referent::Assigned(slot) = reference.target.referent {
                     uses[slot].push((program.sections[id].object, id));
                 }
             }
@@ -109,7 +109,6 @@ impl<'a> StartUp<'a> {
         Self { loops, ..start_up }
     }
 
-    #[inline(never)]
     fn find_other_addresses(&self) -> Vec<(u64, Option<ObjectId>)> {
         let (layout, program) = (self.layout, self.layout.program);
         let is_explained = |slot: SlotId| {

@@ -6,7 +6,7 @@ use crate::model::input::Named;
 use crate::model::reference::{Reference, Referent};
 
 /// The table that the core reads at reset.
-pub struct VectorTable {
+pub(crate) struct VectorTable {
     /// The output section that holds it.
     pub output: OutputId,
     /// Its address.
@@ -19,14 +19,14 @@ pub struct VectorTable {
 
 impl VectorTable {
     /// The first run of sections with a usual name whose second word refers to code.
-    pub fn find(layout: &Layout) -> Option<Self> {
+    pub(crate) fn find(layout: &Layout) -> Option<Self> {
         let program = layout.program;
         let outputs =
-            layout.outputs().filter(|&id| program.target.abi().has_vector_table && layout.shape_of(id).is_loaded());
+            layout.outputs().filter(|&id| program.arch.abi().has_vector_table && layout.shape_of(id).is_loaded());
         outputs.into_iter().find_map(|output| {
             let is_part = |&id: &SectionId| program.sections[id].named == Named::Vectors;
             let members =
-                layout.outline.members_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);
+                layout.section_map.members_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);
             // It lies at or near the start of its output section.
             let sections: Vec<_> = members.take(64).skip_while(|id| !is_part(id)).take_while(is_part).collect();
             let (first, last) = (*sections.first()?, *sections.last()?);
@@ -35,7 +35,7 @@ impl VectorTable {
             let address = layout.addresses.sections[first].checked_sub(missing)?;
             let size = layout.addresses.sections[last] + u64::from(layout.extents[last].size) - address;
             let table = Self { output, address, size, sections };
-            let is_code = |reference: &Reference| match reference.spot.referent {
+            let is_code = |reference: &Reference| match reference.target.referent {
                 Referent::Section(target) => program.sections[target].shape.is_executable(),
                 other => matches!(other, Referent::Assigned(_)),
             };
@@ -45,8 +45,8 @@ impl VectorTable {
     }
 
     /// The entries that refer to a symbol: each one's index, its section and its reference.
-    pub fn entries<'l>(&self, layout: &'l Layout) -> impl Iterator<Item = (u64, SectionId, &'l Reference)> {
-        let word = layout.program.target.address_relocation();
+    pub(crate) fn entries<'l>(&self, layout: &'l Layout) -> impl Iterator<Item = (u64, SectionId, &'l Reference)> {
+        let word = layout.program.arch.address_relocation();
         self.sections.iter().flat_map(move |&section| {
             let references =
                 layout.contents.references_of(section).iter().filter(move |reference| reference.kind == word);

@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{OutputId, SectionId, SymbolId};
 use crate::layout::Base;
 use crate::layout::memory::{Kind, kind_at, region_at};
-use crate::model::input::{Named, Object, ObjectName, SymbolHome};
+use crate::model::input::{Named, Object, ObjectName, SymbolSection};
 use crate::model::reference::{Reference, Referent};
 
 /// Entries that the core never takes. Vendors keep checksums and pointers to data in them.
@@ -37,7 +37,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
 
 fn collected(subject: &Subject) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
-    if !program.target.abi().has_vector_table || !program.options.gc_sections || layout.plan.regions.is_empty() {
+    if !program.arch.abi().has_vector_table || !program.options.gc_sections || layout.plan.regions.is_empty() {
         return None;
     }
     let mut tables = program
@@ -128,7 +128,7 @@ fn stack_pointer(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
         }
         _ => return None,
     };
-    let assignment = table.entries(layout).find_map(|(index, _, reference)| match reference.spot.referent {
+    let assignment = table.entries(layout).find_map(|(index, _, reference)| match reference.target.referent {
         Referent::Assigned(slot) if index == 0 => layout.program.slots[slot].first_assignment,
         _ => None,
     });
@@ -143,7 +143,7 @@ fn stack_pointer(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
 
 fn even_handler(subject: &Subject, index: u64, section: SectionId, reference: &Reference) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
-    let is_code = match reference.spot.referent {
+    let is_code = match reference.target.referent {
         Referent::Section(target) => {
             program.sections[target].shape.is_executable() && program.sections[target].named != Named::Vectors
         }
@@ -152,7 +152,7 @@ fn even_handler(subject: &Subject, index: u64, section: SectionId, reference: &R
         }
         _ => false,
     };
-    if !is_code || layout.target_of(reference) & 1 != 0 {
+    if !is_code || layout.target_address(reference) & 1 != 0 {
         return None;
     }
     let object = program.sections[section].object;
@@ -178,12 +178,12 @@ fn unused_handler(subject: &Subject, id: SymbolId) -> Option<Diagnostic> {
         return None;
     }
     let defines_strongly = |&(name, bytes): &(ObjectName, &[u8])| {
-        let Ok(member) = Object::parse_symbols(name, bytes, program.target) else {
+        let Ok(member) = Object::parse_symbols(name, bytes, program.arch) else {
             return false;
         };
         member.global_symbols().any(|raw| {
             raw.binding() == elf::STB_GLOBAL
-                && raw.home != SymbolHome::Undefined
+                && raw.section != SymbolSection::Undefined
                 && member.symbol_name(&raw) == Some(symbol.name)
         })
     };

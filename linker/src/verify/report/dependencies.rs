@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 
 /// A Make rule that names every file read, and an empty rule for each so that it may be deleted.
-#[inline(never)]
-pub(super) fn rule(output: &Path, store: &Store) -> String {
+pub(super) fn rule(output: &Path, store: &FileStore) -> String {
     let inputs: Vec<_> = store.paths().map(escape).collect();
     let listed: String = inputs.iter().map(|input| format!(" \\\n  {input}")).collect();
     let excused: String = inputs.iter().map(|input| format!("\n{input}:\n")).collect();

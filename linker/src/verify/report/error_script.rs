@@ -6,8 +6,7 @@ use crate::base::diagnostic::{Cause, Diagnostic, Failure, Log};
 use crate::model::options::Options;
 
 /// Tells the user's program of each undefined symbol and missing library, so that it can give advice.
-#[inline(never)]
-pub fn run_error_script(options: &Options, failure: &Failure, log: &Log) {
+pub(crate) fn run_error_script(options: &Options, failure: &Failure, log: &Log) {
     let Some(script) = &options.error_script else { return };
     for error in &failure.0 {
         let Some(missing) = &error.missing else { continue };

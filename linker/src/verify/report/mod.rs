@@ -5,15 +5,15 @@ mod error_script;
 mod reasons;
 mod usage;
 
-pub use self::error_script::run_error_script;
+pub(crate) use self::error_script::run_error_script;
 use super::account::{self, Report, Update};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::{print, write_whole};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::layout::Layout;
 
 /// Writes the reports that the options ask for. They help most when the image does not fit.
-pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<()> {
+pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<()> {
     let options = layout.program.options;
     if options.print_memory_usage {
         print(usage::table(&usage::regions(layout)).as_bytes())?;
@@ -37,8 +37,7 @@ pub fn write_all(layout: &Layout, update: Option<Update>, store: &Store, log: &L
     Ok(())
 }
 
-#[inline(never)]
-fn json_report(layout: &Layout, update: Option<Update>, store: &Store, log: &Log) -> Result<Vec<u8>> {
+fn json_report(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<Vec<u8>> {
     let report = Report {
         image: crate::emit::output::output_path(layout.program.options, layout.plan).to_owned(),
         warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),

@@ -9,7 +9,7 @@ use object::elf;
 use crate::base::glob;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::text;
-use crate::emit::write::{Home, for_each_symbol};
+use crate::emit::write::{OutputSymbolSection, for_each_symbol};
 use crate::layout::Layout;
 use crate::model::program::Program;
 
@@ -28,7 +28,7 @@ pub(super) fn chains(layout: &Layout, patterns: &[String]) -> String {
     let program = layout.program;
     let (mut wanted, mut largest) = (Vec::new(), HashMap::<SectionId, (u64, String)>::default());
     for_each_symbol(layout, |symbol| {
-        let Home::Input(section) = symbol.home else { return };
+        let OutputSymbolSection::Input(section) = symbol.section else { return };
         let name =
             || format!("{}:({})", program.objects[program.sections[section].object].name, program.spell(symbol.name));
         if patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), symbol.name))
@@ -80,7 +80,7 @@ fn keepers(layout: &Layout) -> IndexVec<SectionId, Option<SectionId>> {
         starts.iter().for_each(|&id| is_seen[id] = true);
         let mut queue = VecDeque::from(starts);
         while let Some(id) = queue.pop_front() {
-            let targets = contents.references_of(id).iter().filter_map(|reference| reference.spot.section());
+            let targets = contents.references_of(id).iter().filter_map(|reference| reference.target.section());
             let companions =
                 describers.get(&id).into_iter().flatten().copied().chain(program.sections[id].next_in_group);
             for kept in targets.chain(companions) {

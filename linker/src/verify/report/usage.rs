@@ -8,7 +8,7 @@ pub(super) fn regions(layout: &Layout) -> Vec<Region> {
     let (plan, addresses) = (layout.plan, &layout.addresses);
     let mut used: Vec<u64> = addresses.regions.iter().map(|region| region.used()).collect();
     for id in layout.outputs() {
-        let (facts, placed) = (&layout.outline.outputs[id], addresses.outputs[id]);
+        let (facts, placed) = (&layout.section_map.outputs[id], addresses.outputs[id]);
         let runs = Some(placed.address).filter(|_| facts.region.is_none() && !facts.shape.is_thread_zeros());
         let is_stored_apart =
             facts.load_region.is_none() && facts.shape.has_bytes() && placed.load_address != placed.address;
@@ -33,7 +33,6 @@ pub(super) fn regions(layout: &Layout) -> Vec<Region> {
 }
 
 /// `--print-memory-usage`, in GNU ld's form.
-#[inline(never)]
 pub(super) fn table(regions: &[Region]) -> String {
     let size = |bytes: u64| match [(30, "GB"), (20, "MB"), (10, "KB")]
         .into_iter()

@@ -65,7 +65,6 @@ pub struct Pools;
 // SAFETY: a layout alone decides between the pools and the system, and callers give the same to free a block.
 // A block is aligned, no smaller than asked for, and in one list at most. Chunks outlive their threads.
 unsafe impl GlobalAlloc for Pools {
-    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match grains(layout) {
             Some(grains) => POOL.with(|pool| pool.take(grains)),
@@ -73,7 +72,6 @@ unsafe impl GlobalAlloc for Pools {
         }
     }
 
-    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         match grains(layout) {
             Some(grains) => {
@@ -83,7 +81,6 @@ unsafe impl GlobalAlloc for Pools {
         }
     }
 
-    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         let Some(grains) = grains(layout) else {
             return watch(layout.size(), unsafe { System.alloc_zeroed(layout) });
@@ -95,7 +92,6 @@ unsafe impl GlobalAlloc for Pools {
         block
     }
 
-    #[inline(never)]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
         if grains(layout).or(grains(wanted)).is_none() {

@@ -4,7 +4,7 @@
 //! A test assembles the texts and compares the encodings.
 
 /// One routine in each instruction set.
-pub struct Routine {
+pub(super) struct Routine {
     /// A 32-bit instruction has its first halfword in the low bits.
     pub thumb: &'static [(u32, &'static str)],
     /// The encodings for RV32 and for RV64. `LOAD` reads an address, which takes `WORD` bytes.
@@ -16,7 +16,7 @@ pub struct Routine {
 /// Its words: where to jump; on RISC-V, a mask of the hart ids that skip the work; the start, end and source of
 /// each range, where a source of 0 means zeros; and all ones.
 #[rustfmt::skip]
-pub const FILL: Routine = Routine {
+pub(super) const FILL: Routine = Routine {
     thumb: &[
         (0xb437, "push {r0, r1, r2, r4, r5}"),
         (0xa309, "adr r3, 9f"),
@@ -68,7 +68,7 @@ pub const FILL: Routine = Routine {
 /// Its words: where to jump; on RISC-V, a mask of the hart ids that skip the work; and the destination.
 /// The stream follows.
 #[rustfmt::skip]
-pub const UNPACK: Routine = Routine {
+pub(super) const UNPACK: Routine = Routine {
     thumb: &[
         (0xb437, "push {r0, r1, r2, r4, r5}"),
         (0xa30d, "adr r3, 9f"),
@@ -134,7 +134,7 @@ pub const UNPACK: Routine = Routine {
 /// Its words on Arm: the stack's top, the vector table, VTOR, the bits to set in CPACR, CPACR and the list.
 /// On RISC-V: `sp`, `gp`, `tp`, the bits to set in `mstatus` and the list.
 #[rustfmt::skip]
-pub const RESET: Routine = Routine {
+pub(super) const RESET: Routine = Routine {
     thumb: &[
         (0xa409, "adr r4, 9f"),
         (0xcc2f, "ldm r4!, {r0, r1, r2, r3, r5}"),
@@ -177,7 +177,7 @@ pub const RESET: Routine = Routine {
 ///
 /// Its words: the variable that counts the bytes in use, the heap's size and its start.
 #[rustfmt::skip]
-pub const SBRK: Routine = Routine {
+pub(super) const SBRK: Routine = Routine {
     thumb: &[
         (0xa306, "adr r3, 9f"),
         (0xcb0e, "ldm r3, {r1, r2, r3}"),
@@ -199,7 +199,7 @@ pub const SBRK: Routine = Routine {
 
 /// newlib's `_stack_init`, which takes back the stack that a debugger proposed. Its word: the stack's top.
 #[rustfmt::skip]
-pub const STACK: Routine = Routine {
+pub(super) const STACK: Routine = Routine {
     thumb: &[
         (0x4b01, "ldr r3, 9f"),
         (0x469d, "mov sp, r3"),
@@ -211,7 +211,7 @@ pub const STACK: Routine = Routine {
 
 /// Does nothing.
 #[rustfmt::skip]
-pub const RETURN: Routine = Routine {
+pub(super) const RETURN: Routine = Routine {
     thumb: &[
         (0x4770, "bx lr"),
         (0x46c0, "nop"),
@@ -224,7 +224,7 @@ pub const RETURN: Routine = Routine {
 
 /// Stops.
 #[rustfmt::skip]
-pub const HALT: Routine = Routine {
+pub(super) const HALT: Routine = Routine {
     thumb: &[
         (0xe7fe, "1: b 1b"),
         (0x46c0, "nop"),

@@ -1,5 +1,6 @@
 //! The sections for content that no rule takes, and the end of the image.
 
+use firmld_boards::Stamp;
 use firmld_boards::{Init, List, Shape, StampKind};
 
 use super::stack::largest;
@@ -7,10 +8,9 @@ use super::{Lowering, Range, Storage, lines, stamp_symbol};
 use crate::config::board::ERASED;
 use crate::config::board::needs::{Hook, Start};
 use crate::config::board::routines::BANKS;
-use crate::emit::stamps::room_at_end;
 
 /// The input sections of each kind of content. Small data lies where the global pointer reaches it.
-pub fn patterns(shape: Shape) -> &'static [&'static str] {
+pub(super) fn patterns(shape: Shape) -> &'static [&'static str] {
     match shape {
         Shape::Code => &[".text .text.* .gnu.linkonce.t.* .glue_7 .glue_7t"],
         Shape::Rodata => &[".srodata .srodata.* .rodata .rodata.* .gnu.linkonce.r.*"],
@@ -40,7 +40,7 @@ impl Lowering<'_> {
         pieces.into_iter().map(named).collect()
     }
 
-    pub fn code_and_constants(&mut self) {
+    pub(super) fn code_and_constants(&mut self) {
         let (place, store) = (&self.board.place, self.memory.store);
         for (name, list, shape) in [(".text", &place.code, Shape::Code), (".rodata", &place.rodata, Shape::Rodata)] {
             for (own_name, piece) in self.spread(name, list, Some(store)) {
@@ -108,7 +108,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn data(&mut self) {
+    pub(super) fn data(&mut self) {
         let parts = self.spread(".data", &self.board.place.data, None);
         let (piece, word) = (parts[0].1, self.word);
         let mut body = inputs(Shape::Data);
@@ -155,7 +155,7 @@ impl Lowering<'_> {
         self.ranges.push(Range { piece, start, end, source, is_main: true });
     }
 
-    pub fn zeros(&mut self) {
+    pub(super) fn zeros(&mut self) {
         let parts = self.spread(".bss", &self.board.place.bss, None);
         let piece = parts[0].1;
         let mut body = inputs(Shape::Bss);
@@ -188,7 +188,7 @@ impl Lowering<'_> {
     }
 
     /// Pads the image to its length, and makes room for the stamps at its end.
-    pub fn tail(&mut self) {
+    pub(super) fn tail(&mut self) {
         let (board, piece) = (self.board, self.memory.tail);
         let rooms: Vec<_> =
             board.stamps.iter().enumerate().filter_map(|(index, own)| Some((index, room_at_end(&own.1)?))).collect();
@@ -216,7 +216,7 @@ impl Lowering<'_> {
     }
 
     /// A tool that flashes the ELF file may write anything between two sections, and a checksum must know what.
-    pub fn close_gaps(&mut self) {
+    pub(super) fn close_gaps(&mut self) {
         let covers_gaps = |kind| !matches!(kind, StampKind::Length | StampKind::LpcVectors | StampKind::Rp2040Boot2);
         if !self.board.stamps.iter().any(|(_, stamp)| covers_gaps(*stamp.kind)) {
             return;
@@ -229,5 +229,15 @@ impl Lowering<'_> {
                 aligns.push(format!("ALIGNOF(\"{}\")", section.name));
             }
         }
+    }
+}
+
+/// The bytes that a stamp takes at the end of the image, if that is its place.
+fn room_at_end(stamp: &Stamp) -> Option<u64> {
+    match *stamp.kind {
+        _ if stamp.at.is_some() => None,
+        StampKind::LpcVectors | StampKind::Rp2040Boot2 => None,
+        StampKind::Sha256 => Some(32),
+        _ => Some(4),
     }
 }

@@ -41,7 +41,7 @@ const RISCV_RT: &[(&str, &str)] = &[
 ];
 
 /// The script, after a comment on how to use it.
-pub fn export(board: &Board, needs: &Needs) -> String {
+pub(crate) fn export(board: &Board, needs: &Needs) -> String {
     let lowered = lower_for(board, needs, true);
     let mut notes = Vec::new();
     if lowered.spills {
@@ -104,7 +104,7 @@ fn plain(patterns: &List<String>) -> Vec<&str> {
 }
 
 /// The nearest input section descriptions to a rule's selectors, for its sections of zeros or for the others.
-pub fn patterns(rule: &Rule, zeros: bool) -> Vec<String> {
+pub(super) fn patterns(rule: &Rule, zeros: bool) -> Vec<String> {
     let is_wanted = |shape: &Shape| rule.shape.is_empty() || rule.shape.iter().any(|own| **own == *shape);
     let shapes = SHAPES.into_iter().filter(is_wanted).filter(|shape| (*shape == Shape::Bss) == zeros);
     let standard = shapes.flat_map(content::patterns).flat_map(|names| names.split(' '));

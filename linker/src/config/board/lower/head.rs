@@ -29,7 +29,7 @@ const EXCEPTIONS: [Option<(&str, &str)>; 14] = [
 
 impl Lowering<'_> {
     /// What the chip starts from: the vector table on Arm, and the reset code on RISC-V.
-    pub fn head(&mut self) {
+    pub(super) fn head(&mut self) {
         let (needs, piece) = (self.needs, self.memory.head);
         let entry = match needs.start {
             Start::Supplied => Some(RESET),

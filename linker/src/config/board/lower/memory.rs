@@ -5,7 +5,7 @@ use std::ops::Range;
 use firmld_boards::{Board, Init, Kind, Located, Origin, Region, Room};
 
 /// A run of addresses with nothing reserved in it.
-pub struct Piece<'b> {
+pub(super) struct Piece<'b> {
     pub name: String,
     pub region: &'b Region,
     pub range: Range<u64>,
@@ -14,17 +14,17 @@ pub struct Piece<'b> {
 }
 
 impl Piece<'_> {
-    pub fn length(&self) -> u64 {
+    pub(super) fn length(&self) -> u64 {
         self.range.end - self.range.start
     }
 
-    pub fn is_flash(&self) -> bool {
+    pub(super) fn is_flash(&self) -> bool {
         *self.region.kind == Kind::Flash
     }
 }
 
 /// The pieces, which are named by their indices.
-pub struct Memory<'b> {
+pub(super) struct Memory<'b> {
     pub pieces: Vec<Piece<'b>>,
     /// Where the image starts.
     pub head: usize,
@@ -47,7 +47,7 @@ fn image_region(board: &Board) -> &Region {
 }
 
 impl<'b> Memory<'b> {
-    pub fn divide(board: &'b Board) -> Self {
+    pub(super) fn divide(board: &'b Board) -> Self {
         let mut memory = Self { pieces: Vec::new(), head: 0, store: 0, tail: 0, refusals: Vec::new() };
         let image = image_region(board);
         for region in &board.regions {
@@ -110,7 +110,7 @@ impl<'b> Memory<'b> {
     }
 
     /// A region's pieces, in the order of filling: flash by address, and RAM from its main piece.
-    pub fn of(&self, name: &str) -> Vec<usize> {
+    pub(super) fn of(&self, name: &str) -> Vec<usize> {
         let is_its = |&index: &usize| *self.pieces[index].region.area.name == name && !self.pieces[index].is_private;
         let mut own: Vec<_> = (0..self.pieces.len()).filter(is_its).collect();
         own.sort_by_key(|&index| !self.pieces[index].is_flash() && self.pieces[index].name != name);
@@ -118,27 +118,27 @@ impl<'b> Memory<'b> {
     }
 
     /// The pieces of a list of regions. A region without any is refused, so any piece can stand in.
-    pub fn listed(&self, names: &[Located<String>]) -> Vec<usize> {
+    pub(super) fn listed(&self, names: &[Located<String>]) -> Vec<usize> {
         let pieces: Vec<_> = names.iter().flat_map(|name| self.of(name)).collect();
         if pieces.is_empty() { vec![0] } else { pieces }
     }
 
     /// The piece that bears a region's name.
-    pub fn main(&self, name: Option<&Located<String>>) -> usize {
+    pub(super) fn main(&self, name: Option<&Located<String>>) -> usize {
         self.pieces.iter().position(|piece| Some(&piece.name) == name.map(|name| &name.value)).unwrap_or(0)
     }
 
     /// The piece that starts at a rule's address.
-    pub fn at(&self, address: u64) -> usize {
+    pub(super) fn at(&self, address: u64) -> usize {
         self.pieces.iter().position(|piece| piece.range.start == address).unwrap_or(0)
     }
 
     /// Whether contents are put in this piece with the image, rather than copied there.
-    pub fn is_loaded_in_place(&self, piece: usize) -> bool {
+    pub(super) fn is_loaded_in_place(&self, piece: usize) -> bool {
         self.pieces[piece].is_flash() || self.pieces[piece].region == self.pieces[self.store].region
     }
 
-    pub fn is_initialised(&self, piece: usize) -> bool {
+    pub(super) fn is_initialised(&self, piece: usize) -> bool {
         !self.pieces[piece].is_flash() && *self.pieces[piece].region.init != Init::Never
     }
 }

@@ -13,29 +13,29 @@ mod symbols;
 
 use firmld_boards::{Board, Origin, Position};
 
-pub use self::export::export;
+pub(crate) use self::export::export;
 use self::memory::Memory;
-pub use self::rules::stand_in;
-pub use self::stack::STATICS_SIZE;
-pub use self::stack::{largest, stack_top};
+pub(crate) use self::rules::stand_in;
+pub(crate) use self::stack::STATICS_SIZE;
+pub(crate) use self::stack::{largest, stack_top};
 use self::start_up::{Detour, Duty};
 use super::needs::Needs;
 
 /// The symbol at the image's first byte.
-pub const IMAGE_START: &str = "__image_start";
+pub(crate) const IMAGE_START: &str = "__image_start";
 /// An input section that comes first in a RISC-V image.
-pub const FIRST_CODE: &str = ".text.init.enter";
+pub(crate) const FIRST_CODE: &str = ".text.init.enter";
 /// An input section that stays with the start-up code.
-pub const START_UP_CODE: &str = ".Reset";
+pub(crate) const START_UP_CODE: &str = ".Reset";
 
 /// The symbol at a stamp that lies at the end of the image.
-pub fn stamp_symbol(index: usize) -> String {
+pub(crate) fn stamp_symbol(index: usize) -> String {
     format!("__firmld_stamp_{index}")
 }
 
 /// A board's script, and what a script cannot say.
 #[derive(Default)]
-pub struct Lowered {
+pub(crate) struct Lowered {
     pub text: String,
     /// The places in the board that lines of the text come from, by each line's offset.
     origins: Vec<(usize, Origin)>,
@@ -107,7 +107,7 @@ struct Lowering<'b> {
 }
 
 /// The script of a link.
-pub fn lower(board: &Board, needs: &Needs) -> Lowered {
+pub(crate) fn lower(board: &Board, needs: &Needs) -> Lowered {
     lower_for(board, needs, false)
 }
 
@@ -117,7 +117,7 @@ fn lower_for(board: &Board, needs: &Needs, is_export: bool) -> Lowered {
         needs,
         is_export,
         memory: Memory::divide(board),
-        word: needs.target.word_size(),
+        word: needs.arch.word_size(),
         sections: Vec::new(),
         ranges: Vec::new(),
         commands: Vec::new(),

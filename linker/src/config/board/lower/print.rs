@@ -7,7 +7,7 @@ use firmld_grammar::{Command, Expr, ExprKind, MemoryItem, SectionsItem, Span};
 
 use super::{Lowered, Lowering, Storage};
 use crate::base::diagnostic::Result;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::board::inputs;
 use crate::model::board::LoadedBoard;
 
@@ -18,7 +18,7 @@ impl Lowered {
     }
 
     /// The syntax tree, in which regions, blocks and assertions point at the board's files.
-    pub fn parse<'a>(&self, loaded: &LoadedBoard, store: &'a Store) -> Result<&'a [Command]> {
+    pub(crate) fn parse<'a>(&self, loaded: &LoadedBoard, store: &'a FileStore) -> Result<&'a [Command]> {
         let mut commands = inputs::parse("the board's layout", self.text.as_bytes(), store)?;
         let trace = |span: &mut Span| {
             let line = self.text[..span.start as usize].rfind('\n').map_or(0, |end| end + 1);
@@ -47,7 +47,7 @@ impl Lowered {
 }
 
 impl Lowering<'_> {
-    pub fn print(mut self) -> Lowered {
+    pub(super) fn print(mut self) -> Lowered {
         let (out, board, memory) = (&mut self.lowered, self.board, &self.memory);
         out.line("MEMORY\n{", None);
         for piece in &memory.pieces {

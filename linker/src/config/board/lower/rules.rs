@@ -32,7 +32,7 @@ const TAKEN: &[&str] = &[
 const SMALLEST_MPU_REGION: u64 = 32;
 
 /// The name under which the link's script sees a rule's sections: those with bytes, or those with only zeros.
-pub fn stand_in(rule: usize, zeros: bool) -> String {
+pub(crate) fn stand_in(rule: usize, zeros: bool) -> String {
     format!(".rule.{rule}.{}", if zeros { "zeros" } else { "bytes" })
 }
 
@@ -45,20 +45,20 @@ impl<'b> Lowering<'b> {
         self.board.rules.iter().map(|(_, rule)| rule).enumerate()
     }
 
-    pub fn rules_at(&mut self, position: Position) {
+    pub(super) fn rules_at(&mut self, position: Position) {
         let piece = if position == Position::End { self.memory.tail } else { self.memory.head };
         for (index, _) in self.rules().filter(|(_, rule)| rule.position.as_deref() == Some(&position)) {
             self.block(index, piece, true);
         }
     }
 
-    pub fn fixed_rules(&mut self) {
+    pub(super) fn fixed_rules(&mut self) {
         for (index, address) in self.rules().filter_map(|(index, rule)| Some((index, rule.address.as_ref()?.0))) {
             self.block(index, self.memory.at(address), true);
         }
     }
 
-    pub fn region_rules(&mut self) {
+    pub(super) fn region_rules(&mut self) {
         for (index, rule) in self.rules().filter(|(_, rule)| !rule.region.is_empty()) {
             let has_bounds = rule.start_symbol.is_some() || rule.end_symbol.is_some();
             let is_whole = has_bounds || rule.length.is_some() || is_set(&rule.mpu);

@@ -5,12 +5,12 @@ use firmld_boards::{Room, StackPosition};
 use super::{Lowering, Storage, lines};
 
 /// The symbol that holds the size of everything above a stack that takes the rest of its region.
-pub const STATICS_SIZE: &str = "__firmld_statics_size";
+pub(crate) const STATICS_SIZE: &str = "__firmld_statics_size";
 /// What takes the rest gets at least this, or an eighth of a small region.
 const LEAST_REST: u64 = 1024;
 
 /// The largest of some expressions, nested no deeper than it must be.
-pub fn largest(values: &[String]) -> String {
+pub(crate) fn largest(values: &[String]) -> String {
     match values.split_at(values.len() / 2) {
         ([], only) => only.concat(),
         (left, right) => format!("MAX({}, {})", largest(left), largest(right)),
@@ -21,7 +21,7 @@ pub fn largest(values: &[String]) -> String {
 ///
 /// The statics' size is the previous walk's. It does not depend on their place, as long as `align` is a multiple of
 /// all their alignments.
-pub fn stack_top(lowest: &str, end: &str, align: &str, is_halved: bool) -> String {
+pub(crate) fn stack_top(lowest: &str, end: &str, align: &str, is_halved: bool) -> String {
     let highest = format!("MAX({lowest}, {end} - MIN({STATICS_SIZE}, {end}))");
     let top = if is_halved { format!("({lowest} + {highest}) / 2") } else { highest };
     format!("ABSOLUTE(({top}) & ~({align} - 1))")
@@ -41,7 +41,7 @@ impl Lowering<'_> {
     }
 
     /// Holds the stack's place at the bottom of its region, unless the image starts there.
-    pub fn stack_below(&mut self) -> Option<usize> {
+    pub(super) fn stack_below(&mut self) -> Option<usize> {
         let is_on_top = self.board.stack.position.as_deref() == Some(&StackPosition::Top);
         (!is_on_top && !self.memory.is_loaded_in_place(self.stack_piece())).then(|| self.stack_section())
     }
@@ -63,7 +63,7 @@ impl Lowering<'_> {
         (if spills { eighth } else { eighth.min(LEAST_REST) }) & !15
     }
 
-    pub fn heap_and_stack(&mut self, below: Option<usize>) {
+    pub(super) fn heap_and_stack(&mut self, below: Option<usize>) {
         let (stack, heap) = (self.stack_piece(), self.memory.main(self.board.heap.region.as_ref()));
         let stack_align = self.stack_align();
         let end_of = |piece: usize| self.memory.pieces[piece].range.end & !(stack_align - 1);

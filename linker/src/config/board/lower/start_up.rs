@@ -9,13 +9,13 @@ use crate::config::board::routines::{BANKS, CALLS, HALT, INIT_PREFIX, RESET, RET
 use crate::model::program::Program;
 
 /// References that go to a routine of the script, as with `--wrap`.
-pub struct Detour {
+pub(crate) struct Detour {
     pub from: &'static str,
     to: &'static str,
 }
 
 impl Detour {
-    pub fn apply(&self, program: &mut Program) {
+    pub(crate) fn apply(&self, program: &mut Program) {
         let (Some(from), Some(to)) = (program.symbols.find(self.from), program.symbols.find(self.to)) else { return };
         let callers = match self.to {
             BANKS => needs::start_up_objects(program),
@@ -28,7 +28,7 @@ impl Detour {
 }
 
 /// A routine that the program must call if any of its ranges holds something.
-pub struct Duty {
+pub(crate) struct Duty {
     pub routine: String,
     pub ranges: Vec<(String, String)>,
     pub origin: Origin,
@@ -39,7 +39,7 @@ pub struct Duty {
 
 impl Lowering<'_> {
     /// The address of a function, as a jump needs it.
-    pub fn function(&self, name: &str) -> String {
+    pub(super) fn function(&self, name: &str) -> String {
         if self.needs.is_arm() { format!("ABSOLUTE({name}) | 1") } else { name.into() }
     }
 
@@ -63,13 +63,13 @@ impl Lowering<'_> {
     }
 
     /// The first of some functions that the inputs define, or else `default`.
-    pub fn first_defined(&mut self, names: &[&str], default: &str) -> String {
+    pub(super) fn first_defined(&mut self, names: &[&str], default: &str) -> String {
         // Not `PROVIDE`, which in GNU ld overrides the objects once `EXTERN` has asked for the symbol.
         self.command(format!("EXTERN({})", names.join(" ")));
         names.iter().rfold(default.to_owned(), |other, name| format!("DEFINED({name}) ? {name} : {other}"))
     }
 
-    pub fn reset(&self) -> Vec<String> {
+    pub(super) fn reset(&self) -> Vec<String> {
         const VTOR: &str = "0xe000ed08";
         const CPACR: &str = "0xe000ed88";
         let fpu = |bits| if self.needs.uses_fpu { bits } else { "0" };
@@ -81,7 +81,7 @@ impl Lowering<'_> {
     }
 
     /// What supplied reset code calls before the constructors, and after them.
-    pub fn reset_calls(&mut self) -> (Vec<String>, Vec<String>) {
+    pub(super) fn reset_calls(&mut self) -> (Vec<String>, Vec<String>) {
         if self.needs.start != Start::Supplied {
             return Default::default();
         }
@@ -93,7 +93,7 @@ impl Lowering<'_> {
     }
 
     /// The code that must run from flash, and stay together.
-    pub fn start_up_section(&mut self) -> usize {
+    pub(super) fn start_up_section(&mut self) -> usize {
         let inputs = match self.needs.is_arm() {
             true => "*(.HardFaultTrampoline)\n*(.HardFault.*)\nKEEP(*(SORT_NONE(.init)))",
             false => {
@@ -136,7 +136,7 @@ impl Lowering<'_> {
     }
 
     /// Adds the machine code and the tables to the start-up section, now that every range is known.
-    pub fn routines(&mut self, section: usize) {
+    pub(super) fn routines(&mut self, section: usize) {
         let needs = self.needs;
         let (mut body, mut duties, mut detours) = (Vec::new(), Vec::new(), Vec::new());
         let init_of = |range: &Range| *self.memory.pieces[range.piece].region.init;

@@ -67,7 +67,7 @@ impl Lowering<'_> {
         self.command(format!("PROVIDE({name} = {value});"));
     }
 
-    pub fn symbols(&mut self) {
+    pub(super) fn symbols(&mut self) {
         let (board, needs) = (self.board, self.needs);
         for (value, names) in if needs.is_rust() { RUST } else { C } {
             // Rust's copy comes before the decoder, and reading RAM that was never written can fault.

@@ -6,7 +6,7 @@
 
 mod search;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use foldhash::HashSet;
 use object::elf;
 use object::read::archive::ArchiveFile;
@@ -19,8 +19,8 @@ use crate::base::file_kind::FileKind;
 use crate::base::ids::{ObjectId, SymbolId};
 use crate::base::names::text;
 use crate::base::store::InputFile;
-use crate::model::archives::{Archive, Member, Offer, OfferId};
-use crate::model::input::{Object, ObjectName, SymbolHome};
+use crate::model::archives::{Archive, IndexEntry, IndexEntryId, Member};
+use crate::model::input::{Object, ObjectName, SymbolSection};
 use crate::model::plan::Step;
 use crate::model::symbols::{Definition, Demand, Name};
 
@@ -39,12 +39,12 @@ fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
 
 impl<'a> Resolver<'a, '_> {
     /// Makes room for all that the archives offer, and some other symbols.
-    pub(super) fn expect_offers(&mut self, steps: &[Step]) {
+    pub(super) fn reserve_index_entries(&mut self, steps: &[Step]) {
         let archives = steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(*file) } else { None });
         let mut seen = HashSet::default();
         let distinct = archives.filter(|&file| seen.insert(file.bytes().as_ptr()));
         let count = distinct.filter_map(index_length).sum();
-        self.archives.offers.reserve(count);
+        self.archives.entries.reserve(count);
         self.symbols.reserve(count + count / 4);
     }
 
@@ -78,7 +78,7 @@ impl<'a> Resolver<'a, '_> {
         while let Some(id) = self.archives.demanded.pop() {
             let symbol = &self.symbols[id];
             if symbol.definition == Definition::None
-                && let Some(first) = { self.archives.offers_of(symbol).last() }
+                && let Some(first) = { self.archives.entries_of(symbol).last() }
             {
                 self.extract(first)?;
             }
@@ -93,18 +93,18 @@ impl<'a> Resolver<'a, '_> {
         let (pending, loaded, unindexed) = Default::default();
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
-        let Some(reader) = reader else { return self.offer_object(archive).map(|()| archive) };
+        let Some(reader) = reader else { return self.index_object(archive).map(|()| archive) };
         let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
-            return self.offer_without_index(archive, reader).map(|()| archive);
+            return self.index_members(archive, reader).map(|()| archive);
         };
         if let Some(mut known) = self.archives.indexes.get(&file.bytes().as_ptr().addr()).cloned() {
-            let offer_again = |index| {
-                let Offer { symbol, member, .. } = self.archives.offers.raw[index];
-                self.offer(symbol, archive, member)
+            let add_again = |index| {
+                let IndexEntry { symbol, member, .. } = self.archives.entries.raw[index];
+                self.add_entry(symbol, archive, member)
             };
-            return known.try_for_each(offer_again).map(|()| archive);
+            return known.try_for_each(add_again).map(|()| archive);
         }
-        let first = self.archives.offers.len();
+        let first = self.archives.entries.len();
         // Look-ups that follow each other closely wait for memory together.
         let mut batch = Vec::with_capacity(BATCH);
         loop {
@@ -113,19 +113,18 @@ impl<'a> Resolver<'a, '_> {
                 batch.push((Name::new(entry.name()), entry.offset().0));
             }
             if batch.is_empty() {
-                self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.offers.len());
+                self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.entries.len());
                 return Ok(archive);
             }
             for (name, member) in &batch {
                 let symbol = self.symbols.intern_ready(name);
-                self.offer(symbol, archive, *member)?;
+                self.add_entry(symbol, archive, *member)?;
             }
             batch.clear();
         }
     }
 
-    #[inline(never)]
-    fn offer_without_index(&mut self, archive: usize, reader: ArchiveFile<'a, &'a InputFile>) -> Result<()> {
+    fn index_members(&mut self, archive: usize, reader: ArchiveFile<'a, &'a InputFile>) -> Result<()> {
         let file = self.archives.opened[archive].file;
         for member in reader.members() {
             let member = Member::new(file, member).map_err(damaged(file))?;
@@ -133,13 +132,12 @@ impl<'a> Resolver<'a, '_> {
             if FileKind::of(bytes) == FileKind::Bitcode {
                 return Err(needs_index(name).into());
             }
-            self.offer_member(archive, member, Self::definitions_in(name, bytes)?)?;
+            self.index_member(archive, member, Self::definitions_in(name, bytes)?)?;
         }
         Ok(())
     }
 
-    #[inline(never)]
-    fn offer_object(&mut self, archive: usize) -> Result<()> {
+    fn index_object(&mut self, archive: usize) -> Result<()> {
         let file = self.archives.opened[archive].file;
         let name = ObjectName { path: &file.name, member: None };
         let definitions = Self::definitions_in(name, file.bytes())?;
@@ -147,60 +145,61 @@ impl<'a> Resolver<'a, '_> {
             let message = format!("{name} holds intermediate code, so it cannot follow --start-lib");
             return Err(Diagnostic::error("lto", message).help("put it in an archive").into());
         }
-        self.offer_member(archive, Member { name, bytes: Some(file.bytes()) }, definitions)
+        self.index_member(archive, Member { name, bytes: Some(file.bytes()) }, definitions)
     }
 
-    fn offer_member(&mut self, archive: usize, member: Member<'a>, definitions: Vec<(&'a [u8], bool)>) -> Result<()> {
+    fn index_member(&mut self, archive: usize, member: Member<'a>, definitions: Vec<(&'a [u8], bool)>) -> Result<()> {
         let unindexed = &mut self.archives.opened[archive].unindexed;
         let number = unindexed.len() as u64;
         unindexed.push(member);
         definitions.into_iter().try_for_each(|(name, _)| {
             let symbol = self.symbols.intern(name);
-            self.offer(symbol, archive, number)
+            self.add_entry(symbol, archive, number)
         })
     }
 
     /// The names that a member defines, and whether each is data that would replace a common.
     fn definitions_in(name: ObjectName<'a>, bytes: &'a [u8]) -> Result<Vec<(&'a [u8], bool)>> {
-        let Ok(target) = Target::of_elf(bytes) else { return Ok(Vec::new()) };
-        let object = Object::parse_symbols(name, bytes, target)?;
-        let definitions = object.global_symbols().filter(|raw| raw.home != SymbolHome::Undefined).filter_map(|raw| {
-            let is_data = raw.home != SymbolHome::Common && raw.kind() != elf::STT_FUNC;
-            Some((object.symbol_name(&raw)?, is_data && raw.binding() == elf::STB_GLOBAL))
-        });
+        let Ok(arch) = Arch::of_elf(bytes) else { return Ok(Vec::new()) };
+        let object = Object::parse_symbols(name, bytes, arch)?;
+        let definitions =
+            object.global_symbols().filter(|raw| raw.section != SymbolSection::Undefined).filter_map(|raw| {
+                let is_data = raw.section != SymbolSection::Common && raw.kind() != elf::STT_FUNC;
+                Some((object.symbol_name(&raw)?, is_data && raw.binding() == elf::STB_GLOBAL))
+            });
         Ok(definitions.collect())
     }
 
     #[inline(always)]
-    fn offer(&mut self, id: SymbolId, archive: usize, member: u64) -> Result<()> {
+    fn add_entry(&mut self, id: SymbolId, archive: usize, member: u64) -> Result<()> {
         let symbol = &mut self.symbols[id];
-        let offer = Offer { symbol: id, archive: archive as u32, member, previous: symbol.last_offer };
-        let offer = self.archives.offers.push(offer);
-        symbol.last_offer = Some(offer);
+        let entry = IndexEntry { symbol: id, archive: archive as u32, member, previous: symbol.last_index_entry };
+        let entry = self.archives.entries.push(entry);
+        symbol.last_index_entry = Some(entry);
         let is_missing = symbol.definition == Definition::None && symbol.demand == Demand::Strong;
         if self.options.dialect.archives_stay_open() {
             if is_missing {
-                self.extract(offer)?;
+                self.extract(entry)?;
                 self.load_demanded()?;
             }
         } else if is_missing || symbol.definition == Definition::Common {
-            self.archives.opened[archive].pending.push(offer);
+            self.archives.opened[archive].pending.push(entry);
         }
         Ok(())
     }
 
-    fn extract(&mut self, offer: OfferId) -> Result<()> {
-        let Offer { symbol, archive, member, .. } = self.archives.offers[offer];
+    fn extract(&mut self, entry: IndexEntryId) -> Result<()> {
+        let IndexEntry { symbol, archive, member, .. } = self.archives.entries[entry];
         if !self.archives.opened[archive as usize].loaded.insert(member) {
             return Ok(());
         }
-        let (name, bytes) = self.offered_member(offer)?;
+        let (name, bytes) = self.member_of(entry)?;
         let reason: Reason = Some((self.symbols[symbol].object, symbol));
         self.add_object(name, bytes, reason)
     }
 
-    fn offered_member(&self, offer: OfferId) -> Result<(ObjectName<'a>, &'a [u8])> {
-        let Offer { archive, member, .. } = self.archives.offers[offer];
+    fn member_of(&self, entry: IndexEntryId) -> Result<(ObjectName<'a>, &'a [u8])> {
+        let IndexEntry { archive, member, .. } = self.archives.entries[entry];
         let archive = &self.archives.opened[archive as usize];
         self.read_member(archive.file, archive.member(member).map_err(damaged(archive.file))?)
     }

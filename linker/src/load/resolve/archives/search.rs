@@ -11,7 +11,7 @@ use crate::base::parallel;
 use crate::base::store::InputFile;
 use crate::load::resolve::Resolver;
 use crate::load::resolve::ahead::{MEMBER_WEIGHT, reading_members};
-use crate::model::archives::OfferId;
+use crate::model::archives::IndexEntryId;
 use crate::model::symbols::Definition;
 
 /// With fewer entries wanted, a search does not ask for a thread.
@@ -22,9 +22,9 @@ const FEW: usize = 8;
 struct Search {
     archive: usize,
     /// The wanted entries, each with the pass that comes to it.
-    queue: BinaryHeap<Reverse<(u32, OfferId)>>,
+    queue: BinaryHeap<Reverse<(u32, IndexEntryId)>>,
     pass: u32,
-    position: Option<OfferId>,
+    position: Option<IndexEntryId>,
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -78,13 +78,13 @@ impl<'a> Resolver<'a, '_> {
         while self.search_on(&mut search, |_| {})? {
             let threads = match search.queue.len() {
                 ..FEW => 1,
-                waiting => parallel::threads_for(self.options, MEMBER_WEIGHT * waiting),
+                waiting => parallel::threads_for(self.options.threads, MEMBER_WEIGHT * waiting),
             };
             if threads > 1 {
                 return reading_members(threads, self.archives.opened[archive].file, |announce| {
                     let mut waiting: Vec<_> = search.queue.iter().map(|waiting| waiting.0).collect();
                     waiting.sort_unstable();
-                    waiting.iter().for_each(|&(_, offer)| announce(self.archives.offers[offer].member));
+                    waiting.iter().for_each(|&(_, entry)| announce(self.archives.entries[entry].member));
                     while self.search_on(&mut search, &mut *announce)? {}
                     Ok(())
                 });
@@ -95,23 +95,23 @@ impl<'a> Resolver<'a, '_> {
 
     /// Visits the next entry that is wanted, if there is one. `announce` is told of members that may follow.
     fn search_on(&mut self, search: &mut Search, mut announce: impl FnMut(u64)) -> Result<bool> {
-        for offer in self.archives.opened[search.archive].pending.drain(..) {
-            search.queue.push(Reverse((search.pass + u32::from(Some(offer) <= search.position), offer)));
-            announce(self.archives.offers[offer].member);
+        for entry in self.archives.opened[search.archive].pending.drain(..) {
+            search.queue.push(Reverse((search.pass + u32::from(Some(entry) <= search.position), entry)));
+            announce(self.archives.entries[entry].member);
         }
-        let Some(Reverse((pass, offer))) = search.queue.pop() else { return Ok(false) };
-        (search.pass, search.position) = (pass, Some(offer));
-        let symbol = self.symbols[self.archives.offers[offer].symbol];
+        let Some(Reverse((pass, entry))) = search.queue.pop() else { return Ok(false) };
+        (search.pass, search.position) = (pass, Some(entry));
+        let symbol = self.symbols[self.archives.entries[entry].symbol];
         let is_wanted = match symbol.definition {
             Definition::None => !symbol.is_promised,
             Definition::Common => {
-                let (name, bytes) = self.offered_member(offer)?;
+                let (name, bytes) = self.member_of(entry)?;
                 Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))
             }
             _ => false,
         };
         if is_wanted {
-            self.extract(offer)?;
+            self.extract(entry)?;
         }
         Ok(true)
     }

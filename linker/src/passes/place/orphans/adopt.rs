@@ -4,7 +4,7 @@ use firmld_grammar::SectionKind;
 use foldhash::HashMap;
 
 use crate::base::ids::{OutputId, RuleId, SectionId};
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::config::script::apply_section_start;
 use crate::load::rules::Matches;
 use crate::model::input::Shape;
@@ -56,7 +56,7 @@ pub(in crate::passes::place) fn adopt<'a>(
     matches: &Matches,
     members: &mut Members,
     orphans: Vec<SectionId>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) {
     let mut hosts: HashMap<&[u8], Vec<Host>> =
         orphans.iter().map(|&id| (output_name(program, id), Vec::new())).collect();

@@ -11,7 +11,7 @@ use crate::config::script::position_after;
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Statement};
 use crate::model::program::Program;
-use crate::passes::place::{Outline, OutputFacts, Presence};
+use crate::passes::place::{OutputFacts, Presence, SectionMap};
 
 /// The section that orphan notes follow.
 const NOTES: &[u8] = b".interp";
@@ -30,7 +30,7 @@ fn usual_name(shape: Shape) -> &'static [u8] {
 
 pub(super) fn place(
     plan: &mut Plan,
-    outline: &Outline,
+    section_map: &SectionMap,
     program: &Program,
     orphans: Vec<OutputId>,
 ) -> HashMap<OutputId, OutputId> {
@@ -39,11 +39,11 @@ pub(super) fn place(
     let mut anchors = HashMap::default();
     // GNU ld takes a section such as Microchip's `.relocate` for one of relocations, by its name, and so may put
     // variables into flash instead. It is followed in that only where there are none, as in crtbegin.o's empty table.
-    let mut writable = orphans.iter().filter(|&&id| outline.outputs[id].shape.is_writable());
+    let mut writable = orphans.iter().filter(|&&id| section_map.outputs[id].shape.is_writable());
     let types_by_name =
-        writable.all(|&id| outline.members_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
+        writable.all(|&id| section_map.members_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
     for orphan in orphans {
-        let shape = outline.outputs[orphan].shape;
+        let shape = section_map.outputs[orphan].shape;
         let name = usual_name(shape);
         // An orphan that would come straight before several notes goes behind them.
         let notes = kinds.iter().find(|kind| kind.0 == NOTES && name != NOTES && kind.1.len() > 1);
@@ -64,11 +64,11 @@ pub(super) fn place(
         let usual = plan.outputs_in_order().find(|&id| plan.outputs[id].name == name);
         // The build id goes to the head of the image.
         let is_build_id = plan.outputs[orphan].name == b".note.gnu.build-id";
-        let anchor = usual.or_else(|| most_alike(plan, outline, shape, types_by_name).filter(|_| !is_build_id));
+        let anchor = usual.or_else(|| most_alike(plan, section_map, shape, types_by_name).filter(|_| !is_build_id));
         let takes_address =
-            |next: OutputId| !outline.outputs[next].has_inputs || outline.outputs[next].shape.is_allocated();
+            |next: OutputId| !section_map.outputs[next].has_inputs || section_map.outputs[next].shape.is_allocated();
         let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
-        if program.target.abi().has_glue_sections && name == b".text" {
+        if program.arch.abi().has_glue_sections && name == b".text" {
             // Code follows GNU ld's own empty glue sections, and earlier orphans went ahead of those.
             let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
             position += plan.statements[position..].iter().take_while(is_orphan).count();
@@ -82,7 +82,7 @@ pub(super) fn place(
     for (_, mut orphans) in kinds {
         let position = position_of(plan, orphans[0]);
         plan.statements.remove(position);
-        orphans.sort_by_cached_key(|&orphan| outline.outputs[orphan].shape.is_thread_zeros());
+        orphans.sort_by_cached_key(|&orphan| section_map.outputs[orphan].shape.is_thread_zeros());
         insert_all(plan, position, orphans);
     }
     anchors
@@ -115,14 +115,14 @@ fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
 }
 
 /// The last section that agrees in every fact, or else in the facts that matter most to this shape.
-fn most_alike(plan: &Plan, outline: &Outline, orphan: Shape, types_by_name: bool) -> Option<OutputId> {
+fn most_alike(plan: &Plan, section_map: &SectionMap, orphan: Shape, types_by_name: bool) -> Option<OutputId> {
     let facts = |shape: Shape| [shape.has_bytes(), shape.is_thread_local(), shape.is_executable(), shape.is_writable()];
-    let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &outline.outputs[id])?));
+    let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &section_map.outputs[id])?));
     let allocated = || plan.outputs_in_order().filter_map(known).filter(|(_, (shape, _))| shape.is_allocated());
     let last_agreeing = |mask: [bool; 4], in_type: bool| {
         let found = allocated().rfind(|&(id, (other, is_typed))| {
             let agrees = (0..4).all(|fact| !mask[fact] || facts(other)[fact] == facts(orphan)[fact]);
-            let has_any_type = outline.outputs[id].presence == Presence::Absent;
+            let has_any_type = section_map.outputs[id].presence == Presence::Absent;
             let is_typed = is_typed && !(types_by_name && plan.outputs[id].name.starts_with(b".rel"));
             agrees && (!in_type || has_any_type || (is_typed && other.kind == orphan.kind))
         });

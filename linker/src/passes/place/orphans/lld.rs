@@ -1,7 +1,7 @@
 //! lld's choice: every section has a rank, whose bits run from the weightiest fact to the least.
 //! An orphan goes beside the section whose rank starts most like its own.
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use object::elf;
 
 use super::insert_all;
@@ -9,10 +9,10 @@ use crate::base::ids::OutputId;
 use crate::model::input::Shape;
 use crate::model::plan::{Plan, Statement};
 use crate::model::program::Program;
-use crate::passes::place::{Outline, OutputFacts, Presence};
+use crate::passes::place::{OutputFacts, Presence, SectionMap};
 
 /// Whether a section is writable only for start-up's sake. lld keeps such sections together.
-pub fn is_fixed_after_start(name: &[u8], shape: Shape) -> bool {
+pub(crate) fn is_fixed_after_start(name: &[u8], shape: Shape) -> bool {
     let is_table =
         matches!(name, b".ctors" | b".dtors" | b".jcr" | b".preinit_array" | b".init_array" | b".fini_array");
     let is_named = is_table || matches!(name, b".got" | b".data.rel.ro" | b".bss.rel.ro" | b".eh_frame");
@@ -23,11 +23,11 @@ pub fn is_fixed_after_start(name: &[u8], shape: Shape) -> bool {
 fn rank(name: &[u8], shape: Shape, program: &Program) -> u32 {
     match program.options.section_starts.contains_key(name) {
         true => 0,
-        false => 1 << 27 | rank_by_contents(name, shape, program.target),
+        false => 1 << 27 | rank_by_contents(name, shape, program.arch),
     }
 }
 
-fn rank_by_contents(name: &[u8], shape: Shape, target: Target) -> u32 {
+fn rank_by_contents(name: &[u8], shape: Shape, arch: Arch) -> u32 {
     if !shape.is_allocated() {
         return 1 << 26;
     }
@@ -42,11 +42,11 @@ fn rank_by_contents(name: &[u8], shape: Shape, target: Target) -> u32 {
     };
     // Small data ends the data and starts the zeros, so that one pointer reaches both.
     let is_later = name == b".sdata" || (!shape.has_bytes() && name != b".sbss");
-    access | u32::from(!shape.has_bytes()) << 7 | u32::from(target.abi().has_global_pointer && is_later)
+    access | u32::from(!shape.has_bytes()) << 7 | u32::from(arch.abi().has_global_pointer && is_later)
 }
 
-pub(super) fn place(plan: &mut Plan, outline: &Outline, program: &Program, orphans: Vec<OutputId>) {
-    let rank_of = |plan: &Plan, id: OutputId| rank(plan.outputs[id].name, outline.outputs[id].shape, program);
+pub(super) fn place(plan: &mut Plan, section_map: &SectionMap, program: &Program, orphans: Vec<OutputId>) {
+    let rank_of = |plan: &Plan, id: OutputId| rank(plan.outputs[id].name, section_map.outputs[id].shape, program);
     let mut ranked: Vec<_> = orphans.into_iter().map(|orphan| (rank_of(plan, orphan), orphan)).collect();
     // lld meets the sections that it gathers after all the inputs, and in this order.
     let lateness =
@@ -57,17 +57,23 @@ pub(super) fn place(plan: &mut Plan, outline: &Outline, program: &Program, orpha
     for batch in ranked.chunk_by(|one, other| one.0 == other.0) {
         let anchors: Vec<(usize, u32)> = (plan.statements.iter().enumerate())
             .filter_map(|(position, statement)| match *statement {
-                Statement::Output(id) if is_anchor(&outline.outputs[id]) => Some((position, rank_of(plan, id))),
+                Statement::Output(id) if is_anchor(&section_map.outputs[id]) => Some((position, rank_of(plan, id))),
                 _ => None,
             })
             .collect();
-        let position = position_for(plan, outline, &anchors, batch[0].0, must_follow);
+        let position = position_for(plan, section_map, &anchors, batch[0].0, must_follow);
         insert_all(plan, position, batch.iter().map(|orphan| orphan.1));
     }
 }
 
 /// `anchors` are the positions and ranks of the sections that have inputs.
-fn position_for(plan: &Plan, outline: &Outline, anchors: &[(usize, u32)], rank: u32, must_follow: bool) -> usize {
+fn position_for(
+    plan: &Plan,
+    section_map: &SectionMap,
+    anchors: &[(usize, u32)],
+    rank: u32,
+    must_follow: bool,
+) -> usize {
     let likeness = |anchor: &(usize, u32)| (anchor.1 ^ rank).leading_zeros();
     let end = plan.statements.len();
     let Some(best) = anchors.iter().map(likeness).max() else { return end };
@@ -84,7 +90,7 @@ fn position_for(plan: &Plan, outline: &Outline, anchors: &[(usize, u32)], rank: 
     let sets_symbol = |statement: &&Statement| match **statement {
         Statement::Assign(id) => plan.assignments[id].target.text != ".",
         Statement::Assert(_) => false,
-        Statement::Output(id) => outline.outputs[id].presence == Presence::Absent,
+        Statement::Output(id) => section_map.outputs[id].presence == Presence::Absent,
     };
     let symbols_from = |start: usize| start + plan.statements[start..].iter().take_while(sets_symbol).count();
     match passed.checked_sub(1) {

@@ -7,8 +7,8 @@ mod lld;
 use foldhash::HashMap;
 
 pub(super) use self::adopt::adopt;
-pub use self::lld::is_fixed_after_start;
-use super::{Members, Outline, Presence};
+pub(crate) use self::lld::is_fixed_after_start;
+use super::{Members, Presence, SectionMap};
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::base::dialect::Dialect;
 use crate::base::ids::{OutputId, SectionId};
@@ -20,10 +20,10 @@ use crate::model::program::Program;
 
 /// Inserts the orphans among the statements. Returns the section that each takes its regions from,
 /// where that is not simply the one before it.
-pub(super) fn place(plan: &mut Plan, program: &Program, outline: &Outline) -> HashMap<OutputId, OutputId> {
-    let is_orphan = |&id: &OutputId| plan.outputs[id].is_orphan && outline.outputs[id].presence != Presence::Absent;
+pub(super) fn place(plan: &mut Plan, program: &Program, section_map: &SectionMap) -> HashMap<OutputId, OutputId> {
+    let is_orphan = |&id: &OutputId| plan.outputs[id].is_orphan && section_map.outputs[id].presence != Presence::Absent;
     let orphans = plan.outputs.indices().filter(is_orphan);
-    let (allocated, others): (Vec<_>, Vec<_>) = orphans.partition(|&id| outline.outputs[id].shape.is_allocated());
+    let (allocated, others): (Vec<_>, Vec<_>) = orphans.partition(|&id| section_map.outputs[id].shape.is_allocated());
     let anchors = match program.options.dialect {
         Dialect::Gnu => {
             // GNU ld adds a statement after the script's last for each `--section-start` that names none, and for
@@ -31,15 +31,16 @@ pub(super) fn place(plan: &mut Plan, program: &Program, outline: &Outline) -> Ha
             let is_appended = |&id: &OutputId| {
                 let output = &plan.outputs[id];
                 let is_common = |member: SectionId| program.sections[member].name == b"COMMON";
-                output.placement.address.is_some() || (!output.overwrites && outline.members_of(output).all(is_common))
+                output.placement.address.is_some()
+                    || (!output.overwrites && section_map.members_of(output).all(is_common))
             };
             let (appended, placed): (Vec<_>, Vec<_>) = allocated.into_iter().partition(is_appended);
-            let anchors = gnu::place(plan, outline, program, placed);
+            let anchors = gnu::place(plan, section_map, program, placed);
             plan.statements.extend(appended.into_iter().map(Statement::Output));
             anchors
         }
         Dialect::Lld => {
-            lld::place(plan, outline, program, allocated);
+            lld::place(plan, section_map, program, allocated);
             HashMap::default()
         }
     };
@@ -62,7 +63,7 @@ pub(super) fn report(plan: &Plan, program: &Program, members: &Members, contents
             let section = &program.sections[id];
             // The default layout leaves what is not loaded to be placed so.
             let is_expected = plan.has_default_layout && !section.shape.is_allocated();
-            contents.bodies[id].size != 0 && section.object != program.made.object && !is_expected
+            contents.bodies[id].size != 0 && section.object != program.synthetic.object && !is_expected
         };
         for &member in members.iter().filter(is_reported) {
             let finding = Diagnostic::error("orphan-section", format!("no rule places {}", program.describe(member)));

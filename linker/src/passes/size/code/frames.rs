@@ -3,7 +3,7 @@
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
-use crate::model::reference::Spot;
+use crate::model::reference::Target;
 
 /// Notes where the references of `.eh_frame` lead, before they follow the code.
 pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
@@ -11,16 +11,16 @@ pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
         let places = contents
             .references_of(id)
             .iter()
-            .map(|reference| (reference.offset, place_of(program, reference.spot, reference.addend)));
+            .map(|reference| (reference.offset, place_of(program, reference.target, reference.addend)));
         (id, places.collect())
     });
     contents.frames_before_shrinking = sources.collect();
 }
 
-pub fn place_of(program: &Program, spot: Spot, addend: i64) -> Option<Place> {
-    let (section, offset) = (spot.section()?, spot.value.wrapping_add_signed(addend));
+pub(crate) fn place_of(program: &Program, target: Target, addend: i64) -> Option<Place> {
+    let (section, offset) = (target.section()?, target.value.wrapping_add_signed(addend));
     Some((section, if program.sections[section].shape.is_executable() { offset & !1 } else { offset }))
 }
 
 /// An offset in an input section.
-pub type Place = (SectionId, u64);
+pub(crate) type Place = (SectionId, u64);

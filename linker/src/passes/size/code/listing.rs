@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use firmld_isa::instruction::{Flow, Instruction, Link, Mobility};
 use firmld_isa::riscv::{is_alignment, is_long_call};
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 
 use super::flow;
 use super::marks::Mark;
@@ -12,7 +12,7 @@ use crate::base::ids::SectionId;
 use crate::base::ranks::Ranks;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 
 /// A section's instructions.
 pub(super) struct Listing<'a> {
@@ -61,14 +61,14 @@ impl<'a> Listing<'a> {
         section: SectionId,
         marks: &[(u32, Mark)],
     ) -> Option<Self> {
-        let (target, bytes, own) = (program.target, contents.bodies[section].bytes, contents.references_of(section));
+        let (arch, bytes, own) = (program.arch, contents.bodies[section].bytes, contents.references_of(section));
         let (lines, starts, references, pools, tables) = Default::default();
         let mut listing = Self { section, bytes, lines, starts, references, pools, tables, has_unmarked_calls: false };
-        let data = data_ranges(target, marks, bytes.len() as u32)?;
-        listing.decode(target, own, &data)?;
-        listing.mark_functions(marks, &data, program.sections[section].align(), target)?;
-        listing.mark_targets(&data, target)?;
-        if target.machine == Machine::RiscV && !own.iter().any(|reference| reference.is_relaxable) {
+        let data = data_ranges(arch, marks, bytes.len() as u32)?;
+        listing.decode(arch, own, &data)?;
+        listing.mark_functions(marks, &data, program.sections[section].align(), arch)?;
+        listing.mark_targets(&data, arch)?;
+        if arch.machine == Machine::RiscV && !own.iter().any(|reference| reference.is_relaxable) {
             for call in listing.references.iter_mut().filter(|reference| is_long_call(reference.kind)) {
                 (call.is_relaxable, listing.has_unmarked_calls) = (true, true);
             }
@@ -98,7 +98,7 @@ impl<'a> Listing<'a> {
 
     /// The offset in this section that a reference leads to.
     pub(super) fn own_target(&self, reference: &Reference) -> Option<u32> {
-        (reference.spot.section() == Some(self.section)).then_some(reference.spot.value as u32 & !1)
+        (reference.target.section() == Some(self.section)).then_some(reference.target.value as u32 & !1)
     }
 
     /// Each entry of a branch table that is not padding: its offset, and the one that it leads to.
@@ -112,7 +112,7 @@ impl<'a> Listing<'a> {
             .map(|(at, halves)| (at, range.start + 2 * halves))
     }
 
-    fn decode(&mut self, target: Target, own: &[Reference], data: &[Range<u32>]) -> Option<()> {
+    fn decode(&mut self, arch: Arch, own: &[Reference], data: &[Range<u32>]) -> Option<()> {
         let (mut own, mut data) = (own.iter().copied().peekable(), data.iter().peekable());
         let (mut offset, mut governed) = (0, 0u8);
         self.lines.reserve(self.bytes.len() / 2);
@@ -122,7 +122,7 @@ impl<'a> Listing<'a> {
                 (range.start == offset && governed == 0).then_some(())?;
                 while let Some(word) = own.next_if(|reference| reference.offset < range.end) {
                     // A distance in a literal pool may count from an instruction.
-                    target.bias_of(word.kind)?;
+                    arch.bias_of(word.kind)?;
                     self.references.push(word);
                 }
                 offset = range.end;
@@ -131,23 +131,25 @@ impl<'a> Listing<'a> {
             let (mut reference, mut count) = (None, 0);
             while let Some(found) = own.next_if(|reference| reference.offset <= offset) {
                 (found.offset == offset).then_some(())?;
-                if target.width_of(found.kind) != Some(0) {
+                if arch.width_of(found.kind) != Some(0) {
                     (reference, count) = (Some(self.references.len() as u32), count + 1);
                 }
                 self.references.push(found);
             }
             let kind = reference.map(|index| self.references[index as usize].kind);
-            let mut instruction = target.decode(self.bytes, offset as usize, kind).filter(|_| count <= 1)?;
+            let mut instruction = arch.decode(self.bytes, offset as usize, kind).filter(|_| count <= 1)?;
             if let (Some((kind, to)), None) = (instruction.relative, reference) {
-                let spot =
-                    Spot::within(self.section, u64::try_from(to).ok().filter(|&to| to < self.bytes.len() as u64)?);
+                let target =
+                    Target::within(self.section, u64::try_from(to).ok().filter(|&to| to < self.bytes.len() as u64)?);
                 reference = Some(self.references.len() as u32);
                 self.references
-                    .push(Reference { addend: -target.pipeline_bias(), ..Reference::made(offset, kind, spot) });
+                    .push(Reference { addend: -arch.pipeline_bias(), ..Reference::synthetic(offset, kind, target) });
             }
-            if self.references.last().is_some_and(|last| {
-                last.offset == offset && is_alignment(last.kind) && target.machine == Machine::RiscV
-            }) {
+            if self
+                .references
+                .last()
+                .is_some_and(|last| last.offset == offset && is_alignment(last.kind) && arch.machine == Machine::RiscV)
+            {
                 instruction.mobility = Mobility::Fixed;
             }
             let (is_label, is_exposed, starts_function, may_call) = Default::default();
@@ -170,7 +172,7 @@ impl<'a> Listing<'a> {
     }
 
     /// Every instruction but padding must lie in a function, and alignment must be no more than a start's.
-    fn mark_functions(&mut self, marks: &[(u32, Mark)], data: &[Range<u32>], align: u64, target: Target) -> Option<()> {
+    fn mark_functions(&mut self, marks: &[(u32, Mark)], data: &[Range<u32>], align: u64, arch: Arch) -> Option<()> {
         let (mut covered, mut functions) = (0, 0);
         for &(offset, mark) in marks {
             let line = self.line_at(offset).map(|index| &mut self.lines[index]);
@@ -198,7 +200,7 @@ impl<'a> Listing<'a> {
             .rev()
             .take_while(|line| line.offset >= covered)
             .any(|line| line.instruction.mobility != Mobility::Fixed);
-        let alignment_is_kept = match target.machine {
+        let alignment_is_kept = match arch.machine {
             Machine::Arm => align <= 8,
             Machine::RiscV if self.references.iter().any(|reference| is_alignment(reference.kind)) => true,
             Machine::RiscV => {
@@ -210,7 +212,7 @@ impl<'a> Listing<'a> {
     }
 
     /// Marks the targets of branches, and explains each run of data as a branch table or a literal pool.
-    fn mark_targets(&mut self, data: &[Range<u32>], target: Target) -> Option<()> {
+    fn mark_targets(&mut self, data: &[Range<u32>], arch: Arch) -> Option<()> {
         let (mut labels, mut literals) = (Vec::new(), Vec::new());
         for line in &self.lines {
             if let Flow::Table(size) = line.instruction.flow {
@@ -229,7 +231,7 @@ impl<'a> Listing<'a> {
                 Flow::Call => labels.push(Some(to).filter(|&to| !is_inner_code(to))?),
                 Flow::Jump | Flow::Branch => labels.push(to),
                 _ if line.instruction.relative => literals.push((to, line.offset)),
-                _ if is_inner_code(to) && !target.names_its_upper_half(reference.kind) => return None,
+                _ if is_inner_code(to) && !arch.names_its_upper_half(reference.kind) => return None,
                 _ => {}
             }
         }
@@ -255,7 +257,7 @@ impl<'a> Listing<'a> {
 }
 
 /// The runs of data among the code. Arm code must say where it starts, and RISC-V code must have none.
-fn data_ranges(target: Target, marks: &[(u32, Mark)], size: u32) -> Option<Vec<Range<u32>>> {
+fn data_ranges(arch: Arch, marks: &[(u32, Mark)], size: u32) -> Option<Vec<Range<u32>>> {
     let mut ranges: Vec<Range<u32>> = Vec::new();
     for &(offset, mark) in marks.iter().filter(|mark| mark.0 < size) {
         let open = ranges.last_mut().filter(|range| range.end == size);
@@ -266,6 +268,6 @@ fn data_ranges(target: Target, marks: &[(u32, Mark)], size: u32) -> Option<Vec<R
         }
     }
     let is_understood =
-        if target.machine == Machine::Arm { marks.first() == Some(&(0, Mark::Code)) } else { ranges.is_empty() };
+        if arch.machine == Machine::Arm { marks.first() == Some(&(0, Mark::Code)) } else { ranges.is_empty() };
     (is_understood && ranges.iter().all(|range| !range.is_empty())).then_some(ranges)
 }

@@ -6,7 +6,7 @@ use object::elf;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::is_in_family;
 use crate::model::contents::Contents;
-use crate::model::input::{Object, Section, Status};
+use crate::model::input::{InputSection, Object, Status};
 use crate::model::program::Program;
 use crate::passes::synthetic::Assembled;
 
@@ -42,7 +42,7 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &As
     let mut marks: IndexVec<SectionId, Option<Vec<(u32, Mark)>>> = index_vec![None; program.sections.len()];
     for (id, object) in program.objects.iter_enumerated() {
         let has_vectors =
-            program.target.machine == Machine::Arm && assembled.attributes.of(id).number(VECTOR_EXTENSION) != 0;
+            program.arch.machine == Machine::Arm && assembled.attributes.of(id).number(VECTOR_EXTENSION) != 0;
         if has_vectors || !is_plain_compiler_output(object, program, contents) {
             continue;
         }
@@ -61,20 +61,21 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &As
             if section.shape.is_unwind_index() && reference.offset % 8 == 4 {
                 section.parent.into_iter().for_each(|function| marks[function] = None);
             }
-            let Some(target) = reference.spot.section().filter(|&target| marks[target].is_some()) else { continue };
-            let is_named_function = reference.spot.value & 1 != 0;
-            if let Some(bias) = program.target.bias_of(reference.kind) {
-                reference.spot.value = reference.spot.value.wrapping_add_signed(reference.addend.wrapping_add(bias));
+            let Some(target) = reference.target.section().filter(|&target| marks[target].is_some()) else { continue };
+            let is_named_function = reference.target.value & 1 != 0;
+            if let Some(bias) = program.arch.bias_of(reference.kind) {
+                reference.target.value =
+                    reference.target.value.wrapping_add_signed(reference.addend.wrapping_add(bias));
                 reference.addend = -bias;
-            } else if program.target.machine == Machine::Arm && !is_named_function {
+            } else if program.arch.machine == Machine::Arm && !is_named_function {
                 marks[target] = None;
             }
             let is_offset_from_label =
-                program.target.machine == Machine::RiscV && reference.addend != 0 && section.shape.is_executable();
-            if reference.spot.value > program.sections[target].size.into() || is_offset_from_label {
+                program.arch.machine == Machine::RiscV && reference.addend != 0 && section.shape.is_executable();
+            if reference.target.value > program.sections[target].size.into() || is_offset_from_label {
                 marks[target] = None;
             }
-            marks[target].iter_mut().for_each(|marks| marks.push((reference.spot.value as u32 & !1, Mark::Label)));
+            marks[target].iter_mut().for_each(|marks| marks.push((reference.target.value as u32 & !1, Mark::Label)));
         }
     }
     for marks in marks.iter_mut().flatten() {
@@ -94,7 +95,7 @@ fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Conte
 }
 
 /// Code in a section with a name of its own has a reason to be where and what it is.
-fn is_function_text(section: &Section) -> bool {
+fn is_function_text(section: &InputSection) -> bool {
     is_in_family(section.name, &[b".text"])
         && section.shape.is_executable()
         && section.status == Status::Ordinary

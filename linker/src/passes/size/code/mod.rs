@@ -9,7 +9,7 @@
 //! so every branch still reaches, and every distance in the debug information still fits its field.
 
 mod flow;
-pub mod frames;
+pub(crate) mod frames;
 mod listing;
 mod marks;
 mod pool;
@@ -22,16 +22,16 @@ use firmld_isa::Machine;
 use firmld_isa::arm::Core;
 
 use self::listing::Listing;
-pub use self::pool::NAME as POOL_NAME;
+pub(crate) use self::pool::NAME as POOL_NAME;
 use self::pool::Pool;
 use crate::base::ids::{RuleId, SectionId};
 use crate::base::parallel;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::Sections;
-use crate::passes::place::Outline;
+use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
 /// Code shares a pool only within this span, which every short call and jump reaches across.
@@ -42,19 +42,18 @@ const DECODING_COST: usize = 16;
 const LEAST_GAIN: i64 = 24;
 
 /// Rewrites the code of each rule. A pool joins the rule whose code uses it, so it runs where that does.
-#[inline(never)]
-pub fn shrink<'a>(
+pub(crate) fn shrink<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
     assembled: &Assembled,
-    outline: &mut Outline,
-    store: &'a Store,
+    section_map: &mut SectionMap,
+    store: &'a FileStore,
 ) {
     let marks = marks::collect(&sections.program, &mut sections.contents, assembled);
     let mut totals = [0; 2];
     let mut pools = Vec::new();
-    for (rule, members) in outline.members.iter_mut_enumerated() {
-        let shape = outline.outputs[plan.rules[rule].output].shape;
+    for (rule, members) in section_map.members.iter_mut_enumerated() {
+        let shape = section_map.outputs[plan.rules[rule].output].shape;
         if !shape.is_loaded() || !shape.is_executable() {
             continue;
         }
@@ -63,7 +62,7 @@ pub fn shrink<'a>(
             let Sections { program, contents, .. } = sections;
             let weight = window.iter().map(|&id| DECODING_COST * contents.bodies[id].size as usize).sum();
             let read = |&id: &SectionId| Listing::read(program, contents, id, marks.of(id)?);
-            let threads = parallel::threads_for(program.options, weight);
+            let threads = parallel::threads_for(program.options.threads, weight);
             let Ok(listings) = parallel::map_unequal(threads, window, |(), id| Ok::<_, Infallible>(read(id)));
             let listings: Vec<_> = listings.into_iter().flatten().collect();
             if listings.is_empty() {
@@ -71,7 +70,7 @@ pub fn shrink<'a>(
                 continue;
             }
             let mut pool = Pool::new(program, assembled, &listings);
-            let mut edits = repeats::choose(program.target, &listings, &mut pool, threads);
+            let mut edits = repeats::choose(program.arch, &listings, &mut pool, threads);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));
             let gains = rewrite::gains(&edits, &pool);
             if gains.iter().sum::<i64>() < LEAST_GAIN {
@@ -81,7 +80,7 @@ pub fn shrink<'a>(
                 totals = [totals[0] + gains[0], totals[1] + gains[1]];
             }
             for (listing, edits) in listings.iter().zip(&edits) {
-                rewrite::apply(program.target, contents, listing, edits, store);
+                rewrite::apply(program.arch, contents, listing, edits, store);
             }
             new_members.extend(window);
             if let Some(section) = pool.install(sections, store) {
@@ -94,8 +93,8 @@ pub fn shrink<'a>(
         }
         *members = new_members;
     }
-    if let Some(rule) = frame_rule(plan, outline) {
-        outline.members[rule].extend(pool::describe_frames(&pools, sections, store));
+    if let Some(rule) = frame_rule(plan, section_map) {
+        section_map.members[rule].extend(pool::describe_frames(&pools, sections, store));
     }
     let Sections { program, contents, .. } = sections;
     frames::remember_frames(program, contents);
@@ -116,13 +115,13 @@ fn windows<'m>(members: &'m [SectionId], program: &Program, contents: &Contents)
     members.chunk_by(|one, next| fits(one, next)).collect()
 }
 
-fn frame_rule(plan: &Plan, outline: &Outline) -> Option<RuleId> {
-    let output = *outline.by_name.get(&b".debug_frame"[..])?;
-    plan.outputs[output].rules().rfind(|&rule| !outline.members[rule].is_empty())
+fn frame_rule(plan: &Plan, section_map: &SectionMap) -> Option<RuleId> {
+    let output = *section_map.by_name.get(&b".debug_frame"[..])?;
+    plan.outputs[output].rules().rfind(|&rule| !section_map.members[rule].is_empty())
 }
 
 /// Whether code may use the long jump that shared tails and outlined calls need, which Armv6-M lacks.
 fn has_long_jump(program: &Program, assembled: &Assembled, listings: &[Listing]) -> bool {
     let core = |listing: &Listing| Core::of(assembled.attributes.of(program.sections[listing.section].object));
-    program.target.machine == Machine::RiscV || listings.iter().any(|listing| core(listing).has_wide_moves())
+    program.arch.machine == Machine::RiscV || listings.iter().any(|listing| core(listing).has_wide_moves())
 }

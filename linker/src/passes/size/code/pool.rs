@@ -3,26 +3,26 @@
 use std::ops::Range;
 
 use firmld_isa::instruction::Transfer;
-use firmld_isa::{Machine, Target};
+use firmld_isa::{Arch, Machine};
 use object::elf;
 
 use super::has_long_jump;
 use super::listing::Listing;
 use crate::base::ids::SectionId;
-use crate::base::store::Store;
-use crate::model::contents::MadeSymbol;
-use crate::model::input::{Section, Shape};
+use crate::base::store::FileStore;
+use crate::model::contents::SyntheticSymbol;
+use crate::model::input::{InputSection, Shape};
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 use crate::passes::Sections;
 use crate::passes::synthetic::Assembled;
 
 /// The name of a pool's section.
-pub const NAME: &[u8] = b".text.outlined";
+pub(crate) const NAME: &[u8] = b".text.outlined";
 
 /// Outlined functions. They never move the stack pointer.
 pub(super) struct Pool {
-    target: Target,
+    arch: Arch,
     /// The id that its section will have.
     section: SectionId,
     shape: Shape,
@@ -38,7 +38,7 @@ impl Pool {
         let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
         let is_execute_only = shapes().all(|shape| shape.has(firmld_isa::arm::EXECUTE_ONLY));
         Self {
-            target: program.target,
+            arch: program.arch,
             section: program.sections.next_idx(),
             shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR])
                 .with(firmld_isa::arm::EXECUTE_ONLY, is_execute_only),
@@ -54,7 +54,7 @@ impl Pool {
     }
 
     pub(super) fn return_size(&self) -> i64 {
-        self.target.outlined_return(self.has_short_instructions).len() as i64
+        self.arch.outlined_return(self.has_short_instructions).len() as i64
     }
 
     /// Its size once its tail calls are relaxed.
@@ -67,7 +67,7 @@ impl Pool {
     }
 
     /// Copies a sequence, and ends it with a return, or with a jump to the function that it called last.
-    pub(super) fn add(&mut self, listing: &Listing, range: Range<u32>, call: Option<&Reference>) -> Spot {
+    pub(super) fn add(&mut self, listing: &Listing, range: Range<u32>, call: Option<&Reference>) -> Target {
         let start = self.bytes.len() as u32;
         let first = listing.references.partition_point(|reference| reference.offset < range.start);
         let own = listing.references[first..].iter().take_while(|reference| reference.offset < range.end);
@@ -78,45 +78,50 @@ impl Pool {
         }));
         self.bytes.extend_from_slice(&listing.bytes[range.start as usize..range.end as usize]);
         match call {
-            None => self.bytes.extend(self.target.outlined_return(self.has_short_instructions)),
+            None => self.bytes.extend(self.arch.outlined_return(self.has_short_instructions)),
             Some(call) => {
                 let (bytes, jump) = Reference::of_transfer(
-                    self.target,
+                    self.arch,
                     Transfer::TailCall,
-                    call.spot,
-                    call.addend + self.target.pipeline_bias(),
+                    call.target,
+                    call.addend + self.arch.pipeline_bias(),
                 );
                 self.references.push(Reference { offset: self.bytes.len() as u32, ..jump });
                 self.bytes.extend(bytes);
             }
         }
         self.functions.push(start..self.bytes.len() as u32);
-        Spot::within(self.section, start.into())
+        Target::within(self.section, start.into())
     }
 
     /// Adds its section to the link, unless it is empty.
-    pub(super) fn install<'a>(&mut self, sections: &mut Sections<'a>, store: &'a Store) -> Option<SectionId> {
+    pub(super) fn install<'a>(&mut self, sections: &mut Sections<'a>, store: &'a FileStore) -> Option<SectionId> {
         self.functions.first()?;
-        let made = sections.program.made.object;
+        let made = sections.program.synthetic.object;
         sections.program.objects[made].flags |=
-            u32::from(self.has_short_instructions && self.target.machine == Machine::RiscV);
-        let section = Section::made(made, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
+            u32::from(self.has_short_instructions && self.arch.machine == Machine::RiscV);
+        let section = InputSection::synthetic(made, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
         sections.add(section.with_bytes(store.keep(std::mem::take(&mut self.bytes))), self.references.drain(..), None);
         let contents = &mut sections.contents;
-        let is_thumb = self.target.abi().has_thumb_bit;
-        let mapping = MadeSymbol {
-            name: self.target.abi().code_mapping_symbol.into(),
-            spot: Spot::within(self.section, 0),
+        let is_thumb = self.arch.abi().has_thumb_bit;
+        let mapping = SyntheticSymbol {
+            name: self.arch.abi().code_mapping_symbol.into(),
+            target: Target::within(self.section, 0),
             size: 0,
             kind: elf::STT_NOTYPE,
         };
-        contents.made_symbols.push(mapping);
+        contents.synthetic_symbols.push(mapping);
         for range in &self.functions {
-            let (name, spot) = (
-                format!("__outlined_{}", contents.made_symbols.len()),
-                Spot::within(self.section, (range.start | u32::from(is_thumb)).into()),
+            let (name, target) = (
+                format!("__outlined_{}", contents.synthetic_symbols.len()),
+                Target::within(self.section, (range.start | u32::from(is_thumb)).into()),
             );
-            contents.made_symbols.push(MadeSymbol { name, spot, size: range.len() as u64, kind: elf::STT_FUNC });
+            contents.synthetic_symbols.push(SyntheticSymbol {
+                name,
+                target,
+                size: range.len() as u64,
+                kind: elf::STT_FUNC,
+            });
         }
         Some(self.section)
     }
@@ -126,28 +131,34 @@ impl Pool {
 pub(super) fn describe_frames<'a>(
     pools: &[SectionId],
     sections: &mut Sections<'a>,
-    store: &'a Store,
+    store: &'a FileStore,
 ) -> Option<SectionId> {
     pools.first()?;
-    let (target, own) = (sections.program.target, sections.program.sections.next_idx());
-    let (stack_pointer, link_register) = if target.machine == Machine::Arm { (13, 14) } else { (2, 1) };
+    let (arch, own) = (sections.program.arch, sections.program.sections.next_idx());
+    let (stack_pointer, link_register) = if arch.machine == Machine::Arm { (13, 14) } else { (2, 1) };
     let (mut bytes, mut references) = ([12, u32::MAX].map(u32::to_le_bytes).concat(), Vec::new());
     // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
     bytes.extend([1, 0, 1, 0x7c, link_register, 0x0c, stack_pointer, 0]);
-    let word = target.word_size() as usize;
+    let word = arch.word_size() as usize;
     for &section in pools {
         let (start, end) =
-            (Spot::within(section, 0), Spot::within(section, sections.contents.bodies[section].size.into()));
+            (Target::within(section, 0), Target::within(section, sections.contents.bodies[section].size.into()));
         let at = bytes.len() as u32;
         bytes.extend((4 + 2 * word as u32).to_le_bytes());
         bytes.resize(bytes.len() + 4 + word, 0);
-        references.push(Reference::made(at + 4, target.word_relocation(), Spot::within(own, 0)));
-        references.push(Reference::made(at + 8, target.address_relocation(), start));
-        let difference = target.difference_relocations().map(|[add, subtract]| [(add, end), (subtract, start)]);
-        references
-            .extend(difference.iter().flatten().map(|&(kind, spot)| Reference::made(at + 8 + word as u32, kind, spot)));
+        references.push(Reference::synthetic(at + 4, arch.word_relocation(), Target::within(own, 0)));
+        references.push(Reference::synthetic(at + 8, arch.address_relocation(), start));
+        let difference = arch.difference_relocations().map(|[add, subtract]| [(add, end), (subtract, start)]);
+        references.extend(
+            difference.iter().flatten().map(|&(kind, target)| Reference::synthetic(at + 8 + word as u32, kind, target)),
+        );
         bytes.extend(&if difference.is_some() { 0 } else { end.value }.to_le_bytes()[..word]);
     }
-    let section = Section::made(sections.program.made.object, b".debug_frame", Shape::new(elf::SHT_PROGBITS, &[]), 1);
+    let section = InputSection::synthetic(
+        sections.program.synthetic.object,
+        b".debug_frame",
+        Shape::new(elf::SHT_PROGBITS, &[]),
+        1,
+    );
     Some(sections.add(section.with_bytes(store.keep(bytes)), references, None))
 }

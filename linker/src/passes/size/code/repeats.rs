@@ -6,7 +6,7 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use firmld_isa::instruction::{Flow, Link, Mobility, Transfer};
 use foldhash::{HashMap, HashMapExt};
 
@@ -14,7 +14,7 @@ use super::listing::{Line, Listing};
 use super::pool::Pool;
 use super::rewrite::Edit;
 use crate::base::parallel;
-use crate::model::reference::Spot;
+use crate::model::reference::Target;
 
 /// Longer repeats are taken in several parts.
 const LONGEST: usize = 64;
@@ -64,8 +64,8 @@ struct Candidate {
 }
 
 /// Returns the edits of each listing, sorted.
-pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool, threads: usize) -> Vec<Vec<Edit>> {
-    let tokens = tokenise(target, listings, pool.has_long_jump);
+pub(super) fn choose(arch: Arch, listings: &[Listing], pool: &mut Pool, threads: usize) -> Vec<Vec<Edit>> {
+    let tokens = tokenise(arch, listings, pool.has_long_jump);
     let mut finder = Finder::of(&tokens, pool.return_size(), threads);
     let mut candidates = BinaryHeap::from(std::mem::take(&mut finder.candidates));
 
@@ -88,8 +88,8 @@ pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool, thre
         }
         let (head, last) = sequence(first);
         let model = &listings[head.listing as usize];
-        let (transfer, spot) = match role {
-            Role::Leaves => (Transfer::Jump, Spot::within(model.section, head.start.into())),
+        let (transfer, target) = match role {
+            Role::Leaves => (Transfer::Jump, Target::within(model.section, head.start.into())),
             Role::Calls => (
                 Transfer::Call,
                 pool.add(model, head.start..last.start, model.reference_of(&model.lines[last.first_line as usize])),
@@ -102,7 +102,7 @@ pub(super) fn choose(target: Target, listings: &[Listing], pool: &mut Pool, thre
             if place != first || role != Role::Leaves {
                 let edit = Edit {
                     range: head.start..last.end,
-                    transfer: Some((transfer, spot)),
+                    transfer: Some((transfer, target)),
                     is_padded: false,
                     size: candidate.size,
                 };
@@ -201,13 +201,13 @@ impl<'t> Finder<'t> {
     }
 }
 
-fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
+fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
     let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
     // Codes count from 1.
     let (mut narrow, mut count) = (vec![0; 1 << 16], 0);
     let mut wide: HashMap<[u8; 4], u32> = HashMap::with_capacity(lines / 8);
     let mut plain: HashMap<&[u8], u32> = HashMap::new();
-    let mut referring: HashMap<(&[u8], u32, Spot, i64), u32> = HashMap::with_capacity(lines / 32);
+    let mut referring: HashMap<(&[u8], u32, Target, i64), u32> = HashMap::with_capacity(lines / 32);
     let mut tokens = Vec::with_capacity(lines);
     for (index, listing) in listings.iter().enumerate() {
         let (mut first_line, mut previous_end) = (0, None);
@@ -216,7 +216,7 @@ fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<To
         for group in listing.lines.chunk_by(|_, next| next.is_conditional) {
             let (head, end) = (&group[0], group[group.len() - 1].end());
             first_line += group.len() as u32;
-            let role = role_of(target, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
+            let role = role_of(arch, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
             let Some(role) = role.filter(|&role| role != Role::Leaves || !keeps_tail) else { continue };
             let bytes = &listing.bytes[head.offset as usize..end as usize];
             let code = match listing.reference_of(head) {
@@ -226,8 +226,8 @@ fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<To
                     _ => plain.entry(bytes).or_default(),
                 },
                 // Calls to one function are the same call, whatever their form and the distance they hold.
-                Some(call) if role == Role::Calls => referring.entry((&[], 0, call.spot, call.addend)).or_default(),
-                Some(other) => referring.entry((bytes, other.kind.0, other.spot, other.addend)).or_default(),
+                Some(call) if role == Role::Calls => referring.entry((&[], 0, call.target, call.addend)).or_default(),
+                Some(other) => referring.entry((bytes, other.kind.0, other.target, other.addend)).or_default(),
             };
             count += u32::from(*code == 0);
             *code = if *code == 0 { count } else { *code };
@@ -251,7 +251,7 @@ fn tokenise(target: Target, listings: &[Listing], has_long_jump: bool) -> Vec<To
 }
 
 /// The part that an instruction, or an `IT` block, can play; none if it has to stay.
-fn role_of(target: Target, listing: &Listing, group: &[Line]) -> Option<Role> {
+fn role_of(arch: Arch, listing: &Listing, group: &[Line]) -> Option<Role> {
     let (head, reference) = (&group[0], listing.reference_of(&group[0]));
     let is_plain = |line: &Line| line.instruction.flow == Flow::Next && line.reference.is_none() && !line.is_label;
     let mobility = group.iter().map(|line| line.instruction.mobility).max().filter(|&most| most != Mobility::Fixed)?;
@@ -259,13 +259,14 @@ fn role_of(target: Target, listing: &Listing, group: &[Line]) -> Option<Role> {
     let inner = if mobility == Mobility::Free && !names_link { Role::Anywhere } else { Role::InTail };
     // A transfer to a missing function falls through, and a short one may not reach from elsewhere.
     let is_far_transfer = || {
-        reference
-            .is_some_and(|to| !to.spot.is_missing() && listing.own_target(to).is_none() && head.instruction.length >= 4)
+        reference.is_some_and(|to| {
+            !to.target.is_missing() && listing.own_target(to).is_none() && head.instruction.length >= 4
+        })
     };
     match head.instruction.flow {
         Flow::Next
             if reference.is_none_or(|reference| {
-                target.can_move(reference.kind, reference.is_relaxable) && listing.own_target(reference).is_none()
+                arch.can_move(reference.kind, reference.is_relaxable) && listing.own_target(reference).is_none()
             }) =>
         {
             Some(inner)

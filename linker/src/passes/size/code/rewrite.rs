@@ -2,22 +2,22 @@
 
 use std::ops::Range;
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use firmld_isa::arm::NOP;
 use firmld_isa::instruction::{Flow, Transfer};
 
 use super::listing::Listing;
 use super::pool::Pool;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
-use crate::model::reference::{Reference, Spot};
+use crate::model::reference::{Reference, Target};
 
 /// Instructions that are replaced by a shorter one, or by none.
 pub(super) struct Edit {
     pub(super) range: Range<u32>,
     /// The size that they would have had once relaxed.
     pub(super) size: i64,
-    pub(super) transfer: Option<(Transfer, Spot)>,
+    pub(super) transfer: Option<(Transfer, Target)>,
     /// Whether a no-op follows the transfer.
     pub(super) is_padded: bool,
 }
@@ -64,11 +64,11 @@ pub(super) fn gains(edits: &[Vec<Edit>], pool: &Pool) -> [i64; 2] {
 }
 
 pub(super) fn apply<'a>(
-    target: Target,
+    arch: Arch,
     contents: &mut Contents<'a>,
     listing: &Listing<'a>,
     edits: &[Edit],
-    store: &'a Store,
+    store: &'a FileStore,
 ) {
     if edits.is_empty() && !listing.has_unmarked_calls {
         return;
@@ -87,8 +87,8 @@ pub(super) fn apply<'a>(
         bytes.extend_from_slice(&listing.bytes[copied as usize..end as usize]);
         let Some(edit) = edit else { break };
         while old.next_if(|reference| reference.offset < edit.range.end).is_some() {}
-        if let Some((transfer, spot)) = edit.transfer {
-            let (code, reference) = Reference::of_transfer(target, transfer, spot, 0);
+        if let Some((transfer, target)) = edit.transfer {
+            let (code, reference) = Reference::of_transfer(arch, transfer, target, 0);
             references.push(Reference { offset: bytes.len() as u32, ..reference });
             bytes.extend(code);
             // No address may come to lie in the middle of the new instruction.

@@ -11,14 +11,14 @@ use super::scan::{Piece, Scan};
 use crate::base::digest::Digest;
 use crate::base::ids::{OutputId, SectionId};
 use crate::base::ranks::{BLOCK, Ranks};
-use crate::model::input::{Section, zeros};
+use crate::model::input::{InputSection, zeros};
 
 /// A table for more strings than this grows as it needs to.
 const MOST_EXPECTED: usize = 57_000;
 
 /// The merged strings. Each byte of the inputs has a position, as if they lay one after another.
 #[derive(Default)]
-pub struct DebugStrings<'a> {
+pub(crate) struct DebugStrings<'a> {
     /// Each output section's contents, as runs of the inputs' bytes.
     pub outputs: HashMap<OutputId, Vec<Cow<'a, [u8]>>>,
     /// The position of each input's first byte, and how many of its bytes are kept.
@@ -39,7 +39,7 @@ pub(super) struct Table<'a> {
 
 impl Table<'_> {
     /// Large inputs repeat more of their strings than small ones, and the names of macros nearly all.
-    pub fn for_bytes(size: usize) -> Self {
+    pub(super) fn for_bytes(size: usize) -> Self {
         let distinct = (size / 96).min(MOST_EXPECTED).max((size / 24).min(3500));
         Self { known: HashTable::with_capacity(distinct), runs: Vec::new(), size: 0 }
     }
@@ -101,28 +101,28 @@ impl<'a> DebugStrings<'a> {
     }
 
     /// The size of an output section, if it holds merged strings.
-    pub fn size_of(&self, output: OutputId) -> Option<u64> {
+    pub(crate) fn size_of(&self, output: OutputId) -> Option<u64> {
         self.outputs.get(&output).map(|runs| runs.iter().map(|run| run.len() as u64).sum())
     }
 
     /// How many bytes of an input were the first of their kind, if it was merged.
-    pub fn kept_of(&self, input: SectionId) -> Option<u64> {
+    pub(crate) fn kept_of(&self, input: SectionId) -> Option<u64> {
         self.inputs.get(&input).map(|&(_, kept)| kept.into())
     }
 
     /// The position of an input's first byte, if it was merged.
-    pub fn start_of(&self, input: SectionId) -> Option<u64> {
+    pub(crate) fn start_of(&self, input: SectionId) -> Option<u64> {
         self.inputs.get(&input).map(|&(start, _)| start.into())
     }
 
     /// The new offset of a byte of the input that starts at a position. One outside it would name a neighbour's string.
-    pub fn translate_within(&self, (start, input): (u64, &Section), offset: u64) -> Option<u64> {
+    pub(crate) fn translate_within(&self, (start, input): (u64, &InputSection), offset: u64) -> Option<u64> {
         (offset < input.size.into()).then(|| self.translate(start + offset))?
     }
 
     /// The new offset of the byte at a position, in constant time.
     #[inline]
-    pub fn translate(&self, position: u64) -> Option<u64> {
+    pub(crate) fn translate(&self, position: u64) -> Option<u64> {
         let (number, _) = self.ends.find(position)?;
         Some((position as u32).wrapping_add(*self.shifts.get(number)?).into())
     }

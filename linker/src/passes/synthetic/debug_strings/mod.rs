@@ -10,16 +10,15 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use foldhash::HashSet;
 
-pub use self::merged::DebugStrings;
+pub(crate) use self::merged::DebugStrings;
 use self::merged::Table;
-pub use self::scan::EarlyScans;
-pub use self::scan::{EarlyScans, scanning_meanwhile};
+pub(crate) use self::scan::{EarlyScans, scanning_meanwhile};
 use self::scan::{Piece, Reading, Scan, holds_strings};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::OutputId;
 use crate::base::parallel;
 use crate::base::ranks::BLOCK;
-use crate::base::store::Store;
+use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::input::{EXPANSION_COST, Expander};
 use crate::model::plan::{Item, Plan};
@@ -30,7 +29,7 @@ use crate::passes::place::Members;
 const BATCH: usize = 32;
 
 /// The output sections that hold nothing but debug strings, with their inputs.
-pub struct StringInputs<'a> {
+pub(crate) struct StringInputs<'a> {
     pieces: Vec<Piece<'a>>,
     /// Each output section's range of the pieces.
     outputs: Vec<(OutputId, Range<usize>)>,
@@ -43,12 +42,12 @@ pub struct StringInputs<'a> {
 
 impl<'a> StringInputs<'a> {
     /// Finds the sections to merge, and expands the other debug sections that are live.
-    pub fn find(
+    pub(crate) fn find(
         plan: &Plan,
         program: &mut Program<'a>,
         (members, contents): (&Members, &Contents),
         mut early: EarlyScans,
-        store: &'a Store,
+        store: &'a FileStore,
     ) -> Result<Self, Diagnostic> {
         let (mut pieces, mut outputs, mut total) = (Vec::new(), Vec::new(), 0);
         for (id, output) in plan.outputs.iter_enumerated() {
@@ -71,15 +70,14 @@ impl<'a> StringInputs<'a> {
             pieces.iter().filter(|piece| piece.reading != Reading::InPlace).map(|piece| piece.section).collect();
         program.expand(store, |id| contents.is_live(id) && !copied.contains(&id))?;
         if copied.is_empty() {
-            return Ok(Self::new(pieces, outputs, parallel::threads_for(program.options, 2 * total)));
+            return Ok(Self::new(pieces, outputs, parallel::threads_for(program.options.threads, 2 * total)));
         }
         Self::new(pieces, outputs, 1).merge_now(program, contents, total)
     }
 
     /// Copying needs the program as it is now. It is also most of such a link's work, so all threads do it.
-    #[inline(never)]
     fn merge_now(self, program: &Program, contents: &Contents, size: usize) -> Result<Self, Diagnostic> {
-        let threads = parallel::threads_for(program.options, EXPANSION_COST * size);
+        let threads = parallel::threads_for(program.options.threads, EXPANSION_COST * size);
         let read = |expander: &mut Expander, piece: &Piece| piece.read(program, contents, expander);
         let merged = self.merge_batches(&|batch| parallel::for_each(threads, batch, read))?;
         Ok(Self { merged: merged.into(), ..self })
@@ -93,12 +91,12 @@ impl<'a> StringInputs<'a> {
     }
 
     /// Runs `work`, while a second thread merges the strings if there are enough of them.
-    pub fn merging_meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn merging_meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
         parallel::meanwhile(self.threads, work, |_| _ = self.merged.get_or_init(|| self.merge()))
     }
 
     /// The first of each string. If another thread is still at work, this one helps it from the other end.
-    pub fn merged(&self) -> &DebugStrings<'a> {
+    pub(crate) fn merged(&self) -> &DebugStrings<'a> {
         if self.threads > 1 {
             self.pieces.iter().rev().all(Piece::scan_ahead);
         }
@@ -133,7 +131,7 @@ impl<'a> StringInputs<'a> {
 mod tests {
     use super::*;
     use crate::base::ids::{ObjectId, SectionId};
-    use crate::model::input::{Section, Shape};
+    use crate::model::input::{InputSection, Shape};
 
     #[test]
     fn every_offset_keeps_its_string_across_pieces_and_threads() {
@@ -146,7 +144,7 @@ mod tests {
             let mut early = EarlyScans::default();
             let mut pieces = Vec::new();
             for (id, bytes) in inputs.iter().enumerate() {
-                let section = Section::made(ObjectId::new(0), b"", Shape::new(Default::default(), &[]), 1);
+                let section = InputSection::synthetic(ObjectId::new(0), b"", Shape::new(Default::default(), &[]), 1);
                 early.add_pieces(SectionId::new(id), &section.with_bytes(bytes), Reading::InPlace, &mut pieces);
             }
             let outputs = vec![(OutputId::new(0), 0..pieces.len())];

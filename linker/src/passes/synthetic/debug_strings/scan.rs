@@ -12,7 +12,7 @@ use crate::base::ids::SectionId;
 use crate::base::parallel;
 use crate::base::ranks::BLOCK;
 use crate::model::contents::Contents;
-use crate::model::input::{Expander, Section, Status, string_at, zeros};
+use crate::model::input::{Expander, InputSection, Status, string_at, zeros};
 use crate::model::program::Program;
 
 /// A multiple of the 64 bytes of a mask.
@@ -61,16 +61,16 @@ pub(super) struct Scan {
 
 /// Pieces that were scanned before it was known whether they are live.
 #[derive(Default)]
-pub struct EarlyScans(HashMap<(SectionId, usize), Scan>);
+pub(crate) struct EarlyScans(HashMap<(SectionId, usize), Scan>);
 
-pub(super) fn holds_strings(section: &Section) -> bool {
+pub(super) fn holds_strings(section: &InputSection) -> bool {
     let (shape, is_plain) = (section.shape, section.status == Status::Debug && section.relocation_index == 0);
     let is_ended = || section.codec.is_some() || section.bytes.last().is_none_or(|&last| last == 0);
     is_plain && shape.is_mergeable() && shape.is_strings() && shape.entry_size == 1 && is_ended()
 }
 
 impl Reading {
-    pub fn of(program: &Program, id: SectionId) -> Self {
+    pub(super) fn of(program: &Program, id: SectionId) -> Self {
         match program.sections[id].codec {
             _ if used::is_mostly_unused(program, id) => Self::UsedOnly,
             Some(_) => Self::Expanded,
@@ -79,7 +79,7 @@ impl Reading {
     }
 
     /// An input that is copied is one piece.
-    fn ranges(self, section: &Section) -> impl Iterator<Item = Range<usize>> + use<> {
+    fn ranges(self, section: &InputSection) -> impl Iterator<Item = Range<usize>> + use<> {
         let size = section.size as usize;
         let step = if self == Self::InPlace { PIECE } else { size };
         (0..size.max(1)).step_by(step).map(move |start| start..size.min(start + step))
@@ -87,10 +87,10 @@ impl Reading {
 }
 
 /// Runs `work`. In a large link a second thread spends that time on the first large inputs, which are seldom dead.
-pub fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T, EarlyScans) {
+pub(crate) fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T, EarlyScans) {
     let weight = if program.options.strip_debug { 0 } else { SECTION_WEIGHT * program.sections.len() };
     let mut scans = HashMap::default();
-    let result = parallel::meanwhile(parallel::threads_for(program.options, weight), work, |wanted| {
+    let result = parallel::meanwhile(parallel::threads_for(program.options.threads, weight), work, |wanted| {
         let inputs = program.sections.iter_enumerated().take_while(|_| wanted.still());
         let inputs = inputs.filter(|(_, section)| section.bytes.len() >= PIECE / 4 && holds_strings(section));
         for (id, section) in inputs.filter(|&(id, _)| Reading::of(program, id) == Reading::InPlace) {
@@ -106,7 +106,7 @@ impl EarlyScans {
     pub(super) fn add_pieces<'a>(
         &mut self,
         section: SectionId,
-        input: &Section<'a>,
+        input: &InputSection<'a>,
         reading: Reading,
         pieces: &mut Vec<Piece<'a>>,
     ) {
@@ -119,7 +119,7 @@ impl EarlyScans {
 
 impl Piece<'_> {
     /// Scans it for another thread. Returns whether that thread has yet to come to it.
-    pub fn scan_ahead(&self) -> bool {
+    pub(super) fn scan_ahead(&self) -> bool {
         let Ok(mut progress) = self.progress.try_lock() else { return false };
         if let Progress::Unread = *progress {
             *progress = Progress::Scanned(Scan::of(self.bytes, self.range.clone()));
@@ -128,7 +128,12 @@ impl Piece<'_> {
     }
 
     /// Scans it, however it is to be read.
-    pub fn read(&self, program: &Program, contents: &Contents, expander: &mut Expander) -> Result<(), Diagnostic> {
+    pub(super) fn read(
+        &self,
+        program: &Program,
+        contents: &Contents,
+        expander: &mut Expander,
+    ) -> Result<(), Diagnostic> {
         if self.reading == Reading::InPlace {
             self.scan_ahead();
             return Ok(());
@@ -147,7 +152,7 @@ impl Piece<'_> {
     }
 
     /// Puts its scan in the place of another, whose room it may use.
-    pub fn take_scan(&self, scan: &mut Scan) {
+    pub(super) fn take_scan(&self, scan: &mut Scan) {
         match self.progress.lock().map(|mut progress| std::mem::replace(&mut *progress, Progress::Merged)) {
             Ok(Progress::Scanned(ready)) => *scan = ready,
             _ => scan.fill(self.bytes, self.range.clone()),

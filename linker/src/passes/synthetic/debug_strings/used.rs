@@ -3,7 +3,7 @@
 
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
-use crate::model::input::{Section, Status};
+use crate::model::input::{InputSection, Status};
 use crate::model::program::Program;
 
 /// A smaller section is read whole.
@@ -22,8 +22,9 @@ pub(super) fn is_mostly_unused(program: &Program, id: SectionId) -> bool {
     {
         return false;
     }
-    let is_dropped_list =
-        |own: &&Section| own.status == Status::Duplicate && !own.shape.is_allocated() && own.name == b".debug_macro";
+    let is_dropped_list = |own: &&InputSection| {
+        own.status == Status::Duplicate && !own.shape.is_allocated() && own.name == b".debug_macro"
+    };
     let lists = object.section_ids().map(|id| &program.sections[id]).filter(is_dropped_list);
     // An emitted relocation may name the start of a section, which need not be in use.
     !program.options.emit_relocs
@@ -33,9 +34,8 @@ pub(super) fn is_mostly_unused(program: &Program, id: SectionId) -> bool {
 
 /// The offsets in a section that live debug sections name, sorted.
 /// Damaged relocations are reported when they are applied.
-#[inline(never)]
 pub(super) fn offsets_in_use(program: &Program, contents: &Contents, strings: SectionId) -> Vec<u32> {
-    let (target, size) = (program.target, program.sections[strings].size);
+    let (arch, size) = (program.arch, program.sections[strings].size);
     let object = &program.objects[program.sections[strings].object];
     let mut offsets = Vec::new();
     let users = object.section_ids().filter(|&id| contents.is_live(id)).map(|id| &program.sections[id]);
@@ -44,7 +44,7 @@ pub(super) fn offsets_in_use(program: &Program, contents: &Contents, strings: Se
         _ = relocations.try_for_each(|raw| {
             let offset = || {
                 let symbol = object.symbol(raw.symbol).filter(|symbol| object.section_of(symbol) == Some(strings))?;
-                let addend = raw.addend_in(user.bytes, target, program.options)?;
+                let addend = raw.addend_in(user.bytes, arch, program.options)?;
                 u32::try_from(symbol.value.wrapping_add_signed(addend)).ok().filter(|&offset| offset < size)
             };
             offsets.extend(offset());

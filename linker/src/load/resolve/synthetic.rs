@@ -1,6 +1,6 @@
 //! Sections that no object brings. They exist before placement, so that scripts can place them.
 
-use firmld_isa::Target;
+use firmld_isa::Arch;
 use firmld_isa::arm::gateway;
 use object::elf;
 
@@ -8,17 +8,17 @@ use super::{Resolver, gateways, notes};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::ids::ObjectId;
 use crate::base::store::InputFile;
-use crate::model::input::{Object, ObjectName, RawSymbol, Section, Shape, SymbolHome};
+use crate::model::input::{InputSection, Object, ObjectName, RawSymbol, Shape, SymbolSection};
 use crate::model::symbols::{Definition, Demand};
-use crate::model::synthetic::{Gateways, Made, ModuleSections};
+use crate::model::synthetic::{Gateways, ModuleSections, SyntheticSections};
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn add_made_sections(&mut self, target: Target) -> Result<Made> {
+    pub(super) fn add_synthetic_sections(&mut self, arch: Arch) -> Result<SyntheticSections> {
         let (options, store) = (self.options, self.store);
         let name = ObjectName { path: "<linker>", member: None };
         let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
         let mut add = |name: &'a str, shape, align, bytes: &'a [u8]| {
-            self.sections.push(Section::made(object, name.as_bytes(), shape, align).with_bytes(bytes))
+            self.sections.push(InputSection::synthetic(object, name.as_bytes(), shape, align).with_bytes(bytes))
         };
         let progbits = |flags: &[_]| Shape::new(elf::SHT_PROGBITS, flags);
         let note = Shape::new(elf::SHT_NOTE, &[elf::SHF_ALLOC]);
@@ -29,10 +29,10 @@ impl<'a> Resolver<'a, '_> {
         if let Some(metadata) = &options.package_metadata {
             add(".note.package", note, 4, store.keep(notes::package(metadata)));
         }
-        if let Some(properties) = notes::properties(&self.objects.raw, target)? {
-            add(".note.gnu.property", note, target.word_size(), store.keep(properties));
+        if let Some(properties) = notes::properties(&self.objects.raw, arch)? {
+            add(".note.gnu.property", note, arch.word_size(), store.keep(properties));
         }
-        let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), target.word_size(), &[]);
+        let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), arch.word_size(), &[]);
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
         let signature = add(
             ".comment",
@@ -40,10 +40,9 @@ impl<'a> Resolver<'a, '_> {
             1,
             store.keep(format!("Linker: {}\0", crate::model::options::IDENTITY)).as_bytes(),
         );
-        let attributes = add(target.abi().attributes_section, Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
-        let module =
-            options.pie.then(|| ModuleSections::make(target, |name, shape, align| add(name, shape, align, &[])));
-        let gateways = self.add_gateways(target, object)?;
+        let attributes = add(arch.abi().attributes_section, Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
+        let module = options.pie.then(|| ModuleSections::make(arch, |name, shape, align| add(name, shape, align, &[])));
+        let gateways = self.add_gateways(arch, object)?;
         self.objects[object].sections.end = self.sections.next_idx();
 
         let tables = [("_GLOBAL_OFFSET_TABLE_", Some(got)), ("_DYNAMIC", module.map(|module| module.dynamic))];
@@ -55,14 +54,14 @@ impl<'a> Resolver<'a, '_> {
                 symbol.visibility = elf::STV_HIDDEN;
             }
         }
-        Ok(Made { object, got, attributes, signature, frame_index, build_id, gateways, module })
+        Ok(SyntheticSections { object, got, attributes, signature, frame_index, build_id, gateways, module })
     }
 
     /// Makes the gateways of the secure entry functions, which only another image calls.
-    fn add_gateways(&mut self, target: Target, object: ObjectId) -> Result<Option<Gateways>> {
+    fn add_gateways(&mut self, arch: Arch, object: ObjectId) -> Result<Option<Gateways>> {
         let options = self.options;
         let misuse = match () {
-            _ if options.cmse && !target.abi().has_secure_gateways => Some("--cmse-implib is for Armv8-M only"),
+            _ if options.cmse && !arch.abi().has_secure_gateways => Some("--cmse-implib is for Armv8-M only"),
             _ if options.in_implib.is_some() && !options.cmse => Some("--in-implib needs --cmse-implib"),
             _ if options.relocatable && (options.in_implib.is_some() || options.out_implib.is_some()) => {
                 Some("an import library holds addresses, and -r gives none")
@@ -72,7 +71,7 @@ impl<'a> Resolver<'a, '_> {
         if let Some(message) = misuse {
             return Err(Diagnostic::error("option", message).into());
         }
-        if !target.abi().has_secure_gateways {
+        if !arch.abi().has_secure_gateways {
             return Ok(None);
         }
         let functions: Vec<_> = gateways::entry_functions(&self.symbols).collect();
@@ -80,30 +79,30 @@ impl<'a> Resolver<'a, '_> {
         if options.relocatable || (functions.is_empty() && options.in_implib.is_none()) {
             return Ok(None);
         }
-        let earlier = options.in_implib.as_deref().map(|path| self.read_import_library(path, target)).transpose()?;
+        let earlier = options.in_implib.as_deref().map(|path| self.read_import_library(path, arch)).transpose()?;
         let place = (&functions[..], self.sections.next_idx());
-        let (bytes, made) = gateways::assign(&mut self.symbols, place, earlier.as_ref(), options, self.log)?;
+        let (bytes, synthetic) = gateways::assign(&mut self.symbols, place, earlier.as_ref(), options, self.log)?;
         if bytes.is_empty() {
             return Ok(None);
         }
         let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]);
-        let section = Section::made(object, gateway::SECTION.as_bytes(), shape, gateway::ALIGN);
+        let section = InputSection::synthetic(object, gateway::SECTION.as_bytes(), shape, gateway::ALIGN);
         self.sections.push(section.with_bytes(self.store.keep(bytes)));
-        Ok(Some(made))
+        Ok(Some(synthetic))
     }
 
-    fn read_import_library(&self, path: &std::path::Path, target: Target) -> Result<Object<'a>> {
+    fn read_import_library(&self, path: &std::path::Path, arch: Arch) -> Result<Object<'a>> {
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
         let file = self.store.open(path).map_err(unreadable)?;
         let name = ObjectName { path: &file.name, member: None };
-        Ok(Object::parse_symbols(name, file.bytes(), target)?)
+        Ok(Object::parse_symbols(name, file.bytes(), arch)?)
     }
 
     /// Gives each common symbol a section of its own.
     pub(super) fn allocate_commons(&mut self) {
         if self.options.dialect.commons_follow_first_mention() && !self.commons.is_empty() {
             let has_commons =
-                |object: &&Object| object.global_symbols().any(|symbol| symbol.home == SymbolHome::Common);
+                |object: &&Object| object.global_symbols().any(|symbol| symbol.section == SymbolSection::Common);
             self.commons =
                 self.objects.iter().filter(has_commons).flat_map(|object| object.globals.iter().copied()).collect();
         }
@@ -117,8 +116,8 @@ impl<'a> Resolver<'a, '_> {
             let shape = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
             let name: &[u8] = if is_thread_local { b".tcommon" } else { b"COMMON" };
             let align = symbol.value.min(1 << 31);
-            let section = Section::made(object, name, shape.with(elf::SHF_TLS, is_thread_local), align);
-            symbol.definition = Definition::Section(self.sections.push(Section { size: symbol.size, ..section }));
+            let section = InputSection::synthetic(object, name, shape.with(elf::SHF_TLS, is_thread_local), align);
+            symbol.definition = Definition::Section(self.sections.push(InputSection { size: symbol.size, ..section }));
             symbol.value = 0;
             if !is_thread_local {
                 symbol.kind = elf::STT_OBJECT;
@@ -136,7 +135,8 @@ impl<'a> Resolver<'a, '_> {
         let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
         let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
         let align = if self.options.dialect.binary_inputs_come_last() { 8 } else { 1 };
-        let section = self.sections.push(Section::made(object, b".data", shape, align).with_bytes(file.bytes()));
+        let section =
+            self.sections.push(InputSection::synthetic(object, b".data", shape, align).with_bytes(file.bytes()));
         self.objects[object].sections.end = self.sections.next_idx();
 
         let stem: String =
@@ -147,8 +147,14 @@ impl<'a> Resolver<'a, '_> {
         {
             let id = self.symbols.intern(self.store.keep(format!("_binary_{stem}_{suffix}")).as_bytes());
             let info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE);
-            let raw =
-                RawSymbol { name: 0, info, other: Default::default(), home: SymbolHome::Absolute, value, size: 0 };
+            let raw = RawSymbol {
+                name: 0,
+                info,
+                other: Default::default(),
+                section: SymbolSection::Absolute,
+                value,
+                size: 0,
+            };
             self.define(id, (object, name), definition, &raw);
         }
         Ok(())

@@ -17,7 +17,7 @@ use crate::model::program::Program;
 use crate::model::syntax::{contains, visit};
 
 /// The output sections and their members.
-pub struct Outline<'a> {
+pub struct SectionMap<'a> {
     /// The sections of each rule.
     pub members: Members,
     /// The facts of each output section.
@@ -78,7 +78,7 @@ pub enum Presence {
     Present,
 }
 
-impl Outline<'_> {
+impl SectionMap<'_> {
     /// The input sections of an output section, in order.
     pub fn members_of(&self, output: &Output) -> impl Iterator<Item = SectionId> {
         output.rules().flat_map(|rule| self.members[rule].iter().copied())
@@ -86,33 +86,33 @@ impl Outline<'_> {
 }
 
 /// Works out each output section's shape and region, and gives the orphans their places in the plan.
-pub fn outline<'a>(
+pub(crate) fn map_sections<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
     (matches, mut members): (&Matches, Members),
     contents: &Contents,
     log: &Log,
-) -> Result<Outline<'a>> {
+) -> Result<SectionMap<'a>> {
     members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
     orphans::report(plan, program, &members, contents, log)?;
     crate::load::resolve::gateways::require_place(plan, program, matches)?;
-    let mut outline =
-        Outline { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
+    let mut section_map =
+        SectionMap { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
     let queried = queried_sections(plan, program);
     let describer = Describer { plan, program, contents, matches, queried };
-    outline.outputs = plan.outputs.iter().map(|output| describer.facts(output, &outline)).collect();
+    section_map.outputs = plan.outputs.iter().map(|output| describer.facts(output, &section_map)).collect();
     if program.options.dialect == Dialect::Lld {
-        inherit_flags(plan, &mut outline);
+        inherit_flags(plan, &mut section_map);
     }
-    outline.by_name.reserve(plan.outputs.len());
+    section_map.by_name.reserve(plan.outputs.len());
     for (id, output) in plan.outputs.iter_enumerated() {
-        if outline.outputs[id].presence != Presence::Absent {
-            outline.by_name.entry(output.name).or_insert(id);
+        if section_map.outputs[id].presence != Presence::Absent {
+            section_map.by_name.entry(output.name).or_insert(id);
         }
     }
-    let anchors = orphans::place(plan, program, &outline);
-    regions::assign(plan, program, &mut outline, &anchors)?;
-    Ok(outline)
+    let anchors = orphans::place(plan, program, &section_map);
+    regions::assign(plan, program, &mut section_map, &anchors)?;
+    Ok(section_map)
 }
 
 struct Describer<'a, 'p> {
@@ -124,12 +124,12 @@ struct Describer<'a, 'p> {
 }
 
 impl Describer<'_, '_> {
-    fn facts(&self, output: &Output, outline: &Outline) -> OutputFacts {
+    fn facts(&self, output: &Output, section_map: &SectionMap) -> OutputFacts {
         let gnu = self.program.options.dialect == Dialect::Gnu;
         let zeros = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
         let mut combined = None;
         let (mut input_align, mut has_content) = (1, false);
-        for member in outline.members_of(output) {
+        for member in section_map.members_of(output) {
             let section = &self.program.sections[member];
             combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
             input_align = input_align.max(section.align());
@@ -158,8 +158,8 @@ impl Describer<'_, '_> {
         }
         let was_loaded = has_inputs && shape.is_loaded();
         let mut shape = typed(shape, output.kind, gnu);
-        let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, outline);
-        if may_reserve && !has_data && outline.members_of(output).all(|member| self.is_blank(member)) {
+        let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, section_map);
+        if may_reserve && !has_data && section_map.members_of(output).all(|member| self.is_blank(member)) {
             // A heap or a stack. GNU ld gives it no room in the load region, and yet stores its zeros there.
             shape.kind = elf::SHT_NOBITS;
         }
@@ -193,12 +193,12 @@ impl Describer<'_, '_> {
         }
     }
 
-    fn may_reserve(&self, output: &Output, outline: &Outline) -> bool {
+    fn may_reserve(&self, output: &Output, section_map: &SectionMap) -> bool {
         let moves_dot = |item: &Item| matches!(item, Item::Assign(id) if self.plan.assignments[*id].target.text == ".");
         *output.kind != SectionKind::NotAllocated
             && !self.program.options.relocatable
             && output.items.iter().any(moves_dot)
-            && outline.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
+            && section_map.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
     }
 
     fn is_blank(&self, section: SectionId) -> bool {
@@ -304,11 +304,11 @@ pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
 }
 
 /// In lld, a section without inputs is allocated and writable as the last one with inputs is.
-fn inherit_flags(plan: &Plan, outline: &mut Outline) {
+fn inherit_flags(plan: &Plan, section_map: &mut SectionMap) {
     let mut previous = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]);
     for statement in &plan.statements {
         let Statement::Output(id) = *statement else { continue };
-        let facts = &mut outline.outputs[id];
+        let facts = &mut section_map.outputs[id];
         if facts.has_inputs && facts.presence == Presence::Present {
             previous = facts.shape;
         } else {

@@ -18,7 +18,7 @@ pub struct Cut {
 
 /// The forms and cuts of all sections.
 #[derive(Default)]
-pub struct Shrinkage {
+pub struct Relaxations {
     /// By reference; empty until the layout has settled, and if nothing can be relaxed.
     pub forms: Vec<Form>,
     pub cuts: Vec<Cut>,
@@ -28,7 +28,7 @@ pub struct Shrinkage {
     pub global_pointer: Option<u64>,
 }
 
-impl Shrinkage {
+impl Relaxations {
     /// Whether anything was shortened by choice.
     pub fn has_relaxed(&self) -> bool {
         self.forms.iter().any(|&form| form != Form::Full)
@@ -86,15 +86,15 @@ mod tests {
     fn a_table_agrees_with_a_search() {
         let cuts =
             [(0, 4, 4), (4, 6, 6), (10, 16, 12), (18, 20, 14)].map(|(start, end, total)| Cut { start, end, total });
-        let shrinkage = Shrinkage { cuts: cuts.to_vec(), ranges: vec![0..0, 0..4], ..Shrinkage::default() };
+        let relaxations = Relaxations { cuts: cuts.to_vec(), ranges: vec![0..0, 0..4], ..Relaxations::default() };
         for (section, size) in [(0, 9), (1, 20), (1, 31)].map(|(index, size)| (SectionId::new(index), size)) {
             let mut table = Vec::new();
-            shrinkage.tabulate(section, size, &mut table);
+            relaxations.tabulate(section, size, &mut table);
             let searched: Vec<_> =
-                (0..=size).map(|offset| shrinkage.translate(section, offset.into()) as u32).collect();
+                (0..=size).map(|offset| relaxations.translate(section, offset.into()) as u32).collect();
             assert_eq!(table, searched);
             let counted =
-                |offset| offset - shrinkage.lost(section).filter(|&lost| lost < offset as usize).count() as u32;
+                |offset| offset - relaxations.lost(section).filter(|&lost| lost < offset as usize).count() as u32;
             assert_eq!(table, (0..=size).map(counted).collect::<Vec<_>>());
         }
     }

@@ -12,7 +12,7 @@ use super::Loader;
 use crate::base::diagnostic::{Diagnostic, Failure, Result};
 use crate::base::ids::{AssignmentId, OutputId};
 use crate::base::store::InputFile;
-use crate::model::plan::{Barrier, Item, Output, OverlayMember, Region, Rule, Statement, Step};
+use crate::model::plan::{Barrier, Item, MemoryRegion, Output, OverlayMember, Rule, Statement, Step};
 use crate::model::syntax::Builder;
 
 /// How deep scripts may include each other.
@@ -161,7 +161,7 @@ impl<'a> Loader<'a> {
                 return self.include(name, grammar::parse_memory_items, Self::add_region);
             }
         };
-        let region = Region { declared, assignments_before: self.plan.assignments.len() };
+        let region = MemoryRegion { declared, assignments_before: self.plan.assignments.len() };
         let name = &declared.name;
         match self.plan.region_names.get(name.text.as_str()) {
             None => drop(self.plan.region_names.insert(&name.text, self.plan.regions.push(region))),
