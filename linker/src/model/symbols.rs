@@ -5,10 +5,10 @@ use std::ops::{Index, IndexMut};
 use firmld_isa::arm::gateway::SECURE_PREFIX;
 use hashbrown::HashTable;
 use object::elf;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::input::{Object, RawSymbol};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::digest::Digest;
 use crate::base::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 
 /// A global symbol.
@@ -99,7 +99,8 @@ impl Symbol<'_> {
 #[derive(Default)]
 pub struct SymbolTable<'a> {
     symbols: IndexVec<SymbolId, Symbol<'a>>,
-    by_name: HashTable<(Digest, SymbolId)>,
+    /// Each symbol with its name's hash, so that the table grows, and most look-ups miss, without reading a name.
+    by_name: HashTable<(u64, SymbolId)>,
     /// What `--wrap` turns references into.
     pub wraps: foldhash::HashMap<SymbolId, SymbolId>,
 }
@@ -108,14 +109,14 @@ pub struct SymbolTable<'a> {
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
     bytes: &'a [u8],
-    digest: Digest,
+    hash: u64,
     is_secure_mark: bool,
 }
 
 impl<'a> Name<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, digest: Digest::of(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
+        Self { bytes, hash: xxh3_64(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
     }
 
     /// The names of an object's global symbols.
@@ -135,7 +136,7 @@ impl<'a> SymbolTable<'a> {
     /// Makes room for so many more symbols at once.
     pub fn reserve(&mut self, count: usize) {
         self.symbols.reserve(count);
-        self.by_name.reserve(count, |entry| entry.0.hash());
+        self.by_name.reserve(count, |entry| entry.0);
     }
 
     /// The symbol of this name, which is added if it is new.
@@ -144,8 +145,9 @@ impl<'a> SymbolTable<'a> {
     }
 
     #[inline(always)]
-    pub fn intern_ready(&mut self, &Name { bytes: name, digest, is_secure_mark }: &Name<'a>) -> SymbolId {
-        let entry = self.by_name.entry(digest.hash(), |entry| entry.0 == digest, |entry| entry.0.hash());
+    pub fn intern_ready(&mut self, &Name { bytes: name, hash, is_secure_mark }: &Name<'a>) -> SymbolId {
+        let is_it = |&(own, id): &(u64, SymbolId)| own == hash && self.symbols[id].name == name;
+        let entry = self.by_name.entry(hash, is_it, |entry| entry.0);
         let added = || {
             let symbol = Symbol {
                 name,
@@ -163,7 +165,7 @@ impl<'a> SymbolTable<'a> {
                 is_secure_mark,
                 last_index_entry: None,
             };
-            (digest, self.symbols.push(symbol))
+            (hash, self.symbols.push(symbol))
         };
         entry.or_insert_with(added).get().1
     }
@@ -189,8 +191,8 @@ impl<'a> SymbolTable<'a> {
 
     /// The symbol of this name.
     pub fn find(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
-        let digest = Digest::of(name.as_ref());
-        self.by_name.find(digest.hash(), |entry| entry.0 == digest).map(|entry| entry.1)
+        let (name, hash) = (name.as_ref(), xxh3_64(name.as_ref()));
+        self.by_name.find(hash, |&(own, id)| own == hash && self.symbols[id].name == name).map(|entry| entry.1)
     }
 
     /// The symbol that a reference to this one means, which differs under `--wrap`.

@@ -15,8 +15,6 @@ use crate::console;
 pub fn run_if_requested() -> Option<ExitCode> {
     let mut args = env::args_os();
     let (tool, words) = Tool::requested(&args.next()?, args.next().as_deref())?;
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    crate::heap::use_huge_pages();
     let outcome = ar::run(tool, env::args_os().skip(words).collect(), &mut io::stdout(), &mut io::stderr());
     let Err(error) = outcome else { return Some(ExitCode::SUCCESS) };
     console::show(&Options::default(), &FileStore::default(), &Log::default(), &[error]);

@@ -1,5 +1,4 @@
 //! The linker.
-#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
 
 mod archiver;
 mod console;
@@ -7,8 +6,6 @@ mod gcc_dir;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
 mod reproduce;
-#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
-mod start;
 
 use std::panic;
 use std::process::{ExitCode, exit};
@@ -21,6 +18,8 @@ use crate::console::print_line;
 use crate::reproduce::Pack;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::reserve();
     #[cfg(unix)]
     survive_file_size_limit();
     if let Some(status) = archiver::run_if_requested() {
@@ -51,8 +50,6 @@ fn survive_file_size_limit() {
 }
 
 fn link(mut options: Options) -> ! {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    heap::prepare_for(&options.inputs);
     if options.print_version {
         print_line(options::version().trim_end());
     }
