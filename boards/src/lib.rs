@@ -9,6 +9,7 @@
 mod board;
 pub mod catalogue;
 mod chain;
+pub mod conventions;
 mod format;
 mod memory;
 mod origin;

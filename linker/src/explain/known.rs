@@ -1,5 +1,7 @@
 //! Why well-known symbols go missing.
 
+use firmld_boards::conventions::Runtime;
+
 use crate::model::program::Program;
 
 /// A reason, and what to do about it.
@@ -17,8 +19,8 @@ impl KnownCause {
         Self { names, witness: None, why, fix }
     }
 
-    const fn beside(self, witness: &'static str) -> Self {
-        Self { witness: Some(witness), ..self }
+    const fn beside(self, runtime: Runtime) -> Self {
+        Self { witness: runtime.marker, ..self }
     }
 }
 
@@ -34,9 +36,6 @@ pub(super) fn cause(program: &Program, name: &[u8], section: &[u8]) -> Option<&'
     let applies = |cause: &&KnownCause| cause.witness.is_none_or(|witness| program.defined(witness).is_some());
     CAUSES.iter().filter(applies).find(|cause| cause.names.split(' ').any(matches))
 }
-
-const CORTEX_M_RT: &str = "__RESET_VECTOR";
-const RISCV_RT: &str = "_start_rust";
 
 static NO_DEVICE_SCRIPT: KnownCause = KnownCause::new(
     "",
@@ -85,30 +84,27 @@ static CAUSES: &[KnownCause] = &[
         "turn on its feature for your processor, and `executor-thread` or `executor-interrupt`",
     ),
     KnownCause::new("main", "cortex-m-rt finds no entry point", "mark one function `#[cortex_m_rt::entry]`")
-        .beside(CORTEX_M_RT),
-    KnownCause::new("main", "riscv-rt finds no entry point", "mark one function `#[riscv_rt::entry]`").beside(RISCV_RT),
+        .beside(Runtime::CORTEX_M_RT),
+    KnownCause::new("main", "riscv-rt finds no entry point", "mark one function `#[riscv_rt::entry]`")
+        .beside(Runtime::RISCV_RT),
     KnownCause::new(
         "main",
         "the start-up code calls `main`",
         "link the file that defines it or, with start-up code of your own, pass `-nostartfiles` to the compiler",
     ),
     KnownCause::new(
-        "__sbss __ebss __sdata __edata __sidata __sheap __pre_init _stack_start _stack_end _ram_start _ram_end \
-         __vector_table DefaultHandler HardFault NonMaskableInt MemoryManagement BusFault UsageFault SecureFault \
-         SVCall DebugMonitor PendSV SysTick",
+        Runtime::CORTEX_M_RT.script_symbols,
         "cortex-m-rt's link.x, which defines it, was not read",
         "pass `-C link-arg=-Tlink.x`; RUSTFLAGS in the environment replaces the flags in .cargo/config.toml",
     )
-    .beside(CORTEX_M_RT),
+    .beside(Runtime::CORTEX_M_RT),
     KnownCause::new(
-        "__sbss __ebss __sdata __edata __sidata _sbss _ebss _sdata _edata _sidata __pre_init _stack_start \
-         _max_hart_id _hart_stack_size _mp_hook _setup_interrupts _start_trap _pre_init_trap __global_pointer$ \
-         hal_main DefaultHandler ExceptionHandler",
+        Runtime::RISCV_RT.script_symbols,
         "riscv-rt's link.x, which defines it, was not read",
         "pass `-C link-arg=-Tmemory.x -C link-arg=-Tlink.x`; RUSTFLAGS in the environment replaces the flags in \
          .cargo/config.toml",
     )
-    .beside(RISCV_RT),
+    .beside(Runtime::RISCV_RT),
     KnownCause::new(
         "__INTERRUPTS __EXTERNAL_INTERRUPTS __CORE_INTERRUPTS",
         "no crate supplies the chip's interrupt table",

@@ -1,5 +1,6 @@
 //! Input sections and their shapes.
 
+use firmld_boards::conventions::{KnownTo, vector_sections};
 use object::elf::{self, SectionFlags, SectionType};
 
 use super::Codec;
@@ -101,8 +102,6 @@ impl Named {
     }
 
     fn of_rare(name: &[u8]) -> Self {
-        const VECTORS: [&[u8]; 7] =
-            [b".vectors", b".vector_table", b".isr_vector", b".isr_vectors", b".intvec", b".intvecs", b".interrupts"];
         match name {
             b".eh_frame" => Self::Frames,
             b".init" | b".fini" | b".jcr" => Self::StartUp,
@@ -110,7 +109,9 @@ impl Named {
                 Self::StartUp
             }
             _ if name.starts_with(b".gnu.linkonce.") => Self::LinkOnce,
-            _ if is_in_family(name, &VECTORS) => Self::Vectors,
+            _ if vector_sections(KnownTo::Checks).any(|family| is_in_family(name, &[family.as_bytes()])) => {
+                Self::Vectors
+            }
             _ => Self::Otherwise,
         }
     }

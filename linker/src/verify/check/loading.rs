@@ -1,5 +1,7 @@
 //! `loaded-into-ram`, `load-overflow` and `empty-image`: what a flash tool is given.
 
+use firmld_boards::conventions::Runtime;
+
 use super::{Findings, Subject, finding};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::OutputId;
@@ -81,7 +83,8 @@ fn empty_image(subject: &Subject, loaded: &[OutputId]) -> Option<Diagnostic> {
         program.sections.iter_enumerated().filter(|(id, section)| section.size != 0 && !layout.contents.is_live(*id));
     // Build systems probe a linker with links that keep nothing, so only firmware's own start is proof.
     let is_firmware = collected.clone().any(|(_, section)| {
-        section.named == Named::Vectors || section.name == b".init.rust" || section.name == b".trap"
+        section.named == Named::Vectors
+            || Runtime::all(|runtime| runtime.marker_sections).any(|name| name.as_bytes() == section.name)
     });
     if !is_firmware && (!loaded.is_empty() || !collected.any(|(_, section)| section.shape.is_executable())) {
         return None;

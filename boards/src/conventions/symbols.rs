@@ -1,0 +1,144 @@
+//! The names of symbols.
+
+use self::Value::{Distance, LoadAddress, Size, Symbol};
+use super::Names;
+
+/// What start-up files call their reset code. The first is CMSIS's name.
+pub const RESET_SYMBOLS: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR"];
+
+/// What start-up code calls the initial stack pointer, in order of preference.
+pub const STACK_TOP_SYMBOLS: &[&str] =
+    &["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
+
+/// picolibc's vector table, which is only a fallback and does not know CMSIS's names.
+pub const FALLBACK_VECTOR_TABLE: &str = "__weak_interrupt_vector";
+
+/// The handlers from the vector after reset up to the first interrupt, by CMSIS's names and by picolibc's.
+/// A reserved vector has none.
+pub const EXCEPTION_HANDLERS: [Names; 14] = [
+    "NMI_Handler arm_nmi_isr",
+    "HardFault_Handler arm_hardfault_isr",
+    "MemManage_Handler arm_memmanage_isr",
+    "BusFault_Handler arm_busfault_isr",
+    "UsageFault_Handler arm_usagefault_isr",
+    "SecureFault_Handler arm_securefault_isr",
+    "",
+    "",
+    "",
+    "SVC_Handler arm_svc_isr",
+    "DebugMon_Handler arm_debugmon_isr",
+    "",
+    "PendSV_Handler arm_pendsv_isr",
+    "SysTick_Handler arm_systick_isr",
+];
+
+/// What a runtime's symbol stands for, in terms of the symbols and output sections of a board's layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// The number 0.
+    Zero,
+    /// Another symbol.
+    Symbol(&'static str),
+    /// The bytes from the first symbol to the second.
+    Distance(&'static str, &'static str),
+    /// Where an output section is stored.
+    LoadAddress(&'static str),
+    /// The size of an output section.
+    Size(&'static str),
+    /// The bytes from the heap's end to the stack's top, modulo 4 GiB, since the stack may lie below the heap.
+    HeapEndToStackTop,
+    /// The alignment of the thread-local block.
+    TlsAlign,
+    /// The bytes from Arm's thread pointer to that block.
+    TlsOffset,
+    /// The stack's size divided among the harts, given the symbol that holds the highest hart id.
+    StackPerHart(&'static str),
+}
+
+/// Values, each with the names by which it is known.
+pub type Aliases = &'static [(Value, Names)];
+
+pub(super) const RUST_SYMBOLS: Aliases = &[
+    (LoadAddress(".data"), "__sidata _sidata"),
+    (Symbol("__firmld_data_start"), "__sdata _sdata"),
+    (Symbol("__firmld_data_end"), "__edata _edata"),
+    (Symbol("__firmld_bss_start"), "__sbss _sbss"),
+    (Symbol("__firmld_bss_end"), "__ebss _ebss"),
+    (Symbol("__firmld_uninit_start"), "__suninit"),
+    (Symbol("__firmld_uninit_end"), "__euninit"),
+    (Symbol("__firmld_text_start"), "__stext _stext"),
+    (Symbol("__firmld_text_end"), "__etext"),
+    (Symbol("__firmld_rodata_start"), "__srodata"),
+    (Symbol("__firmld_rodata_end"), "__erodata"),
+    (Symbol("__firmld_vectors"), "__vector_table"),
+    (Symbol("__heap_start"), "__sheap _sheap"),
+    (Symbol("__heap_end"), "__eheap _eheap"),
+    (Distance("__heap_start", "__heap_end"), "_heap_size"),
+    (Symbol("__stack"), "__sstack"),
+    (Symbol("__stack_limit"), "__estack"),
+];
+
+/// For newlib, picolibc, and the start-up files of CMSIS, CubeMX, libopencm3, SiFive and WCH.
+pub(super) const C_SYMBOLS: Aliases = &[
+    (LoadAddress(".data"), "_sidata __etext _etext __data_source _data_loadaddr _data_lma"),
+    (Symbol("__firmld_data_start"), "_sdata __data_start__ __data_start _data _data_vma"),
+    (Symbol("__firmld_data_end"), "_edata __data_end__ __data_end"),
+    (Distance("__firmld_data_start", "__firmld_data_end"), "__data_size"),
+    (Symbol("__firmld_bss_start"), "_sbss __bss_start__ __bss_start"),
+    (Symbol("__firmld_bss_end"), "_ebss __bss_end__ __bss_end"),
+    (Distance("__firmld_bss_start", "__firmld_bss_end"), "__bss_size"),
+    (Symbol("__firmld_uninit_start"), "__preserve_start__ __noinit_start"),
+    (Symbol("__firmld_uninit_end"), "__preserve_end__ __noinit_end"),
+    (Symbol("__heap_start"), "end _end __end __end__ __HeapBase"),
+    (Symbol("__heap_end"), "__HeapLimit _heap_end"),
+    (Distance("__heap_start", "__heap_end"), "__heap_size _Min_Heap_Size"),
+    (Symbol("__stack"), "_estack __StackTop _stack _sp _eusrstack"),
+    (Symbol("__stack_limit"), "__StackLimit _sstack"),
+    // CubeMX's `_sbrk` ends the heap at `_estack - _Min_Stack_Size`, wherever the stack is.
+    (Value::HeapEndToStackTop, "_Min_Stack_Size"),
+    (Symbol("__firmld_tls_start"), "__tls_base __tdata_start"),
+    (Symbol("__firmld_tls_end"), "__tls_end"),
+    (LoadAddress(".tdata"), "__tdata_source"),
+    (Size(".tdata"), "__tdata_size"),
+    (Size(".tbss"), "__tbss_size"),
+    (Distance("__firmld_tls_start", "__firmld_tbss_start"), "__tbss_offset"),
+    (Distance("__firmld_tls_start", "__firmld_tls_end"), "__tls_size"),
+    (Value::TlsAlign, "__tls_align"),
+    (Value::TlsOffset, "__arm32_tls_tcb_offset"),
+];
+
+pub(super) const CORTEX_M_RT_DEFAULTS: Aliases = &[
+    (
+        Symbol("DefaultHandler"),
+        "NonMaskableInt MemoryManagement BusFault UsageFault SecureFault SVCall DebugMonitor PendSV SysTick",
+    ),
+    (Symbol("DefaultHandler_"), "DefaultHandler"),
+    (Symbol("HardFault_"), "HardFault"),
+    (Symbol("DefaultPreInit"), "__pre_init"),
+];
+
+pub(super) const RISCV_RT_DEFAULTS: Aliases = &[
+    (Symbol("_default_abort"), "abort _pre_init_trap"),
+    (Symbol("_default_mp_hook"), "_mp_hook"),
+    (Symbol("_default_start_trap"), "_start_trap"),
+    (Symbol("_default_setup_interrupts"), "_setup_interrupts"),
+    (Symbol("main"), "hal_main"),
+    (Symbol("abort"), "ExceptionHandler DefaultHandler"),
+    (Symbol("_start_trap"), "_start_DefaultHandler_trap"),
+    (
+        Symbol("ExceptionHandler"),
+        "InstructionMisaligned InstructionFault IllegalInstruction Breakpoint LoadMisaligned LoadFault StoreMisaligned \
+         StoreFault UserEnvCall SupervisorEnvCall MachineEnvCall InstructionPageFault LoadPageFault StorePageFault",
+    ),
+    (
+        Symbol("DefaultHandler"),
+        "SupervisorSoft MachineSoft SupervisorTimer MachineTimer SupervisorExternal MachineExternal",
+    ),
+    (
+        Symbol("_start_DefaultHandler_trap"),
+        "_start_SupervisorSoft_trap _start_MachineSoft_trap _start_SupervisorTimer_trap _start_MachineTimer_trap \
+         _start_SupervisorExternal_trap _start_MachineExternal_trap",
+    ),
+    (Value::Zero, "_max_hart_id"),
+    (Value::StackPerHart("_max_hart_id"), "_hart_stack_size"),
+];
