@@ -13,6 +13,7 @@ pub mod conventions;
 mod format;
 mod memory;
 mod origin;
+pub mod routines;
 #[cfg(test)]
 mod schema;
 mod size;

@@ -12,10 +12,10 @@ use object::elf::{FileHeader32, FileHeader64, SHF_ALLOC};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{FileKind, LittleEndian};
 
-use crate::build::Image;
-use crate::segments::load_address;
+use crate::build::Executable;
 use crate::setup::{Setup, Setups};
 use crate::terminal;
+use firmld_analysis::segments::load_address;
 
 /// The file to write for each executable.
 pub struct ImageOptions {
@@ -41,7 +41,7 @@ impl ImageOptions {
     }
 
     /// Writes each executable's image.
-    pub fn write(&self, images: &[Image], setups: &Setups, quiet: bool) -> Result<()> {
+    pub fn write(&self, images: &[Executable], setups: &Setups, quiet: bool) -> Result<()> {
         ensure!(
             self.output.is_none() || images.len() == 1,
             "`-o` names one file, and this build makes {} executables\nhelp: choose one with `--bin` or `--example`",

@@ -10,9 +10,9 @@ mod init;
 mod inspect;
 mod options;
 mod record;
+mod regions;
 mod run;
 mod script;
-mod segments;
 mod setup;
 mod stable;
 mod table;
@@ -139,7 +139,7 @@ fn show(build: &Build, out: &mut impl Write) -> Result<()> {
             anstream::eprintln!("{}", warning.trim_end());
         }
         let update = record.update.map(stable::describe).unwrap_or_default();
-        terminal::unless_closed(out.write_all((table::render(&title, &record.regions) + &update).as_bytes()))?;
+        terminal::unless_closed(out.write_all((regions::render(&title, &record.regions) + &update).as_bytes()))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use firmld_linker::account::{Region, Update};
+use firmld_analysis::report::{RegionUse, Update};
 use serde::{Deserialize, Serialize};
 
 /// How to link. Executables depend on its text, so any change to it links them again.
@@ -90,7 +90,7 @@ pub struct Record {
     /// Whether the crate was compiled as a test.
     pub test: bool,
     /// The memory regions.
-    pub regions: Vec<Region>,
+    pub regions: Vec<RegionUse>,
     /// The whole report.
     pub report: FileVersion,
     /// How the image differs from an earlier one.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use cargo_metadata::Metadata;
 use clap::{Arg, value_parser};
-use firmld_linker::account::Update;
-use firmld_linker::names::{grouped, size};
+use firmld_analysis::names::{grouped, size};
+use firmld_analysis::report::Update;
 
 /// The flag.
 pub fn argument() -> Arg {

@@ -33,7 +33,6 @@ pub use crate::base::output_file::write_whole;
 pub use crate::base::{advice, diagnostic, names, store};
 pub use crate::driver::link;
 pub use crate::emit::formats;
-pub use crate::verify::account;
 
 /// Command lines.
 pub mod options {
@@ -43,5 +42,5 @@ pub mod options {
 
 /// Boards as linker scripts.
 pub mod board {
-    pub use crate::config::board::{Board, Runtime, fill_and_family, routines, script};
+    pub use crate::config::board::{Board, Runtime, fill_and_family, script};
 }

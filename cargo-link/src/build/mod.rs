@@ -24,7 +24,7 @@ pub struct Build {
     /// How Cargo ended.
     pub status: ExitStatus,
     /// The executables that firmld linked, now or earlier, ordered by path.
-    pub images: Vec<Image>,
+    pub images: Vec<Executable>,
     /// The links that failed late enough to have a report.
     pub failures: Vec<Link>,
     /// Everything that Cargo compiled or found fresh.
@@ -32,7 +32,7 @@ pub struct Build {
 }
 
 /// A firmware executable.
-pub struct Image {
+pub struct Executable {
     /// Where Cargo put it.
     pub path: PathBuf,
     /// The Cargo.toml of its package.

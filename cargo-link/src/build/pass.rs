@@ -10,7 +10,7 @@ use cargo_metadata::{Artifact, Message, PackageId, Target};
 use serde::Deserialize;
 
 use super::discard::Outdated;
-use super::{Build, Image, Link, Unit};
+use super::{Build, Executable, Link, Unit};
 use crate::flags::CargoFlags;
 use crate::record::{FileVersion, RecordMessage, Request, Settings};
 use crate::setup::Setups;
@@ -108,7 +108,7 @@ struct Reader {
     json: bool,
     /// The links whose executables Cargo has not announced.
     links: Vec<Link>,
-    images: Vec<Image>,
+    images: Vec<Executable>,
     artifacts: Vec<Artifact>,
     outdated: Vec<Outdated>,
 }
@@ -164,7 +164,7 @@ impl Reader {
         // Cargo notices only a script that is newer than the link, not an older one moved in.
         let current = |scripts: &[FileVersion]| scripts.iter().all(FileVersion::is_current);
         match record.filter(|record| !artifact.fresh || current(&record.scripts) && record.report.is_current()) {
-            Some(record) => self.images.push(Image { path, manifest: artifact.manifest_path.into(), record }),
+            Some(record) => self.images.push(Executable { path, manifest: artifact.manifest_path.into(), record }),
             None => self.outdated.push(Outdated { name: unit.name, path, triple }),
         }
     }

@@ -1,10 +1,10 @@
 //! Fails a build that is over its budgets. It looks at every build, as a budget can change without a link.
 
 use anyhow::{Result, ensure};
-use firmld_linker::account::{Report, budget};
+use firmld_analysis::report::{Report, budget};
 
 use super::{Subject, stack};
-use crate::build::{Build, Image};
+use crate::build::{Build, Executable};
 use crate::setup::{Setup, Setups};
 use crate::terminal;
 
@@ -22,7 +22,7 @@ pub fn enforce(build: &Build, setups: &Setups) -> Result<()> {
     Ok(())
 }
 
-fn excesses(build: &Build, image: &Image, setup: &Setup) -> Result<Vec<String>> {
+fn excesses(build: &Build, image: &Executable, setup: &Setup) -> Result<Vec<String>> {
     // The linker has seen to the board's other budgets.
     let (budget, of_board) = (&setup.options.budget, setup.board.as_ref().map(|board| &board.budget));
     let stack_limit = of_board.into_iter().chain([budget]).filter_map(|budget| Some(budget.stack.as_ref()?.0)).min();

@@ -2,11 +2,11 @@
 //!
 //! Names come from input files, so every cell is escaped here and nowhere else.
 
-use std::fmt::Write;
-
 use anstyle::{AnsiColor, Style};
-use firmld_linker::names::grouped;
+use firmld_analysis::names::grouped;
+use firmld_analysis::report::{Index, Report};
 
+use crate::table;
 use crate::terminal::{GOOD, WARNING};
 
 const BOLD: Style = Style::new().bold();
@@ -39,6 +39,13 @@ impl Cell {
     /// A name, which Markdown shows as code.
     pub fn name(name: &str) -> Self {
         Self { is_name: true, ..Self::text(shortened(name, LONGEST_NAME)) }
+    }
+
+    /// A part's owner, marked if it is a guess.
+    pub fn owner(report: &Report, part: Index) -> Self {
+        let part = &report.parts[part as usize];
+        let mark = if part.approximate { "~" } else { "" };
+        Self::name(&format!("{mark}{}", report.owners[part.owner as usize].name))
     }
 
     /// A figure, which is aligned to the right.
@@ -170,16 +177,9 @@ impl Document {
             self.text.extend(rows.iter().map(|row| line(&|at| row[at].markdown(true))));
             return self.text.push('\n');
         }
-        let all = || [&head].into_iter().chain(&rows);
-        let widths: [usize; N] = std::array::from_fn(|at| all().map(|row| width(&row[at])).max().unwrap_or(0));
-        for row in all() {
-            let mut line = String::new();
-            for &at in &shown {
-                let (text, room) = (styled(&row[at], &row[at].visible()), " ".repeat(widths[at] - width(&row[at])));
-                line.extend(if is_right[at] { ["  ", &room, &text] } else { ["  ", &text, &room] });
-            }
-            writeln!(self.text, "{}", line.trim_end()).expect("a string takes any text");
-        }
+        let texts = |row: &[Cell; N]| shown.iter().map(|&at| styled(&row[at], &row[at].visible())).collect();
+        let lines: Vec<_> = [&head].into_iter().chain(&rows).map(texts).collect();
+        self.text += &table::aligned("  ", &lines, &Vec::from_iter(shown.iter().map(|&at| is_right[at])));
     }
 
     /// A table of the first rows of many, and a count of the others.
@@ -209,10 +209,6 @@ pub fn shortened(name: &str, longest: usize) -> String {
         return name.to_owned();
     }
     letters[..longest / 2].iter().chain(&['…']).chain(&letters[letters.len() - longest / 2..]).collect()
-}
-
-fn width(cell: &Cell) -> usize {
-    cell.visible().chars().count()
 }
 
 fn styled(cell: &Cell, text: &str) -> String {

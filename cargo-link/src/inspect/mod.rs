@@ -1,17 +1,12 @@
 //! The commands that explain an image. `docs/reports.md` is the manual.
 
 pub mod budget;
-mod decode;
 mod diff;
 mod document;
-mod elf;
 mod html;
 mod overview;
-mod parts;
-mod reach;
 mod stack;
 mod subject;
-mod vectors;
 mod why;
 
 use std::io::Write;

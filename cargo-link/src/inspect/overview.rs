@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use firmld_linker::account::{Index, Report, logs};
-use firmld_linker::names::{demangle, size};
+use firmld_analysis::names::{demangle, size};
+use firmld_analysis::report::{Cost, Index, Report, logs};
 
 use super::document::{Cell, Document};
-use super::parts::{self, Cost};
 
 /// A handler of more vectors than this is a default, and gets one row.
 const SHARED_BY: usize = 3;
@@ -59,19 +58,12 @@ fn sections(report: &Report, out: &mut Document) {
     let mut sections: Vec<_> = report.sections.iter().collect();
     sections.sort_by_key(|section| (section.region, section.address));
     let rows = sections.into_iter().map(|section| {
-        let holds = match () {
-            _ if section.filler => "the rest",
-            _ if !section.loaded => "not loaded",
-            _ if section.executable => "code",
-            _ if section.writable => "data",
-            _ => "constants",
-        };
         [
             Cell::name(&section.name),
             region(report, section.region),
             Cell::address(section.address),
             Cell::number(section.size),
-            Cell::faint(holds),
+            Cell::faint(section.holds()),
             region(report, section.load_region),
             section.load_address.map_or_else(Cell::default, Cell::address),
         ]
@@ -100,12 +92,12 @@ fn owners(report: &Report, out: &mut Document) {
 }
 
 fn symbols(report: &Report, out: &mut Document) {
-    let mut symbols = parts::distinct_symbols(report);
+    let mut symbols = report.distinct_symbols();
     symbols.sort_by_key(|symbol| Reverse(symbol.size));
     let rows = symbols.into_iter().map(|symbol| {
         let section = &report.sections[report.parts[symbol.part as usize].section as usize];
-        let owner = parts::owner(report, symbol.part);
-        [Cell::number(symbol.size), Cell::name(&section.name), owner, Cell::name(&parts::shown(symbol))]
+        let owner = Cell::owner(report, symbol.part);
+        [Cell::number(symbol.size), Cell::name(&section.name), owner, Cell::name(&symbol.demangled())]
     });
     out.ranking("Largest symbols", ["Size", "Section", "Owner", "Symbol"], rows);
 }
@@ -116,11 +108,12 @@ fn vectors(report: &Report, out: &mut Document) {
     let (mut rows, mut defaults) = (Vec::new(), Vec::new());
     for vector in &report.vectors {
         let named = demangle(vector.name.as_bytes());
-        let handler = vector.handler.map(|symbol| parts::shown(&report.symbols[symbol as usize]));
+        let handler = vector.handler.map(|symbol| report.symbols[symbol as usize].demangled());
         let (address, handler) = (Cell::address(vector.address), handler.unwrap_or_else(|| named.clone()));
         let group = &sharers[&vector.address];
         if group.len() <= SHARED_BY {
-            let role = super::vectors::name(vector.index.into()).unwrap_or_else(|| "reserved".to_owned());
+            let role =
+                firmld_analysis::vector_table::name(vector.index.into()).unwrap_or_else(|| "reserved".to_owned());
             let alias = Cell::name(if named == handler { "" } else { &named });
             rows.push([Cell::figure(vector.index.to_string()), Cell::text(role), address, Cell::name(&handler), alias]);
         } else if group[0].index == vector.index {

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use cargo_metadata::Artifact;
-use firmld_linker::account::Report;
+use firmld_analysis::report::Report;
 
-use super::elf;
-use crate::build::{Build, Image};
+use crate::build::{Build, Executable};
 use crate::record::Record;
 use crate::{run, terminal};
 
@@ -31,7 +30,7 @@ impl Subject {
 
     fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         if bytes.starts_with(&object::elf::ELFMAG) {
-            let report = Report { image: path.to_owned(), ..elf::report(bytes)? };
+            let report = Report { image: path.to_owned(), ..firmld_analysis::elf::report(bytes)? };
             return Ok(Self { report, elf: Some(path.to_owned()) });
         }
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -54,7 +53,7 @@ impl Subject {
     }
 
     /// One of a build's executables.
-    pub fn of_image(build: &Build, image: &Image) -> Result<Self> {
+    pub fn of_image(build: &Build, image: &Executable) -> Result<Self> {
         let report = Report { image: terminal::relative(&image.path).into(), ..report_of(build, &image.record)? };
         Ok(Self { report, elf: Some(image.path.clone()) })
     }

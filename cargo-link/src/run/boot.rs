@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use firmld_linker::account::Region;
+use firmld_analysis::report::RegionUse;
 
 use super::{RunOptions, qemu, start};
 use crate::config;
@@ -33,7 +33,7 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
 
     let first_choices = [&board.place.code[0], &board.place.data[0]];
     let regions = board.regions.iter().map(|region| {
-        let mut facts = Region::default();
+        let mut facts = RegionUse::default();
         (facts.origin, facts.length) = (*region.area.origin, *region.area.length);
         facts.used = first_choices.contains(&&region.area.name).into();
         facts

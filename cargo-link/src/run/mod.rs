@@ -16,7 +16,7 @@ use defmt_decoder::Table;
 use firmld_boards::Qemu;
 
 pub use self::boot::{BOOT_RUNNER, boot};
-use crate::build::Image;
+use crate::build::Executable;
 use crate::flags::CargoFlags;
 use crate::{setup, terminal};
 
@@ -44,7 +44,7 @@ pub fn select_default_binary(metadata: &Metadata, flags: &mut CargoFlags) {
 }
 
 /// The one image that there is to run.
-pub fn only_image(images: &[Image]) -> Result<&Image> {
+pub fn only_image(images: &[Executable]) -> Result<&Executable> {
     // Cargo builds the package's binaries along with an integration test.
     let testing = images.iter().any(|image| image.record.test);
     let images: Vec<_> = images.iter().filter(|image| image.record.test == testing).collect();
@@ -61,7 +61,7 @@ pub fn only_image(images: &[Image]) -> Result<&Image> {
 
 /// Boots an image with the runner, or else on QEMU, and waits for it to end.
 pub fn run(
-    image: &Image,
+    image: &Executable,
     runner: Option<Command>,
     board: Option<&Qemu>,
     options: &RunOptions,

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use firmld_analysis::report::RegionUse;
 use firmld_boards::Qemu;
-use firmld_linker::account::Region;
 
 use super::RunOptions;
 use crate::target::Architecture::{self, Rv32, Rv64, V6M, V7EM, V7M, V8M, V81M};
@@ -40,18 +40,18 @@ const MACHINES: &[Machine] = &[
 ];
 
 impl Machine {
-    fn holds(&self, region: &Region) -> bool {
+    fn holds(&self, region: &RegionUse) -> bool {
         let end = region.origin.saturating_add(region.length);
         self.memory.iter().any(|&(origin, length)| origin <= region.origin && end <= origin + length)
     }
 
-    fn boots(&self, regions: &[Region]) -> bool {
+    fn boots(&self, regions: &[RegionUse]) -> bool {
         let starts = regions.is_empty() || regions.iter().any(|region| region.origin == self.memory[0].0);
         starts && regions.iter().all(|region| region.used == 0 || self.holds(region))
     }
 }
 
-fn choose(architecture: Architecture, regions: &[Region]) -> Option<&'static str> {
+fn choose(architecture: Architecture, regions: &[RegionUse]) -> Option<&'static str> {
     // A region with nothing in it may still hold the stack, so the fewer are missing the better.
     MACHINES
         .iter()
@@ -61,7 +61,7 @@ fn choose(architecture: Architecture, regions: &[Region]) -> Option<&'static str
 }
 
 /// The QEMU command for a link, short of the image's path.
-pub fn command(triple: &str, regions: &[Region], board: Option<&Qemu>, options: &RunOptions) -> Result<Command> {
+pub fn command(triple: &str, regions: &[RegionUse], board: Option<&Qemu>, options: &RunOptions) -> Result<Command> {
     let board = board.filter(|_| options.machine.is_none());
     let machine = options.machine.as_deref().or(board.map(|board| board.machine.as_str()));
     let architecture = Architecture::of(triple).with_context(|| format!("QEMU cannot run {triple}"))?;
@@ -104,7 +104,7 @@ mod tests {
             (V6M, 0x1000_0000, 16 * K, None),
         ] {
             let regions = [(flash, 64 * K, 100), (0x2000_0000, ram, 0)].map(|facts| {
-                let mut region = Region::default();
+                let mut region = RegionUse::default();
                 (region.origin, region.length, region.used) = facts;
                 region
             });

@@ -15,7 +15,7 @@ use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use firmld_linker::account::Report;
+use firmld_analysis::report::Report;
 
 use self::invocation::FirmwareLink;
 pub use self::linker::Linker;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use firmld_linker::account::Report;
+use firmld_analysis::report::Report;
 
 use crate::project::{APP, Printed, Project, TARGET, board_program, manifest, memory, program};
 

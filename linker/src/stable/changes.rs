@@ -7,7 +7,7 @@ use crate::base::ids::OutputId;
 use crate::emit::formats::Flat;
 use crate::emit::write::Image;
 use crate::layout::Layout;
-use crate::verify::account::Update;
+use firmld_analysis::report::Update;
 
 const DEFAULT_PAGE: u64 = 2048;
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
+use firmld_analysis::names::grouped;
 use firmld_linker::diagnostic::{Diagnostic, Log, MOST_SHOWN};
-use firmld_linker::names::grouped;
 use firmld_linker::names::printable;
 use firmld_linker::options::Options;
 use firmld_linker::store::FileStore;

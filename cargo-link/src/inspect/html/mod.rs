@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use firmld_linker::account::{Index, Report};
-use firmld_linker::names::demangle;
+use firmld_analysis::names::demangle;
+use firmld_analysis::report::{Index, Report};
 use serde_json::{Value, json};
 
 const SCRIPTS: [&str; 7] = [

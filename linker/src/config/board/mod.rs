@@ -8,7 +8,6 @@ pub(crate) mod guard;
 pub(crate) mod inputs;
 pub(crate) mod lower;
 pub(crate) mod needs;
-pub mod routines;
 
 use std::sync::Arc;
 

@@ -204,7 +204,7 @@ impl Needs {
             uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.arch.machine)),
             uses_heap: HEAP_USERS.iter().any(is_wanted),
             replaces_sbrk: is_arm && is_wanted(&"_sbrk") && path_of("_sbrk").is_none_or(is_from_gloss),
-            restores_stack: is_arm && !skips_crt0 && path_of(super::routines::STACK).is_some_and(is_crt0),
+            restores_stack: is_arm && !skips_crt0 && path_of(firmld_boards::routines::STACK).is_some_and(is_crt0),
             high_interrupts: interrupts.filter(|number| (USUAL_INTERRUPTS..MOST_INTERRUPTS).contains(number)).collect(),
             strays: Vec::new(),
         }

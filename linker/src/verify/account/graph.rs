@@ -12,11 +12,11 @@ use crate::layout::Layout;
 use crate::model::reference::{Reference, Referent};
 
 /// The live sections that take addresses, and the references between them.
-pub struct SectionGraph<'a> {
+pub(super) struct SectionGraph<'a> {
     /// The nodes. Those of one section are consecutive.
-    pub nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     /// One edge for each pair of nodes that a reference joins, sorted.
-    pub edges: Vec<Edge>,
+    pub(super) edges: Vec<Edge>,
     of_section: IndexVec<SectionId, Range<Index>>,
     /// The functions and variables.
     pub(super) symbols: Vec<Named<'a>>,
@@ -25,30 +25,30 @@ pub struct SectionGraph<'a> {
 }
 
 /// An input section, one constant of a merged section, or the veneers that trail a section.
-pub struct Node {
+pub(super) struct Node {
     /// Its section.
-    pub section: SectionId,
+    pub(super) section: SectionId,
     /// Its address.
-    pub address: u64,
+    pub(super) address: u64,
     /// Its size.
-    pub size: u64,
+    pub(super) size: u64,
     /// Whether it is live for its own sake.
-    pub is_root: bool,
+    pub(super) is_root: bool,
     /// Whether it is the section's veneers.
-    pub is_trailer: bool,
+    pub(super) is_trailer: bool,
     /// The index of its largest symbol.
     pub(super) symbol: Option<usize>,
 }
 
 /// A reference from one node to another.
 #[derive(Clone, Copy)]
-pub struct Edge {
+pub(super) struct Edge {
     /// The node that refers.
-    pub from: Index,
+    pub(super) from: Index,
     /// The node referred to.
-    pub to: Index,
+    pub(super) to: Index,
     /// The first relocation that does it.
-    pub kind: RelocationType,
+    pub(super) kind: RelocationType,
 }
 
 pub(super) struct Named<'a> {
@@ -73,7 +73,7 @@ impl Named<'_> {
 
 impl<'a> SectionGraph<'a> {
     /// Builds the graph of a layout.
-    pub fn build(layout: &Layout<'a>) -> Self {
+    pub(super) fn build(layout: &Layout<'a>) -> Self {
         let of_section = index_vec![0..0; layout.program.sections.len()];
         let (nodes, edges, symbols, log_strings) = Default::default();
         let mut graph = Self { nodes, edges, of_section, symbols, log_strings };

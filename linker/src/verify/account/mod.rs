@@ -1,20 +1,18 @@
 //! Accounts for every byte: who owns it, and what it is there for.
 
-pub mod budget;
+pub(crate) mod budget;
 mod graph;
-mod ledger;
-pub mod logs;
-mod model;
 mod overflow;
-pub mod owners;
+mod owners;
 
+use firmld_analysis::report::owners::Owners;
+use firmld_analysis::report::{
+    Index, Ledger, Memory, Part, RegionUse, Report, Saving, SectionUse, Symbol, VERSION, Vector, logs,
+};
 use foldhash::HashMap;
 
-pub use self::graph::{Edge, Node, SectionGraph};
-pub use self::ledger::Ledger;
-pub use self::model::*;
-pub use self::overflow::explain_overflow;
-use self::owners::Owners;
+use self::graph::SectionGraph;
+pub(crate) use self::overflow::explain_overflow;
 use super::check::VectorTable;
 use crate::base::ids::{IndexVec, OutputId, RegionId, index_vec};
 use crate::base::names::text;
@@ -22,7 +20,7 @@ use crate::layout::memory::{Kind, kind_at, region_at};
 use crate::layout::{Layout, Literal};
 
 /// The account of a layout, without what only the caller knows: the image's path and the warnings.
-pub fn report(layout: &Layout) -> Report {
+pub(crate) fn report(layout: &Layout) -> Report {
     let (plan, program) = (layout.plan, layout.program);
     let mut report = Report {
         version: VERSION,
@@ -34,7 +32,7 @@ pub fn report(layout: &Layout) -> Report {
     let indices = add_regions_and_sections(layout, &mut report);
     let graph = SectionGraph::build(layout);
     let mut owners = Owners::default();
-    let of_node = owners.assign(layout, &graph);
+    let of_node = owners::assign(&mut owners, layout, &graph);
     report.owners = owners.list();
     for (node, &(owner, approximate)) in graph.nodes.iter().zip(&of_node) {
         let name =
@@ -92,7 +90,7 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
         };
         let load_address = Some(placed.load_address).filter(|&stored| stored != placed.address && shape.has_bytes());
         indices[id] = Some(report.sections.len() as Index);
-        report.sections.push(Section {
+        report.sections.push(SectionUse {
             name: text(layout.plan.outputs[id].name).into_owned(),
             address: placed.address,
             size: if shape.is_thread_zeros() { 0 } else { placed.size },
@@ -111,36 +109,27 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
         };
         let is_ram = kind_at(layout, placed.origin).map_or_else(holds_variables, |kind| kind == Kind::Ram);
         let kind = if is_ram { Memory::Ram } else { Memory::Flash };
-        report.regions.push(Region {
+        report.regions.push(RegionUse {
             name: region.name().to_owned(),
             origin: placed.origin,
             length: placed.length,
             kind,
-            ..Region::default()
+            ..RegionUse::default()
         });
     }
     indices
 }
 
 fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
-    let table = VectorTable::find(layout);
-    // A board's table has no input section: the script writes all of it.
-    let written = || {
-        let output = *layout.section_map.by_name.get(&b".vector_table"[..])?;
-        let placed = layout.addresses.outputs[output];
-        (layout.program.arch.abi().has_vector_table).then_some((output, placed.address, placed.size))
-    };
-    let Some((output, start, size)) = table.as_ref().map(|own| (own.output, own.address, own.size)).or_else(written)
-    else {
-        return Vec::new();
-    };
+    let Some(table) = VectorTable::find(layout) else { return Vec::new() };
+    let VectorTable { output, address: start, size, .. } = table;
     // Of the names for one function, the last is the global one.
     let functions: HashMap<_, _> = (symbols.iter().zip(0..))
         .filter(|found| found.0.function)
         .map(|(symbol, index)| (symbol.address, index))
         .collect();
     let mut vectors = Vec::new();
-    for (index, section, reference) in table.iter().flat_map(|table| table.entries(layout)) {
+    for (index, section, reference) in table.entries(layout) {
         let name = text(layout.program.name_of(layout.program.sections[section].object, reference.symbol)).into_owned();
         let address = layout.target_address(reference);
         vectors.push(Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() });

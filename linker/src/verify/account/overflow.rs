@@ -12,7 +12,7 @@ use crate::layout::Layout;
 const OWNERS_SHOWN: usize = 4;
 
 /// Adds the account to each overflow among the errors.
-pub fn explain_overflow(layout: &Layout, mut failure: Failure) -> Failure {
+pub(crate) fn explain_overflow(layout: &Layout, mut failure: Failure) -> Failure {
     let account = LazyCell::new(|| report(layout));
     for error in &mut failure.0 {
         if let Some(Cause::Overflow(region)) = error.cause {

@@ -4,119 +4,74 @@
 //! into one object, so a Rust symbol's name counts for more than its file. What has no name belongs
 //! to the code that refers to it.
 
-use foldhash::HashMap;
+use firmld_analysis::report::Index;
+use firmld_analysis::report::owners::{
+    Claim, LINK_TIME_CODE, Owners, crate_of_symbol, crate_of_unit, file_name, is_made_up,
+};
 use object::elf;
 
-use super::{Index, Node, Owner, SectionGraph};
+use super::graph::{Node, SectionGraph};
 use crate::base::ids::{IndexVec, ObjectId, index_vec};
 use crate::base::names::text;
 use crate::layout::Layout;
 use crate::model::input::{Object, ObjectName};
+use crate::passes::size::code::POOL_NAME;
 
-/// The owner of code that link-time optimisation made, when nothing tells its source.
-pub const LINK_TIME_CODE: &str = "(link-time code)";
-
-/// An owner, and whether it is a guess.
-pub type Claim = (Index, bool);
-
-/// The owners of an image's parts.
-#[derive(Default)]
-pub struct Owners {
-    names: Vec<String>,
-    by_name: HashMap<String, Index>,
-}
-
-impl Owners {
-    /// The owner of each node.
-    pub(super) fn assign(&mut self, layout: &Layout, graph: &SectionGraph) -> Vec<Claim> {
-        let program = layout.program;
-        let mut of_object: IndexVec<ObjectId, Option<Index>> = index_vec![None; program.objects.len()];
-        let mut of_file = |owners: &mut Self, id: ObjectId| {
-            *of_object[id].get_or_insert_with(|| owners.intern(&owner_of_object(&program.objects[id])))
-        };
-        // Without the plug-in's files, callers would hand the whole program to the start-up code.
-        let knows_sources = program.symbols.iter().any(|(_, symbol)| symbol.source.is_some());
-        let mut known: Vec<Option<Claim>> = Vec::with_capacity(graph.nodes.len());
-        for node in &graph.nodes {
-            let section = &program.sections[node.section];
-            let name = node.symbol.map(|symbol| graph.symbols[symbol].name);
-            known.push(if let Some(made) = linker_part(layout, node) {
-                Some((self.intern(made), false))
-            } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
-                let owner = self.intern(krate);
-                Some((owner, is_guess && owner != of_file(self, section.object)))
-            } else if name.is_some_and(is_made_up) {
-                None
-            } else if is_compiled_at_link_time(program.objects[section.object].name) {
-                // The compiler adds suffixes such as `.constprop.0`, and inlines across files.
-                let stem = name.and_then(|name| name.split(|&byte| byte == b'.').next());
-                let source = stem.and_then(|stem| program.symbols[program.symbols.find(stem)?].source);
-                let is_unclaimed_code = section.shape.is_executable() && !knows_sources;
-                source.or(is_unclaimed_code.then_some(section.object)).map(|source| (of_file(self, source), true))
-            } else {
-                let is_anonymous = name.is_none() || layout.contents.was_moved(node.section);
-                (!is_anonymous || section.shape.is_executable()).then(|| (of_file(self, section.object), false))
-            });
-        }
-        let edges: Vec<_> = graph.edges.iter().map(|edge| (edge.from, edge.to)).collect();
-        self.spread(&mut known, &edges);
-        let settle = |(node, known): (&Node, Option<Claim>)| {
-            let object = program.sections[node.section].object;
-            let (owner, is_guess) = known.unwrap_or_else(|| (of_file(self, object), false));
-            // A function's callers say less about its source than a constant's users do.
-            let has_lost_its_source = is_compiled_at_link_time(program.objects[object].name)
-                && (known.is_none() || node.symbol.is_some_and(|at| crate_of_symbol(graph.symbols[at].name).is_none()));
-            (owner, is_guess || has_lost_its_source)
-        };
-        graph.nodes.iter().zip(known).map(settle).collect()
+/// The owner of each node.
+pub(super) fn assign(owners: &mut Owners, layout: &Layout, graph: &SectionGraph) -> Vec<Claim> {
+    let program = layout.program;
+    let mut of_object: IndexVec<ObjectId, Option<Index>> = index_vec![None; program.objects.len()];
+    let mut of_file = |owners: &mut Owners, id: ObjectId| {
+        *of_object[id].get_or_insert_with(|| owners.intern(&owner_of_object(&program.objects[id])))
+    };
+    // Without the plug-in's files, callers would hand the whole program to the start-up code.
+    let knows_sources = program.symbols.iter().any(|(_, symbol)| symbol.source.is_some());
+    let mut known: Vec<Option<Claim>> = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let section = &program.sections[node.section];
+        let name = node.symbol.map(|symbol| graph.symbols[symbol].name);
+        known.push(if let Some(made) = linker_part(layout, node) {
+            Some((owners.intern(made), false))
+        } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
+            let owner = owners.intern(krate);
+            Some((owner, is_guess && owner != of_file(owners, section.object)))
+        } else if name.is_some_and(is_made_up) {
+            None
+        } else if is_compiled_at_link_time(program.objects[section.object].name) {
+            // The compiler adds suffixes such as `.constprop.0`, and inlines across files.
+            let stem = name.and_then(|name| name.split(|&byte| byte == b'.').next());
+            let source = stem.and_then(|stem| program.symbols[program.symbols.find(stem)?].source);
+            let is_unclaimed_code = section.shape.is_executable() && !knows_sources;
+            source.or(is_unclaimed_code.then_some(section.object)).map(|source| (of_file(owners, source), true))
+        } else {
+            let is_anonymous = name.is_none() || layout.contents.was_moved(node.section);
+            (!is_anonymous || section.shape.is_executable()).then(|| (of_file(owners, section.object), false))
+        });
     }
-
-    /// Hands owners on along sorted edges to the parts that have none, breadth first, so that a
-    /// table's strings follow the table. What several owners use goes to one, as a guess.
-    pub fn spread(&self, known: &mut [Option<Claim>], edges: &[(Index, Index)]) {
-        let was_known: Vec<_> = known.iter().map(Option::is_some).collect();
-        let mut queue: Vec<Index> = (0..).zip(&was_known).filter(|node| *node.1).map(|node| node.0).collect();
-        let mut next = 0;
-        while let Some(&from) = queue.get(next) {
-            let passes_on = |name: &String| !name.starts_with('(') || name == LINK_TIME_CODE;
-            let owner = known[from as usize].filter(|owner| passes_on(&self.names[owner.0 as usize]));
-            let own = edges[edges.partition_point(|edge| edge.0 < from)..].iter().take_while(|edge| edge.0 == from);
-            for &(_, to) in own.filter(|_| owner.is_some()) {
-                if known[to as usize].is_none() {
-                    known[to as usize] = owner;
-                    queue.push(to);
-                }
-            }
-            next += 1;
-        }
-        for &(from, to) in edges.iter().filter(|edge| !was_known[edge.1 as usize]) {
-            let user = known[from as usize].map(|owner| owner.0);
-            known[to as usize].iter_mut().for_each(|owner| owner.1 |= user != Some(owner.0));
-        }
-    }
-
-    /// The index of the owner of this name.
-    pub fn intern(&mut self, name: &str) -> Index {
-        self.by_name.get(name).copied().unwrap_or_else(|| {
-            self.names.push(name.to_owned());
-            *self.by_name.entry(name.to_owned()).or_insert(self.names.len() as Index - 1)
-        })
-    }
-
-    /// The owners, with nothing to their names yet.
-    pub fn list(self) -> Vec<Owner> {
-        self.names.into_iter().map(|name| Owner { name, ..Owner::default() }).collect()
-    }
+    let edges: Vec<_> = graph.edges.iter().map(|edge| (edge.from, edge.to)).collect();
+    owners.spread(&mut known, &edges);
+    let settle = |(node, known): (&Node, Option<Claim>)| {
+        let object = program.sections[node.section].object;
+        let (owner, is_guess) = known.unwrap_or_else(|| (of_file(owners, object), false));
+        // A function's callers say less about its source than a constant's users do.
+        let has_lost_its_source = is_compiled_at_link_time(program.objects[object].name)
+            && (known.is_none() || node.symbol.is_some_and(|at| crate_of_symbol(graph.symbols[at].name).is_none()));
+        (owner, is_guess || has_lost_its_source)
+    };
+    graph.nodes.iter().zip(known).map(settle).collect()
 }
 
 /// The owner of what the linker makes or pools.
 fn linker_part(layout: &Layout, node: &Node) -> Option<&'static str> {
     let section = &layout.program.sections[node.section];
-    match () {
-        _ if node.is_trailer => Some("(veneers)"),
-        _ if section.name == crate::passes::size::code::POOL_NAME => Some("(outlined code)"),
-        _ if section.shape.is_unwind_index() || section.is_eh_frame() => Some("(unwind tables)"),
-        _ => (section.object == layout.program.synthetic.object).then_some("(linker)"),
+    if node.is_trailer {
+        Some("(veneers)")
+    } else if section.name == POOL_NAME {
+        Some("(outlined code)")
+    } else if section.shape.is_unwind_index() || section.is_eh_frame() {
+        Some("(unwind tables)")
+    } else {
+        (section.object == layout.program.synthetic.object).then_some("(linker)")
     }
 }
 
@@ -134,113 +89,25 @@ fn owner_of_object(object: &Object) -> String {
 }
 
 /// The crate of an rlib or of rustc's object, the name of a library, or that of any other object.
-pub fn owner_of_file(name: ObjectName) -> String {
+fn owner_of_file(name: ObjectName) -> String {
     let (file, member) = (file_name(name.path), text(name.member.unwrap_or_default()));
-    let owner = match () {
-        _ if file.ends_with(".rlib") => crate_of_unit(file.strip_prefix("lib").unwrap_or(file)),
-        _ if member.ends_with(".rcgu.o") => crate_of_unit(&member),
-        _ if file.ends_with(".rcgu.o") => crate_of_unit(file),
-        _ if is_compiled_at_link_time(name) => LINK_TIME_CODE,
-        _ => file.strip_suffix(".a").unwrap_or(file),
+    let owner = if file.ends_with(".rlib") {
+        crate_of_unit(file.strip_prefix("lib").unwrap_or(file))
+    } else if member.ends_with(".rcgu.o") {
+        crate_of_unit(&member)
+    } else if file.ends_with(".rcgu.o") {
+        crate_of_unit(file)
+    } else if is_compiled_at_link_time(name) {
+        LINK_TIME_CODE
+    } else {
+        file.strip_suffix(".a").unwrap_or(file)
     };
     owner.to_owned()
-}
-
-/// Whether a compiler numbered this symbol, which then says nothing about its source.
-pub fn is_made_up(name: &[u8]) -> bool {
-    ["anon.", ".L", "OUTLINED_FUNCTION_"].iter().any(|start| name.starts_with(start.as_bytes()))
-}
-
-/// The end of a path from any host.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or_default()
-}
-
-/// The crate of one of rustc's files, which are named `CRATE-HASH...`. A crate's name has no dash.
-pub fn crate_of_unit(file: &str) -> &str {
-    let stem = file.split('.').next().unwrap_or_default();
-    let is_hash = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let stem = stem.rsplit_once('-').filter(|parts| is_hash(parts.1)).map_or(stem, |parts| parts.0);
-    stem.rsplit('-').next().unwrap_or_default()
-}
-
-/// The crate that defines a Rust symbol, and whether that is a guess.
-pub fn crate_of_symbol(name: &[u8]) -> Option<(&str, bool)> {
-    if let Some(mut path) = name.strip_prefix(b"_R") {
-        // The first crate in a path is the one that holds the item, or its `impl`.
-        let mut is_guess = false;
-        loop {
-            path = match path {
-                // The compiler files the panic handler and the allocator under a crate of its own.
-                [b'C', rest @ ..] => {
-                    return Some((
-                        identifier(without_disambiguator(rest)).filter(|name| *name != "__rustc")?,
-                        is_guess,
-                    ));
-                }
-                [b'N', _, rest @ ..] | [b'I', rest @ ..] => rest,
-                [b'M' | b'X', rest @ ..] => without_disambiguator(rest),
-                // A trait's own method, for a type: the first crate named is as good as any.
-                [_, rest @ ..] => {
-                    is_guess = true;
-                    &rest[memchr::memmem::find(rest, b"Cs")?..]
-                }
-                [] => return None,
-            }
-        }
-    }
-    let path = name.strip_prefix(b"_ZN")?;
-    // Only its hash tells the older form of Rust's names from C++'s.
-    let hash = memchr::memmem::rfind(path, b"17h").and_then(|at| path.get(at + 3..at + 20))?;
-    let first = identifier(path).filter(|_| hash.ends_with(b"E"))?;
-    if !first.starts_with("_$LT$") {
-        return Some((first, false));
-    }
-    // `<Type as Trait>` does not say which of the two crates holds the `impl`.
-    let before_path = &first[..first.find("..")?];
-    Some((before_path.rsplit('$').next()?, true))
-}
-
-fn without_disambiguator(path: &[u8]) -> &[u8] {
-    match path {
-        [b's', rest @ ..] => memchr::memchr(b'_', rest).map_or(rest, |end| &rest[end + 1..]),
-        _ => path,
-    }
-}
-
-/// A name that follows its length.
-fn identifier(bytes: &[u8]) -> Option<&str> {
-    let (digits, rest) = bytes.split_at(bytes.iter().position(|byte| !byte.is_ascii_digit())?);
-    let length: usize = str::from_utf8(digits).ok()?.parse().ok()?;
-    // The newer form puts a separator before a name that starts with an underscore.
-    let rest = rest.strip_prefix(b"_").filter(|rest| rest.starts_with(b"_")).unwrap_or(rest);
-    str::from_utf8(rest.get(..length)?).ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn symbols_name_their_crates() {
-        let cases = [
-            ("_ZN4core3fmt5write17h0123456789abcdefE", Some(("core", false))),
-            ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", Some(("core", false))),
-            ("_ZN52_$LT$net..Ip$u20$as$u20$core..fmt..Display$GT$xxxxxx3fmt17h0123456789abcdefE", Some(("net", true))),
-            ("_RNvMsa_NtCsjdLPsjnm1sV_4core3fmtNtB5_9Formatter3pad", Some(("core", false))),
-            ("_RNvXs_CsaB_3appNtCs1_4core3Foo3fmt", Some(("app", false))),
-            ("_RINvNtCs1_4core3ptr13drop_in_placeNtCs2_3app3FooEB2_", Some(("core", false))),
-            ("_RNvYhNtCs1_5defmt6Format3fmt", Some(("defmt", true))),
-            ("_RNvCs1_7___rustc17rust_begin_unwind", None),
-            ("_ZNSt8ios_base4InitC1Ev", None),
-            ("_ZN3foo3barEv", None),
-            ("_Reset", None),
-            ("main", None),
-        ];
-        for (name, expected) in cases {
-            assert_eq!(crate_of_symbol(name.as_bytes()), expected, "{name}");
-        }
-    }
 
     #[test]
     fn files_name_their_owners() {

@@ -44,7 +44,9 @@ type Findings = Vec<Diagnostic>;
 
 /// Runs every check. Fails if one that is not allowed finds an error.
 pub(crate) fn run(layout: &Layout, image: &Image, matches: &Matches, store: &FileStore, log: &Log) -> Result<()> {
-    let (start_up, vector_table) = (StartUp::find(layout), VectorTable::find(layout));
+    let start_up = StartUp::find(layout);
+    // A board's script has assertions for the table that it writes.
+    let vector_table = VectorTable::find(layout).filter(|table| !table.sections.is_empty());
     let subject = Subject { layout, image, matches, store, start_up, vector_table, is_referenced: OnceCell::new() };
     let checks = [
         bounds::check,

@@ -13,17 +13,27 @@ pub(crate) struct VectorTable {
     pub address: u64,
     /// Its size in bytes.
     pub size: u64,
-    /// Its input sections.
+    /// Its input sections. A board's table has none, since the script writes all of it.
     pub sections: Vec<SectionId>,
 }
 
 impl VectorTable {
-    /// The first run of sections with a usual name whose second word refers to code.
+    /// The table that the inputs hold, or else the one that the script writes.
     pub(crate) fn find(layout: &Layout) -> Option<Self> {
+        if !layout.program.arch.abi().has_vector_table {
+            return None;
+        }
+        Self::in_inputs(layout).or_else(|| {
+            let output = *layout.section_map.by_name.get(&b".vector_table"[..])?;
+            let placed = layout.addresses.outputs[output];
+            Some(Self { output, address: placed.address, size: placed.size, sections: Vec::new() })
+        })
+    }
+
+    /// The first run of sections with a usual name whose second word refers to code.
+    fn in_inputs(layout: &Layout) -> Option<Self> {
         let program = layout.program;
-        let outputs =
-            layout.outputs().filter(|&id| program.arch.abi().has_vector_table && layout.shape_of(id).is_loaded());
-        outputs.into_iter().find_map(|output| {
+        layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|output| {
             let is_part = |&id: &SectionId| program.sections[id].named == Named::Vectors;
             let members =
                 layout.section_map.members_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);

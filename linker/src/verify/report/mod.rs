@@ -6,7 +6,9 @@ mod reasons;
 mod usage;
 
 pub(crate) use self::error_script::run_error_script;
-use super::account::{self, Report, Update};
+use firmld_analysis::report::{Report, Update};
+
+use super::account;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::{print, write_whole};
 use crate::base::store::FileStore;

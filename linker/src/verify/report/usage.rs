@@ -1,10 +1,10 @@
 //! How full each region is.
 
 use crate::layout::Layout;
-use crate::verify::account::Region;
+use firmld_analysis::report::RegionUse;
 
 /// Each region's use, from its start to the end of the last thing in it, however that was placed.
-pub(super) fn regions(layout: &Layout) -> Vec<Region> {
+pub(super) fn regions(layout: &Layout) -> Vec<RegionUse> {
     let (plan, addresses) = (layout.plan, &layout.addresses);
     let mut used: Vec<u64> = addresses.regions.iter().map(|region| region.used()).collect();
     for id in layout.outputs() {
@@ -22,18 +22,18 @@ pub(super) fn regions(layout: &Layout) -> Vec<Region> {
     }
     let regions = plan.regions.iter().zip(&addresses.regions).zip(used);
     regions
-        .map(|((region, placed), used)| Region {
+        .map(|((region, placed), used)| RegionUse {
             name: region.name().to_owned(),
             origin: placed.origin,
             length: placed.length,
             used,
-            ..Region::default()
+            ..RegionUse::default()
         })
         .collect()
 }
 
 /// `--print-memory-usage`, in GNU ld's form.
-pub(super) fn table(regions: &[Region]) -> String {
+pub(super) fn table(regions: &[RegionUse]) -> String {
     let size = |bytes: u64| match [(30, "GB"), (20, "MB"), (10, "KB")]
         .into_iter()
         .find(|unit| bytes.trailing_zeros() >= unit.0)

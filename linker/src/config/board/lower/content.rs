@@ -7,7 +7,7 @@ use super::stack::largest;
 use super::{Lowering, Range, Storage, lines, stamp_symbol};
 use crate::config::board::ERASED;
 use crate::config::board::needs::{Hook, Start};
-use crate::config::board::routines::BANKS;
+use firmld_boards::routines::BANKS;
 
 /// The input sections of each kind of content. Small data lies where the global pointer reaches it.
 pub(super) fn patterns(shape: Shape) -> &'static [&'static str] {

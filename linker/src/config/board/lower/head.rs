@@ -4,7 +4,7 @@ use firmld_boards::Position;
 
 use super::{FIRST_CODE, Lowering, Storage, lines};
 use crate::config::board::needs::{RESET_NAMES, Start, USUAL_INTERRUPTS, VECTOR_SECTIONS};
-use crate::config::board::routines::{HALT, RESET};
+use firmld_boards::routines::{HALT, RESET};
 
 /// VTOR ignores an address's low seven bits.
 const VTOR_ALIGN: u64 = 128;

@@ -5,8 +5,8 @@ use firmld_boards::{Init, Origin};
 use super::code::{self, Routine};
 use super::{Lowering, Range, START_UP_CODE, Storage, identifier, lines};
 use crate::config::board::needs::{self, Hook, Start};
-use crate::config::board::routines::{BANKS, CALLS, HALT, INIT_PREFIX, RESET, RETURN, SBRK, STACK, UNPACK};
 use crate::model::program::Program;
+use firmld_boards::routines::{BANKS, CALLS, HALT, INIT_PREFIX, RESET, RETURN, SBRK, STACK, UNPACK};
 
 /// References that go to a routine of the script, as with `--wrap`.
 pub(crate) struct Detour {

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::names::demangle;
 use anyhow::{Result, anyhow, ensure};
+use firmld_boards::routines::is_routine;
 use firmld_isa::{Arch, Machine};
-use firmld_linker::board::routines::is_routine;
-use firmld_linker::names::demangle;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
 
-use crate::inspect::decode::{Decoder, Flow, Instruction, Operand, Register, little_endian, riscv, thumb};
+use crate::decode::{Decoder, Flow, Instruction, Operand, Register, little_endian, riscv, thumb};
 
 /// A section that takes addresses.
-pub struct Section<'a> {
+pub struct AllocatedSection<'a> {
     pub name: &'a str,
     pub range: Range<u64>,
     pub bytes: &'a [u8],
@@ -20,7 +20,7 @@ pub struct Section<'a> {
     pub is_executable: bool,
 }
 
-impl<'a> Section<'a> {
+impl<'a> AllocatedSection<'a> {
     fn bytes_from(&self, address: u64) -> Option<&'a [u8]> {
         self.bytes.get((address - self.range.start) as usize..)
     }
@@ -49,7 +49,7 @@ impl Function<'_> {
 pub struct Code<'a> {
     pub file: object::File<'a>,
     /// Sorted by address.
-    pub sections: Vec<Section<'a>>,
+    pub sections: Vec<AllocatedSection<'a>>,
     /// The variables and constants.
     pub objects: Vec<Range<u64>>,
     pub functions: BTreeMap<u64, Function<'a>>,
@@ -141,7 +141,7 @@ impl<'a> Code<'a> {
         self.decoder.wrap(value)
     }
 
-    pub fn section_at(&self, address: u64) -> Option<&Section<'a>> {
+    pub fn section_at(&self, address: u64) -> Option<&AllocatedSection<'a>> {
         self.sections.iter().find(|section| section.range.contains(&address))
     }
 
@@ -212,12 +212,12 @@ impl<'a> Code<'a> {
     }
 }
 
-fn sections<'a>(file: &object::File<'a>) -> Result<Vec<Section<'a>>> {
+fn sections<'a>(file: &object::File<'a>) -> Result<Vec<AllocatedSection<'a>>> {
     let mut sections = Vec::new();
     for section in file.sections() {
         let SectionFlags::Elf { sh_flags, .. } = section.flags() else { continue };
         if sh_flags.contains(elf::SHF_ALLOC) && section.size() != 0 {
-            sections.push(Section {
+            sections.push(AllocatedSection {
                 name: section.name()?,
                 range: section.address()..section.address().saturating_add(section.size()),
                 bytes: section.data()?,

@@ -1,18 +1,18 @@
 //! Turns the addresses that an ELF's parts hold into the edges between them.
 
+use crate::report::{Index, Part};
 use firmld_isa::Machine;
-use firmld_linker::account::{Index, Part};
 
-use super::Image;
+use super::Draft;
 use super::references::{Scanner, Use};
-use crate::inspect::decode::Decoder;
+use crate::decode::Decoder;
 
 /// Fewer bytes than this between two symbols are padding, unless something refers to them.
 const LEAST_PART: u64 = 8;
 /// A smaller number is taken for an address only if a symbol starts there.
 const LEAST_ADDRESS: u64 = 256;
 
-impl<'a> Image<'a> {
+impl<'a> Draft<'a> {
     fn bytes_of(&self, part: &Part) -> &'a [u8] {
         let start = (part.address - self.report.sections[part.section as usize].address) as usize;
         self.contents[part.section as usize].get(start..start + part.size as usize).unwrap_or_default()

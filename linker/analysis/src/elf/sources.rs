@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use firmld_linker::account::owners::{LINK_TIME_CODE, crate_of_unit, file_name};
-use firmld_linker::names::text;
+use crate::names::text;
+use crate::report::owners::{LINK_TIME_CODE, crate_of_unit, file_name};
 use gimli::{Dwarf, EndianSlice, LittleEndian, Operation, Unit};
 use object::{Object, ObjectSection};
 

@@ -1,4 +1,4 @@
-//! `cargo link stack`: how deep the stack can get. `docs/stack.md` is the manual.
+//! How deep the stack can get. `docs/stack.md` is the manual.
 
 mod code;
 mod declared;
@@ -7,25 +7,20 @@ mod routine;
 mod search;
 mod state;
 mod supplied;
-mod text;
 mod walk;
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result};
-use firmld_linker::account::Report;
-use firmld_linker::names::demangle;
+use crate::names::demangle;
+use crate::report::Report;
+use anyhow::Result;
 use object::Object;
 use serde::Serialize;
 
 use self::code::Code;
 use self::declared::Source;
-use self::roots::Room;
-use self::routine::{Doubt, Walker};
+pub use self::roots::Room;
+pub use self::routine::Doubt;
+use self::routine::Walker;
 use self::search::{Graph, Reach};
-pub use self::text::render;
-use crate::terminal;
 
 /// Eight registers, and a word that may align them.
 const BASIC_EXCEPTION_FRAME: u64 = 36;
@@ -39,54 +34,58 @@ const POINTER_TARGETS_SHOWN: usize = 3;
 pub struct Analysis {
     version: u32,
     /// Reset, then the handlers, the deepest first.
-    roots: Vec<Root>,
+    pub roots: Vec<Root>,
     /// Reset and the deepest handler.
-    unnested: u64,
+    pub unnested: u64,
     /// Reset and every handler, each interrupting the last. A budget limits this.
     pub total: u64,
     /// Whether the stack can get deeper than that.
     pub lower_bound: bool,
-    room: Option<Room>,
+    /// The addresses that the stack may take, if the image shows them.
+    pub room: Option<Room>,
     /// If there are indirect calls, the deepest functions that no direct call reaches. No total has them.
-    pointer_targets: Vec<Root>,
+    pub pointer_targets: Vec<Root>,
 }
 
 /// Reset or a handler.
 #[derive(Serialize)]
-struct Root {
+pub struct Root {
     /// The vectors that lead to it.
-    vectors: Vec<String>,
+    pub vectors: Vec<String>,
     /// The worst depth, with the exception frame.
-    depth: u64,
-    exception_frame: u64,
-    path: Vec<Step>,
-    doubts: Vec<Place>,
+    pub depth: u64,
+    /// What the core pushes before the handler runs.
+    pub exception_frame: u64,
+    /// The chain of calls that goes deepest.
+    pub path: Vec<Step>,
+    /// What the depth leaves out.
+    pub doubts: Vec<Place>,
 }
 
+/// A function in a chain of calls.
 #[derive(Serialize)]
-struct Step {
-    function: String,
+pub struct Step {
+    /// Its name.
+    pub function: String,
     address: u64,
     /// What it holds while the next step runs.
-    bytes: u64,
+    pub bytes: u64,
     source: Source,
 }
 
 /// Something that makes a depth a lower bound.
 #[derive(Serialize)]
-struct Place {
-    kind: Doubt,
-    function: String,
+pub struct Place {
+    /// What it is.
+    pub kind: Doubt,
+    /// The function in which it lies.
+    pub function: String,
     address: u64,
 }
 
 /// Analyses an ELF. The report adds the vector table and the regions, if it has them.
-pub fn analyse(elf: Option<&Path>, report: &Report) -> Result<Analysis> {
-    let elf = elf.with_context(|| {
-        format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
-    })?;
-    let run = || analyse_code(&Code::parse(&fs::read(elf)?)?, report);
-    run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
+pub fn analyse(elf: &[u8], report: &Report) -> Result<Analysis> {
+    analyse_code(&Code::parse(elf)?, report)
 }
 
 fn analyse_code(code: &Code, report: &Report) -> Result<Analysis> {

@@ -1,6 +1,6 @@
 //! What the roots of a report's section graph reach, and by which way.
 
-use firmld_linker::account::{Index, Report};
+use crate::report::{Index, Report};
 
 /// A reference: the part that makes it, the part that it leads to, and its relocation.
 pub type Edge = [Index; 3];

@@ -1,7 +1,7 @@
 //! What is known of the registers at one instruction.
 
 use super::code::Code;
-use crate::inspect::decode::{Operand, Operation};
+use crate::decode::{Operand, Operation};
 
 /// The contents of a register.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,10 +12,15 @@ use super::walk::{Certainty, Point, Walk};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Doubt {
+    /// A function can call itself.
     Recursion,
+    /// A frame's size is known only at run time.
     DynamicFrame,
+    /// The stack pointer gets a value that does not derive from its old one.
     StackSwitch,
+    /// A call leaves the image.
     UnknownFrame,
+    /// A call goes through a pointer.
     IndirectCall,
 }
 

@@ -1,12 +1,12 @@
 //! Where execution starts, and the room that the stack has.
 
-use firmld_linker::account::Report;
+use crate::report::Report;
 use object::{Object, ObjectSymbol};
 use serde::Serialize;
 
 use super::code::Code;
-use crate::inspect::decode::{Flow, Operand};
-use crate::inspect::vectors as slots;
+use crate::decode::{Flow, Operand};
+use crate::vector_table as slots;
 
 /// What start-up code calls the initial stack pointer.
 const TOP_SYMBOLS: [&str; 6] = ["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
@@ -23,8 +23,11 @@ pub struct Vectors {
 /// The addresses that the stack may take.
 #[derive(Serialize)]
 pub struct Room {
+    /// The lowest of them.
     pub bottom: u64,
+    /// The initial stack pointer.
     pub top: u64,
+    /// The bytes between the two.
     pub size: u64,
     /// The section or region that it would run into.
     pub limit: String,

@@ -3,9 +3,19 @@
 //! A field may be added, with a default, without a new version. Anything else needs one, and a
 //! migration in `Report::from_json`.
 
+pub mod budget;
+mod cost;
+mod ledger;
+pub mod logs;
+pub mod owners;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::cost::Cost;
+pub use self::ledger::Ledger;
+use crate::names::demangle;
 
 /// The version of the report's format.
 pub const VERSION: u32 = 1;
@@ -26,11 +36,11 @@ pub struct Report {
     /// The entry address.
     pub entry: u64,
     /// The memory regions, in the order of their declaration.
-    pub regions: Vec<Region>,
+    pub regions: Vec<RegionUse>,
     /// The crates and libraries, and the linker's own parts, the largest in flash first.
     pub owners: Vec<Owner>,
     /// The output sections that take addresses.
-    pub sections: Vec<Section>,
+    pub sections: Vec<SectionUse>,
     /// The room in the regions that nothing takes.
     pub gaps: Vec<Gap>,
     /// The nodes of the section graph.
@@ -73,6 +83,14 @@ impl Report {
         }
     }
 
+    /// The symbols without their aliases, by part and address. Of equals the last counts, as globals come last.
+    pub fn distinct_symbols(&self) -> Vec<&Symbol> {
+        let mut symbols: Vec<_> = self.symbols.iter().rev().collect();
+        symbols.sort_by_key(|symbol| (symbol.part, symbol.address, !symbol.size));
+        symbols.dedup_by_key(|symbol| (symbol.part, symbol.address));
+        symbols
+    }
+
     /// The first list that holds an index with nothing behind it.
     fn dangling_list(&self) -> Option<&'static str> {
         fn within<T>(list: &[T], mut indices: impl Iterator<Item = Index>) -> bool {
@@ -107,7 +125,7 @@ pub enum Memory {
 /// A memory region and how much of it the image takes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Region {
+pub struct RegionUse {
     /// The region's name.
     pub name: String,
     /// The region's first address.
@@ -148,10 +166,10 @@ impl Owner {
     }
 }
 
-/// An output section.
+/// An output section, and the memory that it takes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Section {
+pub struct SectionUse {
     /// Its name.
     pub name: String,
     /// Where it runs.
@@ -172,6 +190,19 @@ pub struct Section {
     pub executable: bool,
     /// Whether it is its region's filler.
     pub filler: bool,
+}
+
+impl SectionUse {
+    /// What it holds.
+    pub fn holds(&self) -> &'static str {
+        match self {
+            Self { filler: true, .. } => "the rest",
+            Self { loaded: false, .. } => "not loaded",
+            Self { executable: true, .. } => "code",
+            Self { writable: true, .. } => "data",
+            _ => "constants",
+        }
+    }
 }
 
 /// Room that nothing takes.
@@ -224,6 +255,13 @@ pub struct Symbol {
     /// Whether it is a function.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub function: bool,
+}
+
+impl Symbol {
+    /// Its name as its source spells it.
+    pub fn demangled(&self) -> String {
+        demangle(self.name.as_bytes())
+    }
 }
 
 /// An entry of the vector table.

@@ -1,11 +1,9 @@
-//! A report's parts as people know them: by name, and by what they cost.
+//! What parts of an image take of flash and of RAM.
 
 use std::iter::Sum;
 
-use firmld_linker::account::{Index, Memory, Report, Symbol};
-use firmld_linker::names::{demangle, grouped};
-
-use super::document::Cell;
+use super::{Index, Memory, Report};
+use crate::names::grouped;
 
 /// Bytes in each kind of memory.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,24 +53,4 @@ impl Sum for Cost {
             ram: sum.ram.saturating_add(cost.ram),
         })
     }
-}
-
-/// The symbols without their aliases, by part and address. Of equals the last counts, as globals come last.
-pub fn distinct_symbols(report: &Report) -> Vec<&Symbol> {
-    let mut symbols: Vec<_> = report.symbols.iter().rev().collect();
-    symbols.sort_by_key(|symbol| (symbol.part, symbol.address, !symbol.size));
-    symbols.dedup_by_key(|symbol| (symbol.part, symbol.address));
-    symbols
-}
-
-/// A symbol's name as its source spells it.
-pub fn shown(symbol: &Symbol) -> String {
-    demangle(symbol.name.as_bytes())
-}
-
-/// A part's owner, marked if it is a guess.
-pub fn owner(report: &Report, part: Index) -> Cell {
-    let part = &report.parts[part as usize];
-    let mark = if part.approximate { "~" } else { "" };
-    Cell::name(&format!("{mark}{}", report.owners[part.owner as usize].name))
 }

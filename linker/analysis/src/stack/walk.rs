@@ -9,7 +9,7 @@ use super::code::{Code, Function};
 use super::routine::Doubt;
 use super::state::{State, Value};
 use super::supplied;
-use crate::inspect::decode::{Flow, Instruction, Operand, Operation, Register};
+use crate::decode::{Flow, Instruction, Operand, Operation, Register};
 
 /// A register can lose precision only twice, so a state that changes more often is in a loop that allocates.
 const MOST_CHANGES: u32 = 80;

@@ -1,8 +1,8 @@
 //! Finds the addresses that linked code and data hold.
 
-use crate::inspect::decode::Operand::{Imm, Reg};
-use crate::inspect::decode::Operation::{Add, SetTop};
-use crate::inspect::decode::{Decoder, Flow, Instruction, little_endian, riscv};
+use crate::decode::Operand::{Imm, Reg};
+use crate::decode::Operation::{Add, SetTop};
+use crate::decode::{Decoder, Flow, Instruction, little_endian, riscv};
 
 /// What is done with an address.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{Gap, Index, Memory, Owner, Region, Report};
+use super::{Gap, Index, Memory, Owner, RegionUse, Report};
 
 /// A region with less than this left is full.
 const FULL_WITHIN: u64 = 64;
@@ -18,7 +18,7 @@ pub struct Ledger {
     pub alignments: HashMap<Index, u64>,
 }
 
-/// A section in one of its regions.
+/// The addresses that a section takes in one region: where it runs, or where it is stored.
 struct Stay {
     section: Index,
     start: u64,
@@ -47,7 +47,7 @@ impl Ledger {
 
         for index in 0..report.regions.len() {
             let stays = stays_in(report, index as Index);
-            let Region { origin, length, kind, .. } = report.regions[index];
+            let RegionUse { origin, length, kind, .. } = report.regions[index];
             let is_full = stays.iter().map(|stay| stay.size).fold(FULL_WITHIN, u64::saturating_add) > length;
             let fits = stays.iter().all(|stay| stay.start.saturating_sub(origin).saturating_add(stay.size) <= length);
             let empty = stays.iter().filter(|stay| holdings[stay.section as usize].is_empty() && is_full && fits);
@@ -118,32 +118,27 @@ fn add_implied_regions(report: &mut Report) {
     /// Sections further apart than this are in different memories.
     const NEAR: u64 = 1 << 20;
     let stores: Vec<_> = report.sections.iter().filter_map(|section| section.load_address).collect();
-    let mut homeless = Vec::new();
+    let mut outside = Vec::new();
     for (index, section) in report.sections.iter().enumerate().filter(|found| found.1.size != 0) {
         // Compilers mark some tables writable that stay in flash.
         let stays_in_flash =
             section.name.ends_with("_array") || stores.iter().any(|stored| stored.abs_diff(section.address) < NEAR);
-        let kind = if section.writable && !stays_in_flash || !section.loaded || section.load_address.is_some() {
-            Memory::Ram
-        } else {
-            Memory::Flash
-        };
-        homeless.extend(section.region.is_none().then_some((section.address, kind, index, false)));
-        homeless.extend(
-            section
-                .load_address
-                .filter(|_| section.load_region.is_none())
-                .map(|stored| (stored, Memory::Flash, index, true)),
-        );
+        let is_ram = section.writable && !stays_in_flash || !section.loaded || section.load_address.is_some();
+        if section.region.is_none() {
+            outside.push((section.address, if is_ram { Memory::Ram } else { Memory::Flash }, index, false));
+        }
+        if let (Some(stored), None) = (section.load_address, section.load_region) {
+            outside.push((stored, Memory::Flash, index, true));
+        }
     }
-    homeless.sort_by_key(|found| found.0);
-    for (start, kind, index, is_stored) in homeless {
-        let continues = |last: &Region| {
+    outside.sort_by_key(|found| found.0);
+    for (start, kind, index, is_stored) in outside {
+        let continues = |last: &RegionUse| {
             last.implied && last.kind == kind && start.saturating_sub(last.origin.saturating_add(last.length)) < NEAR
         };
         if !report.regions.last().is_some_and(continues) {
             let name = format!("({} at {start:#x})", if kind == Memory::Flash { "flash" } else { "RAM" });
-            report.regions.push(Region { name, origin: start, kind, implied: true, ..Region::default() });
+            report.regions.push(RegionUse { name, origin: start, kind, implied: true, ..RegionUse::default() });
         }
         let (section, last) = (&mut report.sections[index], report.regions.len() - 1);
         let region = &mut report.regions[last];

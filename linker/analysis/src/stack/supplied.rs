@@ -1,6 +1,6 @@
 //! The start-up code that a board supplies. A script holds it as data, so only its names tell what it is.
 
-use firmld_linker::board::routines::{CALLS, HALT, RESET};
+use firmld_boards::routines::{CALLS, HALT, RESET};
 use object::{Object, ObjectSymbol};
 
 use super::code::Code;

@@ -1,15 +1,28 @@
-//! The analysis for a terminal.
+//! `cargo link stack`: runs the analysis on a file, and shows it on a terminal.
+
+use std::fs;
+use std::path::Path;
 
 use anstyle::Style;
-use firmld_linker::names::grouped;
+use anyhow::{Context, Result};
+use firmld_analysis::names::grouped;
+use firmld_analysis::report::Report;
+use firmld_analysis::stack::{self, Analysis, Doubt, Root};
 
-use super::routine::Doubt;
-use super::{Analysis, Root};
-use crate::inspect::document::Cell;
-use crate::terminal::{ERROR, GOOD, WARNING};
+use super::document::Cell;
+use crate::terminal::{self, ERROR, GOOD, WARNING};
 
 const BOLD: Style = Style::new().bold();
 const NAMES_SHOWN: usize = 4;
+
+/// Analyses the ELF that goes with a report.
+pub fn analyse(elf: Option<&Path>, report: &Report) -> Result<Analysis> {
+    let elf = elf.with_context(|| {
+        format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
+    })?;
+    let run = || stack::analyse(&fs::read(elf)?, report);
+    run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
+}
 
 /// Each root with its deepest path, then the totals against the room.
 pub fn render(analysis: &Analysis) -> String {

@@ -10,17 +10,17 @@ mod sources;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::names::text;
+use crate::report::owners::{Owners, crate_of_symbol, is_made_up};
+use crate::report::{Index, Ledger, Part, Report, SectionUse, Symbol, VERSION, Vector, logs};
 use anyhow::{Result, anyhow, ensure};
 use firmld_isa::{Arch, Machine};
-use firmld_linker::account::owners::{Owners, crate_of_symbol, is_made_up};
-use firmld_linker::account::{Index, Ledger, Part, Report, Section, Symbol, VERSION, Vector, logs};
-use firmld_linker::names::text;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
 use self::sources::Sources;
-use super::vectors;
 use crate::segments::load_address;
+use crate::vector_table;
 
 const UNKNOWN: &str = "(unknown)";
 
@@ -34,17 +34,17 @@ fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], arch: Arch) -> Result<Report
     let file = ElfFile::<Elf>::parse(bytes)?;
     ensure!(file.kind() == ObjectKind::Executable, "it is not a linked executable");
     let report = Report { version: VERSION, target: arch.to_string(), entry: file.entry(), ..Report::default() };
-    let mut image = Image { report, ..Image::empty(arch) };
+    let mut draft = Draft { report, ..Draft::empty(arch) };
     let mut ledger = Ledger::default();
-    let indices = image.add_sections(&file, &mut ledger)?;
+    let indices = draft.add_sections(&file, &mut ledger)?;
     let mut sources = Sources::from_debug_information(&file);
-    image.add_symbols(&file, &indices, &mut sources);
-    image.add_parts();
-    image.add_vectors();
-    image.add_edges();
-    image.assign_owners(&sources);
+    draft.add_symbols(&file, &indices, &mut sources);
+    draft.add_parts();
+    draft.add_vectors();
+    draft.add_edges();
+    draft.assign_owners(&sources);
 
-    let mut report = image.report;
+    let mut report = draft.report;
     if let Some(strings) = file.section_by_name(".defmt") {
         let statements = file.symbols().filter(|symbol| symbol.section_index() == Some(strings.index()));
         report.log_statements = logs::count(statements.filter_map(|symbol| symbol.name_bytes().ok()));
@@ -61,22 +61,23 @@ fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], arch: Arch) -> Result<Report
     Ok(report)
 }
 
-struct Image<'a> {
+/// A report in the making.
+struct Draft<'a> {
     arch: Arch,
     report: Report,
     /// The bytes of each of the report's sections.
     contents: Vec<&'a [u8]>,
     /// The section of each of its symbols.
-    homes: Vec<Index>,
+    symbol_sections: Vec<Index>,
     /// Whether data starts at an address, or else code, by the mapping symbols.
     data_starts: BTreeMap<u64, bool>,
     global_pointer: Option<u64>,
 }
 
-impl<'a> Image<'a> {
+impl<'a> Draft<'a> {
     fn empty(arch: Arch) -> Self {
-        let (report, contents, homes, data_starts, global_pointer) = Default::default();
-        Self { arch, report, contents, homes, data_starts, global_pointer }
+        let (report, contents, symbol_sections, data_starts, global_pointer) = Default::default();
+        Self { arch, report, contents, symbol_sections, data_starts, global_pointer }
     }
 
     fn add_sections<Elf: FileHeader<Endian = Le>>(
@@ -100,7 +101,7 @@ impl<'a> Image<'a> {
             ledger.alignments.insert(indices.len() as Index, section.align());
             indices.push(section.index());
             self.contents.push(section.data()?);
-            self.report.sections.push(Section {
+            self.report.sections.push(SectionUse {
                 name,
                 address,
                 size,
@@ -108,7 +109,7 @@ impl<'a> Image<'a> {
                 loaded,
                 writable: has(elf::SHF_WRITE),
                 executable: has(elf::SHF_EXECINSTR),
-                ..Section::default()
+                ..SectionUse::default()
             });
         }
         Ok(indices)
@@ -125,29 +126,30 @@ impl<'a> Image<'a> {
             let name = text(symbol.name_bytes().unwrap_or_default());
             let function = symbol.kind() == SymbolKind::Text;
             let address = symbol.address() & !u64::from(function);
-            let home = indices.iter().position(|&index| Some(index) == symbol.section_index());
-            match home {
+            let section = indices.iter().position(|&index| Some(index) == symbol.section_index());
+            match section {
                 _ if symbol.kind() == SymbolKind::File => source = Some(name),
                 _ if name == "__global_pointer$" => self.global_pointer = Some(address),
                 Some(_) if name.starts_with('$') => drop(self.data_starts.insert(address, name.starts_with("$d"))),
-                Some(home) if (function || symbol.size() != 0) && self.extent(home).contains(&address) => {
-                    let size = symbol.size().min(self.extent(home).end - address);
+                Some(section) if (function || symbol.size() != 0) && self.extent(section).contains(&address) => {
+                    let size = symbol.size().min(self.extent(section).end - address);
                     // Hidden globals become locals, and land under whichever file comes last.
                     let was_local = symbol.is_local() && symbol.elf_symbol().st_visibility() == elf::STV_DEFAULT;
                     if let Some(source) = source.as_ref().filter(|_| was_local && !is_made_up(name.as_bytes())) {
                         sources.add_local(address, source);
                     }
-                    let rank = (home, address, size, symbol.is_local(), !symbol.is_weak());
+                    let rank = (section, address, size, symbol.is_local(), !symbol.is_weak());
                     found.push((rank, Symbol { name: name.into_owned(), address, size, part: 0, function }));
                 }
                 _ => {}
             }
         }
         // Of the names for one thing, the last is the one to show.
-        found.sort_by_key(|&((home, address, size, is_local, is_strong), _)| {
-            (home, address, size, is_strong, !is_local)
+        found.sort_by_key(|&((section, address, size, is_local, is_strong), _)| {
+            (section, address, size, is_strong, !is_local)
         });
-        (self.homes, self.report.symbols) = found.into_iter().map(|(rank, symbol)| (rank.0 as Index, symbol)).unzip();
+        (self.symbol_sections, self.report.symbols) =
+            found.into_iter().map(|(rank, symbol)| (rank.0 as Index, symbol)).unzip();
     }
 
     fn extent(&self, section: usize) -> Range<u64> {
@@ -171,7 +173,7 @@ impl<'a> Image<'a> {
                     ..Part::default()
                 })
             };
-            let count = self.homes[next..].partition_point(|&home| home == index);
+            let count = self.symbol_sections[next..].partition_point(|&section| section == index);
             let own = &mut symbols[next..next + count];
             next += count;
             for at in 0..own.len() {
@@ -200,7 +202,7 @@ impl<'a> Image<'a> {
             (start, &bytes[..bytes.len().min(room)])
         });
         let sections = sections.filter(|_| self.arch.machine == Machine::Arm);
-        let table = vectors::guess(sections, self.report.entry, |word| functions.contains_key(&word));
+        let table = vector_table::guess(sections, self.report.entry, |word| functions.contains_key(&word));
         let Some((section, slots)) = table else { return };
         for (index, address) in slots.into_iter().filter(|slot| slot.1 != 0) {
             let handler = functions.get(&address).copied();

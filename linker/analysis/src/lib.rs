@@ -1,0 +1,12 @@
+//! Reads a finished image, or the report of its link. It knows nothing of how a link proceeds, and prints nothing.
+
+mod decode;
+pub mod diff;
+pub mod elf;
+pub mod names;
+mod reach;
+pub mod report;
+pub mod segments;
+pub mod stack;
+pub mod vector_table;
+pub mod why;
