@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
         }
         let mut update = None;
         let written = built.and_then(|(mut image, symbols)| {
-            earlier.into_iter().for_each(|earlier| stable::spare_pages(earlier, &layout, &mut image));
+            earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
             board.finish(&layout, &mut image, log)?;
             update = earlier.map(|earlier| stable::measure(earlier, &layout, &image));

@@ -20,7 +20,7 @@ pub(super) struct Alternatives {
     /// The general rules that match a section, in the script's order, if they lie in several output sections.
     rules: HashMap<SectionId, Vec<RuleId>>,
     /// All the rules in those lists.
-    offered: HashSet<RuleId>,
+    all_rules: HashSet<RuleId>,
 }
 
 impl Alternatives {
@@ -51,7 +51,7 @@ impl Alternatives {
                     last = Some(rule);
                 }
                 if rules.len() > 1 {
-                    alternatives.offered.extend(&rules);
+                    alternatives.all_rules.extend(&rules);
                     alternatives.rules.insert(member, rules);
                 }
             }
@@ -65,8 +65,8 @@ impl Alternatives {
     }
 
     /// Whether some section may spill into or out of a rule.
-    pub(super) fn offers(&self, rule: RuleId) -> bool {
-        self.offered.contains(&rule)
+    pub(super) fn includes(&self, rule: RuleId) -> bool {
+        self.all_rules.contains(&rule)
     }
 }
 
@@ -78,8 +78,8 @@ fn can_receive(layout: &Layout, output: OutputId) -> bool {
         && (facts.presence == Presence::Present || layout.plan.program_headers.is_empty())
 }
 
-/// Brings up to date what the outline says of an output section that may have taken in other members. One that was
-/// empty is not in the image, and has neither the type nor the flags for them.
+/// Recomputes an output section's type, flags and alignment after other members may have spilled into it. One that was
+/// empty in the plain layout has to be added to the image as well.
 pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, section_map: &mut SectionMap<'a>) {
     let output = &plan.outputs[id];
     let members = || section_map.members_of(output).map(|member| &program.sections[member]);

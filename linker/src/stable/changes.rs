@@ -1,4 +1,4 @@
-//! What an update from the earlier image has to write.
+//! Counts the bytes and pages that an update from the earlier image has to write.
 
 use std::ops::Range;
 
@@ -11,7 +11,8 @@ use firmld_analysis::report::Update;
 
 const DEFAULT_PAGE: u64 = 2048;
 
-/// Compares the finished image with the earlier one. What only that one holds needs no writing.
+/// Compares the finished image with the earlier one. Bytes that only the earlier one has are not counted, since an
+/// update need not erase them.
 pub(crate) fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Update {
     let mut update = Update::default();
     let (mut page, mut is_changed) = (0..0, false);
@@ -25,7 +26,8 @@ pub(crate) fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Upda
             update.bytes += 1;
             if byte_at(earlier, address) != Some(byte) {
                 update.changed_bytes += 1;
-                update.changed_pages += u64::from(!std::mem::replace(&mut is_changed, true));
+                update.changed_pages += u64::from(!is_changed);
+                is_changed = true;
             }
         }
     }
@@ -38,11 +40,13 @@ pub(crate) fn measure(earlier: &Earlier, layout: &Layout, image: &Image) -> Upda
     update
 }
 
+/// The byte that the earlier image stores at a load address.
 pub(super) fn byte_at<'a>(earlier: &Earlier<'a>, address: u64) -> Option<&'a u8> {
     let (start, bytes) = earlier.runs[earlier.runs.partition_point(|run| run.0 <= address).checked_sub(1)?];
     bytes.get(usize::try_from(address - start).ok()?)
 }
 
+/// The erase page around an address. Its size comes from `--erase-page`, or else the board, or else the default.
 pub(super) fn page_at(layout: &Layout, address: u64) -> Range<u64> {
     let options = layout.program.options;
     let regions =

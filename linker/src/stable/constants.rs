@@ -8,6 +8,7 @@ use crate::passes::Sections;
 use crate::passes::place::SectionMap;
 use crate::passes::size::first_entry;
 
+/// Splits each pool of merged entries into one section per entry, and redirects the references into the pool.
 pub(super) fn separate<'a>(sections: &mut Sections<'a>, section_map: &mut SectionMap) {
     let mut starts: HashMap<SectionId, Vec<u32>> = HashMap::default();
     for (section, offset) in sections.contents.destinations() {
@@ -27,7 +28,7 @@ pub(super) fn separate<'a>(sections: &mut Sections<'a>, section_map: &mut Sectio
             starts.sort_unstable();
             let (section, body, mut end) = (sections.program.sections[pool], sections.contents.bodies[pool].clone(), 0);
             for start in starts {
-                // What starts inside the last part is its tail.
+                // A string that starts inside the previous one was merged into its tail, and stays with it.
                 if start < end {
                     continue;
                 }

@@ -1,4 +1,4 @@
-//! What is read from the earlier image.
+//! Reads the sections, symbols and loaded bytes of the earlier image.
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,15 +19,15 @@ use crate::model::program::Program;
 /// The image that `--stable-from` names.
 pub(crate) struct Earlier<'a> {
     path: &'a Path,
-    /// Its sections that take addresses.
+    /// Its allocated sections, and the section of defmt's strings.
     pub(super) sections: Vec<EarlierSection<'a>>,
     /// The index of the first of them with each name.
     by_name: HashMap<&'a [u8], usize>,
-    /// The address and size of each symbol of a name, in the order of their addresses.
+    /// For each name, the address and size of every symbol that has it, sorted by address.
     pub(super) symbols: HashMap<&'a [u8], Vec<(u64, u64)>>,
     /// The address of each jump that a moved function left.
     pub(super) jumps: Vec<u64>,
-    /// What it flashes: load addresses and bytes, in address order.
+    /// The load address and the bytes of each loadable segment, sorted by address.
     pub(super) runs: Vec<(u64, &'a [u8])>,
 }
 
@@ -46,7 +46,8 @@ impl EarlierSection<'_> {
 }
 
 impl<'a> Earlier<'a> {
-    /// Reads the image. It may be the `output`, which the first link has yet to make.
+    /// Reads the image that `--stable-from` names. That may be the `output` itself, so if the output does not exist
+    /// yet, this only warns and returns `None`.
     pub(crate) fn open(program: &Program<'a>, output: &Path, store: &'a FileStore, log: &Log) -> Result<Option<Self>> {
         let Some(path) = program.options.stable_from.as_deref() else { return Ok(None) };
         if program.options.relocatable {
@@ -56,14 +57,15 @@ impl<'a> Earlier<'a> {
         let mut earlier = Self { path, sections, by_name, symbols, jumps, runs };
         let is_output = path == output || is_same_file(path, output);
         let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
-        // The output is no dependency of itself, and a mapped file cannot be replaced everywhere.
-        let bytes = match is_output.then(|| store.peek(path)) {
-            None => store.open(path).map_err(unreadable)?.bytes(),
-            Some(Some(bytes)) => store.keep(bytes),
-            Some(None) => {
-                log.warn(earlier.unstable("there is no such image yet"));
-                return Ok(None);
-            }
+        // The output is copied, not opened as an input: it must not be listed as a dependency of itself, and some
+        // systems cannot replace a file that is mapped.
+        let bytes = if !is_output {
+            store.open(path).map_err(unreadable)?.bytes()
+        } else if let Some(bytes) = store.peek(path) {
+            store.keep(bytes)
+        } else {
+            log.warn(earlier.unstable("there is no such image yet"));
+            return Ok(None);
         };
         let refuse = |why: String| {
             Diagnostic::error("bad-input", format!("{} {why}", path.display()))
@@ -89,7 +91,7 @@ impl<'a> Earlier<'a> {
         for section in file.sections() {
             let name = section.name_bytes()?;
             let matters = section.elf_section_header().sh_flags(Le).contains(elf::SHF_ALLOC) || name == LOG_STRINGS;
-            // The limit spares every later sum a check.
+            // Sections at the very top of the address space are ignored, so that later sums cannot overflow.
             if let Some(end) = section.address().checked_add(section.size()).filter(|&end| matters && end < !0 << 40) {
                 self.by_name.entry(name).or_insert(self.sections.len());
                 self.sections.push(EarlierSection { name, range: section.address()..end, bytes: section.data()? });
@@ -116,7 +118,7 @@ impl<'a> Earlier<'a> {
         self.by_name.get(name).map(|&index| &self.sections[index])
     }
 
-    /// Why no attempt is made.
+    /// The reason why this link cannot be stable at all, if there is one.
     pub(super) fn obstacle(&self, program: &Program, contents: &Contents) -> Option<&'static str> {
         let follows_code = |section: &InputSection| {
             section.parent.is_some()
@@ -124,18 +126,20 @@ impl<'a> Earlier<'a> {
                 && section.shape.has(elf::SHF_LINK_ORDER)
                 && !section.shape.is_unwind_index()
         };
-        match () {
-            _ if program.options.optimize_size => Some("--optimize-size orders and shares code across the whole image"),
-            _ if program.options.pie => Some("a module is loaded whole, and has no place in flash to keep"),
-            _ if self.symbols.is_empty() => Some("it has no symbols"),
-            _ if contents.live().any(|id| follows_code(&program.sections[id])) => {
-                Some("a table with SHF_LINK_ORDER depends on the order of the code")
-            }
-            _ => None,
+        if program.options.optimize_size {
+            Some("--optimize-size orders and shares code across the whole image")
+        } else if program.options.pie {
+            Some("a module is loaded whole, and has no place in flash to keep")
+        } else if self.symbols.is_empty() {
+            Some("it has no symbols")
+        } else if contents.live().any(|id| follows_code(&program.sections[id])) {
+            Some("a table with SHF_LINK_ORDER depends on the order of the code")
+        } else {
+            None
         }
     }
 
-    /// Whether a layout is stored from the same address on.
+    /// Whether a layout's lowest load address is about the same as the earlier image's.
     pub(super) fn starts_like(&self, layout: &Layout) -> bool {
         let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
         let placed = loaded.map(|id| layout.addresses.outputs[id]).filter(|placed| placed.size != 0);

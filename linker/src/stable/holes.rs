@@ -1,4 +1,5 @@
-//! Leaves the earlier bytes in a hole, where clearing them would be the only reason to rewrite a page.
+//! Keeps the earlier image's bytes in the holes between pinned sections, where clearing them would be the only reason
+//! to rewrite a page of flash.
 
 use std::ops::Range;
 
@@ -12,16 +13,20 @@ use crate::emit::write::Image;
 use crate::layout::Layout;
 use crate::model::plan::Item;
 
-/// Edits the holes of a built image.
-pub(crate) fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image) {
-    // The bytes that change, each with what it was cleared to.
+/// Copies the earlier bytes into every hole, then clears them again in the pages that change anyway.
+pub(crate) fn fill_holes(earlier: &Earlier, layout: &Layout, image: &mut Image) {
+    // The bytes that were overwritten, each with its cleared value.
     let mut restored = Vec::new();
     for output in layout.outputs().filter(|&id| may_hold_anything(layout, id)) {
         let start = layout.addresses.outputs[output].address;
         for address in holes(layout, output).into_iter().flatten() {
             let offset = (address - start) as usize;
-            if let Some((byte, &old)) = image.sections[output].get_mut(offset).zip(byte_at(earlier, address)) {
-                restored.extend((*byte != old).then(|| (address, output, offset, std::mem::replace(byte, old))));
+            if let Some(byte) = image.sections[output].get_mut(offset)
+                && let Some(&old) = byte_at(earlier, address)
+                && *byte != old
+            {
+                restored.push((address, output, offset, *byte));
+                *byte = old;
             }
         }
     }
@@ -37,7 +42,7 @@ pub(crate) fn spare_pages(earlier: &Earlier, layout: &Layout, image: &mut Image)
     }
 }
 
-/// Whether a section runs where it is stored, and the script asks for nothing in its gaps.
+/// Whether an output section's holes may hold any bytes: it runs where it is stored, and has no fill pattern.
 fn may_hold_anything(layout: &Layout, id: OutputId) -> bool {
     let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
     layout.shape_of(id).is_loaded()

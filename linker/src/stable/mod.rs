@@ -1,11 +1,24 @@
-//! `--stable-from`: keeps what has not changed at its address in an earlier image. `docs/updates.md` is the manual.
+//! Stable relinking. `--stable-from` keeps what has not changed at its address in an earlier image, so that an update
+//! rewrites few pages of flash. No ABI covers this; `docs/updates.md` is the manual.
 //!
-//! The earlier ELF has no table of its placement, so `pairing` recovers one from symbols and contents. That is
-//! guesswork, and a wrong guess costs only stability: `allocation` gives each section bytes of its own within a
-//! zone that may hold it or a spare section, and the result is used only once a trial layout has confirmed every size.
+//! The script must still be obeyed, so sections move only where it cannot tell the difference. The steps are:
+//!
+//! 1. Lay the program out as usual. This *plain layout* gives every section a size and an output section.
+//! 2. `pairing` works out where each input section lay in the earlier image.
+//! 3. `zones` finds the *zones*: runs of general rules, such as `*(.text .text.*)`, whose members may be reordered and
+//!    may have holes between them.
+//! 4. `spare_section` adds an output section such as `.spare.FLASH` for what no longer fits in its zone.
+//! 5. `allocation` gives each member of a zone an address. A function that has to move can leave a jump behind.
+//! 6. Those addresses are *pinned* in the section map, and a trial layout is made. Relaxation and veneers make sizes
+//!    depend on addresses, so steps 5 and 6 repeat until the trial agrees with the allocation.
+//!
+//! Pairing is guesswork, but a wrong guess only makes the update larger. Whatever it says, each section gets bytes of
+//! its own in a place that may hold it, and the pins are kept only if the last trial is valid and can be relocated.
+//! Otherwise the section map is restored, and the link goes on with a warning.
 
 mod allocation;
 mod alternatives;
+mod arena;
 mod changes;
 mod constants;
 mod costs;
@@ -15,15 +28,14 @@ mod jumps;
 mod pairing;
 mod pattern;
 mod ranges;
-mod room;
-mod spare;
+mod spare_section;
 mod zones;
 
 use std::collections::BTreeSet;
 
 pub(crate) use self::changes::measure;
 pub(crate) use self::earlier::Earlier;
-pub(crate) use self::holes::spare_pages;
+pub(crate) use self::holes::fill_holes;
 
 use self::allocation::Allocator;
 use self::alternatives::Alternatives;
@@ -44,7 +56,7 @@ const LOG_STRINGS: &[u8] = b".defmt";
 /// How many trial layouts may find that something has grown, or that a region is full.
 const MOST_TRIALS: usize = 60;
 
-/// Pins the outline's sections to addresses. Where that fails, it warns and leaves the order as it is.
+/// Pins input sections to addresses in the section map. If that fails, it warns and leaves their order as it was.
 pub(crate) fn pin<'a>(
     earlier: &Earlier,
     plan: &mut Plan<'a>,
@@ -63,7 +75,7 @@ pub(crate) fn pin<'a>(
 
     let plain = layout::converge(plan, &sections.program, (&sections.contents, assembled), section_map, relax)?;
     if layout::validate(&plain).is_err() {
-        // The link itself reports that.
+        // The final layout will fail in the same way, and report the error.
         return Ok(());
     }
     if !earlier.starts_like(&plain) {
@@ -73,10 +85,10 @@ pub(crate) fn pin<'a>(
     let alternatives = Alternatives::find(&plain, &sections.matches);
     let pairs = Pairs::find(earlier, &plain, &alternatives);
     let mut zones = zones::find(earlier, &plain, &sections.matches, (&pairs, &alternatives));
-    let offers = spare::offer(&plain, &mut zones);
+    let candidates = spare_section::assign(&plain, &mut zones);
     let mut jumps = Jumps::find(&plain, &pairs, &alternatives);
     let mut allocator = Allocator::new(&plain, (&pairs, &alternatives), &jumps, zones);
-    allocator.add_spares(offers.iter().map(|offer| offer.add(earlier, plan, section_map, store)));
+    allocator.add_spares(candidates.iter().map(|candidate| candidate.add(earlier, plan, section_map, store)));
 
     let (members, outputs, by_name) =
         (section_map.members.clone(), section_map.outputs.clone(), section_map.by_name.clone());
@@ -90,9 +102,9 @@ pub(crate) fn pin<'a>(
             allocator
                 .shared_outputs()
                 .for_each(|output| alternatives::admit(output, plan, &sections.program, section_map));
-            spare::show_the_filled(plan, section_map);
+            spare_section::update_presence(plan, section_map);
             let layout = layout::converge(plan, &sections.program, (&sections.contents, assembled), section_map, relax)
-                .map_err(in_trial)?;
+                .map_err(trial_failure)?;
             let has_grown = allocator.learn(&layout, &jumps, is_probe);
             // What overflowed has raised the starts behind it, and only a probe lowers them again.
             is_probe = !is_probe && allocator.relieve_full_regions(&layout);
@@ -100,13 +112,14 @@ pub(crate) fn pin<'a>(
                 continue;
             }
             allocator.check_neighbours(&layout)?;
-            layout::validate(&layout).and_then(|()| Image::build(&layout)).map_err(in_trial)?;
+            layout::validate(&layout).and_then(|()| Image::build(&layout)).map_err(trial_failure)?;
             return Ok(mostly_moved(earlier, &layout, &pairs));
         }
         Err("the sizes of the code never settle".into())
     };
     match settle() {
-        Ok(warning) => warning.into_iter().for_each(|warning| log.warn(warning)),
+        Ok(None) => {}
+        Ok(Some(warning)) => log.warn(warning),
         Err(reason) => {
             jumps.install(&BTreeSet::new(), sections, store);
             (section_map.members, section_map.outputs, section_map.by_name) = (members, outputs, by_name);
@@ -117,18 +130,20 @@ pub(crate) fn pin<'a>(
     Ok(())
 }
 
-fn in_trial(failure: Failure) -> String {
+fn trial_failure(failure: Failure) -> String {
     format!("at the earlier addresses, {}", failure.0.first().map_or("the link fails", |error| &error.message))
 }
 
-/// The warning for a layout that is sound, and yet keeps too little to be called stable.
+/// Warns if less than half of the loaded bytes keep their addresses.
 fn mostly_moved(earlier: &Earlier, layout: &Layout, pairs: &Pairs) -> Option<Diagnostic> {
     let (mut kept, mut total) = (0, 0);
     for output in layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()) {
         for member in layout.section_map.members_of(&layout.plan.outputs[output]) {
             let size = u64::from(layout.extents[member].size);
             total += size;
-            kept += if pairs.address(member) == Some(layout.addresses.sections[member]) { size } else { 0 };
+            if pairs.address(member) == Some(layout.addresses.sections[member]) {
+                kept += size;
+            }
         }
     }
     (kept < total / 2).then(|| {

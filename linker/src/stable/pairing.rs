@@ -1,4 +1,19 @@
-//! Finds where each section lay in the earlier image: by its symbols, or else by its contents.
+//! Finds where each input section lay in the earlier image.
+//!
+//! An ELF executable does not record its input sections, so they are recognised by what remains of them. The evidence
+//! is used from the strongest to the weakest:
+//!
+//! 1. **Names.** A symbol of the section is looked up in the earlier symbol table. Rust's hashes and a compiler's
+//!    numbering change between builds, so if the whole name is not there, its *stem* is used: the demangled name
+//!    without those. Earlier symbols with the same name or stem are *namesakes*, and are told apart by size and
+//!    contents.
+//! 2. **Common names.** Comparing thousands of namesakes with one another would take quadratic time. Such a section is
+//!    compared only with the few that follow its neighbour, and with those that an index of contents suggests.
+//! 3. **Contents.** A section without a useful symbol, such as a merged string, is looked for right behind its
+//!    neighbour, and then anywhere in the bytes that are still unpaired. Relocated words may differ.
+//!
+//! A section is paired at most once, and only within the earlier output sections that could have held it. Pairs may
+//! still overlap or be wrong. That is harmless, since `allocation` treats them only as wishes.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -11,29 +26,29 @@ use super::alternatives::Alternatives;
 use super::earlier::{Earlier, EarlierSection};
 use super::pattern::{Index, Pattern};
 use super::ranges::Taken;
-use super::{LOG_STRINGS, jumps, spare};
+use super::{LOG_STRINGS, jumps, spare_section};
 use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
 use crate::base::names::{demangle, text, unnumbered};
 use crate::layout::Layout;
 
-/// How the names start that say nothing of what they label: mapping symbols, and numbered labels.
+/// The prefixes of names that say nothing about what they label: mapping symbols and numbered labels.
 const MEANINGLESS: [&[u8]; 3] = [b"$", b".L", b"anon."];
 /// How many bytes are compared to choose among namesakes.
 const SAMPLE: usize = 128;
 /// The most namesakes that a section is compared with at a time. There may be thousands, as of gcc's `__func__.N`.
-const FEW: usize = 32;
+const MOST_NAMESAKES: usize = 32;
 
-/// What is known of each section's past.
+/// Where each section lay in the earlier image.
 pub(super) struct Pairs {
     /// Its earlier address, and roughly its earlier size.
     places: IndexVec<SectionId, Option<(u64, u64)>>,
-    /// The name of the function that starts it.
+    /// The name of the function at the start of each section that has one.
     functions: HashMap<SectionId, String>,
-    /// The jump that led to each earlier address.
+    /// The address of each jump in the earlier image, by the address that it led to.
     jumps: HashMap<u64, u64>,
 }
 
-/// A symbol, after relaxation.
+/// A symbol of an input section, with its offset and size after relaxation.
 #[derive(Clone, Copy)]
 struct Label<'a> {
     name: &'a [u8],
@@ -50,10 +65,10 @@ struct Finder<'f> {
     by_stem: &'f OnceCell<HashMap<String, Vec<(u64, u64)>>>,
 }
 
-/// The sections that have too many namesakes to be compared with all.
+/// The sections that have more than `MOST_NAMESAKES` namesakes.
 #[derive(Default)]
-struct Crowd<'f> {
-    /// Each with its label, and the index of its namesakes.
+struct CommonNames<'f> {
+    /// Each section's label, and the index of its stem in `namesakes`.
     members: HashMap<SectionId, (Label<'f>, usize)>,
     /// For each stem, the earlier addresses and sizes of the symbols that are still unpaired.
     namesakes: Vec<BTreeMap<u64, u64>>,
@@ -66,7 +81,7 @@ struct Search<'f> {
 }
 
 impl Search<'_> {
-    /// How well the earlier bytes at an address suit a pattern, if they do.
+    /// How well the earlier bytes at an address match a pattern, as `Pattern::rate` counts it.
     fn rate(&self, pattern: &Pattern, address: u64) -> Option<usize> {
         self.sections.iter().filter_map(|section| pattern.rate(section.bytes_from(address))).max()
     }
@@ -89,19 +104,23 @@ impl Pairs {
         let pairs = Self { places: index_vec![None; count], functions: HashMap::default(), jumps };
         let by_stem = OnceCell::new();
         let mut finder = Finder { earlier, layout, pairs, taken: Taken::default(), by_stem: &by_stem };
-        let spares: Vec<_> = earlier.sections.iter().filter(|section| spare::is_name(section.name)).collect();
+        let spares: Vec<_> = earlier.sections.iter().filter(|section| spare_section::is_name(section.name)).collect();
         let labels = finder.labels();
-        // The numbers of log messages are addresses of another kind, and may equal real ones.
+        // Log strings are not allocated, and their addresses may equal real ones, so they are paired separately.
         for is_allocated in [true, false] {
             let outputs = layout.outputs().filter(|&id| layout.shape_of(id).is_allocated() == is_allocated);
             let searches: Vec<_> =
                 outputs.filter_map(|output| finder.search_for(output, &spares, alternatives)).collect();
             let mut starts = Taken::default();
-            let mut crowd = finder.pair_by_name(&searches, &labels, &mut starts);
+            let mut common = finder.pair_by_name(&searches, &labels, &mut starts);
             for must_be_same in [true, false] {
-                searches.iter().for_each(|search| finder.pair_crowd(search, &mut crowd, &mut starts, must_be_same));
+                searches
+                    .iter()
+                    .for_each(|search| finder.pair_common_names(search, &mut common, &mut starts, must_be_same));
             }
-            searches.iter().filter(|_| is_allocated).for_each(|search| finder.pair_by_contents(search));
+            if is_allocated {
+                searches.iter().for_each(|search| finder.pair_by_contents(search));
+            }
         }
         finder.pairs
     }
@@ -125,7 +144,7 @@ impl Pairs {
     }
 }
 
-/// A copy of a function keeps the word that sets it apart from the original.
+/// A name without its hash and numbers. A suffix such as `.constprop` stays, to tell a clone from the original.
 fn stem(name: &[u8]) -> String {
     demangle(unnumbered(name, &[]))
 }
@@ -152,7 +171,7 @@ impl<'f> Finder<'f> {
         Some(Search { members, sections })
     }
 
-    /// The symbols of each section, from its start on.
+    /// The meaningful symbols of each section, sorted by offset. Also records the function that starts each section.
     fn labels(&mut self) -> HashMap<SectionId, Vec<Label<'f>>> {
         let (layout, program) = (self.layout, self.layout.program);
         let mut labels: HashMap<SectionId, Vec<Label>> = HashMap::default();
@@ -176,10 +195,9 @@ impl<'f> Finder<'f> {
             }
         }
         for (_, symbol) in program.symbols.iter() {
-            symbol
-                .section()
-                .into_iter()
-                .for_each(|id| add(id, symbol.name, symbol.kind, symbol.value, symbol.size.into()));
+            if let Some(section) = symbol.section() {
+                add(section, symbol.name, symbol.kind, symbol.value, symbol.size.into());
+            }
         }
         labels.values_mut().for_each(|labels| labels.sort_by_key(|label| (label.offset, label.size == 0)));
         labels
@@ -197,27 +215,28 @@ impl<'f> Finder<'f> {
         by_stem.get(stem)
     }
 
-    /// The likeliest pairs are made first. Namesakes that nothing tells apart are paired in order. `starts` has the
-    /// addresses that are given out. Returns the sections that have too many namesakes for this.
+    /// Pairs sections by their symbols, the likeliest pairs first. Namesakes that nothing tells apart are paired in
+    /// address order. `starts` records the addresses that have been paired. Returns the sections that have too many
+    /// namesakes for this method.
     fn pair_by_name(
         &mut self,
         searches: &[Search],
         labels: &HashMap<SectionId, Vec<Label<'f>>>,
         starts: &mut Taken,
-    ) -> Crowd<'f> {
+    ) -> CommonNames<'f> {
         let (layout, symbols) = (self.layout, &self.earlier.symbols);
-        let (mut offers, mut crowded) = (Vec::new(), Vec::new());
+        let (mut candidates, mut deferred) = (Vec::new(), Vec::new());
         for (search, &member) in searches.iter().flat_map(|search| search.members.iter().map(move |id| (search, id))) {
             let own = labels.get(&member).map_or(&[][..], Vec::as_slice);
-            // A local's number passes to its neighbour when another is added, so it proves nothing.
+            // The number in a name such as `count.3` shifts when another static is added, so it identifies nothing.
             let is_numbered = |name: &[u8]| name.contains(&b'.') && name.last().is_some_and(u8::is_ascii_digit);
             let find = |label: &Label<'f>| {
                 let exact = symbols.get(label.name).filter(|_| !is_numbered(label.name));
                 Some((*label, exact.or_else(|| self.namesakes(&stem(label.name)))?))
             };
             let Some((label, places)) = own.iter().find_map(find) else { continue };
-            if places.len() > FEW {
-                crowded.push((member, label));
+            if places.len() > MOST_NAMESAKES {
+                deferred.push((member, label));
                 continue;
             }
             for &symbol in places {
@@ -225,26 +244,27 @@ impl<'f> Finder<'f> {
                 let likeness = if places.len() > 1 { self.likeness(member, old).0 } else { 0 };
                 let is_exact = symbols.get(label.name).is_some_and(|own| own.binary_search(&symbol).is_ok());
                 let rank = (is_exact && !is_numbered(label.name), symbol.1 == label.size, likeness, is_exact);
-                offers.push((Reverse(rank), member, address, size));
+                candidates.push((Reverse(rank), member, address, size));
             }
         }
-        offers.sort_unstable_by_key(|&(rank, member, address, _)| (rank, layout.addresses.sections[member], address));
-        for (_, member, address, size) in offers {
+        candidates
+            .sort_unstable_by_key(|&(rank, member, address, _)| (rank, layout.addresses.sections[member], address));
+        for (_, member, address, size) in candidates {
             if self.pairs.places[member].is_none() && starts.is_free(address, 1) {
                 starts.take(address, 1);
                 self.pair(member, address, size);
             }
         }
-        let (mut crowd, mut indices) = (Crowd::default(), HashMap::default());
-        for (member, label) in crowded {
+        let (mut common, mut indices) = (CommonNames::default(), HashMap::default());
+        for (member, label) in deferred {
             let index = *indices.entry(stem(label.name)).or_insert_with_key(|stem| {
                 let places = self.namesakes(stem).into_iter().flatten().copied();
-                crowd.namesakes.push(places.filter(|place| starts.is_free(place.0, 1)).collect());
-                crowd.namesakes.len() - 1
+                common.namesakes.push(places.filter(|place| starts.is_free(place.0, 1)).collect());
+                common.namesakes.len() - 1
             });
-            crowd.members.insert(member, (label, index));
+            common.members.insert(member, (label, index));
         }
-        crowd
+        common
     }
 
     /// A section's earlier address, rough size and bytes, if its label was this earlier symbol.
@@ -261,14 +281,14 @@ impl<'f> Finder<'f> {
         Some((address, size.clamp(1, section.range.end - address), section.bytes_from(address)))
     }
 
-    /// Compares each of a crowd with only a few of its namesakes: those that come next after its neighbour, and those
-    /// that an index of the contents suggests. A first round takes only what is the same, so that a new or changed
-    /// section cannot take the place of one that comes later.
-    fn pair_crowd(&mut self, search: &Search, crowd: &mut Crowd, starts: &mut Taken, must_be_same: bool) {
+    /// Pairs sections with common names. Each is compared with only a few namesakes: those that follow its neighbour,
+    /// and those that an index of the contents suggests. The first round, with `must_be_same`, pairs only unchanged
+    /// sections, so that a new or changed one cannot take the place of one that comes later.
+    fn pair_common_names(&mut self, search: &Search, common: &mut CommonNames, starts: &mut Taken, must_be_same: bool) {
         let (mut neighbour, mut left) = (search.sections[0].range.start, None);
         for &member in &search.members {
-            if let Some(&(label, index)) = crowd.members.get(&member).filter(|_| self.pairs.places[member].is_none()) {
-                let namesakes = &mut crowd.namesakes[index];
+            if let Some(&(label, index)) = common.members.get(&member).filter(|_| self.pairs.places[member].is_none()) {
+                let namesakes = &mut common.namesakes[index];
                 let rate = |finder: &Self, (&at, &symbol_size): (&u64, &u64)| {
                     let (address, size, old) = finder.place_by(search, member, label, (at, symbol_size))?;
                     let (likeness, is_same) = finder.likeness(member, old);
@@ -276,16 +296,17 @@ impl<'f> Finder<'f> {
                     let suits = starts.is_free(address, 1) && (!must_be_same || (rank.0 && is_same));
                     suits.then_some((Reverse(rank), at, address, size))
                 };
-                let next = namesakes.range(neighbour..).chain(namesakes.range(..neighbour)).take(FEW);
-                // Where contents cannot tell them apart, as with zeroed variables, the whole name is the best clue.
+                let next = namesakes.range(neighbour..).chain(namesakes.range(..neighbour)).take(MOST_NAMESAKES);
+                // Where contents cannot tell namesakes apart, as with zeroed variables, the whole name is the best
+                // evidence.
                 let exact = self.earlier.symbols.get(label.name).filter(|own| own.len() == 1);
                 let exact = exact.and_then(|own| namesakes.get_key_value(&own[0].0));
                 let mut next = exact.into_iter().chain(next).filter_map(|symbol| rate(self, symbol));
-                let best = if must_be_same { next.next() } else { next.min_by_key(|offer| offer.0) };
+                let best = if must_be_same { next.next() } else { next.min_by_key(|candidate| candidate.0) };
                 let best = best.or_else(|| {
                     let pattern = self.pattern(member).filter(|_| must_be_same)?;
                     let places =
-                        left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern, &self.taken);
+                        left.get_or_insert_with(|| self.index_unpaired(search)).candidates(&pattern, &self.taken);
                     let mut symbols = places.into_iter().filter_map(|at| namesakes.get_key_value(&(at + label.offset)));
                     symbols.find_map(|symbol| rate(self, symbol))
                 });
@@ -299,8 +320,8 @@ impl<'f> Finder<'f> {
         }
     }
 
-    /// How many of a section's first bytes these have too, and whether that is all of them. Relocated fields say
-    /// nothing, so they do not count.
+    /// How many of a section's first `SAMPLE` bytes equal those of `old`, and whether all do. Relocated fields are left
+    /// out, since they change whenever their target moves.
     fn likeness(&self, section: SectionId, old: &[u8]) -> (usize, bool) {
         let mut is_fixed = [true; SAMPLE];
         for reference in self.layout.contents.references_of(section) {
@@ -319,22 +340,24 @@ impl<'f> Finder<'f> {
         self.taken.take(address, size);
     }
 
-    /// Most sections still follow their old neighbour. The rest are sought in what is left, large ones
-    /// first, since a small one may well occur inside another.
+    /// Pairs the remaining sections by their bytes. Most still follow their old neighbour. The rest are looked for in
+    /// the unpaired bytes, large ones first, since a small one may well occur inside a large one.
     fn pair_by_contents(&mut self, search: &Search) {
         let members = &search.members;
         self.follow(search, 0, search.sections[0].range.start);
         for (index, &member) in members.iter().enumerate() {
-            self.pairs.end(member).into_iter().for_each(|end| self.follow(search, index + 1, end));
+            if let Some(end) = self.pairs.end(member) {
+                self.follow(search, index + 1, end);
+            }
         }
-        let mut lost: Vec<_> =
+        let mut unpaired: Vec<_> =
             (0..members.len()).filter(|&index| self.pairs.places[members[index]].is_none()).collect();
-        lost.sort_by_key(|&index| Reverse(self.layout.extents[members[index]].size));
+        unpaired.sort_by_key(|&index| Reverse(self.layout.extents[members[index]].size));
         let mut left = None;
-        for index in lost {
+        for index in unpaired {
             let Some(pattern) = self.pattern(members[index]) else { continue };
             let size = pattern.bytes.len() as u64;
-            let places = left.get_or_insert_with(|| self.index_what_is_left(search)).candidates(&pattern, &self.taken);
+            let places = left.get_or_insert_with(|| self.index_unpaired(search)).candidates(&pattern, &self.taken);
             let free = places.into_iter().filter(|&at| self.taken.is_free(at, size));
             let rated = free.filter_map(|at| Some((search.rate(&pattern, at)?, Reverse(at))));
             if let Some((_, Reverse(address))) = rated.max() {
@@ -344,7 +367,7 @@ impl<'f> Finder<'f> {
         }
     }
 
-    fn index_what_is_left(&self, search: &Search) -> Index {
+    fn index_unpaired(&self, search: &Search) -> Index {
         Index::of(search.sections.iter().flat_map(|section| {
             let stored =
                 section.range.start..section.range.start + section.bytes_from(section.range.start).len() as u64;
@@ -365,7 +388,7 @@ impl<'f> Finder<'f> {
         }
     }
 
-    /// What a section that is still sought looked like.
+    /// The pattern by which to look for a section. There is none if it is paired, or if its bytes are not all known.
     fn pattern(&self, section: SectionId) -> Option<Pattern<'f>> {
         let (layout, bytes) = (self.layout, self.layout.contents.bodies[section].bytes);
         if self.pairs.places[section].is_some() || bytes.len() != layout.extents[section].size as usize {

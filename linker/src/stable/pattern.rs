@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use super::ranges::Taken;
 
-/// How many bytes an entry of the index stands for.
+/// How many bytes make up the key of an index entry.
 const KEY: usize = size_of::<u64>();
 
-/// How many places are offered for a pattern's plain bytes, and how many for its pointers. Without a limit, a thousand
-/// sections that look alike would each be compared with a thousand places.
+/// The most addresses that one search returns for a pattern's fixed bytes, and again for its pointers. Without a limit,
+/// a thousand sections that look alike would each be compared with a thousand addresses.
 const MOST_CANDIDATES: usize = 256;
 
+/// What a section's bytes would have been in the earlier image: fixed bytes, with relocated words between them.
 pub(super) struct Pattern<'a> {
     pub bytes: &'a [u8],
     /// The offset of each relocated word, and the earlier address of its target.
@@ -27,18 +28,19 @@ impl Pattern<'_> {
         starts.zip(ends).map(|(start, end)| start.min(end)..end)
     }
 
-    /// How many of its pointers these bytes hold, if they start with all its other bytes.
+    /// Compares the pattern with the start of `old`, and returns how many of its pointers agree. Returns `None` if a
+    /// fixed byte differs, or if it has pointers and nothing but zeros agrees, which would match almost anywhere.
     pub(super) fn rate(&self, old: &[u8]) -> Option<usize> {
-        let (old, mut is_telling) = (old.get(..self.bytes.len())?, false);
+        let (old, mut has_nonzero) = (old.get(..self.bytes.len())?, false);
         for fixed in self.fixed_runs() {
             let own = self.bytes.get(fixed.clone()).filter(|own| **own == old[fixed])?;
-            is_telling |= own.iter().any(|&byte| byte != 0);
+            has_nonzero |= own.iter().any(|&byte| byte != 0);
         }
         let is_held = |&&(offset, target): &&(usize, Option<u32>)| {
             target.is_some_and(|target| old[offset..].starts_with(&target.to_le_bytes()))
         };
         let pointers = self.fields.iter().filter(is_held).count();
-        (is_telling || pointers != 0 || self.fields.is_empty()).then_some(pointers)
+        (has_nonzero || pointers != 0 || self.fields.is_empty()).then_some(pointers)
     }
 }
 
@@ -46,7 +48,7 @@ impl Pattern<'_> {
 pub(super) struct Index {
     /// Each key with its address.
     entries: Vec<(u64, u64)>,
-    /// The indices of the entries that have not yet been found taken.
+    /// The entries that may still be unpaired. One is removed when a search finds that its address is taken.
     free: BTreeSet<u32>,
 }
 
@@ -67,7 +69,8 @@ impl Index {
         start as u32..self.entries.partition_point(|entry| entry.0 <= highest) as u32
     }
 
-    /// The addresses at which a pattern would have the rarest of its plain bytes, or one of its pointers.
+    /// The addresses at which a pattern may start. They are found by the piece of its fixed bytes that is rarest in the
+    /// index, and by its pointers. The caller still has to compare each.
     pub(super) fn candidates(&mut self, pattern: &Pattern, taken: &Taken) -> Vec<u64> {
         let pieces = pattern.fixed_runs().flat_map(|run| run.clone().step_by(KEY).map(move |start| start..run.end));
         let found = pieces.filter_map(|piece| Some((piece.start, self.starting_with(pattern.bytes.get(piece)?))));
@@ -76,18 +79,23 @@ impl Index {
         let mut pointers: Vec<_> = pointers.map(|(offset, bytes)| (offset, self.starting_with(&bytes))).collect();
         pointers.sort_by_key(|found| found.1.len());
         let (mut starts, mut stale) = (Vec::new(), Vec::new());
-        for clues in [rarest, pointers] {
-            let entries =
-                clues.into_iter().flat_map(|(offset, range)| self.free.range(range).map(move |&index| (offset, index)));
+        for searches in [rarest, pointers] {
+            let entries = searches
+                .into_iter()
+                .flat_map(|(offset, range)| self.free.range(range).map(move |&index| (offset, index)));
             let free = entries.filter_map(|(offset, index)| {
                 let address = self.entries[index as usize].1;
                 let is_free = taken.is_free(address, 1);
-                stale.extend((!is_free).then_some(index));
+                if !is_free {
+                    stale.push(index);
+                }
                 is_free.then(|| address.checked_sub(offset as u64))
             });
             starts.extend(free.take(MOST_CANDIDATES).flatten().filter(|start| start.is_multiple_of(pattern.align)));
         }
-        stale.iter().for_each(|index| _ = self.free.remove(index));
+        for index in stale {
+            self.free.remove(&index);
+        }
         starts
     }
 }
@@ -97,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_index_offers_every_place_that_holds_a_pattern() {
+    fn the_index_finds_every_place_that_holds_a_pattern() {
         let old: Vec<u8> = (0..600u32).map(|at| [0, 1, 255][(at * at / 7 % 3) as usize]).collect();
         let mut index = Index::of((0..old.len()).map(|at| (at as u64, &old[at..])));
         for (start, size, words) in [(3, 1, &[][..]), (590, 10, &[]), (40, 30, &[0, 14]), (8, 4, &[0]), (0, 9, &[5])] {

@@ -9,7 +9,7 @@ const SMALLEST_HOLE: u64 = 32;
 /// How many holes are tried that are long enough, but perhaps not once their start is aligned.
 const MOST_TRIES: usize = 32;
 
-/// The taken ranges, as the end for each start.
+/// Taken address ranges, as a map from start to end.
 #[derive(Default)]
 pub(super) struct Taken(BTreeMap<u64, u64>);
 
@@ -27,7 +27,7 @@ impl Taken {
         self.0.last_key_value().map_or(0, |(_, &end)| end)
     }
 
-    /// The free parts of a range in which any taken one starts whole.
+    /// The free parts of a range. No taken range may start before it and reach into it.
     pub(super) fn gaps(&self, within: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let (mut cursor, limit) = (within.start, within.end.max(within.start));
         let taken = self.0.range(cursor..limit).map(|(&start, &end)| (start, end)).chain([(limit, limit)]);
@@ -43,9 +43,9 @@ impl Taken {
 pub(super) struct Holes {
     /// Nothing is put below this.
     pub(super) floor: u64,
-    /// The start for each end.
+    /// Each hole's start, by its end.
     starts: BTreeMap<u64, u64>,
-    /// The length from the floor on, and the end.
+    /// Each hole's usable length, which counts from `floor`, and its end.
     by_length: BTreeSet<(u64, u64)>,
 }
 
@@ -64,12 +64,13 @@ impl Holes {
         self.by_length.range((size, 0)..).take(MOST_TRIES).chain(ample).find_map(fit)
     }
 
-    /// Takes free bytes, which may run beyond the last hole.
+    /// Marks free bytes as used, and splits the hole that they start in, if any.
     pub(super) fn fill(&mut self, address: u64, size: u64) {
         if let Some((&end, &start)) = self.starts.range(address + 1..).next().filter(|hole| *hole.1 <= address) {
             self.starts.remove(&end);
             self.by_length.remove(&self.key(start..end));
-            [start..address, address + size..end].into_iter().for_each(|rest| self.add(rest));
+            self.add(start..address);
+            self.add(address + size..end);
         }
     }
 

@@ -1,4 +1,8 @@
-//! The parts of a script within which order and contiguity mean nothing.
+//! Finds the parts of a script in which sections may be reordered, and may have holes between them.
+//!
+//! A rule is *general* if it takes ordinary code or data from any file, without `KEEP` or a sort by name, as `*(.text
+//! .text.*)` does. Any other rule may describe a table, whose order and contiguity matter. A symbol that the script
+//! defines between two general rules separates their zones, since the firmware may use it as a bound.
 
 use std::ops::Range;
 
@@ -21,10 +25,11 @@ use crate::model::reference::Referent;
 use crate::passes::place::Presence;
 use crate::passes::size;
 
-/// The general patterns that hold nothing to fold or sort for size.
+/// Patterns of general rules that `size::is_ordinary` leaves out, because they hold nothing to fold or sort.
 const ALSO_ORDINARY: [&str; 4] = [".bss", ".sbss", "COMMON", ".scommon"];
 
-/// How the symbols start that bound each of defmt's levels. Its decoder reads a level from the message's own name.
+/// The prefix of the symbols that bound each of defmt's log levels. The decoder takes a message's level from its name,
+/// so these symbols separate zones only if the firmware itself reads them.
 const LOG_MARKER: &[u8] = b"__DEFMT_MARKER_";
 
 /// Neighbouring general rules, with no statement between them that could tell them apart.
@@ -51,26 +56,27 @@ pub(super) fn find(
     let mut referents = layout.contents.references.iter().map(|reference| reference.target.referent);
     let reads_markers = referents.any(|to| matches!(to, Referent::Assigned(slot) if is_marker(slot)));
     let mut zones = Vec::new();
-    let mut namesakes: HashMap<&[u8], usize> = HashMap::default();
-    layout.plan.outputs.iter().for_each(|output| *namesakes.entry(output.name).or_default() += 1);
+    let mut name_counts: HashMap<&[u8], usize> = HashMap::default();
+    layout.plan.outputs.iter().for_each(|output| *name_counts.entry(output.name).or_default() += 1);
     for id in layout.plan.outputs_in_order() {
         let output = &layout.plan.outputs[id];
         let earlier_range = earlier.section(output.name).map(|old| old.range.clone());
         let is_in_both = earlier_range.is_some() && layout.section_map.outputs[id].presence == Presence::Present;
-        let is_wanted = is_in_both || output.rules().any(|rule| alternatives.offers(rule));
-        if !is_wanted || namesakes[output.name] > 1 || is_rigid(layout, id) {
+        let is_wanted = is_in_both || output.rules().any(|rule| alternatives.includes(rule));
+        if !is_wanted || name_counts[output.name] > 1 || is_rigid(layout, id) {
             continue;
         }
         let old = earlier_range.clone().unwrap_or_default();
         let first = zones.len();
-        // Each statement's earlier address follows from those after it.
+        // The statements are walked backwards. `next` is the earlier address of what follows the current one, if that
+        // is known, and becomes a zone's limit. `is_open` says whether a general rule would join the latest zone.
         let mut next = Some(old.end);
         let mut is_open = false;
         let inside = |address: &u64| (old.start..=old.end).contains(address);
         for item in output.items.iter().rev() {
             let was_open = std::mem::take(&mut is_open);
             match *item {
-                Item::Rule(rule) if layout.section_map.members[rule].is_empty() && !alternatives.offers(rule) => {
+                Item::Rule(rule) if layout.section_map.members[rule].is_empty() && !alternatives.includes(rule) => {
                     is_open = was_open
                 }
                 Item::Rule(rule) if is_general(layout, output, rule, matches) => {
@@ -81,7 +87,7 @@ pub(super) fn find(
                         let earlier = earlier_range.clone();
                         zones.push(Zone { output: id, rules: Vec::new(), earlier, limit, spare: None });
                     }
-                    zones.last_mut().into_iter().for_each(|zone| zone.rules.push(rule));
+                    zones.last_mut().expect("a zone is open").rules.push(rule);
                     next = members
                         .flat_map(|id| [pairs.address(id), pairs.jump(id)])
                         .flatten()
@@ -124,7 +130,7 @@ pub(super) fn find(
     zones
 }
 
-/// Whether the place of everything in an output section is prescribed.
+/// Whether nothing in an output section may be pinned.
 fn is_rigid(layout: &Layout, id: OutputId) -> bool {
     let output = &layout.plan.outputs[id];
     let placed = layout.addresses.outputs[id];
@@ -134,7 +140,8 @@ fn is_rigid(layout: &Layout, id: OutputId) -> bool {
         Some(region) => kind_at(layout, layout.addresses.regions[region].origin) == Some(Kind::Ram),
         None => placed.is_allocated && !(layout.shape_of(id).is_loaded() && placed.address == placed.load_address),
     };
-    // Such variables lie as high as their size allows, so a pin would stretch them over the stack.
+    // Variables above a stack that takes the rest of RAM are placed as high as their total size allows. Pinning one
+    // would stretch their section down over the stack.
     let is_above_the_stack = layout.symbol_named(STATICS_SIZE).is_some() && holds_variables();
     is_above_the_stack
         || output.subalign.is_some()
@@ -143,6 +150,7 @@ fn is_rigid(layout: &Layout, id: OutputId) -> bool {
         || layout.program.is_bounded(output.name)
 }
 
+/// Whether a rule is general for every section that it holds.
 fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches) -> bool {
     let pattern = layout.plan.rules[rule].pattern;
     let is_ordinary_member = |&id: &SectionId| {
@@ -156,7 +164,7 @@ fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches)
     pattern.is_none_or(takes_anything) && layout.section_map.members[rule].iter().all(is_ordinary_member)
 }
 
-/// Whether a rule is a general one to the sections that this pattern of it matches.
+/// Whether a rule is general for the sections that match its pattern with this index.
 pub(super) fn is_general_for(rule: &InputRule, pattern: u16) -> bool {
     takes_anything(rule) && rule.patterns.get(usize::from(pattern)).is_some_and(|own| is_ordinary(own.glob.as_bytes()))
 }
