@@ -4,7 +4,7 @@ use crate::base::ids::SectionId;
 use crate::layout::Layout;
 use crate::model::frames::FUNCTION_FIELD;
 
-/// Writes `.eh_frame_hdr`: the functions' addresses in order, each with its record's.
+/// Writes `.eh_frame_hdr`: a header, then the address of each function and of its FDE, sorted by the former.
 pub(crate) fn write_index(layout: &Layout, index: SectionId, out: &mut [u8]) {
     let base = layout.addresses.sections[index];
     let mut rows: Vec<[u64; 2]> = (layout.assembled.frames.iter())

@@ -1,4 +1,17 @@
-//! Writes a section's final bytes. The architecture applies each relocation, and asks the layout what it needs.
+//! Copies an input section to the output, and applies its relocations.
+//!
+//! A relocation names a *place* P, a symbol whose address is S and an addend A, and its type says which function of
+//! those is stored in which bits. The types are defined under "Relocation codes" in AAELF32 and under "Relocations" in
+//! the RISC-V psABI. That arithmetic lives in `firmld_isa`, which knows nothing of layouts. This file gives it P, S and
+//! A as a `Site`, and answers its rarer questions through `Surroundings`: where the veneer, the GOT or the thread-local
+//! block lies, and which `auipc` a `%pcrel_lo` belongs to ("PC-Relative Symbol Addresses" in the psABI).
+//!
+//! By now every decision has been made: addresses are final, and the layout has chosen the veneers and the relaxed form
+//! of each instruction. So nothing here changes a size, and a value that does not fit is an error. A reference's offset
+//! counts from before relaxation. References and the ranges that relaxation deletes are both sorted by offset, so one
+//! pass over the two translates them.
+//!
+//! Debug sections have far more relocations, of fewer kinds, and take the faster path in `write/debug_relocations.rs`.
 
 use firmld_isa::arm::gateway;
 use firmld_isa::{Fault, Habits, Site, Surroundings, Tags, TargetKind, ThreadBlock};
@@ -19,6 +32,7 @@ pub(crate) fn write_section(layout: &Layout, section: SectionId, out: &mut [u8])
     }
     let (contents, cuts) = (layout.contents, layout.relaxations.cuts_of(section));
     let input = contents.bodies[section].bytes;
+    // Copy the bytes between the ranges that relaxation deleted.
     let (mut from, mut to) = (0, 0);
     for (start, end) in cuts.iter().map(|cut| (cut.start as usize, cut.end as usize)).chain([(input.len(), 0)]) {
         out[to..to + start - from].copy_from_slice(&input[from..start]);
@@ -39,7 +53,7 @@ pub(crate) fn write_section(layout: &Layout, section: SectionId, out: &mut [u8])
     Ok(())
 }
 
-/// A reference in its link.
+/// A reference together with the layout, from which the architecture's questions about it are answered.
 #[derive(Clone, Copy)]
 struct Context<'l> {
     layout: &'l Layout<'l>,
@@ -137,7 +151,7 @@ impl Surroundings for Context<'_> {
     }
 }
 
-/// Writes the section of the secure gateways.
+/// Writes the secure gateway veneers, and points the branch in each at the body of its entry function.
 fn write_gateways(gateways: Gateways, layout: &Layout, out: &mut [u8]) -> Result<(), Diagnostic> {
     let (symbols, start) = (&layout.program.symbols, layout.addresses.sections[gateways.section]);
     if let Some(promised) = gateways.promised_start.filter(|&promised| promised != start) {
@@ -151,6 +165,7 @@ fn write_gateways(gateways: Gateways, layout: &Layout, out: &mut [u8]) -> Result
         let say = |why| format!("the entry function `{}` {why}", text(entry.name));
         let body = layout.symbol(function.body);
         let body = body.ok_or_else(|| Diagnostic::error("discarded-section", say("is discarded")))?;
+        // The symbol's value has the Thumb bit, and the branch follows a 4-byte `sg`.
         let branch = entry.value - 1 + 4;
         let distance = layout.program.arch.signed(body.wrapping_sub(start + branch + 4));
         gateway::aim(&mut out[branch as usize..], distance)
@@ -185,8 +200,11 @@ fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fa
     ))
 }
 
-/// The type that describes the reference of this index in the image, unless its instruction is gone,
-/// and the reference that has its target.
+/// For `--emit-relocs`: the relocation type that describes a reference after relaxation, and the reference that holds
+/// its target. Returns `None` if relaxation deleted the instruction.
+///
+/// A `%pcrel_lo` names the label of its `auipc`. Once it is relaxed to a form that needs no `auipc`, it has to name
+/// that instruction's target instead.
 pub(crate) fn as_written<'l>(layout: &'l Layout, index: usize) -> Option<(elf::RelocationType, &'l Reference)> {
     let (arch, references) = (layout.program.arch, &layout.contents.references);
     let kind = arch.as_written(references[index].kind, layout.relaxations.form(index))?;

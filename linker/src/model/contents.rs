@@ -1,4 +1,9 @@
-//! What each live section holds, as the linker sees it after its own edits.
+//! The bytes and references of the live sections, after the linker's own edits.
+//!
+//! Merging, folding and rewriting move parts of input sections elsewhere. Each such edit is recorded as a `Move`, so
+//! that `Contents::locate` can tell where any byte of the input lies now, as symbols and debug information need to.
+//! Moves happen in *rounds*. A round ends when `follow_moves` updates every reference, and a later round may move the
+//! same bytes again. Relaxation is not recorded here: it belongs to the layout.
 
 use std::ops::Range;
 
@@ -15,8 +20,9 @@ pub struct Contents<'a> {
     pub bodies: IndexVec<SectionId, Body<'a>>,
     /// Whether each section is in the output. Like `moved`, it is kept apart so that it stays in the cache.
     pub live: IndexVec<SectionId, bool>,
+    /// For each section that was rearranged, its entry in `moves`.
     pub moved: IndexVec<SectionId, Option<MoveId>>,
-    /// The references of the live sections but the debug ones, and of `discarded_referrers`. Each section's are
+    /// The references of the live sections, apart from debug sections, and of `discarded_referrers`. Each section's are
     /// sorted by offset.
     pub references: Vec<Reference>,
     /// The discarded sections whose references count all the same, as those of a `KEEP` inside `/DISCARD/` do.
@@ -28,10 +34,9 @@ pub struct Contents<'a> {
     pub frames: Vec<FrameSection>,
     /// The symbols of code that the linker made.
     pub synthetic_symbols: Vec<SyntheticSymbol>,
-    /// Where each reference of each `.eh_frame` led before code was rewritten: its offset, and the place.
-    /// They are in the order of their ids.
+    /// For each `.eh_frame` section, sorted by id, the offset and target of its references before code was rewritten.
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
-    /// The bytes that each way of saving flash gained.
+    /// The name of each size optimisation, with the bytes that it saved.
     pub savings: Vec<(&'static str, u64)>,
     /// Whether RISC-V's `gp` is known to hold `__global_pointer$` wherever code could use it.
     pub trusts_global_pointer: bool,
@@ -55,9 +60,11 @@ pub struct SyntheticSymbol {
     pub kind: object::elf::SymbolType,
 }
 
+/// Where the parts of one input section went.
 pub struct Move {
     pieces: Vec<Piece>,
     round: u32,
+    /// Whether it is code from which instructions were removed.
     is_shrinkage: bool,
 }
 
@@ -112,7 +119,8 @@ impl<'a> Contents<'a> {
         &self.references[self.indices_of(section)]
     }
 
-    /// The section and index of the reference at the `auipc` whose label a RISC-V lower half names.
+    /// Finds the RISC-V high-part relocation that a `%pcrel_lo` belongs to, and returns its section and index. The low
+    /// part's symbol is a label on the `auipc`, and not the real target.
     pub fn upper_half_of(&self, lower: &Reference) -> Option<(SectionId, usize)> {
         let section = lower.target.section()?;
         let references = self.references_of(section);
@@ -139,7 +147,7 @@ impl<'a> Contents<'a> {
         (body.bytes, body.size, self.live[section]) = (bytes, bytes.len() as u32, !bytes.is_empty());
     }
 
-    /// Takes a section out of the output, so that its references ask for nothing.
+    /// Takes a section out of the output. Its references are cleared, so that they cause no GOT entry or error.
     pub fn remove(&mut self, section: SectionId) {
         let references = self.indices_of(section);
         self.references[references].fill(Reference::synthetic(0, Default::default(), Target::MISSING));
@@ -153,10 +161,10 @@ impl<'a> Contents<'a> {
         self.moves.push(Move { pieces, round: self.round, is_shrinkage: false });
     }
 
-    /// Records that code lost bytes. A piece without a place then lies where the next one starts.
+    /// Records that bytes were removed from code. An offset in a removed piece maps to the start of the next piece.
     pub fn record_shrinkage(&mut self, section: SectionId, pieces: Vec<Piece>) {
         self.record_move(section, pieces);
-        self.moves.last_mut().into_iter().for_each(|own| own.is_shrinkage = true);
+        self.moves.last_mut().expect("a move was just recorded").is_shrinkage = true;
     }
 
     /// Whether a section's bytes were rearranged.
@@ -169,7 +177,8 @@ impl<'a> Contents<'a> {
         self.moved[section].is_some_and(|id| self.moves[id.index()].is_shrinkage)
     }
 
-    /// Appends the new offset of each byte of shrunk code, and of its end, for those who need many.
+    /// Appends the new offset of each byte of a shrunk section, and of its end. This is faster than `locate` for a
+    /// caller that needs many.
     pub fn tabulate_shrinkage(&self, section: SectionId, size: u32, table: &mut Vec<u32>) {
         let pieces = self.moved[section].map_or(&[][..], |id| &self.moves[id.index()].pieces);
         for (index, piece) in pieces.iter().enumerate() {
@@ -188,6 +197,7 @@ impl<'a> Contents<'a> {
         self.locate_since(0, section, offset)
     }
 
+    /// As `locate`, for an offset that already reflects the moves before `round`.
     #[inline]
     fn locate_since(&self, round: u32, section: SectionId, offset: u64) -> Option<(SectionId, u64)> {
         let Some(moved) = self.moved[section].map(|id| &self.moves[id.index()]).filter(|moved| moved.round >= round)
@@ -227,7 +237,8 @@ impl<'a> Contents<'a> {
         self.moves.iter().flat_map(|moved| &moved.pieces).filter_map(|piece| piece.to)
     }
 
-    /// Gives places another section and offset, once every move has been followed.
+    /// Maps the target of every reference and move through `to`, where that gives a result. The current round of moves
+    /// must have ended.
     pub fn redirect(&mut self, to: impl Fn(SectionId, u64) -> Option<(SectionId, u64)>) {
         for place in self.moves.iter_mut().flat_map(|moved| &mut moved.pieces).filter_map(|piece| piece.to.as_mut()) {
             *place = to(place.0, place.1.into()).map_or(*place, |(section, offset)| (section, offset as u32));
@@ -238,8 +249,10 @@ impl<'a> Contents<'a> {
         }
     }
 
-    /// Notes what a way of saving flash gained.
+    /// Records how many bytes a size optimisation saved.
     pub fn record_saving(&mut self, technique: &'static str, bytes: u64) {
-        self.savings.extend((bytes != 0).then_some((technique, bytes)));
+        if bytes != 0 {
+            self.savings.push((technique, bytes));
+        }
     }
 }

@@ -218,7 +218,7 @@ pub struct Options {
     pub replay: Option<PathBuf>,
     /// The command line, with its response files expanded.
     pub arguments: Vec<OsString>,
-    /// `--threads`; unset means as many as pay.
+    /// `--threads`; unset means as many as the size of the link justifies.
     pub threads: Option<usize>,
 }
 
@@ -253,7 +253,7 @@ impl Options {
         Ok(Some((Arch::of_emulation(name).ok_or_else(unknown)?, format!("-m {name}"))))
     }
 
-    /// What Arm's two aliases among the relocation types stand for.
+    /// What `R_ARM_TARGET1` and `R_ARM_TARGET2` stand for.
     #[inline]
     pub fn aliases(&self) -> Aliases {
         let usual = if self.dialect.target2_uses_the_got() { Target2::GotRelative } else { Target2::Relative };

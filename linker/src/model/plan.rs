@@ -39,7 +39,7 @@ pub struct Plan<'a> {
     pub classes: HashMap<RuleId, &'a str>,
     /// Whether the built-in layout is used.
     pub has_default_layout: bool,
-    /// The names by which rules see the sections that have a `stand_in`.
+    /// The names under which rules match the sections that have an `InputSection::stand_in`.
     pub stand_ins: Vec<&'a [u8]>,
     /// `OUTPUT`
     pub output_path: Option<&'a str>,
@@ -107,7 +107,8 @@ pub struct Output<'a> {
     pub constraint: Option<Constraint>,
     /// Its place in an `OVERLAY`.
     pub overlay: Option<OverlayMember>,
-    /// Whether the linker chooses its place: it made it for sections that no rule matches, or it `overwrites` nothing.
+    /// Whether the linker chooses its place. That is so if it was made for sections that no rule matches, or if it
+    /// comes from `OVERWRITE_SECTIONS` and replaces no other.
     pub is_orphan: bool,
     /// Whether it stands in `OVERWRITE_SECTIONS`.
     pub overwrites: bool,
@@ -191,7 +192,7 @@ pub struct Rule<'a> {
     pub pattern: Option<&'a InputRule>,
 }
 
-/// Output sections that may not refer to each other.
+/// `NOCROSSREFS` or `NOCROSSREFS_TO`: output sections that may not refer to each other.
 pub struct Barrier<'a> {
     /// Their names.
     pub sections: Vec<&'a Name>,
@@ -252,15 +253,15 @@ pub enum Step<'a> {
     Binary(&'a InputFile),
     /// An image whose symbols are used.
     JustSymbols(&'a InputFile),
-    /// The start of archives that are searched until none has more to give.
+    /// The start of a group, whose archives are searched repeatedly until no more members are extracted.
     StartGroup,
-    /// Their end.
+    /// The end of a group.
     EndGroup,
     /// An assignment, which defines one symbol and may need others.
     Assignment(AssignmentId),
     /// A symbol that `EXTERN` asks for.
     Extern(&'a str),
-    /// Nothing: the place of a file that was not found at first.
+    /// A placeholder for a file that was not found when its name was read.
     Vacant,
 }
 

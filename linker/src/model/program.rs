@@ -1,7 +1,7 @@
 //! The objects of a link, with their symbols resolved.
 
 use super::archives::Archives;
-use super::input::{InputSection, Object, ObjectName};
+use super::input::{InputSection, Object, ObjectName, Status};
 use super::options::Options;
 use super::plan::{Plan, Step};
 use super::symbols::{Definition, Symbol, SymbolTable};
@@ -29,7 +29,7 @@ pub struct Program<'a> {
     pub assigned: IndexVec<AssignmentId, Option<SlotId>>,
     /// Symbols that options and scripts need.
     pub roots: Vec<SymbolId>,
-    /// Pairs of a symbol that the plan assigns and one that it is worked out from, which is needed only if it is.
+    /// Pairs `(x, y)` in which the plan's assignment to `x` reads `y`. Then `y` is needed only if `x` is.
     pub reads: Vec<(SymbolId, SymbolId)>,
     /// The symbols that the linker supplies, such as `__start_X`, sorted by the name of their section.
     pub bounds: Vec<Bound<'a>>,
@@ -41,7 +41,7 @@ pub struct Program<'a> {
     pub archives: Archives<'a>,
 }
 
-/// A symbol whose value the layout computes.
+/// A symbol whose value the layout computes: one that the plan assigns, or a `Bound`.
 pub struct Slot {
     /// The symbol.
     pub symbol: SymbolId,
@@ -73,6 +73,12 @@ impl<'a> Program<'a> {
         format!("{} in {}", text(section.name), self.objects[section.object].name)
     }
 
+    /// The copy that the link keeps of a section in a discarded COMDAT group, if it has one, or else the section itself.
+    pub fn kept_copy(&self, id: SectionId) -> SectionId {
+        let section = &self.sections[id];
+        section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id)
+    }
+
     /// The name of an object's symbol, or of its section if it stands for one.
     pub fn name_of(&self, object: ObjectId, index: u32) -> &'a [u8] {
         let object = &self.objects[object];
@@ -86,7 +92,7 @@ impl<'a> Program<'a> {
         name.unwrap_or_default()
     }
 
-    /// Gives back the memory of a large part of an input that has been used. It can still be read.
+    /// Lets the system reclaim the pages of a large part of an input that is no longer needed. It can still be read.
     pub fn release(&self, part: &[u8]) {
         // Unmapping a smaller part by itself takes longer than it would at exit.
         if part.len() >= 256 << 10 {
@@ -100,7 +106,7 @@ impl<'a> Program<'a> {
 
     /// Whether the linker supplies symbols for both ends of an output section of this name, which makes it a table.
     pub fn is_bounded(&self, name: &[u8]) -> bool {
-        // The global pointer only lies near its section.
+        // `__global_pointer$` is measured from `.sdata`, but does not mark one of its ends.
         name != b".sdata" && self.bounds.binary_search_by_key(&name, |bound| bound.section).is_ok()
     }
 
@@ -121,7 +127,8 @@ impl<'a> Program<'a> {
         self.roots.iter().copied().chain(self.reads.iter().map(|pair| pair.1))
     }
 
-    /// The section that a use of a symbol keeps. As a rule, an assignment replaces an object's definition.
+    /// The section that a reference to a symbol keeps alive. There is usually none if the plan assigns the symbol,
+    /// since that replaces an object's definition.
     pub fn section_read_as(&self, symbol: SymbolId) -> Option<SectionId> {
         let Symbol { definition: Definition::Section(section), slot, .. } = self.symbols[symbol] else { return None };
         slot.is_none_or(|slot| self.slots[slot].keeps_section).then_some(section)

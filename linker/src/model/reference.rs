@@ -11,7 +11,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{SectionId, SlotId, SymbolId};
 use crate::base::names::text;
 
-/// A place in a section that holds another place's address in some form.
+/// A relocation whose addend has been read and whose symbol has been resolved.
 #[derive(Clone, Copy, Debug)]
 pub struct Reference {
     /// What it refers to.
@@ -28,7 +28,7 @@ pub struct Reference {
     pub is_relaxable: bool,
 }
 
-/// An address that the layout will decide.
+/// What a relocation refers to, in a form that holds before there are any addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     /// What it is measured from.
@@ -48,7 +48,7 @@ pub enum Referent {
     Absolute,
     /// Nothing: a symbol that is not defined.
     Undefined(SymbolId),
-    /// Nothing, and that is no fault: a weak reference, or something that was dropped.
+    /// Nothing, without that being an error: an undefined weak symbol, or something that was discarded.
     Missing,
 }
 
@@ -87,7 +87,7 @@ impl Reference {
         (bytes, Self { addend: addend - arch.pipeline_bias(), is_relaxable, ..Self::synthetic(0, kind, target) })
     }
 
-    /// Whether a link may take bytes out here.
+    /// Whether relaxation may delete bytes here.
     pub fn may_shrink(&self) -> bool {
         self.is_relaxable || riscv::is_alignment(self.kind)
     }
@@ -112,9 +112,9 @@ impl Program<'_> {
     pub fn target_in(&self, object: &Object, index: u32) -> Option<(Target, elf::SymbolType)> {
         if let Some(global) = object.global(index) {
             let target = self.target_of(global);
-            let is_excused =
+            let is_undefined_weak =
                 target.is_missing() && !self.imports(global) && object.symbol(index)?.binding() == elf::STB_WEAK;
-            return Some((if is_excused { Target::MISSING } else { target }, self.symbols[global].kind));
+            return Some((if is_undefined_weak { Target::MISSING } else { target }, self.symbols[global].kind));
         }
         let Some(symbol) = object.symbol(index) else {
             return (index == 0).then_some((Target { referent: Referent::Absolute, value: 0 }, elf::STT_NOTYPE));
@@ -137,7 +137,9 @@ impl Program<'_> {
         object.relocations(section)?.try_for_each(|raw| {
             if self.arch.is_relax_marker(raw.kind) {
                 let marked = references[start..].iter_mut().rev().take(2).find(|r| u64::from(r.offset) == raw.offset);
-                marked.into_iter().for_each(|marked| marked.is_relaxable = true);
+                if let Some(marked) = marked {
+                    marked.is_relaxable = true;
+                }
             } else {
                 references.push(self.decode_one(object, section, raw)?);
             }
@@ -166,26 +168,32 @@ impl Program<'_> {
             self.check_thread_local(object, section, raw.symbol, kind)?;
         }
         let mut addend = raw.addend.unwrap_or_else(|| self.arch.implicit_addend(kind, field));
-        if let (elf::STT_SECTION, Some(arch)) = (symbol_kind, target.section()) {
-            // Where bytes move within a section, the addend says which byte is meant.
-            let arch = &self.sections[arch];
-            let bytes_move = arch.shape.is_mergeable() || self.arch.abi().relaxes;
-            if bytes_move && (0..=arch.size.into()).contains(&addend) {
+        if let (elf::STT_SECTION, Some(id)) = (symbol_kind, target.section()) {
+            // Merging and relaxation move bytes within a section, and the addend of a section symbol says which byte
+            // is meant. So it becomes part of the target, which follows that byte.
+            let referent = &self.sections[id];
+            let bytes_move = referent.shape.is_mergeable() || self.arch.abi().relaxes;
+            if bytes_move && (0..=referent.size.into()).contains(&addend) {
                 target.value = target.value.wrapping_add(std::mem::take(&mut addend) as u64);
-            } else if arch.shape.is_mergeable() && arch.relocation_index == 0 && addend > 0 {
-                return Err(bad_relocation(object, section, &format!("points past the end of {}", text(arch.name))));
+            } else if referent.shape.is_mergeable() && referent.relocation_index == 0 && addend > 0 {
+                return Err(bad_relocation(
+                    object,
+                    section,
+                    &format!("points past the end of {}", text(referent.name)),
+                ));
             }
         } else if addend & 1 != 0
             && self.is_thumb(symbol_kind, target.value)
             && self.options.dialect.thumb_bit_is_a_property()
         {
+            // AAELF32 computes `(S + A) | T`, so an odd addend must not carry into the address.
             addend -= 1;
         }
         Ok(Reference { target, addend, offset: raw.offset as u32, symbol: raw.symbol, kind, is_relaxable: false })
     }
 
-    /// Refuses code that declares a variable plainly where another object defines it as thread-local. It would
-    /// use the template that each thread's variables start as.
+    /// Refuses code that uses a variable as an ordinary one where another object defines it as thread-local. It would
+    /// access the initialisation image, and not the thread's copy.
     fn check_thread_local(
         &self,
         object: &Object,
@@ -222,10 +230,10 @@ fn check_local(
 ) -> Result<(), Diagnostic> {
     let is_nowhere = target == Target::MISSING && section.shape.is_allocated() && !section.is_eh_frame();
     let nowhere = || is_nowhere.then(|| "is local, and lies in no section that is linked".to_owned());
-    let Some(oddity) = unsupported_type(kind).or_else(nowhere) else { return Ok(()) };
+    let Some(problem) = unsupported_type(kind).or_else(nowhere) else { return Ok(()) };
     let name = text(object.symbol(index).and_then(|symbol| object.symbol_name(&symbol)).unwrap_or_default());
     let symbol = if name.is_empty() { format!("number {index}") } else { format!("`{name}`") };
-    Err(object.name.unsupported(format!("{} refers to the symbol {symbol}, which {oddity}", text(section.name))))
+    Err(object.name.unsupported(format!("{} refers to the symbol {symbol}, which {problem}", text(section.name))))
 }
 
 /// The error for a relocation that makes no sense.

@@ -16,7 +16,7 @@ use crate::base::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 pub struct Symbol<'a> {
     /// Its name.
     pub name: &'a [u8],
-    /// What the objects say. A `slot` overrides it.
+    /// Its definition in the objects. If it has a `slot`, the plan's assignment overrides this.
     pub definition: Definition,
     /// Its offset in the section, its address, or the alignment of a common.
     pub value: u64,
@@ -24,7 +24,7 @@ pub struct Symbol<'a> {
     pub size: u32,
     /// The object that defines it or, failing that, the first that needs it.
     pub object: Option<ObjectId>,
-    /// The file of intermediate code that it was compiled from.
+    /// Under LTO, the file of intermediate code that it was compiled from.
     pub source: Option<ObjectId>,
     /// Where its value is kept if the plan assigns it.
     pub slot: Option<SlotId>,
@@ -34,13 +34,14 @@ pub struct Symbol<'a> {
     pub visibility: elf::SymbolVisibility,
     /// Whether its definition is weak.
     pub is_weak: bool,
-    /// How much it is wanted.
+    /// The strongest reference to it.
     pub demand: Demand,
     /// Whether the plan gives it a value, so that no archive member need be loaded for it.
     pub is_promised: bool,
-    /// Whether its name starts with [`SECURE_PREFIX`]. That is tested while the name is in the cache.
+    /// Whether its name starts with [`SECURE_PREFIX`]. This is recorded while the name is in the cache, so that finding
+    /// the secure entry functions need not read every name again.
     is_secure_mark: bool,
-    /// The latest archive index entry that names it.
+    /// The head of the list of archive index entries that name it, which runs from the latest to the earliest.
     pub last_index_entry: Option<super::archives::IndexEntryId>,
 }
 
@@ -57,19 +58,19 @@ pub enum Definition {
     Section(SectionId),
 }
 
-/// How much a symbol is wanted.
+/// How strongly a symbol is referred to. Only a strong reference extracts an archive member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Demand {
     /// Nothing refers to it.
     None,
     /// Only weak references do.
     Weak,
-    /// It is needed.
+    /// At least one reference is not weak.
     Strong,
 }
 
 impl Demand {
-    /// How much an object's undefined symbol is wanted.
+    /// The strength of an object's reference to an undefined symbol.
     pub fn of(reference: &RawSymbol) -> Self {
         if reference.binding() == elf::STB_WEAK { Self::Weak } else { Self::Strong }
     }
@@ -105,7 +106,7 @@ pub struct SymbolTable<'a> {
     pub wraps: foldhash::HashMap<SymbolId, SymbolId>,
 }
 
-/// A symbol's name, ready to be looked up.
+/// A symbol's name with its hash, which can be computed ahead of the look-up.
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
     bytes: &'a [u8],
@@ -144,6 +145,7 @@ impl<'a> SymbolTable<'a> {
         self.intern_ready(&Name::new(name))
     }
 
+    /// As `intern`, for a name that has been hashed.
     #[inline(always)]
     pub fn intern_ready(&mut self, &Name { bytes: name, hash, is_secure_mark }: &Name<'a>) -> SymbolId {
         let is_it = |&(own, id): &(u64, SymbolId)| own == hash && self.symbols[id].name == name;
@@ -200,12 +202,12 @@ impl<'a> SymbolTable<'a> {
         self.wraps.get(&id).copied().unwrap_or(id)
     }
 
-    /// The symbol that an expression means by this name.
+    /// The symbol that a script's expression means by this name. Like any reference, it is subject to `--wrap`.
     pub fn find_read(&self, name: &str) -> Option<SymbolId> {
         self.find(name).map(|id| self.wrapped(id))
     }
 
-    /// The same, which is added if it is new.
+    /// As `find_read`, but adds the symbol if it is new.
     pub fn intern_read(&mut self, name: &'a str) -> SymbolId {
         let id = self.intern(name.as_bytes());
         self.wrapped(id)

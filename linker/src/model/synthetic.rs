@@ -1,4 +1,4 @@
-//! The sections that no object brings.
+//! The synthetic sections: those that the linker makes itself.
 
 use super::input::Shape;
 use crate::base::ids::{ObjectId, SectionId};
@@ -26,12 +26,12 @@ pub struct SyntheticSections {
     pub module: Option<ModuleSections>,
 }
 
-/// The gateways of a link.
+/// The secure gateway veneers of a TrustZone image.
 #[derive(Clone, Copy)]
 pub struct Gateways {
     /// Their section.
     pub section: SectionId,
-    /// Where an earlier import library says that it starts.
+    /// The section's address according to `--in-implib`, which must not change.
     pub promised_start: Option<u64>,
 }
 
@@ -40,7 +40,7 @@ pub struct Gateways {
 pub struct ModuleSections {
     /// `.dynamic`
     pub dynamic: SectionId,
-    /// Whether no loader reads it, so that it has no imports and needs only its relocations.
+    /// Whether the module relocates itself without a loader. It then has no imports, and needs only its relocations.
     pub relocates_itself: bool,
     /// Whether a relocation changes a read-only section.
     pub changes_constants: bool,
@@ -51,7 +51,7 @@ pub struct ModuleSections {
 }
 
 impl ModuleSections {
-    /// Makes them, empty, through `add`, which takes a name, a shape and an alignment.
+    /// Creates the sections, still empty, through `add`, which takes a name, a shape and an alignment.
     pub fn make(arch: Arch, mut add: impl FnMut(&'static str, Shape, u64) -> SectionId) -> Self {
         let (word, encoder) = (arch.word_size(), arch.encoder());
         let table = |kind, entry_size| Shape { entry_size: entry_size as u32, ..Shape::new(kind, &[elf::SHF_ALLOC]) };

@@ -4,7 +4,7 @@ use super::Flat;
 
 const BYTES_PER_LINE: usize = 16;
 
-/// Appends a line of hexadecimal fields, ended by the checksum that `finish` makes of their sum.
+/// Appends a line of hexadecimal fields and a checksum, which `finish` computes from the sum of their bytes.
 fn line(file: &mut Vec<u8>, prefix: &[u8], fields: &[&[u8]], finish: fn(u8) -> u8) {
     let bytes = || fields.iter().copied().flatten().copied();
     let checksum = finish(bytes().fold(0, u8::wrapping_add));

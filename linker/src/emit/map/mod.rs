@@ -119,7 +119,7 @@ fn regions(layout: &Layout, text: &mut Text) {
         declared.map(|(region, placed)| (region.name(), placed.origin, placed.length, &*region.declared.attributes));
     for (name, origin, length, attributes) in rows.chain([("*default*", 0, u64::MAX, "")]) {
         text.put(name).pad(17).address(origin).pad(36 + name.len().saturating_sub(16)).address(length);
-        // Each `!` turns the sense of the letters after it.
+        // Each `!` inverts the meaning of the attribute letters after it.
         let letters = |sense: usize| -> String {
             let given: String = attributes.split('!').skip(sense).step_by(2).collect::<String>().replace('i', "l");
             "axrwl".chars().filter(|&letter| given.contains(letter)).collect()

@@ -44,8 +44,8 @@ pub(super) fn write(layout: &Layout, strings: &DebugStrings, text: &mut Text) {
             Statement::Assign(id) => printer.assignment(id),
             Statement::Assert(condition) => printer.assertion(condition),
             Statement::Output(id) => {
-                // Tools stop reading at this line, before the sections that take no memory.
-                if !is_closed && is_trailing_description(layout, id) {
+                // GNU ld prints `OUTPUT(...)` before the sections that take no memory, and tools stop reading there.
+                if !is_closed && starts_unallocated_tail(layout, id) {
                     is_closed = true;
                     printer.close(later);
                 }
@@ -59,9 +59,11 @@ pub(super) fn write(layout: &Layout, strings: &DebugStrings, text: &mut Text) {
 }
 
 /// Whether a section is an orphan that takes no memory, and so is everything after it.
-fn is_trailing_description(layout: &Layout, id: OutputId) -> bool {
-    let is_description = |id: OutputId| layout.plan.outputs[id].is_orphan && !layout.addresses.outputs[id].is_allocated;
-    is_description(id) && layout.plan.outputs_in_order().skip_while(|&other| other != id).all(is_description)
+fn starts_unallocated_tail(layout: &Layout, id: OutputId) -> bool {
+    let is_unallocated_orphan =
+        |id: OutputId| layout.plan.outputs[id].is_orphan && !layout.addresses.outputs[id].is_allocated;
+    is_unallocated_orphan(id)
+        && layout.plan.outputs_in_order().skip_while(|&other| other != id).all(is_unallocated_orphan)
 }
 
 impl Printer<'_, '_> {
@@ -127,7 +129,11 @@ impl Printer<'_, '_> {
                 }
                 Item::Assert(condition) => self.assertion(condition),
                 Item::Fill(fill) => _ = self.text.put(" FILL mask ").expression(&fill.value).end_line(),
-                Item::Data(..) | Item::Bytes(_) => data.next().into_iter().for_each(|literal| self.data(literal, item)),
+                Item::Data(..) | Item::Bytes(_) => {
+                    if let Some(literal) = data.next() {
+                        self.data(literal, item);
+                    }
+                }
                 Item::Rule(rule) => {
                     if let Some(pattern) = layout.plan.rules[rule].pattern {
                         self.text.put(" ").rule(pattern).end_line();

@@ -1,7 +1,8 @@
-//! Which output section of a partial link holds each input.
+//! Decides which output section of a partial link holds each input section.
 //!
-//! A group's members stay apart from everything else, so that the final link can still drop them.
-//! A section that describes another can name only one, so those are joined only if what they describe is.
+//! The members of a section group stay apart from everything else, so that the final link can still discard them. An
+//! `SHF_LINK_ORDER` section, such as an unwind index, can name only one section in `sh_link`. So two of them are joined
+//! only if the sections that they describe are joined too.
 
 use firmld_grammar::{ExprKind, Placement, Span};
 use firmld_isa::riscv::padding_for;
@@ -28,12 +29,12 @@ pub(super) struct Group {
     pub(super) outputs: Vec<OutputId>,
 }
 
-/// For a section, the bytes of no-ops before it that let the final link align it again.
+/// For each section that needs it, the size of the no-ops before it, from which the final link restores its alignment.
 pub(super) type Paddings = HashMap<SectionId, u32>;
 
-/// Sections that no rule takes are joined if they agree in this.
+/// Sections that no rule takes share an output section if their keys are equal.
 #[derive(PartialEq, Eq, Hash)]
-struct Kinship<'a> {
+struct JoinKey<'a> {
     name: &'a [u8],
     group: Option<u32>,
     described: Option<OutputId>,
@@ -55,11 +56,11 @@ pub(super) fn assign_outputs<'a>(
     let is_usable = |output: &Output| !output.rules().any(|rule| matches.disabled[rule]);
     let scripted: HashMap<&[u8], OutputId> =
         plan.outputs.iter_enumerated().rev().filter(|(_, o)| is_usable(o)).map(|(id, o)| (o.name, id)).collect();
-    let mut known: HashMap<Kinship, RuleId> = HashMap::default();
+    let mut known: HashMap<JoinKey, RuleId> = HashMap::default();
     let mut describes: HashMap<OutputId, Option<OutputId>> = HashMap::default();
 
     let (describing, others): (Vec<_>, Vec<_>) = contents.live().partition(|&id| program.sections[id].parent.is_some());
-    // Growing would read every name again.
+    // Growing the table would hash every name again.
     known.reserve(describing.len() + others.len());
     for id in others.into_iter().chain(describing) {
         let (section, group) = (&program.sections[id], group_of[id]);
@@ -75,7 +76,7 @@ pub(super) fn assign_outputs<'a>(
             b".tcommon" => &b".tbss"[..],
             name => name,
         };
-        let kinship = Kinship {
+        let key = JoinKey {
             // A section of code can have only one unwind index.
             name: if section.shape.is_unwind_index() { b"" } else { name },
             group,
@@ -84,11 +85,13 @@ pub(super) fn assign_outputs<'a>(
             merging: (section.shape.is_mergeable())
                 .then(|| (section.shape.with(elf::SHF_GROUP, false), section.align_log)),
         };
-        let rule = *known.entry(kinship).or_insert_with(|| {
+        let rule = *known.entry(key).or_insert_with(|| {
             let output = scripted.get(name).copied().filter(|&output| admits(output)).unwrap_or_else(|| {
                 let output = plan.outputs.push(Output { placement: at_zero, ..Output::plain(name) });
                 plan.statements.push(Statement::Output(output));
-                group.into_iter().for_each(|group| groups[group as usize].outputs.push(output));
+                if let Some(group) = group {
+                    groups[group as usize].outputs.push(output);
+                }
                 output
             });
             let rule = plan.rules.push(Rule { output, pattern: None });
@@ -100,7 +103,7 @@ pub(super) fn assign_outputs<'a>(
     groups
 }
 
-/// The groups that have a live member, and the index of each section's.
+/// The groups that have a live member and, for each section, the index of its group among them.
 fn live_groups(plan: &Plan, program: &Program, contents: &Contents) -> (Vec<Group>, IndexVec<SectionId, Option<u32>>) {
     let (mut groups, mut group_of) = (Vec::new(), index_vec![None; program.sections.len()]);
     if program.options.dissolve_groups || plan.dissolve_groups {
@@ -120,7 +123,8 @@ fn live_groups(plan: &Plan, program: &Program, contents: &Contents) -> (Vec<Grou
     (groups, group_of)
 }
 
-/// A final link sorts whole index sections only, so each must follow the order of its code.
+/// Puts the parts of each unwind index in the order of their code. A final link sorts only whole input sections, so it
+/// could not repair the order inside one.
 pub(super) fn order_unwind_indices(plan: &Plan, program: &Program, members: &mut Members) {
     let mut positions: IndexVec<SectionId, u32> = index_vec![0; program.sections.len()];
     let in_order = plan.outputs.iter().flat_map(Output::rules).flat_map(|rule| &members[rule]);
@@ -132,7 +136,9 @@ pub(super) fn order_unwind_indices(plan: &Plan, program: &Program, members: &mut
     }
 }
 
-/// Makes room before each aligned section that follows code which the final link may shorten.
+/// Makes room for no-ops before each aligned section that follows relaxable code. The final link sees one section where
+/// there were two, and keeps the second aligned only if an `R_RISCV_ALIGN` gives it bytes to delete ("Relocation for
+/// Alignment" in the RISC-V psABI).
 pub(super) fn pad_relaxable_code(
     plan: &Plan,
     program: &Program,

@@ -62,11 +62,13 @@ impl Bodies<'_> {
         Ok(())
     }
 
+    /// Appends the relocations of an input section that lies at `offset` in its output section. `bytes` are its own, in
+    /// which implicit addends are updated.
     fn renumber(&self, id: SectionId, offset: u64, bytes: &mut [u8], entries: &mut Vec<u8>) -> Result<(), Diagnostic> {
         let program = self.layout.program;
         let (section, arch) = (&program.sections[id], program.arch);
         let (object, renumbered) = (&program.objects[section.object], &self.symbols.renumbered[section.object]);
-        // A pair of zeros would end one of these lists.
+        // A reference to discarded code becomes 0, or 1 in these lists, which a pair of zeros would end.
         let tombstone = u64::from(section.name == b".debug_loc" || section.name == b".debug_ranges");
         let outside = || bad_relocation(object, section, "lies outside it");
         object.relocations(section)?.try_for_each(

@@ -28,7 +28,7 @@ struct Part {
     relocations_at: Option<u64>,
     end: u64,
     /// Its compressed bytes, and its relocations.
-    packed: Option<[Vec<u8>; 2]>,
+    compressed: Option<[Vec<u8>; 2]>,
 }
 
 /// Writes the groups, then each section followed by its relocations, then the symbols.
@@ -78,19 +78,19 @@ pub(super) fn write(
     let mut parts = Vec::with_capacity(outputs.len());
     for &id in &outputs {
         let mut header = section_header(layout, id, &indices, is_grouped[id]);
-        let mut packed = None;
+        let mut compressed = None;
         if compress::applies_to(layout, id) {
             let (mut bytes, mut entries) = (Vec::new(), Vec::new());
             bodies.write(id, &mut bytes, &mut entries)?;
-            packed = compress::pack(layout, id, &bytes).map(|bytes| [bytes, entries]);
+            compressed = compress::compressed_bytes(layout, id, &bytes).map(|bytes| [bytes, entries]);
         }
-        let size = packed.as_ref().map_or(header.sh_size, |[bytes, _]| bytes.len() as u64);
-        if packed.is_some() {
+        let size = compressed.as_ref().map_or(header.sh_size, |[bytes, _]| bytes.len() as u64);
+        if compressed.is_some() {
             compress::mark(arch, &mut header);
         }
         let offset = table.append(plan.outputs[id].name, header, size);
         let relocations_at = relocations[id].map(|(_, size)| table.reserve(size, arch.word_size()));
-        parts.push(Part { output: id, offset, relocations_at, end: table.end(), packed });
+        parts.push(Part { output: id, offset, relocations_at, end: table.end(), compressed });
     }
     for part in &parts {
         let id = part.output;
@@ -134,7 +134,8 @@ fn write_parts(bodies: &Bodies, parts: &[Part], file: &OutputFile) -> std::resul
     let (mut jobs, mut first): (Vec<Range<usize>>, _) = (Vec::new(), 0);
     for (index, part) in parts.iter().enumerate() {
         if part.end - parts[first].offset >= JOB_BYTES || index + 1 == parts.len() {
-            jobs.push(std::mem::replace(&mut first, index + 1)..index + 1);
+            jobs.push(first..index + 1);
+            first = index + 1;
         }
     }
     let size_of = |job: &Range<usize>| parts[job.end - 1].end - parts[job.start].offset;
@@ -148,9 +149,9 @@ fn write_parts(bodies: &Bodies, parts: &[Part], file: &OutputFile) -> std::resul
         for part in &parts[job.clone()] {
             bytes.resize((part.offset - start) as usize, 0);
             entries.clear();
-            match &part.packed {
-                Some([packed, own]) => {
-                    bytes.extend_from_slice(packed);
+            match &part.compressed {
+                Some([compressed, own]) => {
+                    bytes.extend_from_slice(compressed);
                     entries.extend_from_slice(own);
                 }
                 None => bodies.write(part.output, bytes, entries)?,

@@ -1,8 +1,15 @@
-//! `-r`: joins objects into one that is linked again later.
+//! Partial links. `-r` joins objects into one relocatable object, which is linked again later. See `--relocatable` in
+//! the GNU ld manual, section 2.1.
 //!
-//! Matching, garbage collection and layout are those of a final link, so a script means the same in
-//! both. Nothing is merged, trimmed or relaxed: each input keeps its bytes, at an offset in an output
-//! section, and its relocations are renumbered.
+//! The final link must be able to do with the result all that it could have done with the inputs: discard COMDAT
+//! groups, merge strings, sort the unwind index and relax code. So nothing is merged, trimmed or relaxed here, and each
+//! input keeps its bytes, at an offset in an output section. Rule matching, garbage collection and layout are those of
+//! a final link, so that a script means the same in both.
+//!
+//! `arrange` decides which inputs may share an output section. `symbols` builds the new symbol table, in which an input
+//! section's symbol becomes that of its output section. `body` copies the relocations with their new offsets and
+//! symbols, and adds the input's offset to the addend of each that names a section. No relocation is applied. `file`
+//! writes the result.
 
 mod arrange;
 mod body;
@@ -23,7 +30,8 @@ use crate::model::symbols::Demand;
 use crate::passes::synthetic::{Assembled, Attributes};
 use crate::passes::{gc, place};
 
-/// Writes the joined object, under no name yet, and then has its layout reported.
+/// Links and writes the object, and passes its layout to `report`. The file is returned unfinished, so that it gets its
+/// name only if the caller finds no error either.
 pub(crate) fn link<'a>(
     mut plan: Plan<'a>,
     program: &mut Program<'a>,
@@ -59,7 +67,8 @@ pub(crate) fn link<'a>(
     Ok(output)
 }
 
-/// Keeps the sections whose bounds the final link will define.
+/// Checks that garbage collection has a root, and keeps the sections for which the final link will define `__start_X`
+/// or `__stop_X`.
 fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
     let options = program.options;
     let has_root = options.keep_exported
@@ -81,7 +90,8 @@ fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
     Ok(())
 }
 
-/// Of what the linker makes, only notes and attributes belong in an object.
+/// Fills in the merged attributes, and empties the other synthetic sections apart from notes. Only the final link can
+/// make those.
 fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a FileStore, log: &Log) -> Result<Assembled> {
     let attributes = Attributes::merge(program, contents, log)?;
     for id in program.objects[program.synthetic.object].section_ids() {

@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::emit::write::SymbolTable;
 use crate::layout::{Base, Layout};
-use crate::model::input::{Object, RawSymbol, Status, SymbolSection, plain_symbol};
+use crate::model::input::{Object, RawSymbol, SymbolSection, plain_symbol};
 use crate::model::options::Locals;
 use crate::model::reference::bad_relocation;
 use crate::model::symbols::{Definition, Demand};
@@ -18,9 +18,9 @@ use crate::model::symbols::{Definition, Demand};
 pub(super) struct Renumbered {
     /// The output's symbol; 0 if there is none.
     pub(super) index: u32,
-    /// For a section's symbol, the section's offset in its output, which the addend must take in.
+    /// For a section symbol, the input section's offset in its output section, which has to be added to the addend.
     pub(super) shift: u32,
-    /// A label at that offset, for the relocations whose addends cannot.
+    /// A local symbol at that offset, or 0. It serves the relocations whose fields cannot hold the larger addend.
     pub(super) label: u32,
     /// Whether it lay in a section that was dropped.
     pub(super) is_dead: bool,
@@ -34,7 +34,7 @@ enum Use {
     FixedAddend,
 }
 
-/// The symbol table, and the way to it from the inputs.
+/// The output's symbol table, and the mapping to it from the inputs' symbols.
 pub(super) struct Symbols {
     pub(super) table: SymbolTable,
     /// By object and symbol index.
@@ -107,7 +107,8 @@ fn scan(layout: &Layout, object: &Object, counts: &mut IndexVec<SectionId, u32>)
     let arch = layout.program.arch;
     for id in object.section_ids() {
         let section = &layout.program.sections[id];
-        if section.relocation_index == 0 || !layout.output_of[id].is_some_and(|home| layout.shape_of(home).has_bytes())
+        if section.relocation_index == 0
+            || !layout.output_of[id].is_some_and(|output| layout.shape_of(output).has_bytes())
         {
             continue;
         }
@@ -127,8 +128,8 @@ fn scan(layout: &Layout, object: &Object, counts: &mut IndexVec<SectionId, u32>)
 impl Numberer<'_> {
     /// The output section of a live section, and its offset there.
     fn place_of(&self, section: SectionId) -> Option<(OutputId, u64)> {
-        let (addresses, home) = (&self.layout.addresses, self.layout.output_of[section]?);
-        Some((home, addresses.sections[section].wrapping_sub(addresses.outputs[home].address)))
+        let (addresses, output) = (&self.layout.addresses, self.layout.output_of[section]?);
+        Some((output, addresses.sections[section].wrapping_sub(addresses.outputs[output].address)))
     }
 
     fn local(&mut self, object: &Object, raw: &RawSymbol, used: Use) -> Renumbered {
@@ -144,17 +145,14 @@ impl Numberer<'_> {
         }
         let (mut section, mut value) = (None, raw.value);
         if let SymbolSection::Section(index) = raw.section {
-            // A dropped copy of a group's debug section has a twin, which relocations may use.
-            let twin = |id: SectionId| {
-                let own = &program.sections[id];
-                own.parent.filter(|_| own.status == Status::Duplicate && used != Use::None).unwrap_or(id)
-            };
-            let Some((home, offset)) = object.section(index).and_then(|id| self.place_of(twin(id))) else {
+            // A relocation against a debug section of a discarded group is redirected to the copy that is kept.
+            let kept = |id: SectionId| if used == Use::None { id } else { program.kept_copy(id) };
+            let Some((output, offset)) = object.section(index).and_then(|id| self.place_of(kept(id))) else {
                 return Renumbered { is_dead: true, ..result };
             };
-            (section, value) = (self.indices[home], value.wrapping_add(offset));
+            (section, value) = (self.indices[output], value.wrapping_add(offset));
             if raw.kind() == elf::STT_SECTION {
-                (result.index, result.shift) = (self.section_symbols[home], value as u32);
+                (result.index, result.shift) = (self.section_symbols[output], value as u32);
                 if used == Use::FixedAddend && value != 0 {
                     let label = plain_symbol(elf::STB_LOCAL, elf::STT_NOTYPE, section, value);
                     result.label = self.table.push(b".Lsection", label);
@@ -168,7 +166,8 @@ impl Numberer<'_> {
         result
     }
 
-    /// Adds a local symbol that names a group, unless a global one does.
+    /// Adds a local symbol as a group's signature, and returns its index. If a global symbol serves as the signature,
+    /// returns that as the `Err`, since globals are numbered later.
     fn signature(&mut self, group: &Group, header: u32) -> Result<u32, SymbolId> {
         let program = self.layout.program;
         let object = &program.objects[group.object];
@@ -187,7 +186,7 @@ impl Numberer<'_> {
         Ok(self.table.push(name, plain_symbol(elf::STB_LOCAL, elf::STT_NOTYPE, Some(header), 0)))
     }
 
-    /// Adds a global symbol if it is defined, or has the type with which it is `wanted`.
+    /// Adds a global symbol and returns its index. An undefined one is added only if `wanted` gives its type.
     fn global(&mut self, id: SymbolId, wanted: Option<elf::SymbolType>) -> Option<u32> {
         let (layout, symbol) = (self.layout, &self.layout.program.symbols[id]);
         let binding = |is_weak| if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
@@ -200,16 +199,16 @@ impl Numberer<'_> {
         let entry = match (symbol.slot.and_then(|slot| layout.addresses.slots[slot]), symbol.definition) {
             (Some(assigned), _) => {
                 let (section, start) = match assigned.value.base {
-                    Base::Section(home) if self.indices[home].is_some() => {
-                        (self.indices[home], layout.addresses.outputs[home].address)
+                    Base::Section(output) if self.indices[output].is_some() => {
+                        (self.indices[output], layout.addresses.outputs[output].address)
                     }
                     _ => (None, 0),
                 };
                 plain_symbol(elf::STB_GLOBAL, assigned.kind, section, assigned.address().wrapping_sub(start))
             }
             (None, Definition::Section(section)) => {
-                let (home, offset) = self.place_of(section)?;
-                defined(self.indices[home], symbol.value.wrapping_add(offset))
+                let (output, offset) = self.place_of(section)?;
+                defined(self.indices[output], symbol.value.wrapping_add(offset))
             }
             (None, Definition::Absolute) => defined(None, symbol.value),
             (None, Definition::Common) => Sym { st_shndx: elf::SHN_COMMON, ..defined(None, symbol.value) },

@@ -1,4 +1,4 @@
-//! The lengths in debug information entries, and the way from there to their lists.
+//! Corrects `DW_AT_high_pc` in `.debug_info`, and the lists that its entries refer to.
 
 use std::ops::Range;
 
@@ -20,12 +20,13 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
         let abbreviations = table.abbreviations(DebugAbbrevOffset(offset as usize)).ok()?;
         let mut rest = header.range_from(header.root_offset()..).ok()?;
         let end = header.root_offset().0 + rest.len();
-        // Most entries describe types, and are skipped whole. These are the sizes for each code of one byte, or 0.
-        let (mut idle_sizes, mut is_measured) = ([0; 256], [false; 256]);
-        idle_sizes[0] = 1;
+        // Most entries describe types, and hold nothing to correct. `skip_sizes` has the size of such an entry for each
+        // abbreviation code of one byte, and 0 where the entry has to be parsed.
+        let (mut skip_sizes, mut is_measured) = ([0; 256], [false; 256]);
+        skip_sizes[0] = 1;
         let mut unit = Unit { sources, base: None, addresses: None, ranges: None, locations: None };
         let (mut is_first, mut found) = (true, Vec::new());
-        while rest.skip(idle_length(&rest, &idle_sizes)).is_ok() && !rest.is_empty() {
+        while rest.skip(skippable_length(&rest, &skip_sizes)).is_ok() && !rest.is_empty() {
             let code @ 1.. = rest.read_uleb128().ok()? else { continue };
             let (abbreviation, is_unit) = (abbreviations.get(code)?, std::mem::take(&mut is_first));
             let matters = |spec: &AttributeSpecification| {
@@ -35,7 +36,7 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
             };
             if code < 0x80 && !std::mem::replace(&mut is_measured[code as usize], true) {
                 let sizes = abbreviation.attributes().iter().map(|spec| spec.size(&header).filter(|_| !matters(spec)));
-                idle_sizes[code as usize] =
+                skip_sizes[code as usize] =
                     sizes.sum::<Option<usize>>().and_then(|size| u8::try_from(1 + size).ok()).unwrap_or(0);
             }
             let offset = UnitOffset(end - rest.len());
@@ -72,8 +73,8 @@ pub(super) fn correct(patcher: &mut Patcher, info: &Source, sources: &[Source]) 
     Some(())
 }
 
-/// The length of the entries at the start whose sizes are known.
-fn idle_length(entries: &[u8], sizes: &[u8; 256]) -> usize {
+/// The total length of the leading entries that can be skipped without parsing.
+fn skippable_length(entries: &[u8], sizes: &[u8; 256]) -> usize {
     let mut length = 0;
     while let Some(size @ 1..) = entries.get(length).map(|&code| sizes[usize::from(code)]) {
         length += usize::from(size);
@@ -81,8 +82,8 @@ fn idle_length(entries: &[u8], sizes: &[u8; 256]) -> usize {
     length
 }
 
-/// Whether an entry's children have no address or list at all, or are the parts of a function that stayed as it was.
-/// `function` is the address of the entry, if it is one.
+/// Whether an entry's children can be skipped: they have no relocations, or they belong to a function that has not
+/// shrunk and refer to no code that has. `function` is the entry's `DW_AT_low_pc`, if it is a subprogram.
 fn are_unaffected(patcher: &Patcher, info: &Source, children: Range<usize>, function: Option<Number>) -> bool {
     let is_shrunk = |place| patcher.in_shrunk_code(place).is_some();
     let stayed = function.and_then(|start| info.relocation(start.at)).is_some_and(|start| !is_shrunk(start));
@@ -101,6 +102,7 @@ fn raw_number(value: gimli::AttributeValue<super::Cursor>) -> u64 {
     }
 }
 
+/// Corrects one entry, given those of its attributes that can hold an address, a length or a list.
 fn correct_entry(
     patcher: &mut Patcher,
     info: &Source,

@@ -1,4 +1,4 @@
-//! The lengths and steps of call frame information.
+//! Corrects the address ranges and `DW_CFA_advance_loc` instructions in `.debug_frame` and `.eh_frame`.
 
 use foldhash::HashMap;
 use gimli::{Reader, constants as dw};
@@ -8,13 +8,13 @@ use crate::passes::size::code::frames::Place;
 
 /// What a CIE says about its FDEs.
 #[derive(Clone, Copy)]
-struct Common {
-    code_unit: u64,
+struct Cie {
+    code_alignment: u64,
     has_augmentation: bool,
 }
 
 pub(super) fn correct(patcher: &mut Patcher, source: &Source, is_eh: bool) -> Option<()> {
-    let (mut rest, mut commons) = (source.cursor(0)?, HashMap::default());
+    let (mut rest, mut cies) = (source.cursor(0)?, HashMap::default());
     // Compilers write the addresses of `.eh_frame` as 32-bit distances.
     let address_size = if is_eh { 4 } else { patcher.word_size() };
     while !rest.is_empty() {
@@ -25,27 +25,20 @@ pub(super) fn correct(patcher: &mut Patcher, source: &Source, is_eh: bool) -> Op
         if pointer.value == if is_eh { 0 } else { u32::MAX.into() } {
             let (version, augmentation) = (record.read_u8().ok()?, record.read_null_terminated_slice().ok()?);
             record.skip(if version >= 4 { 2 } else { 0 }).ok()?;
-            commons.insert(
-                start,
-                Common {
-                    code_unit: record.read_uleb128().ok()?.max(1),
-                    has_augmentation: augmentation.starts_with(b"z"),
-                },
-            );
+            let code_alignment = record.read_uleb128().ok()?.max(1);
+            cies.insert(start, Cie { code_alignment, has_augmentation: augmentation.starts_with(b"z") });
             continue;
         }
         let relocated = source.relocation(pointer.at).flatten().map(|place| place.1);
-        let common = *commons.get(&if is_eh {
-            (pointer.at as u64).checked_sub(pointer.value)?
-        } else {
-            relocated.unwrap_or(pointer.value)
-        })?;
+        let cie_offset =
+            if is_eh { (pointer.at as u64).checked_sub(pointer.value)? } else { relocated.unwrap_or(pointer.value) };
+        let cie = *cies.get(&cie_offset)?;
         let Some(function) = patcher.in_shrunk_code(source.address(&mut record, address_size)?) else { continue };
         patcher.correct(source, source.fixed(&mut record, address_size)?, Some(function));
-        if common.has_augmentation {
+        if cie.has_augmentation {
             skip_block(&mut record)?;
         }
-        correct_steps(patcher, source, record, function, common.code_unit);
+        correct_steps(patcher, source, record, function, cie.code_alignment);
     }
     Some(())
 }

@@ -1,4 +1,4 @@
-//! The steps of line programs.
+//! Corrects the address advances in the line number programs of `.debug_line`.
 
 use gimli::{Reader, constants as dw};
 
@@ -7,7 +7,7 @@ use crate::passes::size::code::frames::Place;
 
 /// What a program's header says about its opcodes.
 struct Opcodes<'a> {
-    /// The bytes in one step.
+    /// `minimum_instruction_length`: the number of bytes in one step of the address.
     unit: u64,
     line_base: i8,
     line_range: u64,
@@ -43,7 +43,7 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
     let Opcodes { unit, line_range, first_special, .. } = *opcodes;
     let constant_step = (255 - first_special) / line_range;
     let mut place: Option<Place> = None;
-    // Moves on by so many bytes, and gives what has become of them.
+    // Advances `place` by so many bytes of input code, and returns how many bytes those are now.
     let step = |patcher: &Patcher, place: &mut Option<Place>, bytes: u64| {
         let from = (*place)?;
         *place = Some((from.0, from.1.checked_add(bytes)?));
@@ -51,6 +51,8 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
     };
     while !program.is_empty() {
         let opcode = source.fixed(&mut program, 1)?;
+        // A special opcode advances the address and the line at once. `constant` is a `DW_LNS_const_add_pc` right
+        // before it, and the two are corrected as one step.
         let correct_special =
             |patcher: &mut Patcher, place: &mut Option<Place>, special: Number, constant: Option<Number>| {
                 let steps = (special.value - first_special) / line_range;
@@ -58,11 +60,12 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
                     step(patcher, place, (steps + constant.map_or(0, |_| constant_step)) * unit)? / unit;
                 match constant {
                     Some(_) if new_steps >= constant_step => new_steps -= constant_step,
-                    // This opcode changes nothing that a debugger uses.
+                    // The shorter step needs no `const_add_pc`, so an opcode that debuggers ignore takes its byte.
                     Some(constant) => patcher.set(source, constant, dw::DW_LNS_set_basic_block.0.into()),
                     None => {}
                 }
-                // Only the highest line steps cannot go with the longest address step.
+                // With a large line advance, the longest address advance does not fit in a byte. The row then starts
+                // one step early.
                 let value = special.value - steps * line_range + new_steps * line_range;
                 patcher.set(source, special, if value > 255 { value - line_range } else { value });
                 Some(())
@@ -74,15 +77,11 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
             }
             dw::DW_LNS_const_add_pc => {
                 // A special opcode that leaves the line alone can take any shorter step.
-                if let Some(steps) = step(patcher, &mut place, constant_step * unit)
-                    .map(|bytes| bytes / unit)
-                    .filter(|&steps| steps < constant_step)
+                if let Some(bytes) = step(patcher, &mut place, constant_step * unit)
+                    && bytes / unit < constant_step
                 {
-                    patcher.set(
-                        source,
-                        opcode,
-                        first_special + u64::from(opcodes.line_base.unsigned_abs()) + steps * line_range,
-                    );
+                    let same_line = first_special + u64::from(opcodes.line_base.unsigned_abs());
+                    patcher.set(source, opcode, same_line + bytes / unit * line_range);
                 }
             }
             kind @ (dw::DW_LNS_advance_pc | dw::DW_LNS_fixed_advance_pc) => {
@@ -93,9 +92,11 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
                 };
                 match source.relocation(operand.at) {
                     Some(to) => place = patcher.in_shrunk_code(to),
-                    None => step(patcher, &mut place, operand.value.saturating_mul(unit))
-                        .into_iter()
-                        .for_each(|bytes| patcher.set(source, operand, bytes / unit)),
+                    None => {
+                        if let Some(bytes) = step(patcher, &mut place, operand.value.saturating_mul(unit)) {
+                            patcher.set(source, operand, bytes / unit);
+                        }
+                    }
                 }
             }
             dw::DwLns(0) => {
@@ -121,7 +122,8 @@ fn correct_program(patcher: &mut Patcher, source: &Source, opcodes: &Opcodes, mu
     Some(())
 }
 
-/// Only a relocation can lead a program into other code, so all before the next such one may stay unread.
+/// Skips to the next `DW_LNE_set_address` in shrunk code. Only a relocation can take a line program to another section,
+/// so nothing before that needs correcting.
 fn skip_to_shrunk_code(patcher: &Patcher, source: &Source, program: &mut Cursor) -> Option<()> {
     let start = source.position(program);
     let own = source.relocations_from(start).iter().map(|&(at, place)| (at as usize - start, place));

@@ -1,4 +1,4 @@
-//! The offsets and lengths in lists of ranges and locations.
+//! Corrects the offsets and lengths in range lists and location lists.
 
 use gimli::Reader;
 
@@ -8,9 +8,9 @@ use crate::passes::size::code::frames::Place;
 /// What a compilation unit says about its lists.
 pub(super) struct Unit<'s> {
     pub(super) sources: &'s [Source<'s>],
-    /// What offsets count from until a list says otherwise.
+    /// The unit's base address, from which offsets count until a list sets another.
     pub(super) base: Option<Place>,
-    /// The tables that indices select from.
+    /// The unit's tables of addresses, range lists and location lists, which DWARF 5 refers to by index.
     pub(super) addresses: Option<Place>,
     pub(super) ranges: Option<Place>,
     pub(super) locations: Option<Place>,
@@ -75,7 +75,7 @@ impl<'s> Unit<'s> {
         }
     }
 
-    /// Corrects one entry, and says whether it is a range. Gives nothing at the list's end.
+    /// Corrects one DWARF 5 entry, and returns whether it describes a range. Returns `None` at the list's end.
     fn correct_tagged(
         &self,
         patcher: &mut Patcher,
@@ -87,24 +87,24 @@ impl<'s> Unit<'s> {
         use gimli::constants as dw;
         let word = patcher.word_size();
         let indexed = |cursor: &mut Cursor| Some(self.indexed_address(cursor.read_uleb128().ok()?, word));
-        // Ranges number their kinds as locations do, but for the default location.
+        // `DW_RLE_*` and `DW_LLE_*` have the same numbers, except that `DW_LLE_default_location` shifts the later ones.
         let kind = cursor.read_u8().ok()?;
-        match dw::DwLle(if !list.has_locations && kind >= dw::DW_LLE_default_location.0 {
-            kind.checked_add(1)?
-        } else {
-            kind
-        }) {
-            dw::DW_LLE_base_addressx => return indexed(cursor).map(|place| *base = place).map(|()| false),
-            dw::DW_LLE_base_address => return source.address(cursor, word).map(|place| *base = place).map(|()| false),
-            dw::DW_LLE_GNU_view_pair => {
-                return cursor.skip_leb128().and_then(|()| cursor.skip_leb128()).ok().map(|()| false);
+        let is_shifted = !list.has_locations && kind >= dw::DW_LLE_default_location.0;
+        let kind = dw::DwLle(kind.checked_add(is_shifted.into())?);
+        match kind {
+            dw::DW_LLE_base_addressx => *base = indexed(cursor)?,
+            dw::DW_LLE_base_address => *base = source.address(cursor, word)?,
+            dw::DW_LLE_GNU_view_pair | dw::DW_LLE_startx_endx => {
+                cursor.skip_leb128().ok()?;
+                cursor.skip_leb128().ok()?;
             }
-            dw::DW_LLE_startx_endx => drop((indexed(cursor)?, indexed(cursor)?)),
             dw::DW_LLE_start_end => cursor.skip(2 * word).ok()?,
-            dw::DW_LLE_offset_pair => [source.leb(cursor)?, source.leb(cursor)?]
-                .into_iter()
-                .for_each(|offset| patcher.correct(source, offset, *base)),
-            kind @ (dw::DW_LLE_startx_length | dw::DW_LLE_start_length) => {
+            dw::DW_LLE_offset_pair => {
+                for offset in [source.leb(cursor)?, source.leb(cursor)?] {
+                    patcher.correct(source, offset, *base);
+                }
+            }
+            dw::DW_LLE_startx_length | dw::DW_LLE_start_length => {
                 let start =
                     if kind == dw::DW_LLE_start_length { source.address(cursor, word)? } else { indexed(cursor)? };
                 patcher.correct(source, source.leb(cursor)?, start);
@@ -112,11 +112,11 @@ impl<'s> Unit<'s> {
             dw::DW_LLE_default_location => {}
             _ => return None,
         }
-        Some(true)
+        Some(!matches!(kind, dw::DW_LLE_base_addressx | dw::DW_LLE_base_address | dw::DW_LLE_GNU_view_pair))
     }
 }
 
-/// The same for an entry of two addresses.
+/// As `correct_tagged`, for an entry of DWARF 4 or earlier, which is a pair of words.
 fn correct_pair(patcher: &mut Patcher, source: &Source, cursor: &mut Cursor, base: &mut Option<Place>) -> Option<bool> {
     let word = patcher.word_size();
     let pair = [source.fixed(cursor, word)?, source.fixed(cursor, word)?];

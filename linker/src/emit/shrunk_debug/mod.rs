@@ -1,7 +1,17 @@
-//! Corrects the distances that debug information holds as plain numbers, in code that has shrunk.
+//! Corrects debug information after `--optimize-size` has removed bytes from inside functions.
 //!
-//! Addresses have relocations and follow the code by themselves. Lengths and steps mostly have none.
-//! They only ever get smaller, so each is rewritten in the bytes that it has.
+//! An address in DWARF has a relocation, and so follows the code by itself. But a distance between two places in one
+//! section is known to the assembler, which writes a plain number unless it expects the linker to relax the code. Such
+//! numbers are a function's `DW_AT_high_pc` (`entries`), the offsets in range and location lists (`lists`), the address
+//! advances of line programs (`lines`) and those of call frame information (`frames`).
+//!
+//! Each parser walks its section while it tracks the place in the *input* code that is being described. It learns that
+//! place from the relocations. For every distance, it asks where both ends lie now, and records a `Patch` if the result
+//! differs. A field that has a relocation is never patched, since that would correct it twice.
+//!
+//! Distances only get smaller, so each new value fits in the bytes of the old one; a LEB128 number is padded. No debug
+//! section changes its size, and so no offset into one has to change. A parser that meets something that it does not
+//! understand stops, and leaves the rest of that section or list as it is.
 
 mod entries;
 mod frames;
@@ -24,7 +34,7 @@ use crate::passes::size::code::frames::{Place, place_of};
 
 type Cursor<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Bytes that replace others in a debug section.
+/// A new value for a number in a debug section.
 pub(crate) struct Patch {
     at: usize,
     field: Field,
@@ -42,7 +52,7 @@ enum Field {
 }
 
 impl Patch {
-    /// Writes it into its section's bytes.
+    /// Writes the value into its section's bytes. A LEB128 number keeps its continuation bits, and so its length.
     pub(crate) fn apply(&self, section: &mut [u8]) {
         match self.field {
             Field::Fixed(size) => section[self.at..][..size].copy_from_slice(&self.value.to_le_bytes()[..size]),
@@ -59,12 +69,14 @@ impl Patch {
 pub(crate) struct Source<'a> {
     section: SectionId,
     bytes: &'a [u8],
-    /// Sorted by offset. Of a difference, the first is the later place.
+    /// Each relocation's offset and target, sorted by offset. Where a pair of them computes a difference, the one that
+    /// is added comes first.
     relocations: Vec<(u32, Option<Place>)>,
+    /// The index at which the last search in `relocations` ended.
     last_found: Cell<usize>,
 }
 
-/// A number as it was read.
+/// A number in a debug section, with its offset and encoding.
 #[derive(Clone, Copy)]
 struct Number {
     at: usize,
@@ -73,7 +85,8 @@ struct Number {
 }
 
 impl<'a> Source<'a> {
-    /// `symbols` has the spot of each of the object's symbols, and nothing for those of strings.
+    /// `symbols` has the target of each of the object's symbols. It has `None` for those in string sections, whose
+    /// relocations are of no interest here.
     fn read(program: &Program<'a>, object: &Object, symbols: &[Option<Target>], id: SectionId) -> Option<Self> {
         let section = &program.sections[id];
         let all = object.relocations(section).ok()?;
@@ -98,7 +111,8 @@ impl<'a> Source<'a> {
         cursor.offset_from(Cursor::new(self.bytes, LittleEndian))
     }
 
-    /// Nothing if the field has no relocation; otherwise the place that it leads to, if that is in a section.
+    /// Returns `None` if the field at this offset has no relocation, and `Some(None)` if it has one whose target is in
+    /// no section.
     fn relocation(&self, at: usize) -> Option<Option<Place>> {
         // Parsers move forward, so the answer is usually at or just after the last one.
         let is_before = |relocation: &(u32, _)| (relocation.0 as usize) < at;
@@ -133,14 +147,15 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Collects the patches for one object.
 struct Patcher<'l> {
     layout: &'l Layout<'l>,
     patches: Patches,
     /// The object's first section.
     first: usize,
-    /// For each of its sections from there, a range of `offsets`, which is empty unless it has shrunk.
+    /// For each of the object's sections, its part of `offsets`. That is empty unless the section has shrunk.
     tables: Vec<Range<usize>>,
-    /// Where each byte lies now, from the start of its section.
+    /// The new offset of every byte of the shrunk sections, after rewriting and relaxation.
     offsets: Vec<u32>,
 }
 
@@ -180,7 +195,7 @@ impl<'l> Patcher<'l> {
         place.filter(|&(section, _)| has_shrunk(self.layout.contents, section))
     }
 
-    /// What has become of a distance from a place.
+    /// The new length of the input code that starts at a place and was `length` bytes long.
     fn distance(&self, (section, from): Place, length: u64) -> Option<u64> {
         let table =
             self.tables.get(section.index().wrapping_sub(self.first)).map_or(&[][..], |own| &self.offsets[own.clone()]);

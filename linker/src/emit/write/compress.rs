@@ -26,31 +26,31 @@ pub(crate) fn applies_to(layout: &Layout, id: OutputId) -> bool {
 }
 
 /// An output section's bytes in compressed form, if that is smaller.
-pub(crate) fn pack(layout: &Layout, id: OutputId, bytes: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn compressed_bytes(layout: &Layout, id: OutputId, bytes: &[u8]) -> Option<Vec<u8>> {
     let (format, word) = (layout.program.options.compress_debug?, layout.program.arch.word_size() as usize);
     let kind = if format == Compression::Zlib { elf::ELFCOMPRESS_ZLIB } else { elf::ELFCOMPRESS_ZSTD };
     let header = [kind.0.into(), bytes.len() as u64, layout.addresses.outputs[id].align];
-    let mut packed: Vec<u8> = header.iter().flat_map(|field| field.to_le_bytes().into_iter().take(word)).collect();
+    let mut compressed: Vec<u8> = header.iter().flat_map(|field| field.to_le_bytes().into_iter().take(word)).collect();
     match format {
         Compression::Zlib => {
-            // The first level that builds its own codes, which DWARF gains much from.
-            let mut encoder = flate2::write::ZlibEncoder::new(&mut packed, flate2::Compression::new(2));
+            // Level 2 is the lowest that builds its own Huffman codes, from which DWARF gains much.
+            let mut encoder = flate2::write::ZlibEncoder::new(&mut compressed, flate2::Compression::new(2));
             encoder.write_all(bytes).and_then(|()| encoder.try_finish()).expect("memory takes any bytes");
         }
         Compression::Zstd => {
-            ruzstd::encoding::compress(bytes, &mut packed, ruzstd::encoding::CompressionLevel::Fastest)
+            ruzstd::encoding::compress(bytes, &mut compressed, ruzstd::encoding::CompressionLevel::Fastest)
         }
     }
-    (packed.len() < bytes.len()).then_some(packed)
+    (compressed.len() < bytes.len()).then_some(compressed)
 }
 
-/// Makes a section's header that of its compressed form.
+/// Changes a section's header to describe its compressed form.
 pub(crate) fn mark(arch: Arch, header: &mut SectionHeader) {
     header.sh_flags.0 |= elf::SHF_COMPRESSED.0;
     header.sh_addralign = arch.word_size();
 }
 
-/// The image with its debug information, and which sections of that are compressed. Updates their `sizes`.
+/// Returns a copy of the image that also holds the debug sections, and which of them are compressed. Updates `sizes`.
 pub(super) fn with_debug(
     layout: &Layout,
     image: &Image,
@@ -68,19 +68,19 @@ pub(super) fn with_debug(
     debug::write_debug(layout, strings, Sink { origins: &index_vec![0; sizes.len()], put: &put })?;
     let mut chosen: Vec<_> = layout.outputs().filter(|&id| applies_to(layout, id)).collect();
     chosen.sort_by_key(|&id| std::cmp::Reverse(sizes[id]));
-    let packed = Mutex::new(Vec::new());
+    let compressed = Mutex::new(Vec::new());
     let threads =
         parallel::threads_for(layout.program.options.threads, chosen.iter().map(|&id| sizes[id] as usize).sum());
     parallel::for_each(threads, &chosen, |(): &mut (), &id| {
         let mut section = sections[id].lock().expect(UNPOISONED);
-        if let Some(bytes) = pack(layout, id, &section) {
+        if let Some(bytes) = compressed_bytes(layout, id, &section) {
             *section = bytes;
-            packed.lock().expect(UNPOISONED).push(id);
+            compressed.lock().expect(UNPOISONED).push(id);
         }
         Ok::<_, Diagnostic>(())
     })?;
     let image = Image { sections: sections.into_iter().map(|bytes| bytes.into_inner().expect(UNPOISONED)).collect() };
-    let packed = packed.into_inner().expect(UNPOISONED);
-    packed.iter().for_each(|&id| sizes[id] = image.sections[id].len() as u64);
-    Ok((image, packed))
+    let compressed = compressed.into_inner().expect(UNPOISONED);
+    compressed.iter().for_each(|&id| sizes[id] = image.sections[id].len() as u64);
+    Ok((image, compressed))
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::debug_relocations::Relocator;
-use super::debug_symbols::Tables;
+use super::debug_symbols::ValueTables;
 use super::streams::{Sink, Streams};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId};
@@ -16,7 +16,7 @@ use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// How much work one job takes, in the units of `parallel::threads_for`.
 const JOB_WEIGHT: usize = 32 << 10;
-/// Debug information takes so many times as long if it has to be corrected.
+/// How many times as long debug information takes if `shrunk_debug` has to correct it.
 const CORRECTION_COST: usize = 4;
 /// Larger sections are relocated in pieces.
 const PIECE: usize = 32 << 10;
@@ -50,7 +50,8 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
     for (index, &id) in sections.iter().enumerate() {
         let (section, next) = (&program.sections[id], sections.get(index + 1));
         size += section.bytes.len() / 2 * if program.options.optimize_size { CORRECTION_COST } else { 1 };
-        // Each thread that meets an object may have to wait for its table, which pays only for a large one.
+        // Jobs normally end with an object. Threads that share one may have to wait for its table of symbol values, so
+        // only a large object is split.
         let ends_object = next.is_none_or(|&next| program.sections[next].object != section.object);
         let may_end = ends_object || (size >= 2 * JOB_WEIGHT && !program.options.optimize_size);
         if next.is_none() || (size >= JOB_WEIGHT && may_end) {
@@ -58,7 +59,7 @@ pub(super) fn write_debug(layout: &Layout, strings: &DebugStrings, sink: Sink) -
             (start, total, size) = (index + 1, total + size, 0);
         }
     }
-    let tables = Tables::new(layout, strings);
+    let tables = ValueTables::new(layout, strings);
     let start = || Writer {
         layout,
         relocator: Relocator::new(&tables),
@@ -74,7 +75,7 @@ impl Writer<'_> {
         match job {
             Job::Sections(sections, ends_object) => {
                 sections.iter().try_for_each(|&section| self.write_section(section))?;
-                // A link then never holds all of its objects whole.
+                // Releasing each object after its last section keeps the link's peak memory down.
                 if let Some(&last) = sections.last().filter(|_| *ends_object) {
                     let program = self.layout.program;
                     program.release(program.objects[program.sections[last].object].bytes);
@@ -82,11 +83,12 @@ impl Writer<'_> {
                 Ok(())
             }
             Job::Strings(output, runs) => {
-                let mut end = 0;
-                runs.iter().flat_map(|run| run.chunks(PIECE)).try_for_each(|run| {
-                    end += run.len();
-                    self.streams.write((*output, (end - run.len()) as u64), run, |_| Ok(()))
-                })
+                let mut offset = 0;
+                for piece in runs.iter().flat_map(|run| run.chunks(PIECE)) {
+                    self.streams.write((*output, offset), piece, |_| Ok(()))?;
+                    offset += piece.len() as u64;
+                }
+                Ok(())
             }
         }
     }
@@ -97,7 +99,7 @@ impl Writer<'_> {
         if object.replace(section.object) != Some(section.object) {
             *patches = shrunk_debug::patches(layout, &layout.program.objects[section.object]);
         }
-        let output = layout.output_of[id].expect("a live section has a home");
+        let output = layout.output_of[id].expect("a live section has an output section");
         let offset = layout.addresses.sections[id].wrapping_sub(layout.addresses.outputs[output].address);
         let relocations = layout.program.objects[section.object].relocations(section)?;
         let has_patches = patches.contains_key(&id);
@@ -132,8 +134,8 @@ impl Writer<'_> {
     }
 }
 
-/// Takes the relocations of a piece at the start of these bytes, and finds its end. That is where a field starts,
-/// so that it cuts none in two.
+/// Chooses the next piece of a section, at the start of `bytes`. Returns its end and its relocations, which are removed
+/// from `rest`. A piece ends where a relocated field starts, so that no field is cut in two.
 fn next_piece<'a>(rest: &mut Relocations<'a>, bytes: Range<usize>) -> (Relocations<'a>, usize) {
     let aim = bytes.start + PIECE * 7 / 8;
     let (own, later) = rest.split_at(rest.count_before(aim as u64));

@@ -1,7 +1,11 @@
 //! Relocates debug sections, which hold most of a link's relocations.
 //!
-//! Nearly every relocation adds a symbol's number to a word. The words that name strings need a look-up too, and
-//! come in no order that a processor could predict. So they are only noted, and finished in a loop of their own.
+//! Nearly every such relocation adds a symbol's value to a 32-bit word or, on RISC-V, is one term of a difference. Each
+//! of those two cases has a tight loop that runs for as long as it can, and `Relocator::apply` handles the rest. A word
+//! that refers to a merged string needs its offset translated too. Those words come in no order that a processor could
+//! predict, so the loop only notes them without a branch, and a second loop translates them.
+//!
+//! A reference to discarded code gets a *tombstone*: an address at which a debugger will find no real code.
 
 use std::hint::select_unpredictable;
 use std::sync::Arc;
@@ -9,38 +13,38 @@ use std::sync::Arc;
 use firmld_isa::{Arch, DebugUse, riscv};
 use object::elf::{self, RelocationType};
 
-use super::debug_symbols::{Class, Meaning, Tables};
+use super::debug_symbols::{Class, SymbolValue, ValueTables};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
-use crate::model::input::{Object, Relocation, Relocations, Status, unsupported_relocation};
+use crate::model::input::{Object, Relocation, Relocations, unsupported_relocation};
 use crate::model::reference::{Target, bad_relocation};
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// How many words are relocated before their look-ups.
 const BATCH: usize = 256;
 
-/// One thread's means to relocate.
+/// One thread's state for relocating debug sections.
 pub(super) struct Relocator<'j> {
     layout: &'j Layout<'j>,
     strings: &'j DebugStrings<'j>,
-    /// Whether code lies so near address 0 that dead code cannot be said to lie there.
+    /// Whether real code lies near address 0, so that 0 cannot serve as the tombstone.
     has_low_code: bool,
-    tables: &'j Tables<'j>,
-    /// The latest object.
+    tables: &'j ValueTables<'j>,
+    /// The object whose section was relocated last.
     object: Option<ObjectId>,
-    /// Its symbols.
-    meanings: Arc<Vec<Meaning>>,
+    /// The values of that object's symbols.
+    values: Arc<Vec<SymbolValue>>,
     /// The offsets of the words that wait for a look-up.
     waiting: [u32; BATCH],
 }
 
 impl<'j> Relocator<'j> {
-    pub(super) fn new(tables: &'j Tables<'j>) -> Self {
-        let Tables { layout, strings, .. } = *tables;
+    pub(super) fn new(tables: &'j ValueTables<'j>) -> Self {
+        let ValueTables { layout, strings, .. } = *tables;
         let is_low_code = |id| layout.shape_of(id).is_executable() && layout.addresses.outputs[id].address < 1 << 16;
         let has_low_code = layout.outputs().any(is_low_code);
-        Self { layout, strings, has_low_code, tables, object: None, meanings: Arc::default(), waiting: [0; BATCH] }
+        Self { layout, strings, has_low_code, tables, object: None, values: Arc::default(), waiting: [0; BATCH] }
     }
 
     /// Applies relocations to a copy of a section's bytes from `start` on. It fails if one lies outside the copy.
@@ -53,13 +57,13 @@ impl<'j> Relocator<'j> {
     ) -> Result<(), Diagnostic> {
         let (program, section) = (self.layout.program, &self.layout.program.sections[id]);
         if section.relocation_index != 0 && self.object.replace(section.object) != Some(section.object) {
-            self.meanings = self.tables.of(section.object);
+            self.values = self.tables.of(section.object);
         }
         let whole_word = Arch { is_64: false, ..program.arch }.address_relocation();
         let tombstone = self.tombstone(section.name);
         while rest.count() != 0 {
             if program.arch.abi().relaxes {
-                rest = rest.split_at(self.add_sides(rest, (start, bytes))).1;
+                rest = rest.split_at(self.add_differences(rest, (start, bytes))).1;
             }
             let (mut done, strings) = self.add_to_words(rest.split_at(BATCH).0, whole_word, (start, bytes), tombstone);
             self.look_up(&self.waiting[..strings], bytes, tombstone);
@@ -71,7 +75,7 @@ impl<'j> Relocator<'j> {
         Ok(())
     }
 
-    /// Goes as far as the relocations only add a known number to a whole word. Returns how many did,
+    /// Applies relocations for as long as they only add a known value to a 32-bit word. Returns how many it applied,
     /// and how many of their words now wait for a look-up.
     fn add_to_words(
         &mut self,
@@ -80,19 +84,19 @@ impl<'j> Relocator<'j> {
         (start, bytes): (u64, &mut [u8]),
         tombstone: u64,
     ) -> (usize, usize) {
-        let (meanings, mut done, mut strings) = (&self.meanings[..], 0, 0);
+        let (values, mut done, mut strings) = (&self.values[..], 0, 0);
         let _ = batch.try_for_each(
             #[inline(always)]
             |raw| {
-                let (offset, &Meaning { number, class, room }) =
-                    (raw.offset.wrapping_sub(start) as usize, meanings.get(raw.symbol as usize).ok_or(())?);
+                let (offset, &SymbolValue { number, class, addend_limit }) =
+                    (raw.offset.wrapping_sub(start) as usize, values.get(raw.symbol as usize).ok_or(())?);
                 if raw.kind != whole_word {
                     return Err(());
                 }
                 let word =
                     bytes.get_mut(offset..offset.wrapping_add(4)).and_then(<[u8]>::first_chunk_mut::<4>).ok_or(())?;
                 let addend = raw.addend.unwrap_or(i32::from_le_bytes(*word).into());
-                if addend as u64 >= u64::from(room) {
+                if addend as u64 >= u64::from(addend_limit) {
                     return Err(());
                 }
                 let sum = number.wrapping_add_signed(addend);
@@ -105,13 +109,13 @@ impl<'j> Relocator<'j> {
         (done, strings)
     }
 
-    /// Goes as far as the relocations are sides of differences, which are most of RISC-V's. Returns how many were.
-    fn add_sides(&self, relocations: Relocations, (start, bytes): (u64, &mut [u8])) -> usize {
-        let (meanings, mut done) = (&self.meanings[..], 0);
+    /// Applies relocations for as long as they are terms of differences, as most of RISC-V's are. Returns how many.
+    fn add_differences(&self, relocations: Relocations, (start, bytes): (u64, &mut [u8])) -> usize {
+        let (values, mut done) = (&self.values[..], 0);
         let _ = relocations.try_for_each(
             #[inline(always)]
             |raw| {
-                let &Meaning { number, class, .. } = meanings.get(raw.symbol as usize).ok_or(())?;
+                let &SymbolValue { number, class, .. } = values.get(raw.symbol as usize).ok_or(())?;
                 let value = match class {
                     Class::Address => number.wrapping_add_signed(raw.addend.ok_or(())?),
                     Class::Dead => 0,
@@ -145,7 +149,7 @@ impl<'j> Relocator<'j> {
         stopped.err().flatten().map_or(Ok(done), Err)
     }
 
-    /// Turns the words at these offsets from positions among the merged strings into offsets.
+    /// Translates the words at these offsets from positions in the input strings to offsets in the merged section.
     fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("popcnt") {
@@ -171,28 +175,29 @@ impl<'j> Relocator<'j> {
         }
     }
 
-    /// What a symbol with an addend stands for.
+    /// The value of a symbol plus an addend, or `None` if it lies in something that was discarded.
     #[inline(always)]
     fn value(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
-        let Meaning { number, class, .. } = self.meanings[symbol as usize];
+        let SymbolValue { number, class, .. } = self.values[symbol as usize];
         match class {
             Class::Address => Some(number.wrapping_add_signed(addend)),
             Class::Dead => None,
-            Class::Strings | Class::Unknown => self.work_out(object, symbol, addend),
+            Class::Strings | Class::Unknown => self.slow_value(object, symbol, addend),
         }
     }
 
-    fn work_out(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
+    fn slow_value(&self, object: &Object, symbol: u32, addend: i64) -> Option<u64> {
         let (layout, program) = (self.layout, self.layout.program);
         let (mut target, kind) = program.target_in(object, symbol)?;
         if let Some(id) = target.section() {
             let section = &program.sections[id];
-            let id = section.parent.filter(|_| section.status == Status::Duplicate).unwrap_or(id);
+            let id = program.kept_copy(id);
             if let Some(start) = self.tables.merged(id) {
                 let offset = target.value.wrapping_add_signed(addend);
                 return self.strings.translate_within((start, &program.sections[id]), offset);
             }
-            // Two functions described at one address would mix their lines and variables.
+            // A folded function counts as discarded, since two descriptions of one address would mix their lines and
+            // variables.
             if section.shape.is_executable() && !layout.contents.is_live(id) {
                 return None;
             }
@@ -215,7 +220,7 @@ impl<'j> Relocator<'j> {
         tombstone: u64,
     ) -> Result<(), Diagnostic> {
         let (layout, arch, section) = (self.layout, self.layout.program.arch, &self.layout.program.sections[id]);
-        self.meanings.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
+        self.values.get(raw.symbol as usize).ok_or_else(|| bad_relocation(object, section, "names no symbol"))?;
         let field = bytes.get_mut(raw.offset.wrapping_sub(start) as usize..).unwrap_or_default();
         let kind = arch.meaning_of(raw.kind, layout.program.options.aliases());
         let usage = arch.debug_use(kind).ok_or_else(|| unsupported_relocation(arch, raw.kind, section, object))?;
@@ -240,7 +245,8 @@ impl<'j> Relocator<'j> {
         Ok(())
     }
 
-    /// The address that dead code is given. In a list, 0 would end it and the highest would set its base.
+    /// The address that discarded code is given. In `.debug_loc` and `.debug_ranges`, 0 would end a list and the
+    /// highest address would select a base address, so their neighbours are used there.
     fn tombstone(&self, section: &[u8]) -> u64 {
         let is_list = section == b".debug_loc" || section == b".debug_ranges";
         match (self.has_low_code, is_list) {

@@ -47,10 +47,11 @@ pub(crate) fn write_elf(
     let mut sizes = debug::sizes(layout, strings);
     let compressed = (program.options.compress_debug.map(|_| compress::with_debug(layout, image, strings, &mut sizes)))
         .transpose()?;
-    let (image, packed) = compressed.as_ref().map_or((image, &[][..]), |(image, packed)| (image, packed));
-    let map = FileMap::new(layout, &segments, sizes, packed, headers_size);
+    let (image, compressed_ids) =
+        compressed.as_ref().map_or((image, &[][..]), |(image, compressed_ids)| (image, compressed_ids));
+    let map = FileMap::new(layout, &segments, sizes, compressed_ids, headers_size);
 
-    let mut table = section_table(layout, &map, packed);
+    let mut table = section_table(layout, &map, compressed_ids);
     if program.options.emit_relocs {
         relocations::add(layout, (image, symbols, strings), &mut table)?;
     }
@@ -70,13 +71,13 @@ pub(crate) fn write_elf(
     }
     file.put(0, &head)?;
     if compressed.is_none() {
-        debug::write_debug(
-            layout,
-            strings,
-            Sink { origins: &map.offsets, put: &|_, position, bytes| file.put(position, bytes) },
-        )?;
+        let put = |_, position, bytes: &[u8]| file.put(position, bytes);
+        debug::write_debug(layout, strings, Sink { origins: &map.offsets, put: &put })?;
     }
-    Ok(program.options.out_implib.iter().try_for_each(|path| import_library::write(layout, path))?)
+    if let Some(path) = &program.options.out_implib {
+        import_library::write(layout, path)?;
+    }
+    Ok(())
 }
 
 fn entry(layout: &Layout, log: &Log) -> u64 {
@@ -93,7 +94,7 @@ impl FileMap {
         layout: &Layout,
         segments: &[Segment],
         sizes: IndexVec<OutputId, u64>,
-        packed: &[OutputId],
+        compressed_ids: &[OutputId],
         headers_size: u64,
     ) -> Self {
         let mut offsets = index_vec![0; sizes.len()];
@@ -110,12 +111,13 @@ impl FileMap {
             }
         }
         let loaded_end = end;
-        // Tools find a section's load address through its offset, so an empty one stays beside its neighbour.
+        // Tools find a section's segment, and so its load address, by its file offset. So an empty section gets the
+        // offset at which its neighbour ends.
         let mut neighbour_end = headers_size;
         for id in layout.outputs() {
             let (placed, has_bytes) = (layout.addresses.outputs[id], layout.shape_of(id).has_bytes() && sizes[id] != 0);
             if offsets[id] == 0 && has_bytes {
-                let align = if packed.contains(&id) { layout.program.arch.word_size() } else { placed.align };
+                let align = if compressed_ids.contains(&id) { layout.program.arch.word_size() } else { placed.align };
                 offsets[id] = end.next_multiple_of(align.clamp(1, 16));
                 end = offsets[id] + sizes[id];
             } else if offsets[id] == 0 {
@@ -139,7 +141,7 @@ impl FileMap {
             p_flags: segment.flags,
             p_offset: first.map_or(0, |first| self.offsets[first]),
             p_vaddr: start.address,
-            // A loader clears reserved memory at this address, so it must not be one in flash.
+            // A loader zeroes a segment without file contents at `p_paddr`, so that must not be an address in flash.
             p_paddr: if p_filesz == 0 { start.address } else { start.load_address },
             p_filesz,
             p_memsz: extent(&mut segment.sections.iter()).unwrap_or(segment.size),
@@ -168,8 +170,8 @@ fn segment_align(layout: &Layout, segment: &Segment) -> u64 {
     }
 }
 
-/// The headers of the output sections, of which those in `packed` are compressed.
-fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> SectionTable<'t> {
+/// The headers of the output sections, of which those in `compressed_ids` are compressed.
+fn section_table<'t>(layout: &Layout, map: &FileMap, compressed_ids: &[OutputId]) -> SectionTable<'t> {
     let mut table = SectionTable::new(layout.program.arch, map.end);
     let indices = section_indices(layout);
     for id in layout.outputs() {
@@ -196,7 +198,7 @@ fn section_table<'t>(layout: &Layout, map: &FileMap, packed: &[OutputId]) -> Sec
         if let Some((linked, info)) = module::header_links(layout, id) {
             (header.sh_link, header.sh_info) = (indices[linked].unwrap_or(0), info);
         }
-        if packed.contains(&id) {
+        if compressed_ids.contains(&id) {
             compress::mark(layout.program.arch, &mut header);
         }
         table.add(output.name, header);

@@ -11,12 +11,13 @@ use crate::load::resolve::notes;
 use crate::model::input::Status;
 use crate::model::options::BuildId;
 
-/// No device has this much flash, so a larger image is a slip in a script.
+/// No device has this much flash, so a larger image comes from a mistake in a script.
 const LARGEST_IMAGE: u64 = 1 << 30;
 
-/// What each output section holds.
+/// The relocated contents of the output sections.
 pub struct Image {
-    /// The bytes of each. One that only reserves space or only holds debug information has none.
+    /// The bytes of each output section. They are empty for one that only reserves space, and for one that only holds
+    /// debug information, which is relocated while the file is written.
     pub sections: IndexVec<OutputId, Vec<u8>>,
 }
 
@@ -47,14 +48,17 @@ impl Image {
                 (sections[id], positions[id]) = (vec![0; placed.size as usize], Some(position));
             }
         }
-        // In load order, memory is read in sequence.
-        for (member, home) in layout.output_of.iter_enumerated() {
-            let Some((id, position)) = home.and_then(|id| Some((id, positions[id]?))) else { continue };
+        // Sections are visited in load order, not in address order, so that the inputs are read sequentially. Errors
+        // are sorted into address order afterwards.
+        for (member, output) in layout.output_of.iter_enumerated() {
+            let Some((id, position)) = output.and_then(|id| Some((id, positions[id]?))) else { continue };
             if is_ordinary(member) && program.sections[member].shape.has_bytes() {
                 let start =
                     layout.addresses.sections[member].wrapping_sub(layout.addresses.outputs[id].address) as usize;
                 let out = &mut sections[id][start..][..layout.extents[member].size as usize];
-                errors.extend(write_member(layout, member, out).err().map(|error| ((position, start), error)));
+                if let Err(error) = write_member(layout, member, out) {
+                    errors.push(((position, start), error));
+                }
             }
         }
         errors.sort_by_key(|error| error.0);
@@ -77,6 +81,7 @@ impl Image {
         self.sections[output].get_mut(offset as usize..).filter(|bytes| !bytes.is_empty())
     }
 
+    /// Writes what the script itself puts in sections: `LONG` and the like, strings, and fill patterns.
     fn write_literals(&mut self, layout: &Layout) {
         for (output, literal) in
             layout.addresses.literals.iter().filter(|literal| layout.shape_of(literal.0).has_bytes())
@@ -115,6 +120,7 @@ impl Image {
     }
 }
 
+/// Writes one input section. A few synthetic sections are generated here, since they depend on final addresses.
 fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::Result<(), Diagnostic> {
     if layout.program.options.relocatable {
         let bytes = layout.contents.bodies[id].bytes;
@@ -128,6 +134,8 @@ fn write_member(layout: &Layout, id: SectionId, out: &mut [u8]) -> std::result::
     } else if let Some(module) = layout.program.synthetic.module.filter(|module| module.dynamic == id) {
         crate::emit::dynamic::write_dynamic(layout, module, out)
     } else {
-        relocate::write_section(layout, id, out).map(|()| shrunk_debug::correct_eh_frame(layout, id, out))
+        relocate::write_section(layout, id, out)?;
+        shrunk_debug::correct_eh_frame(layout, id, out);
+        Ok(())
     }
 }

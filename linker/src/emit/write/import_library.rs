@@ -20,7 +20,8 @@ pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
     for_each_symbol(layout, |symbol| {
         let Origin::Global(id) = symbol.origin else { return };
         let is_visible = program.symbols[id].slot.is_none() && !program.symbols[id].is_hidden();
-        if if program.options.cmse { entries.contains(&id) } else { is_visible } {
+        let is_exported = if program.options.cmse { entries.contains(&id) } else { is_visible };
+        if is_exported {
             exported.push((symbol.address, id, symbol.size));
         }
     });

@@ -63,7 +63,9 @@ pub(super) fn add(
         }
     }
     let symbols_index = table.next_index() + written.len() as u32;
-    written.into_iter().for_each(|(section, bytes)| table.add_relocations(section, bytes, symbols_index, false));
+    for (section, bytes) in written {
+        table.add_relocations(section, bytes, symbols_index, false);
+    }
     Ok(())
 }
 
@@ -88,7 +90,7 @@ impl Emitter<'_> {
             let named = self.symbols.index_of(layout, section.object, source.symbol).filter(|_| !section.is_eh_frame());
             let symbol = named.map(|symbol| (symbol, source.addend)).unwrap_or_else(|| {
                 let target = match program.arch.got_entry(kind) {
-                    Some(_) => self.input_spot(id, source.symbol, 0).unwrap_or(Target::MISSING),
+                    Some(_) => self.current_target(id, source.symbol, 0).unwrap_or(Target::MISSING),
                     None => source.target,
                 };
                 let address = layout.address_of(target).wrapping_add_signed(source.addend);
@@ -98,25 +100,26 @@ impl Emitter<'_> {
         }
     }
 
-    /// Where a byte after one of the symbols of a section's object lies now.
-    fn input_spot(&self, id: SectionId, symbol: u32, offset: i64) -> Option<Target> {
+    /// Where the byte at `offset` from a symbol of this section's object lies now, after merging and other moves.
+    fn current_target(&self, id: SectionId, symbol: u32, offset: i64) -> Option<Target> {
         let program = self.layout.program;
         let (target, _) = program.target_in(&program.objects[program.sections[id].object], symbol)?;
         let value = target.value.wrapping_add_signed(offset);
         let Referent::Section(destination) = target.referent else {
             return (!target.is_missing()).then_some(Target { value, ..target });
         };
-        let own = &program.sections[destination];
-        let destination = own.parent.filter(|_| own.status == Status::Duplicate).unwrap_or(destination);
-        self.layout.contents.locate(destination, value).map(|(section, value)| Target::within(section, value))
+        self.layout
+            .contents
+            .locate(program.kept_copy(destination), value)
+            .map(|(section, value)| Target::within(section, value))
     }
 
     fn add_debug(&mut self, id: SectionId) -> Result<(), Diagnostic> {
         let (layout, section) = (self.layout, &self.layout.program.sections[id]);
         layout.program.objects[section.object].relocations(section)?.try_for_each(|raw| {
             let addend = raw.addend.unwrap_or(0);
-            let target = self.input_spot(id, raw.symbol, addend);
-            let home = target.and_then(|target| layout.output_of[target.section()?]);
+            let target = self.current_target(id, raw.symbol, addend);
+            let output = target.and_then(|target| layout.output_of[target.section()?]);
             let merged = target.and_then(|target| {
                 let input = target.section()?;
                 let start = self.strings.start_of(input)?;
@@ -124,15 +127,17 @@ impl Emitter<'_> {
             });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
             let symbol = named.map(|symbol| (symbol, addend)).or_else(|| {
-                Some(self.relative_to(home, merged.or_else(|| target.map(|target| layout.address_of(target)))?))
+                Some(self.relative_to(output, merged.or_else(|| target.map(|target| layout.address_of(target)))?))
             });
-            // What describes dead code refers to nothing.
-            symbol.into_iter().for_each(|symbol| self.push(layout.address_in(id, raw.offset), raw.kind, symbol));
+            // A relocation against a discarded section is left out.
+            if let Some(symbol) = symbol {
+                self.push(layout.address_in(id, raw.offset), raw.kind, symbol);
+            }
             Ok(())
         })
     }
 
-    /// The index is built afresh, so its pointers are read back from the image.
+    /// The linker generates the unwind index, so it has no input relocations. They are derived from its final words.
     fn add_unwind_index(&mut self, id: SectionId, output: OutputId, image: &Image) {
         let (layout, start) = (self.layout, self.layout.addresses.sections[id]);
         let offset = start.wrapping_sub(layout.addresses.outputs[output].address) as usize;

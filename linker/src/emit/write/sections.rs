@@ -37,7 +37,7 @@ impl<'t> SectionTable<'t> {
         self.headers.len() as u32 + 1
     }
 
-    /// Adds the header of a section that has its place.
+    /// Adds the header of a section whose offset and size are already set.
     pub(crate) fn add(&mut self, name: &[u8], header: SectionHeader) {
         self.headers.push(SectionHeader { sh_name: self.names.len() as u32, ..header });
         self.names.extend_from_slice(name);
@@ -58,7 +58,8 @@ impl<'t> SectionTable<'t> {
         sh_offset
     }
 
-    /// Adds the header of the relocations, in these bytes of the file, of the section of this name and index.
+    /// Adds the header of a relocation section. `name` and `index` are those of the section that it applies to, `bytes`
+    /// is its range in the file, and `symbols` is the index of the symbol table.
     pub(crate) fn add_relocations(
         &mut self,
         (name, index): (&[u8], u32),
@@ -126,7 +127,7 @@ impl<'t> SectionTable<'t> {
         Ok(head)
     }
 
-    /// As `finish`, for a file that is linked again.
+    /// As `finish`, for a relocatable object.
     pub(crate) fn finish_object(self, flags: u32, file: &OutputFile) -> Result<Vec<u8>, Diagnostic> {
         self.finish((elf::ET_REL, 0, flags), 0, file)
     }

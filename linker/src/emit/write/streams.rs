@@ -18,7 +18,7 @@ pub(super) struct Sink<'s> {
     pub put: &'s Put<'s>,
 }
 
-/// One thread's bytes that wait for the rest of their block.
+/// One thread's buffers, one for each output section, which hold bytes until their block is complete.
 pub(super) struct Streams<'s> {
     sink: Sink<'s>,
     open: Vec<Stream>,
@@ -52,7 +52,7 @@ impl<'s> Streams<'s> {
             stream.position = position;
         }
         let start = stream.waiting.len();
-        // A busy stream grows at once to a block and a piece. Doubling would copy more, and end larger.
+        // A buffer that is much used grows in one step to hold a block and a piece. Doubling would copy more.
         if start + bytes.len() > stream.waiting.capacity().max(BLOCK / 2) {
             stream.waiting.reserve_exact(bytes.len().max((BLOCK * 3 / 2).saturating_sub(start)));
         }

@@ -35,7 +35,7 @@ pub(crate) struct OutputSymbol<'a> {
 /// What holds a symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OutputSymbolSection {
-    /// Nothing.
+    /// No section: the symbol is absolute.
     Absolute,
     /// An input section.
     Input(SectionId),
@@ -50,8 +50,8 @@ pub(crate) enum Origin {
     Local(ObjectId, u32),
     /// A global symbol.
     Global(SymbolId),
-    /// None.
-    SyntheticSections,
+    /// No input's: the linker made the symbol.
+    Synthetic,
 }
 
 impl Origin {
@@ -60,10 +60,21 @@ impl Origin {
         match self {
             Self::Local(object, index) => Some(program.name_of(object, index)),
             Self::Global(symbol) => Some(program.symbols[symbol].name),
-            Self::SyntheticSections => None,
+            Self::Synthetic => None,
         }
     }
 }
+
+impl<'a> OutputSymbol<'a> {
+    /// A local symbol that the linker makes.
+    fn synthetic(name: &'a [u8], kind: elf::SymbolType, (section, address, size): Location) -> Self {
+        let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, kind), SymbolOther::default());
+        Self { name, address, size, info, other, section, origin: Origin::Synthetic }
+    }
+}
+
+/// A symbol's section, address and size.
+type Location = (OutputSymbolSection, u64, u64);
 
 /// Calls `each` on every symbol of the image, the local ones first.
 pub(crate) fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol)) {
@@ -72,7 +83,7 @@ pub(crate) fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol
         for (id, object) in program.objects.iter_enumerated() {
             for_each_local(layout, id, object, &mut each);
         }
-        for_each_made_symbol(layout, &mut each);
+        for_each_synthetic_symbol(layout, &mut each);
     }
     let globals = || program.symbols.iter().filter(|(_, symbol)| symbol.is_defined());
     let is_local = |symbol: &crate::model::symbols::Symbol| {
@@ -86,7 +97,7 @@ pub(crate) fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol
 
 /// The section, address and size of what an input symbol names, unless it was dropped.
 #[inline]
-fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<(OutputSymbolSection, u64, u64)> {
+fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<Location> {
     let (now, at) = layout.contents.locate(section, offset)?;
     let address = layout.address_in(now, at);
     if size == 0 || !(layout.relaxations.affects(now) || layout.contents.was_shrunk(now)) {
@@ -99,10 +110,11 @@ fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option
 
 fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut impl FnMut(OutputSymbol)) {
     let (options, arch) = (layout.program.options, layout.program.arch);
-    // The lower half of a relative address names the label of its upper half.
+    // RISC-V's `%pcrel_lo` relocations name the `.L` label of their `auipc`, so emitted relocations need the labels.
     let keeps_labels = options.locals == Locals::All || (options.emit_relocs && arch.abi().relaxes);
     let is_kept = |section| layout.contents.is_live(section) || layout.contents.was_moved(section);
-    // Rust's core has thousands of symbols, and may leave nothing but its line in `.comment`.
+    // The symbols of an object that leaves nothing in the image are not even read. Rust's `core` has thousands, and may
+    // leave only its line in `.comment`.
     if !object.section_ids().any(|section| is_kept(section) && layout.program.sections[section].name != b".comment") {
         return;
     }
@@ -131,33 +143,25 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
         if raw.kind() == elf::STT_FILE {
             file = Some(symbol);
         } else {
-            file.take().into_iter().chain([symbol]).for_each(&mut *each);
+            if let Some(file) = file.take() {
+                each(file);
+            }
+            each(symbol);
         }
     }
 }
 
-fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
+fn for_each_synthetic_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
     let program = layout.program;
     if let Some(gateways) = program.synthetic.gateways.filter(|gateways| layout.contents.is_live(gateways.section)) {
-        let (section, address) =
-            (OutputSymbolSection::Input(gateways.section), layout.addresses.sections[gateways.section]);
-        let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, elf::STT_NOTYPE), SymbolOther::default());
-        each(OutputSymbol { name: b"$t", address, size: 0, info, other, section, origin: Origin::SyntheticSections });
+        let location = (OutputSymbolSection::Input(gateways.section), layout.addresses.sections[gateways.section], 0);
+        each(OutputSymbol::synthetic(b"$t", elf::STT_NOTYPE, location));
     }
-    for made in &layout.contents.synthetic_symbols {
-        if let Some((section, address, size)) =
-            made.target.section().and_then(|section| locate(layout, section, made.target.value, made.size))
+    for symbol in &layout.contents.synthetic_symbols {
+        if let Some(section) = symbol.target.section()
+            && let Some(location) = locate(layout, section, symbol.target.value, symbol.size)
         {
-            let (info, other) = (SymbolInfo::new(elf::STB_LOCAL, made.kind), SymbolOther::default());
-            each(OutputSymbol {
-                name: made.name.as_bytes(),
-                address,
-                size,
-                info,
-                other,
-                section,
-                origin: Origin::SyntheticSections,
-            });
+            each(OutputSymbol::synthetic(symbol.name.as_bytes(), symbol.kind, location));
         }
     }
     for veneer in &layout.veneers.all {
@@ -165,17 +169,8 @@ fn for_each_made_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol)) {
         let destination =
             program.name_of(program.sections[caller].object, layout.contents.references[reference].symbol);
         let mut add = |name: &[u8], kind, offset: u32, size: u32| {
-            let (address, info) = (veneer.address(layout) + u64::from(offset), SymbolInfo::new(elf::STB_LOCAL, kind));
-            let (section, other) = (OutputSymbolSection::Input(veneer.anchor), SymbolOther::default());
-            each(OutputSymbol {
-                name,
-                address,
-                size: size.into(),
-                info,
-                other,
-                section,
-                origin: Origin::SyntheticSections,
-            })
+            let address = veneer.address(layout) + u64::from(offset);
+            each(OutputSymbol::synthetic(name, kind, (OutputSymbolSection::Input(veneer.anchor), address, size.into())))
         };
         add(&[b"__", destination, b"_veneer"].concat(), elf::STT_FUNC, 1, veneer.style.size());
         add(b"$t", elf::STT_NOTYPE, 0, 0);
@@ -202,11 +197,8 @@ fn global<'a>(layout: &Layout<'a>, id: SymbolId, is_local: bool) -> Option<Outpu
         (None, Definition::Section(section)) => locate(layout, section, symbol.value, symbol.size.into())?,
         (None, _) => (OutputSymbolSection::Absolute, symbol.value, symbol.size.into()),
     };
-    let binding = match () {
-        _ if is_local => elf::STB_LOCAL,
-        _ if is_weak => elf::STB_WEAK,
-        _ => elf::STB_GLOBAL,
-    };
+    let exported = if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
+    let binding = if is_local { elf::STB_LOCAL } else { exported };
     let (info, other) = (SymbolInfo::new(binding, kind), SymbolOther(symbol.visibility.0));
     Some(OutputSymbol { name: symbol.name, address, size, info, other, section, origin: Origin::Global(id) })
 }
@@ -217,7 +209,7 @@ pub(crate) struct SymbolTable {
     count: u32,
     pub(super) entries: Vec<u8>,
     pub(super) names: Vec<u8>,
-    /// Where the latest long name of a mapping symbol lies among those.
+    /// Where the latest long name of a mapping symbol lies in `names`.
     latest_mapping: Range<usize>,
     /// The index of the first global symbol.
     pub(super) first_global: u32,
@@ -276,7 +268,9 @@ impl SymbolTable {
 
     /// `.symtab_shndx`, if any symbol needs it.
     pub(super) fn extended_indices(&self) -> Option<Vec<u8>> {
-        self.extended.first()?;
+        if self.extended.is_empty() {
+            return None;
+        }
         let mut words = vec![[0; 4]; self.count as usize];
         self.extended.iter().for_each(|&(symbol, section)| words[symbol as usize] = section.to_le_bytes());
         Some(words.into_flattened())
@@ -333,7 +327,8 @@ impl SymbolTable {
     }
 }
 
-/// The index of each output section's header. One that is not written lends its symbols to the one before, or else to the first.
+/// The index of each output section's header. A section that is not written gets the index of the allocated one before
+/// it, or else of the first, so that its symbols have a section.
 pub(super) fn section_indices(layout: &Layout) -> IndexVec<OutputId, Option<u32>> {
     let mut indices = index_vec![None; layout.plan.outputs.len()];
     layout.outputs().zip(1..).for_each(|(id, index)| indices[id] = Some(index));

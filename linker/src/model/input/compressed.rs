@@ -53,7 +53,7 @@ impl<'a> Packed<'a> {
     }
 }
 
-/// Expands one section after another. Most are smaller than a decoder's own state.
+/// Decompresses sections. It reuses its zlib decoder, whose state is larger than most sections.
 #[derive(Default)]
 pub(crate) struct Expander(Option<Decompress>);
 
@@ -63,7 +63,7 @@ impl Expander {
         let Some(codec) = section.codec else { return Some(section.bytes.into()) };
         let (stream, size) = (section.bytes, section.size as usize);
         let mut bytes = Vec::new();
-        // The spare byte shows a stream that is longer than it claims.
+        // Room for one more byte reveals a stream that is longer than it claims.
         bytes.try_reserve_exact(size + 1).ok()?;
         let has_ended = match codec {
             Codec::Zlib => {

@@ -12,11 +12,12 @@ const OTHER_RELOCATIONS: [(u32, &str); 5] = [
     (0x6fff_ff00, "holds Android's packed relocations"),
 ];
 
-/// The generic flags but `SHF_OS_NONCONFORMING`; any of an operating system's, which the gABI lets a linker pass
-/// on; and `SHF_ARM_ENTRYSECT`, `SHF_ARM_PURECODE` and `SHF_EXCLUDE`.
+/// The flags that are accepted: the generic ones except `SHF_OS_NONCONFORMING`; those in `SHF_MASKOS`, which the gABI
+/// lets a linker pass on; and `SHF_ARM_ENTRYSECT`, `SHF_ARM_PURECODE` and `SHF_EXCLUDE`.
 const KNOWN_FLAGS: u64 = 0xef7 | 0x0ff0_0000 | 0xb000_0000;
 
-/// Why a section that is not one of the linker's tables cannot simply be copied, as the end of a sentence.
+/// Why a section of this type and flags cannot be copied to the output, if it cannot. The result completes a sentence
+/// that starts with the section's name.
 #[inline]
 pub(super) fn objection(kind: SectionType, flags: SectionFlags) -> Option<String> {
     let is_plain = matches!(kind, elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_ARM_EXIDX);

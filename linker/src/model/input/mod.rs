@@ -16,8 +16,8 @@ pub(crate) use self::records::{
 };
 pub(crate) use self::section::{InputSection, Named, Shape, Status, UNWIND_INDEX};
 
-/// Brings bytes into the cache. Reads that do not depend on each other overlap, while a parser
-/// would wait for each in turn.
+/// Prefetches bytes into the cache by reading them. These reads are independent, so their cache misses overlap, whereas
+/// a parser would wait for each in turn.
 pub(crate) fn warm<'a>(bytes: impl Iterator<Item = &'a u8>) {
     std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
 }

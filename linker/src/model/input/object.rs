@@ -82,7 +82,7 @@ pub struct Object<'a> {
     pub has_intermediate_code: bool,
     /// Whether any of its sections came compressed.
     pub is_compressed: bool,
-    /// The object and symbol that it was extracted for.
+    /// For an archive member, the symbol that it was extracted for, and the object that referred to it, if one did.
     pub reason: Option<(Option<ObjectId>, SymbolId)>,
     /// Whether it was extracted only when the archives were searched once more, as GNU ld would not do.
     pub is_back_reference: bool,
@@ -153,7 +153,8 @@ impl<'a> Object<'a> {
         Self::parse(name, bytes, arch, None, &mut Sections::new())
     }
 
-    /// Reads an object and appends its sections, if it has an id to own them and a store for those that are compressed.
+    /// Reads an object. If `owner` gives its id, and a store for decompressed bytes, its sections are appended to
+    /// `sections`. Otherwise only its symbols are read.
     pub fn parse(
         name: ObjectName<'a>,
         bytes: &'a [u8],

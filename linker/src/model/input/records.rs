@@ -58,7 +58,7 @@ impl RawSymbol {
         self.info.st_bind()
     }
 
-    /// What firmld does not understand of a symbol in the global part of a table, as the end of a sentence.
+    /// Why a symbol in the global part of a table cannot be linked, if it cannot, as the end of a sentence.
     #[inline]
     pub fn unsupported_as_global(&self) -> Option<String> {
         match self.binding() {
@@ -168,7 +168,7 @@ impl<'a> Relocations<'a> {
         }
     }
 
-    /// The first `count` or all of them, and the others.
+    /// Splits off the first `count` relocations, or all if there are fewer.
     #[inline]
     pub fn split_at(self, count: usize) -> (Self, Self) {
         fn split<'e, T, R>(entries: &'e [T], count: usize, wrap: fn(&'e [T]) -> R) -> (R, R) {

@@ -23,7 +23,7 @@ pub struct InputSection<'a> {
     pub object: ObjectId,
     /// Its size in memory.
     pub size: u32,
-    /// What kind of thing it holds.
+    /// Its type, flags and entry size.
     pub shape: Shape,
     /// The logarithm of its alignment.
     pub align_log: u8,
@@ -31,13 +31,14 @@ pub struct InputSection<'a> {
     pub status: Status,
     /// What its name says of it.
     pub named: Named,
-    /// Which of the plan's `stand_ins`, counted from 1, rules see in place of its name.
+    /// If rules match it under a name other than its own, the position of that name in `Plan::stand_ins`, from 1.
     pub stand_in: Option<std::num::NonZero<u16>>,
     /// The index of its relocation section in the object, or 0.
     pub relocation_index: u32,
-    /// The section that it describes, as an unwind index does, or a discarded copy's original.
+    /// For an unwind index or another `SHF_LINK_ORDER` section, the section that it describes. For a section of a
+    /// discarded COMDAT group, the copy that is kept.
     pub parent: Option<SectionId>,
-    /// The next in the ring of its group's members.
+    /// The next member of its section group. The members form a circular list.
     pub next_in_group: Option<SectionId>,
 }
 
@@ -78,14 +79,15 @@ impl<'a> InputSection<'a> {
     }
 }
 
-/// The names that every section is tested for. Names lie scattered over the inputs, so each is read once for these.
+/// The special names that several passes test every section for. Names are scattered over the inputs, and each read
+/// misses the cache, so a name is classified once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Named {
     /// None of them.
     Otherwise,
     /// `.eh_frame`
     Frames,
-    /// One of which the link keeps the first copy.
+    /// `.gnu.linkonce.*`, of which the link keeps the first section of each name.
     LinkOnce,
     /// Code or a table that runs around `main`.
     StartUp,
@@ -128,7 +130,7 @@ pub enum Status {
     Duplicate,
 }
 
-/// The separate facts that say what a section holds.
+/// A section's type, flags and entry size, which together say what it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// The ELF section type.
