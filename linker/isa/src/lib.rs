@@ -7,6 +7,7 @@ mod attributes;
 pub mod field;
 pub mod instruction;
 mod relocation;
+pub mod rewriting;
 pub mod riscv;
 mod site;
 

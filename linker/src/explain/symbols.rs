@@ -1,6 +1,8 @@
 //! Errors for symbols that are undefined, discarded or defined twice.
 
 use firmld_grammar::Span;
+use firmld_isa::Arch;
+use firmld_isa::instruction::{Data, Operation};
 use object::elf;
 
 use super::dwarf::Sources;
@@ -160,7 +162,8 @@ fn trace(program: &Program, (holder, reference): Use, sources: &mut Sources) -> 
         return (user, sources.definition(holder, owner.as_ref().map_or(offset, start_of)));
     }
     if program.arch.abi().has_literal_pools && reference.kind == program.arch.address_relocation() {
-        offset = load_of_literal(section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
+        offset =
+            load_of_literal(program.arch, section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
     }
     match (sources.instruction(holder, offset), user) {
         (Some((line, Some(inlined))), Some(user)) => {
@@ -175,19 +178,14 @@ fn start_of(symbol: &RawSymbol) -> u64 {
     symbol.value & !u64::from(symbol.kind() == elf::STT_FUNC)
 }
 
-/// The first Thumb `ldr` of the word at `literal`. The word itself has the line of the function's end.
-fn load_of_literal(code: &[u8], literal: usize) -> Option<usize> {
+/// The first load of the word at `literal`. The word itself has the line of the function's end.
+fn load_of_literal(arch: Arch, code: &[u8], literal: usize) -> Option<usize> {
     const REACH: usize = 4096;
-    let half = |at: usize| Some(usize::from(u16::from_le_bytes(*code.get(at..)?.first_chunk()?)));
     let loaded_by = |at: usize| {
-        let distance = match half(at)? {
-            narrow @ 0x4800..0x5000 => (narrow & 0xff) * 4,
-            0xf8df => half(at + 2)? & 0xfff,
-            _ => return None,
-        };
-        Some((at & !3) + 4 + distance)
+        let found = arch.decoder().decode(code.get(at..)?)?;
+        found.target(at as u64).filter(|_| matches!(found.operation, Operation::Load(Data::One(_, 4, _), _)))
     };
-    (literal.saturating_sub(REACH)..literal).step_by(2).find(|&at| loaded_by(at) == Some(literal))
+    (literal.saturating_sub(REACH)..literal).step_by(2).find(|&at| loaded_by(at) == Some(literal as u64))
 }
 
 /// One error for each symbol and the object that defines it again.

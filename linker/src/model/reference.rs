@@ -1,6 +1,6 @@
 //! Relocations, decoded once and tied to what they refer to.
 
-use firmld_isa::instruction::Transfer;
+use firmld_isa::rewriting::Transfer;
 use firmld_isa::{Arch, Use, riscv};
 use object::elf::{self, RelocationType};
 

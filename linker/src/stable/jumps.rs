@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use firmld_isa::arm::Core;
-use firmld_isa::instruction::{Flow, Transfer};
+use firmld_isa::instruction::Flow;
+use firmld_isa::rewriting::Transfer;
 use firmld_isa::{Arch, Machine, Usage, Use};
 use foldhash::HashMap;
 use object::elf;
@@ -114,8 +115,7 @@ impl Jumps {
 
 /// Where the jump leads that lies at an address and starts these bytes.
 pub(super) fn destination(arch: Arch, address: u64, bytes: &[u8]) -> Option<u64> {
-    let (_, distance) = arch.decode(bytes, 0, None).filter(|jump| jump.flow == Flow::Jump)?.relative?;
-    Some(address.wrapping_add_signed(distance))
+    arch.decoder().decode(bytes).filter(|jump| jump.flow == Flow::Jump)?.target(address)
 }
 
 fn calls_the_start(arch: Arch, reference: &Reference) -> bool {

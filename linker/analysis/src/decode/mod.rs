@@ -49,8 +49,8 @@ impl Decoder {
 impl Site {
     /// Where a direct branch, jump or call leads.
     fn destination(self) -> u64 {
-        let branch = self.decoder.arch.decode(&self.word.to_le_bytes(), 0, None);
-        let (_, distance) = branch.and_then(|branch| branch.relative).expect("the linker knows every direct branch");
+        let branch = self.decoder.arch.summarize(&self.word.to_le_bytes(), 0, None);
+        let (_, distance) = branch.and_then(|branch| branch.1).expect("the linker knows every direct branch");
         self.address.wrapping_add_signed(distance)
     }
 

@@ -2,10 +2,11 @@
 
 mod apply;
 mod attributes;
-mod decode;
+pub(crate) mod decode;
 mod encoding;
 pub mod gateway;
 mod relocation;
+mod rewriting;
 mod veneer;
 
 use object::elf;
@@ -13,13 +14,13 @@ use object::elf;
 pub(crate) use self::apply::apply;
 pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE};
 pub(crate) use self::attributes::{conflict, merge_attributes, type_sizes};
-pub use self::decode::NOP;
-pub(crate) use self::decode::{bias_of, decode, is_absolute_half, transfer};
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocation::{add_to_addend, long_branch_bits};
 pub(crate) use self::relocation::{
     current_name, debug_use, implicit_addend, meaning_of, takes_any_addend, usage_of, use_of, width_of, write_debug,
 };
+pub use self::rewriting::NOP;
+pub(crate) use self::rewriting::{assume, bias_of, is_absolute_half, transfer};
 pub use self::veneer::VeneerStyle;
 pub(crate) use self::veneer::stub;
 use crate::Abi;

@@ -2,14 +2,13 @@
 
 use object::elf;
 
+use super::destination_register;
 use super::relocation::*;
 use crate::field::{Scatter, aligned, either_sign, fits, load, patch, scatter, signed, store, within};
 use crate::{Fault, Form, Site, Surroundings, TargetKind};
 
 const I_TYPE: Scatter = &[(0, 12, 20)];
-const S_TYPE: Scatter = &[(0, 5, 7), (5, 7, 25)];
 const U_TYPE: Scatter = &[(0, 20, 12)];
-const CI_TYPE: Scatter = &[(0, 5, 2), (5, 1, 12)];
 const OPCODE: Scatter = &[(0, 7, 0)];
 const BASE_REGISTER: Scatter = &[(0, 5, 15)];
 const LUI: i64 = 0x37;
@@ -168,7 +167,7 @@ impl<L: Surroundings> Site<L> {
     }
 
     fn original_register(&self, offset: usize) -> u32 {
-        destination_register(&self.link.original()[offset..])
+        destination_register(&self.link.original()[offset..]).into()
     }
 
     /// Fills what is left of a run of no-ops, whose last one may have been cut in two.

@@ -4,11 +4,9 @@ use object::elf;
 use object::write::elf::Rel;
 
 use super::COMPRESSED;
-use super::relocation::{destination_register, write_no_ops};
+use super::decode::{GP, destination_register, length};
+use super::relocation::write_no_ops;
 use crate::{Arch, Stub};
-
-/// The number of RISC-V's `gp`.
-const GLOBAL_POINTER: u32 = 3;
 
 /// The bytes of no-ops from which any instruction boundary can be aligned, in a file with these `e_flags`.
 pub fn padding_for(align: u64, flags: u32) -> u32 {
@@ -44,21 +42,15 @@ impl Arch {
 
     /// The offsets of the RISC-V instructions that may write to `gp`. Data among the code can add to them.
     pub fn global_pointer_writes(self, code: &[u8]) -> impl Iterator<Item = usize> {
-        let half = |at: usize| Some(u32::from(u16::from_le_bytes(*code.get(at..)?.first_chunk()?)));
-        let next = move |&(at, low): &(usize, u32)| {
-            let at = at + if low & 3 == 3 { 4 } else { 2 };
-            Some((at, half(at)?))
+        let starts = std::iter::successors(Some(0), |&at| Some(at + length(*code.get(at)?)));
+        let may_write = move |bytes| match self.decoder().decode(bytes) {
+            // A floating-point or vector computation counts, whichever kind of register has its result.
+            Some(found) => found.writes >> GP & 1 != 0 || matches!(found.bits & 0x7f, 0x53 | 0x57),
+            None => true,
         };
-        let has_destination = move |low: u32| match (low & 3, low >> 13) {
-            // All but stores, branches, and floating-point loads and fused operations.
-            (3, _) => !matches!(low & 0x7f, 0x23 | 0x27 | 0x63 | 0x07 | 0x43 | 0x47 | 0x4b | 0x4f),
-            (1, 1) => self.is_64,
-            (1, 0 | 2 | 3) | (2, 0 | 2 | 4) => true,
-            (2, 3) => self.is_64,
-            _ => false,
-        };
-        std::iter::successors(half(0).map(|low| (0, low)), next)
-            .filter(move |&(_, low)| low >> 7 & 31 == GLOBAL_POINTER && has_destination(low))
-            .map(|(at, _)| at)
+        // Few instructions have the number of `gp` in that place, so few need decoding.
+        starts.filter(move |&at| {
+            at + 2 <= code.len() && destination_register(&code[at..]) == GP && may_write(&code[at..])
+        })
     }
 }

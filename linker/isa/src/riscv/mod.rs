@@ -3,8 +3,9 @@
 mod apply;
 mod attributes;
 mod code;
-mod decode;
+pub(crate) mod decode;
 mod relocation;
+mod rewriting;
 
 use object::elf;
 
@@ -12,10 +13,11 @@ pub use self::attributes::{COMPRESSED, has_global_pointer};
 pub(crate) use self::attributes::{conflict, merge_attributes, merge_flags};
 pub(crate) use self::code::stub;
 pub use self::code::{padding_for, write_padding};
-pub(crate) use self::decode::{decode, is_absolute_half, transfer};
-pub use self::decode::{is_alignment, is_long_call};
-pub use self::relocation::{add_side, destination_register, is_upper_half_for, upper_part};
+pub use self::decode::destination_register;
+pub use self::relocation::{add_side, is_upper_half_for, upper_part};
 pub(crate) use self::relocation::{as_written, debug_use, names_upper_half, usage_of, use_of, width_of, write_data};
+pub(crate) use self::rewriting::{assume, is_absolute_half, transfer};
+pub use self::rewriting::{is_alignment, is_long_call};
 use crate::Abi;
 
 pub(crate) const ABI: Abi = Abi {

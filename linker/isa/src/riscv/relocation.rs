@@ -6,6 +6,8 @@ use crate::field::{Scatter, load, patch, store};
 use crate::relocation::Usage;
 use crate::{DebugUse, Form, Use};
 
+pub(super) const S_TYPE: Scatter = &[(0, 5, 7), (5, 7, 25)];
+pub(super) const CI_TYPE: Scatter = &[(0, 5, 2), (5, 1, 12)];
 pub(super) const B_TYPE: Scatter = &[(1, 4, 8), (5, 6, 25), (11, 1, 7), (12, 1, 31)];
 pub(super) const J_TYPE: Scatter = &[(1, 10, 21), (11, 1, 20), (12, 8, 12), (20, 1, 31)];
 pub(super) const CB_TYPE: Scatter = &[(1, 2, 3), (3, 2, 10), (5, 1, 2), (6, 2, 5), (8, 1, 12)];
@@ -118,11 +120,6 @@ fn change_leb128(bytes: &mut [u8], change: impl Fn(u64) -> u64) {
         *byte = *byte & 0x80 | value as u8 & 0x7f;
         value >>= 7;
     }
-}
-
-/// The register that a 32-bit instruction writes.
-pub fn destination_register(instruction: &[u8]) -> u32 {
-    load::<4>(instruction) as u32 >> 7 & 31
 }
 
 /// What `lui` or `auipc` must hold, given that the lower half is signed.

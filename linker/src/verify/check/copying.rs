@@ -2,6 +2,7 @@
 
 use firmld_isa::Machine;
 use firmld_isa::arm::Core;
+use firmld_isa::instruction::{Data, Operation, Sign};
 
 use super::start_up::{Bound, Loop};
 use super::{Findings, Subject, finding};
@@ -122,15 +123,18 @@ fn unaligned_source(subject: &Subject, copy: &Loop, source: Bound) -> Option<Dia
         let name = program.name_of(user.object, reference.symbol);
         name.ends_with(b"memcpy") || name.ends_with(b"memmove")
     });
-    let mut halves = user.bytes.as_chunks().0.iter().map(|&half| u16::from_le_bytes(half));
+    // The code may hold data, so an instruction is tried at every halfword.
+    let mut byte_loads = (0..user.bytes.len()).step_by(2).filter_map(|at| {
+        let found = program.arch.decoder().decode(&user.bytes[at..])?;
+        if let Operation::Load(Data::One(_, 1, sign), _) = found.operation { Some((found.length, sign)) } else { None }
+    });
     let may_work = match program.arch.machine {
-        // Only the cores without Thumb-2 fault on every unaligned load. The patterns are those of `ldrb`.
+        // Only the cores without Thumb-2 fault on every unaligned load.
         Machine::Arm => {
             Core::of(&layout.assembled.attributes.merged).has_thumb2()
-                || halves.any(|half| half >> 11 == 0xf || half >> 9 == 0x2e)
+                || byte_loads.any(|load| load == (2, Sign::Unsigned))
         }
-        // The patterns are those of `lb` and `lbu`.
-        Machine::RiscV => halves.any(|half| half & 0x307f == 3),
+        Machine::RiscV => byte_loads.any(|(length, _)| length == 4),
     };
     (!calls_memcpy && !may_work).then(|| {
         finding(

@@ -1,6 +1,7 @@
 //! Finds where a call to outlined code does no harm, since the return address register is free.
 
-use firmld_isa::instruction::{Flow, Link};
+use firmld_isa::instruction::Flow;
+use firmld_isa::rewriting::Link;
 
 use super::listing::Listing;
 

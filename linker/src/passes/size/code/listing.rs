@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use firmld_isa::instruction::{Flow, Instruction, Link, Mobility};
+use firmld_isa::instruction::Flow;
+use firmld_isa::rewriting::{Link, Mobility, Summary};
 use firmld_isa::riscv::{is_alignment, is_long_call};
 use firmld_isa::{Arch, Machine};
 
@@ -34,7 +35,7 @@ pub(super) struct Listing<'a> {
 /// An instruction in its place.
 pub(super) struct Line {
     pub(super) offset: u32,
-    pub(super) instruction: Instruction<bool>,
+    pub(super) instruction: Summary,
     /// The index of its reference.
     pub(super) reference: Option<u32>,
     /// Whether control can arrive other than from the line before.
@@ -137,8 +138,9 @@ impl<'a> Listing<'a> {
                 self.references.push(found);
             }
             let kind = reference.map(|index| self.references[index as usize].kind);
-            let mut instruction = arch.decode(self.bytes, offset as usize, kind).filter(|_| count <= 1)?;
-            if let (Some((kind, to)), None) = (instruction.relative, reference) {
+            let (mut instruction, distance) =
+                arch.summarize(self.bytes, offset as usize, kind).filter(|_| count <= 1)?;
+            if let (Some((kind, to)), None) = (distance, reference) {
                 let target =
                     Target::within(self.section, u64::try_from(to).ok().filter(|&to| to < self.bytes.len() as u64)?);
                 reference = Some(self.references.len() as u32);
@@ -155,7 +157,7 @@ impl<'a> Listing<'a> {
             let (is_label, is_exposed, starts_function, may_call) = Default::default();
             self.lines.push(Line {
                 offset,
-                instruction: instruction.brief(),
+                instruction,
                 reference,
                 is_label,
                 is_exposed,
@@ -230,7 +232,7 @@ impl<'a> Listing<'a> {
             match line.instruction.flow {
                 Flow::Call => labels.push(Some(to).filter(|&to| !is_inner_code(to))?),
                 Flow::Jump | Flow::Branch => labels.push(to),
-                _ if line.instruction.relative => literals.push((to, line.offset)),
+                _ if line.instruction.is_relative => literals.push((to, line.offset)),
                 _ if is_inner_code(to) && !arch.names_its_upper_half(reference.kind) => return None,
                 _ => {}
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use firmld_isa::instruction::Transfer;
+use firmld_isa::rewriting::Transfer;
 use firmld_isa::{Arch, Machine};
 use object::elf;
 

@@ -7,7 +7,8 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use firmld_isa::Arch;
-use firmld_isa::instruction::{Flow, Link, Mobility, Transfer};
+use firmld_isa::instruction::Flow;
+use firmld_isa::rewriting::{Link, Mobility, Transfer};
 use foldhash::{HashMap, HashMapExt};
 
 use super::listing::{Line, Listing};

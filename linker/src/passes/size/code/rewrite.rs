@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use firmld_isa::Arch;
 use firmld_isa::arm::NOP;
-use firmld_isa::instruction::{Flow, Transfer};
+use firmld_isa::instruction::Flow;
+use firmld_isa::rewriting::Transfer;
 
 use super::listing::Listing;
 use super::pool::Pool;

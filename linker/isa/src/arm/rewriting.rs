@@ -1,0 +1,105 @@
+//! What the rewriting of Thumb code assumes beyond the rules for all machines.
+
+use object::elf::{self, RelocationType};
+
+use super::decode::{LR, PC, SP, decode};
+use super::relocation::WIDE_LITERAL;
+use crate::instruction::Operand::{Aligned, Relative};
+use crate::instruction::Operation::*;
+use crate::instruction::{Address, Data, Flow, Instruction, Operator, Unit, field};
+use crate::rewriting::{Assumptions, Transfer};
+
+/// `mov r8, r8`, which does nothing on every core.
+pub const NOP: [u8; 2] = [0xc0, 0x46];
+
+/// What a relocation's addend lacks of the offset that it means, if the addend holds nothing else.
+pub fn bias_of(kind: RelocationType) -> Option<i64> {
+    match kind {
+        elf::R_ARM_THM_PC22
+        | elf::R_ARM_THM_JUMP24
+        | elf::R_ARM_THM_JUMP19
+        | elf::R_ARM_THM_PC11
+        | elf::R_ARM_THM_PC9 => Some(4),
+        elf::R_ARM_ABS32 | elf::R_ARM_PREL31 | elf::R_ARM_NONE => Some(0),
+        _ => is_absolute_half(kind).then_some(0),
+    }
+}
+
+pub fn is_absolute_half(kind: RelocationType) -> bool {
+    matches!(kind, elf::R_ARM_THM_MOVW_ABS_NC | elf::R_ARM_THM_MOVT_ABS)
+}
+
+pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
+    match transfer {
+        Transfer::Call => (&[0x00, 0xf0, 0x00, 0xf8], elf::R_ARM_THM_PC22),
+        Transfer::Jump | Transfer::TailCall => (&[0x00, 0xf0, 0x00, 0xb8], elf::R_ARM_THM_JUMP24),
+    }
+}
+
+/// Decodes an instruction and adds the assumptions, unless its section has to be left alone.
+#[inline(always)]
+pub(crate) fn assume(bytes: &[u8], relocation: Option<RelocationType>) -> Option<Assumptions> {
+    let mut instruction = decode(bytes)?;
+    let Instruction { length, unit, operation, writes, .. } = instruction;
+    let field = match (operation, length) {
+        (Branch { compared: Some(_), .. }, _) => Some(elf::R_ARM_THM_JUMP6),
+        (Branch { .. }, 2) => Some(elf::R_ARM_THM_PC9),
+        (Branch { .. }, _) => Some(elf::R_ARM_THM_JUMP19),
+        (Jump { base: Relative(_), .. }, 2) => Some(elf::R_ARM_THM_PC11),
+        (Jump { base: Relative(_), link, .. }, _) => Some(link.map_or(elf::R_ARM_THM_JUMP24, |_| elf::R_ARM_THM_PC22)),
+        (Compute { right: Aligned(_), .. } | Load(_, Address { base: Aligned(_), .. }), 2) => Some(elf::R_ARM_THM_PC8),
+        (Compute { right: Aligned(_), .. }, _) => Some(elf::R_ARM_THM_ALU_PREL_11_0),
+        (Load(data, Address { base: Aligned(_), .. }), _) => Some(match data {
+            Data::One(..) if writes & (1 << SP | 1 << PC) == 0 => elf::R_ARM_THM_PC12,
+            Data::Pair(..) | Data::Foreign(Some(4 | 8)) => WIDE_LITERAL,
+            _ => return None,
+        }),
+        // No relocation describes these distances, or the block that a loop repeats.
+        (Compute { right: Relative(_), .. } | Preload(Address { base: Aligned(_), .. }), _) => return None,
+        (LoopStart { .. } | LoopEnd { .. } | Jump { is_non_secure: true, .. }, _) => return None,
+        // `CLRM` and `VSCCLRM` belong to the switch between security states.
+        (Opaque { .. }, _) if matches!(instruction.bits as u16, 0xe89f | 0xec9f | 0xecdf) => return None,
+        (TableBranch { .. }, _) if instruction.flow == Flow::IndirectJump => return None,
+        _ => None,
+    };
+    let saved = match operation {
+        Load(Data::One(..) | Data::List(_), address) | Store(Data::One(..) | Data::List(_), address) => {
+            address.moves(SP).then_some(!0)
+        }
+        _ => None,
+    };
+    // `cmp sp, rm` stays with its frame.
+    instruction.writes |= u32::from(instruction.bits & 0xff87 == 0x4585) << SP;
+    let is_fixed = length == 4 && (unit == Unit::Core || field.is_none()) && widen(&mut instruction);
+    // Numbers 132 to 135 are the bytes of an address, with which Armv6-M builds one in execute-only code.
+    let is_understood = relocation.is_none_or(|kind| bias_of(kind).is_some() || matches!(kind.0, 132..=135));
+    (is_understood && unit != Unit::Vector).then_some(Assumptions { instruction, is_fixed, saved, field })
+}
+
+/// Adds `lr` to what a 32-bit instruction reads where there is any doubt. Returns whether it must also stay in place.
+#[inline(always)]
+fn widen(instruction: &mut Instruction) -> bool {
+    let Instruction { bits, unit, operation, writes, .. } = *instruction;
+    let names_link = |places: &[u32]| places.iter().any(|&at| field(bits, at, 4) == LR);
+    let (may_read_link, is_fixed) = match (bits & 0xffff, operation) {
+        // Pointer authentication hides among the system instructions, and uses `lr`.
+        (0xf000..0xf800, System(_) | Special { .. } | Opaque { .. }) if bits >> 31 != 0 => {
+            instruction.flow = Flow::Next;
+            (true, true)
+        }
+        // Single and double precision, but for the row of encodings that has the moves to and from `FPSCR`.
+        (0xec00..0xeee0 | 0xfe00..0xff00, _) if field(bits, 25, 3) == 5 && unit == Unit::Float => {
+            (names_link(&[28]) || writes >> LR & 1 != 0, false)
+        }
+        _ if unit != Unit::Core || matches!(operation, Atomic { .. }) => (names_link(&[0, 16, 24, 28]), true),
+        // Only the commonest instructions are trusted to overwrite it.
+        (0xe800..0xea00, Opaque { .. } | System(_)) => (writes >> LR & 1 != 0, true),
+        (0xe800..0xea00 | 0xfa00.., _)
+        | (_, Compute { operator: Operator::Select(..), .. } | Compute { right: Aligned(_), .. }) => {
+            (writes >> LR & 1 != 0, false)
+        }
+        _ => (false, false),
+    };
+    instruction.reads |= u32::from(may_read_link) << LR;
+    is_fixed
+}

@@ -1,0 +1,186 @@
+//! What the rewriting of code asks: whether an instruction may move, and what it does with the link register.
+//!
+//! The answers follow from the decoded instruction by rules that hold for every machine. Before those are applied,
+//! each machine may assume that an instruction reads or writes more than it does, or pin it to its place. Such caution
+//! can only cost a saving.
+
+use object::elf::{self, RelocationType};
+
+use crate::instruction::{Flow, Form, Instruction, Operation, Unit, mask};
+use crate::{Arch, Machine, arm, riscv};
+
+/// What the rewriting of code needs to know about an instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary {
+    /// Its size in bytes. RISC-V's call of two instructions counts as one.
+    pub length: u8,
+    /// Where control may go next.
+    pub flow: Flow,
+    /// What it does with the link register.
+    pub link: Link,
+    /// Where else it could run.
+    pub mobility: Mobility,
+    /// Whether it may be part of a prologue's saving of registers.
+    pub saves_registers: bool,
+    /// Whether it holds a distance from the program counter.
+    pub is_relative: bool,
+}
+
+/// What an instruction does with the link register, apart from calling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Nothing.
+    Ignored,
+    /// It may read it.
+    Named,
+    /// It overwrites it without reading it.
+    Written,
+    /// It pushes it.
+    Saved,
+    /// It pops it.
+    Restored,
+}
+
+/// Where else an instruction could run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mobility {
+    /// Anywhere.
+    Free,
+    /// Only where the frame is the same, since it moves the stack pointer.
+    WithFrame,
+    /// Nowhere: its place or timing may matter.
+    Fixed,
+}
+
+/// The relocation that would fill an instruction's distance from the program counter, and the offset that it leads to.
+pub type Distance = (RelocationType, i64);
+
+/// A way to get from one piece of code to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    /// A call to code nearby.
+    Call,
+    /// A jump to code nearby.
+    Jump,
+    /// A jump to a function anywhere.
+    TailCall,
+}
+
+/// What a machine adds to the rules.
+pub(crate) struct Assumptions {
+    /// The instruction, with all that it is assumed to do.
+    pub instruction: Instruction,
+    pub is_fixed: bool,
+    /// If it accesses the stack as prologues and epilogues do, a mask of the registers that they would save so.
+    pub saved: Option<u32>,
+    /// The relocation for the distance that it holds.
+    pub field: Option<RelocationType>,
+}
+
+impl Arch {
+    /// Sums up the instruction at an offset in a section, given the type of its relocation. Gives nothing for one
+    /// that is unknown, or that could depend on distances in a way that no relocation describes.
+    #[inline]
+    pub fn summarize(
+        self,
+        section: &[u8],
+        offset: usize,
+        relocation: Option<RelocationType>,
+    ) -> Option<(Summary, Option<Distance>)> {
+        let bytes = section.get(offset..)?;
+        let Assumptions { instruction, is_fixed, saved, field } = match self.machine {
+            Machine::Arm => arm::assume(bytes, relocation)?,
+            Machine::RiscV => riscv::assume(bytes, relocation, self.is_64)?,
+        };
+        let (Instruction { length, unit, operation, reads, writes, flow, .. }, registers) =
+            (instruction, self.registers());
+        let has_link = |mask: u32| mask >> registers.link & 1 != 0;
+        let link = match operation {
+            Operation::Unknown => return None,
+            Operation::Store(data, _) if saved.is_some() && has_link(data.mask()) => Link::Saved,
+            Operation::Load(data, _) if saved.is_some() && has_link(data.mask()) => Link::Restored,
+            _ if has_link(reads) => Link::Named,
+            _ if has_link(writes) && !matches!(flow, Flow::Call | Flow::IndirectCall) => Link::Written,
+            _ => Link::Ignored,
+        };
+        let mobility = match operation {
+            // A loop around an exclusive access must not grow a call, and what discards its result is a hint.
+            Operation::System(_) | Operation::Special { .. } | Operation::Atomic { .. } => Mobility::Fixed,
+            Operation::Compute { to: None, form: Form::Plain, .. } => Mobility::Fixed,
+            Operation::Compute { .. } | Operation::Load(..) if field.is_some() => Mobility::Fixed,
+            _ if is_fixed || unit == Unit::Coprocessor || writes & mask(registers.global) != 0 => Mobility::Fixed,
+            _ if matches!(flow, Flow::IndirectCall | Flow::Table(_)) => Mobility::Fixed,
+            _ if writes >> registers.stack & 1 != 0 => Mobility::WithFrame,
+            _ => Mobility::Free,
+        };
+        let saves_registers =
+            matches!(operation, Operation::Store(..)) && saved.is_some_and(|saved| reads & saved != 0);
+        let distance = field.and_then(|kind| Some((kind, instruction.target(offset as u64)? as i64)));
+        Some((Summary { length, flow, link, mobility, saves_registers, is_relative: field.is_some() }, distance))
+    }
+
+    /// How far ahead of an instruction the program counter reads.
+    pub fn pipeline_bias(self) -> i64 {
+        match self.machine {
+            Machine::Arm => 4,
+            Machine::RiscV => 0,
+        }
+    }
+
+    /// What to add to a reference's addend to get the offset that it means in its target, if that is known.
+    pub fn bias_of(self, kind: RelocationType) -> Option<i64> {
+        match self.machine {
+            Machine::Arm => arm::bias_of(kind),
+            Machine::RiscV => None,
+        }
+    }
+
+    /// Whether an instruction with this reference means the same at another address.
+    pub fn can_move(self, kind: RelocationType, is_relaxable: bool) -> bool {
+        match self.machine {
+            Machine::Arm => arm::is_absolute_half(kind),
+            Machine::RiscV => riscv::is_absolute_half(kind) && !is_relaxable,
+        }
+    }
+
+    /// Whether a relocation's symbol only marks the instruction that it completes.
+    pub fn names_its_upper_half(self, kind: RelocationType) -> bool {
+        match self.machine {
+            Machine::Arm => false,
+            Machine::RiscV => matches!(kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S),
+        }
+    }
+
+    /// The relocation that stores 32 bits.
+    pub fn word_relocation(self) -> RelocationType {
+        Self { is_64: false, ..self }.address_relocation()
+    }
+
+    /// The relocations that add and subtract an address, where relaxation makes them necessary.
+    pub fn difference_relocations(self) -> Option<[RelocationType; 2]> {
+        match (self.machine, self.is_64) {
+            (Machine::Arm, _) => None,
+            (Machine::RiscV, false) => Some([elf::R_RISCV_ADD32, elf::R_RISCV_SUB32]),
+            (Machine::RiscV, true) => Some([elf::R_RISCV_ADD64, elf::R_RISCV_SUB64]),
+        }
+    }
+
+    /// The instruction that makes a transfer, its relocation, and whether that may be relaxed. All but a tail call
+    /// take four bytes.
+    pub fn transfer(self, transfer: Transfer) -> (&'static [u8], RelocationType, bool) {
+        let ((bytes, kind), is_relaxable) = match self.machine {
+            Machine::Arm => (arm::transfer(transfer), false),
+            Machine::RiscV => (riscv::transfer(transfer), transfer == Transfer::TailCall),
+        };
+        (bytes, kind, is_relaxable)
+    }
+
+    /// The return from outlined code: `bx lr`, `c.ret` or `ret`.
+    pub fn outlined_return(self, has_short_instructions: bool) -> &'static [u8] {
+        match (self.machine, has_short_instructions) {
+            (Machine::Arm, _) => &[0x70, 0x47],
+            (Machine::RiscV, true) => &[0x82, 0x80],
+            (Machine::RiscV, false) => &[0x67, 0x80, 0x00, 0x00],
+        }
+    }
+}
