@@ -42,7 +42,8 @@ impl Tool {
     /// Each tool with its name.
     pub const ALL: [(Self, &str); 2] = [(Self::Ar, "ar"), (Self::Ranlib, "ranlib")];
 
-    /// The tool that the program's name or its first argument asks for, and how many words say so.
+    /// The tool that the program's name or its first argument asks for, and how many arguments to skip to reach its
+    /// own.
     pub fn requested(program: &OsStr, first: Option<&OsStr>) -> Option<(Self, usize)> {
         let own = Path::new(program).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let own = own.strip_suffix(".exe").unwrap_or(&own);
@@ -88,7 +89,7 @@ pub(super) fn parse(tool: Tool, args: Vec<OsString>) -> Result<Request, String> 
             "-h" | "--help" => return Ok(Request::Help),
             "-V" | "--version" => return Ok(Request::Version),
             "-v" if tool == Tool::Ranlib => return Ok(Request::Version),
-            // gcc-ar names its plugin, whose work is built in.
+            // gcc-ar passes its LTO plugin. It is not needed, since `index` reads GCC's symbol tables itself.
             "--plugin" => drop(args.next().ok_or("`--plugin` needs a value")?),
             word if word.starts_with("--plugin=") => {}
             word if word.starts_with("--") => return Err(format!("`{word}` is not supported")),

@@ -26,7 +26,7 @@ pub(super) struct Member<'a> {
 /// An archive's members, without its index and its table of names.
 pub(super) fn read<'a>(file: &'a InputFile) -> Result<Vec<Member<'a>>> {
     match file.bytes() {
-        // As `mktemp` and `touch` leave it.
+        // An empty file, as `mktemp` or `touch` leaves it, counts as an empty archive.
         [] => return Ok(Vec::new()),
         bytes if bytes.starts_with(&MAGIC) => {}
         _ => return Err(error(format!("{} is not an archive, or is a thin one", file.name))),
@@ -38,7 +38,7 @@ pub(super) fn read<'a>(file: &'a InputFile) -> Result<Vec<Member<'a>>> {
     members.map_err(|why| ObjectName { path: &file.name, member: None }.damaged(why))
 }
 
-/// `stamp` is the date, owner and group, which are all alike.
+/// Appends a member's header. `stamp` is used for the date, the owner and the group alike.
 fn header(out: &mut Vec<u8>, name: &[u8], (stamp, mode): (&str, &str), size: usize) {
     out.extend(name);
     out.resize(out.len() + 16 - name.len(), b' ');
@@ -111,7 +111,9 @@ pub(super) fn write(members: &[Member], has_index: bool, file: &OutputFile) -> R
         } else {
             buffer.extend_from_slice(member.bytes);
         }
-        buffer.extend((member.bytes.len() % 2 == 1).then_some(b'\n'));
+        if member.bytes.len() % 2 == 1 {
+            buffer.push(b'\n');
+        }
     }
     file.put(written, &buffer)
 }

@@ -1,4 +1,4 @@
-//! The symbols by which an archive's index offers a member.
+//! Finds the symbols that an archive's index lists for a member.
 
 use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -50,14 +50,15 @@ fn elf_symbols<Header: FileHeader<Endian = Endianness>>(bytes: &[u8], found: Fou
     Some(())
 }
 
-/// Each entry is a name, a group's name, a role, a visibility, a size and a slot.
+/// Reads GCC's LTO symbol table. Each entry is a name, the name of a COMDAT group, and 14 bytes that start with the
+/// symbol's kind. Kinds 2 and 3 are undefined symbols.
 fn gcc_symbols(mut table: &[u8], found: Found) -> Option<()> {
     const REFERENCES: [u8; 2] = [2, 3];
     while !table.is_empty() {
         let name = string_at(table, 0)?;
         let group = string_at(table, name.len() + 1)?;
-        let ([role, ..], rest) = table[name.len() + group.len() + 2..].split_first_chunk::<14>()?;
-        if !REFERENCES.contains(role) {
+        let ([kind, ..], rest) = table[name.len() + group.len() + 2..].split_first_chunk::<14>()?;
+        if !REFERENCES.contains(kind) {
             found(name);
         }
         table = rest;

@@ -33,7 +33,7 @@ pub fn run(tool: Tool, args: Vec<OsString>, out: &mut dyn Write, remarks: &mut d
     }
 }
 
-/// A reader that has gone away is no reason to fail.
+/// Prints bytes. A closed pipe, as `ar t | head` leaves it, is not an error.
 fn print(out: &mut dyn Write, bytes: &[u8]) -> Result<()> {
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(why) if why.kind() != io::ErrorKind::BrokenPipe => Err(error(format!("cannot print: {why}"))),
@@ -63,12 +63,12 @@ fn execute(command: &Command, out: &mut dyn Write, remarks: &mut dyn Write) -> R
         Err(why) => return Err(unreadable(path)(why)),
     };
     match command.operation {
-        Operation::List | Operation::Print | Operation::Extract => return hand_out(command, &members, out),
+        Operation::List | Operation::Print | Operation::Extract => return read_members(command, &members, out),
         Operation::Replace | Operation::Append => add(command, &store, &mut members, out)?,
         Operation::Delete => delete(command, &mut members, out)?,
         Operation::Index => {}
     }
-    // A link to an archive stays a link.
+    // If the archive is named through a symbolic link, its target is replaced, and not the link.
     let file = OutputFile::create(&fs::canonicalize(path).unwrap_or_else(|_| path.clone()), false)?;
     format::write(&members, command.has_index, &file)?;
     // Windows does not replace a file that is mapped.
@@ -116,7 +116,9 @@ fn add<'a>(
 fn delete(command: &Command, members: &mut Vec<Member>, out: &mut dyn Write) -> Result<()> {
     let mut is_kept = vec![true; members.len()];
     for (path, position) in command.files.iter().zip(find_members(command, members)) {
-        position.into_iter().for_each(|position| is_kept[position] = false);
+        if let Some(position) = position {
+            is_kept[position] = false;
+        }
         if command.is_verbose {
             print_name(out, if position.is_some() { "d - " } else { "no member is named " }, member_name(path))?;
         }
@@ -127,7 +129,7 @@ fn delete(command: &Command, members: &mut Vec<Member>, out: &mut dyn Write) -> 
 }
 
 /// Lists, prints or extracts the members that the command names, or all.
-fn hand_out(command: &Command, members: &[Member], out: &mut dyn Write) -> Result<()> {
+fn read_members(command: &Command, members: &[Member], out: &mut dyn Write) -> Result<()> {
     let named = command.files.iter().zip(find_members(command, members)).map(|(path, position)| {
         let missing = || error(format!("{} has no member {}", command.archive.display(), path.display()));
         position.map(|position| members[position]).ok_or_else(missing)

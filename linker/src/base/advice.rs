@@ -37,7 +37,7 @@ const OTHER_ADVICE: &[&str] = &[
     "budget",
 ];
 
-/// The checks of start-up code and of fixed addresses. A module has neither.
+/// The checks of start-up code and of fixed addresses, which are turned off for a module, since it has neither.
 pub const IDLE_CHECKS: &[&str] = &[
     "never-copied",
     "copy-source",

@@ -58,13 +58,13 @@ pub struct Finding {
 /// The causes of findings that a later stage acts on. No decision rests on a finding's words or code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
-    /// A symbol is not defined. An archive that was passed may yet define it.
+    /// A symbol is not defined. An archive that was searched too early may still define it.
     UndefinedSymbol,
     /// A reference does not reach. It might if no instruction were shortened.
     OutOfRange,
-    /// Relaxation was given up for that reason.
+    /// Relaxation was turned off because a reference did not reach.
     RelaxationUndone,
-    /// A region is too small. The account can say what fills it.
+    /// A region is too small. A later stage adds what fills it.
     Overflow(RegionId),
 }
 
@@ -129,7 +129,7 @@ impl Diagnostic {
         self
     }
 
-    /// The same finding, as one of another kind.
+    /// The same finding, with another code.
     pub fn renamed(mut self, code: &'static str) -> Self {
         self.code = code;
         self
@@ -140,7 +140,7 @@ impl Diagnostic {
         self.labelled(span, "")
     }
 
-    /// Points at the culprit, with words beside it. What the linker makes has no place to point at.
+    /// Points at the culprit, with words beside it. An empty span, as for what the linker generates, is ignored.
     pub fn labelled(mut self, span: Span, label: impl Into<String>) -> Self {
         self.label = (span != Span::default()).then(|| (span, label.into()));
         self

@@ -27,7 +27,7 @@ differences! {
     scripts_start_at_the_image_base: Lld,
     /// `/` and `%` are signed.
     division_is_signed: Gnu,
-    /// A Thumb function's address is even in expressions, and its bit is set after the addend.
+    /// A Thumb function's address is even in expressions. A relocation adds the addend first, and then sets bit 0.
     thumb_bit_is_a_property: Gnu,
     /// `LONG(symbol)` and its relatives see a symbol's last value.
     data_sees_final_values: Lld,
@@ -83,7 +83,8 @@ differences! {
     keeps_start_up_sections: Lld,
     /// `KEEP` holds for a section that describes another, such as an unwind index, and so keeps that one too.
     keep_covers_link_order_sections: Gnu,
-    /// Under `--gc-sections`, a section without the `a` flag goes if it has relocations or its object leaves no code or data.
+    /// Under `--gc-sections`, a section without `SHF_ALLOC` is removed if it has relocations, or if none of its
+    /// object's code or data is kept.
     collects_unallocated_sections: Gnu,
     /// A script's symbol replaces an object's only after garbage collection, if its value depends on a section's address.
     late_assignments_keep_definitions: Gnu,
@@ -101,15 +102,15 @@ differences! {
     compares_arm_attributes: Gnu,
     /// `--wrap` applies to the entry symbol, `-u` and `EXTERN`, and not only to what objects and expressions read.
     wraps_roots: Lld,
-    /// The linker's own empty sections lend an output section their flags, and not only their alignment.
+    /// The linker's own empty sections contribute their flags to an output section, and not only their alignment.
     empty_sections_lend_flags: Lld,
-    /// An orphan joins an output section of its name only if both are allocated and loaded alike.
+    /// An orphan joins the output section of its name only if they agree in being allocated and in being loaded.
     orphans_join_only_their_like: Gnu,
     /// `SIZEOF` and `ALIGNOF` of a name that no output section has are errors, rather than 0 and 1.
     refuses_unknown_sections: Gnu,
     /// `ORIGIN` or `LENGTH` of a region that is not declared is no error in a symbol that nothing uses.
     excuses_unknown_regions: Gnu,
-    /// Where two sections start at one address, overlaps in memory are taken to be meant.
+    /// If two sections start at the same address, overlaps in memory are assumed to be intended.
     shared_starts_excuse_overlaps: Gnu,
     /// `SORT_BY_INIT_PRIORITY` goes by name where a section has no number.
     unnumbered_constructors_sort_by_name: Gnu,

@@ -1,10 +1,10 @@
-//! Stands in for a string, so that the string is read only once.
+//! A 128-bit hash that stands in for a debug string while those are merged, so that each string is read only once.
 
 use xxhash_rust::xxh3::xxh3_128;
 
-/// With 128 bits, equal digests mean equal strings.
+/// Strings with equal digests are taken to be equal. At 128 bits, an accidental collision is negligibly unlikely.
 #[derive(Clone, Copy, PartialEq, Eq)]
-// Beside a 32-bit id in a table it needs no padding.
+// The lower alignment avoids padding beside a 32-bit id in a table.
 #[repr(C, packed(4))]
 pub(crate) struct Digest(u64, u64);
 

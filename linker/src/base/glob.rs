@@ -6,7 +6,8 @@ pub(crate) fn literal_prefix(pattern: &[u8]) -> &[u8] {
     &pattern[..wildcard.unwrap_or(pattern.len())]
 }
 
-/// Parts of a pattern that every match holds. None has a colon, which may separate an archive from its member.
+/// Literal parts of a pattern, which every name that matches it must contain. They are also split at colons, since one
+/// may separate an archive from its member.
 pub(crate) fn plain_parts(pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
     let before_classes = pattern.split(|&byte| byte == b'[').next();
     let after_classes = pattern.iter().rposition(|&byte| byte == b']').map(|end| &pattern[end + 1..]);

@@ -10,9 +10,10 @@ use tempfile::TempPath;
 
 use super::diagnostic::Diagnostic;
 
-/// Up to this size, one write takes half the time of one for each section.
+/// A file up to this size is gathered in memory. One write then takes half the time of a write for each section.
 const LARGEST_GATHERED: u64 = 384 << 10;
-/// Linux caches longer writes in huge pages, which a virtual machine's host may first have to supply.
+/// Writes are split at multiples of this. Linux caches longer ones in huge pages, which are slow to get in a virtual
+/// machine.
 const LONGEST_WRITE: usize = 512 << 10;
 
 /// An output that is being written. Dropping it leaves the old file as it was.
@@ -106,14 +107,15 @@ mod unnamed {
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
-    /// Not every file system has such files.
+    /// Creates a file with `O_TMPFILE`, which not every file system supports.
     pub(super) fn create(folder: &Path, mode: u32) -> Option<File> {
         rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(mode))
             .ok()
             .map(File::from)
     }
 
-    /// Before Linux 6.10 the short way needs a privilege, and a container may lack `/proc`.
+    /// Links an unnamed file into a folder. `AT_EMPTY_PATH` needs a privilege before Linux 6.10, so the path in `/proc`
+    /// is the fallback. That can fail too, since a container may lack `/proc`.
     pub(super) fn give_name(file: &File, name: &Path) -> io::Result<()> {
         let own = || format!("/proc/self/fd/{}", file.as_raw_fd());
         Ok(match rustix::fs::linkat(file, "", CWD, name, AtFlags::EMPTY_PATH) {
@@ -146,8 +148,8 @@ impl OutputFile {
         }
     }
 
-    /// Announces a part of the file. Linux's file systems then skip their bookkeeping for each block,
-    /// and do not flush the file when it is renamed. It is only a hint, and `put` finds a full disk.
+    /// Preallocates a part of the file. Linux's file systems then skip their bookkeeping for each block, and ext4 does
+    /// not flush the file when it is renamed. Errors are ignored here, since `put` reports a full disk.
     pub(crate) fn reserve(&self, part: Range<u64>) {
         #[cfg(target_os = "linux")]
         let _ =

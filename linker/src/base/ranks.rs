@@ -1,6 +1,7 @@
-//! Counts the marks before a position in constant time, where a search would wait for one load after another.
+//! A bitmap that counts the set bits, or *marks*, before any position in constant time. A binary search of a sorted
+//! list would give the same answer, but with a chain of cache misses.
 
-/// The positions that one mask stands for.
+/// How many positions one mask covers.
 pub(crate) const BLOCK: usize = u64::BITS as usize;
 
 /// A bit for each position.

@@ -49,7 +49,7 @@ impl<'a> Attempt<'a> {
     fn run(self, done: &dyn Fn()) -> Result<Outcome<()>> {
         let Self { options, store, log, .. } = self;
         let (mut plan, mut program, board) = load::load(options, store, log, self.searches_again, self.packing)?;
-        output::spare_inputs(options, &plan, store)?;
+        output::refuse_to_overwrite_inputs(options, &plan, store)?;
         let earlier = Earlier::open(&program, output_path(options, &plan), store, log)?;
         if options.relocatable {
             let report = |layout: &Layout| report::write_all(layout, None, store, log);

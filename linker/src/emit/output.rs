@@ -17,9 +17,9 @@ pub(crate) fn output_path<'a>(options: &'a Options, plan: &Plan<'a>) -> &'a Path
 }
 
 /// Refuses to write over an input.
-pub(crate) fn spare_inputs(options: &Options, plan: &Plan, store: &FileStore) -> Result<()> {
+pub(crate) fn refuse_to_overwrite_inputs(options: &Options, plan: &Plan, store: &FileStore) -> Result<()> {
     let reports = [&options.map, &options.report, &options.dependency_file, &options.why_extract].into_iter().flatten();
-    Ok(store.spare_inputs(reports.map(|path| path.as_path()).chain([output_path(options, plan)]))?)
+    Ok(store.refuse_to_overwrite_inputs(reports.map(|path| path.as_path()).chain([output_path(options, plan)]))?)
 }
 
 /// Writes the image in the format that was asked for, under no name yet.

@@ -32,10 +32,10 @@ const NEEDED: [&str; 10] = [
     ".debug_str_offsets",
 ];
 
-/// The lowest addresses mark dead code.
+/// The first address given to a section. `addr2line` takes the lowest addresses to mean discarded code.
 const FIRST_ADDRESS: u64 = 0x1000;
 
-/// Looks places up, and prepares each object once.
+/// Finds the source lines of places in input sections. It relocates each object's debug information only once.
 pub(super) struct Sources<'p> {
     loaded: Loaded<'p>,
     prepared: HashMap<ObjectId, DebugInfo>,
@@ -109,7 +109,7 @@ impl DebugInfo {
             next += u64::from(loaded.sections[id].size).next_multiple_of(4) + 4;
         }
         for name in NEEDED {
-            // Those in groups hold only types.
+            // Debug sections in COMDAT groups hold only types.
             let mut sections = object.section_ids().map(|id| &loaded.sections[id]);
             let section = sections.find(|section| section.name == name.as_bytes() && section.next_in_group.is_none());
             let bytes = section.and_then(|section| info.relocated(loaded, object, section));

@@ -8,7 +8,7 @@ use crate::model::program::Program;
 pub(super) struct KnownCause {
     /// The symbols, with spaces between. A final `*` stands for any ending.
     names: &'static str,
-    /// A symbol that shows that the library in question is linked.
+    /// If set, the row applies only when this symbol shows that the library in question is linked.
     witness: Option<&'static str>,
     pub why: &'static str,
     pub fix: &'static str,
@@ -43,7 +43,7 @@ static NO_DEVICE_SCRIPT: KnownCause = KnownCause::new(
     "turn on the `rt` feature of the chip's crate, and with it the `device` feature of cortex-m-rt",
 );
 
-/// The first row that fits holds.
+/// The first row that matches is used.
 static CAUSES: &[KnownCause] = &[
     KnownCause::new(
         "_defmt_acquire _defmt_release _defmt_write _defmt_flush",

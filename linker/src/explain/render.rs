@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::names::{printable, replace_commands};
 use crate::base::store::FileStore;
 
-/// The same, with the middle of each overlong line left out.
+/// Makes a text printable, and leaves out the middle of each overlong line.
 fn readable(text: &str) -> String {
     const KEPT: usize = 500;
     let shorten = |line: &str| match line.len() > 3 * KEPT {
@@ -52,7 +52,7 @@ impl Diagnostic {
             rendered: self.render_at(locations, color),
         };
         let json = serde_json::to_string(&record).expect("a record holds only strings and numbers");
-        // JSON itself escapes only the first 32.
+        // `serde_json` escapes only the first 32 control characters, and a terminal acts on others too.
         replace_commands(&json, |character| format!("\\u{:04x}", u32::from(character))).into_owned()
     }
 
@@ -60,7 +60,10 @@ impl Diagnostic {
         let places = locations.iter().enumerate().map(|(index, location)| -> Element {
             let Some(excerpt) = &location.excerpt else {
                 let origin = Origin::path(readable(location.file)).line(location.line);
-                return location.column.into_iter().fold(origin, Origin::char_column).into();
+                return match location.column {
+                    Some(column) => origin.char_column(column).into(),
+                    None => origin.into(),
+                };
             };
             let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
             let label = (!location.label.is_empty()).then(|| readable(location.label));
@@ -75,7 +78,7 @@ impl Diagnostic {
             .elements(self.notes.iter().map(|note| Level::NOTE.message(readable(note))))
             .elements(self.help.iter().map(|help| Level::HELP.message(readable(help))));
         let renderer = if color { Renderer::styled() } else { Renderer::plain() };
-        // Excerpts are short already.
+        // Excerpts are already cut to size, so the renderer must not cut them again.
         renderer.term_width(2000).render(&[group])
     }
 }

@@ -6,7 +6,7 @@ use firmld_isa::instruction::{Data, Operation};
 use object::elf;
 
 use super::dwarf::Sources;
-use super::near::{self, Kinship};
+use super::near::{self, Mismatch};
 use super::{Loaded, known};
 use crate::base::diagnostic::{Cause, Diagnostic, MOST_SHOWN, SourceLine};
 use crate::base::ids::{ObjectId, SectionId, SymbolId};
@@ -36,14 +36,15 @@ pub(crate) fn undefined<'c>(
         let name = program.symbols[symbol].name;
         let mut error = Diagnostic::of(Cause::UndefinedSymbol, format!("`{}` is not defined", program.spell(name)));
         error.missing = Some(text(name).into_owned());
-        // The link will search the archives again, and will most likely succeed.
+        // If an archive that was searched too early defines it, the link will search again and most likely succeed. A
+        // costly explanation would then be wasted.
         let passed = program.unloaded_definitions(symbol).first().map(|&(member, _)| member);
-        let is_deep = index < MOST_SHOWN && passed.is_none();
-        add_uses(&mut error, program, &uses, is_deep.then_some(&mut sources));
+        let is_explained = index < MOST_SHOWN && passed.is_none();
+        add_uses(&mut error, program, &uses, is_explained.then_some(&mut sources));
         if let Some(member) = passed {
             return error.note(format!("{member} defines it, but its archive comes too early on the command line"));
         }
-        if is_deep {
+        if is_explained {
             add_causes(&mut error, program, name, uses[0].0);
         }
         error
@@ -51,7 +52,7 @@ pub(crate) fn undefined<'c>(
     symbols.into_iter().enumerate().map(explain).collect()
 }
 
-fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: SectionId) {
+fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], referrer: SectionId) {
     let is_wrapped = |original: &[u8]| program.options.wrapped.iter().any(|known| known.as_bytes() == original);
     if let Some(original) = name.strip_prefix(b"__wrap_").filter(|original| is_wrapped(original)).map(text) {
         error.notes.push(format!("--wrap={original} sends every use of `{original}` there"));
@@ -72,8 +73,8 @@ fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: Se
         error.help = Some(format!("add `{table} : {{ KEEP(*({table})) }}` to the script, or define the symbol there"));
         return;
     }
-    let cause = known::cause(program, name, program.sections[holder].name);
-    let miss = near::closest(program, name).filter(|miss| cause.is_none() || miss.kinship != Kinship::Spelling);
+    let cause = known::cause(program, name, program.sections[referrer].name);
+    let miss = near::closest(program, name).filter(|miss| cause.is_none() || miss.mismatch != Mismatch::Spelling);
     if let Some(cause) = cause {
         error.notes.push(cause.why.to_owned());
         error.help = Some(cause.fix.to_owned());
@@ -84,15 +85,15 @@ fn add_causes(error: &mut Diagnostic, program: &Program, name: &[u8], holder: Se
     }
 }
 
-/// One error for each name in a discarded section, which comes with the place in the script that discards it.
+/// One error for each used name in a discarded section. Each target has the span of the rule that discards it, if any.
 pub(crate) fn discarded<'c>(
     program: &Program,
     targets: impl IntoIterator<Item = (SectionId, Option<Span>, Vec<Use<'c>>)>,
 ) -> Vec<Diagnostic> {
     let mut sources = sources_of(program);
     let explain = |(index, (target, rule, uses)): (usize, (SectionId, Option<Span>, Vec<Use>))| {
-        let (holder, reference) = uses[0];
-        let name = program.spell(program.name_of(program.sections[holder].object, reference.symbol));
+        let (referrer, reference) = uses[0];
+        let name = program.spell(program.name_of(program.sections[referrer].object, reference.symbol));
         let why = match (program.sections[target].status, rule) {
             (Status::Duplicate, _) => "another object's copy of its group is used",
             (_, Some(_)) => "the script discards it",
@@ -110,23 +111,23 @@ pub(crate) fn discarded<'c>(
 
 fn add_uses(error: &mut Diagnostic, program: &Program, uses: &[Use], mut sources: Option<&mut Sources>) {
     let mut listed = Vec::new();
-    for &(holder, reference) in uses.iter().take(MOST_REFERRERS) {
+    for &(referrer, reference) in uses.iter().take(MOST_REFERRERS) {
         let (user, line) = match sources.as_deref_mut() {
-            Some(sources) => trace(program, (holder, reference), sources),
+            Some(sources) => trace(program, (referrer, reference), sources),
             None => (None, None),
         };
-        let object = program.objects[program.sections[holder].object].name;
+        let object = program.objects[program.sections[referrer].object].name;
         let place = match user {
             Some(user) if line.is_some() => format!("{user} in {}", briefly(object)),
             Some(user) => format!("{user} in {object}"),
-            None => format!("{} at offset {:#x}", program.describe(holder), reference.offset),
+            None => format!("{} at offset {:#x}", program.describe(referrer), reference.offset),
         };
         listed.push(format!("used by {place}{}", at(line.as_ref())));
         if error.lines.is_empty() {
             error.lines.extend(line.map(|line| (line, "used here")));
         }
     }
-    // An address is often loaded in two halves.
+    // An address is often loaded by two instructions, which would list one line twice.
     listed.dedup();
     error.notes.extend(listed);
     match uses.len().saturating_sub(MOST_REFERRERS) {
@@ -136,7 +137,7 @@ fn add_uses(error: &mut Diagnostic, program: &Program, uses: &[Use], mut sources
     }
 }
 
-/// An object's name without its folder, and without the member if that is only one of rustc's pieces.
+/// An object's name without its folder, and without the member if that is one of rustc's codegen units.
 fn briefly(name: ObjectName) -> ObjectName {
     let path = name.path.rsplit(std::path::is_separator).next().unwrap_or(name.path);
     ObjectName { path, member: name.member.filter(|member| !member.ends_with(b".rcgu.o")) }
@@ -147,25 +148,25 @@ fn at(line: Option<&SourceLine>) -> String {
 }
 
 /// The function or variable that holds a reference, and its line.
-fn trace(program: &Program, (holder, reference): Use, sources: &mut Sources) -> (Option<String>, Option<SourceLine>) {
-    let section = &program.sections[holder];
+fn trace(program: &Program, (referrer, reference): Use, sources: &mut Sources) -> (Option<String>, Option<SourceLine>) {
+    let section = &program.sections[referrer];
     let object = &program.objects[section.object];
     let mut offset = u64::from(reference.offset);
     let holds = |symbol: &RawSymbol| {
         matches!(symbol.kind(), elf::STT_FUNC | elf::STT_OBJECT)
-            && object.section_of(symbol) == Some(holder)
+            && object.section_of(symbol) == Some(referrer)
             && offset.checked_sub(start_of(symbol)).is_some_and(|inside| inside < symbol.size)
     };
     let owner = (0..object.symbols.count()).rev().filter_map(|index| object.symbol(index)).find(holds);
     let user = owner.and_then(|owner| object.symbol_name(&owner)).map(|name| format!("`{}`", program.spell(name)));
     if !section.shape.is_executable() {
-        return (user, sources.definition(holder, owner.as_ref().map_or(offset, start_of)));
+        return (user, sources.definition(referrer, owner.as_ref().map_or(offset, start_of)));
     }
     if program.arch.abi().has_literal_pools && reference.kind == program.arch.address_relocation() {
         offset =
             load_of_literal(program.arch, section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
     }
-    match (sources.instruction(holder, offset), user) {
+    match (sources.instruction(referrer, offset), user) {
         (Some((line, Some(inlined))), Some(user)) => {
             (Some(format!("`{}`, inlined into {user}", program.spell(&inlined))), Some(line))
         }

@@ -62,7 +62,7 @@ fn link(mut options: Options) -> ! {
     let log = Log::default();
     let end = |mut errors: Vec<Diagnostic>| -> ! {
         if let Some(pack) = &pack
-            && let Err(error) = store.spare_inputs([&*pack.path]).and_then(|()| pack.write())
+            && let Err(error) = store.refuse_to_overwrite_inputs([&*pack.path]).and_then(|()| pack.write())
         {
             errors.insert(0, error);
         }

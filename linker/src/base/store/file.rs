@@ -17,7 +17,8 @@ use crate::base::file_kind::FileKind;
 
 /// Below this size, reading a file costs less than mapping it and faulting its pages in.
 const SMALLEST_MAPPED: u64 = 40 * 1024;
-/// Most rlibs have an index shorter than this, and many have nothing else that a link needs.
+/// How much of an rlib is read as well as mapped. Most have an index shorter than this, so one from which no member is
+/// extracted is never faulted in.
 const RLIB_HEAD: u64 = 4 * 1024;
 /// A pipe has no length, and a device may have no end.
 const LONGEST_STREAM: u64 = 64 << 20;
@@ -43,9 +44,10 @@ impl InputFile {
             let mut bytes = vec![0; length as usize];
             (&file).read_exact(&mut bytes).map(|()| bytes)
         };
-        let (head, mapped) = match if metadata.is_file() { metadata.len() } else { 0 } {
+        let length = if metadata.is_file() { metadata.len() } else { 0 };
+        let (head, mapped) = match length {
             0 => (read_stream(file, 0)?, None),
-            length @ ..SMALLEST_MAPPED => (start(length)?, None),
+            1..SMALLEST_MAPPED => (start(length)?, None),
             _ => (start(if is_rlib(path) { RLIB_HEAD } else { 0 })?, Some(mappings.map(&file, &metadata)?)),
         };
         let name = path.to_string_lossy().into_owned();
@@ -92,7 +94,7 @@ pub(super) struct Mappings(RefCell<foldhash::HashMap<[u64; 4], Arc<Mmap>>>);
 
 impl Mappings {
     fn map(&self, file: &File, metadata: &Metadata) -> io::Result<Arc<Mmap>> {
-        // Some shared folders make inode numbers up, so the size and the time must agree too.
+        // Some shared file systems invent inode numbers, so the size and the change time must agree too.
         let identity = cfg_select! {
             unix => {
                 (metadata.nlink() > 1).then(|| [metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime() as u64])
@@ -111,12 +113,12 @@ impl Mappings {
     }
 }
 
-/// Whether a file is named as Rust's libraries are. That only guides what is read when.
+/// Whether a file is named as Rust's libraries are. This affects only speed, and never the output.
 pub fn is_rlib(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b".rlib")
 }
 
-/// Leaves the mapping untouched for what lies in the head.
+/// Serves reads from `head` where it can, so that the mapping is not faulted in.
 impl<'a> ReadRef<'a> for &'a InputFile {
     fn len(self) -> Result<u64, ()> {
         Ok(self.bytes().len() as u64)

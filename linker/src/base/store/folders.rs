@@ -10,16 +10,17 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
-/// Linux takes milliseconds to make room for more than 64 handles, once a second thread runs.
+/// This keeps the process below 64 file descriptors. Linux takes milliseconds to grow their table beyond that, once a
+/// second thread runs.
 const MOST_FOLDERS: usize = 24;
 
-/// The latest folders.
+/// The folders in which files were opened most recently.
 #[derive(Default)]
 pub(super) struct Folders(RefCell<Vec<Folder>>);
 
 struct Folder {
     path: Vec<u8>,
-    /// It gets one when it is used again.
+    /// It is opened when a second file in the folder is.
     handle: Option<OwnedFd>,
 }
 

@@ -28,12 +28,12 @@ pub struct FileStore {
     #[cfg(target_os = "linux")]
     folders: folders::Folders,
     mappings: file::Mappings,
-    /// They wait for `open`, since a second try at a pipe would give only the rest of it.
+    /// The errors of `open_early`, kept for `open` to report. Trying again would read only the rest of a pipe.
     early_errors: RefCell<foldhash::HashMap<OsString, io::Error>>,
     sources: FrozenVec<Box<SourceText>>,
     values: FrozenVec<Box<dyn Any>>,
     singles: FrozenMap<TypeId, Box<dyn Any>>,
-    /// The unpacked link that stands in for the file system.
+    /// Under `--replay`, the folder of the unpacked link, which stands in for the file system.
     pack: Option<PathBuf>,
     watcher: Option<Watcher>,
 }
@@ -61,13 +61,15 @@ impl FileStore {
     pub fn open(&self, path: &Path) -> io::Result<&InputFile> {
         let file = self.early_errors.borrow_mut().remove(path.as_os_str()).map_or_else(|| self.read(path), Err)?;
         if !file.is_listed.swap(true, Ordering::Relaxed) {
-            self.watcher.iter().for_each(|watcher| watcher(file));
+            if let Some(watcher) = &self.watcher {
+                watcher(file);
+            }
             self.paths.push(path.to_owned());
         }
         Ok(file)
     }
 
-    /// Reads a file before its turn. It counts as read only once `open` asks for it.
+    /// Reads a file ahead of its use. It is listed among the link's inputs only once `open` asks for it.
     pub(crate) fn open_early(&self, path: &Path) -> Option<&InputFile> {
         self.read(path).map_err(|error| self.early_errors.borrow_mut().insert(path.into(), error)).ok()
     }
@@ -104,10 +106,13 @@ impl FileStore {
     }
 
     /// Fails if writing one of these would replace a file that was read.
-    pub fn spare_inputs<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>) -> Result<(), Diagnostic> {
+    pub fn refuse_to_overwrite_inputs<'p>(
+        &self,
+        outputs: impl IntoIterator<Item = &'p Path>,
+    ) -> Result<(), Diagnostic> {
         for output in outputs {
             let Some(existing) = fs::metadata(output).ok().filter(Metadata::is_file) else { continue };
-            // Resolving a path takes many system calls, which nearly every file is spared.
+            // Resolving a path takes many system calls, so only the inputs of the same size are compared.
             let is_alike = |path: &&Path| self.by_path[path.as_os_str()].bytes().len() as u64 == existing.len();
             if let Some(input) = self.paths().filter(is_alike).find(|path| is_same_file(output, &self.locate(path))) {
                 let message = format!("cannot write {}: it is also the input {}", output.display(), input.display());
@@ -134,7 +139,7 @@ impl FileStore {
         &self.sources[id as usize]
     }
 
-    /// The one value of this type, which outlasts an attempt at the link.
+    /// The store's single value of this type, which is created on first use. It survives when the link is tried again.
     pub fn single<T: Any + Default>(&self) -> &T {
         let value = self.singles.get(&TypeId::of::<T>());
         let value = value.unwrap_or_else(|| self.singles.insert(TypeId::of::<T>(), Box::new(T::default())));

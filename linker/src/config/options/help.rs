@@ -8,7 +8,7 @@ const WIDTH: usize = 100;
 
 /// The line that `--version` and `-v` print, with its line end.
 pub fn version() -> String {
-    // Meson looks for `GNU`, and CMake for this or `GNU ld version N`. The latter would break U-Boot's makefile.
+    // Meson looks for `GNU`. CMake accepts this wording or `GNU ld version N`, which would break U-Boot's makefile.
     format!("{IDENTITY}, compatible with GNU ld (GNU Binutils) 2.40\n")
 }
 

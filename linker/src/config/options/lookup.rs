@@ -1,6 +1,6 @@
 //! Finds the row that an argument names.
 
-use super::table::{self, Effect, Row, Takes};
+use super::table::{Effect, Row, Takes, spellings};
 
 /// An option that an argument names.
 pub(super) struct Found<'a> {
@@ -9,10 +9,6 @@ pub(super) struct Found<'a> {
     pub name: &'static str,
     /// The value in the same argument.
     pub value: Option<&'a [u8]>,
-}
-
-fn spellings() -> impl Iterator<Item = (&'static str, &'static Row)> {
-    table::SPELLINGS.iter().copied()
 }
 
 fn bare(name: &str) -> &[u8] {
@@ -27,19 +23,18 @@ fn split_value(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 }
 
 fn exact<'a>(word: &[u8], value: Option<&'a [u8]>) -> Option<Found<'a>> {
-    let mut alike = memchr::memchr2_iter(*word.last()?, b'*', &table::ENDINGS).map(|index| table::SPELLINGS[index]);
-    let names = |name| match bare(name) {
+    let matches = |name| match bare(name) {
         [family @ .., b'*'] => word.starts_with(family),
         name => name == word,
     };
-    alike.find(|(name, _)| names(name)).map(|(name, row)| Found { row, name, value })
+    spellings().find(|(name, _)| matches(name)).map(|(name, row)| Found { row, name, value })
 }
 
 /// The long options that start with `word`. A refused one never makes another ambiguous.
 fn abbreviated<'a>(word: &[u8], value: Option<&'a [u8]>) -> Vec<Found<'a>> {
     let mut found: Vec<Found> = spellings()
         .filter(|(name, _)| !word.is_empty() && !name.starts_with("-z ") && bare(name).starts_with(word))
-        // To GNU ld, which lacks these, `--start` and `--end` mean a group.
+        // GNU ld has no `--start-lib` or `--end-lib`, so there `--start` and `--end` abbreviate the group options.
         .filter(|(name, _)| !name.ends_with("-lib"))
         .map(|(name, row)| Found { row, name, value })
         .collect();
@@ -75,11 +70,11 @@ pub(super) fn options(arg: &[u8]) -> Result<Vec<Found<'_>>, String> {
     let never_abbreviated = text.first().is_some_and(|letter| b"lLmoz".contains(letter))
         // The other linkers have no `--uf2-family`, so to them `-uf` is `-u f`.
         || text.starts_with(b"uf");
-    let found = never_long
-        .then(short)
-        .flatten()
-        .or_else(|| exact(word, value))
-        .or_else(|| never_abbreviated.then(short).flatten());
+    let mut found = if never_long { short() } else { None };
+    found = found.or_else(|| exact(word, value));
+    if never_abbreviated {
+        found = found.or_else(short);
+    }
     if let Some(found) = found {
         return Ok(vec![found]);
     }

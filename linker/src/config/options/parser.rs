@@ -107,7 +107,8 @@ impl Parser {
         Ok(())
     }
 
-    /// Each object stands for an archive of its own, so they form a group.
+    /// Each object after `--start-lib` is treated as an archive with one member. They form a group, so that they can
+    /// refer to one another as the members of one archive can.
     pub(super) fn start_lib(&mut self) -> Result<(), String> {
         if std::mem::replace(&mut self.mode.is_lazy, true) {
             return Err("one is open already".to_owned());
@@ -150,7 +151,7 @@ impl Parser {
         if self.ignore_unresolved {
             options.unresolved = Response::Ignore;
         }
-        // A static image has no dynamic symbols, so both incumbents pass the option over.
+        // Without `-pie` there are no dynamic symbols, so GNU ld and lld both ignore `--export-dynamic`.
         options.keep_exported |= self.exports_dynamic && options.pie;
         let exports_symbols = options.pie || options.keep_exported || (options.out_implib.is_some() && !options.cmse);
         if self.has_version_script && exports_symbols {
@@ -161,18 +162,19 @@ impl Parser {
         if options.pie {
             // With no loader, nothing would supply a routine that is missing by mistake.
             options.no_imports |= options.no_loader && !self.ignore_unresolved;
-            suit_to_module(&mut options)?;
+            apply_pie(&mut options)?;
         }
         Ok(Request::Link(Box::new(options)))
     }
 }
 
 /// Refuses the options that need fixed addresses, and sets those that `-pie` implies.
-fn suit_to_module(options: &mut Options) -> Result<(), String> {
+fn apply_pie(options: &mut Options) -> Result<(), String> {
     /// The smallest region of a Cortex-M MPU.
     const PAGE_SIZE: u64 = 32;
-    /// GNU ld's. It gives the file the gaps that the addresses have.
-    const OWN_PAGE_SIZE: u64 = 0x1000;
+    /// GNU ld's page size. With it, sections lie as far apart in the file as in memory, so the file can be run in
+    /// place.
+    const GNU_PAGE_SIZE: u64 = 0x1000;
     let conflicts = [
         ("-r", options.relocatable),
         ("--board", options.board.is_some()),
@@ -185,9 +187,9 @@ fn suit_to_module(options: &mut Options) -> Result<(), String> {
     if let Some((name, _)) = conflicts.iter().find(|(_, is_given)| *is_given) {
         return Err(format!("`{name}` does not go with `-pie`"));
     }
-    // The global pointer is the host's.
+    // A module must not use `gp`, which belongs to its host, or veneers with absolute addresses.
     (options.relax_gp, options.pic_veneers) = (Some(false), true);
-    let page_size = if options.may_run_in_its_file() { OWN_PAGE_SIZE } else { PAGE_SIZE };
+    let page_size = if options.may_run_in_its_file() { GNU_PAGE_SIZE } else { PAGE_SIZE };
     options.max_page_size.get_or_insert(page_size);
     options.text_relocations.get_or_insert(options.no_loader && options.dialect.relocates_read_only_sections());
     options.allowed.extend(crate::base::advice::IDLE_CHECKS);

@@ -57,7 +57,7 @@ impl Expansion {
 
     fn append_file(&mut self, path: PathBuf) -> Result<(), String> {
         let fail = |problem: &str| format!("response file `{}` {problem}", path.display());
-        // A cycle repeats the very spelling of a path on its second lap at the latest.
+        // Comparing spellings is enough: by its second time round, a cycle names a file exactly as it did before.
         if self.open.contains(&path) {
             return Err(fail("includes itself"));
         }
@@ -78,7 +78,7 @@ impl Expansion {
     }
 }
 
-/// PowerShell and MSBuild write UTF-16.
+/// Removes a byte order mark, and converts UTF-16, which PowerShell and MSBuild write, to UTF-8.
 fn without_byte_order_mark(bytes: Vec<u8>) -> Vec<u8> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
@@ -92,7 +92,7 @@ fn without_byte_order_mark(bytes: Vec<u8>) -> Vec<u8> {
     }
 }
 
-/// The arguments of a text, unless a quote stays open.
+/// Splits a text into arguments. Returns `None` if it ends inside quotes.
 fn split(mut text: &[u8], quoting: Quoting) -> Option<Vec<OsString>> {
     let mut args = Vec::new();
     loop {

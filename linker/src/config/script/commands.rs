@@ -102,6 +102,7 @@ impl<'a> Loader<'a> {
                 self.steps.push(Step::EndGroup);
             }
             Command::Startup(file) => {
+                // The file must be the first input, so its steps are rotated to the front, with their placeholders.
                 let count = self.steps.len();
                 self.add_named_in_script(file)?;
                 let (added, total) = (self.steps.len() - count, self.steps.len());
@@ -115,7 +116,8 @@ impl<'a> Loader<'a> {
                 self.search_dirs.push(folder)
             }
             Command::Output(name) => self.plan.output_path = Some(&name.text),
-            // Three names are the default, the one for `-EB` and the one for `-EL`. The first such command holds.
+            // With three names, they are the default format, the one for `-EB` and the one for `-EL`. Only the first
+            // `OUTPUT_FORMAT` counts.
             Command::OutputFormat(names) => {
                 let named = if self.options.asks_little_endian { names.last() } else { names.first() };
                 self.plan.output_format = self.plan.output_format.or(named)
@@ -247,7 +249,7 @@ impl<'a> Loader<'a> {
         let syntax = Builder(overlay.span);
         for (index, section) in overlay.sections.iter().enumerate() {
             let id = self.add_output(section)?;
-            let mut placement = Placement { ..overlay.placement.clone() };
+            let mut placement = overlay.placement.clone();
             if index > 0 {
                 (placement.address, placement.load_address) = (None, None);
             }

@@ -24,7 +24,7 @@ pub(super) struct Wanted<'a> {
 #[derive(Clone, Copy)]
 enum Lookup<'a> {
     Library(&'a str),
-    /// A name in a script, and that script.
+    /// A file name that a script gives, and the path of that script, beside which the file is looked for first.
     FromScript(&'a str, Option<&'a Path>),
 }
 
@@ -70,7 +70,7 @@ impl<'a> Loader<'a> {
     /// Looks again for what was not found, now that every `SEARCH_DIR` is known.
     pub(super) fn find_missing_files(&mut self) -> Result<()> {
         let mut errors = Vec::new();
-        // From the last to the first, so that the earlier places stay valid.
+        // Going from the last to the first keeps the indices of the earlier placeholders valid.
         while let Some((place, wanted)) = self.missing.pop() {
             let Some(file) = self.find(wanted.name)? else {
                 let name = match wanted.name {
@@ -96,6 +96,7 @@ impl<'a> Loader<'a> {
             FileKind::Archive => Step::Archive(file),
             FileKind::Elf | FileKind::Bitcode if mode.is_lazy && !mode.whole_archive => Step::Archive(file),
             FileKind::Elf | FileKind::Bitcode => match self.objects.insert(plain_path(file), false) {
+                // A rule that names the object has loaded it already.
                 Some(true) => return Ok(()),
                 _ => Step::Object(file),
             },

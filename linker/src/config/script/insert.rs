@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::ids::OutputId;
 use crate::model::plan::{Plan, Statement};
 
-/// Statements that wait for their anchor.
+/// The statements that an `INSERT` moves, and its *anchor*: the output section that they go before or after.
 pub(super) struct Insertion<'a> {
     anchor: &'a Name,
     after: bool,
@@ -15,11 +15,12 @@ pub(super) struct Insertion<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// Takes the latest `SECTIONS` out of the statements.
+    /// Takes the latest `SECTIONS` out of the plan's statements, to be inserted once all scripts are read.
     pub(super) fn record_insertion(&mut self, anchor: &'a Name, after: bool) {
         let moves_all = self.options.dialect.insert_passes_assignments();
         let moves = |statement: &mut Statement| moves_all || matches!(statement, Statement::Output(_));
-        // GNU ld takes along all that it has read so far, `--defsym` too. That holds here unless it would be the layout.
+        // GNU ld moves every statement that it has read so far, including `--defsym`. firmld does the same, unless the
+        // earlier statements describe output sections, and so are the layout to insert into.
         let is_first = !self.plan.statements[..self.block_start].iter().any(|own| matches!(own, Statement::Output(_)));
         let start = if moves_all && is_first { 0 } else { self.block_start };
         let statements = self.plan.statements.extract_if(start.., moves).collect();
@@ -85,18 +86,23 @@ fn position_of(plan: &Plan, name: &[u8]) -> Option<usize> {
     plan.statements.iter().position(is_named)
 }
 
-/// Where GNU ld puts a section that follows the statement at `anchor`, or that comes first: behind
-/// the symbols that end the anchor, and ahead of a move of `.` that starts the next section.
+/// The index at which GNU ld inserts a section after the statement at `anchor`, or first if that is `None`.
+///
+/// Assignments between two output sections may belong to either. Those such as `_etext = .` end the anchor, so the new
+/// section goes behind them. An assignment to `.` starts the next section, so the new one goes before it, provided that
+/// `takes_address` holds for that next section.
 pub(crate) fn position_after(plan: &Plan, anchor: Option<usize>, takes_address: impl Fn(OutputId) -> bool) -> usize {
     // The first move of `.` in a script sets the image's base.
-    let mut passes_a_move = anchor.is_none();
+    let mut sets_the_base = anchor.is_none();
     let mut first_move = None;
     let start = anchor.map_or(0, |anchor| anchor + 1);
     for (position, statement) in plan.statements.iter().enumerate().skip(start) {
         match *statement {
             Statement::Assign(id) if plan.assignments[id].target.text == "." => {
-                first_move = first_move.or((!passes_a_move).then_some(position));
-                passes_a_move = false;
+                if !sets_the_base {
+                    first_move.get_or_insert(position);
+                }
+                sets_the_base = false;
             }
             Statement::Output(next) => {
                 return first_move.filter(|_| takes_address(next)).unwrap_or(position);

@@ -22,7 +22,7 @@ struct Loader<'a> {
     plan: Plan<'a>,
     steps: Vec<Step<'a>>,
     search_dirs: Vec<&'a std::path::Path>,
-    /// Files that a later `SEARCH_DIR` may yet find, with their places among the steps.
+    /// Files that were not found, but that a later `SEARCH_DIR` may find. Each has the index of its `Step::Vacant`.
     missing: Vec<(usize, files::Wanted<'a>)>,
     /// The objects so far, and whether each is there only because a rule names it.
     objects: foldhash::HashMap<&'a std::path::Path, bool>,
@@ -146,15 +146,14 @@ impl<'a> Loader<'a> {
 /// The layout of a module without a script.
 const MODULE_LAYOUT: &str = include_str!("default/module.ld");
 
-/// Its entry in both dialects.
+/// A module's default entry symbol, in both dialects.
 const MODULE_ENTRY: &str = "_start";
 
 /// Refuses a script that was written for another architecture.
 pub(crate) fn check_arch(plan: &Plan, arch: Arch) -> Result<()> {
     let wrong_arch = plan.output_arch.filter(|name| !name.text.to_lowercase().starts_with(arch.abi().family));
     let is_other = |name: &str| name.starts_with("elf") && Arch::of_format(name) != Some(arch);
-    wrong_arch.or(plan.output_format.filter(|name| is_other(&name.text))).map_or(Ok(()), |name| {
-        let message = format!("the script is for {}, and the objects are for little-endian {arch}", name.text);
-        Err(Diagnostic::error("script", message).at(name.span).into())
-    })
+    let Some(name) = wrong_arch.or(plan.output_format.filter(|name| is_other(&name.text))) else { return Ok(()) };
+    let message = format!("the script is for {}, and the objects are for little-endian {arch}", name.text);
+    Err(Diagnostic::error("script", message).at(name.span).into())
 }

@@ -39,7 +39,7 @@ pub(super) const HARMLESS: &[Row] = &[
         "--no-ctf-variables", "--no-ld-generated-unwind-info", "-z nocommon", "-z nounique-symbol",
         "-z nopack-relative-relocs", "-z nokeep-text-section-prefix", "-z nognustack",
     ]),
-    // They only spare a debugger the making of its own index.
+    // They only save a debugger from building its own index.
     harmless(Takes::Nothing, &[
         "--gdb-index", "--debug-names",
     ]),

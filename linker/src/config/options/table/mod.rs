@@ -25,7 +25,7 @@ pub(super) enum Takes {
 }
 
 pub(super) enum Effect {
-    /// The line for `--help`, and the deed.
+    /// The line for `--help`, and the function that applies the option.
     Apply(&'static str, fn(&mut Parser, Value) -> Result<(), String>),
     /// `-z`, whose value names another row.
     Keyword,
@@ -50,28 +50,6 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
 ];
 
 /// Every spelling, with its row.
-pub(super) static SPELLINGS: [(&str, &Row); COUNT] = list().1;
-/// The last character of each. A search of these touches a few lines of the cache, and one of the rows hundreds.
-pub(super) static ENDINGS: [u8; COUNT] = list().2;
-const COUNT: usize = list::<0>().0;
-
-/// How many spellings there are, and the first `N` with their last characters.
-const fn list<const N: usize>() -> (usize, [(&'static str, &'static Row); N], [u8; N]) {
-    let (mut count, mut spellings, mut endings) = (0, [("", &GROUPS[0].1[0]); N], [0; N]);
-    let mut groups = GROUPS;
-    while let [(_, rows), later @ ..] = groups {
-        let mut rows = *rows;
-        while let [row, later @ ..] = rows {
-            let mut names = row.names;
-            while let [name, later @ ..] = names {
-                if count < N {
-                    (spellings[count], endings[count]) = ((*name, row), name.as_bytes()[name.len() - 1]);
-                }
-                (count, names) = (count + 1, later);
-            }
-            rows = later;
-        }
-        groups = later;
-    }
-    (count, spellings, endings)
+pub(super) fn spellings() -> impl Iterator<Item = (&'static str, &'static Row)> {
+    GROUPS.iter().flat_map(|(_, rows)| *rows).flat_map(|row| row.names.iter().map(move |&name| (name, row)))
 }

@@ -10,7 +10,7 @@ use crate::config::options::response::Quoting;
 use crate::config::options::{Request, help};
 use crate::model::options::{CommonOrder, Compression, Fold, Input, Locals, Orphans, Response};
 
-/// Rows of the form `spellings (VALUE) or [OPTIONAL VALUE] => help, |parser, value| deed;`
+/// Rows of the form `spellings (VALUE) or [OPTIONAL VALUE] => help, |parser, value| action;`
 macro_rules! rows {
     (@takes) => { Takes::Nothing };
     (@takes ($what:literal)) => { Takes::Value($what) };
