@@ -72,7 +72,7 @@ impl Walk<'_, '_> {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         if facts.presence == Presence::Absent {
             let align = output.align.and_then(|align| self.evaluate(align, Default::default()).ok());
-            let subalign = output.subalign.filter(|_| facts.takes_phantom);
+            let subalign = output.subalign.filter(|_| facts.takes_unused_synthetic);
             let subalign = self.alignment(subalign).unwrap_or(0);
             self.layout.addresses.outputs[id].align = align.map_or(0, |align| align.number).max(subalign);
             if output.overlay.is_some_and(|member| member.is_last) {
@@ -102,7 +102,7 @@ impl Walk<'_, '_> {
                 let members = rules.flat_map(|rule| layout.section_map.members[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
                 let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
-                aligns.chain(facts.takes_phantom.then_some(subalign)).max().unwrap_or(1)
+                aligns.chain(facts.takes_unused_synthetic.then_some(subalign)).max().unwrap_or(1)
             }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
         };

@@ -37,7 +37,7 @@ pub struct Symbol<'a> {
     /// The strongest reference to it.
     pub demand: Demand,
     /// Whether the plan gives it a value, so that no archive member need be loaded for it.
-    pub is_promised: bool,
+    pub will_be_assigned: bool,
     /// Whether its name starts with [`SECURE_PREFIX`]. This is recorded while the name is in the cache, so that finding
     /// the secure entry functions need not read every name again.
     is_secure_mark: bool,
@@ -124,7 +124,7 @@ impl<'a> Name<'a> {
     pub fn of_globals(object: &Object<'a>) -> Result<Vec<Self>, Diagnostic> {
         let indices = object.first_global..object.symbols.count();
         let mut names = Vec::with_capacity(indices.len());
-        object.warm_names(indices.clone());
+        object.prefetch_names(indices.clone());
         for index in indices {
             let name = object.symbol(index).and_then(|raw| object.symbol_name(&raw));
             names.push(Self::new(name.ok_or_else(|| object.name.damaged("a symbol has no name"))?));
@@ -163,7 +163,7 @@ impl<'a> SymbolTable<'a> {
                 visibility: elf::STV_DEFAULT,
                 is_weak: false,
                 demand: Demand::None,
-                is_promised: false,
+                will_be_assigned: false,
                 is_secure_mark,
                 last_index_entry: None,
             };
@@ -178,7 +178,7 @@ impl<'a> SymbolTable<'a> {
     }
 
     /// Brings symbols into the cache, if the table is large.
-    pub fn warm(&self, ids: &[SymbolId]) {
+    pub fn prefetch(&self, ids: &[SymbolId]) {
         if self.is_large() {
             // A symbol may lie in two lines of the cache.
             let ends = ids.iter().map(|&id| self.symbols[id].name.len() ^ usize::from(self.symbols[id].kind.0));

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use firmld_grammar as grammar;
 use firmld_grammar::{
-    Assignment, Command, MemoryItem, Name, OutputSection, Overlay, Placement, Query, SectionItem, SectionsItem, Source,
-    Span, SyntaxError,
+    Assignment, Command, MemoryItem, Name, OutputSection, Overlay, Query, SectionItem, SectionsItem, Source, Span,
+    SyntaxError,
 };
 
 use super::Loader;

@@ -14,7 +14,7 @@ pub(super) type OnLoad = unsafe extern "C" fn(*const Entry) -> Status;
 pub(super) type ClaimHook = unsafe extern "C" fn(*const File, *mut c_int) -> Status;
 pub(super) type Hook = unsafe extern "C" fn() -> Status;
 
-/// One thing that the linker tells or offers the plugin.
+/// `ld_plugin_tv`: one entry of the transfer vector, which passes settings and callbacks to the plugin.
 #[repr(C)]
 pub(super) struct Entry {
     pub tag: Tag,
@@ -65,21 +65,21 @@ pub(super) struct Symbol {
     pub resolution: c_int,
 }
 
-/// What the link made of one of a claimed file's symbols.
+/// `ld_plugin_symbol_resolution`: how one of a claimed file's symbols was resolved.
 #[derive(Clone, Copy)]
 pub(crate) enum Resolution {
     /// Nothing defines it.
     Undefined = 1,
     /// This definition is used, and something that the compiler cannot see needs it.
-    Exported = 2,
+    PrevailingDef = 2,
     /// This definition is used, by intermediate code only.
-    Internal = 3,
+    PrevailingDefIrOnly = 3,
     /// Machine code or a script overrides this definition.
-    OverriddenOutside = 4,
+    PreemptedReg = 4,
     /// Other intermediate code overrides this definition.
-    OverriddenInside = 5,
-    /// Intermediate code serves this reference.
-    FoundInside = 6,
-    /// Machine code or a script serves this reference.
-    FoundOutside = 7,
+    PreemptedIr = 5,
+    /// This reference is resolved by intermediate code.
+    ResolvedIr = 6,
+    /// This reference is resolved by machine code or a script.
+    ResolvedExec = 7,
 }

@@ -17,17 +17,17 @@ pub(super) struct Exchange {
     pub all_symbols_read: Option<Hook>,
     pub cleanup: Option<Hook>,
     /// The files that were offered. A handle is an index here, plus one so that none is null.
-    pub files: Vec<Offered>,
+    pub files: Vec<PluginFile>,
     pub added_files: Vec<String>,
     pub added_libraries: Vec<String>,
     pub messages: Vec<(c_int, String)>,
-    /// Where the running hook's status is awaited.
+    /// The channel on which the linker waits for the running hook's status.
     pub waiter: Option<Sender<Status>>,
 }
 
 /// A file that was offered to the plugin.
 #[derive(Default)]
-pub(super) struct Offered {
+pub(super) struct PluginFile {
     pub path: PathBuf,
     /// The path, for C.
     pub name: CString,
@@ -39,7 +39,7 @@ pub(super) struct Offered {
     pub view: Vec<u8>,
 }
 
-impl Offered {
+impl PluginFile {
     /// Opens it with the C library, through which the plugin reads.
     pub(super) fn open(&mut self, handle: usize) -> Option<abi::File> {
         self.close();
@@ -71,8 +71,8 @@ pub(super) fn exchange() -> MutexGuard<'static, Exchange> {
     EXCHANGE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn with_file(handle: usize, deed: impl FnOnce(&mut Offered) -> Option<()>) -> Status {
-    exchange().files.get_mut(handle.wrapping_sub(1)).and_then(deed).map_or(FAILED, |()| OK)
+pub(super) fn with_file(handle: usize, action: impl FnOnce(&mut PluginFile) -> Option<()>) -> Status {
+    exchange().files.get_mut(handle.wrapping_sub(1)).and_then(action).map_or(FAILED, |()| OK)
 }
 
 /// # Safety
@@ -109,7 +109,7 @@ pub(super) unsafe extern "C" fn add_symbols(handle: usize, count: c_int, symbols
     let symbols = if count > 0 { unsafe { slice::from_raw_parts(symbols, count as usize) } } else { &[] };
     let decoded = symbols.iter().map(|symbol| {
         let role = match symbol.kinds & 0xff {
-            // Any copy of a COMDAT group will do.
+            // A definition in a COMDAT group counts as weak, since any copy of the group will do.
             0 if unsafe { bytes_of(symbol.comdat_key) }.is_empty() => Role::Definition,
             0 | 1 => Role::WeakDefinition,
             2 => Role::Reference,
@@ -127,9 +127,11 @@ pub(super) unsafe extern "C" fn add_symbols(handle: usize, count: c_int, symbols
 pub(super) unsafe extern "C" fn get_symbols(handle: usize, count: c_int, symbols: *mut abi::Symbol) -> Status {
     let symbols = if count > 0 { unsafe { slice::from_raw_parts_mut(symbols, count as usize) } } else { &mut [] };
     with_file(handle, |file| {
-        (symbols.len() == file.resolutions.len()).then(|| {
-            symbols.iter_mut().zip(&file.resolutions).for_each(|(symbol, &found)| symbol.resolution = found as c_int)
-        })
+        if symbols.len() != file.resolutions.len() {
+            return None;
+        }
+        symbols.iter_mut().zip(&file.resolutions).for_each(|(symbol, &found)| symbol.resolution = found as c_int);
+        Some(())
     })
 }
 
@@ -165,8 +167,9 @@ pub(super) unsafe extern "C" fn add_input_library(name: *const c_char) -> Status
     OK
 }
 
-/// The C function is variadic, which stable Rust cannot define. Words are passed to a variadic
-/// function as to any other, except that Apple's Arm passes them on the stack, after all registers.
+/// Records a `printf`-style message. The C function is variadic, which stable Rust cannot define, so this one takes
+/// three word-sized arguments. Those are passed as to any other function, except on Apple's AArch64, where variadic
+/// arguments go on the stack. The unnamed parameters use up the registers there.
 pub(super) unsafe extern "C" fn message(
     level: c_int,
     format: *const c_char,

@@ -1,8 +1,18 @@
 //! Link-time optimisation, through the plugin that the compiler names with `-plugin`.
 //!
-//! The plugin claims each file of intermediate code and lists its symbols. Once those are resolved
-//! it compiles them all into ordinary objects. It can do so only once, while a link may be attempted
-//! several times, so its answers are kept in the store.
+//! With `-flto`, objects hold the compiler's intermediate code, which only the compiler can read. GCC and LLVM both
+//! supply a plugin for this (GNU ld manual, chapter 4, "Linker Plugins"), with the C interface in binutils'
+//! `plugin-api.h`. The conversation has three steps:
+//!
+//! 1. The linker shows the plugin each such file. The plugin *claims* it, and lists its symbols.
+//! 2. The linker resolves symbols as usual, and then tells the plugin the `Resolution` of each: which definition
+//!    prevails, and whether anything outside the intermediate code needs it.
+//! 3. The plugin compiles everything, and hands back ordinary objects. `resolve/intermediate.rs` puts those in the
+//!    place of the claimed files.
+//!
+//! A plugin keeps global state, and can compile only once in a process, while a link may be attempted several times. So
+//! its answers are kept in a `Session` in the file store, and a later attempt gets the same ones. `plugin` calls into
+//! the plugin, `callbacks` has the functions that it calls back, and `abi` the types that both use.
 
 mod abi;
 #[expect(unsafe_code, reason = "the plugin is a C library")]
@@ -110,7 +120,8 @@ impl Session {
         if resolved.len() > MOST_NAMED {
             names += &format!(" and {} more", resolved.len() - MOST_NAMED);
         }
-        // Its files are read here and removed as it is dropped, so no later failure can leave them behind.
+        // Dropping the plugin removes its temporary files. They are read into memory here, so that no later failure can
+        // leave them behind.
         let mut plugin = self.plugin.take().ok_or_else(|| failure(&names, Vec::new()))?;
         let resolutions = resolved.into_iter().map(|(claim, resolutions)| (claim.handle, resolutions));
         let [paths, libraries] = plugin.compile(resolutions.collect()).map_err(|why| failure(&names, why))?;

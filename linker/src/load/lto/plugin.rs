@@ -10,11 +10,11 @@ use libloading::Library;
 
 use super::IrSymbol;
 use super::abi::{self, Entry, FAILED, OK, Resolution, Status, Tag};
-use super::callbacks::{self, Offered, exchange};
+use super::callbacks::{self, PluginFile, exchange};
 use crate::base::diagnostic::Diagnostic;
 use crate::model::options::Options;
 
-/// LLVM compiles on the thread that calls it.
+/// The stack of the thread that runs a hook. It is large because LLVM compiles on that thread.
 const STACK_SIZE: usize = 64 << 20;
 
 /// Why the plugin failed, in its own words where it has any.
@@ -22,7 +22,7 @@ pub(super) type Outcome<T> = Result<T, Vec<String>>;
 
 /// The loaded plugin. Dropping it removes its temporary files.
 pub(super) struct Plugin {
-    /// What it has said without failing.
+    /// The messages that it has sent without failing.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -56,7 +56,7 @@ impl Plugin {
     /// Offers `size` bytes of a file. If the plugin takes them, returns their handle and symbols.
     pub(super) fn claim(&mut self, path: &Path, offset: u64, size: usize) -> Outcome<Option<(usize, Vec<IrSymbol>)>> {
         let name = c_string(path.as_os_str().as_encoded_bytes())?;
-        exchange().files.push(Offered { path: path.to_owned(), name, offset, size, ..Offered::default() });
+        exchange().files.push(PluginFile { path: path.to_owned(), name, offset, size, ..PluginFile::default() });
         let handle = exchange().files.len();
         let Some(hook) = exchange().claim else { return Ok(None) };
         let (answer, claimed) = mpsc::channel();
@@ -112,7 +112,7 @@ fn c_string(bytes: &[u8]) -> Outcome<CString> {
     CString::new(bytes).map_err(|_| vec!["a path or an option holds a zero byte".to_owned()])
 }
 
-/// What the plugin is told. It may keep the strings, so they are never freed.
+/// The transfer vector. The plugin may keep its strings, so they are never freed.
 fn entries(is_final: bool, strings: Vec<(Tag, CString)>) -> Vec<Entry> {
     let fixed: [(Tag, *const c_void); _] = [
         (Tag::Message, callbacks::message as _),

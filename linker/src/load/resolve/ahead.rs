@@ -1,7 +1,8 @@
-//! Has a second thread fault in the pages that resolution is about to read.
+//! Uses a second thread to fault in the pages that resolution is about to read.
 //!
-//! Those faults are half of its time. Nothing that is read here is passed on, since taking it from
-//! another core's cache can cost as much as reading it again.
+//! Resolution is serial, because its order decides the layout, and page faults take half of its time. The second thread
+//! only touches pages, and passes nothing on. Decoding objects there gains nothing, since fetching the result from
+//! another core's cache costs as much as decoding it again.
 
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
@@ -19,11 +20,11 @@ use crate::base::store::{FileStore, InputFile, is_rlib};
 use crate::model::input;
 use crate::model::options::{Input, Options};
 
-/// An rlib's smaller members are built-in routines, of which a link uses few.
+/// Smaller members of an rlib are not touched. They are the compiler's built-in routines, of which a link uses few.
 const SMALLEST_MEMBER: u64 = 16 << 10;
-/// One fault maps twice as much.
+/// The distance between the bytes that are touched. Linux maps 64 KiB on each fault.
 const STRIDE: usize = 32 << 10;
-/// How often the thread asks for a member before it sleeps, which is for about a millisecond.
+/// How often the thread polls for the next member before it sleeps. This many polls take about a millisecond.
 const POLLS: usize = 3000;
 /// The work of faulting one member in, in the units of `parallel::threads_for`.
 pub(super) const MEMBER_WEIGHT: usize = 20 << 10;
@@ -103,7 +104,7 @@ fn touch_object(bytes: &[u8]) -> Option<()> {
 }
 
 fn touch_tables<Elf: FileHeader<Endian = Le>>(bytes: &[u8]) -> Option<()> {
-    let touch = |part: &[u8]| input::warm(part.iter().step_by(STRIDE).chain(part.last()));
+    let touch = |part: &[u8]| input::prefetch(part.iter().step_by(STRIDE).chain(part.last()));
     let headers = Elf::parse(bytes).ok()?.section_headers(Le, bytes).ok()?;
     touch(pod::bytes_of_slice(headers));
     // Compilers list their symbols and names first or last.

@@ -1,4 +1,8 @@
-//! The part that the plan's assignments take in resolution.
+//! Decides which of the plan's assignments take effect.
+//!
+//! A plain assignment always does. A `PROVIDE` does only if its symbol is referred to and nothing else defines it (GNU
+//! ld manual, section 3.5.3). An assignment that takes effect refers to the symbols in its expression, which can
+//! extract archive members and activate other `PROVIDE`s. So the two are repeated until neither adds anything.
 
 use firmld_grammar::{Assignment, Expr, ExprKind, Query, UnaryOp};
 use foldhash::HashMap;
@@ -14,11 +18,12 @@ use crate::model::syntax::{contains, visit};
 
 type Slots = IndexVec<SlotId, Slot>;
 /// The symbol that each assignment sets.
-type Targets = IndexVec<AssignmentId, Option<SymbolId>>;
+type AssignedSymbols = IndexVec<AssignmentId, Option<SymbolId>>;
 type Assigned = IndexVec<AssignmentId, Option<SlotId>>;
 
 impl<'a> Resolver<'a, '_> {
-    /// GNU ld evaluates what it can as it reads, and later archives see the result.
+    /// Handles an assignment at its position among the inputs. GNU ld evaluates what it can as it reads a script, so a
+    /// later archive is searched for the symbols that the assignment reads, and not for the one that it defines.
     pub(super) fn notice_assignment(&mut self, assignment: &'a Assignment) -> Result<()> {
         if self.options.dialect.archives_stay_open() || assignment.target.text == "." {
             return Ok(());
@@ -29,14 +34,14 @@ impl<'a> Resolver<'a, '_> {
             return Ok(());
         }
         let is_unknown = |part: &ExprKind| match part {
-            ExprKind::Symbol(name) => !self.symbols.find_read(name).is_some_and(|id| self.symbols[id].is_promised),
+            ExprKind::Symbol(name) => !self.symbols.find_read(name).is_some_and(|id| self.symbols[id].will_be_assigned),
             ExprKind::Unary(UnaryOp::Align, _) | ExprKind::Query(Query::Addr | Query::LoadAddr | Query::SizeOf, _) => {
                 true
             }
             _ => false,
         };
         if !assignment.provide || !contains(&assignment.value, is_unknown) {
-            self.symbols[id].is_promised = true;
+            self.symbols[id].will_be_assigned = true;
         }
         for name in self.names_read_by(&assignment.value) {
             let needed = self.symbols.intern_read(name);
@@ -61,15 +66,15 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Decides which assignments take effect, and loads what those need.
-    pub(super) fn activate_assignments(&mut self, plan: &Plan<'a>, search_again: bool) -> Result<Targets> {
+    pub(super) fn activate_assignments(&mut self, plan: &Plan<'a>, search_again: bool) -> Result<AssignedSymbols> {
         for step in std::mem::take(&mut self.archives.postponed) {
             if let Step::Binary(file) = step {
                 self.add_binary(file)?;
             }
         }
-        let mut targets: Targets = index_vec![None; plan.assignments.len()];
+        let mut assigned_symbols: AssignedSymbols = index_vec![None; plan.assignments.len()];
         let (mut provided, mut waiting) = (HashMap::<SymbolId, AssignmentId>::default(), Vec::new());
-        let mut unread: Vec<_> = plan.other_expressions().into_iter().map(|expression| (None, expression)).collect();
+        let mut unscanned: Vec<_> = plan.other_expressions().into_iter().map(|expression| (None, expression)).collect();
         for (id, assignment) in plan.assignments.iter_enumerated() {
             let name = &assignment.target.text;
             let symbol = (name != ".").then(|| self.symbols.intern(name.as_bytes()));
@@ -80,24 +85,24 @@ impl<'a> Resolver<'a, '_> {
                     }
                 }
                 _ => {
-                    targets[id] = symbol;
-                    unread.push((symbol, &assignment.value));
+                    assigned_symbols[id] = symbol;
+                    unscanned.push((symbol, &assignment.value));
                 }
             }
         }
-        for (id, symbol) in targets.iter_enumerated().filter_map(|(id, target)| Some((id, (*target)?))) {
+        for (id, symbol) in assigned_symbols.iter_enumerated().filter_map(|(id, target)| Some((id, (*target)?))) {
             let assignment = plan.assignments[id];
             let is_target = |part: &ExprKind| matches!(part, ExprKind::Symbol(name) if *name == assignment.target.text);
             // `x += 1` needs an earlier `PROVIDE` of `x`.
             if !(provided.get(&symbol).is_some_and(|&first| first < id) && contains(&assignment.value, is_target)) {
                 provided.remove(&symbol);
             }
-            self.symbols[symbol].is_promised = true;
+            self.symbols[symbol].will_be_assigned = true;
         }
         waiting.retain(|symbol| provided.contains_key(symbol));
         self.add_roots_by_pattern()?;
         if search_again {
-            waiting.iter().for_each(|&symbol| self.symbols[symbol].is_promised = true);
+            waiting.iter().for_each(|&symbol| self.symbols[symbol].will_be_assigned = true);
         }
 
         if plan.entry.is_some() || !self.options.relocatable {
@@ -110,7 +115,7 @@ impl<'a> Resolver<'a, '_> {
         while objects_seen.replace(self.objects.len()) != Some(self.objects.len()) {
             let mut wanted: Vec<_> = waiting.iter().rev().copied().collect();
             loop {
-                if let Some((reader, expression)) = unread.pop() {
+                if let Some((reader, expression)) = unscanned.pop() {
                     for name in self.names_read_by(expression) {
                         let read = self.symbols.intern_read(name);
                         match reader.filter(|_| may_go_unused) {
@@ -125,8 +130,8 @@ impl<'a> Resolver<'a, '_> {
                         && self.symbols[symbol].definition == Definition::None
                         && let Some(id) = provided.remove(&symbol)
                     {
-                        targets[id] = Some(symbol);
-                        unread.push((Some(symbol), &plan.assignments[id].value));
+                        assigned_symbols[id] = Some(symbol);
+                        unscanned.push((Some(symbol), &plan.assignments[id].value));
                     }
                 } else {
                     break;
@@ -140,12 +145,12 @@ impl<'a> Resolver<'a, '_> {
                 self.objects.raw[earlier..].iter_mut().for_each(|member| member.is_back_reference = is_unusual);
             }
         }
-        Ok(targets)
+        Ok(assigned_symbols)
     }
 
-    pub(super) fn give_slots(&mut self, plan: &Plan, targets: &Targets) -> (Slots, Assigned) {
+    pub(super) fn give_slots(&mut self, plan: &Plan, assigned_symbols: &AssignedSymbols) -> (Slots, Assigned) {
         let mut slots = Slots::new();
-        let assigned = targets.iter_enumerated().map(|(id, &target)| {
+        let assigned = assigned_symbols.iter_enumerated().map(|(id, &target)| {
             let (assignment, symbol) = (plan.assignments[id], &mut self.symbols[target?]);
             // A member that was loaded late may define what was provided.
             if assignment.provide && symbol.definition != Definition::None {

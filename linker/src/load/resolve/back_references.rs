@@ -1,4 +1,4 @@
-//! Says where an archive served a reference that came after it.
+//! Warns of a reference that was resolved by an archive earlier on the command line.
 
 use crate::base::diagnostic::{Diagnostic, Log};
 use crate::base::ids::SectionId;

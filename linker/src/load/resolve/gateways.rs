@@ -48,7 +48,7 @@ pub(crate) fn assign(
     options: &Options,
     log: &Log,
 ) -> Result<(Vec<u8>, Gateways), Diagnostic> {
-    let mut promised = earlier.map(promises).transpose()?.unwrap_or_default();
+    let mut listed = earlier.map(listed_addresses).transpose()?.unwrap_or_default();
     let mut entries = Vec::new();
     for (position, function) in functions.iter().enumerate() {
         let body = &symbols[function.body];
@@ -59,7 +59,7 @@ pub(crate) fn assign(
             let message = format!("`{}` and `{}` must both be global Thumb functions", text(body.name), text(name));
             return Err(Diagnostic::error("gateway", message));
         };
-        let address = promised.remove(name);
+        let address = listed.remove(name);
         if address.is_none() && earlier.is_some() && options.out_implib.is_none() {
             let message = format!("the entry function `{}` is new, and no import library will list it", text(name));
             log.warn(Diagnostic::warning("gateway", message).help("pass --out-implib"));
@@ -68,7 +68,7 @@ pub(crate) fn assign(
             entries.push((address.unwrap_or(u64::MAX), rank(name, position, options.dialect), name, entry));
         }
     }
-    if let (Some(name), Some(library)) = (promised.keys().min(), earlier) {
+    if let (Some(name), Some(library)) = (listed.keys().min(), earlier) {
         let message = format!("{} lists the entry function `{}`, which no longer exists", library.name, text(name));
         return Err(Diagnostic::error("gateway", message).help("non-secure code may still call it, so keep a stub"));
     }
@@ -86,15 +86,19 @@ pub(crate) fn assign(
         (symbol.definition, symbol.value, symbol.size) = (Definition::Section(section), offset | 1, CODE.len() as u32);
     }
     if options.dialect == Dialect::Gnu {
-        // Whatever followed in the same granule could be entered if it looked like `sg`.
+        // The section is padded to the granule of secure memory attribution. Other bytes in that granule would be
+        // callable from non-secure code if they looked like `sg`.
         bytes.resize(bytes.len().next_multiple_of(ALIGN as usize), 0);
     }
     Ok((bytes, Gateways { section, promised_start }))
 }
 
-/// Where a gateway comes among those that no import library lists; `position` counts the functions in the order of
-/// first mention. Non-secure code may have been linked against the incumbent's addresses, so its order is kept. That
-/// is the order of mention in lld, and in GNU ld the order of its hash table, whose chains have the latest first.
+/// The sort key of a gateway that no import library lists. `position` counts the functions in the order of first
+/// mention.
+///
+/// Non-secure code may have been linked against an image from GNU ld or lld, so their orders are reproduced. lld uses
+/// the order of first mention. GNU ld uses the order of its symbol hash table, in whose chains the latest symbol comes
+/// first.
 fn rank(name: &[u8], position: usize, dialect: Dialect) -> (u64, usize) {
     const BUCKETS: u64 = 4051;
     let mix = |hash: u64, value: u64| {
@@ -124,8 +128,8 @@ pub(crate) fn require_place(plan: &Plan, program: &Program, matches: &Matches) -
 }
 
 /// The address of each gateway in an import library.
-fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnostic> {
-    let promise = |raw: crate::model::input::RawSymbol| {
+fn listed_addresses<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnostic> {
+    let address_of = |raw: crate::model::input::RawSymbol| {
         let name = library.symbol_name(&raw).unwrap_or_default();
         if raw.section == SymbolSection::Absolute && raw.kind() == elf::STT_FUNC && raw.value & 1 != 0 {
             return Ok((name, raw.value - 1));
@@ -133,5 +137,5 @@ fn promises<'a>(library: &Object<'a>) -> Result<HashMap<&'a [u8], u64>, Diagnost
         let error = Diagnostic::error("gateway", format!("{} is not an import library of gateways", library.name));
         Err(error.note(format!("`{}` is not a Thumb function at a fixed address", text(name))))
     };
-    library.global_symbols().map(promise).collect()
+    library.global_symbols().map(address_of).collect()
 }

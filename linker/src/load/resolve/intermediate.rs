@@ -1,8 +1,12 @@
-//! Resolution with intermediate code.
+//! Symbol resolution under link-time optimisation. `load/lto` describes the plugin's side.
 //!
-//! A claimed file is an object with no sections, whose definitions only stand in. When nothing more
-//! is needed, the plugin learns which of them are used and from where. Then they are withdrawn, the
-//! compiled objects take their place, and the archives are searched for what code generation added.
+//! A claimed file becomes an object without sections, whose definitions are placeholders. They take part in resolution
+//! like any others, and so extract archive members and override weak definitions. When nothing more is needed, the
+//! plugin is told which of them prevail, and which are used from *outside*: by machine code, a script or an option. The
+//! compiler may inline or delete the others, so every outside use must be known by then.
+//!
+//! The placeholders are then withdrawn, and the compiled objects are loaded. Code generation can add calls that the
+//! intermediate code did not list, such as to `memcpy`, so the archives are searched once more.
 
 use std::path::Path;
 
@@ -24,7 +28,7 @@ use crate::model::syntax::visit;
 /// The symbol by which GCC marks an object that has no machine code.
 pub(super) const SLIM_MARK: &[u8] = b"__gnu_lto_slim";
 
-/// The symbols that something other than intermediate code names, and how much it wants each.
+/// The symbols that something other than intermediate code names, each with its strongest such reference.
 type Outside = HashMap<SymbolId, Demand>;
 
 impl<'a> Resolver<'a, '_> {
@@ -38,7 +42,7 @@ impl<'a> Resolver<'a, '_> {
         let owner = self.objects.push(object);
         let first_demand = self.archives.demanded.len();
         for symbol in &claim.symbols {
-            // Values that differ make two definitions a duplicate.
+            // Equal absolute definitions do not clash, so each file's placeholders get a value of their own.
             let unique = u64::MAX - owner.index() as u64;
             let (definition, binding, value) = match symbol.role {
                 Role::Definition => (Definition::Absolute, elf::STB_GLOBAL, unique),
@@ -95,11 +99,13 @@ impl<'a> Resolver<'a, '_> {
         }
         self.roots.iter().chain(self.reads.iter().map(|pair| &pair.1)).for_each(|&named| add(named, Demand::Strong));
         // The compiler does not know that `--wrap` redirects references to these.
-        self.symbols.wraps.values().for_each(|&target| add(target, Demand::None));
+        self.symbols.wraps.values().for_each(|&wrapper| add(wrapper, Demand::None));
         for expression in plan.assignments.iter().map(|assignment| &assignment.value).chain(plan.other_expressions()) {
             visit(expression, &mut |part| {
-                if let ExprKind::Query(Query::Defined, name) = part {
-                    self.symbols.find_read(name).into_iter().for_each(|id| add(id, Demand::None));
+                if let ExprKind::Query(Query::Defined, name) = part
+                    && let Some(id) = self.symbols.find_read(name)
+                {
+                    add(id, Demand::None);
                 }
             });
         }
@@ -107,7 +113,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// The global symbol that a symbol of intermediate code means.
-    fn meaning(&self, symbol: &IrSymbol) -> SymbolId {
+    fn global_of(&self, symbol: &IrSymbol) -> SymbolId {
         let id = self.symbols.find(&symbol.name).expect("it was added with its file");
         match symbol.role {
             Role::Reference | Role::WeakReference => self.symbols.wrapped(id),
@@ -131,33 +137,33 @@ impl<'a> Resolver<'a, '_> {
         outside: &Outside,
         assigned: &HashSet<SymbolId>,
     ) -> Resolution {
-        let (id, options) = (self.meaning(own), self.options);
+        let (id, options) = (self.global_of(own), self.options);
         let symbol = &self.symbols[id];
         let definer = symbol.object.filter(|_| symbol.definition != Definition::None);
         let is_inside = definer.is_some_and(|object| self.is_claimed(object));
         let is_exported = options.relocatable || options.cmse || (options.keep_exported && !own.is_hidden);
         match own.role {
             Role::Reference | Role::WeakReference => match definer {
-                _ if assigned.contains(&id) => Resolution::FoundOutside,
-                Some(_) if is_inside => Resolution::FoundInside,
-                Some(_) => Resolution::FoundOutside,
+                _ if assigned.contains(&id) => Resolution::ResolvedExec,
+                Some(_) if is_inside => Resolution::ResolvedIr,
+                Some(_) => Resolution::ResolvedExec,
                 None => Resolution::Undefined,
             },
             // A script that reads the symbol before it assigns it needs the definition.
-            _ if assigned.contains(&id) && !outside.contains_key(&id) => Resolution::OverriddenOutside,
-            _ if definer == Some(owner) && (is_exported || outside.contains_key(&id)) => Resolution::Exported,
-            _ if definer == Some(owner) => Resolution::Internal,
-            _ if is_inside => Resolution::OverriddenInside,
-            _ => Resolution::OverriddenOutside,
+            _ if assigned.contains(&id) && !outside.contains_key(&id) => Resolution::PreemptedReg,
+            _ if definer == Some(owner) && (is_exported || outside.contains_key(&id)) => Resolution::PrevailingDef,
+            _ if definer == Some(owner) => Resolution::PrevailingDefIrOnly,
+            _ if is_inside => Resolution::PreemptedIr,
+            _ => Resolution::PreemptedReg,
         }
     }
 
-    /// Forgets what intermediate code defined and wanted. Returns the symbols that it defined.
+    /// Removes the definitions and references of the intermediate code. Returns the symbols that it defined.
     fn withdraw(&mut self, outside: &Outside) -> HashSet<SymbolId> {
         let claims: Vec<&Claim> = self.claims.iter().map(|&(_, claim)| claim).collect();
         let mut withdrawn = HashSet::default();
         for own in claims.iter().flat_map(|claim| &claim.symbols) {
-            let id = self.meaning(own);
+            let id = self.global_of(own);
             let is_inside = self.symbols[id].object.is_some_and(|object| self.is_claimed(object));
             let symbol = &mut self.symbols[id];
             symbol.demand = outside.get(&id).copied().unwrap_or(Demand::None);
@@ -170,8 +176,8 @@ impl<'a> Resolver<'a, '_> {
         withdrawn
     }
 
-    /// Offers the definitions again that lost to withdrawn ones. A common may be larger than the
-    /// compiler's, and the compiler's copy of a COMDAT group may be the one that is dropped.
+    /// Adds again the definitions in machine code that lost to a placeholder. One may still be needed: a common symbol
+    /// may be larger than the compiler's, and the compiler's copy of a COMDAT group may be the one that is discarded.
     fn restore_overridden(&mut self, objects: usize, withdrawn: &HashSet<SymbolId>) -> Result<()> {
         for owner in (0..objects).map(ObjectId::new) {
             for position in 0..self.objects[owner].globals.len() {
@@ -214,7 +220,7 @@ impl<'a> Resolver<'a, '_> {
     }
 }
 
-/// The error for an archive that hides the symbols of its intermediate code.
+/// The error for an archive whose index does not list the symbols of its intermediate code.
 pub(super) fn needs_index(member: ObjectName) -> Diagnostic {
     Diagnostic::error("lto", format!("{member} holds intermediate code, whose symbols its archive does not list"))
         .help("make the archive with `firmld ar`, gcc-ar or llvm-ar")

@@ -1,4 +1,20 @@
-//! Decides which objects are linked and what each global symbol means.
+//! Symbol resolution: decides which objects are linked, and which definition each global symbol has.
+//!
+//! The inputs are read in command-line order, as a list of `Step`s. An object is always loaded, and an archive member
+//! only when it defines a symbol that is strongly referred to and still undefined. A weak reference extracts nothing,
+//! and may stay undefined (AAELF32, "Weak Symbols"). Of several definitions, a global one overrides a common one, which
+//! overrides a weak one. The first of several weak ones is used, commons merge to the largest size and alignment, and
+//! two global ones are an error. Of the COMDAT groups with one signature only the first is kept, and definitions in the
+//! others count as references.
+//!
+//! Order matters twice over. It decides which member supplies a symbol, and objects and sections get their ids in the
+//! order of loading, which becomes their order in the image. So resolution is serial, and follows each dialect's order
+//! exactly, as `archives` describes.
+//!
+//! The plan's assignments define symbols too, and `PROVIDE` does so only on demand, so `assigned` settles those once
+//! the files are read. Intermediate code is compiled after that. Last, common symbols get sections, and the linker adds
+//! its own sections and symbols. A symbol that is still undefined is no error here: garbage collection reports it only
+//! if a live section refers to it.
 
 mod ahead;
 mod archives;
@@ -67,7 +83,8 @@ pub(crate) fn resolve<'a>(
     (plan, steps): (&Plan<'a>, &[Step<'a>]),
     search_again: bool,
 ) -> Result<Program<'a>> {
-    // A module would import what an earlier archive has, so no failure would call for a second attempt.
+    // Archives are normally searched again only after a link has failed. A module would not fail, but import the symbol
+    // that an earlier archive defines.
     let search_again = search_again || options.pie;
     let mut resolver = Resolver {
         options,
@@ -172,7 +189,8 @@ impl<'a> Resolver<'a, '_> {
         mut slots: IndexVec<SlotId, Slot>,
         assigned: IndexVec<AssignmentId, Option<SlotId>>,
     ) -> Result<Program<'a>> {
-        // Duplicates keep intermediate code from being compiled, so there may be no target yet.
+        // Duplicates are reported first. They keep intermediate code from being compiled, in which case the
+        // architecture may still be unknown.
         if !self.duplicates.is_empty() {
             let loaded = Loaded { options: self.options, objects: &self.objects, sections: &self.sections };
             let errors = explain::duplicates(loaded, &self.symbols, &self.duplicates);
@@ -202,7 +220,7 @@ impl<'a> Resolver<'a, '_> {
         self.check_thread_local_uses()?;
         let synthetic = self.add_synthetic_sections(arch)?;
         let bounds = self.supply_symbols(plan, arch, &mut slots);
-        // The spare room serves later tables, but for the few sections that are yet to be made.
+        // This frees excess capacity for later tables, and keeps some for the sections that are yet to be made.
         self.sections.raw.shrink_to(self.sections.len() + 64);
         let Resolver { options, objects, sections, symbols, roots, reads, archives, .. } = self;
         let steps = steps.to_vec();

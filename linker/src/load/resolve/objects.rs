@@ -32,13 +32,13 @@ impl<'a> Resolver<'a, '_> {
             let is_claimed = self.add_intermediate(name, bytes, reason)?;
             return if is_claimed { Ok(()) } else { Err(self.needs_compiling(name).into()) };
         }
-        let target = self.check_target(name, bytes)?;
+        let arch = self.check_arch(name, bytes)?;
         if !Arch::is_relocatable(bytes) {
             let error = Diagnostic::error("bad-input", format!("{name} is already linked"));
             return Err(error.help("--just-symbols takes the symbols of a linked image").into());
         }
         let id = self.objects.next_idx();
-        let mut object = Object::parse(name, bytes, target, Some((id, self.store)), &mut self.sections)?;
+        let mut object = Object::parse(name, bytes, arch, Some((id, self.store)), &mut self.sections)?;
         let names = Name::of_globals(&object)?;
         object.reason = reason;
         if object.has_intermediate_code {
@@ -50,9 +50,9 @@ impl<'a> Resolver<'a, '_> {
         }
         self.choose_groups(&object)?;
         let first_demand = self.archives.demanded.len();
-        // Look-ups that follow each other closely wait for memory together.
+        // All names are looked up before any is used, so that their cache misses overlap.
         object.globals = names.iter().map(|name| self.symbols.intern_ready(name)).collect();
-        self.symbols.warm(&object.globals);
+        self.symbols.prefetch(&object.globals);
         for index in object.first_global..object.symbols.count() {
             let symbol = self.add_global(id, &object, index)?;
             object.globals[(index - object.first_global) as usize] = symbol;
@@ -67,7 +67,8 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
-    /// Searches the archives that an object asks for, each by lld's three spellings of its name.
+    /// Searches the archives that an object asks for. As in lld, each is looked for as `libNAME.a` and as `NAME` in the
+    /// search folders, and then as a path.
     fn add_dependent_libraries(&mut self, object: ObjectName, names: &[u8]) -> Result<()> {
         let (store, folders) = (self.store, &self.options.search_dirs);
         for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(text) {
@@ -86,17 +87,18 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
-    fn check_target(&mut self, name: ObjectName, bytes: &[u8]) -> Result<Arch> {
+    fn check_arch(&mut self, name: ObjectName, bytes: &[u8]) -> Result<Arch> {
         let refuse = |why: String| Diagnostic::error("bad-input", format!("{name} {why}"));
         let found = Arch::of_elf(bytes).map_err(refuse)?;
-        let (target, origin) = self.arch.get_or_insert_with(|| (found, name.to_string()));
-        if found != *target {
-            return Err(refuse(format!("is for {found}, but {origin} is for {target}")).into());
+        let (arch, origin) = self.arch.get_or_insert_with(|| (found, name.to_string()));
+        if found != *arch {
+            return Err(refuse(format!("is for {found}, but {origin} is for {arch}")).into());
         }
         Ok(found)
     }
 
-    /// Joins each group's members in a ring, and marks the groups that were seen before.
+    /// Links each group's members into a circular list, and marks those of a COMDAT group that was seen before as
+    /// duplicates. A `.gnu.linkonce` section is a group by itself.
     fn choose_groups(&mut self, object: &Object<'a>) -> Result<()> {
         for group in &object.groups {
             let signature = object.symbol(group.signature).and_then(|symbol| match symbol.kind() {
@@ -117,6 +119,7 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
+    /// Does that for one group, which has a signature if it is COMDAT. Fails if a member is in another group too.
     fn choose(&mut self, signature: Option<&'a [u8]>, members: impl Iterator<Item = SectionId> + Clone) -> Option<()> {
         let first = members.clone().next();
         let chosen = signature.map_or(first, |name| *self.comdats.entry(name).or_insert(first));
@@ -127,10 +130,10 @@ impl<'a> Resolver<'a, '_> {
             }
             if chosen != first {
                 // Copies of a group list their members in the same order.
-                let twin = original.filter(|&twin| self.sections[twin].name == self.sections[member].name);
-                original = original.and_then(|twin| self.sections[twin].next_in_group);
+                let kept = original.filter(|&kept| self.sections[kept].name == self.sections[member].name);
+                original = original.and_then(|kept| self.sections[kept].next_in_group);
                 let section = &mut self.sections[member];
-                section.parent = twin.filter(|_| section.status == Status::Debug);
+                section.parent = kept.filter(|_| section.status == Status::Debug);
                 section.status = Status::Duplicate;
             }
         }
@@ -144,8 +147,8 @@ impl<'a> Resolver<'a, '_> {
         if object.has_intermediate_code && name == SLIM_MARK {
             return Err(self.needs_compiling(object.name).into());
         }
-        if let Some(oddity) = raw.unsupported_as_global() {
-            return Err(object.name.unsupported(format!("the symbol `{}` {oddity}", text(name))).into());
+        if let Some(problem) = raw.unsupported_as_global() {
+            return Err(object.name.unsupported(format!("the symbol `{}` {problem}", text(name))).into());
         }
         let definition = self.definition_of(object, &raw, name)?;
         Ok(self.add_named((owner, object.name), id, definition, &raw))
@@ -230,7 +233,7 @@ impl<'a> Resolver<'a, '_> {
             (symbol.object, symbol.kind, symbol.is_weak) = (Some(owner), raw.kind(), is_weak);
             if definition == Definition::Common {
                 self.commons.push(id);
-                self.archives.notice(symbol);
+                self.archives.mark_pending(symbol);
             }
         } else if (old, new) == (2, 2) {
             symbol.value = symbol.value.max(raw.value);
@@ -239,15 +242,16 @@ impl<'a> Resolver<'a, '_> {
             }
         } else if (old, new) == (3, 3) && !self.options.allow_multiple_definitions {
             let both_absolute = [symbol.definition, definition] == [Definition::Absolute; 2];
-            let is_borrowed = self.options.dialect.just_symbols_never_clash()
+            let is_just_symbols = self.options.dialect.just_symbols_never_clash()
                 && self.symbol_files.iter().any(|&file| file == owner || Some(file) == symbol.object);
-            if !(is_borrowed || (both_absolute && symbol.value == raw.value)) {
+            if !(is_just_symbols || (both_absolute && symbol.value == raw.value)) {
                 self.duplicates.push((id, owner));
             }
         }
     }
 
-    /// Refuses a variable that is declared as thread-local and defined plainly. It would be sought in the thread's block.
+    /// Refuses a variable that one object declares as thread-local and another defines as ordinary. The code would look
+    /// for it in the thread's block, where it is not.
     pub(super) fn check_thread_local_uses(&self) -> Result<()> {
         let is_plain = |symbol: &Symbol| symbol.section().is_some_and(|id| !self.sections[id].shape.is_thread_local());
         let Some(&(id, user)) = self.thread_local_uses.iter().find(|(id, _)| is_plain(&self.symbols[*id])) else {
@@ -258,15 +262,16 @@ impl<'a> Resolver<'a, '_> {
             "{user} uses `{}` as a thread-local variable, and it is not defined as one",
             spell(self.options, symbol.name)
         );
-        let definer = symbol.object.map(|object| format!("it is defined in {}", self.objects[object].name));
-        Err(definer.into_iter().fold(Diagnostic::error("bad-relocation", message), Diagnostic::note).into())
+        let mut error = Diagnostic::error("bad-relocation", message);
+        error.notes.extend(symbol.object.map(|object| format!("it is defined in {}", self.objects[object].name)));
+        Err(error.into())
     }
 
     /// Defines a linked image's global symbols at their addresses.
     pub(super) fn add_symbols_only(&mut self, file: &'a InputFile) -> Result<()> {
         let name = ObjectName { path: &file.name, member: None };
-        let target = self.check_target(name, file.bytes())?;
-        let image = Object::parse_symbols(name, file.bytes(), target)?;
+        let arch = self.check_arch(name, file.bytes())?;
+        let image = Object::parse_symbols(name, file.bytes(), arch)?;
         let owner = self.objects.push(Object::empty(name, self.sections.next_idx()));
         self.symbol_files.push(owner);
         for raw in image.global_symbols().filter(|raw| raw.section != SymbolSection::Undefined) {

@@ -23,7 +23,8 @@ impl Resolver<'_, '_> {
             last_member.or_else(|| Some(counts[step()?])).unwrap_or(earlier.len())
         };
         let mut order: Vec<ObjectId> = self.objects.indices().collect();
-        // The key counts the earlier objects that come no later.
+        // An object's key is the number of earlier objects at or before its position. The sort is stable, so an added
+        // object comes after the earlier one with the same key.
         order.sort_by_cached_key(|&id| match id.index() {
             index if index < compiled.start => index + 1,
             index if index < compiled.end => anchor.map_or(0, |anchor| anchor + 1),

@@ -20,7 +20,7 @@ use crate::model::symbols::Demand;
 /// 0 for a header that is not loaded.
 const NO_SECTION: &str = "";
 
-/// lld's symbols that need no section: the name, the section, and what is measured.
+/// The symbols that lld defines even if their section is missing: the name, the section, and what is measured.
 const OPTIONAL_IN_LLD: &[(&str, &str, Measure)] = &[
     ("__preinit_array_start", ".preinit_array", Measure::Start(0)),
     ("__preinit_array_end", ".preinit_array", Measure::End),
@@ -61,7 +61,7 @@ fn meaning_of(name: &[u8], dialect: Dialect, machine: Machine) -> Option<(&[u8],
 }
 
 impl<'a> Resolver<'a, '_> {
-    /// Defines those that are wanted. The result is sorted by section.
+    /// Defines the linker's symbols that are referred to and still undefined. The result is sorted by section.
     pub(super) fn supply_symbols(
         &mut self,
         plan: &Plan<'a>,

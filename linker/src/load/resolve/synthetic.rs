@@ -1,4 +1,4 @@
-//! Sections that no object brings. They exist before placement, so that scripts can place them.
+//! Creates the sections that come from no object. They exist before rules are matched, so that scripts can place them.
 
 use firmld_isa::Arch;
 use firmld_isa::arm::gateway;
@@ -34,12 +34,8 @@ impl<'a> Resolver<'a, '_> {
         }
         let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), arch.word_size(), &[]);
         let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
-        let signature = add(
-            ".comment",
-            strings,
-            1,
-            store.keep(format!("Linker: {}\0", crate::model::options::IDENTITY)).as_bytes(),
-        );
+        let comment = store.keep(format!("Linker: {}\0", crate::model::options::IDENTITY));
+        let signature = add(".comment", strings, 1, comment.as_bytes());
         let attributes = add(arch.abi().attributes_section, Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
         let module = options.pie.then(|| ModuleSections::make(arch, |name, shape, align| add(name, shape, align, &[])));
         let gateways = self.add_gateways(arch, object)?;
@@ -60,16 +56,15 @@ impl<'a> Resolver<'a, '_> {
     /// Makes the gateways of the secure entry functions, which only another image calls.
     fn add_gateways(&mut self, arch: Arch, object: ObjectId) -> Result<Option<Gateways>> {
         let options = self.options;
-        let misuse = match () {
-            _ if options.cmse && !arch.abi().has_secure_gateways => Some("--cmse-implib is for Armv8-M only"),
-            _ if options.in_implib.is_some() && !options.cmse => Some("--in-implib needs --cmse-implib"),
-            _ if options.relocatable && (options.in_implib.is_some() || options.out_implib.is_some()) => {
-                Some("an import library holds addresses, and -r gives none")
-            }
-            _ => None,
-        };
-        if let Some(message) = misuse {
-            return Err(Diagnostic::error("option", message).into());
+        let refuse = |message| Err(Diagnostic::error("option", message).into());
+        if options.cmse && !arch.abi().has_secure_gateways {
+            return refuse("--cmse-implib is for Armv8-M only");
+        }
+        if options.in_implib.is_some() && !options.cmse {
+            return refuse("--in-implib needs --cmse-implib");
+        }
+        if options.relocatable && (options.in_implib.is_some() || options.out_implib.is_some()) {
+            return refuse("an import library holds addresses, and -r gives none");
         }
         if !arch.abi().has_secure_gateways {
             return Ok(None);

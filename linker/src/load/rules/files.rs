@@ -4,18 +4,18 @@ use firmld_grammar::InputRule;
 use foldhash::HashMap;
 
 use super::order::starts_batch;
-use super::sieve::{Census, MANY, Sieve};
+use super::prefilter::{GramCounts, MANY, Prefilter};
 use crate::base::dialect::Dialect;
 use crate::base::glob;
 use crate::model::input::ObjectName;
 
 pub(super) struct FileTests<'a> {
     dialect: Dialect,
-    /// Each long `EXCLUDE_FILE` by its address.
-    long_lists: HashMap<usize, Sieve<&'a str>>,
+    /// A prefilter for each long `EXCLUDE_FILE` list, by the list's address.
+    long_lists: HashMap<usize, Prefilter<&'a str>>,
 }
 
-/// The names in which a file pattern's plain parts may lie.
+/// The strings in which the literal parts of a file pattern may occur: the path, and the member's name.
 pub(super) fn spellings<'n>(name: ObjectName<'n>) -> [&'n [u8]; 2] {
     [name.path.as_bytes(), name.member.unwrap_or_default()]
 }
@@ -41,17 +41,17 @@ impl<'a> FileTests<'a> {
         if list.len() < MANY {
             return list.iter().map(String::as_str).any(excludes);
         }
-        let sieve = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| sieve_of(list));
-        sieve.passing(&spellings(name)).into_iter().any(excludes)
+        let prefilter = self.long_lists.entry(list.as_ptr().addr()).or_insert_with(|| prefilter_of(list));
+        prefilter.passing(&spellings(name)).into_iter().any(excludes)
     }
 }
 
-fn sieve_of(list: &[String]) -> Sieve<&str> {
-    let (census, mut sieve) = (Census::of(list.iter().map(String::as_bytes)), Sieve::new());
+fn prefilter_of(list: &[String]) -> Prefilter<&str> {
+    let (counts, mut prefilter) = (GramCounts::of(list.iter().map(String::as_bytes)), Prefilter::new());
     for pattern in list {
-        sieve.add(census.rarest(pattern.as_bytes()).map(|(_, clue)| clue), pattern.as_str());
+        prefilter.add(counts.rarest(pattern.as_bytes()).map(|(_, gram)| gram), pattern.as_str());
     }
-    sieve
+    prefilter
 }
 
 pub(super) fn is_excluded_by(pattern: &str, name: ObjectName, dialect: Dialect) -> bool {

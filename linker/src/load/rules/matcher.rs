@@ -1,10 +1,10 @@
-//! Finds the rule that takes each section.
+//! Matches every section of a program, and applies the script's exceptions to "the first match wins".
 
 use firmld_grammar::Constraint;
 use foldhash::HashMap;
 
-use super::phantoms::{self, Phantom};
 use super::trie::Trie;
+use super::unused_synthetic::{self, UnusedSynthetic};
 use crate::base::ids::{IndexVec, OutputId, RuleId, SectionId, index_vec};
 use crate::base::parallel;
 use crate::model::input::InputSection;
@@ -36,9 +36,9 @@ pub(crate) struct Matches {
     pub disabled: IndexVec<RuleId, bool>,
     /// What the rules say about Arm's unwind index as a whole, in the dialect that gathers it before matching.
     pub unwind_index: Option<Match>,
-    /// The empty sections that the incumbent would bring.
-    pub phantoms: Vec<Phantom>,
-    /// The places that `--symbol-ordering-file` gives to sections, the first lowest.
+    /// The synthetic sections that GNU ld or lld would create and then drop as empty.
+    pub unused_synthetic: Vec<UnusedSynthetic>,
+    /// The rank that `--symbol-ordering-file` gives to sections. A lower rank comes first.
     pub ranks: HashMap<SectionId, usize>,
 }
 
@@ -66,17 +66,17 @@ pub(crate) fn match_rules(plan: &Plan, program: &Program) -> Matches {
     for found in &mut sections {
         found.discard = found.rule.is_some_and(|rule| discarding[rule]);
     }
-    let phantoms = phantoms::find(plan, program, |rule| !disabled[rule]);
-    let unwind_index = phantoms.iter().find(|phantom| phantom.shape.is_unwind_index()).map(|index| {
+    let unused_synthetic = unused_synthetic::find(plan, program, |rule| !disabled[rule]);
+    let unwind_index = unused_synthetic.iter().find(|unused| unused.shape.is_unwind_index()).map(|index| {
         let discard = index.rule.is_some_and(|rule| discarding[rule]);
         Match { rule: index.rule, discard, ..Match::default() }
     });
     if let Some(whole) = unwind_index {
-        // Only `/DISCARD/` sees the inputs under their own names too.
+        // lld places all unwind indices as one section. Only `/DISCARD/` can still match one by its own name.
         let inputs = sections.iter_mut().zip(&program.sections).filter(|(_, input)| input.shape.is_unwind_index());
         inputs.filter(|(found, _)| !found.discard).for_each(|(found, _)| *found = whole);
     }
-    Matches { sections, disabled, unwind_index, phantoms, ranks: HashMap::default() }
+    Matches { sections, disabled, unwind_index, unused_synthetic, ranks: HashMap::default() }
 }
 
 /// The rules in `OVERWRITE_SECTIONS` take their inputs before any other, wherever they were read.
@@ -98,11 +98,13 @@ fn apply_constraints(
     disabled: &mut IndexVec<RuleId, bool>,
 ) {
     let (mut members, mut matcher): (IndexVec<OutputId, _>, _) = (index_vec![Vec::new(); plan.outputs.len()], None);
-    let conditional_home = |found: Match| {
+    let constrained_output = |found: Match| {
         found.rule.map(|rule| plan.rules[rule].output).filter(|&output| plan.outputs[output].constraint.is_some())
     };
     for (section, &found) in sections.iter_enumerated() {
-        conditional_home(found).into_iter().for_each(|output| members[output].push(section));
+        if let Some(output) = constrained_output(found) {
+            members[output].push(section);
+        }
     }
     for (id, output) in plan.outputs.iter_enumerated() {
         let is_writable = members[id].iter().any(|&section| program.sections[section].shape.is_writable());
@@ -111,7 +113,9 @@ fn apply_constraints(
             for section in std::mem::take(&mut members[id]) {
                 let matcher = matcher.get_or_insert_with(|| Matcher::new(plan, program));
                 sections[section] = matcher.first(&program.sections[section], |rule| !disabled[rule]);
-                conditional_home(sections[section]).into_iter().for_each(|output| members[output].push(section));
+                if let Some(output) = constrained_output(sections[section]) {
+                    members[output].push(section);
+                }
             }
         }
     }
@@ -127,7 +131,7 @@ impl<'a, 'p> Matcher<'a, 'p> {
     fn all(&mut self, sections: &[InputSection]) -> Vec<Match> {
         let mut found = Vec::with_capacity(sections.len());
         for batch in sections.chunks(64) {
-            crate::model::input::warm(batch.iter().filter_map(|section| section.name.first()));
+            crate::model::input::prefetch(batch.iter().filter_map(|section| section.name.first()));
             found.extend(batch.iter().map(|section| match section.stand_in {
                 None => self.trie.first_of_all(section, || self.program.objects[section.object].name),
                 Some(_) => self.first(section, |_| true),
@@ -140,10 +144,7 @@ impl<'a, 'p> Matcher<'a, 'p> {
     pub(crate) fn first(&mut self, section: &InputSection, allowed: impl Fn(RuleId) -> bool) -> Match {
         let object = self.program.objects[section.object].name;
         let Some(number) = section.stand_in else { return self.trie.first(section, object, allowed) };
-        self.trie.first(
-            &InputSection { name: self.stand_ins[usize::from(number.get()) - 1], ..*section },
-            object,
-            allowed,
-        )
+        let name = self.stand_ins[usize::from(number.get()) - 1];
+        self.trie.first(&InputSection { name, ..*section }, object, allowed)
     }
 }

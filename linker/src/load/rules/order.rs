@@ -46,14 +46,16 @@ pub(crate) fn sort(members: &mut [SectionId], rule: &InputRule, program: &Progra
     }
 }
 
-/// Whether a pattern begins a new batch of a rule's. To lld, a run of unsorted patterns is one, and so is each `SORT`.
+/// Whether a pattern starts a new *batch* in its rule. lld places a rule's sections batch by batch: each `SORT(...)` is
+/// a batch, and so is each run of unsorted patterns.
 pub(crate) fn starts_batch(rule: &InputRule, index: usize) -> bool {
     let is_sorted = |index: usize| rule.patterns[index].order != Order::default();
     index > 0 && !rule.patterns[index].continues_sort && (is_sorted(index) || is_sorted(index - 1))
 }
 
-/// Mixed sorts have no total order. GNU ld's result is that of insertion into a search tree, with
-/// each section compared by its own pattern's keys.
+/// Sorts the sections of a rule whose patterns have different sort keys, which together are no total order. GNU ld
+/// inserts each section into a binary search tree, comparing by the keys of that section's own pattern, and reads the
+/// tree in order. Only doing the same gives the same result.
 fn sort_by_insertion(members: &mut [SectionId], precedes: impl Fn(SectionId, SectionId) -> bool) {
     let mut children = vec![[None::<usize>; 2]; members.len()];
     for new in 1..members.len() {
@@ -106,7 +108,8 @@ fn by(key: Option<Sort>, left: &InputSection, right: &InputSection, dialect: Dia
     }
 }
 
-/// The number that ends a constructor table's name. `.ctors` runs backwards, so it counts down.
+/// The priority at the end of a constructor table's name. `.ctors` and `.dtors` run backwards, so their number is 65535
+/// minus the priority.
 fn priority(name: &[u8]) -> Option<i64> {
     let suffix = name.rsplit(|&byte| byte == b'.').next()?;
     let number = i64::from(str::from_utf8(suffix).ok()?.parse::<u32>().ok()?);

@@ -1,17 +1,21 @@
-//! Patterns hang in a trie under their literal prefixes, so a name meets only those that could
-//! match it. A node sifts its patterns by file once for each object that reaches it.
-//! Where many hang together, each waits in a sieve for the object's name or the section's.
+//! An index of section patterns by their literal prefixes.
+//!
+//! `.text.*` is stored at the node for `.text.`, and `*crc*` at the root. A section's name walks down the trie once,
+//! and is tried only against the patterns at the nodes on its way. Sections come object by object, so each node tests
+//! its file patterns once for an object and remembers which passed. A node with many patterns keeps them in prefilters,
+//! by file name or by section name.
 
 use firmld_grammar::InputRule;
 
 use super::Match;
 use super::files::{FileTests, spellings};
-use super::sieve::{Census, MANY, Sieve};
+use super::prefilter::{GramCounts, MANY, Prefilter};
 use crate::base::dialect::Dialect;
 use crate::base::glob;
 use crate::base::ids::{ObjectId, RuleId};
 use crate::model::input::{InputSection, ObjectName, Status};
 
+/// One section pattern of a rule.
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
     rule: RuleId,
@@ -28,27 +32,29 @@ struct Node<'a> {
     /// Each child, under the first byte of its label.
     children: Vec<(u8, u32)>,
     candidates: Vec<Candidate<'a>>,
-    sifted_for: Option<ObjectId>,
-    sifted: Vec<Candidate<'a>>,
-    sieves: Option<Box<Sieves<'a>>>,
+    filtered_for: Option<ObjectId>,
+    /// The candidates whose file patterns match the object `filtered_for`.
+    applicable: Vec<Candidate<'a>>,
+    prefilters: Option<Box<Prefilters<'a>>>,
 }
 
 /// The candidates of a node that has many.
-struct Sieves<'a> {
-    by_file: Sieve<Candidate<'a>>,
-    by_section: Sieve<Candidate<'a>>,
+struct Prefilters<'a> {
+    by_file: Prefilter<Candidate<'a>>,
+    by_section: Prefilter<Candidate<'a>>,
 }
 
 pub(super) struct Trie<'a> {
     nodes: Vec<Node<'a>>,
     files: FileTests<'a>,
-    /// The latest first.
-    precedents: [Option<Precedent>; 4],
+    /// Recent matches, the latest first.
+    cache: [Option<CachedMatch>; 4],
 }
 
-/// A match that holds for each long name that starts alike. Compilers name thousands of sections `.text.` and a symbol.
+/// A match that only the first few bytes of the name decided, and that so holds for every name that starts alike in the
+/// same object and with the same flags. Compilers name thousands of sections `.text.` plus a symbol.
 #[derive(Clone, Copy)]
-struct Precedent {
+struct CachedMatch {
     object: ObjectId,
     flags: u32,
     /// The bits of a name's first 16 bytes that decide, and their values.
@@ -59,8 +65,7 @@ struct Precedent {
 
 impl<'a> Trie<'a> {
     pub(super) fn new(rules: impl Iterator<Item = (RuleId, &'a InputRule)>, dialect: Dialect) -> Self {
-        let mut trie =
-            Self { nodes: vec![Node::default()], files: FileTests::new(dialect), precedents: Default::default() };
+        let mut trie = Self { nodes: vec![Node::default()], files: FileTests::new(dialect), cache: Default::default() };
         for (rule, description) in rules {
             for (index, pattern) in description.patterns.iter().enumerate() {
                 let prefix = glob::literal_prefix(pattern.glob.as_bytes());
@@ -69,7 +74,7 @@ impl<'a> Trie<'a> {
                 trie.nodes[node].candidates.push(Candidate { rule, pattern, description, rest });
             }
         }
-        trie.nodes.iter_mut().filter(|node| node.candidates.len() >= MANY).for_each(Node::make_sieves);
+        trie.nodes.iter_mut().filter(|node| node.candidates.len() >= MANY).for_each(Node::make_prefilters);
         trie
     }
 
@@ -114,20 +119,20 @@ impl<'a> Trie<'a> {
         };
         let head = u128::from_le_bytes(head);
         let holds =
-            |known: &&Precedent| head & known.mask == known.start && (known.object, known.flags) == (object, flags);
-        if let Some(known) = self.precedents.iter().flatten().find(holds) {
+            |known: &&CachedMatch| head & known.mask == known.start && (known.object, known.flags) == (object, flags);
+        if let Some(known) = self.cache.iter().flatten().find(holds) {
             return known.found;
         }
         let (found, deciding) = self.walk(section, name(), |_| true);
         if deciding < size_of_val(&head) {
             let mask = (1 << (8 * deciding)) - 1;
-            self.precedents.copy_within(..3, 1);
-            self.precedents[0] = Some(Precedent { object, flags, mask, start: head & mask, found });
+            self.cache.copy_within(..3, 1);
+            self.cache[0] = Some(CachedMatch { object, flags, mask, start: head & mask, found });
         }
         found
     }
 
-    /// The match, and how many of the name's bytes decide it if there are more.
+    /// Returns the match, and how many leading bytes of the name decided it. That is `usize::MAX` if any byte may have.
     fn walk(&mut self, section: &InputSection, name: ObjectName, allowed: impl Fn(RuleId) -> bool) -> (Match, usize) {
         let (mut best, mut deciding, files) = (Match::default(), 0, &mut self.files);
         if section.status == Status::Duplicate {
@@ -143,22 +148,22 @@ impl<'a> Trie<'a> {
             if shared < node.label.len() {
                 break;
             }
-            let has_candidates = !node.candidates.is_empty() || node.sieves.is_some();
-            if has_candidates && node.sifted_for.replace(section.object) != Some(section.object) {
-                node.sifted.clear();
-                node.sifted.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, files)));
-                if let Some(sieves) = &node.sieves {
-                    let passing = sieves.by_file.passing(&spellings(name)).into_iter();
-                    node.sifted.extend(passing.filter(|candidate| candidate.admits(name, files)));
+            let has_candidates = !node.candidates.is_empty() || node.prefilters.is_some();
+            if has_candidates && node.filtered_for.replace(section.object) != Some(section.object) {
+                node.applicable.clear();
+                node.applicable.extend(node.candidates.iter().filter(|candidate| candidate.admits(name, files)));
+                if let Some(prefilters) = &node.prefilters {
+                    let passing = prefilters.by_file.passing(&spellings(name)).into_iter();
+                    node.applicable.extend(passing.filter(|candidate| candidate.admits(name, files)));
                 }
             }
-            let sifted = node.sifted.len();
-            if let Some(sieves) = node.sieves.as_ref().filter(|sieves| !sieves.by_section.is_empty()) {
-                let passing = sieves.by_section.passing(&[rest]).into_iter();
-                node.sifted.extend(passing.filter(|candidate| candidate.admits(name, files)));
+            let applicable = node.applicable.len();
+            if let Some(prefilters) = node.prefilters.as_ref().filter(|prefilters| !prefilters.by_section.is_empty()) {
+                let passing = prefilters.by_section.passing(&[rest]).into_iter();
+                node.applicable.extend(passing.filter(|candidate| candidate.admits(name, files)));
                 deciding = usize::MAX;
             }
-            for candidate in &node.sifted {
+            for candidate in &node.applicable {
                 let InputRule { keep, with_flags, without_flags, .. } = *candidate.description;
                 let flags = u64::from(section.shape.flags);
                 if !matches!(candidate.rest, [] | [b'*']) {
@@ -175,33 +180,33 @@ impl<'a> Trie<'a> {
                     }
                 }
             }
-            node.sifted.truncate(sifted);
+            node.applicable.truncate(applicable);
             next = rest.first().and_then(|&byte| node.child(byte));
         }
         (best, deciding)
     }
 }
 
-/// Labels are too short to be worth a call to compare them.
+/// The length of the common prefix. Labels are so short that a plain loop is fastest.
 fn shared_length(label: &[u8], name: &[u8]) -> usize {
     label.iter().zip(name).take_while(|(a, b)| a == b).count()
 }
 
 impl Node<'_> {
-    /// Moves each candidate to the sieve that tells it apart best.
-    fn make_sieves(&mut self) {
-        let files = Census::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
-        let sections = Census::of(self.candidates.iter().map(|candidate| candidate.rest));
-        let (mut by_file, mut by_section) = (Sieve::new(), Sieve::new());
+    /// Moves each candidate into the prefilter, by file or by section, in which its gram is rarer.
+    fn make_prefilters(&mut self) {
+        let files = GramCounts::of(self.candidates.iter().map(|candidate| candidate.description.file.as_bytes()));
+        let sections = GramCounts::of(self.candidates.iter().map(|candidate| candidate.rest));
+        let (mut by_file, mut by_section) = (Prefilter::new(), Prefilter::new());
         for candidate in std::mem::take(&mut self.candidates) {
             match (files.rarest(candidate.description.file.as_bytes()), sections.rarest(candidate.rest)) {
-                (file, Some((count, clue))) if file.is_none_or(|file| count < file.0) => {
-                    by_section.add(Some(clue), candidate)
+                (file, Some((count, gram))) if file.is_none_or(|file| count < file.0) => {
+                    by_section.add(Some(gram), candidate)
                 }
-                (file, _) => by_file.add(file.map(|(_, clue)| clue), candidate),
+                (file, _) => by_file.add(file.map(|(_, gram)| gram), candidate),
             }
         }
-        self.sieves = Some(Box::new(Sieves { by_file, by_section }));
+        self.prefilters = Some(Box::new(Prefilters { by_file, by_section }));
     }
 
     fn child(&self, byte: u8) -> Option<usize> {

@@ -195,7 +195,7 @@ impl<'a> Object<'a> {
         }
         let names = contents(header.shstrndx(Le, file)?)?;
         let mut allowance = ALLOWANCE;
-        super::warm(names.as_chunks::<64>().0.iter().map(|line| &line[0]));
+        super::prefetch(names.as_chunks::<64>().0.iter().map(|line| &line[0]));
         self.by_index.reserve_exact(headers.len());
         sections.reserve(headers.len());
         for raw in headers {
@@ -299,8 +299,8 @@ impl<'a> Object<'a> {
     }
 
     /// Brings the names of these symbols into the cache.
-    pub fn warm_names(&self, symbols: Range<u32>) {
-        super::warm(symbols.filter_map(|index| self.strings.get(self.symbol(index)?.name as usize)));
+    pub fn prefetch_names(&self, symbols: Range<u32>) {
+        super::prefetch(symbols.filter_map(|index| self.strings.get(self.symbol(index)?.name as usize)));
     }
 
     /// Whether a symbol's name starts with `prefix`, without a search for its end.

@@ -79,7 +79,7 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
         if marker.marks[id] == Mark::Waiting {
             if warmed < Some(section.object) {
                 warmed = Some(section.object);
-                program.symbols.warm(&program.objects[section.object].globals);
+                program.symbols.prefetch(&program.objects[section.object].globals);
             }
             marker.visit(id)?;
         }
@@ -90,7 +90,7 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
         std::mem::swap(&mut wave, &mut marker.unvisited);
         wave.sort_unstable();
         for batch in wave.chunks(64) {
-            marker.warm(batch);
+            marker.prefetch(batch);
             batch.iter().try_for_each(|&section| marker.visit(section))?;
         }
         wave.clear();
@@ -234,7 +234,7 @@ impl Marker<'_, '_> {
     }
 
     /// Brings the symbols that these sections refer to into the cache.
-    fn warm(&self, sections: &[SectionId]) {
+    fn prefetch(&self, sections: &[SectionId]) {
         let (program, mut symbols) = (self.program, Vec::new());
         for section in sections.iter().take_while(|_| program.symbols.is_large()).map(|&id| &program.sections[id]) {
             let object = &program.objects[section.object];
@@ -244,7 +244,7 @@ impl Marker<'_, '_> {
                 Ok::<_, ()>(())
             });
         }
-        program.symbols.warm(&symbols);
+        program.symbols.prefetch(&symbols);
     }
 
     fn visit(&mut self, id: SectionId) -> Result<()> {

@@ -46,7 +46,7 @@ pub struct OutputFacts {
     /// Whether any input section is in it.
     pub has_inputs: bool,
     /// Whether a rule of it takes one of the empty sections that lld always brings, and that `SUBALIGN` then aligns.
-    pub takes_phantom: bool,
+    pub takes_unused_synthetic: bool,
     /// How it takes part in the layout.
     pub presence: Presence,
     /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
@@ -136,12 +136,12 @@ impl Describer<'_, '_> {
             has_content =
                 has_content || self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
         }
-        for phantom in self.matches.phantoms.iter().filter(|phantom| phantom.lies_in(output)) {
-            input_align = input_align.max(phantom.align);
+        for unused in self.matches.unused_synthetic.iter().filter(|unused| unused.lies_in(output)) {
+            input_align = input_align.max(unused.align);
             if self.program.options.dialect.empty_sections_lend_flags() {
                 // On its own it makes no code.
-                let alone = phantom.shape.with(elf::SHF_EXECINSTR, false);
-                combined = Some(combined.map_or(alone, |shape| combine(shape, phantom.shape)));
+                let alone = unused.shape.with(elf::SHF_EXECINSTR, false);
+                combined = Some(combined.map_or(alone, |shape| combine(shape, unused.shape)));
             }
         }
         let has_inputs = combined.is_some();
@@ -181,7 +181,8 @@ impl Describer<'_, '_> {
             shape,
             input_align,
             has_inputs,
-            takes_phantom: !gnu && self.matches.phantoms.iter().any(|own| own.rule.is_some() && own.lies_in(output)),
+            takes_unused_synthetic: !gnu
+                && self.matches.unused_synthetic.iter().any(|own| own.rule.is_some() && own.lies_in(output)),
             presence,
             only_reserves,
             may_reserve,

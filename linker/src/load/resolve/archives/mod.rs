@@ -1,8 +1,16 @@
-//! Lazy extraction of archive members.
+//! Extracts the archive members that a link needs.
 //!
-//! Only an archive's index is read at first. Each entry becomes an offer on its symbol, so that a
-//! new reference finds the members that could serve it without a search. The order of extraction
-//! decides the order of sections, so each dialect's is kept. lld loads a member as soon as anything needs it.
+//! GNU ld searches an archive only where it stands on the command line, for the symbols that are undefined by then (GNU
+//! ld manual, section 2.1, `--library` and `--start-group`). lld remembers every archive that it has seen, and extracts
+//! a member as soon as anything refers to one of its symbols, depth first. The order of extraction decides the order of
+//! sections, and sometimes which definition is used, so each dialect's order is reproduced.
+//!
+//! Both work from the same structure. Opening an archive reads only its index, and links each entry into a list on the
+//! entry's symbol. A new reference then finds the members that define the symbol without a search, and the pages of
+//! other members are never touched. In lld's dialect the reference goes on the stack `Archives::demanded`, and
+//! `load_demanded` extracts the member from the earliest archive. In GNU ld's, it marks the symbol's entries as
+//! *pending* in their archives, and `search` extracts them if it comes to those archives. Either way, a member is
+//! extracted at most once.
 
 mod search;
 
@@ -38,7 +46,7 @@ fn damaged(file: &InputFile) -> impl Fn(object::Error) -> Diagnostic {
 }
 
 impl<'a> Resolver<'a, '_> {
-    /// Makes room for all that the archives offer, and some other symbols.
+    /// Reserves room for all the archives' index entries, and for their symbols and some more.
     pub(super) fn reserve_index_entries(&mut self, steps: &[Step]) {
         let archives = steps.iter().filter_map(|step| if let Step::Archive(file) = step { Some(*file) } else { None });
         let mut seen = HashSet::default();
@@ -60,9 +68,10 @@ impl<'a> Resolver<'a, '_> {
             symbol.object = by;
         }
         match demand {
-            // A reference from a member overtakes one that still waits in the object that loaded it.
+            // The symbol is pushed even if it is on the stack already. That puts a member's reference ahead of the same
+            // one in the object that extracted the member, as lld's recursion does.
             Demand::Strong if self.options.dialect.archives_stay_open() => self.archives.demanded.push(id),
-            Demand::Strong if is_new => self.archives.notice(symbol),
+            Demand::Strong if is_new => self.archives.mark_pending(symbol),
             _ => {}
         }
     }
@@ -73,7 +82,7 @@ impl<'a> Resolver<'a, '_> {
         self.load_demanded()
     }
 
-    /// Loads the first member on offer for each symbol that is still missing.
+    /// For each demanded symbol that is still undefined, extracts the member of its earliest index entry.
     pub(super) fn load_demanded(&mut self) -> Result<()> {
         while let Some(id) = self.archives.demanded.pop() {
             let symbol = &self.symbols[id];
@@ -105,7 +114,7 @@ impl<'a> Resolver<'a, '_> {
             return known.try_for_each(add_again).map(|()| archive);
         }
         let first = self.archives.entries.len();
-        // Look-ups that follow each other closely wait for memory together.
+        // Names are hashed a batch at a time, so that the cache misses of their look-ups overlap.
         let mut batch = Vec::with_capacity(BATCH);
         loop {
             for entry in entries.by_ref().take(BATCH) {
@@ -124,6 +133,7 @@ impl<'a> Resolver<'a, '_> {
         }
     }
 
+    /// Indexes an archive that has no index, by reading the symbols of every member.
     fn index_members(&mut self, archive: usize, reader: ArchiveFile<'a, &'a InputFile>) -> Result<()> {
         let file = self.archives.opened[archive].file;
         for member in reader.members() {
@@ -137,6 +147,7 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
+    /// Indexes an object after `--start-lib`, as an archive with one member.
     fn index_object(&mut self, archive: usize) -> Result<()> {
         let file = self.archives.opened[archive].file;
         let name = ObjectName { path: &file.name, member: None };
@@ -170,6 +181,7 @@ impl<'a> Resolver<'a, '_> {
         Ok(definitions.collect())
     }
 
+    /// Adds an index entry. If its symbol is needed already, the member is extracted or becomes pending.
     #[inline(always)]
     fn add_entry(&mut self, id: SymbolId, archive: usize, member: u64) -> Result<()> {
         let symbol = &mut self.symbols[id];

@@ -1,5 +1,10 @@
-//! GNU ld's order of extraction. It goes through an index again and again while it stands at that archive,
-//! and through a group's archives in the same way.
+//! GNU ld's order of extraction.
+//!
+//! GNU ld passes over an archive's index from start to end, extracts each member that defines a needed symbol, and
+//! repeats until a pass extracts nothing. It passes over the archives of a group in the same way. Doing that literally
+//! takes quadratic time, so only the pending entries are visited here, from a priority queue ordered by pass and
+//! position. An entry that becomes pending ahead of the current position belongs to the current pass, and one behind it
+//! to the next. That gives the order that the real passes would.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,14 +19,14 @@ use crate::load::resolve::ahead::{MEMBER_WEIGHT, reading_members};
 use crate::model::archives::IndexEntryId;
 use crate::model::symbols::Definition;
 
-/// With fewer entries wanted, a search does not ask for a thread.
+/// With fewer pending entries than this, a search does not prefetch members on a second thread.
 const FEW: usize = 8;
 
-/// GNU ld's way through one index.
+/// The state of the search of one archive.
 #[derive(Default)]
 struct Search {
     archive: usize,
-    /// The wanted entries, each with the pass that comes to it.
+    /// The pending entries, each with the pass that will reach it.
     queue: BinaryHeap<Reverse<(u32, IndexEntryId)>>,
     pass: u32,
     position: Option<IndexEntryId>,
@@ -50,7 +55,7 @@ impl<'a> Resolver<'a, '_> {
         self.search_until_done(&Vec::from_iter(0..self.archives.opened.len()))
     }
 
-    /// Does what passes over these archives would, and visits only those that have something to give.
+    /// Searches a group of archives until none has a pending entry, in the order of repeated passes over the group.
     fn search_until_done(&mut self, archives: &[usize]) -> Result<()> {
         let is_pending = |&place: &usize| !self.archives.opened[archives[place]].pending.is_empty();
         let mut queue: BinaryHeap<_> =
@@ -60,16 +65,17 @@ impl<'a> Resolver<'a, '_> {
         }
         let mut places: HashMap<usize, Vec<usize>> = HashMap::default();
         archives.iter().enumerate().for_each(|(place, &archive)| places.entry(archive).or_default().push(place));
-        self.archives.woken.clear();
+        self.archives.newly_pending.clear();
         while let Some(Reverse((pass, place))) = queue.pop() {
             self.search(archives[place])?;
-            let woken = self.archives.woken.drain(..).filter_map(|archive| places.get(&archive)).flatten();
-            queue.extend(woken.map(|&next| Reverse((pass + usize::from(next <= place), next))));
+            let newly_pending =
+                self.archives.newly_pending.drain(..).filter_map(|archive| places.get(&archive)).flatten();
+            queue.extend(newly_pending.map(|&next| Reverse((pass + usize::from(next <= place), next))));
         }
         Ok(())
     }
 
-    /// Does what passes over the index would, and visits only the entries that are wanted.
+    /// Searches one archive until it has no pending entry.
     fn search(&mut self, archive: usize) -> Result<()> {
         if self.options.dialect.archives_stay_open() {
             self.archives.opened[archive].pending.clear();
@@ -93,7 +99,8 @@ impl<'a> Resolver<'a, '_> {
         Ok(())
     }
 
-    /// Visits the next entry that is wanted, if there is one. `announce` is told of members that may follow.
+    /// Visits the next pending entry, and returns whether there was one. `announce` is told of the members that may be
+    /// extracted later, so that they can be prefetched.
     fn search_on(&mut self, search: &mut Search, mut announce: impl FnMut(u64)) -> Result<bool> {
         for entry in self.archives.opened[search.archive].pending.drain(..) {
             search.queue.push(Reverse((search.pass + u32::from(Some(entry) <= search.position), entry)));
@@ -103,7 +110,8 @@ impl<'a> Resolver<'a, '_> {
         (search.pass, search.position) = (pass, Some(entry));
         let symbol = self.symbols[self.archives.entries[entry].symbol];
         let is_wanted = match symbol.definition {
-            Definition::None => !symbol.is_promised,
+            Definition::None => !symbol.will_be_assigned,
+            // A common symbol extracts a member only if that defines it as global data.
             Definition::Common => {
                 let (name, bytes) = self.member_of(entry)?;
                 Self::definitions_in(name, bytes)?.contains(&(symbol.name, true))

@@ -1,8 +1,9 @@
-//! The empty sections that an incumbent brings to every link.
+//! The synthetic sections that GNU ld and lld create in every link, even when they stay empty.
 //!
-//! Both match their own sections against the script before they know whether those are needed, and drop the empty
-//! ones afterwards. By then these have given their alignment to an output section, and scripts rely on that: in
-//! CMSIS's, lld's empty `.ARM.exidx` is all that aligns the initial values of `.data` to a word.
+//! Both linkers match their own sections against the script before they know whether those are needed, and drop the
+//! empty ones afterwards. By then each has passed its alignment on to an output section, and scripts rely on that: in
+//! CMSIS's, lld's empty `.ARM.exidx` is all that aligns the initial values of `.data` to a word. firmld does not create
+//! these sections, but matches them so that it can apply the same alignment.
 
 use firmld_isa::{Arch, Machine};
 use object::elf::{self, SectionFlags, SectionType};
@@ -16,17 +17,17 @@ use crate::model::program::Program;
 
 /// One such section.
 #[derive(Clone)]
-pub(crate) struct Phantom {
+pub(crate) struct UnusedSynthetic {
     name: &'static [u8],
     /// The rule that takes it.
     pub rule: Option<RuleId>,
-    /// What it would hold.
+    /// Its type and flags.
     pub shape: Shape,
     /// Its alignment.
     pub align: u64,
 }
 
-impl Phantom {
+impl UnusedSynthetic {
     /// Whether it goes into an output section, by a rule or as an orphan of the same name.
     pub(crate) fn lies_in(&self, output: &Output) -> bool {
         match self.rule {
@@ -72,17 +73,17 @@ fn table(arch: Arch, dialect: Dialect) -> Vec<Row> {
     shared.into_iter().chain(own).collect()
 }
 
-/// Matches each against the rules that are allowed.
-pub(crate) fn find(plan: &Plan, program: &Program, allowed: impl Fn(RuleId) -> bool) -> Vec<Phantom> {
+/// Matches each such section against the rules that are allowed.
+pub(crate) fn find(plan: &Plan, program: &Program, allowed: impl Fn(RuleId) -> bool) -> Vec<UnusedSynthetic> {
     let rows = table(program.arch, program.options.dialect);
     if rows.is_empty() || program.options.relocatable {
         return Vec::new();
     }
     let mut matcher = Matcher::new(plan, program);
-    let phantom = |(name, kind, flags, align): Row| {
+    let unused = |(name, kind, flags, align): Row| {
         let (name, shape) = (name.as_bytes(), Shape::new(kind, flags));
         let rule = matcher.first(&InputSection::synthetic(program.synthetic.object, name, shape, align), &allowed).rule;
-        Phantom { name, rule, shape, align }
+        UnusedSynthetic { name, rule, shape, align }
     };
-    rows.into_iter().map(phantom).collect()
+    rows.into_iter().map(unused).collect()
 }
