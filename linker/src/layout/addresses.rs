@@ -141,7 +141,7 @@ impl Literal<'_> {
 }
 
 /// What a script can observe of a walk.
-pub(super) struct Summary {
+pub(super) struct Snapshot {
     pub(super) outputs: IndexVec<OutputId, PlacedOutput>,
     pub(super) slots: IndexVec<SlotId, Option<SlotValue>>,
     regions: IndexVec<RegionId, PlacedRegion>,
@@ -163,14 +163,14 @@ impl Addresses<'_> {
         }
     }
 
-    pub(super) fn summary(&self) -> Summary {
-        Summary { outputs: self.outputs.clone(), slots: self.slots.clone(), regions: self.regions.clone() }
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot { outputs: self.outputs.clone(), slots: self.slots.clone(), regions: self.regions.clone() }
     }
 
     /// The name and origin of something that differs from the previous walk.
     pub(super) fn first_change<'a>(
         &self,
-        before: &Summary,
+        before: &Snapshot,
         plan: &Plan<'a>,
         program: &Program<'a>,
     ) -> Option<(&'a [u8], Span)> {

@@ -14,7 +14,8 @@ use crate::passes::synthetic::Assembled;
 pub(crate) fn sort_by_link_order(
     plan: &Plan,
     program: &Program,
-    (contents, assembled): (&Contents, &Assembled),
+    contents: &Contents,
+    assembled: &Assembled,
     section_map: &mut SectionMap,
 ) -> Result<()> {
     let described = |member: SectionId| {
@@ -25,7 +26,7 @@ pub(crate) fn sort_by_link_order(
     if !contents.live().any(|member| described(member).is_some()) {
         return Ok(());
     }
-    let trial = converge(plan, program, (contents, assembled), section_map, false)?;
+    let trial = converge(plan, program, contents, assembled, section_map, false)?;
     let by_load_address = program.options.dialect.link_order_follows_load_addresses();
     let key = |&member: &SectionId| {
         let address = described(member).and_then(|code| {

@@ -16,6 +16,8 @@ mod queries;
 pub(crate) mod relax;
 pub(crate) mod segments;
 mod spill;
+#[cfg(test)]
+mod tests;
 mod validate;
 pub(crate) mod veneers;
 mod walk;
@@ -86,35 +88,12 @@ pub struct Extent {
 pub(crate) fn converge<'a>(
     plan: &'a Plan<'a>,
     program: &'a Program<'a>,
-    (contents, assembled): (&'a Contents<'a>, &'a Assembled),
+    contents: &'a Contents<'a>,
+    assembled: &'a Assembled,
     section_map: &'a SectionMap<'a>,
     relax: bool,
 ) -> Result<Layout<'a>> {
-    let mut output_of = index_vec![None; program.sections.len()];
-    for (rule, members) in plan.rules.iter().zip(&section_map.members) {
-        members.iter().for_each(|&member| output_of[member] = Some(rule.output));
-    }
-    let extents = contents.bodies.iter().zip(&program.sections).zip(&output_of).map(|((body, section), home)| Extent {
-        size: body.size,
-        trailer: 0,
-        align_log: home.map_or(0, |_| section.align_log),
-    });
-    let extents = extents.collect();
-    let mut layout = Layout {
-        plan,
-        program,
-        contents,
-        section_map,
-        assembled,
-        output_of,
-        extents,
-        veneers: Veneers::default(),
-        unwind_index: UnwindIndex::default(),
-        relaxations: Relaxations::default(),
-        addresses: Addresses::new(plan, program),
-        packed: None,
-        thread_block: None,
-    };
+    let mut layout = Layout::new(plan, program, contents, assembled, section_map);
     let mut relaxer = Relaxer::new(&layout, relax);
     let indices = exidx::sections(&layout);
     for _ in 0..MOST_REVISIONS {
@@ -131,10 +110,43 @@ pub(crate) fn converge<'a>(
     Err(Diagnostic::error("unsettled-layout", "the sizes of the code never settle").into())
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    /// The starting point: every address is 0, there are no veneers, and nothing is relaxed.
+    fn new(
+        plan: &'a Plan<'a>,
+        program: &'a Program<'a>,
+        contents: &'a Contents<'a>,
+        assembled: &'a Assembled,
+        section_map: &'a SectionMap<'a>,
+    ) -> Self {
+        let mut output_of = index_vec![None; program.sections.len()];
+        for (rule, members) in plan.rules.iter().zip(&section_map.members) {
+            members.iter().for_each(|&member| output_of[member] = Some(rule.output));
+        }
+        let extents = contents.bodies.iter().zip(&program.sections).zip(&output_of).map(|((body, section), output)| {
+            Extent { size: body.size, trailer: 0, align_log: output.map_or(0, |_| section.align_log) }
+        });
+        Self {
+            plan,
+            program,
+            contents,
+            section_map,
+            assembled,
+            extents: extents.collect(),
+            output_of,
+            veneers: Veneers::default(),
+            unwind_index: UnwindIndex::default(),
+            relaxations: Relaxations::default(),
+            addresses: Addresses::new(plan, program),
+            packed: None,
+            thread_block: None,
+        }
+    }
+
+    /// Walks through the plan until two walks in a row give the same addresses.
     fn settle(&mut self) -> Result<()> {
         for walks in 1.. {
-            let before = self.addresses.summary();
+            let before = self.addresses.snapshot();
             let moved_inputs = walk::walk(self, &before);
             let moved = self.addresses.first_change(&before, self.plan, self.program);
             match moved {

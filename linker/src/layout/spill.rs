@@ -30,7 +30,7 @@ pub(crate) fn arrange<'a>(
         spill(plan, program, matches.clone(), &mut members, (contents, assembled), relax)?;
     }
     let mut section_map = map_sections(plan, program, (matches, members), contents, log)?;
-    sort_by_link_order(plan, program, (contents, assembled), &mut section_map)?;
+    sort_by_link_order(plan, program, contents, assembled, &mut section_map)?;
     Ok(section_map)
 }
 
@@ -45,7 +45,7 @@ fn spill<'a>(
     let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
     loop {
         let trial = map_sections(plan, program, (&matches, members.clone()), contents, &Log::default())?;
-        let layout = converge(plan, program, (contents, assembled), &trial, relax)?;
+        let layout = converge(plan, program, contents, assembled, &trial, relax)?;
         let moves = Packer::new(&layout, &mut matcher, &matches).pack();
         plan.statements.clone_from(&without_orphans);
         if moves.is_empty() {

@@ -3,7 +3,7 @@
 use firmld_grammar::{Expr, ExprKind, Fill, Query};
 use object::elf;
 
-use super::addresses::Summary;
+use super::addresses::Snapshot;
 use super::expression::{Scope, align_up};
 use super::placement::Placer;
 use super::{Base, Layout, Literal, PlacedRegion, SlotValue, Value};
@@ -21,7 +21,7 @@ use crate::passes::place::Presence;
 pub(super) struct Walk<'w, 'a> {
     pub(super) layout: &'w mut Layout<'a>,
     /// What the previous walk ended with.
-    pub(super) before: &'w Summary,
+    pub(super) before: &'w Snapshot,
     pub(super) dialect: Dialect,
     /// The location counter.
     pub(super) dot: u64,
@@ -42,7 +42,7 @@ pub(super) struct Walk<'w, 'a> {
 }
 
 /// Computes every address again. Returns whether an input section moved.
-pub(super) fn walk(layout: &mut Layout, before: &Summary) -> bool {
+pub(super) fn walk(layout: &mut Layout, before: &Snapshot) -> bool {
     let (plan, program, dialect) = (layout.plan, layout.program, layout.program.options.dialect);
     layout.addresses.problems.clear();
     layout.addresses.literals.clear();

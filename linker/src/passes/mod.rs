@@ -6,6 +6,8 @@ pub(crate) mod place;
 mod sections;
 pub(crate) mod size;
 pub(crate) mod synthetic;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use self::place::Members;
 pub(crate) use self::sections::Sections;

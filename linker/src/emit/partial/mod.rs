@@ -56,8 +56,8 @@ pub(crate) fn link<'a>(
     arrange::order_unwind_indices(&plan, program, &mut members);
     let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
     let mut section_map = place::map_sections(&mut plan, program, (&matches, members), &contents, log)?;
-    layout::sort_by_link_order(&plan, program, (&contents, &assembled), &mut section_map)?;
-    let layout = layout::converge(&plan, program, (&contents, &assembled), &section_map, false)?;
+    layout::sort_by_link_order(&plan, program, &contents, &assembled, &mut section_map)?;
+    let layout = layout::converge(&plan, program, &contents, &assembled, &section_map, false)?;
     // The addresses are not final, so only the script's own complaints count.
     Failure::unless_empty(layout.addresses.problems.clone())?;
 
