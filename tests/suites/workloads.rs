@@ -3,5 +3,5 @@
 use firmld_tests::{run_trials, workload};
 
 fn main() -> std::process::ExitCode {
-    run_trials(workload::trials(workload::small().into_iter().chain(workload::bare())))
+    run_trials(workload::trials(workload::small().into_iter().chain(workload::bare()).chain([workload::exercise()])))
 }

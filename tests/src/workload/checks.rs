@@ -38,7 +38,7 @@ pub fn trials(workloads: impl IntoIterator<Item = Workload>) -> Vec<Trial> {
             trials.push((position, trial(format!("{}/{name}", workload.name), test)));
         }
     }
-    // Neighbours run at once, and should not wait for the same build.
+    // Adjacent tests run in parallel. Interleaving the workloads keeps them from all waiting for the same build.
     trials.sort_by_key(|(position, _)| *position);
     trials.into_iter().map(|(_, trial)| trial).collect()
 }
@@ -87,7 +87,7 @@ impl Linked {
         Ok(())
     }
 
-    /// Replays the job, as a driver's temporary names differ from run to run.
+    /// Links again from the saved arguments. Going through the driver would give other temporary file names each time.
     fn replay(&self, options: &[&str], folder: &Folder) -> Result<PathBuf> {
         let output = folder.join("out.elf");
         run(self.job.firmld(&output).args(options))?.silent_success()?;

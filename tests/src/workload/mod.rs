@@ -107,13 +107,21 @@ pub fn large() -> Vec<Workload> {
 }
 
 /// Lua with a long script that checks itself, and must print the same on every processor.
-pub fn exercises() -> Vec<Workload> {
+fn lua(name: &'static str, arch: Arch, runtime: Runtime) -> Workload {
+    c(name, arch, "gcc", runtime, "exercise.c", DIGESTS)
+}
+
+/// The self-checking Lua workload that `make test` runs. They all cost about the same, and this one is relaxed.
+pub fn exercise() -> Workload {
+    lua("exercise-rv32", Arch::Rv32, Runtime::Picolibc)
+}
+
+/// The same script on the other processors.
+pub fn other_exercises() -> Vec<Workload> {
     use {Arch::*, Runtime::*};
-    let lua = |name, arch, runtime| c(name, arch, "gcc", runtime, "exercise.c", DIGESTS);
     vec![
         Workload { prints: Some((Thumbv7m.board(), DIGESTS)), ..lua("exercise-m0", Thumbv6m, Newlib) },
         lua("exercise-m3", Thumbv7m, Newlib),
-        lua("exercise-rv32", Rv32, Picolibc),
         lua("exercise-rv64", Rv64, Picolibc),
     ]
 }
