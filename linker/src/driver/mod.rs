@@ -57,7 +57,7 @@ impl<'a> Attempt<'a> {
         }
         let (mut sections, members, scans) = passes::select(&mut plan, program, store, log)?;
         self.concession.into_iter().for_each(|warning| log.warn(warning.clone()));
-        let strings = StringInputs::find(&plan, &mut sections.program, (&members, &sections.contents), scans, store)?;
+        let strings = StringInputs::find(&plan, &mut sections.program, &members, &sections.contents, scans, store)?;
         // A second thread merges the debug strings until the output needs them.
         let outcome = strings.merging_meanwhile(|| {
             let (section_map, assembled) = self.arrange(&mut plan, &mut sections, members, earlier.as_ref())?;

@@ -13,7 +13,7 @@ use crate::model::program::Program;
 pub struct Addresses<'a> {
     /// The address of each live input section.
     pub sections: IndexVec<SectionId, u64>,
-    /// Where `.` stands before each rule.
+    /// The value of `.` before each rule.
     pub rule_starts: IndexVec<RuleId, u64>,
     /// The output sections.
     pub outputs: IndexVec<OutputId, PlacedOutput>,
@@ -25,9 +25,9 @@ pub struct Addresses<'a> {
     pub regions: IndexVec<RegionId, PlacedRegion>,
     /// The bytes that the plan itself puts into each output section.
     pub literals: Vec<(OutputId, Literal<'a>)>,
-    /// What was wrong in the latest walk.
+    /// The errors of the latest walk.
     pub problems: Vec<Diagnostic>,
-    /// How many of the first problems lie in the regions' own bounds.
+    /// How many of those errors, from the first on, come from `ORIGIN` and `LENGTH` in `MEMORY`.
     pub(super) region_problems: usize,
     /// `AT` and `FLAGS` of each entry of `PHDRS`.
     pub program_headers: Vec<[Option<u64>; 2]>,
@@ -36,9 +36,9 @@ pub struct Addresses<'a> {
 /// Where an output section lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PlacedOutput {
-    /// Where it runs.
+    /// Its address at run time (VMA).
     pub address: u64,
-    /// Where it is stored.
+    /// Its load address (LMA).
     pub load_address: u64,
     /// Its size.
     pub size: u64,
@@ -103,22 +103,22 @@ pub enum Base {
 /// The value of a symbol that the plan assigns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlotValue {
-    /// What expressions see.
+    /// Its value in expressions.
     pub value: Value,
     /// The type of the symbol that it was copied from.
     pub kind: SymbolType,
-    /// Whether the Thumb bit is yet to be set.
+    /// Whether it is a Thumb function whose bit 0 is left out of `value`, as in GNU ld's expressions.
     pub is_thumb: bool,
 }
 
 impl SlotValue {
-    /// What code and the symbol table see.
+    /// Its value in relocations and in the symbol table.
     pub fn address(&self) -> u64 {
         self.value.number | u64::from(self.is_thumb)
     }
 }
 
-/// Bytes that come from the plan. Each starts at an offset in its output section.
+/// Bytes that the script itself puts into an output section. The first field is their offset in it.
 #[derive(Clone, Debug)]
 pub enum Literal<'a> {
     /// A little-endian value of so many bytes.
@@ -140,7 +140,7 @@ impl Literal<'_> {
     }
 }
 
-/// What a script can observe of a walk.
+/// The values that a script's expressions can read, as one walk left them.
 pub(super) struct Snapshot {
     pub(super) outputs: IndexVec<OutputId, PlacedOutput>,
     pub(super) slots: IndexVec<SlotId, Option<SlotValue>>,
@@ -167,7 +167,7 @@ impl Addresses<'_> {
         Snapshot { outputs: self.outputs.clone(), slots: self.slots.clone(), regions: self.regions.clone() }
     }
 
-    /// The name and origin of something that differs from the previous walk.
+    /// The name and script position of the first section, symbol or region that differs from the previous walk.
     pub(super) fn first_change<'a>(
         &self,
         before: &Snapshot,
@@ -190,6 +190,7 @@ impl Addresses<'_> {
     }
 }
 
+/// The error for a script whose walks never agree. `moving` comes from `Addresses::first_change`.
 pub(super) fn unsettled(moving: Option<(&[u8], Span)>) -> Diagnostic {
     let (name, span) = moving.unwrap_or((b"an input section", Span::default()));
     Diagnostic::error("unsettled-layout", format!("the layout never settles: {} keeps changing", text(name)))

@@ -1,7 +1,20 @@
-//! Arm's unwind index: one table, sorted by address, in which an entry holds until the next.
+//! Builds Arm's unwind index, `.ARM.exidx`.
 //!
-//! So an entry equal to the one before it can go, and code with no entry needs one that says it
-//! cannot be unwound. The table takes the place of the first index section of its output section.
+//! The unwinder finds a function's entry by binary search, so the index must be one table of 8-byte entries in the
+//! order of their functions' addresses (EHABI32, "The binary searched index table" and "Index table entries"). An entry
+//! gives only a start address, and applies up to the next entry's. Concatenating the inputs is therefore not enough:
+//! the script may have reordered the code, and code without an entry would be unwound with the instructions of the
+//! function before it.
+//!
+//! So the table is rebuilt from the addresses, in each round of the fixed point. The code sections are visited in
+//! address order and their entries copied. Code without an entry gets `EXIDX_CANTUNWIND`, and so does the end of the
+//! last function. An entry whose inline instructions equal those of the previous entry is dropped, since that one then
+//! covers both. GNU ld drops single entries, and adds `EXIDX_CANTUNWIND` only after code that can be unwound. lld drops
+//! an input section's entries only if it can drop them all, covers all code from the first section on, and always ends
+//! the table with a sentinel.
+//!
+//! An output section's whole table is written in the place of its first index section, the *host*, and its other index
+//! sections get the size 0. The table's size moves whatever follows it, so `revise` reports when it changes.
 
 use firmld_isa::arm::write_prel31;
 use foldhash::HashMap;
@@ -17,7 +30,7 @@ const ENTRY_SIZE: usize = 8;
 /// How far an entry's signed 31 bits reach.
 const REACH: u64 = 1 << 30;
 
-/// The tables, by the section whose place each takes.
+/// The tables, by their host sections.
 #[derive(Default, PartialEq)]
 pub struct UnwindIndex {
     tables: HashMap<SectionId, Vec<Entry>>,
@@ -27,15 +40,15 @@ pub struct UnwindIndex {
 struct Entry {
     start: u64,
     action: Action,
-    /// The input that it comes from or, if the linker adds it, the one that it follows.
+    /// The input section that it comes from. An entry that the linker adds is attributed to a neighbour's, for the map.
     origin: SectionId,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {
-    /// The instructions themselves.
+    /// The unwinding instructions themselves, or `EXIDX_CANTUNWIND`.
     Inline(u32),
-    /// The address of a longer description.
+    /// The address of an entry in `.ARM.extab`.
     Described(u64),
 }
 
@@ -50,7 +63,7 @@ pub(crate) fn sections(layout: &Layout) -> Vec<SectionId> {
     if !layout.program.arch.abi().has_unwind_index {
         return Vec::new();
     }
-    // In load order this is several times as quick.
+    // Scanning in load order reads memory in sequence, and is several times as quick as going through the rules.
     if !layout.contents.live().any(|id| is_index(layout, id)) {
         return Vec::new();
     }
@@ -80,7 +93,7 @@ pub(crate) fn revise(layout: &mut Layout, indices: &[SectionId]) -> bool {
 
 fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let program = layout.program;
-    let covers_all = program.options.dialect.unwind_index_covers_all_code() && !program.options.optimize_size;
+    let covers_all_code = program.options.dialect.unwind_index_covers_all_code() && !program.options.optimize_size;
     let folds = !program.options.keep_repeated_unwind_entries;
     let mut first_of_output = HashMap::default();
     let mut index_of = vec![None; program.sections.len()];
@@ -90,9 +103,9 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     }
     let is_code = |&id: &SectionId| {
         let section = &program.sections[id];
-        // Code that the table cannot reach, as in external flash, gets no entry to say that it has none.
+        // Code that is too far away for a 31-bit offset, as in external flash, gets no `EXIDX_CANTUNWIND` entry.
         let distance = layout.addresses.sections[id].abs_diff(layout.addresses.sections[indices[0]]);
-        let is_in_reach = !covers_all || distance < REACH;
+        let is_in_reach = !covers_all_code || distance < REACH;
         index_of[id.index()].is_some()
             || (section.shape.is_executable() && section.shape.is_allocated() && section.size != 0 && is_in_reach)
     };
@@ -103,7 +116,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
 
     let mut result = UnwindIndex::default();
     let (mut host, mut last, mut covered_end) = (indices[0], None, 0);
-    let stop = Action::Inline(CANNOT_UNWIND);
+    let cannot_unwind = Action::Inline(CANNOT_UNWIND);
     let (mut entries, mut origin) = (Vec::new(), indices[0]);
     for section in code {
         let start = layout.addresses.sections[section];
@@ -111,32 +124,37 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
         let own = index_of[section.index()];
         own.into_iter().for_each(|(index, _)| read_entries(layout, index, &mut entries));
         if entries.first().is_none_or(|first| first.start > start) {
-            if covers_all {
-                entries.insert(0, Entry { start, action: stop, origin: own.map_or(origin, |own| own.0) });
-            } else if last.is_some_and(|action| action != stop) {
-                result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
-                last = Some(stop);
+            if covers_all_code {
+                entries.insert(0, Entry { start, action: cannot_unwind, origin: own.map_or(origin, |own| own.0) });
+            } else if last.is_some_and(|action| action != cannot_unwind) {
+                result.tables.entry(host).or_default().push(Entry {
+                    start: covered_end,
+                    action: cannot_unwind,
+                    origin,
+                });
+                last = Some(cannot_unwind);
             }
         }
         (origin, host) = own.unwrap_or((origin, host));
         let table = result.tables.entry(host).or_default();
-        let keeps_all = covers_all && !entries.iter().all(|entry| entry.action.repeats(last));
+        let keeps_all = covers_all_code && !entries.iter().all(|entry| entry.action.repeats(last));
         for &entry in &entries {
-            if keeps_all || !entry.action.repeats(last) || !(folds || entry.action == stop) {
+            if keeps_all || !entry.action.repeats(last) || !(folds || entry.action == cannot_unwind) {
                 table.push(entry);
             }
             last = Some(entry.action);
         }
-        if covers_all || own.is_some() {
+        if covers_all_code || own.is_some() {
             covered_end = start.wrapping_add(layout.extents[section].size.into());
         }
     }
-    if covers_all || last.is_some_and(|action| action != stop) {
-        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: stop, origin });
+    if covers_all_code || last.is_some_and(|action| action != cannot_unwind) {
+        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: cannot_unwind, origin });
     }
     result
 }
 
+/// Appends the entries of an input section, with their final addresses.
 fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
     let is_pointer = |reference: &&Reference| reference.kind == elf::R_ARM_PREL31;
     let mut pointers = layout.contents.references_of(index).iter().filter(is_pointer).peekable();
@@ -153,13 +171,13 @@ fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
 }
 
 impl UnwindIndex {
-    /// The parts of the table that takes a section's place, in order: the input that each comes from, and its size.
+    /// The parts of a host's table, in order: the input section that each comes from, and its size.
     pub fn parts(&self, host: SectionId) -> Option<impl Iterator<Item = (SectionId, u64)>> {
         let runs = self.tables.get(&host)?.chunk_by(|one, other| one.origin == other.origin);
         Some(runs.map(|run| (run[0].origin, (run.len() * ENTRY_SIZE) as u64)))
     }
 
-    /// Writes the table that takes a section's place.
+    /// Writes a host's table.
     pub fn write(&self, layout: &Layout, host: SectionId, out: &mut [u8]) -> Result<(), Diagnostic> {
         let places = (layout.addresses.sections[host]..).step_by(ENTRY_SIZE);
         let rows = self.tables.get(&host).into_iter().flatten().zip(out.chunks_exact_mut(ENTRY_SIZE)).zip(places);

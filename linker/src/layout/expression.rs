@@ -1,8 +1,15 @@
-//! Evaluates expressions.
+//! Evaluates a script's expressions.
 //!
-//! A value is a number, an absolute address or an address in a section. To lld that only decides a
-//! symbol's section. GNU ld computes with the offset of an address in a section, takes a number
-//! outside sections to be an address, and takes an absolute symbol inside one to be a number.
+//! A value is a plain number, an absolute address, or an address in an output section. In lld, the kind only decides
+//! which section a symbol belongs to. In GNU ld it also changes the result, as its manual describes under "The Section
+//! of an Expression":
+//!
+//! - Arithmetic on an address in a section works on the offset from that section's start.
+//! - Outside output sections, a number counts as an absolute address.
+//! - Inside one, an absolute symbol counts as a number, and a number that is assigned counts as an offset.
+//!
+//! `Value::number` always holds the whole address, so the offset is taken and the start added back around each
+//! operation.
 
 use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, UnaryOp};
 use object::elf;
@@ -13,17 +20,17 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{OutputId, SlotId};
 use crate::model::symbols::Definition;
 
-/// A value, or why there is none yet.
+/// A value, or an error that a later walk may no longer have.
 pub(super) type Evaluated = Result<Value, Diagnostic>;
 
-/// Where an expression stands.
+/// The context in which an expression is evaluated.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Scope {
     /// The output section that numbers are relative to.
     pub(super) section: Option<OutputId>,
     /// The symbol being assigned.
     pub(super) assigning: Option<SlotId>,
-    /// In `MEMORY`: how many assignments `DEFINED` sees.
+    /// Inside `MEMORY`: how many of the plan's assignments `DEFINED` takes into account.
     pub(super) assignments_seen: Option<usize>,
     /// Whether symbols have the values that the last walk ended with.
     pub(super) sees_final_values: bool,
@@ -46,23 +53,23 @@ pub(super) fn align_up(value: u64, align: u64) -> u64 {
     }
 }
 
-fn fault(expression: &Expr, message: impl Into<String>) -> Diagnostic {
+fn script_error(expression: &Expr, message: impl Into<String>) -> Diagnostic {
     Diagnostic::error("script", message).at(expression.span)
 }
 
 impl Walk<'_, '_> {
-    fn is_relative(&self) -> bool {
+    fn is_section_relative(&self) -> bool {
         self.dialect.values_are_section_relative()
     }
 
     fn numbers_are_addresses(&self, scope: Scope) -> bool {
-        self.is_relative() && scope.section.is_none() && !self.layout.plan.sane_expressions
+        self.is_section_relative() && scope.section.is_none() && !self.layout.plan.sane_expressions
     }
 
-    /// What is subtracted from a value before arithmetic.
+    /// The start of a value's section if arithmetic works on offsets, and otherwise 0.
     fn origin_of(&self, base: Base) -> u64 {
         match base {
-            Base::Section(output) if self.is_relative() => self.layout.addresses.outputs[output].address,
+            Base::Section(output) if self.is_section_relative() => self.layout.addresses.outputs[output].address,
             _ => 0,
         }
     }
@@ -70,7 +77,7 @@ impl Walk<'_, '_> {
     /// The address that a value means when it is assigned to `.` or to a symbol.
     pub(super) fn as_address(&self, value: Value, scope: Scope) -> Value {
         match (value.base, scope.section) {
-            (Base::Number, Some(section)) if self.is_relative() => {
+            (Base::Number, Some(section)) if self.is_section_relative() => {
                 let base = Base::Section(section);
                 Value { number: self.origin_of(base).wrapping_add(value.number), base }
             }
@@ -79,20 +86,22 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn here(&self, address: u64, scope: Scope) -> Value {
-        let section = scope.section.or(self.latest_output.filter(|_| !self.is_relative()));
+    /// An address of the same kind as `.`, which belongs to the current section. Between sections it is absolute in
+    /// GNU ld, and belongs to the previous section in lld.
+    fn address_in_scope(&self, address: u64, scope: Scope) -> Value {
+        let section = scope.section.or(self.latest_output.filter(|_| !self.is_section_relative()));
         Value { number: address, base: section.map_or(Base::Absolute, Base::Section) }
     }
 
     pub(super) fn evaluate(&self, expression: &Expr, scope: Scope) -> Evaluated {
         let (options, arch) = (self.layout.program.options, self.layout.program.arch);
-        let page_size = || if self.is_relative() { 0x1000 } else { arch.abi().max_page_size };
+        let page_size = || if self.is_section_relative() { 0x1000 } else { arch.abi().max_page_size };
         Ok(match &expression.kind {
             ExprKind::Number(value) if self.numbers_are_addresses(scope) => absolute(*value),
             ExprKind::Number(value) => number(*value),
-            ExprKind::Dot => self.here(self.dot, scope),
+            ExprKind::Dot => self.address_in_scope(self.dot, scope),
             ExprKind::Symbol(name) => {
-                let missing = || fault(expression, format!("`{name}` is not defined, or depends on itself"));
+                let missing = || script_error(expression, format!("`{name}` is not defined, or depends on itself"));
                 let value = self.read_symbol(name, scope).ok_or_else(missing)?.value;
                 let is_number = value.base == Base::Absolute && !self.numbers_are_addresses(scope);
                 if is_number { number(value.number) } else { value }
@@ -100,7 +109,8 @@ impl Walk<'_, '_> {
             ExprKind::Unary(operator, operand) => self.unary(*operator, self.evaluate(operand, scope)?, scope),
             ExprKind::Binary(operator, left, right) => {
                 let (left, right) = (self.evaluate(left, scope)?, self.evaluate(right, scope)?);
-                self.binary(*operator, left, right, scope).ok_or_else(|| fault(expression, "division by zero"))?
+                self.binary(*operator, left, right, scope)
+                    .ok_or_else(|| script_error(expression, "division by zero"))?
             }
             ExprKind::Choice(condition, then, otherwise) => {
                 self.evaluate(if self.holds(condition, scope)? { then } else { otherwise }, scope)?
@@ -109,8 +119,11 @@ impl Walk<'_, '_> {
             ExprKind::SegmentStart(name, default) => {
                 let start_of = |section: &str| options.section_starts.get(section.as_bytes()).copied();
                 let start = start_of(&format!(".{name}")).or(start_of(name));
-                match start.or(options.image_base.filter(|_| name == "text-segment")).filter(|_| self.is_relative()) {
-                    Some(address) => self.here(address, scope),
+                match start
+                    .or(options.image_base.filter(|_| name == "text-segment"))
+                    .filter(|_| self.is_section_relative())
+                {
+                    Some(address) => self.address_in_scope(address, scope),
                     None => self.evaluate(default, scope)?,
                 }
             }
@@ -130,7 +143,11 @@ impl Walk<'_, '_> {
                         Diagnostic::error("assertion", message.trim()).labelled(condition.span, "this is false");
                     return Err(error);
                 }
-                if self.is_relative() { self.evaluate(condition, scope)? } else { self.here(self.dot, scope) }
+                if self.is_section_relative() {
+                    self.evaluate(condition, scope)?
+                } else {
+                    self.address_in_scope(self.dot, scope)
+                }
             }
         })
     }
@@ -139,11 +156,13 @@ impl Walk<'_, '_> {
         self.evaluate(condition, scope).map(|value| value.number != self.origin_of(value.base))
     }
 
-    /// A symbol's value so far. One that is assigned later has its value from the last walk.
+    /// A symbol's value at this point of the walk. If the script assigns it only later, that is its value from the
+    /// previous walk.
     pub(super) fn read_symbol(&self, name: &str, scope: Scope) -> Option<SlotValue> {
         let (layout, program) = (&*self.layout, self.layout.program);
         let symbol = &program.symbols[program.symbols.find_read(name)?];
         if let Some(slot) = symbol.slot {
+            // The first `x = x + 1` must read the object's definition of `x`, or the value would grow with every walk.
             let is_first_change = !self.is_assigned[slot] && scope.assigning == Some(slot);
             if !is_first_change {
                 return if scope.sees_final_values { self.before.slots[slot] } else { layout.addresses.slots[slot] };
@@ -165,8 +184,9 @@ impl Walk<'_, '_> {
         })
     }
 
-    /// The type and Thumb bit that an assignment passes on from the one symbol that it reads. Without such a source,
-    /// a Thumb function that the assignment moves stays one, or pointers to it would be even and fault.
+    /// The symbol type and Thumb bit that an assignment gives to its symbol. If the expression reads exactly one
+    /// symbol, they are copied from that. Otherwise a symbol that an object defines as a Thumb function stays one,
+    /// because a call through an even pointer would fault.
     pub(super) fn copied_type(&self, expression: &Expr, scope: Scope) -> (elf::SymbolType, bool) {
         let mut sources = Vec::new();
         self.collect_sources(expression, scope, &mut sources);
@@ -180,6 +200,7 @@ impl Walk<'_, '_> {
         (if is_thumb { elf::STT_FUNC } else { elf::STT_NOTYPE }, is_thumb)
     }
 
+    /// Lists the symbols from which an expression may copy a type. In lld, any arithmetic drops the type.
     fn collect_sources<'e>(&self, expression: &'e Expr, scope: Scope, sources: &mut Vec<&'e str>) {
         match &expression.kind {
             ExprKind::Symbol(name) => sources.push(name),
@@ -188,8 +209,8 @@ impl Walk<'_, '_> {
                 scope,
                 sources,
             ),
-            ExprKind::Unary(_, operand) if self.is_relative() => self.collect_sources(operand, scope, sources),
-            ExprKind::Binary(_, left, right) if self.is_relative() => {
+            ExprKind::Unary(_, operand) if self.is_section_relative() => self.collect_sources(operand, scope, sources),
+            ExprKind::Binary(_, left, right) if self.is_section_relative() => {
                 [left, right].iter().for_each(|part| self.collect_sources(part, scope, sources))
             }
             _ => {}
@@ -214,18 +235,18 @@ impl Walk<'_, '_> {
         let region = || layout.plan.region_named(name, expression.span).map(|id| addresses.regions[id]);
         let output = layout.section_map.by_name.get(name.as_bytes()).copied();
         let placed = output.map(|id| addresses.outputs[id]);
-        let missing = || fault(expression, format!("there is no output section `{name}`"));
+        let missing = || script_error(expression, format!("there is no output section `{name}`"));
         let described = || layout.plan.outputs.position(|output| output.name == name.as_bytes());
         Ok(match query {
             Query::Defined => number(self.is_defined(name, scope).into()),
-            Query::Origin if self.is_relative() => self.here(region()?.origin, scope),
+            Query::Origin if self.is_section_relative() => self.address_in_scope(region()?.origin, scope),
             Query::Origin => absolute(region()?.origin),
             Query::Length => number(region()?.length),
             Query::Addr => output
                 .map(|id| Value { number: addresses.outputs[id].address, base: Base::Section(id) })
                 .ok_or_else(missing)?,
             Query::LoadAddr => absolute(placed.ok_or_else(missing)?.load_address),
-            // A misspelt name would make a copy loop copy nothing.
+            // This is an error because, with 0 for a misspelt name, start-up code would silently copy nothing.
             Query::SizeOf | Query::AlignOf
                 if output.is_none() && self.dialect.refuses_unknown_sections() && described().is_none() =>
             {
@@ -250,29 +271,27 @@ impl Walk<'_, '_> {
     fn unary(&self, operator: UnaryOp, operand: Value, scope: Scope) -> Value {
         let origin = self.origin_of(operand.base);
         let value = operand.number.wrapping_sub(origin);
-        let in_place = |result: u64| match self.is_relative() {
-            true => Value { number: result.wrapping_add(origin), ..operand },
-            false => number(result),
-        };
+        let base = if self.is_section_relative() { operand.base } else { Base::Number };
+        let with_base = |result: u64| Value { number: result.wrapping_add(origin), base };
         match operator {
-            UnaryOp::Negate => in_place(value.wrapping_neg()),
-            UnaryOp::Not => in_place((value == 0).into()),
-            UnaryOp::Complement => in_place(!value),
+            UnaryOp::Negate => with_base(value.wrapping_neg()),
+            UnaryOp::Not => with_base((value == 0).into()),
+            UnaryOp::Complement => with_base(!value),
             UnaryOp::Absolute => absolute(operand.number),
-            UnaryOp::Align => self.here(align_up(self.dot, value), scope),
+            UnaryOp::Align => self.address_in_scope(align_up(self.dot, value), scope),
             UnaryOp::Log2Ceil => number(value.checked_next_power_of_two().map_or(64, |power| power.ilog2().into())),
             UnaryOp::DataSegmentEnd => operand,
         }
     }
 
-    /// Gives nothing for a division by zero.
+    /// Returns `None` for a division by zero.
     fn binary(&self, operator: BinaryOp, left: Value, right: Value, scope: Scope) -> Option<Value> {
         use BinaryOp::*;
         let base = match (left.base, right.base) {
             (Base::Number, base) | (base, Base::Number) => base,
             (one, other) if one == other => one,
-            (Base::Section(_), _) if !self.is_relative() => left.base,
-            (_, Base::Section(_)) if !self.is_relative() => right.base,
+            (Base::Section(_), _) if !self.is_section_relative() => left.base,
+            (_, Base::Section(_)) if !self.is_section_relative() => right.base,
             _ => Base::Absolute,
         };
         let origin = self.origin_of(base);
@@ -289,10 +308,10 @@ impl Walk<'_, '_> {
             GreaterOrEqual => return truth(a >= b),
             LogicalAnd => return truth(a != 0 && b != 0),
             LogicalOr => return truth(a != 0 || b != 0),
-            DataSegmentAlign if self.is_relative() => {
+            DataSegmentAlign if self.is_section_relative() => {
                 return Some(absolute(align_up(self.dot, left.number).wrapping_add(self.dot % left.number.max(1))));
             }
-            DataSegmentAlign => return Some(self.here(align_up(self.dot, a), scope)),
+            DataSegmentAlign => return Some(self.address_in_scope(align_up(self.dot, a), scope)),
             DataSegmentRelroEnd => return Some(right),
             Divide | Remainder if b == 0 => return None,
             Divide if is_signed => (a as i64).wrapping_div(b as i64) as u64,
@@ -312,17 +331,15 @@ impl Walk<'_, '_> {
             Align => align_up(a, b),
         };
         let both_are_addresses = left.base != Base::Number && right.base != Base::Number;
-        let stays = match self.is_relative() {
-            true => !both_are_addresses || matches!(operator, Max | Min | Align),
-            false => {
-                matches!(operator, Add | And | Or | Xor | Align)
-                    || (operator == Subtract && !matches!(right.base, Base::Section(_)))
-            }
+        let keeps_base = if self.is_section_relative() {
+            !both_are_addresses || matches!(operator, Max | Min | Align)
+        } else {
+            matches!(operator, Add | And | Or | Xor | Align)
+                || (operator == Subtract && !matches!(right.base, Base::Section(_)))
         };
-        Some(match stays {
-            true => Value { number: result.wrapping_add(origin), base },
-            false if self.numbers_are_addresses(scope) => absolute(result),
-            false => number(result),
-        })
+        if keeps_base {
+            return Some(Value { number: result.wrapping_add(origin), base });
+        }
+        Some(if self.numbers_are_addresses(scope) { absolute(result) } else { number(result) })
     }
 }

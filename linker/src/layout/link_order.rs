@@ -1,4 +1,5 @@
-//! `SHF_LINK_ORDER`: sections that describe others lie in the order of those, so that a table can be searched by address.
+//! `SHF_LINK_ORDER`: a section with this flag describes the section that its `sh_link` names. Such sections are put in
+//! the address order of the sections that they describe, so that the program can search the resulting table.
 
 use super::converge;
 use crate::base::diagnostic::Result;
@@ -9,8 +10,8 @@ use crate::model::program::Program;
 use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
-/// Sorts each rule that holds such sections. Sorting does not change the order of what they describe, so the
-/// addresses of a trial layout decide. Arm's unwind index is left out, since it is built afresh.
+/// Sorts the input sections of each rule that has link-order sections. The addresses come from a trial layout, which is
+/// enough because sorting does not reorder the described sections. Arm's unwind index is left to `exidx.rs`.
 pub(crate) fn sort_by_link_order(
     plan: &Plan,
     program: &Program,
@@ -22,7 +23,8 @@ pub(crate) fn sort_by_link_order(
         let section = &program.sections[member];
         section.parent.filter(|_| !section.shape.is_unwind_index())
     };
-    // In load order this is several times as quick.
+    // Most links have none. Scanning in load order reads memory in sequence, and is several times as quick as going
+    // through the rules.
     if !contents.live().any(|member| described(member).is_some()) {
         return Ok(());
     }

@@ -1,4 +1,5 @@
-//! What kind of memory an address lies in. A script does not say, so this goes by the usual signs.
+//! Tells whether an address lies in flash or in RAM. A script does not say, so this is inferred from what the region
+//! holds, its name and its attributes.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::base::ids::RegionId;
 pub(crate) enum Kind {
     /// It keeps its contents without power.
     Flash,
-    /// It does not.
+    /// It loses its contents without power.
     Ram,
 }
 
@@ -32,7 +33,7 @@ pub(crate) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> 
     None
 }
 
-/// The kind of memory at an address, if there is any sign of it.
+/// The kind of memory at an address, or `None` if nothing indicates it. The strongest evidence is tested first.
 pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let id = region_at(layout, address)?;
     let declared = layout.plan.regions[id].declared;
@@ -46,15 +47,15 @@ pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
         is_variables && placed.is_allocated && placed.size != 0 && layout.addresses.regions[id].contains(placed.address)
     });
     let is_sram_address = layout.program.arch.abi().ram_addresses.contains(&address);
-    match () {
-        _ if holds_variables => Some(Kind::Ram),
-        // RRAM, MRAM and FRAM keep their contents as flash does.
-        _ if named(&["flash", "rom", "rram", "mram", "fram", "nvm"]) && !named(&["ccmram", "tcmram", "frame"]) => {
-            Some(Kind::Flash)
-        }
-        _ if named(&["ram", "tcm", "ccm"]) => Some(Kind::Ram),
-        _ if !attributes.is_empty() && !attributes.contains('w') => Some(Kind::Flash),
-        _ if is_sram_address && attributes.contains('w') => Some(Kind::Ram),
-        _ => None,
+    // RRAM, MRAM and FRAM keep their contents as flash does.
+    let has_flash_name =
+        named(&["flash", "rom", "rram", "mram", "fram", "nvm"]) && !named(&["ccmram", "tcmram", "frame"]);
+    let has_ram_name = !has_flash_name && named(&["ram", "tcm", "ccm"]);
+    if holds_variables || has_ram_name {
+        Some(Kind::Ram)
+    } else if has_flash_name || (!attributes.is_empty() && !attributes.contains('w')) {
+        Some(Kind::Flash)
+    } else {
+        (is_sram_address && attributes.contains('w')).then_some(Kind::Ram)
     }
 }

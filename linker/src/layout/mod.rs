@@ -1,9 +1,25 @@
-//! Gives everything an address.
+//! Gives every section and symbol its address.
 //!
-//! What has been decided (veneers, relaxed forms, the unwind index) is kept apart from the addresses
-//! that follow from it. A walk through the plan computes the addresses, and reads those of the
-//! previous walk where a script refers forward; walks repeat until two agree. Then the decisions are
-//! revised, and if any size changed the addresses are settled again.
+//! Addresses cannot be computed in one pass. A script may use a value before it is known, as `LOADADDR(.data)` ahead of
+//! `.data` does. Sizes also depend on addresses: a branch that is out of range needs a veneer, a call that is near
+//! enough can be shortened, and Arm's unwind index is sorted by address. So the layout is a fixed point, which
+//! [`converge`] finds with two nested loops.
+//!
+//! The inner loop holds all sizes constant. A *walk* (`walk.rs`) executes the plan's statements from top to bottom, and
+//! takes the previous walk's value wherever the script refers forward. Walks repeat until two in a row agree. The outer
+//! loop then revises the decisions that affect sizes: the unwind index, then veneers, then relaxation. As soon as one
+//! of them changes a size, the addresses are stale, so the inner loop runs again before anything else is decided.
+//!
+//! These invariants hold:
+//!
+//! - A walk never changes a decision, and a revision never sets an address.
+//! - An error in a walk is only recorded, since it may come from a value that has not settled. `validate.rs` reports
+//!   those of the last walk.
+//! - In the result, one more walk would change nothing, and every decision is valid for the final addresses.
+//! - Veneers are only added, and after a few rounds relaxed instructions only grow, so neither can oscillate. A script
+//!   can, as `.a ADDR(.b) + 4` followed by `.b` does, and so both loops have a limit that ends in an error.
+//!
+//! The rules for scripts are those of the GNU ld manual's "SECTIONS Command" and "Expressions in Linker Scripts".
 
 mod addresses;
 pub(crate) mod exidx;
@@ -39,12 +55,12 @@ use crate::model::program::Program;
 use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
-/// How many walks a script may need before two agree.
+/// The limit of the inner loop. A chain of forward references needs about one walk for each link.
 const MOST_WALKS: usize = 100;
-/// How many times the decisions may be revised.
+/// The limit of the outer loop.
 const MOST_REVISIONS: usize = 100;
 
-/// Where everything lies.
+/// The address of everything in the image, and the decisions from which those addresses follow.
 pub struct Layout<'a> {
     /// The plan.
     pub plan: &'a Plan<'a>,
@@ -52,9 +68,9 @@ pub struct Layout<'a> {
     pub program: &'a Program<'a>,
     /// What the live sections hold.
     pub contents: &'a Contents<'a>,
-    /// The output sections and their members.
+    /// The output sections and their input sections.
     pub section_map: &'a SectionMap<'a>,
-    /// What was learnt while the linker's own contents were made.
+    /// The merged build attributes and the live frame records.
     pub assembled: &'a Assembled,
     /// The output section of each live section.
     pub output_of: IndexVec<SectionId, Option<OutputId>>,
@@ -66,9 +82,9 @@ pub struct Layout<'a> {
     pub unwind_index: UnwindIndex,
     /// RISC-V's relaxed instructions.
     pub relaxations: Relaxations,
-    /// The addresses that follow from all that.
+    /// The result of the latest walk.
     pub addresses: Addresses<'a>,
-    /// The output section whose bytes were compressed into another, so that it only reserves space.
+    /// The output section whose contents are stored compressed in another one. It is written as `SHT_NOBITS`.
     pub packed: Option<OutputId>,
     thread_block: Option<ThreadBlock>,
 }
@@ -76,11 +92,12 @@ pub struct Layout<'a> {
 /// The room that a section takes.
 #[derive(Clone, Copy)]
 pub struct Extent {
-    /// Its final size.
+    /// Its size after relaxation, without veneers.
     pub size: u32,
-    /// The size of the veneers that follow it, from the next word boundary.
+    /// The total size of the veneers that follow it. They start at the next multiple of 4.
     pub trailer: u32,
-    /// A copy of a member's, so that a walk through a large link stays in the cache.
+    /// A copy of the input section's `align_log`. With it, a walk reads only this small table, which stays in the cache
+    /// even in a large link.
     align_log: u8,
 }
 

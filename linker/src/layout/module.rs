@@ -9,7 +9,8 @@ use super::segments::Segment;
 use crate::base::ids::{OutputId, SectionId};
 use crate::base::names::is_in_family;
 
-/// Inputs that only the loader writes to, apart from the thread-local template and the arrays of functions.
+/// The names of input sections that are read-only once they are relocated (RELRO). The TLS template and the arrays of
+/// constructors are RELRO too, but are known by their flags and types.
 const RELRO_NAMES: [&[u8]; 5] = [b".data.rel.ro", b".got", b".dynamic", b".ctors", b".dtors"];
 
 /// Adds the headers that the options and a module's contents call for, unless `PHDRS` has them.
@@ -35,7 +36,7 @@ pub(crate) fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
         segments.iter_mut().filter(|segment| segment.kind == elf::PT_GNU_STACK).for_each(|stack| stack.size = size);
     }
     if options.pie {
-        // The loader takes them in ascending order, whatever that of `PHDRS`.
+        // The loader needs `PT_LOAD` segments in ascending order of address, whatever their order in `PHDRS`.
         let start = |segment: &Segment| layout.addresses.outputs[segment.sections[0]].address;
         segments.sort_by_key(|segment| if segment.kind == elf::PT_LOAD { start(segment) } else { u64::MAX });
     }
@@ -46,7 +47,7 @@ fn sized(layout: &Layout) -> impl Iterator<Item = OutputId> {
     layout.outputs().filter(|&id| outputs[id].is_allocated && outputs[id].size != 0)
 }
 
-/// The output sections that take addresses, in their order.
+/// The output sections that occupy memory, sorted by address.
 fn by_address(layout: &Layout) -> Vec<OutputId> {
     let mut outputs: Vec<_> = sized(layout).filter(|&id| !layout.shape_of(id).is_thread_zeros()).collect();
     outputs.sort_by_key(|&id| layout.addresses.outputs[id].address);
@@ -68,7 +69,7 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
     by_address(layout).split(is_variable).max_by_key(size).unwrap_or_default().to_vec()
 }
 
-/// The addresses of a module's segment, where they are not just those of its output sections.
+/// The address range of a module's segment, if it differs from `plain`, the range of the segment's output sections.
 pub(crate) fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> Option<Range<u64>> {
     let dynamic = layout.program.synthetic.module?.dynamic;
     match kind {
@@ -76,7 +77,7 @@ pub(crate) fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> 
             let start = layout.addresses.sections[dynamic];
             Some(start..start + u64::from(layout.extents[dynamic].size))
         }
-        // Protection comes in pages, so the padding up to the next one counts.
+        // Memory is protected in whole pages, so the segment extends to the end of its page, or to the next section.
         elf::PT_GNU_RELRO if !plain.is_empty() => {
             let page_end = plain.end.checked_next_multiple_of(layout.program.options.max_page_size?)?;
             let starts = by_address(layout).into_iter().map(|id| layout.addresses.outputs[id].address);
@@ -86,7 +87,7 @@ pub(crate) fn span_of(layout: &Layout, kind: ProgramType, plain: Range<u64>) -> 
     }
 }
 
-/// The output section that this one's header links to, and the header's `sh_info`.
+/// `sh_link` and `sh_info` for the section header of one of a module's tables.
 pub(crate) fn header_links(layout: &Layout, output: OutputId) -> Option<(OutputId, u32)> {
     let module = layout.program.synthetic.module?;
     let (linked, info) = match layout.shape_of(output).kind {

@@ -1,4 +1,4 @@
-//! The addresses that references and reports ask for.
+//! The questions that relocation, the checks and the reports ask of a layout.
 
 use firmld_isa::{Fault, ThreadBlock};
 
@@ -17,7 +17,7 @@ impl Layout<'_> {
         self.addresses.sections[section].wrapping_add(self.relaxations.translate(section, offset))
     }
 
-    /// The address of a reference's spot. What is missing lies at 0.
+    /// The address of a relocation target. An undefined or dropped one has the address 0.
     #[inline]
     pub fn address_of(&self, target: Target) -> u64 {
         match target.referent {
@@ -28,13 +28,14 @@ impl Layout<'_> {
         }
     }
 
-    /// The address that a reference means, with its addend.
+    /// The address of a reference's target plus its addend: the ABIs' S + A.
     #[inline]
     pub fn target_address(&self, reference: &Reference) -> u64 {
         self.address_of(reference.target).wrapping_add_signed(reference.addend)
     }
 
-    /// The address of a spot in the inputs, which may since have been merged or dropped.
+    /// The address of a target that is given by its place in an input file. Its bytes may have been merged into another
+    /// section since, or dropped.
     #[inline]
     pub fn address_of_input(&self, target: Target) -> Option<u64> {
         match target.referent {
@@ -56,7 +57,8 @@ impl Layout<'_> {
         self.symbol(self.program.symbols.find(name)?)
     }
 
-    /// The entry symbol's address or the number given for it, or else the start of the code; and which.
+    /// The entry point, and whether `-e` or `ENTRY` gave it, as a symbol or a number. If not, it is the start of
+    /// `.text` in GNU ld's dialect, and 0 in lld's.
     pub fn entry(&self) -> (u64, bool) {
         let number = || c_number(self.plan.entry?);
         let code =
@@ -90,14 +92,14 @@ impl Layout<'_> {
         self.plan.outputs_in_order().filter(|&id| self.section_map.outputs[id].presence == Presence::Present)
     }
 
-    /// The final shape of an output section.
+    /// The type and flags with which an output section is written.
     pub fn shape_of(&self, output: OutputId) -> Shape {
         let shape = self.section_map.outputs[output].shape;
         let kind = if self.packed == Some(output) { object::elf::SHT_NOBITS } else { shape.kind };
         Shape { kind, ..shape }.with(object::elf::SHF_ALLOC, self.addresses.outputs[output].is_allocated)
     }
 
-    /// The end of all that the script runs or stores in a region.
+    /// The highest address that the script's sections use in a region, at run time or as a load address.
     pub fn end_of_use(&self, region: RegionId) -> u64 {
         let region = self.addresses.regions[region];
         let own =
@@ -112,7 +114,7 @@ impl Layout<'_> {
         ends.max().unwrap_or(region.origin)
     }
 
-    /// Where a region's spare section starts.
+    /// The address of the section that `--stable-from` may add after everything else in a region.
     pub fn spare_address(&self, region: RegionId) -> u64 {
         align_up(self.end_of_use(region), 4)
     }
@@ -126,16 +128,17 @@ impl Layout<'_> {
         }
     }
 
-    /// The start of the run of writable or read-only output sections that a spot lies in.
+    /// The base for Arm's static-base-relative relocations: the start of the run of output sections around the target
+    /// that are in the same region and equally writable.
     pub fn static_base(&self, target: Target) -> u64 {
-        let Some(home) = target.section().and_then(|section| self.output_of[section]) else { return 0 };
+        let Some(output) = target.section().and_then(|section| self.output_of[section]) else { return 0 };
         let kind = |id: OutputId| (self.shape_of(id).is_writable(), self.section_map.outputs[id].region);
         let earlier =
-            self.outputs().rev().filter(|&id| self.addresses.outputs[id].is_allocated).skip_while(|&id| id != home);
-        self.addresses.outputs[earlier.take_while(|&id| kind(id) == kind(home)).last().unwrap_or(home)].address
+            self.outputs().rev().filter(|&id| self.addresses.outputs[id].is_allocated).skip_while(|&id| id != output);
+        self.addresses.outputs[earlier.take_while(|&id| kind(id) == kind(output)).last().unwrap_or(output)].address
     }
 
-    /// The template of each thread's variables.
+    /// The TLS template, from which each thread's variables are initialised.
     pub fn thread_block(&self) -> Result<ThreadBlock, Fault> {
         self.thread_block.ok_or(Fault::Other("the image has no thread-local section"))
     }
@@ -145,9 +148,10 @@ impl Layout<'_> {
         let bounds = thread_local.map(|id| self.addresses.outputs[id]).map(|own| (own.address, own.align.max(1)));
         let (start, align) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
         let reserved = self.program.arch.abi().thread_control_block;
-        let pointer = match self.program.options.dialect.aligns_the_thread_block() {
-            true => start.wrapping_sub(align_up(reserved, align)),
-            false => start.wrapping_sub(reserved) & !(align - 1),
+        let pointer = if self.program.options.dialect.aligns_the_thread_block() {
+            start.wrapping_sub(align_up(reserved, align))
+        } else {
+            start.wrapping_sub(reserved) & !(align - 1)
         };
         Some(ThreadBlock { start, align, pointer })
     }

@@ -29,7 +29,7 @@ pub(crate) fn arrange<'a>(
     if plan.spills || program.options.non_contiguous_regions || !plan.classes.is_empty() {
         spill(plan, program, matches.clone(), &mut members, (contents, assembled), relax)?;
     }
-    let mut section_map = map_sections(plan, program, (matches, members), contents, log)?;
+    let mut section_map = map_sections(plan, program, matches, members, contents, log)?;
     sort_by_link_order(plan, program, contents, assembled, &mut section_map)?;
     Ok(section_map)
 }
@@ -44,7 +44,7 @@ fn spill<'a>(
 ) -> Result<()> {
     let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
     loop {
-        let trial = map_sections(plan, program, (&matches, members.clone()), contents, &Log::default())?;
+        let trial = map_sections(plan, program, &matches, members.clone(), contents, &Log::default())?;
         let layout = converge(plan, program, contents, assembled, &trial, relax)?;
         let moves = Packer::new(&layout, &mut matcher, &matches).pack();
         plan.statements.clone_from(&without_orphans);

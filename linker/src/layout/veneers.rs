@@ -1,9 +1,21 @@
-//! Veneers: stubs that carry a branch to a function beyond its reach.
+//! Veneers: short sequences that carry a Thumb branch to a target beyond its range.
 //!
-//! A veneer trails the last section of its caller's rule, ahead of the script's end symbol, so that
-//! it is copied to RAM with its caller. Callers share one only within an output section, since
-//! another output section may be an overlay that is not loaded. Veneers are only ever added, so the
-//! layout settles.
+//! `bl` and `b.w` reach 16 MiB either way and a conditional branch 1 MiB, but flash and RAM are usually much further
+//! apart. AAELF32, under "Call and Jump relocations", lets the linker send such a branch through a veneer, and AAPCS32,
+//! under "Use of IP by the linker", lets the veneer change only `ip` and the flags. A veneer can jump to any address,
+//! so only the distance from the branch to the veneer matters.
+//!
+//! Each round looks at every such branch with the current addresses. One that does not reach its target, or the veneer
+//! that it had, uses an existing veneer for the same target if one is in range. Otherwise it gets a new one after the
+//! last input section of its rule, or directly after its own section if that is too far. New veneers move later code
+//! and may put other branches out of range, so the fixed point repeats this until a round adds none.
+//!
+//! These invariants hold:
+//!
+//! - A veneer lies within its caller's rule, and so before a symbol such as `_eramfunc = .` that follows the rule.
+//!   Start-up code that copies the caller to RAM therefore copies the veneer too.
+//! - Callers share a veneer only within one output section, since another one may be an overlay that is not loaded.
+//! - A veneer is never removed, even if its branch comes into range again. Sizes only grow, so the rounds end.
 
 use firmld_isa::arm::{self, Core, VeneerStyle};
 use firmld_isa::field::fits;
@@ -18,8 +30,9 @@ use crate::model::reference::Target;
 pub struct Veneers {
     /// Every veneer.
     pub all: Vec<Veneer>,
-    /// The veneer that each reference uses. It is empty until one does.
+    /// The veneer that each reference goes through. It stays empty in a link without veneers.
     by_reference: Vec<Option<VeneerId>>,
+    /// The indices of the veneers that can be shared, by output section, target, addend and style.
     by_destination: HashMap<(OutputId, Target, i64, VeneerStyle), Vec<usize>>,
 }
 
@@ -27,9 +40,9 @@ oxc_index::define_nonmax_u32_index_type! { struct VeneerId; }
 
 /// One veneer.
 pub struct Veneer {
-    /// The section that it trails.
+    /// The input section that it follows.
     pub anchor: SectionId,
-    /// Its offset in that section's trailer.
+    /// Its offset from the first veneer after that section.
     pub offset: u32,
     /// The section and the index of the reference that first needed it.
     pub caller: (SectionId, usize),
@@ -45,6 +58,7 @@ impl Veneer {
 
     /// Writes it at the start of `out`.
     pub fn write(&self, layout: &Layout, out: &mut [u8]) {
+        // A branch's addend includes -4, for the distance by which the PC is ahead. Bit 0 selects Thumb state.
         let destination = layout.target_address(&layout.contents.references[self.caller.1]).wrapping_add(4) | 1;
         self.style.write(out, self.address(layout), destination);
     }
@@ -87,7 +101,8 @@ pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
                 );
                 let key = (rule.output, reference.target, reference.addend, style);
                 let mut existing = layout.veneers.by_destination.get(&key).into_iter().flatten().copied();
-                // One that trails the caller is as near as any can be.
+                // A veneer directly after the caller is accepted even if it is out of range, because a new one would be
+                // no nearer. Relocation then reports the error.
                 let serves = |veneer: &Veneer| veneer.anchor == caller || reaches(veneer.address(layout));
                 let found = existing.find(|&veneer| serves(&layout.veneers.all[veneer]));
                 let veneer = found.unwrap_or_else(|| {

@@ -1,4 +1,7 @@
-//! One walk through the plan's statements. Its errors are data: only the last walk's are real.
+//! One walk through the plan: executes its statements in order, and moves the location counter `.` over the sections.
+//!
+//! A walk never fails. An expression may read a value that only a later walk will get right, so errors are collected in
+//! `Addresses::problems`, and only those of the last walk are reported.
 
 use firmld_grammar::{Expr, ExprKind, Fill, Query};
 use object::elf;
@@ -27,17 +30,18 @@ pub(super) struct Walk<'w, 'a> {
     pub(super) dot: u64,
     /// The output section whose statements are being walked.
     pub(super) open_output: Option<OutputId>,
-    /// The last output section that took addresses.
+    /// The most recent allocated output section.
     pub(super) latest_output: Option<OutputId>,
     /// The symbols that this walk has assigned.
     pub(super) is_assigned: IndexVec<SlotId, bool>,
     pub(super) placer: Placer,
     /// The pattern for gaps; empty for zeros.
     fill: Vec<u8>,
-    /// Where the latest input of the open section ends, or else where that starts.
+    /// The end of the most recent input section in the current output section, or that section's start if it has had
+    /// none.
     input_end: u64,
-    /// Whether an assignment has advanced `.` in the open section.
-    pub(super) has_reserved: bool,
+    /// Whether an assignment has advanced `.` in the current output section.
+    pub(super) has_advanced_dot: bool,
     moved_inputs: bool,
 }
 
@@ -57,10 +61,10 @@ pub(super) fn walk(layout: &mut Layout, before: &Snapshot) -> bool {
         placer: Placer::new(plan),
         fill: Vec::new(),
         input_end: 0,
-        has_reserved: false,
+        has_advanced_dot: false,
         moved_inputs: false,
     };
-    walk.open_regions();
+    walk.evaluate_regions();
     walk.layout.addresses.region_problems = walk.layout.addresses.problems.len();
     for statement in &plan.statements {
         match *statement {
@@ -77,12 +81,12 @@ pub(super) fn walk(layout: &mut Layout, before: &Snapshot) -> bool {
 }
 
 impl<'a> Walk<'_, 'a> {
-    pub(super) fn complain(&mut self, problem: Diagnostic) {
+    pub(super) fn record_problem(&mut self, problem: Diagnostic) {
         self.layout.addresses.problems.push(problem);
     }
 
     fn value(&mut self, expression: &Expr, scope: Scope) -> Option<Value> {
-        self.evaluate(expression, scope).map_err(|problem| self.complain(problem)).ok()
+        self.evaluate(expression, scope).map_err(|problem| self.record_problem(problem)).ok()
     }
 
     /// The value of an expression in one of a section's clauses.
@@ -90,7 +94,8 @@ impl<'a> Walk<'_, 'a> {
         self.value(expression, Scope::default()).map(|value| value.number)
     }
 
-    fn open_regions(&mut self) {
+    /// Evaluates `ORIGIN` and `LENGTH` of each region, and empties it.
+    fn evaluate_regions(&mut self) {
         for (id, region) in self.layout.plan.regions.iter_enumerated() {
             let sees_all = self.dialect.regions_see_later_assignments();
             let assignments_seen = Some(if sees_all { usize::MAX } else { region.assignments_before });
@@ -102,6 +107,7 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
+    /// Gives values to the symbols that the linker supplies for output sections, such as `__start_X` and `__stop_X`.
     fn set_bounds(&mut self) {
         let layout = &mut *self.layout;
         for bound in layout.program.bounds.iter().filter(|bound| !layout.contents.dropped_slots[bound.slot]) {
@@ -117,6 +123,8 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
+    /// Executes an assignment outside any output section. After an empty section that GNU ld drops, there are two
+    /// location counters (see `Placer::dot_after_empty_section`), and an assignment to `.` moves both.
     fn assign_between_sections(&mut self, id: AssignmentId) {
         if let Some(for_sections) = self.placer.dot_after_empty_section
             && self.layout.plan.assignments[id].target.text == "."
@@ -129,16 +137,19 @@ impl<'a> Walk<'_, 'a> {
         self.placer.free_cursor = self.placer.dot_after_empty_section.unwrap_or(self.dot);
     }
 
+    /// Executes an assignment to a symbol or to `.`.
     fn assign(&mut self, id: AssignmentId, scope: Scope) {
         let assignment = self.layout.plan.assignments[id];
         let slot = self.layout.program.assigned[id];
+        // A `PROVIDE` that nothing needs.
         if slot.is_none() && assignment.provide {
             return;
         }
         if let Some(slot) = slot.filter(|&slot| self.layout.contents.dropped_slots[slot]) {
-            return self.is_assigned[slot] = true;
+            self.is_assigned[slot] = true;
+            return;
         }
-        if slot.is_some_and(|slot| self.is_for_another_chip(slot, &assignment.value)) {
+        if slot.is_some_and(|slot| self.is_unused_query_of_missing_region(slot, &assignment.value)) {
             return;
         }
         let scope = Scope { assigning: slot, ..scope };
@@ -156,16 +167,16 @@ impl<'a> Walk<'_, 'a> {
                 (self.dot, self.placer.latest_overlay_end) = (value.number, None);
             }
             (None, Some(value)) if value.number >= self.dot => {
-                self.has_reserved |= value.number > self.dot;
+                self.has_advanced_dot |= value.number > self.dot;
                 self.skip_to(value.number)
             }
-            (None, Some(value)) => self.complain(self.backward_move(value.number).at(assignment.value.span)),
+            (None, Some(value)) => self.record_problem(self.backward_move(value.number).at(assignment.value.span)),
         }
     }
 
-    /// Whether a symbol that nothing uses measures a region that is not declared, as in scripts that serve many
-    /// chips. GNU ld warns and gives it 0. Here it is left out.
-    fn is_for_another_chip(&self, slot: SlotId, value: &Expr) -> bool {
+    /// Whether this assigns an unused symbol from `ORIGIN` or `LENGTH` of a region that is not declared. Scripts that
+    /// serve many chips do that. GNU ld warns and gives the symbol the value 0; firmld leaves it out.
+    fn is_unused_query_of_missing_region(&self, slot: SlotId, value: &Expr) -> bool {
         let (plan, program) = (self.layout.plan, self.layout.program);
         let is_unknown = |part: &ExprKind| matches!(part, ExprKind::Query(Query::Origin | Query::Length, region) if !plan.region_names.contains_key(region.as_str()));
         self.dialect.excuses_unknown_regions()
@@ -173,8 +184,8 @@ impl<'a> Walk<'_, 'a> {
             && contains(value, is_unknown)
     }
 
-    /// The error for a move of `.` to an address that the open section has passed. As a rule the script meant to
-    /// give a heap or a stack what is left, and nothing is.
+    /// The error for an assignment that would move `.` backward inside an output section. Usually the script meant to
+    /// give the rest of a region to a heap or a stack, and the region is already full.
     fn backward_move(&self, address: u64) -> Diagnostic {
         let message = format!("`.` cannot move backward, from {:#x} to {address:#x}", self.dot);
         let error = Diagnostic::error("script", message);
@@ -195,14 +206,15 @@ impl<'a> Walk<'_, 'a> {
         largest.into_iter().fold(error, Diagnostic::note).help(format!("free {excess} bytes, or leave more room here"))
     }
 
-    /// Moves `.` over a gap in the open section.
+    /// Moves `.` forward, and records the fill pattern for the gap unless it is zeros.
     #[inline]
     fn skip_to(&mut self, address: u64) {
         if let Some(output) = self.open_output.filter(|_| !self.fill.is_empty() && address > self.dot) {
             let offset = self.offset_in(output);
             let mut pattern = self.fill.clone();
             if self.dialect.fill_is_one_word_per_section() {
-                // The pattern runs on from the last input, beneath any data commands.
+                // lld fills from the end of the last input section and writes data commands over the fill, so the
+                // pattern's phase counts from there.
                 pattern.rotate_left((self.dot.wrapping_sub(self.input_end) % self.fill.len() as u64) as usize);
             }
             self.layout.addresses.literals.push((output, Literal::Gap(offset, address - self.dot, pattern)));
@@ -222,37 +234,27 @@ impl<'a> Walk<'_, 'a> {
         let mut fills =
             output.items.iter().filter_map(|item| if let Item::Fill(fill) = item { Some(*fill) } else { None });
         let covers_section = self.dialect.fill_is_one_word_per_section();
-        self.fill = match output.placement.fill.as_ref() {
-            given if covers_section => given.or(fills.next_back()).map(|fill| self.pattern(fill)),
-            given => given.map(|fill| self.pattern(fill)),
-        }
-        .unwrap_or_else(|| if has_traps { self.layout.program.arch.abi().code_fill.to_vec() } else { Vec::new() });
+        self.fill = match output.placement.fill.as_ref().or(fills.next_back().filter(|_| covers_section)) {
+            Some(fill) => self.pattern(fill),
+            None if has_traps => self.layout.program.arch.abi().code_fill.to_vec(),
+            None => Vec::new(),
+        };
 
-        (self.open_output, self.input_end, self.has_reserved) = (Some(id), self.dot, false);
+        (self.open_output, self.input_end, self.has_advanced_dot) = (Some(id), self.dot, false);
         for item in &output.items {
-            let offset = self.offset_in(id);
-            let (literal, size) = match *item {
+            match *item {
                 Item::Data(width, value) => {
                     let scope = Scope { sees_final_values: self.dialect.data_sees_final_values(), ..Scope::default() };
-                    (
-                        Literal::Data(offset, width, self.value(value, scope).map_or(0, |value| value.number)),
-                        width.into(),
-                    )
+                    let value = self.value(value, scope).map_or(0, |value| value.number);
+                    self.add_data(id, Literal::Data(self.offset_in(id), width, value), width.into());
                 }
-                Item::Bytes(bytes) => (Literal::Bytes(offset, bytes), bytes.len() as u64),
-                other => {
-                    match other {
-                        Item::Assign(assignment) => self.assign(assignment, scope),
-                        Item::Assert(condition) => drop(self.value(condition, scope)),
-                        Item::Rule(rule) => self.place_members(rule, self.subalign_of(rule, subalign)),
-                        Item::Fill(fill) if !covers_section => self.fill = self.pattern(fill),
-                        _ => {}
-                    }
-                    continue;
-                }
-            };
-            self.layout.addresses.literals.push((id, literal));
-            self.dot = self.dot.wrapping_add(size);
+                Item::Bytes(bytes) => self.add_data(id, Literal::Bytes(self.offset_in(id), bytes), bytes.len() as u64),
+                Item::Assign(assignment) => self.assign(assignment, scope),
+                Item::Assert(condition) => drop(self.value(condition, scope)),
+                Item::Rule(rule) => self.place_inputs(rule, self.subalign_of(rule, subalign)),
+                Item::Fill(fill) if !covers_section => self.fill = self.pattern(fill),
+                Item::Fill(_) => {}
+            }
         }
         self.open_output = None;
         if facts.presence != Presence::Present {
@@ -260,6 +262,13 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
+    /// Records the bytes of a data command such as `LONG`, and moves `.` past them.
+    fn add_data(&mut self, output: OutputId, literal: Literal<'a>, size: u64) {
+        self.layout.addresses.literals.push((output, literal));
+        self.dot = self.dot.wrapping_add(size);
+    }
+
+    /// The bytes of a fill expression.
     fn pattern(&mut self, fill: &Fill) -> Vec<u8> {
         match &fill.literal {
             Some(bytes) if bytes.len() > 4 || !self.dialect.fill_is_one_word_per_section() => bytes.clone(),
@@ -267,12 +276,13 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    /// The alignment that a section's `SUBALIGN` forces on a rule's members.
+    /// The alignment that `SUBALIGN` forces on a rule's input sections. The rule that holds orphans has no pattern.
     pub(super) fn subalign_of(&self, rule: RuleId, subalign: Option<u64>) -> Option<u64> {
         subalign.filter(|_| self.layout.plan.rules[rule].pattern.is_some() || self.dialect.subalign_covers_orphans())
     }
 
-    fn place_members(&mut self, rule: RuleId, subalign: Option<u64>) {
+    /// Gives a rule's input sections their addresses, each followed by its veneers.
+    fn place_inputs(&mut self, rule: RuleId, subalign: Option<u64>) {
         let (pins, start) = (self.layout.section_map.pins.get(&rule), self.dot);
         self.layout.addresses.rule_starts[rule] = start;
         for (index, &member) in self.layout.section_map.members[rule].iter().enumerate() {

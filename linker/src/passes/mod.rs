@@ -19,7 +19,8 @@ use crate::load::rules::match_rules;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
-/// Matches the rules, collects the garbage, and lists the live sections of each rule. Orphans add to the plan.
+/// Matches input sections to rules, collects garbage, and lists each rule's live sections. Orphans add rules and output
+/// sections to the plan.
 pub(crate) fn select<'a>(
     plan: &mut Plan<'a>,
     mut program: Program<'a>,
@@ -38,7 +39,8 @@ pub(crate) fn select<'a>(
     Ok((Sections { program, matches, contents }, members, scans))
 }
 
-/// Gives the live sections their contents: what is equal is shared, and the linker's own sections are filled.
+/// Gives the live sections their final contents: merges constants, folds identical code, and fills the linker's own
+/// sections.
 pub(crate) fn fill<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,

@@ -7,8 +7,8 @@ use crate::model::input::InputSection;
 use crate::model::program::Program;
 use crate::model::reference::Reference;
 
-/// The program, and what has been decided about its sections. Only [`Self::add`] makes one more, so that the three
-/// stay in step.
+/// The program, and what has been decided about its sections. Each field has a table indexed by `SectionId`, so a new
+/// section must be made with [`Self::add`], which extends all three.
 pub(crate) struct Sections<'a> {
     /// The objects, their sections and the symbols.
     pub program: Program<'a>,
@@ -19,7 +19,7 @@ pub(crate) struct Sections<'a> {
 }
 
 impl<'a> Sections<'a> {
-    /// Adds a live section. The rules say of it what they say of its `model`, or nothing.
+    /// Adds a live section. It is matched by the same rule as `model`, or by none.
     pub(crate) fn add(
         &mut self,
         section: InputSection<'a>,

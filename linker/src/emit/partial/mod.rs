@@ -55,7 +55,7 @@ pub(crate) fn link<'a>(
     let mut members = place::gather(&mut plan, program, &matches, &contents, store);
     arrange::order_unwind_indices(&plan, program, &mut members);
     let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
-    let mut section_map = place::map_sections(&mut plan, program, (&matches, members), &contents, log)?;
+    let mut section_map = place::map_sections(&mut plan, program, &matches, members, &contents, log)?;
     layout::sort_by_link_order(&plan, program, &contents, &assembled, &mut section_map)?;
     let layout = layout::converge(&plan, program, &contents, &assembled, &section_map, false)?;
     // The addresses are not final, so only the script's own complaints count.

@@ -1,4 +1,4 @@
-//! Withdraws `__start_X`, `__stop_X` and their relatives where no section X is left to bound.
+//! Makes `__start_X`, `__stop_X` and similar symbols undefined again if garbage collection has left no section X.
 
 use foldhash::HashSet;
 use object::elf;
@@ -12,9 +12,9 @@ use crate::model::program::Program;
 use crate::model::reference::{Referent, Target};
 use crate::passes::place::output_name;
 
-/// These symbols are defined before garbage collection, on the evidence of any section of their name. If the image
-/// turns out to have no output section X, they are undefined after all, and only a weak reference may be 0.
-/// Returns the other references, each with the section that holds it.
+/// These symbols are defined before garbage collection, if any input section is named X. If the image turns out to have
+/// no output section X, weak references to them become 0. Returns the other references, which are errors, each with the
+/// section that holds it.
 pub(super) fn withdraw_lost(
     plan: &Plan,
     program: &Program,
@@ -28,7 +28,7 @@ pub(super) fn withdraw_lost(
     let orphans = contents.live().filter(|&id| matches.sections[id].rule.is_none());
     let described = plan.outputs.iter().map(|output| output.name);
     let mut outputs: HashSet<_> = orphans.map(|id| output_name(program, id)).chain(described).collect();
-    // Where no rule takes lld's unwind index, that is an output section even if it is empty.
+    // lld makes an output section `.ARM.exidx` if no rule matches its unwind index, even if the index is empty.
     outputs.extend(matches.unwind_index.is_some_and(|found| found.rule.is_none()).then_some(UNWIND_INDEX));
     let lost: HashSet<_> =
         required().filter(|bound| !outputs.contains(bound.section)).map(|bound| bound.slot).collect();

@@ -1,11 +1,12 @@
-//! Splits `.eh_frame` into records, each of which lives only if its function does.
+//! Splits `.eh_frame` into its records: CIEs, and FDEs that each describe one function. An FDE is live only if its
+//! function is.
 
 use crate::model::contents::Contents;
 use crate::model::frames::{FUNCTION_FIELD, FrameSection, Record};
 use crate::model::program::Program;
 use crate::model::reference::Reference;
 
-/// Splits a section whose references start at index `first`. Nothing is returned if it is damaged.
+/// Splits a section whose references start at index `first` of the link's. Returns `None` if it is damaged.
 pub(super) fn split(bytes: &[u8], references: &[Reference], first: usize) -> Option<Vec<Record>> {
     let word = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
     let index_at = |at: usize| references.partition_point(|reference| (reference.offset as usize) < at);
@@ -30,12 +31,13 @@ pub(super) fn split(bytes: &[u8], references: &[Reference], first: usize) -> Opt
     Some(records)
 }
 
-/// Drops the sections that are not kept for their own sake. GNU ld does so even under an unwinder, which then fails.
+/// Drops the `.eh_frame` sections that have no `KEEP`, unless something refers to one or the image has an unwinder.
+/// GNU ld drops them even if there is an unwinder, which then fails at run time.
 pub(super) fn collect_unread(program: &Program, contents: &mut Contents) {
     let options = program.options;
-    let is_loose = |frame: &FrameSection| !contents.bodies[frame.section].is_root;
+    let is_collectable = |frame: &FrameSection| !contents.bodies[frame.section].is_root;
     let may_go = options.dialect.collects_frames() && !options.relocatable && program.synthetic.frame_index.is_none();
-    if !may_go || !contents.frames.iter().any(is_loose) {
+    if !may_go || !contents.frames.iter().any(is_collectable) {
         return;
     }
     let unwinder = program.defined("_Unwind_RaiseException").and_then(|id| program.symbols[id].section());

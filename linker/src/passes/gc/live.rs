@@ -49,7 +49,7 @@ struct Marker<'a, 'p> {
 pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
     let survey = Survey::of(program, matches);
     let unflagged = survey.loaded_without_flag(plan, program, matches);
-    let Survey { bodies, marks, children, mut starts, unloaded, discarded_roots } = survey;
+    let Survey { bodies, marks, children, roots: mut starts, unallocated: unloaded, discarded_roots } = survey;
     if !program.options.dialect.collects_unallocated_sections() {
         // lld keeps these and collects what they refer to, which leaves zeros in a vector table.
         starts.extend(unloaded.iter().filter(|id| unflagged.contains(id)));
@@ -109,7 +109,7 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
     dangling.extend(super::bounds::withdraw_lost(plan, program, matches, &mut contents));
     if !dangling.is_empty() {
         let is_loaded = |id: SectionId| program.sections[id].shape.is_allocated() || unflagged.contains(&id);
-        undefined::report(plan, program, (matches, &contents), dangling, is_loaded, log)?;
+        undefined::report(plan, program, matches, &contents, dangling, is_loaded, log)?;
     }
     if program.options.print_gc_sections {
         let is_collected = |&id: &SectionId| {

@@ -1,4 +1,5 @@
-//! What the symbols that the plan assigns keep alive, once something needs them.
+//! Garbage collection through script symbols. After `x = foo + 4`, a reference to `x` keeps the section of `foo`. Each
+//! symbol that the plan assigns has a *slot*, in which the layout will store its value.
 
 use foldhash::HashMap;
 
@@ -28,7 +29,8 @@ impl SlotNeeds {
         self.is_needed[slot]
     }
 
-    /// Notes that a symbol is needed, and with it all that its assignments read. Returns the sections that this keeps.
+    /// Marks a symbol as needed, and in turn every symbol that its assignments read. Returns the sections that this
+    /// keeps.
     pub(super) fn need(&mut self, program: &Program, symbol: SymbolId) -> Vec<SectionId> {
         let (mut waiting, mut kept) = (vec![symbol], Vec::new());
         while let Some(id) = waiting.pop() {
@@ -43,7 +45,9 @@ impl SlotNeeds {
         kept
     }
 
-    /// Drops the slots that depend on a collected section. What the others read must stay as it is.
+    /// Deals with the script symbols that nothing needs. One that depends on a collected section has no value, and is
+    /// dropped. The others are still evaluated, so the live sections that they read become roots, which later passes
+    /// keep.
     pub(super) fn settle_unneeded(
         self,
         program: &Program,
@@ -69,10 +73,12 @@ impl SlotNeeds {
     }
 }
 
+/// The input sections named X, for each `__start_X` or `__stop_X` that keeps them alive.
 fn bounded_sections(plan: &Plan, program: &Program) -> HashMap<SlotId, Vec<SectionId>> {
     let options = program.options;
     let keeps = options.start_stop_gc.map_or(options.dialect.bounds_keep_sections(), |collects| !collects);
-    // A `PROVIDE` of a bound does not stop it from keeping its sections, as a plain assignment does.
+    // If the script assigns `__start_X` itself, the symbol keeps nothing. If it only has a `PROVIDE`, the symbol still
+    // does.
     let is_bound = |first: AssignmentId| plan.assignments[first].provide;
     let slots = program.slots.iter_enumerated().filter(|(_, slot)| slot.first_assignment.is_none_or(is_bound));
     let bounds = slots.filter_map(|(id, slot)| Some((id, bounded_by(program.symbols[slot.symbol].name)?.0)));

@@ -1,4 +1,5 @@
-//! The one pass over all sections that garbage collection needs. In a large link they do not fit the cache.
+//! Finds the roots of garbage collection, and sets up its tables. It does all this in one pass, because the section
+//! headers of a large link do not fit in the cache.
 
 use foldhash::HashSet;
 use object::elf;
@@ -25,13 +26,13 @@ pub(super) enum Mark {
 pub(super) struct Survey<'a> {
     pub bodies: IndexVec<SectionId, Body<'a>>,
     pub marks: IndexVec<SectionId, Mark>,
-    /// Pairs of a section and one that describes it, sorted.
+    /// Pairs of a section and an `SHF_LINK_ORDER` section that describes it, sorted.
     pub children: Vec<(SectionId, SectionId)>,
-    /// Frame records, and sections that are kept for their own sake unless they describe a discarded one.
-    pub starts: Vec<SectionId>,
-    /// The sections that take no addresses.
-    pub unloaded: Vec<SectionId>,
-    /// Discarded sections that would have been kept for their own sake.
+    /// The roots, and the `.eh_frame` sections. A root that describes a discarded section is dropped later.
+    pub roots: Vec<SectionId>,
+    /// The sections without `SHF_ALLOC`.
+    pub unallocated: Vec<SectionId>,
+    /// The sections that would be roots if they were not discarded.
     pub discarded_roots: Vec<SectionId>,
 }
 
@@ -51,10 +52,10 @@ impl<'a> Survey<'a> {
             let id = survey.marks.push(if is_discarded { Mark::Discarded } else { Mark::Unseen });
             survey.bodies.push(Body { bytes: section.bytes, size: section.size, references: 0..0, is_root: false });
             if !is_discarded && !section.shape.is_allocated() {
-                survey.unloaded.push(id);
+                survey.unallocated.push(id);
             }
             let is_kept = found.keep || is_always_kept(program, section);
-            let is_start = match section.parent {
+            let is_root = match section.parent {
                 _ if section.status != Status::Ordinary => false,
                 _ if is_discarded => {
                     survey.discarded_roots.extend(is_kept.then_some(id));
@@ -68,16 +69,16 @@ impl<'a> Survey<'a> {
                 }
                 None => !options.gc_sections || is_kept,
             };
-            if is_start {
-                survey.starts.push(id);
+            if is_root {
+                survey.roots.push(id);
             }
         }
         survey.children.sort_unstable();
         survey
     }
 
-    /// The sections with relocations that lack the `a` flag and are loaded all the same, because they share an
-    /// output section with one that has it. Start-up files in assembly often declare their vector table so.
+    /// The sections that have relocations and lack `SHF_ALLOC`, but are loaded anyway because another input of their
+    /// output section has the flag. Start-up files in assembly often declare their vector table without it.
     pub(super) fn loaded_without_flag(&self, plan: &Plan, program: &Program, matches: &Matches) -> HashSet<SectionId> {
         let output_of = |id: SectionId| Some(plan.rules[matches.sections[id].rule?].output);
         let has_references = |&id: &SectionId| {
@@ -85,7 +86,7 @@ impl<'a> Survey<'a> {
             section.status == Status::Ordinary && section.relocation_index != 0 && section.parent.is_none()
         };
         let placed = |id| Some((id, output_of(id)?));
-        let candidates: Vec<_> = self.unloaded.iter().copied().filter(has_references).filter_map(placed).collect();
+        let candidates: Vec<_> = self.unallocated.iter().copied().filter(has_references).filter_map(placed).collect();
         if candidates.is_empty() {
             return HashSet::default();
         }
@@ -96,12 +97,13 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// Whether a section is a root even without `KEEP`.
 fn is_always_kept(program: &Program, section: &InputSection) -> bool {
     let (shape, options) = (section.shape, program.options);
     let is_start_up = shape.is_function_array() || section.named == Named::StartUp;
     shape.has(elf::SHF_GNU_RETAIN)
         || section.object == program.synthetic.object
         || (shape.kind == elf::SHT_NOTE && section.next_in_group.is_none())
-        // A partial link has no script in which to write `KEEP`, as a rule.
+        // A partial link usually has no script, and so no `KEEP` for constructors.
         || (is_start_up && (options.dialect.keeps_start_up_sections() || options.relocatable))
 }

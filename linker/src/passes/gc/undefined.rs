@@ -1,4 +1,4 @@
-//! Finds the live references to what is undefined or discarded.
+//! Reports the references from live sections to undefined symbols and discarded sections.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,8 @@ use crate::model::reference::Referent;
 pub(super) fn report(
     plan: &Plan,
     program: &Program,
-    (matches, contents): (&Matches, &Contents),
+    matches: &Matches,
+    contents: &Contents,
     mut dangling: Vec<(SectionId, usize)>,
     is_loaded: impl Fn(SectionId) -> bool,
     log: &Log,
@@ -26,23 +27,23 @@ pub(super) fn report(
     let options = program.options;
     let mut undefined: BTreeMap<SymbolId, Vec<Use>> = BTreeMap::new();
     let mut discarded: BTreeMap<(SectionId, &[u8]), Vec<Use>> = BTreeMap::new();
-    let is_reserved_only = |holder: SectionId| {
+    let is_in_noload = |holder: SectionId| {
         let output = matches.sections[holder].rule.map(|rule| &plan.outputs[plan.rules[rule].output]);
         output.is_some_and(|output| *output.kind == firmld_grammar::SectionKind::NoLoad)
     };
     for (holder, index) in dangling {
         let (section, reference) = (&program.sections[holder], &contents.references[index]);
-        let is_table =
+        let is_unwind_table =
             [&b".eh_frame"[..], b".gcc_except_table", b".ARM.ex"].iter().any(|n| section.name.starts_with(n));
         let uses = match reference.target.referent {
-            // A reference that writes nothing only asks for its target to be kept.
+            // A relocation such as `R_ARM_NONE` writes nothing. It only keeps its target alive.
             _ if program.arch.width_of(reference.kind) == Some(0) => continue,
-            // Nor is anything written into a section that is not loaded.
-            _ if is_reserved_only(holder) => continue,
+            // The contents of a `NOLOAD` section are never written, so its relocations are never applied.
+            _ if is_in_noload(holder) => continue,
             Referent::Undefined(_) if options.relocatable || options.unresolved == Response::Ignore => continue,
             Referent::Undefined(symbol) if program.imports(symbol) => continue,
             Referent::Undefined(symbol) => undefined.entry(symbol).or_default(),
-            Referent::Section(target) if is_loaded(holder) && !is_table => {
+            Referent::Section(target) if is_loaded(holder) && !is_unwind_table => {
                 discarded.entry((target, program.name_of(section.object, reference.symbol))).or_default()
             }
             _ => continue,

@@ -15,11 +15,12 @@ const ARRAYS: [(SectionType, &[&[u8]], DynamicTag, DynamicTag); 3] = [
     (elf::SHT_FINI_ARRAY, &[b".fini_array", b".dtors"], elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
 ];
 
+/// The value of an entry of `.dynamic`.
 pub(crate) enum Value {
     Number(u64),
     /// The lowest address of these sections.
     Start(Vec<SectionId>),
-    /// Their size, which no gap may add to.
+    /// The total size of these sections, which must be contiguous.
     Size(Vec<SectionId>),
 }
 
@@ -44,9 +45,10 @@ pub(crate) fn entries(program: &Program, contents: &Contents, sections: ModuleSe
         add_table((start, size), contents.live().filter(is_part).collect());
     }
     if contents.is_live(sections.relocations) {
-        let (tags, entry_size) = match arch.has_explicit_addends() {
-            true => ((elf::DT_RELA, elf::DT_RELASZ), elf::DT_RELAENT),
-            false => ((elf::DT_REL, elf::DT_RELSZ), elf::DT_RELENT),
+        let (tags, entry_size) = if arch.has_explicit_addends() {
+            ((elf::DT_RELA, elf::DT_RELASZ), elf::DT_RELAENT)
+        } else {
+            ((elf::DT_REL, elf::DT_RELSZ), elf::DT_RELENT)
         };
         add_table(tags, vec![sections.relocations]);
         entries.push((entry_size, Value::Number(arch.relocation_size())));

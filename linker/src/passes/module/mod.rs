@@ -1,11 +1,22 @@
-//! Position-independent modules: `-pie`. `docs/modules.md` is the manual.
+//! Position-independent modules (`-pie`), which a host program loads at an address of its choice. `docs/modules.md` is
+//! the manual.
 //!
-//! A module moves as one piece, so a distance within it never changes, and only a whole word in
-//! writable memory can be corrected at load time. Every reference must be one or the other. A call
-//! out of the module is made so by sending it through a stub.
+//! The loader copies a module as one piece, and adds the *load bias* (the actual address minus the linked one) to the
+//! words that the dynamic relocations list. So a distance within the module never changes, and an address can be
+//! corrected only if it is a whole word in writable memory. Every reference must be one or the other. The tables are
+//! ELF's usual ones for dynamic linking, and the relocation types are those of AAELF32's "Dynamic relocations" and
+//! their RISC-V equivalents.
 //!
-//! All this is decided before the layout, so that the tables have their sizes from the start. They
-//! are ordinary sections with ordinary references, and the layout knows nothing of modules.
+//! There are three steps:
+//!
+//! 1. `motion.rs` works out whether each target moves with the module, is fixed, or is imported from the host.
+//! 2. `references.rs` checks each reference against its target. A call out of the module is sent through a stub, which
+//!    loads the address from a word. Any other reference that would be wrong after loading is an error.
+//! 3. Once the GOT is filled, `tables.rs` writes a dynamic relocation for each word that holds a moving or imported
+//!    address, and lists the imports.
+//!
+//! All this is decided before the layout, so the tables have their final sizes from the start. They are ordinary
+//! sections with ordinary references, and the fixed point needs no knowledge of modules.
 
 pub(crate) mod dynamic;
 mod motion;
@@ -32,13 +43,14 @@ pub(crate) fn choose_loader(program: &mut Program, matches: &Matches) {
     }
 }
 
-/// A module whose references are known to be sound.
+/// A module whose references have all been checked.
 pub(crate) struct Module {
     sections: ModuleSections,
     motions: Motions,
 }
 
-/// Refuses what cannot move, and sends calls out of the module through stubs. The GOT is not filled yet.
+/// Refuses references that are not position-independent, and sends calls out of the module through stubs. It runs
+/// before the GOT is filled, because the stubs need entries there.
 pub(crate) fn prepare<'a>(
     plan: &Plan,
     program: &Program,
@@ -48,7 +60,8 @@ pub(crate) fn prepare<'a>(
 ) -> Result<Option<Module>> {
     let Some(sections) = program.synthetic.module else { return Ok(None) };
     let entry = plan.entry.expect("the plan gives a module its default");
-    // Builds link an empty file to learn whether `-pie` works.
+    // A module without code needs no entry point, because build systems link an empty file to test whether `-pie`
+    // works.
     let is_code = |id: SectionId| program.sections[id].shape.is_executable() && contents.bodies[id].size != 0;
     if program.defined(entry).is_none() && (program.options.entry.is_some() || program.sections.indices().any(is_code))
     {
@@ -62,13 +75,15 @@ pub(crate) fn prepare<'a>(
 }
 
 impl Module {
-    /// Gives a section its contents, unless the script has taken it out of the loaded image.
+    /// Gives one of the module's own sections its contents. It is an error if there are any and the script does not
+    /// load it.
     fn fill<'a>(
         &self,
         program: &Program,
         contents: &mut Contents<'a>,
         section: SectionId,
-        (bytes, references): (&'a [u8], Vec<Reference>),
+        bytes: &'a [u8],
+        references: Vec<Reference>,
     ) -> Result<()> {
         if bytes.is_empty() || (contents.is_live(section) && self.motions.output_of[section].is_loaded()) {
             contents.rewrite(section, bytes, references);

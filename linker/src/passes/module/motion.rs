@@ -1,8 +1,9 @@
-//! Which addresses move with the module.
+//! Works out which addresses move with the module.
 //!
-//! A symbol that the plan assigns has a weight: how many times its value includes the load bias. An
-//! address in the module has 1, and a number or a distance has 0. That follows from the expression,
-//! so it is known before the layout is.
+//! An address in an allocated section moves. For a symbol that the script assigns, it depends on the expression, so
+//! each value gets a *weight*: the number of times that it includes the load bias. An address in the module has weight
+//! 1, and a number has 0. Weights add and subtract as the values do, so the distance between two addresses has 0. Only
+//! 0 and 1 can be relocated. The weights follow from the form of the expressions, and are known before the layout is.
 
 use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, UnaryOp};
 
@@ -15,10 +16,10 @@ use crate::model::reference::{Referent, Target};
 use crate::model::symbols::Definition;
 use crate::passes::place::{Members, combine, typed};
 
-/// As many as the layout has walks, for symbols that refer forward.
+/// Assignments may refer forward, so they are weighed repeatedly. The limit is the same as for the layout's walks.
 const MOST_PASSES: usize = 100;
 
-/// Where an address comes from.
+/// What happens to an address when the module is loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Motion {
     /// It moves with the module.
@@ -27,20 +28,21 @@ pub(super) enum Motion {
     Fixed,
     /// The host supplies it.
     Imported(SymbolId),
-    /// It is 0, as nothing is there.
+    /// It is 0, because the symbol is not defined.
     Missing,
-    /// The script computes it in a way that adding the bias cannot follow.
-    Tangled,
+    /// The script computes it in a way that no relocation can express, such as the sum of two addresses.
+    Unrelocatable,
 }
 
-/// `None` if the value is no sum of addresses.
+/// How many times a value includes the load bias. `None` if it depends on the bias in another way, as `. * .` does.
 type Weight = Option<i32>;
 
 pub(super) struct Motions {
-    /// The shape of the output section that holds each input.
+    /// The type and flags of the output section that holds each input.
     pub output_of: IndexVec<SectionId, Shape>,
     weights: IndexVec<SlotId, Weight>,
-    /// An image that relocates itself may lay its variables over its relocations, in a section that is not allocated.
+    /// Whether sections without `SHF_ALLOC` move too. An image that relocates itself may put its variables in such a
+    /// section, so that they reuse the memory of its relocations.
     all_sections_move: bool,
 }
 
@@ -94,11 +96,12 @@ impl Motions {
         match weight {
             Some(0) => Motion::Fixed,
             Some(1) => Motion::Moves,
-            _ => Motion::Tangled,
+            _ => Motion::Unrelocatable,
         }
     }
 
-    /// `LONG` and its relatives have no relocations, so they can hold only what is fixed.
+    /// Refuses a data command such as `LONG` whose value moves. It has no relocation, so the loader could not correct
+    /// it.
     pub(super) fn check_data_commands(&self, plan: &Plan, program: &Program) -> Result<()> {
         let loaded = plan.outputs.iter().filter(|output| *output.kind != firmld_grammar::SectionKind::NotAllocated);
         for item in loaded.flat_map(|output| &output.items) {
@@ -123,7 +126,8 @@ impl Motions {
         match &expression.kind {
             ExprKind::Dot | ExprKind::Unary(UnaryOp::Align, _) | ExprKind::SegmentStart(..) => Some(1),
             ExprKind::Query(Query::Addr | Query::LoadAddr, _) => Some(1),
-            // A region that holds nothing of the module describes the device.
+            // `ORIGIN` moves if the module has sections in that region. Any other region describes the device's memory
+            // map.
             ExprKind::Query(Query::Origin, name) => {
                 let named =
                     plan.outputs.iter().flat_map(|own| own.placement.region.iter().chain(&own.placement.load_region));
@@ -143,7 +147,8 @@ impl Motions {
                 (DataSegmentAlign | DataSegmentRelroEnd, ..) => Some(1),
                 (_, 0, 0) | (Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual, ..) => Some(0),
                 (Max | Min, 1, 1) | (Align | Or, 1, 0) => Some(1),
-                // Rounding down, as opposed to taking the low bits.
+                // A mask such as `~3` or `0xfffffffc` rounds an address down, and the result is still an address. A
+                // mask that takes the low bits does not give one.
                 (And, 1, 0) if matches!(right.kind, ExprKind::Unary(..) | ExprKind::Number(0x8000_0000..)) => Some(1),
                 _ => None,
             },
@@ -161,7 +166,8 @@ fn is_defined_by_object(program: &Program, name: &str) -> bool {
     program.symbols.find(name).is_some_and(|id| program.symbols[id].definition != Definition::None)
 }
 
-/// Whether this is the `x` of `DEFINED(x) ? x : default`, which takes the place of the default.
+/// Whether an expression has the form `DEFINED(x) ? x : default`. `x` is then assumed to have the weight of the
+/// default.
 fn reads(then: &Expr, condition: &Expr) -> bool {
     matches!((&then.kind, &condition.kind), (ExprKind::Symbol(read), ExprKind::Query(Query::Defined, tested)) if read == tested)
 }

@@ -1,4 +1,4 @@
-//! Judges each reference, and gives a stub to each call that leaves the module.
+//! Checks that each reference is position-independent, and gives a stub to each call that leaves the module.
 
 use firmld_isa::{Arch, Stub, Use};
 use foldhash::{HashMap, HashSet};
@@ -14,10 +14,11 @@ use crate::model::reference::{Reference, Target};
 
 const RECOMPILE: &str = "compile it with -fPIC or -fPIE, or with `-C relocation-model=pic`";
 
-/// Why a reference cannot be in a module, and what to do.
+/// Why a reference cannot be in a module, and the advice for the user.
 type Objection = (&'static str, &'static str);
 
 impl Module {
+    /// Checks every reference in the loaded sections, and points the calls that leave the module at stubs.
     pub(super) fn route<'a>(&self, program: &Program, contents: &mut Contents<'a>, store: &'a FileStore) -> Result<()> {
         let (arch, stubs) = (program.arch, self.sections.stubs);
         let (mut bytes, mut references) = (Vec::new(), Vec::new());
@@ -27,14 +28,15 @@ impl Module {
             for index in contents.indices_of(section) {
                 let reference = contents.references[index];
                 let (how, motion) = (arch.use_of(reference.kind), self.motions.of(program, reference.target));
-                // The records of dead functions are yet to be dropped.
+                // `.eh_frame` still has the records of dead functions. A later pass drops them.
                 if program.sections[section].is_eh_frame()
                     && reference.target.section().is_some_and(|id| !contents.is_live(id))
                 {
                     continue;
                 }
                 if let Some(objection) = self.objection(program, section, &reference, how, motion) {
-                    // An object that was compiled for a fixed address has hundreds, and one cure.
+                    // An object that was compiled without -fPIC has hundreds of such references, so each piece of
+                    // advice is given once for each object.
                     if refused.insert((program.sections[section].object, objection.1)) {
                         errors.push(refusal(program, section, &reference, objection));
                     }
@@ -50,11 +52,11 @@ impl Module {
             }
         }
         Failure::unless_empty(errors)?;
-        self.fill(program, contents, stubs, (store.keep(bytes), references))
+        self.fill(program, contents, stubs, store.keep(bytes), references)
     }
 
-    /// The live sections whose bytes the loader copies. An image that relocates itself leaves those
-    /// behind that their objects did not allocate, such as a vector table, as it does with GNU ld.
+    /// The live sections whose bytes are copied to the module's new address. As with GNU ld, an image that relocates
+    /// itself does not copy input sections without `SHF_ALLOC`, such as a vector table.
     pub(super) fn loaded(&self, program: &Program, contents: &Contents) -> Vec<SectionId> {
         let stays = |id: SectionId| self.sections.relocates_itself && !program.sections[id].shape.is_allocated();
         contents.live().filter(|&id| self.motions.output_of[id].is_loaded() && !stays(id)).collect()
@@ -83,7 +85,7 @@ impl Module {
                 "is to a thread-local variable of the host",
                 "have the host export a function that returns its address",
             ),
-            (_, Tangled) => (
+            (_, Unrelocatable) => (
                 "is to a value that is neither fixed nor an address in the module",
                 "compute the symbol from one address, by adding or aligning",
             ),
@@ -98,7 +100,8 @@ impl Module {
                 "needs the distance to a fixed address",
                 "compile it with -fPIC, and declare the symbol extern and not hidden",
             ),
-            // Tables name what is missing and never follow it, but code would see no null pointer.
+            // In code, the distance to address 0 would give the load bias instead of a null pointer. In data such as an
+            // unwind table it is harmless, because it is never followed.
             (Use::Distance, Missing) if program.sections[section].shape.is_executable() => {
                 ("needs the distance to a weak symbol that is not defined", RECOMPILE)
             }

@@ -1,4 +1,4 @@
-//! What the loader must correct: the dynamic relocations, and the imports that they name.
+//! Writes the dynamic relocations, and the symbol table of the imports that they name.
 
 use firmld_isa::{GotEntry, Use};
 use foldhash::{HashMap, HashSet};
@@ -50,7 +50,8 @@ impl Module {
         arch.encoder().null_symbol(&mut imports.symbols);
         let (mut entries, mut references) = (Vec::new(), Vec::new());
         let (word, word_kind) = (arch.word_size() as u32, arch.address_relocation());
-        // A place and a target are addresses, so references fill them in.
+        // `r_offset` and `r_addend` are addresses, which are not known yet. They are written as 0, and ordinary
+        // references fill them in.
         let mut add = |place: Target, r_type: RelocationType, r_sym: u32, (target, addend): (Target, i64)| {
             let start = entries.len() as u32;
             references.push(Reference::synthetic(start, word_kind, place));
@@ -81,14 +82,14 @@ impl Module {
                 }
             }
         }
-        self.fill(program, contents, sections.relocations, (store.keep(entries), references))?;
+        self.fill(program, contents, sections.relocations, store.keep(entries), references)?;
         program.synthetic.module = Some(sections);
         if sections.relocates_itself {
             return Ok(());
         }
-        self.fill(program, contents, sections.symbols, (store.keep(imports.symbols), Vec::new()))?;
-        self.fill(program, contents, sections.names, (store.keep(imports.names), Vec::new()))?;
+        self.fill(program, contents, sections.symbols, store.keep(imports.symbols), Vec::new())?;
+        self.fill(program, contents, sections.names, store.keep(imports.names), Vec::new())?;
         let room = vec![0; dynamic::size(program, contents, sections)];
-        self.fill(program, contents, sections.dynamic, (store.keep(room), Vec::new()))
+        self.fill(program, contents, sections.dynamic, store.keep(room), Vec::new())
     }
 }

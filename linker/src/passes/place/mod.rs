@@ -1,4 +1,18 @@
-//! Decides which output section holds each input, in what order, and in which region.
+//! Decides which output section holds each input section, in what order, and in which memory region.
+//!
+//! A *rule* is an input section description, such as `*(.text .text.*)`. As the GNU ld manual says under "Input Section
+//! Wildcard Patterns", a section belongs to the first rule that matches it, and a rule's sections stay in load order
+//! unless it sorts them. Matching has been done by `load::rules`, since garbage collection needs `KEEP` and
+//! `/DISCARD/`. Two steps remain:
+//!
+//! 1. [`gather`] lists the live sections of each rule, and makes rules for the orphans, which no rule matches. The size
+//!    passes may then remove and reorder sections within these lists.
+//! 2. [`map_sections`] derives each output section's type, flags and alignment from its inputs, decides whether an
+//!    empty one exists at all ("Output Section Discarding"), inserts the orphans' output sections among the script's
+//!    statements, and assigns regions ("MEMORY Command") and program headers ("PHDRS Command").
+//!
+//! Afterwards every live section is in exactly one rule, and every rule in one output section. None of this depends on
+//! addresses, which `layout` computes.
 
 mod orphans;
 mod regions;
@@ -17,7 +31,7 @@ use crate::model::input::UNWIND_INDEX;
 use crate::model::plan::{Plan, Rule};
 use crate::model::program::Program;
 
-/// The live sections of each rule, in order.
+/// The live input sections of each rule, in output order.
 pub(crate) type Members = IndexVec<RuleId, Vec<SectionId>>;
 
 /// The name of the output section that an input goes into if no rule takes it.
@@ -36,8 +50,8 @@ fn gathers_unwind_indices(program: &Program) -> bool {
     program.arch.abi().has_unwind_index && options.dialect.gathers_unwind_indices() && !options.relocatable
 }
 
-/// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its
-/// name, which is added to the plan if there is none; `outline` gives that its place.
+/// Lists each rule's live sections. An orphan gets a rule at the end of the output section of its name. If there is no
+/// such section, one is added to the plan, and [`map_sections`] later chooses its position.
 pub(crate) fn gather<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
@@ -79,10 +93,11 @@ pub(crate) fn move_members(
     }
 }
 
-/// Orders a rule's members, which come in load order.
+/// Sorts a rule's input sections, which must be in load order.
 fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
     let object = |&member: &SectionId| program.sections[member].object;
-    // Commons are numbered after all that the objects bring.
+    // The sections for common symbols are made last, so they have the highest ids. GNU ld puts each with the other
+    // sections of its object.
     let may_hold_commons = members.last().is_some_and(|last| {
         !program.objects[object(last)].sections.contains(last) || object(last) == program.synthetic.object
     });

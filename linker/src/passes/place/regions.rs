@@ -11,7 +11,8 @@ use crate::model::input::Shape;
 use crate::model::plan::{MemoryRegion, Plan, is_load};
 use crate::model::program::Program;
 
-/// `anchors` gives the section that GNU ld's orphans take their regions from.
+/// A section's region is the one that it names, or else one inherited from a neighbour, or else the first whose
+/// attributes match its flags. In GNU ld's dialect, `anchors` gives the section that each orphan inherits from.
 pub(super) fn assign(
     plan: &Plan,
     program: &Program,
@@ -22,8 +23,8 @@ pub(super) fn assign(
     let named = |name: &Option<Name>| plan.region_names.get(name.as_ref()?.text.as_str()).copied();
     for (output, facts) in plan.outputs.iter().zip(&mut section_map.outputs) {
         let placement = output.placement;
-        // A script for many chips may name what only some of them have, for a section that the others leave empty.
-        if matches!(facts.presence, Presence::Present | Presence::Marker) && facts.takes_room {
+        // A script for many chips may name a region that this chip lacks. That is no error if the section is empty.
+        if matches!(facts.presence, Presence::Present | Presence::SymbolsOnly) && facts.takes_room {
             check_names(plan, placement)?;
         }
         (facts.region, facts.load_region) = (named(&placement.region), named(&placement.load_region));
@@ -63,8 +64,8 @@ pub(super) fn assign(
             && (facts.shape.is_allocated() || (gnu && facts.takes_room))
             && !(gnu && output.placement.address.is_some())
         {
-            let is_shapeless = gnu && !facts.has_inputs && facts.presence != Presence::Present;
-            facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !is_shapeless);
+            let has_no_flags = gnu && !facts.has_inputs && facts.presence != Presence::Present;
+            facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !has_no_flags);
         }
     }
     assign_program_headers(plan, section_map, gnu);
@@ -91,7 +92,7 @@ fn header_named(plan: &Plan, name: &Name) -> Option<usize> {
     plan.program_headers.iter().position(|header| header.name.text == name.text)
 }
 
-/// The first region whose attributes suit a shape.
+/// The first region whose attributes, such as `(rx)` or `(w!x)`, match a section's flags.
 fn by_attributes(plan: &Plan, shape: Shape, gnu: bool) -> Option<RegionId> {
     let has = |attribute| match attribute {
         'r' => !shape.is_writable(),
@@ -123,7 +124,7 @@ fn assign_program_headers(plan: &Plan, section_map: &mut SectionMap, gnu: bool) 
         if named.iter().any(|name| is_declared(plan, name)) {
             current = named.iter().filter_map(|name| header_named(plan, name)).collect();
         }
-        // lld has forgotten the absent sections by the time it places orphans.
+        // lld removes empty sections before it places orphans, so an orphan never inherits from one.
         let facts = &mut section_map.outputs[id];
         facts.program_headers.clone_from(if plan.outputs[id].is_orphan && !gnu { &last_present } else { &current });
         if facts.presence == Presence::Present {

@@ -1,4 +1,5 @@
-//! What is known about each output section before it has an address.
+//! Works out what each output section is like before it has an address: its type, flags and alignment, and whether it
+//! exists at all.
 
 use firmld_grammar::{Assignment, BinaryOp, Expr, ExprKind, Query, SectionKind, UnaryOp};
 use firmld_isa::arm::EXECUTE_ONLY;
@@ -16,7 +17,7 @@ use crate::model::plan::{Item, Output, Plan, Statement};
 use crate::model::program::Program;
 use crate::model::syntax::{contains, visit};
 
-/// The output sections and their members.
+/// The output sections and their input sections.
 pub struct SectionMap<'a> {
     /// The sections of each rule.
     pub members: Members,
@@ -24,13 +25,13 @@ pub struct SectionMap<'a> {
     pub outputs: IndexVec<OutputId, OutputFacts>,
     /// The output section that each name means in an expression.
     pub by_name: HashMap<&'a [u8], OutputId>,
-    /// The rules whose members have their addresses already.
+    /// The rules whose input sections have fixed addresses, which `--stable-from` has chosen.
     pub pins: HashMap<RuleId, Pins>,
 }
 
-/// The addresses of a rule's members.
+/// The fixed addresses of a rule's input sections.
 pub struct Pins {
-    /// One for each member.
+    /// One for each input section.
     pub addresses: Vec<u64>,
     /// Where `.` is after them.
     pub end: u64,
@@ -39,27 +40,29 @@ pub struct Pins {
 /// What is known about an output section before it has an address.
 #[derive(Clone)]
 pub struct OutputFacts {
-    /// What it holds.
+    /// Its ELF type and flags.
     pub shape: Shape,
     /// The largest alignment among its inputs.
     pub input_align: u64,
     /// Whether any input section is in it.
     pub has_inputs: bool,
-    /// Whether a rule of it takes one of the empty sections that lld always brings, and that `SUBALIGN` then aligns.
+    /// Whether one of its rules matches an empty section that lld itself always creates. `SUBALIGN` applies to those
+    /// too.
     pub takes_unused_synthetic: bool,
     /// How it takes part in the layout.
     pub presence: Presence,
-    /// Whether it does nothing but move `.`, so that it takes addresses only if that makes room.
+    /// GNU ld: whether it has neither inputs nor data commands, like a stack. It is then allocated only if its size is
+    /// not 0.
     pub only_reserves: bool,
-    /// Whether its inputs lack the `a` flag, and it takes addresses all the same if it advances `.`, as in GNU ld.
+    /// GNU ld: whether it becomes allocated if it advances `.`, although none of its inputs has `SHF_ALLOC`.
     pub may_reserve: bool,
-    /// Whether it takes room in a region. In GNU ld, `INFO` does not change that for inputs with bytes.
+    /// Whether it takes room in a region. In GNU ld an `(INFO)` section does too, if its inputs would have been loaded.
     pub takes_room: bool,
-    /// Whether it is no part of the script, and lies after all else that its region holds.
+    /// Whether `--stable-from` has added it, after everything else in its region.
     pub is_spare: bool,
-    /// Where it runs.
+    /// The region of its address.
     pub region: Option<RegionId>,
-    /// Where it is stored.
+    /// The region of its load address.
     pub load_region: Option<RegionId>,
     /// The entries of `PHDRS` that hold it.
     pub program_headers: Vec<usize>,
@@ -68,12 +71,12 @@ pub struct OutputFacts {
 /// How an output section takes part in the layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
-    /// It is as if it had not been described.
+    /// It is dropped, as if the script did not have it.
     Absent,
-    /// It has an address, but moves nothing and is not written.
-    Hollow,
+    /// It is empty and not written, and does not move `.`. It still has an address, for `ADDR` to read.
+    AddressOnly,
     /// It is empty and not written, but it defines symbols, so `.` moves to it.
-    Marker,
+    SymbolsOnly,
     /// It is in the image.
     Present,
 }
@@ -85,11 +88,12 @@ impl SectionMap<'_> {
     }
 }
 
-/// Works out each output section's shape and region, and gives the orphans their places in the plan.
+/// Works out each output section's type, flags and regions, and inserts the orphans among the plan's statements.
 pub(crate) fn map_sections<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
-    (matches, mut members): (&Matches, Members),
+    matches: &Matches,
+    mut members: Members,
     contents: &Contents,
     log: &Log,
 ) -> Result<SectionMap<'a>> {
@@ -139,7 +143,7 @@ impl Describer<'_, '_> {
         for unused in self.matches.unused_synthetic.iter().filter(|unused| unused.lies_in(output)) {
             input_align = input_align.max(unused.align);
             if self.program.options.dialect.empty_sections_lend_flags() {
-                // On its own it makes no code.
+                // An empty section of lld's own does not make an output section executable if it is the only input.
                 let alone = unused.shape.with(elf::SHF_EXECINSTR, false);
                 combined = Some(combined.map_or(alone, |shape| combine(shape, unused.shape)));
             }
@@ -149,18 +153,17 @@ impl Describer<'_, '_> {
         // To GNU ld, data commands alone are read-only only if no other statement comes first.
         let first_statement = output.items.iter().find(|item| !matches!(item, Item::Rule(_)));
         let starts_with_data = matches!(first_statement, Some(Item::Data(..) | Item::Bytes(_)));
-        let mut shape = combined.unwrap_or(match gnu && !has_data {
-            true => zeros,
-            false => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu && !starts_with_data),
-        });
+        let data = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu && !starts_with_data);
+        let mut shape = combined.unwrap_or(if gnu && !has_data { zeros } else { data });
         if has_data {
             shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
         }
         let was_loaded = has_inputs && shape.is_loaded();
         let mut shape = typed(shape, output.kind, gnu);
         let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, section_map);
-        if may_reserve && !has_data && section_map.members_of(output).all(|member| self.is_blank(member)) {
-            // A heap or a stack. GNU ld gives it no room in the load region, and yet stores its zeros there.
+        if may_reserve && !has_data && section_map.members_of(output).all(|member| self.is_all_zeros(member)) {
+            // This is a heap or a stack. GNU ld reserves no room for it in the load region, but still stores its zeros
+            // there. As `SHT_NOBITS` it stores nothing.
             shape.kind = elf::SHT_NOBITS;
         }
         let takes_room = shape.is_allocated() || (gnu && was_loaded);
@@ -202,11 +205,12 @@ impl Describer<'_, '_> {
             && section_map.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
     }
 
-    fn is_blank(&self, section: SectionId) -> bool {
+    fn is_all_zeros(&self, section: SectionId) -> bool {
         let body = &self.contents.bodies[section];
         body.references.is_empty() && body.bytes.iter().all(|&byte| byte == 0)
     }
 
+    /// What GNU ld does with an output section that has no contents.
     fn presence_in_gnu(&self, output: &Output, has_inputs: bool) -> Presence {
         let mut assignments = output.items.iter().filter_map(|item| match item {
             Item::Assign(id) => Some(*id),
@@ -214,17 +218,18 @@ impl Describer<'_, '_> {
         });
         let mut moves = assignments.clone().map(|id| self.plan.assignments[id]).filter(|one| one.target.text == ".");
         let has_statements = output.items.iter().any(|item| !matches!(item, Item::Rule(_)));
-        if moves.any(|assignment| !is_idle_move(&assignment.value)) {
+        if moves.any(|assignment| !is_no_op_move(&assignment.value)) {
             Presence::Present
         } else if assignments.any(|id| self.program.assigned[id].is_some()) {
-            Presence::Marker
+            Presence::SymbolsOnly
         } else if has_inputs || has_statements || output.overlay.is_some() || self.queried.contains(output.name) {
-            Presence::Hollow
+            Presence::AddressOnly
         } else {
             Presence::Absent
         }
     }
 
+    /// What lld does with an output section that has no contents.
     fn presence_in_lld(&self, output: &Output) -> Presence {
         let does_something = output.items.iter().any(|item| match *item {
             Item::Assign(id) => self.program.assigned[id].is_some() || !self.plan.assignments[id].provide,
@@ -241,8 +246,9 @@ impl Describer<'_, '_> {
     }
 }
 
-/// Whether a move of `.` is one of those that GNU ld knows to leave an empty section empty.
-fn is_idle_move(value: &Expr) -> bool {
+/// Whether an assignment to `.` has one of the forms that do not keep an empty section in GNU ld: `. = 0`, `. = . + 0`,
+/// or `. = ALIGN(. != 0 ? n : 1)`.
+fn is_no_op_move(value: &Expr) -> bool {
     match &value.kind {
         ExprKind::Number(0) => true,
         ExprKind::Binary(BinaryOp::Add, dot, zero) => dot.kind == ExprKind::Dot && zero.kind == ExprKind::Number(0),
@@ -256,11 +262,15 @@ fn is_idle_move(value: &Expr) -> bool {
 /// The names of the sections whose addresses an expression or a supplied symbol asks for.
 fn queried_sections<'a>(plan: &Plan<'a>, program: &Program<'a>) -> HashSet<&'a [u8]> {
     let mut names: HashSet<_> = program.bounds.iter().map(|bound| bound.section).collect();
-    // An overlay's bounds are not the script's own words, so they count only where they are used.
-    let is_idle = |id: AssignmentId, assignment: &Assignment| {
+    // `OVERLAY` defines `__load_start_X` and `__load_stop_X` implicitly, so they count only if something uses them.
+    let is_unused_overlay_bound = |id: AssignmentId, assignment: &Assignment| {
         program.assigned[id].is_none() && assignment.target.text.starts_with("__load_")
     };
-    let values = plan.assignments.iter_enumerated().filter(|(id, one)| !is_idle(*id, one)).map(|(_, one)| &one.value);
+    let values = plan
+        .assignments
+        .iter_enumerated()
+        .filter(|(id, one)| !is_unused_overlay_bound(*id, one))
+        .map(|(_, one)| &one.value);
     for expression in values.chain(plan.other_expressions()) {
         visit(expression, &mut |part| {
             if let ExprKind::Query(Query::Addr | Query::LoadAddr, name) = part {
@@ -271,7 +281,7 @@ fn queried_sections<'a>(plan: &Plan<'a>, program: &Program<'a>) -> HashSet<&'a [
     names
 }
 
-/// The shape of a section that holds both.
+/// The type and flags of an output section that holds inputs of both kinds.
 pub(crate) fn combine(one: Shape, other: Shape) -> Shape {
     if one == other {
         return one;
@@ -288,7 +298,7 @@ pub(crate) fn combine(one: Shape, other: Shape) -> Shape {
     shape.with(elf::SHF_MERGE, false).with(elf::SHF_STRINGS, false).with(EXECUTE_ONLY, is_pure)
 }
 
-/// Applies the type that the description gives.
+/// Applies the type that the script gives to an output section, such as `(NOLOAD)` or `(INFO)`.
 pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
     let with_type = |shape: Shape, given: &Expr| match given.kind {
         ExprKind::Number(number) => Shape { kind: elf::SectionType(number as u32), ..shape },
@@ -304,7 +314,7 @@ pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
     }
 }
 
-/// In lld, a section without inputs is allocated and writable as the last one with inputs is.
+/// In lld, a section without inputs takes `SHF_ALLOC` and `SHF_WRITE` from the last one before it that has inputs.
 fn inherit_flags(plan: &Plan, section_map: &mut SectionMap) {
     let mut previous = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]);
     for statement in &plan.statements {

@@ -24,15 +24,17 @@ pub(crate) fn read_symbol_order(program: &Program, matches: &mut Matches, store:
     for (name, section) in definitions(program) {
         let Some(&rank) = ranks.get(name) else { continue };
         is_found[rank] = true;
-        // These are pieces of one function, which runs through them in load order.
+        // The `.init` sections together form one function, and so do the `.fini` sections. They must stay in load
+        // order.
         if !matches!(program.sections[section].name, b".init" | b".fini") {
             matches.ranks.entry(section).and_modify(|known| *known = rank.min(*known)).or_insert(rank);
-            // `--optimize-size` moves nothing that the script keeps.
+            // This stops `--optimize-size` from reordering the section, since it never moves one that has `KEEP`.
             matches.sections[section].keep = true;
         }
     }
-    let idle = names.iter().filter(|name| !is_found[ranks[name.as_bytes()]] && !program.options.quiet_symbol_order);
-    for name in idle {
+    let unmatched =
+        names.iter().filter(|name| !is_found[ranks[name.as_bytes()]] && !program.options.quiet_symbol_order);
+    for name in unmatched {
         let message = format!("{} lists `{name}`, which no object defines in a section", path.display());
         log.warn(Diagnostic::warning("symbol-order", message).help("--no-warn-symbol-ordering passes over such names"));
     }

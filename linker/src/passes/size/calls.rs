@@ -1,7 +1,8 @@
-//! Orders RISC-V functions so that more calls fit `c.jal` and `c.j`.
+//! Orders RISC-V functions so that more calls are within the 2 KiB range of `c.jal` and `c.j`.
 //!
-//! Each function starts as a chain. In each round, the pairs of chains are joined that bring the
-//! most calls into reach for the room that they take.
+//! The method is greedy. Each function starts as a chain of its own. A round scores each pair of chains by the calls
+//! that joining them would bring into range, divided by their size, and joins the best pairs. Sizes after relaxation
+//! are only estimated, and the new order is used only if it puts more calls in range than the old one.
 
 use firmld_isa::Usage;
 use foldhash::HashMap;
@@ -11,12 +12,13 @@ use crate::model::contents::Contents;
 use crate::model::program::Program;
 
 const REACH: u64 = 2048;
-/// What a call in reach saves.
+/// The bytes that a compressed call saves over `jal`.
 const GAIN: u64 = 2;
-/// What relaxation takes from a call, more or less.
-const TYPICAL_CUT: u64 = 5;
-/// A round considers one in so many of the pairs, which bounds the number of rounds.
-const SHARE: usize = 6;
+/// About how many bytes relaxation removes from a call.
+const TYPICAL_SHRINKAGE: u64 = 5;
+/// A round tries to join the best sixth of the pairs. Joining only the single best would take a round for each
+/// function.
+const PAIRS_PER_JOIN: usize = 6;
 
 /// A function, by its position in the run, and an offset in it.
 type Place = (usize, u64);
@@ -34,7 +36,7 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
     let (mut calls, mut sizes) = (Vec::new(), Vec::new());
     for (position, &id) in run.iter().enumerate() {
         let (body, flags) = (&contents.bodies[id], program.objects[program.sections[id].object].flags);
-        let mut cut = 0;
+        let mut removed = 0;
         for call in contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Call) {
             let target =
                 call.target.section().and_then(|target| positions.get(&target)).filter(|&&target| target != position);
@@ -42,11 +44,11 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
                 target.filter(|_| program.arch.has_compressed_form(&body.bytes[call.offset as usize..], flags))
             {
                 let inside = call.target.value.min(contents.bodies[run[target]].size.into());
-                calls.push([(position, u64::from(call.offset).saturating_sub(cut)), (target, inside)]);
+                calls.push([(position, u64::from(call.offset).saturating_sub(removed)), (target, inside)]);
             }
-            cut += TYPICAL_CUT;
+            removed += TYPICAL_SHRINKAGE;
         }
-        sizes.push(u64::from(body.size).saturating_sub(cut));
+        sizes.push(u64::from(body.size).saturating_sub(removed));
     }
     let in_reach = |order: &[usize]| {
         let mut starts = vec![0; order.len()];
@@ -62,8 +64,8 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
         lengths: sizes.clone(),
         places: old.iter().map(|&function| (function, 0)).collect(),
     };
-    let mut open = calls.clone();
-    while chains.join_best(&mut open) {}
+    let mut pending = calls.clone();
+    while chains.join_best(&mut pending) {}
     let new = chains.members.concat();
     let gained = in_reach(&new).saturating_sub(in_reach(&old));
     if gained != 0 {
@@ -74,27 +76,27 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
 }
 
 impl Chains {
-    /// Runs a round, and forgets the calls that no later one can help. Returns whether any are left.
+    /// Runs one round, and drops the calls that no later join can bring into range. Returns whether any calls are left.
     fn join_best(&mut self, calls: &mut Vec<[Place; 2]>) -> bool {
         let mut gains: HashMap<(usize, usize), u64> = HashMap::default();
         calls.retain(|ends| {
             let [one, other] =
                 ends.map(|(function, offset)| (self.places[function].0, self.places[function].1 + offset));
-            let mut is_open = false;
+            let mut can_be_helped = false;
             for (first, second) in [(one, other), (other, one)] {
                 if first.0 != second.0 && self.lengths[first.0].saturating_sub(first.1) + second.1 < REACH {
                     *gains.entry((first.0, second.0)).or_default() += 1;
-                    is_open = true;
+                    can_be_helped = true;
                 }
             }
-            is_open
+            can_be_helped
         });
         let room = |chain: usize| self.lengths[chain].clamp(2, REACH);
         let score = |((first, second), gain): ((usize, usize), u64)| {
             (std::cmp::Reverse((gain << 20) / (room(first) + room(second))), first, second)
         };
         let mut pairs: Vec<_> = gains.into_iter().map(score).collect();
-        let count = pairs.len().div_ceil(SHARE);
+        let count = pairs.len().div_ceil(PAIRS_PER_JOIN);
         if count < pairs.len() {
             pairs.select_nth_unstable(count);
         }

@@ -1,13 +1,26 @@
-//! Folds identical code and read-only data.
+//! Identical code folding (`--icf`): keeps one copy of equal functions and read-only data.
 //!
-//! Sections start in one class if they are equal but for their targets, a function's unwind entries
-//! included. Classes then split until all members refer to the same classes, so that cycles fold too.
+//! Two sections are interchangeable if their bytes and relocations are equal and their relocation targets are
+//! interchangeable in turn. That definition is circular for recursive functions, so it is solved optimistically, by
+//! partition refinement. Sections start in one class if they are equal in all but their targets. A class is then split
+//! whenever its members refer to different classes, until no class changes. Classes only split, so this ends, and
+//! cycles of equal functions stay together.
+//!
+//! A fold must not change what the program can observe:
+//!
+//! - A function's entries in `.ARM.exidx` and `.eh_frame` are compared along with its code.
+//! - C and C++ give distinct functions and objects distinct addresses. Two sections whose addresses are *significant*
+//!   (`significance.rs`) are never folded into each other, and taking the address of one differs from taking that of
+//!   the other. `--icf=all` waives this for code.
+//! - Sections fold only within one rule group (`eligibility.rs`), so code in RAM is never replaced by a copy in flash.
+//!
+//! No ABI describes folding. The options and the `.llvm_addrsig` section are lld's.
 
 use firmld_isa::Usage;
 use foldhash::HashMap;
 use object::elf;
 
-use super::{Freedom, significance};
+use super::{Eligibility, significance};
 use crate::base::diagnostic::Log;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::text;
@@ -15,7 +28,7 @@ use crate::model::contents::{Contents, Piece};
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Referent, Target};
 
-/// Some bytes that start at an offset in their section, and their references.
+/// A piece of a section that is compared: its bytes, their offset in the section, and their references.
 type Part<'c> = (&'c [u8], usize, &'c [Reference]);
 
 struct Folder<'c> {
@@ -24,7 +37,7 @@ struct Folder<'c> {
     is_significant: IndexVec<SectionId, bool>,
     /// The first member of each section's class.
     leaders: IndexVec<SectionId, SectionId>,
-    /// The unwind entries of each function that has a rival.
+    /// The unwind entries of each function that may still be folded.
     unwinding: HashMap<SectionId, Vec<Part<'c>>>,
 }
 
@@ -35,16 +48,28 @@ struct ClassKey {
     fields: Vec<(u32, u32, bool, i64, Target)>,
 }
 
-pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom, log: &Log) {
+/// What must be equal in the targets of two corresponding relocations.
+#[derive(PartialEq, Eq, Hash)]
+enum TargetKey {
+    /// Any member of the class with this leader will do.
+    Class(SectionId),
+    /// The section takes its own address, as for a jump table.
+    OwnAddress,
+    /// It takes the address of this section, which is significant.
+    Exactly(SectionId),
+}
+
+/// Removes the copies, and records where each now lies, so that references and symbols can follow.
+pub(super) fn fold(program: &Program, contents: &mut Contents, eligibility: &Eligibility, log: &Log) {
     let mut saved = [0; 2];
-    let copies = find_copies(program, contents, freedom);
+    let copies = find_copies(program, contents, eligibility);
     if program.options.print_folded_sections {
         print(program, copies.clone(), log);
     }
-    for (copy, host) in copies {
+    for (copy, kept) in copies {
         saved[usize::from(program.sections[copy].shape.is_executable())] += u64::from(contents.bodies[copy].size);
-        contents.record_move(copy, vec![Piece { from: 0, to: Some((host, 0)) }]);
-        contents.bodies[host].is_root |= contents.bodies[copy].is_root;
+        contents.record_move(copy, vec![Piece { from: 0, to: Some((kept, 0)) }]);
+        contents.bodies[kept].is_root |= contents.bodies[copy].is_root;
         contents.remove(copy);
     }
     for (id, section) in program.sections.iter_enumerated().filter(|(_, section)| section.shape.is_unwind_index()) {
@@ -58,74 +83,78 @@ pub(super) fn fold(program: &Program, contents: &mut Contents, freedom: &Freedom
     contents.record_saving("identical data", saved[0]);
 }
 
-/// Lists each section that stays with the copies that it replaces, in lld's words, which tools read.
+/// `--print-icf-sections`: lists each kept section and the copies that it replaces. The wording is lld's, because tools
+/// parse it.
 fn print(program: &Program, mut copies: Vec<(SectionId, SectionId)>, log: &Log) {
     let describe = |id: SectionId| {
         let section = &program.sections[id];
         format!("{}:({})", program.objects[section.object].name, text(section.name))
     };
-    copies.sort_unstable_by_key(|&(copy, host)| (host, copy));
+    copies.sort_unstable_by_key(|&(copy, kept)| (kept, copy));
     for class in copies.chunk_by(|one, other| one.1 == other.1) {
         log.trace(format!("selected section {}", describe(class[0].1)));
         class.iter().for_each(|&(copy, _)| log.trace(format!("  removing identical section {}", describe(copy))));
     }
 }
 
-/// Pairs of a section that can go and the one that takes its place.
-fn find_copies(program: &Program, contents: &Contents, freedom: &Freedom) -> Vec<(SectionId, SectionId)> {
+/// Pairs of a section that can be removed and the section that replaces it.
+fn find_copies(program: &Program, contents: &Contents, eligibility: &Eligibility) -> Vec<(SectionId, SectionId)> {
     let can_fold = |&id: &SectionId| {
         let is_constant = !program.sections[id].shape.is_writable();
-        freedom.zone(id).is_some() && is_constant && contents.bodies[id].size != 0 && !contents.was_moved(id)
+        eligibility.rule_group(id).is_some() && is_constant && contents.bodies[id].size != 0 && !contents.was_moved(id)
     };
-    let mut rivals: Vec<_> = contents.live().filter(can_fold).collect();
+    let mut candidates: Vec<_> = contents.live().filter(can_fold).collect();
     let mut folder = Folder {
         program,
         contents,
-        is_significant: significance::find(program, contents, freedom),
+        is_significant: significance::find(program, contents, eligibility),
         leaders: program.sections.indices().collect(),
         unwinding: HashMap::default(),
     };
-    folder.split(&mut rivals, |_, id| {
+    // A cheap comparison comes first, and leaves few sections whose bytes must be read.
+    folder.split(&mut candidates, |_, id| {
         let (section, body) = (&program.sections[id], &contents.bodies[id]);
         let flags = (section.shape.with(elf::SHF_GROUP, false).flags, program.objects[section.object].flags);
-        (freedom.zone(id), flags, section.align_log, body.size, body.references.len())
+        (eligibility.rule_group(id), flags, section.align_log, body.size, body.references.len())
     });
-    folder.find_unwinding(&rivals);
-    folder.split(&mut rivals, Folder::class_key);
-    while folder.split(&mut rivals, Folder::targets) {}
+    folder.find_unwinding(&candidates);
+    folder.split(&mut candidates, Folder::class_key);
+    while folder.split(&mut candidates, Folder::targets) {}
 
-    // A class keeps each member whose address matters, or else its first.
-    let mut hosts = HashMap::default();
-    for &id in rivals.iter().filter(|&&id| folder.is_significant[id]) {
-        hosts.entry(folder.leaders[id]).or_insert(id);
+    // Every member whose address is significant is kept. The others fold into the first of those, or into the class's
+    // first member if there is none.
+    let mut kept_of_class = HashMap::default();
+    for &id in candidates.iter().filter(|&&id| folder.is_significant[id]) {
+        kept_of_class.entry(folder.leaders[id]).or_insert(id);
     }
-    let copies = rivals.into_iter().filter(|&id| !folder.is_significant[id]);
-    let pairs = copies.map(|id| (id, *hosts.get(&folder.leaders[id]).unwrap_or(&folder.leaders[id])));
-    pairs.filter(|(copy, host)| copy != host).collect()
+    let copies = candidates.into_iter().filter(|&id| !folder.is_significant[id]);
+    let pairs = copies.map(|id| (id, *kept_of_class.get(&folder.leaders[id]).unwrap_or(&folder.leaders[id])));
+    pairs.filter(|(copy, kept)| copy != kept).collect()
 }
 
 impl<'c> Folder<'c> {
-    /// Groups the rivals by a key, and forgets those that are alone. Returns whether a class changed.
+    /// Partitions the candidates by a key, and drops those that are alone in their class. Returns whether a class
+    /// changed.
     fn split<Key: Eq + std::hash::Hash>(
         &mut self,
-        rivals: &mut Vec<SectionId>,
+        candidates: &mut Vec<SectionId>,
         key: impl Fn(&Self, SectionId) -> Key,
     ) -> bool {
         let mut firsts = HashMap::default();
-        let leaders: Vec<_> = rivals.iter().map(|&id| *firsts.entry(key(self, id)).or_insert(id)).collect();
-        let mut has_company: IndexVec<SectionId, bool> = index_vec![false; self.leaders.len()];
+        let leaders: Vec<_> = candidates.iter().map(|&id| *firsts.entry(key(self, id)).or_insert(id)).collect();
+        let mut has_other_members: IndexVec<SectionId, bool> = index_vec![false; self.leaders.len()];
         let mut changed = false;
-        for (&id, leader) in rivals.iter().zip(leaders) {
+        for (&id, leader) in candidates.iter().zip(leaders) {
             changed |= std::mem::replace(&mut self.leaders[id], leader) != leader;
-            has_company[leader] |= leader != id;
+            has_other_members[leader] |= leader != id;
         }
-        rivals.retain(|&id| has_company[self.leaders[id]]);
+        candidates.retain(|&id| has_other_members[self.leaders[id]]);
         changed
     }
 
-    fn find_unwinding(&mut self, rivals: &[SectionId]) {
+    fn find_unwinding(&mut self, candidates: &[SectionId]) {
         let contents = self.contents;
-        self.unwinding = rivals.iter().map(|&id| (id, Vec::new())).collect();
+        self.unwinding = candidates.iter().map(|&id| (id, Vec::new())).collect();
         for id in contents.live().filter(|&id| self.program.sections[id].shape.is_unwind_index()) {
             let parts = self.program.sections[id].parent.and_then(|code| self.unwinding.get_mut(&code));
             parts.into_iter().for_each(|parts| parts.push((contents.bodies[id].bytes, 0, contents.references_of(id))));
@@ -158,7 +187,8 @@ impl<'c> Folder<'c> {
             for reference in references {
                 let at = (base + reference.offset as usize).saturating_sub(start);
                 if !arch.has_explicit_addends() && reference.kind == arch.address_relocation() {
-                    // The word is an addend, which names a constant by its place before merging.
+                    // With `SHT_REL`, the word holds the addend, which is a constant's offset before merging. The
+                    // decoded target and addend are compared instead.
                     class_key.bytes.iter_mut().skip(at).take(4).for_each(|byte| *byte = 0);
                 }
                 let target = match reference.target.referent {
@@ -171,16 +201,15 @@ impl<'c> Folder<'c> {
         (self.leaders[id], class_key)
     }
 
-    /// A section's class and its targets' classes, or the targets themselves where their addresses matter.
-    fn targets(&self, id: SectionId) -> (SectionId, Vec<(u8, SectionId)>) {
+    /// A section's class, and the key of each of its relocation targets.
+    fn targets(&self, id: SectionId) -> (SectionId, Vec<TargetKey>) {
         let targets = self.parts(id).flat_map(|part| part.2).filter_map(|reference| {
             let target = reference.target.section()?;
             let is_call = self.program.arch.usage_of(reference.kind) == Usage::Call;
-            Some(match () {
-                _ if target == id && !is_call => (0, self.leaders[id]),
-                _ if self.is_significant[target] && !is_call => (1, target),
-                _ => (2, self.leaders[target]),
-            })
+            if is_call || (target != id && !self.is_significant[target]) {
+                return Some(TargetKey::Class(self.leaders[target]));
+            }
+            Some(if target == id { TargetKey::OwnAddress } else { TargetKey::Exactly(target) })
         });
         (self.leaders[id], targets.collect())
     }

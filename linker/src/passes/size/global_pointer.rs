@@ -1,11 +1,14 @@
-//! RISC-V's `gp`: whether it can be relied on, where it points, and what lies near it.
+//! Makes the most of RISC-V's global pointer.
+//!
+//! An address within 2 KiB of `gp` takes one instruction instead of two. This file proves that `gp` really holds
+//! `__global_pointer$`, so that relaxation may use it, and may move that symbol to the data that is used most.
 
 use std::cmp::Reverse;
 
 use firmld_isa::Usage;
 use foldhash::HashMap;
 
-use super::{Freedom, order};
+use super::{Eligibility, order};
 use crate::base::ids::{SectionId, SymbolId};
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
@@ -14,13 +17,14 @@ use crate::model::reference::{Reference, Target};
 use crate::model::symbols::Definition;
 use crate::passes::place::Members;
 
-/// The bytes that `gp` reaches.
+/// The size of the range that a signed 12-bit offset from `gp` reaches.
 pub(super) const WINDOW: u64 = 4096;
-/// What a reference near it saves.
+/// The bytes saved by each reference into that range.
 const GAIN: u64 = 4;
 
-/// The symbol that `gp` holds, if the entry point sets it before any instruction could need it, and
-/// no code sets it to anything else. A scheduler that restores it may start tasks with another value.
+/// Returns `__global_pointer$` if `gp` is certain to hold it: the entry point loads it before any instruction could
+/// need it, and no code writes anything else to `gp`. A scheduler that restores `gp` fails this test, since it may
+/// start tasks with another value.
 pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Option<SymbolId> {
     let (arch, options) = (program.arch, program.options);
     if !arch.abi().has_global_pointer || options.no_relax || options.relax_gp == Some(false) {
@@ -37,16 +41,21 @@ pub(super) fn proven(plan: &Plan, program: &Program, contents: &Contents) -> Opt
     let first = steps.next().filter(|first| first.target == pointer)?;
     let writes = |id: SectionId| arch.global_pointer_writes(contents.bodies[id].bytes);
     writes(entry.section()?).find(|&at| at == first.offset as usize)?;
-    let is_faithful = |id: SectionId| {
+    let only_loads_the_symbol = |id: SectionId| {
         let is_load = |own: &Reference, at: usize| {
             own.target == pointer && own.addend == 0 && [0, 4].contains(&at.wrapping_sub(own.offset as usize))
         };
         writes(id).all(|at| contents.references_of(id).iter().any(|own| is_load(own, at)))
     };
-    contents.live().filter(|&id| program.sections[id].shape.is_executable()).all(is_faithful).then_some(symbol)
+    contents
+        .live()
+        .filter(|&id| program.sections[id].shape.is_executable())
+        .all(only_loads_the_symbol)
+        .then_some(symbol)
 }
 
-/// The places whose addresses `gp` could shorten, each as often as code builds it.
+/// The section and offset of each target that `gp` could shorten, once for each instruction pair that loads its
+/// address.
 pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u64)> {
     let is_candidate = |own: &&Reference| own.is_relaxable && program.arch.usage_of(own.kind) == Usage::UpperHalf;
     let references = contents.live().flat_map(|id| contents.references_of(id)).filter(is_candidate);
@@ -55,14 +64,15 @@ pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u6
         .collect()
 }
 
-/// Gathers the most used data of one run, and points `gp` at it, if the script only provides a
-/// default and that cannot do as well.
+/// Moves the most used data of one run of sections together, and points `__global_pointer$` at it. This is done only if
+/// the script merely `PROVIDE`s the symbol, and if the new place serves more references than all variables together
+/// have.
 pub(super) fn choose(
     plan: &Plan,
     program: &mut Program,
     members: &mut Members,
     contents: &mut Contents,
-    freedom: &Freedom,
+    eligibility: &Eligibility,
     symbol: SymbolId,
 ) {
     let assignments = plan.assignments.iter_enumerated();
@@ -76,16 +86,17 @@ pub(super) fn choose(
     let count =
         |id: SectionId, room: u64| offsets.get(&id).map_or(0, |own| own.iter().filter(|&&at| at < room).count() as u64);
     let variables = offsets.iter().filter(|(id, _)| program.sections[**id].shape.is_writable());
-    let default_at_most: u64 = variables.map(|(_, own)| own.len() as u64).sum();
+    let most_default_uses: u64 = variables.map(|(_, own)| own.len() as u64).sum();
 
     let size = |id: SectionId| u64::from(contents.bodies[id].size);
-    let candidates = order::runs(members, freedom).filter_map(|run| {
+    let candidates = order::runs(members, eligibility).filter_map(|run| {
         if run.iter().any(|&id| program.sections[id].shape.is_executable()) {
             return None;
         }
         let mut hot: Vec<_> = run.iter().copied().filter(|&id| count(id, WINDOW) != 0).collect();
         hot.sort_by_key(|&id| Reverse((count(id, WINDOW) << 20) / size(id).clamp(1, WINDOW)));
-        // The symbol is an offset from the first, and offsets in merged constants mean other places.
+        // The symbol will be defined as an offset in the first section. That must not be a merged one, whose offsets
+        // are translated.
         let anchor = hot.iter().position(|&id| !contents.was_moved(id))?;
         hot[..=anchor].rotate_right(1);
         let (mut end, mut reached) = (0u64, 0);
@@ -96,7 +107,8 @@ pub(super) fn choose(
         });
         Some((reached, hot, run))
     });
-    let Some((reached, hot, run)) = candidates.max_by_key(|best| best.0).filter(|best| best.0 > default_at_most) else {
+    let Some((reached, hot, run)) = candidates.max_by_key(|best| best.0).filter(|best| best.0 > most_default_uses)
+    else {
         return;
     };
     run.sort_by_cached_key(|id| hot.iter().position(|own| own == id).unwrap_or(hot.len()));
@@ -104,5 +116,5 @@ pub(super) fn choose(
     contents.references.iter_mut().filter(|own| own.target == old).for_each(|own| own.target = new);
     let symbol = &mut program.symbols[symbol];
     (symbol.slot, symbol.definition, symbol.value) = (None, Definition::Section(hot[0]), new.value);
-    contents.record_saving("choice of gp", GAIN * (reached - default_at_most));
+    contents.record_saving("choice of gp", GAIN * (reached - most_default_uses));
 }

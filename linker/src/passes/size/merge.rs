@@ -1,4 +1,17 @@
-//! Merges equal strings and constants, shares the tails of strings, and drops what nothing uses.
+//! Merges the strings and constants of `SHF_MERGE` sections.
+//!
+//! Such a section is a list of entries: zero-terminated strings, or constants of `sh_entsize` bytes. As AAELF32 says
+//! under "Merging of objects in sections with SHF_MERGE", the linker may keep one copy of equal entries, and remove
+//! those that no relocation addresses.
+//!
+//! Each section is split into entries, and those that a reference points into are marked as used. A hash table maps
+//! each used entry to the first one equal to it. Strings are then sorted by their reversed bytes, which puts a string
+//! such as "bar" straight after a longer one that ends with it, such as "foobar", so that it can use that one's tail.
+//! The entries that remain are written out in their input order, and `Contents` records where each old offset went.
+//!
+//! Entries are shared only within a *pool*: the inputs of one output section that have the same flags, entry size and
+//! alignment. Every entry keeps the alignment that its offset gave it, since compilers copy aligned strings by words. A
+//! section that has relocations of its own is not merged. Debug strings are merged separately, in `debug_strings`.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -24,15 +37,17 @@ pub(super) struct Entry<'a> {
     pub offset: u32,
     pub align: u32,
     pub is_used: bool,
-    /// The entry whose bytes include this one's; itself if it stays.
+    /// The index of the entry that stores this one's bytes, which is its own index if it is written out.
     pub host: usize,
+    /// Its offset in the merged contents.
     pub placed_at: u32,
 }
 
+/// An input section that has been split into entries.
 pub(super) struct Input {
     pub section: SectionId,
     pub entries: Range<usize>,
-    /// The first input with which it may share entries.
+    /// Its pool, as the index of the first input in it.
     pub pool: usize,
 }
 
@@ -60,17 +75,18 @@ pub(super) fn merge_constants<'a>(
             let section = &program.sections[id];
             let shape = section.shape.with(object::elf::SHF_GROUP, false);
             let pool = *pools.entry((rule.output, shape, section.align_log)).or_insert(inputs.len());
-            add_input(program, contents, (id, pool), &mut inputs, &mut entries);
+            add_input(program, contents, id, pool, &mut inputs, &mut entries);
         }
     }
     mark_used(&inputs, &mut entries, contents);
     share(program, &inputs, &mut entries);
 
+    // lld puts a whole pool into its first section. GNU ld leaves each entry in the section that first had it.
     let is_pooled = program.options.dialect.pools_merged_sections();
-    let home = |input: usize| if is_pooled { inputs[input].pool } else { input };
+    let destination = |input: usize| if is_pooled { inputs[input].pool } else { input };
     let mut buffers = vec![Vec::new(); inputs.len()];
     for (_, entry) in entries.iter_mut().enumerate().filter(|(index, entry)| entry.is_used && entry.host == *index) {
-        let buffer = &mut buffers[home(entry.input)];
+        let buffer = &mut buffers[destination(entry.input)];
         buffer.resize(buffer.len().next_multiple_of(entry.align as usize), 0);
         entry.placed_at = buffer.len() as u32;
         buffer.extend_from_slice(entry.bytes);
@@ -79,7 +95,7 @@ pub(super) fn merge_constants<'a>(
         let pieces = entries[input.entries.clone()].iter().map(|entry| {
             let host = &entries[entries[entry.host].host];
             let offset = host.placed_at + (host.bytes.len() - entry.bytes.len()) as u32;
-            Piece { from: entry.offset, to: entry.is_used.then(|| (inputs[home(host.input)].section, offset)) }
+            Piece { from: entry.offset, to: entry.is_used.then(|| (inputs[destination(host.input)].section, offset)) }
         });
         contents.record_move(input.section, pieces.collect());
         contents.rewrite(input.section, bytes, []);
@@ -90,7 +106,8 @@ pub(super) fn merge_constants<'a>(
 pub(super) fn add_input<'a>(
     program: &Program,
     contents: &Contents<'a>,
-    (id, pool): (SectionId, usize),
+    id: SectionId,
+    pool: usize,
     inputs: &mut Vec<Input>,
     entries: &mut Vec<Entry<'a>>,
 ) {
@@ -111,9 +128,10 @@ pub(super) fn can_merge(section: &InputSection) -> bool {
         && section.relocation_index == 0
         && !section.bytes.is_empty()
         && section.bytes.len().is_multiple_of(size)
-        && match shape.is_strings() {
-            true => is_zero(&section.bytes[section.bytes.len() - size..]),
-            false => section.align() <= size as u64,
+        && if shape.is_strings() {
+            is_zero(&section.bytes[section.bytes.len() - size..])
+        } else {
+            section.align() <= size as u64
         }
 }
 
@@ -121,7 +139,7 @@ fn is_zero(character: &[u8]) -> bool {
     character.iter().all(|&byte| byte == 0)
 }
 
-/// The string or constant that these bytes of a mergeable section start with, unless they end first.
+/// The first string or constant in these bytes of a mergeable section. `None` if it is incomplete.
 #[inline]
 pub(crate) fn first_entry(shape: Shape, bytes: &[u8]) -> Option<&[u8]> {
     let size = shape.entry_size as usize;
@@ -146,6 +164,7 @@ fn split<'a>(section: &InputSection, bytes: &'a [u8], input: usize, keeps_all: b
     }
 }
 
+/// Marks the entries that a reference points into.
 pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
     if inputs
         .iter()
@@ -162,7 +181,8 @@ pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Cont
     }
 }
 
-/// Gives each used entry its host: the first equal entry, which may in turn be the tail of another.
+/// Sets `host` in each used entry, to the first equal entry. That one's `host` may in turn be a longer string that ends
+/// with it.
 fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
     let (mut firsts, hasher) =
         (HashTable::with_capacity(entries.iter().filter(|entry| entry.is_used).count()), RandomState::default());
@@ -177,7 +197,8 @@ fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
         entries[first].align = entries[first].align.max(align);
         let section = &program.sections[inputs[input].section];
         if first == index && section.shape.is_strings() {
-            // A tail keeps its alignment only in a string that is longer by a multiple of it.
+            // A tail stays aligned only if the longer string's length differs by a multiple of the alignment. So
+            // strings are grouped by their length modulo the alignment.
             let class = (inputs[input].pool, bytes.len() as u64 % section.align());
             classes.entry(class).or_default().push((0, index as u32));
         }
@@ -195,8 +216,8 @@ fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
     }
 }
 
-/// Sorts distinct strings downwards as they read backwards, so that each comes after those that end with it.
-/// Each has a key of eight of its bytes, and those that tie get the next eight.
+/// Sorts distinct strings in descending order of their reversed bytes, so that each comes after those that end with it.
+/// This is a radix sort on eight bytes at a time: strings that tie on their last eight are sorted by the eight before.
 fn sort_by_endings(strings: &mut [(u64, u32)], entries: &[Entry]) {
     let length = |string: &(u64, u32)| entries[string.1 as usize].bytes.len();
     let mut unsorted = vec![(strings, 0)];

@@ -3,8 +3,8 @@
 mod calls;
 pub(crate) mod code;
 pub(crate) mod compression;
+mod eligibility;
 mod fold;
-mod freedom;
 mod global_pointer;
 mod merge;
 mod order;
@@ -13,8 +13,8 @@ mod pool;
 mod significance;
 mod unwinding;
 
-use self::freedom::Freedom;
-pub(crate) use self::freedom::is_ordinary;
+use self::eligibility::Eligibility;
+pub(crate) use self::eligibility::is_ordinary;
 pub(crate) use self::merge::first_entry;
 use super::Sections;
 use super::place::Members;
@@ -25,7 +25,8 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
-/// Keeps one copy of what is equal. With `--optimize-size`, also drops and reorders what it can.
+/// Merges equal constants, and with `--icf` folds identical sections. With `--optimize-size`, it also drops unused
+/// unwind tables, pools literals and reorders sections.
 pub(crate) fn share<'a>(
     plan: &Plan,
     Sections { program, matches, contents }: &mut Sections<'a>,
@@ -34,30 +35,31 @@ pub(crate) fn share<'a>(
     log: &Log,
 ) {
     drop_loaded_signature(plan, program, matches, members, contents);
-    let Some(freedom) = Freedom::find(plan, program, (matches, members), contents) else {
+    let Some(eligibility) = Eligibility::find(plan, program, matches, members, contents) else {
         return merge::merge_constants(plan, program, members, contents, store);
     };
     let optimizes = program.options.optimize_size;
     let pointer = optimizes.then(|| global_pointer::proven(plan, program, contents)).flatten();
     if optimizes {
-        unwinding::drop_unread(plan, program, matches, members, contents, &freedom);
-        pool::pool_literals(program, (matches, members), contents, store, (&freedom, pointer.is_some()));
+        unwinding::drop_unread(plan, program, matches, members, contents, &eligibility);
+        pool::pool_literals(program, matches, members, contents, store, &eligibility, pointer.is_some());
     }
     merge::merge_constants(plan, program, members, contents, store);
     contents.follow_moves();
-    fold::fold(program, contents, &freedom, log);
+    fold::fold(program, contents, &eligibility, log);
     contents.follow_moves();
     if optimizes {
         members.iter_mut().for_each(|members| members.retain(|&id| contents.is_live(id)));
-        order::reorder(program, members, contents, &freedom);
+        order::reorder(program, members, contents, &eligibility);
     }
     if let Some(symbol) = pointer {
         contents.trusts_global_pointer = true;
-        global_pointer::choose(plan, program, members, contents, &freedom, symbol);
+        global_pointer::choose(plan, program, members, contents, &eligibility, symbol);
     }
 }
 
-/// Some scripts put `.comment` among the data, where the linker's name would take flash that GNU ld leaves free.
+/// Drops firmld's own `.comment` string if the script puts it into an allocated output section. It would use flash
+/// there, and GNU ld adds no such string.
 fn drop_loaded_signature(
     plan: &Plan,
     program: &Program,

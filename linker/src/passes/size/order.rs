@@ -1,37 +1,42 @@
-//! Reorders the sections of a rule that asks for no order.
+//! Reorders the input sections of rules that ask for no order, to save padding, unwind entries or bytes of calls.
 //!
-//! The first section of a rule stays first, and nothing passes a section that is not free to move.
+//! The first section of a rule stays first, and no section moves past one that is not eligible to move.
 
 use foldhash::HashMap;
 
 use super::packing::{length, pack};
-use super::{Freedom, calls};
+use super::{Eligibility, calls};
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
 use crate::passes::place::Members;
 
-/// The second word of an unwind entry that says "cannot unwind", which is what no entry means.
+/// `EXIDX_CANTUNWIND`. Code without an unwind entry is treated as if it had this one.
 const NO_UNWINDING: u32 = 1;
 
 /// The runs of sections within which any order will do.
-pub(super) fn runs<'m>(members: &'m mut Members, freedom: &'m Freedom) -> impl Iterator<Item = &'m mut [SectionId]> {
+pub(super) fn runs<'m>(
+    members: &'m mut Members,
+    eligibility: &'m Eligibility,
+) -> impl Iterator<Item = &'m mut [SectionId]> {
     let after_first = members.iter_mut().filter_map(|members| members.get_mut(1..));
-    after_first.flat_map(|members| members.split_mut(|&id| freedom.zone(id).is_none())).filter(|run| !run.is_empty())
+    after_first
+        .flat_map(|members| members.split_mut(|&id| eligibility.rule_group(id).is_none()))
+        .filter(|run| !run.is_empty())
 }
 
-pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, freedom: &Freedom) {
+pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, eligibility: &Eligibility) {
     let actions = unwind_actions(program, contents);
     let action = |id: &SectionId| actions.get(id).copied().unwrap_or(Some(NO_UNWINDING));
     let extent = |id: SectionId| (contents.bodies[id].size.into(), program.sections[id].align());
     let is_code = |id: &SectionId| program.sections[*id].shape.is_executable();
     let (mut padding, mut entries, mut shortened) = (0, 0, 0);
-    for run in runs(members, freedom) {
+    for run in runs(members, eligibility) {
         if program.arch.abi().relaxes && run.iter().any(is_code) {
             shortened += calls::order(program, contents, run);
             continue;
         }
-        // Neighbours that unwind alike share an entry.
+        // Adjacent functions with the same unwinding instructions share one entry of `.ARM.exidx`.
         let mut sorted = run.to_vec();
         sorted.sort_by_key(action);
         let packed: Vec<_> =
@@ -52,7 +57,8 @@ pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut C
     contents.record_saving("order for compressed calls", shortened);
 }
 
-/// For each section with an unwind index, the instructions in it, if it is one entry that holds them itself.
+/// The unwinding instructions of each section that has an unwind index. `None` unless the index is a single entry with
+/// inline instructions, since only those can be shared.
 fn unwind_actions(program: &Program, contents: &Contents) -> HashMap<SectionId, Option<u32>> {
     let indices = contents.live().filter(|&id| program.sections[id].shape.is_unwind_index());
     let action = |id: SectionId| {

@@ -1,10 +1,14 @@
-//! Pools the literals of a zone, whatever their alignments. One may lie anywhere inside another.
+//! Pools the literals of each rule group, for `--optimize-size`.
+//!
+//! This goes further than `merge.rs`. It also takes anonymous constants that lack `SHF_MERGE`, mixes alignments, and
+//! lets a literal lie anywhere inside a longer one, not only at its end. Literals are taken from the longest to the
+//! shortest, and each is searched for in those that were kept before it.
 
 use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Freedom;
+use super::Eligibility;
 use super::global_pointer::{self, WINDOW};
 use super::merge::{self, Entry, Input};
 use super::packing::{length, pack};
@@ -20,77 +24,86 @@ const MOST_TRIES: usize = 256;
 /// A greater alignment suggests that hardware reads the data, and would waste room in a pool.
 const MOST_ALIGNMENT: u64 = 8;
 
-/// The literals that stay, end to end, indexed by every four bytes in them.
+/// The literals that are kept, concatenated, with an index for finding a shorter literal inside them.
 #[derive(Default)]
 struct Hosts {
     bytes: Vec<u8>,
-    /// Where each starts, and its entry.
+    /// Each literal's offset in `bytes`, and the index of its entry.
     starts: Vec<(usize, usize)>,
+    /// The last offset at which each sequence of four bytes occurs.
     latest: HashMap<[u8; 4], u32>,
+    /// For each offset, the previous one at which the same four bytes occur.
     earlier: Vec<Option<u32>>,
 }
 
 pub(super) fn pool_literals<'a>(
     program: &mut Program,
-    (matches, members): (&Matches, &Members),
+    matches: &Matches,
+    members: &Members,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
-    (freedom, uses_gp): (&Freedom, bool),
+    eligibility: &Eligibility,
+    uses_gp: bool,
 ) {
     let is_literal = |id: SectionId| {
         let section = &program.sections[id];
         let is_data = section.name.starts_with(b".rodata") || section.name.starts_with(b".srodata");
         let is_plain =
             is_data && !section.shape.is_writable() && !section.shape.is_executable() && section.relocation_index == 0;
-        let is_anonymous = is_plain && section.size != 0 && freedom.is_anonymous(id);
+        let is_anonymous = is_plain && section.size != 0 && eligibility.is_anonymous(id);
         contents.is_live(id) && section.align() <= MOST_ALIGNMENT && (merge::can_merge(section) || is_anonymous)
     };
-    let mut literals: Vec<(RuleId, SectionId)> =
-        members.iter().flatten().filter_map(|&id| Some((freedom.zone(id).filter(|_| is_literal(id))?, id))).collect();
+    let mut literals: Vec<(RuleId, SectionId)> = members
+        .iter()
+        .flatten()
+        .filter_map(|&id| Some((eligibility.rule_group(id).filter(|_| is_literal(id))?, id)))
+        .collect();
     literals.sort_by_key(|literal| literal.0);
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
-    for zone in literals.chunk_by(|a, b| a.0 == b.0) {
+    for group in literals.chunk_by(|a, b| a.0 == b.0) {
         let pool = inputs.len();
-        zone.iter().for_each(|&(_, id)| merge::add_input(program, contents, (id, pool), &mut inputs, &mut entries));
+        group.iter().for_each(|&(_, id)| merge::add_input(program, contents, id, pool, &mut inputs, &mut entries));
     }
     merge::mark_used(&inputs, &mut entries, contents);
-    let mut heat = vec![0u64; entries.len()];
+    let mut gp_uses = vec![0u64; entries.len()];
     if uses_gp {
         let by_section: HashMap<SectionId, &Input> = inputs.iter().map(|input| (input.section, input)).collect();
         for (section, offset) in global_pointer::uses(program, contents) {
-            by_section.get(&section).into_iter().for_each(|input| heat[input.entry_at(&entries, offset)] += 1);
+            by_section.get(&section).into_iter().for_each(|input| gp_uses[input.entry_at(&entries, offset)] += 1);
         }
     }
 
     let mut saved = 0;
-    for zone in inputs.chunk_by(|a, b| a.pool == b.pool) {
-        let range = zone[0].entries.start..zone[zone.len() - 1].entries.end;
-        let (entries, heat) = (&mut entries[range.clone()], &mut heat[range.clone()]);
+    for group in inputs.chunk_by(|a, b| a.pool == b.pool) {
+        let range = group[0].entries.start..group[group.len() - 1].entries.end;
+        let (entries, gp_uses) = (&mut entries[range.clone()], &mut gp_uses[range.clone()]);
         let mut seen = HashSet::default();
         let distinct = entries.iter().filter(|entry| entry.is_used && seen.insert(entry.bytes));
         let unpooled = length(distinct.map(|entry| (entry.bytes.len() as u64, entry.align.into())));
-        let bytes = lay_out(entries, heat);
+        let bytes = lay_out(entries, gp_uses);
         saved += unpooled.saturating_sub(bytes.len() as u64);
         // The pool joins the rule that most literals come from, so that it can be ordered among other data.
-        let by_rule = zone.chunk_by(|a, b| matches.sections[a.section].rule == matches.sections[b.section].rule);
-        let home = by_rule.max_by_key(|inputs| inputs.len()).and_then(<[_]>::last).expect("a zone has inputs").section;
-        let align_log = zone.iter().map(|input| program.sections[input.section].align_log).fold(0, u8::max);
-        program.sections[home].align_log = align_log;
-        for input in zone {
+        let by_rule = group.chunk_by(|a, b| matches.sections[a.section].rule == matches.sections[b.section].rule);
+        let destination =
+            by_rule.max_by_key(|inputs| inputs.len()).and_then(<[_]>::last).expect("a group has inputs").section;
+        let align_log = group.iter().map(|input| program.sections[input.section].align_log).fold(0, u8::max);
+        program.sections[destination].align_log = align_log;
+        for input in group {
             let own = &entries[input.entries.start - range.start..input.entries.end - range.start];
             let pieces = own
                 .iter()
-                .map(|entry| Piece { from: entry.offset, to: entry.is_used.then_some((home, entry.placed_at)) });
+                .map(|entry| Piece { from: entry.offset, to: entry.is_used.then_some((destination, entry.placed_at)) });
             contents.record_move(input.section, pieces.collect());
             contents.rewrite(input.section, &[], []);
         }
-        contents.rewrite(home, store.keep(bytes), []);
+        contents.rewrite(destination, store.keep(bytes), []);
     }
     contents.record_saving("pooled literals", saved);
 }
 
-/// Places each used entry, and returns the pool's bytes. What `gp` would help most comes first.
-fn lay_out(entries: &mut [Entry], heat: &mut [u64]) -> Vec<u8> {
+/// Gives each used entry its offset, and returns the pool's bytes. The entries with the most `gp_uses` for their size
+/// come first, so that RISC-V's `gp` can reach them.
+fn lay_out(entries: &mut [Entry], gp_uses: &mut [u64]) -> Vec<u8> {
     let mut used: Vec<_> = (0..entries.len()).filter(|&index| entries[index].is_used).collect();
     used.sort_by_key(|&index| Reverse((entries[index].bytes.len(), entries[index].align)));
     let (mut hosts, mut equals) = (Hosts::default(), HashMap::default());
@@ -101,18 +114,19 @@ fn lay_out(entries: &mut [Entry], heat: &mut [u64]) -> Vec<u8> {
             .or_insert_with(|| hosts.find(entries, index).unwrap_or_else(|| hosts.add(bytes, index)));
         (entries[index].host, entries[index].placed_at) = (host, offset as u32);
         entries[host].align = entries[host].align.max(align);
-        heat[host] += std::mem::take(&mut heat[index]);
+        gp_uses[host] += std::mem::take(&mut gp_uses[index]);
     }
 
     let mut order: Vec<_> = hosts.starts.iter().map(|start| start.1).collect();
     let extent = |index: usize| (entries[index].bytes.len() as u64, u64::from(entries[index].align));
-    order.sort_unstable_by_key(|&index| (Reverse((heat[index] << 20) / extent(index).0), index));
+    order.sort_unstable_by_key(|&index| (Reverse((gp_uses[index] << 20) / extent(index).0), index));
     let (mut end, mut bytes, mut starts) = (0, Vec::new(), vec![0; entries.len()]);
     let mut parts = order.chunk_by(|&a, _| {
-        // A quarter at a time, since other data takes some of the window.
+        // Packing reorders the entries, so it is applied to a quarter of `gp`'s range at a time. The most used entries
+        // then stay in reach even if other data takes part of the range.
         let before = end / (WINDOW / 4);
         end += extent(a).0;
-        heat[a] == 0 || end > WINDOW || before == end / (WINDOW / 4)
+        gp_uses[a] == 0 || end > WINDOW || before == end / (WINDOW / 4)
     });
     for index in parts.by_ref().flat_map(|part| pack(part, extent)) {
         bytes.resize(bytes.len().next_multiple_of(entries[index].align as usize), 0);
@@ -135,7 +149,7 @@ impl Hosts {
         (entry, 0)
     }
 
-    /// A host that holds an entry's bytes, and their offset in it.
+    /// Finds a kept literal that contains an entry's bytes. Returns its index, and their offset in it.
     fn find(&self, entries: &[Entry], entry: usize) -> Option<(usize, usize)> {
         let (bytes, align) = (entries[entry].bytes, entries[entry].align as usize);
         let check = |at: usize| {

@@ -1,6 +1,9 @@
-//! Drops the unwind tables, and what only they need, if nothing that remains can read them.
+//! Drops the unwind tables for `--optimize-size`, along with what only they refer to, such as personality routines.
+//!
+//! This repeats garbage collection without the tables. They are dropped only if what remains has no unwinder, and
+//! refers neither to a table nor to a symbol that marks one, such as `__exidx_start`.
 
-use super::Freedom;
+use super::Eligibility;
 use crate::base::ids::{IndexVec, SectionId, SlotId, index_vec};
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
@@ -25,18 +28,18 @@ pub(super) fn drop_unread(
     matches: &mut Matches,
     members: &Members,
     contents: &mut Contents,
-    freedom: &Freedom,
+    eligibility: &Eligibility,
 ) {
     let mut is_table: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
     let mut is_bound: IndexVec<SlotId, bool> =
-        program.slots.iter().map(|slot| names_tables(program.symbols[slot.symbol].name)).collect();
+        program.slots.iter().map(|slot| is_table_symbol(program.symbols[slot.symbol].name)).collect();
     for output in plan.outputs.iter().filter(|output| *output.kind != firmld_grammar::SectionKind::NotAllocated) {
         for (position, item) in output.items.iter().enumerate() {
             let Item::Rule(rule) = *item else { continue };
             let mut has_tables = false;
             for &id in &members[rule] {
                 let section = &program.sections[id];
-                // An `.eh_frame` without records only marks an end of the list.
+                // An `.eh_frame` of four bytes is only the terminator of the list.
                 is_table[id] = section.shape.is_unwind_index() || (section.is_eh_frame() && section.size > 4);
                 has_tables |= is_table[id];
             }
@@ -50,7 +53,7 @@ pub(super) fn drop_unread(
         return;
     }
 
-    let is_needed = reach(program, contents, freedom, &is_table);
+    let is_needed = reach(program, contents, eligibility, &is_table);
     let mut unwinders = UNWINDERS.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
     let is_read = unwinders.any(|id| is_needed[id])
         || contents.live().filter(|&id| is_needed[id]).flat_map(|id| contents.references_of(id)).any(|reference| {
@@ -70,11 +73,12 @@ pub(super) fn drop_unread(
     let mut saved: u64 = in_use.map(|(_, record)| record.bytes.len() as u64).sum();
     contents.frames.retain(|frames| !is_table[frames.section]);
     for id in contents.live().filter(|&id| !is_needed[id]).collect::<Vec<_>>() {
-        // Most entries of an index would have been folded.
+        // The unwind index is not counted as a saving, since most of its entries would have been dropped as duplicates.
         saved += if is_table[id] { 0 } else { u64::from(contents.bodies[id].size) };
         contents.remove(id);
     }
-    // Scripts rely on a table to align what follows, as in `_eronly = .`, so an empty one stays in its place.
+    // Some scripts rely on a table's alignment for the symbol after it, as in `_eronly = .`. So each rule keeps one of
+    // its tables, empty.
     for &id in members.iter().filter_map(|members| members.iter().rfind(|&&id| is_table[id])) {
         contents.set_live(id, true);
         (program.sections[id].parent, matches.sections[id].keep) = (None, true);
@@ -82,7 +86,7 @@ pub(super) fn drop_unread(
     contents.record_saving("unread unwind tables", saved);
 }
 
-fn names_tables(symbol: &[u8]) -> bool {
+fn is_table_symbol(symbol: &[u8]) -> bool {
     let symbol = symbol.to_ascii_lowercase();
     ["exidx", "eh_frame", "unwind"].iter().any(|word| memchr::memmem::find(&symbol, word.as_bytes()).is_some())
 }
@@ -91,12 +95,13 @@ fn names_tables(symbol: &[u8]) -> bool {
 fn reach(
     program: &Program,
     contents: &Contents,
-    freedom: &Freedom,
+    eligibility: &Eligibility,
     is_table: &IndexVec<SectionId, bool>,
 ) -> IndexVec<SectionId, bool> {
     let is_kept = |&id: &SectionId| {
-        // A section may be live only because its group is, or because it describes another.
-        let may_go = freedom.zone(id).is_some()
+        // References are not the only reason to be live: group members and link-order sections are kept unless they are
+        // eligible.
+        let may_go = eligibility.rule_group(id).is_some()
             || (program.sections[id].next_in_group.is_none() && program.sections[id].parent.is_none());
         !is_table[id] && (contents.bodies[id].is_root || !may_go || program.sections[id].is_eh_frame())
     };

@@ -12,14 +12,15 @@ use foldhash::HashMap;
 
 /// The attributes of a link.
 pub struct Attributes {
-    /// The image's.
+    /// The merged attributes, which describe the image.
     pub merged: Tags,
-    /// The same, as a section.
+    /// Their encoding as a section.
     pub bytes: Vec<u8>,
     /// The image's `e_flags`.
     pub flags: u32,
-    /// The distinct sets that objects have, and each object's.
+    /// The distinct sets of attributes among the objects. Most objects share one, which is parsed only once.
     distinct: Vec<Tags>,
+    /// Each object's index in `distinct`.
     of_object: IndexVec<ObjectId, Option<usize>>,
 }
 
@@ -99,7 +100,7 @@ fn report(conflict: Conflict, program: &Program, log: &Log) -> Result<()> {
 /// Fails if an object adds Arm-state code, or code for another profile, to the image.
 fn check_state(program: &Program, contents: &Contents, object: &Object, tags: &Tags) -> Result<()> {
     let profile = tags.number(arm::PROFILE);
-    // Nearly every object says that it has no such code, and its symbols need not be read.
+    // Nearly every object declares that it is Thumb code for the M profile, so its mapping symbols need not be read.
     if profile == u64::from(b'M') && tags.number(arm::ARM_INSTRUCTIONS) == 0 {
         return Ok(());
     }

@@ -1,7 +1,7 @@
-//! Old-style constructor tables in the output sections of the new style.
+//! Reverses `.ctors` and `.dtors` inputs that a script puts into `.init_array` and `.fini_array`.
 //!
-//! Start-up code runs `.ctors` from its end and `.init_array` from its start, and the reverse holds for `.dtors` and
-//! `.fini_array`. So an input of one style that lands in a table of the other is copied backwards, as GNU ld does.
+//! Start-up code runs `.ctors` from its end but `.init_array` from its start, and the reverse holds for `.dtors` and
+//! `.fini_array`. Reversing the entries of such an input keeps their order of execution, and GNU ld does the same.
 
 use crate::base::names::is_in_family;
 use crate::base::store::FileStore;
@@ -35,7 +35,8 @@ pub(super) fn reverse<'a>(
                 Reference { offset: (bytes.len().saturating_sub((entry + 1) * word) + inside) as u32, ..*reference }
             };
             let mut references: Vec<_> = contents.references_of(id).iter().map(mirrored).collect();
-            // A relocation across two entries would leave the section. Such a table holds no addresses.
+            // A relocation that spans two entries cannot be mirrored. Such a section is no table of addresses, and is
+            // left alone.
             if references
                 .iter()
                 .any(|own| own.offset as usize % word + program.arch.width_of(own.kind).unwrap_or(0) > word)

@@ -1,4 +1,5 @@
-//! Drops the frame records of dead functions, shares equal CIEs, and indexes what is left.
+//! Rebuilds `.eh_frame`: drops the FDEs of dead functions, keeps one copy of equal CIEs, and reserves room for
+//! `.eh_frame_hdr`.
 
 use foldhash::HashMap;
 
@@ -25,7 +26,7 @@ pub struct Entry {
 struct Pool<'a> {
     bytes: Vec<u8>,
     references: Vec<Reference>,
-    commons: HashMap<(&'a [u8], Vec<Target>), usize>,
+    cie_offsets: HashMap<(&'a [u8], Vec<Target>), usize>,
     /// For each FDE, the index of its first reference in the pool.
     functions: Vec<usize>,
 }
@@ -41,35 +42,38 @@ pub(super) fn trim<'a>(
     let mut entries = Vec::new();
     for members in members.iter().filter(|_| !frames.is_empty()) {
         let own: Vec<_> = members.iter().filter_map(|member| by_section.get(member).copied()).collect();
-        // A zero word ends the list, so only the last input may bring one. The others stay for their labels.
+        // An input without records holds only the zero word that terminates the list, which would hide all later
+        // records. So all but the last are emptied. They stay live because symbols such as `__EH_FRAME_BEGIN__` may lie
+        // in them.
         for frame in own.iter().rev().skip(1).filter(|frame| frame.records.is_empty()) {
             contents.rewrite(frame.section, &[], []);
             contents.set_live(frame.section, true);
         }
         let with_records: Vec<_> = own.iter().filter(|frame| !frame.records.is_empty()).collect();
-        let Some(home) = with_records.first().map(|frame| frame.section) else { continue };
+        let Some(destination) = with_records.first().map(|frame| frame.section) else { continue };
         let mut pool = Pool::default();
         for frame in &with_records {
-            // Only the start of a section has a label that code uses.
-            let start = Piece { from: 0, to: Some((home, pool.bytes.len() as u32)) };
+            // Code refers only to the start of an `.eh_frame` input, so no other offset needs to be translated.
+            let start = Piece { from: 0, to: Some((destination, pool.bytes.len() as u32)) };
             pool.add(frame, contents);
             contents.record_move(frame.section, vec![start]);
         }
         let last = own.last().expect("one has records");
-        let had_end =
+        let had_terminator =
             last.records.last().is_some_and(|record| record.bytes.end < contents.bodies[last.section].bytes.len());
         let ends_later = last.records.is_empty() && contents.bodies[last.section].size != 0;
-        if had_end || (program.options.dialect.terminates_frames() && !ends_later && !pool.bytes.is_empty()) {
+        if had_terminator || (program.options.dialect.terminates_frames() && !ends_later && !pool.bytes.is_empty()) {
             pool.bytes.extend([0; 4]);
         }
         with_records.iter().for_each(|frame| contents.remove(frame.section));
 
         let first = contents.references.len();
-        contents.rewrite(home, store.keep(pool.bytes), pool.references);
-        contents.set_live(home, true);
-        entries.extend(pool.functions.iter().map(|index| Entry { section: home, function: first + index }));
+        contents.rewrite(destination, store.keep(pool.bytes), pool.references);
+        contents.set_live(destination, true);
+        entries.extend(pool.functions.iter().map(|index| Entry { section: destination, function: first + index }));
     }
-    // With no records there is nothing to end, unless the script asks for it or an unwinder walks the list.
+    // If no FDE is left, the terminator is dropped too, unless it has `KEEP`, something refers to it, or an unwinder
+    // reads the list.
     if entries.is_empty() && !frames.is_empty() && program.defined("__register_frame_info").is_none() {
         let named = contents.references.iter().filter_map(|reference| reference.target.section());
         let named: Vec<_> = named.filter(|section| by_section.contains_key(section)).collect();
@@ -87,17 +91,17 @@ pub(super) fn trim<'a>(
 impl<'a> Pool<'a> {
     fn add(&mut self, frame: &FrameSection, contents: &Contents<'a>) {
         let bytes = contents.bodies[frame.section].bytes;
-        let mut placed_commons = vec![None; frame.records.len()];
+        let mut placed_cies = vec![None; frame.records.len()];
         for record in &frame.records {
             let Some(common) = record.common.filter(|_| record.function.is_some_and(|f| contents.is_live(f))) else {
                 continue;
             };
-            let common_at = *placed_commons[common].get_or_insert_with(|| {
+            let cie_offset = *placed_cies[common].get_or_insert_with(|| {
                 let common = &frame.records[common];
                 let references = &contents.references[common.references.clone()];
                 let key = (&bytes[common.bytes.clone()], references.iter().map(|reference| reference.target).collect());
                 let end = self.bytes.len();
-                let at = *self.commons.entry(key).or_insert(end);
+                let at = *self.cie_offsets.entry(key).or_insert(end);
                 if at == end {
                     self.append(&bytes[common.bytes.clone()], common.bytes.start, references);
                 }
@@ -110,7 +114,7 @@ impl<'a> Pool<'a> {
                 record.bytes.start,
                 &contents.references[record.references.clone()],
             );
-            self.bytes[pointer..pointer + 4].copy_from_slice(&((pointer - common_at) as u32).to_le_bytes());
+            self.bytes[pointer..pointer + 4].copy_from_slice(&((pointer - cie_offset) as u32).to_le_bytes());
         }
     }
 

@@ -1,4 +1,4 @@
-//! The contents that the linker makes or edits.
+//! Fills the sections that the linker makes, such as the GOT, and rewrites those that it edits, such as `.eh_frame`.
 
 mod attributes;
 mod constructors;
@@ -14,15 +14,15 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 
-/// What is learnt while the linker's own contents are made.
+/// What later stages need to know about those sections.
 pub struct Assembled {
     /// The merged build attributes.
     pub attributes: Attributes,
-    /// The frame records, for their index.
+    /// The live FDEs, for `.eh_frame_hdr`.
     pub frames: Vec<eh_frame::Entry>,
 }
 
-/// Trims frame records, turns old constructor tables round, and fills the GOT and the attributes.
+/// Merges the build attributes, reverses `.ctors` where needed, trims `.eh_frame` and fills the GOT.
 pub(crate) fn assemble<'a>(
     plan: &Plan,
     program: &Program,

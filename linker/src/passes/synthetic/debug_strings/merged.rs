@@ -1,4 +1,8 @@
-//! The first copy of each string, and the way from any input's offset to it.
+//! Keeps the first copy of each string, and translates the inputs' offsets to the output's.
+//!
+//! A large link has millions of such relocations, so a translation takes constant time. A bitmap marks the last byte of
+//! each input string. Counting the bits before a position gives the string's number, which indexes a table of how far
+//! each string has moved.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,7 +17,7 @@ use crate::base::ids::{OutputId, SectionId};
 use crate::base::ranks::{BLOCK, Ranks};
 use crate::model::input::{InputSection, zeros};
 
-/// A table for more strings than this grows as it needs to.
+/// The most strings for which a hash table is sized in advance. It grows if there are more.
 const MOST_EXPECTED: usize = 57_000;
 
 /// The merged strings. Each byte of the inputs has a position, as if they lay one after another.
@@ -38,7 +42,8 @@ pub(super) struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// Large inputs repeat more of their strings than small ones, and the names of macros nearly all.
+    /// An empty table, sized for inputs of so many bytes. The estimate is not linear because large inputs repeat more
+    /// of their strings than small ones.
     pub(super) fn for_bytes(size: usize) -> Self {
         let distinct = (size / 96).min(MOST_EXPECTED).max((size / 24).min(3500));
         Self { known: HashTable::with_capacity(distinct), runs: Vec::new(), size: 0 }
@@ -59,7 +64,8 @@ impl Table<'_> {
 
 impl<'a> DebugStrings<'a> {
     pub(super) fn with_room_for(pieces: &[Piece]) -> Self {
-        // C's objects are small and have short names.
+        // An estimate of the number of strings. Small inputs usually come from C, whose names are shorter than those of
+        // Rust and C++.
         let strings = |piece: &Piece| piece.range.len() / if piece.bytes.len() < 16 << 10 { 14 } else { 32 };
         let mut merged = Self::default();
         merged.inputs.reserve(pieces.len());
@@ -91,7 +97,8 @@ impl<'a> DebugStrings<'a> {
         }
         table.runs.extend(run(run_start..start));
         if scan.copy.is_some() {
-            // The copy may leave strings out, so that the others lie later in the input.
+            // The shifts were computed from offsets in the copy. It may omit unused strings, so they are corrected to
+            // offsets in the input.
             let shifts = self.shifts[first..].iter_mut();
             for ((shift, string), zero) in shifts.zip(&scan.strings).zip(zeros::positions(scan.ends.iter().copied())) {
                 *shift = shift.wrapping_sub(zero as u32 + 1 - string.1);
@@ -105,7 +112,7 @@ impl<'a> DebugStrings<'a> {
         self.outputs.get(&output).map(|runs| runs.iter().map(|run| run.len() as u64).sum())
     }
 
-    /// How many bytes of an input were the first of their kind, if it was merged.
+    /// How many bytes of a merged input are in the output, because no earlier input had those strings.
     pub(crate) fn kept_of(&self, input: SectionId) -> Option<u64> {
         self.inputs.get(&input).map(|&(_, kept)| kept.into())
     }
@@ -115,7 +122,8 @@ impl<'a> DebugStrings<'a> {
         self.inputs.get(&input).map(|&(start, _)| start.into())
     }
 
-    /// The new offset of a byte of the input that starts at a position. One outside it would name a neighbour's string.
+    /// The new offset of a byte of the input whose position is `start`. An offset beyond the input gives `None`, rather
+    /// than a string of the next input.
     pub(crate) fn translate_within(&self, (start, input): (u64, &InputSection), offset: u64) -> Option<u64> {
         (offset < input.size.into()).then(|| self.translate(start + offset))?
     }

@@ -1,5 +1,15 @@
-//! Merges `.debug_str` and its relatives. They are megabytes long, and no address depends on them,
-//! so this runs beside the layout.
+//! Merges the strings of `.debug_str`, `.debug_line_str` and similar sections.
+//!
+//! They are often megabytes long, and merging them would take much of the link. No address depends on them, so a second
+//! thread does it while the layout settles. Only whole strings are shared, and the first copy of each is kept, so the
+//! output is the same on any number of threads.
+//!
+//! `scan.rs` finds the strings and computes their digests, which any thread can do for any piece of an input.
+//! `merged.rs` then looks the digests up in input order, and builds the table through which relocations translate their
+//! offsets.
+//!
+//! Compressed inputs (`-gz`) are expanded only once they are known to be live, and a few at a time. With `-g3` they are
+//! mostly names of macros that every object repeats, so each copy is freed as soon as it has been merged.
 
 mod merged;
 mod scan;
@@ -25,7 +35,7 @@ use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::passes::place::Members;
 
-/// How many copies of inputs are held at a time.
+/// How many expanded inputs are held in memory at a time.
 const BATCH: usize = 32;
 
 /// The output sections that hold nothing but debug strings, with their inputs.
@@ -34,9 +44,10 @@ pub(crate) struct StringInputs<'a> {
     /// Each output section's range of the pieces.
     outputs: Vec<(OutputId, Range<usize>)>,
     threads: usize,
-    /// The empty result and each output's empty table, for whichever thread merges. The first thread allocates them,
-    /// since Linux gives its core all huge pages back at exit, and a worker's core would need fresh ones each link.
-    room: Mutex<(DebugStrings<'a>, Vec<Table<'a>>)>,
+    /// The empty result and an empty table for each output section, which the merging thread takes. They are allocated
+    /// on the main thread because that is faster: Linux keeps the huge pages that a process frees at exit on that
+    /// thread's core, where the next link finds them, while a worker's core would need fresh ones.
+    preallocated: Mutex<(DebugStrings<'a>, Vec<Table<'a>>)>,
     merged: OnceLock<DebugStrings<'a>>,
 }
 
@@ -45,7 +56,8 @@ impl<'a> StringInputs<'a> {
     pub(crate) fn find(
         plan: &Plan,
         program: &mut Program<'a>,
-        (members, contents): (&Members, &Contents),
+        members: &Members,
+        contents: &Contents,
         mut early: EarlyScans,
         store: &'a FileStore,
     ) -> Result<Self, Diagnostic> {
@@ -75,7 +87,8 @@ impl<'a> StringInputs<'a> {
         Self::new(pieces, outputs, 1).merge_now(program, contents, total)
     }
 
-    /// Copying needs the program as it is now. It is also most of such a link's work, so all threads do it.
+    /// Merges at once, rather than in the background. Inputs that must be copied are read through the program, which
+    /// later passes change. Copying is also most of the work in such a link, so all threads take part.
     fn merge_now(self, program: &Program, contents: &Contents, size: usize) -> Result<Self, Diagnostic> {
         let threads = parallel::threads_for(program.options.threads, EXPANSION_COST * size);
         let read = |expander: &mut Expander, piece: &Piece| piece.read(program, contents, expander);
@@ -87,7 +100,7 @@ impl<'a> StringInputs<'a> {
         let size = |pieces: &[Piece]| pieces.iter().map(|piece| piece.range.len()).sum::<usize>();
         let merged = DebugStrings::with_room_for(&pieces);
         let tables = outputs.iter().map(|(_, range)| Table::for_bytes(size(&pieces[range.clone()]))).collect();
-        Self { pieces, outputs, threads, room: Mutex::new((merged, tables)), merged: OnceLock::new() }
+        Self { pieces, outputs, threads, preallocated: Mutex::new((merged, tables)), merged: OnceLock::new() }
     }
 
     /// Runs `work`, while a second thread merges the strings if there are enough of them.
@@ -95,7 +108,8 @@ impl<'a> StringInputs<'a> {
         parallel::meanwhile(self.threads, work, |_| _ = self.merged.get_or_init(|| self.merge()))
     }
 
-    /// The first of each string. If another thread is still at work, this one helps it from the other end.
+    /// The merged strings. If the other thread has not finished, this one helps by scanning pieces from the last
+    /// backwards.
     pub(crate) fn merged(&self) -> &DebugStrings<'a> {
         if self.threads > 1 {
             self.pieces.iter().rev().all(Piece::scan_ahead);
@@ -111,7 +125,8 @@ impl<'a> StringInputs<'a> {
         &self,
         prepare: &dyn Fn(&[Piece<'a>]) -> Result<(), Diagnostic>,
     ) -> Result<DebugStrings<'a>, Diagnostic> {
-        let (mut merged, tables) = std::mem::take(&mut *self.room.lock().unwrap_or_else(PoisonError::into_inner));
+        let (mut merged, tables) =
+            std::mem::take(&mut *self.preallocated.lock().unwrap_or_else(PoisonError::into_inner));
         let mut scan = Scan::default();
         for ((output, range), mut table) in self.outputs.iter().zip(tables) {
             for batch in self.pieces[range.clone()].chunks(BATCH) {

@@ -15,9 +15,9 @@ use crate::model::contents::Contents;
 use crate::model::input::{Expander, InputSection, Status, string_at, zeros};
 use crate::model::program::Program;
 
-/// A multiple of the 64 bytes of a mask.
+/// The size of a piece. It must be a multiple of the 64 bytes that one word of `Scan::ends` covers.
 const PIECE: usize = 64 << 10;
-/// The work of collecting the garbage among sections, for each, in the units of `parallel::threads_for`.
+/// The cost of garbage collection for each section, in the units of `parallel::threads_for`.
 const SECTION_WEIGHT: usize = 16;
 
 /// The strings that end in a part of an input.
@@ -30,11 +30,12 @@ pub(super) struct Piece<'a> {
     progress: Mutex<Progress>,
 }
 
-/// How an input's strings are got at.
+/// How an input's strings are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reading {
+    /// Directly from the input file.
     InPlace,
-    /// All of them, from an expanded copy.
+    /// From a decompressed copy.
     Expanded,
     /// Those that a relocation names are copied, and the others dropped.
     UsedOnly,
@@ -86,7 +87,8 @@ impl Reading {
     }
 }
 
-/// Runs `work`. In a large link a second thread spends that time on the first large inputs, which are seldom dead.
+/// Runs `work`, which is garbage collection. In a large link, a second thread meanwhile scans the large string
+/// sections. They are seldom dead, so that effort is seldom wasted.
 pub(crate) fn scanning_meanwhile<T>(program: &Program, work: impl FnOnce() -> T) -> (T, EarlyScans) {
     let weight = if program.options.strip_debug { 0 } else { SECTION_WEIGHT * program.sections.len() };
     let mut scans = HashMap::default();
@@ -118,7 +120,7 @@ impl EarlyScans {
 }
 
 impl Piece<'_> {
-    /// Scans it for another thread. Returns whether that thread has yet to come to it.
+    /// Scans it on behalf of the merging thread. Returns false once that thread has reached this piece.
     pub(super) fn scan_ahead(&self) -> bool {
         let Ok(mut progress) = self.progress.try_lock() else { return false };
         if let Progress::Unread = *progress {
@@ -151,7 +153,7 @@ impl Piece<'_> {
         Ok(())
     }
 
-    /// Puts its scan in the place of another, whose room it may use.
+    /// Stores the piece's scan in `scan`. If no thread has scanned it yet, that is done now, in the buffers of `scan`.
     pub(super) fn take_scan(&self, scan: &mut Scan) {
         match self.progress.lock().map(|mut progress| std::mem::replace(&mut *progress, Progress::Merged)) {
             Ok(Progress::Scanned(ready)) => *scan = ready,
@@ -186,7 +188,8 @@ impl Scan {
         self.ends.clear();
         self.ends.extend(zeros::masks(&bytes[range.clone()]));
         let count = self.ends.iter().map(|ends| ends.count_ones() as usize).sum();
-        // Each piece inside one long string would search all that lies before it.
+        // The first string may start in an earlier piece. If no string ends in this piece, the search for that start is
+        // skipped, or one very long string would take quadratic time.
         let before = if count == 0 { &[] } else { &bytes[..range.start] };
         self.start = memchr::memrchr(0, before).map_or(0, |zero| zero + 1);
         self.strings.clear();

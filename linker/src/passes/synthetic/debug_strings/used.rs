@@ -1,5 +1,8 @@
-//! With `-g3`, nearly all of an object's strings define macros, for lists that an earlier object has too.
-//! Following the relocations that are left is then much quicker than reading every string.
+//! Finds the debug strings that are still in use.
+//!
+//! With `-g3`, nearly all of an object's strings are macro definitions. Their `.debug_macro` lists are COMDAT groups,
+//! most of which are dropped because an earlier object has them too. Following the remaining relocations is then much
+//! quicker than reading every string.
 
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
@@ -8,7 +11,8 @@ use crate::model::program::Program;
 
 /// A smaller section is read whole.
 const SMALLEST: u32 = 8 << 10;
-/// A macro's definition is about six times as long as its entry in a list, so this is a third of the strings.
+/// A macro's definition is about six times as long as its entry in a list. With this factor, the test is whether the
+/// dropped lists account for a third of the strings.
 const STRINGS_PER_LISTED_BYTE: u64 = 18;
 
 /// Whether many of a section's strings belong to dropped lists, and only its own object can name the others.

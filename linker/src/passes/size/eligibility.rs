@@ -1,4 +1,9 @@
-//! Which sections the script and their own code leave the linker free to move or share.
+//! Decides which sections the size passes may reorder, fold or pool.
+//!
+//! A script can give meaning to a section's position, by putting symbols around it or by collecting a table, and
+//! assembly code can run on into the next section. Such sections must stay as they are. Every other section gets a
+//! *rule group*: a run of adjacent rules with no other statement between them. No symbol can tell in which of those
+//! rules a section lies, so it may move or be shared anywhere in its group. `docs/size.md` lists the conditions.
 
 use firmld_grammar::{InputRule, Order};
 use firmld_isa::Usage;
@@ -12,74 +17,79 @@ use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::passes::place::Members;
 
-/// The names that compilers give ordinary code and data. A pattern that is more specific picks out a table.
+/// The names that compilers give to ordinary code and data. A more specific pattern is assumed to collect a table.
 const ORDINARY: &str = ".text .text.unlikely .text.startup .text.hot .text.exit .rodata .rodata.str .rodata.cst \
     .srodata .srodata.cst .data .data.rel.ro .sdata .sdata2 .gcc_except_table .ARM.extab";
-/// How the names of rustc's constants start. Its statics have other names.
+/// The prefixes of rustc's anonymous constants, whose addresses are not significant. A `static` has another name.
 const RUST_CONSTANTS: [&[u8]; 3] = [b"anon.", b"alloc_", b"vtable."];
 
-/// What may be done with each section.
-pub(super) struct Freedom {
+/// What the size passes may do with each section.
+pub(super) struct Eligibility {
     sections: IndexVec<SectionId, Facts>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Facts {
-    zone: Option<RuleId>,
+    rule_group: Option<RuleId>,
     starts_with_function: bool,
     has_name: bool,
     is_rust: bool,
 }
 
-impl Freedom {
-    /// Works that out, if the options ask for anything that needs it.
+impl Eligibility {
+    /// Examines all sections. Returns `None` if neither `--icf` nor `--optimize-size` is given.
     pub(super) fn find(
         plan: &Plan,
         program: &Program,
-        (matches, members): (&Matches, &Members),
+        matches: &Matches,
+        members: &Members,
         contents: &Contents,
     ) -> Option<Self> {
         if !program.options.optimize_size && program.options.fold.is_none() {
             return None;
         }
-        let mut freedom = Self { sections: index_vec![Facts::default(); program.sections.len()] };
-        freedom.read_plan(plan, program, matches, members);
+        let mut eligibility = Self { sections: index_vec![Facts::default(); program.sections.len()] };
+        eligibility.read_plan(plan, program, matches, members);
         for object in &program.objects {
-            if object.section_ids().any(|id| freedom.zone(id).is_some()) {
-                freedom.read_symbols(program, object);
+            if object.section_ids().any(|id| eligibility.rule_group(id).is_some()) {
+                eligibility.read_symbols(program, object);
             }
         }
         for id in contents.live() {
             let section = &program.sections[id];
             // Code that is not a function may run on into the next section.
-            if section.shape.is_executable() && !freedom.sections[id].starts_with_function && section.size != 0 {
-                freedom.sections[id].zone = None;
+            if section.shape.is_executable() && !eligibility.sections[id].starts_with_function && section.size != 0 {
+                eligibility.sections[id].rule_group = None;
             }
+            // A table with `SHF_LINK_ORDER` has an entry for this section, so the section must not be folded or moved.
             if let Some(parent) =
                 section.parent.filter(|_| section.shape.is_allocated() && !section.shape.is_unwind_index())
             {
-                freedom.sections[parent].zone = None;
+                eligibility.sections[parent].rule_group = None;
             }
+            // A short branch between two sections reaches only while they stay close together.
             for reference in
                 contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Near)
             {
                 if let Some(target) = reference.target.section().filter(|&target| target != id) {
-                    (freedom.sections[id].zone, freedom.sections[target].zone) = (None, None);
+                    (eligibility.sections[id].rule_group, eligibility.sections[target].rule_group) = (None, None);
                 }
             }
         }
         let entry = program.entry(plan);
-        entry.and_then(|id| program.symbols[id].section()).into_iter().for_each(|id| freedom.sections[id].zone = None);
-        Some(freedom)
+        entry
+            .and_then(|id| program.symbols[id].section())
+            .into_iter()
+            .for_each(|id| eligibility.sections[id].rule_group = None);
+        Some(eligibility)
     }
 
-    /// The first of the neighbouring rules within which a section may move, if it may.
-    /// Nothing stands between those rules, so no symbol can tell them apart.
-    pub(super) fn zone(&self, section: SectionId) -> Option<RuleId> {
-        self.sections[section].zone
+    /// A section's rule group, named by its first rule. `None` if the section must stay as it is.
+    pub(super) fn rule_group(&self, section: SectionId) -> Option<RuleId> {
+        self.sections[section].rule_group
     }
 
-    /// Whether only its compiler's own labels point into a section, as they do into a literal.
+    /// Whether a section has no symbols but the compiler's own labels, like a string literal.
     pub(super) fn is_anonymous(&self, section: SectionId) -> bool {
         !self.sections[section].has_name
     }
@@ -92,21 +102,24 @@ impl Freedom {
     fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
         for output in plan.outputs.iter().filter(|output| !program.is_bounded(output.name)) {
             let is_symbol = |item: &Item| matches!(item, Item::Assign(id) if plan.assignments[*id].target.text != ".");
-            // Garbage collection would leave holes in a table that the script does not keep.
+            // With `--gc-sections`, a table would need `KEEP`, and symbols to find it by. So an output section without
+            // symbols is assumed to hold none.
             let has_no_table = program.options.gc_sections && !output.items.iter().any(is_symbol);
             for run in output.items.split(|item| !matches!(item, Item::Rule(_))) {
                 let rules = run.iter().filter_map(|item| if let Item::Rule(rule) = item { Some(*rule) } else { None });
-                let mut zone = None;
+                let mut rule_group = None;
                 for rule in rules.filter(|&rule| !plan.rules[rule].pattern.is_some_and(is_sorted)) {
-                    let zone = *zone.get_or_insert(rule);
+                    let rule_group = *rule_group.get_or_insert(rule);
                     let is_general: Vec<_> = plan.rules[rule].pattern.into_iter().flat_map(general_patterns).collect();
                     for &id in &members[rule] {
                         let (section, found) = (&program.sections[id], matches.sections[id]);
-                        let is_loose = is_general.get(usize::from(found.pattern)) == Some(&true)
+                        let is_not_table = is_general.get(usize::from(found.pattern)) == Some(&true)
                             || (has_no_table && is_code_or_constant(section));
-                        let is_free =
-                            is_loose && !found.keep && is_plain(section) && section.object != program.synthetic.object;
-                        self.sections[id].zone = is_free.then_some(zone);
+                        let is_eligible = is_not_table
+                            && !found.keep
+                            && is_plain(section)
+                            && section.object != program.synthetic.object;
+                        self.sections[id].rule_group = is_eligible.then_some(rule_group);
                     }
                 }
             }
@@ -121,7 +134,7 @@ impl Freedom {
         for symbol in (1..object.symbols.count()).filter_map(|index| object.symbol(index)) {
             let Some(facts) = object.section_of(&symbol).map(|id| &mut self.sections[id]) else { continue };
             facts.starts_with_function |= symbol.kind() == elf::STT_FUNC && symbol.value < 2 && symbol.size != 0;
-            if facts.zone.is_some() && !facts.has_name && symbol.kind() != elf::STT_SECTION {
+            if facts.rule_group.is_some() && !facts.has_name && symbol.kind() != elf::STT_SECTION {
                 let starts = |prefix: &[u8]| object.name_starts_with(&symbol, prefix);
                 let is_label = symbol.binding() == elf::STB_LOCAL
                     && (starts(b"$") || (starts(b".L") && !starts(b".L_MergedGlobals")));
