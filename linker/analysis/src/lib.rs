@@ -1,7 +1,7 @@
 //! Reads a finished image, or the report of its link. It knows nothing of how a link proceeds, and prints nothing.
 
-mod decode;
 pub mod diff;
+mod effect;
 pub mod elf;
 pub mod names;
 mod reach;

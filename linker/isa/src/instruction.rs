@@ -324,6 +324,12 @@ pub struct Registers {
     pub global: Option<Register>,
     /// A mask of the registers that a call may change.
     pub caller_saved: u32,
+    /// A mask of those in which a supervisor call or semihosting may leave results.
+    pub results: u32,
+    /// The special register that start-up code can set the stack pointer through.
+    pub main_stack: Option<u16>,
+    /// The special registers that hold the address of a trap handler.
+    pub trap_vectors: &'static [u16],
 }
 
 impl Arch {

@@ -1,11 +1,9 @@
 //! Turns the addresses that an ELF's parts hold into the edges between them.
 
 use crate::report::{Index, Part};
-use firmld_isa::Machine;
 
 use super::Draft;
 use super::references::{Scanner, Use};
-use crate::decode::Decoder;
 
 /// Fewer bytes than this between two symbols are padding, unless something refers to them.
 const LEAST_PART: u64 = 8;
@@ -27,8 +25,7 @@ impl<'a> Draft<'a> {
 
     /// Every address that a part holds, with that part's own address.
     fn uses(&self) -> Vec<(Index, u64, Use)> {
-        let decoder = Decoder { arch: self.arch, has_push: false };
-        let scanner = Scanner { decoder, global_pointer: self.global_pointer };
+        let scanner = Scanner { decoder: self.arch.decoder(), global_pointer: self.global_pointer };
         let mut uses = Vec::new();
         for ((part, is_function), index) in self.report.parts.iter().zip(self.function_parts()).zip(0..) {
             let (bytes, mut note) = (self.bytes_of(part), |address, kind| uses.push((index, address, kind)));
@@ -62,7 +59,7 @@ impl<'a> Draft<'a> {
     /// The uses that make sense, as edges, each with the address that it leads to.
     fn edges(&self) -> Vec<([Index; 3], u64)> {
         let is_function = self.function_parts();
-        let thumb = u64::from(self.arch.machine == Machine::Arm);
+        let thumb = u64::from(self.arch.abi().has_thumb_bit);
         let edge = |(from, address, kind): (Index, u64, Use)| {
             let to = self.part_at(address)?;
             let part = &self.report.parts[to as usize];

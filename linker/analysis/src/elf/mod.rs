@@ -14,7 +14,7 @@ use crate::names::text;
 use crate::report::owners::{Owners, crate_of_symbol, is_made_up};
 use crate::report::{Index, Ledger, Part, Report, SectionUse, Symbol, VERSION, Vector, logs};
 use anyhow::{Result, anyhow, ensure};
-use firmld_isa::{Arch, Machine};
+use firmld_isa::Arch;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
@@ -201,7 +201,7 @@ impl<'a> Draft<'a> {
             let room = functions.range(start..).next().map_or(usize::MAX, |(code, _)| (code - start) as usize);
             (start, &bytes[..bytes.len().min(room)])
         });
-        let sections = sections.filter(|_| self.arch.machine == Machine::Arm);
+        let sections = sections.filter(|_| self.arch.abi().has_vector_table);
         let table = vector_table::guess(sections, self.report.entry, |word| functions.contains_key(&word));
         let Some((section, slots)) = table else { return };
         for (index, address) in slots.into_iter().filter(|slot| slot.1 != 0) {

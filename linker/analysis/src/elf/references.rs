@@ -1,8 +1,11 @@
 //! Finds the addresses that linked code and data hold.
 
-use crate::decode::Operand::{Imm, Reg};
-use crate::decode::Operation::{Add, SetTop};
-use crate::decode::{Decoder, Flow, Instruction, little_endian, riscv};
+use firmld_isa::Machine;
+use firmld_isa::instruction::Decoder;
+
+use crate::effect::Computation::{Add, SetTop};
+use crate::effect::Input::{Constant, Register};
+use crate::effect::{Control, Effect, little_endian};
 
 /// What is done with an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,44 +42,48 @@ impl Scanner {
     /// Notes the targets of jumps, and the addresses that pairs of instructions build.
     pub fn code(&self, mut address: u64, mut bytes: &[u8], note: &mut impl FnMut(u64, Use)) {
         let mut halves = [None; 32];
-        while let Some(instruction) = self.decoder.decode(address, bytes) {
-            if !self.decoder.is_arm() {
-                halves[0] = None;
-                halves[riscv::GP as usize] = self.global_pointer;
+        while let Some(effect) = Effect::of(self.decoder, address, bytes) {
+            if let Some(global) = self.decoder.arch.registers().global {
+                halves[usize::from(global)] = self.global_pointer;
             }
-            if let Some((target, kind)) = self.used(instruction, &halves) {
-                note(self.decoder.wrap(target), kind);
+            if let Some((target, kind)) = self.used(effect, &halves) {
+                note(target & self.decoder.arch.last_address(), kind);
             }
-            track(instruction, &mut halves);
-            (address, bytes) = (address + instruction.size, &bytes[instruction.size as usize..]);
+            track(effect, &mut halves);
+            (address, bytes) = (address + effect.size, &bytes[effect.size as usize..]);
         }
     }
 
-    fn used(&self, instruction: Instruction, halves: &Halves) -> Option<(u64, Use)> {
+    fn used(&self, effect: Effect, halves: &Halves) -> Option<(u64, Use)> {
         let sum = |base, offset| match base {
-            Imm(base) => Some(base.wrapping_add(offset) as u64),
-            Reg(register) => Some(halves[register as usize]?.wrapping_add_signed(offset)),
+            Constant(base) => Some(base.wrapping_add(offset) as u64),
+            Register(register) => Some(halves[register as usize]?.wrapping_add_signed(offset)),
             _ => None,
         };
-        match (instruction.flow, instruction.assignment, instruction.lower_half) {
-            (Flow::Jump(base, offset) | Flow::Call(base, offset, _), ..) => Some((sum(base, offset)?, Use::Call)),
-            // No other conditional branch leaves its function.
-            (Flow::Branch(target), ..) if self.decoder.is_arm() && instruction.size == 4 => Some((target, Use::Call)),
-            (_, Some((_, SetTop, low, Imm(high))), _) => Some((sum(low, high << 16)?, Use::Address)),
-            (.., Some((base, offset))) => Some((sum(Reg(base), offset)?, Use::Address)),
+        match (effect.control, effect.assignment, effect.lower_half) {
+            (Control::Jump(base, offset) | Control::Call(base, offset, _), ..) => Some((sum(base, offset)?, Use::Call)),
+            // Compilers leave a function by no conditional branch but Thumb's wide one.
+            (Control::Branch(target), ..) => match self.decoder.arch.machine {
+                Machine::Arm => (effect.size == 4).then_some((target, Use::Call)),
+                Machine::RiscV => None,
+            },
+            (_, Some((_, SetTop, low, Constant(high))), _) => Some((sum(low, high << 16)?, Use::Address)),
+            (.., Some((base, offset))) => Some((sum(Register(base), offset)?, Use::Address)),
             _ => None,
         }
     }
 }
 
 /// Follows `movw`, `lui` and `auipc`. Other constants are more often numbers than addresses.
-fn track(instruction: Instruction, halves: &mut Halves) {
+fn track(effect: Effect, halves: &mut Halves) {
     for (register, half) in halves.iter_mut().enumerate() {
-        half.take_if(|_| instruction.clobbered >> register & 1 != 0);
+        half.take_if(|_| effect.clobbered >> register & 1 != 0);
     }
-    let Some((register, operation, left, right)) = instruction.assignment else { return };
-    halves[register as usize] = match (operation, left, right) {
-        (Add, Imm(value), Imm(0)) if instruction.size == 4 || value != 0 && value % 0x1000 == 0 => Some(value as u64),
+    let Some((register, computation, left, right)) = effect.assignment else { return };
+    halves[register as usize] = match (computation, left, right) {
+        (Add, Constant(value), Constant(0)) if effect.size == 4 || value != 0 && value % 0x1000 == 0 => {
+            Some(value as u64)
+        }
         _ => None,
     };
 }

@@ -6,10 +6,11 @@ use std::ops::Range;
 use crate::names::demangle;
 use anyhow::{Result, anyhow, ensure};
 use firmld_boards::routines::is_routine;
-use firmld_isa::{Arch, Machine};
+use firmld_isa::Arch;
+use firmld_isa::instruction::{Decoder, Registers};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
 
-use crate::decode::{Decoder, Flow, Instruction, Operand, Register, little_endian, riscv, thumb};
+use crate::effect::{Control, Effect, Input, little_endian};
 
 /// A section that takes addresses.
 pub struct AllocatedSection<'a> {
@@ -56,9 +57,8 @@ pub struct Code<'a> {
     /// Whether data starts at each mapping symbol.
     mapping: BTreeMap<u64, bool>,
     decoder: Decoder,
-    pub stack_pointer: Register,
-    pub link_register: Register,
-    pub caller_saved: u32,
+    pub arch: Arch,
+    pub registers: Registers,
     /// The size of an address.
     pub word: u64,
 }
@@ -71,21 +71,16 @@ impl<'a> Code<'a> {
         let arch = Arch::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
         let decoder = Decoder { arch, has_push };
         ensure!(file.kind() != ObjectKind::Relocatable, "it is an object file, not a linked image");
-        let (stack_pointer, link_register, caller_saved) = match arch.machine {
-            Machine::RiscV => (riscv::SP, riscv::RA, riscv::CALLER_SAVED),
-            Machine::Arm => (thumb::SP, thumb::LR, thumb::CALLER_SAVED),
-        };
         let mut code = Self {
             sections: sections(&file)?,
-            word: decoder.arch.word_size(),
+            word: arch.word_size(),
             file,
             objects: Vec::new(),
             functions: BTreeMap::new(),
             mapping: BTreeMap::new(),
             decoder,
-            stack_pointer,
-            link_register,
-            caller_saved,
+            arch,
+            registers: arch.registers(),
         };
         code.read_symbols()?;
         ensure!(!code.functions.is_empty(), "it has no function symbols\nhelp: do not strip it");
@@ -132,13 +127,9 @@ impl<'a> Code<'a> {
         Ok(())
     }
 
-    pub fn is_arm(&self) -> bool {
-        self.decoder.is_arm()
-    }
-
     /// Cuts a number to the width of an address.
     pub fn wrap(&self, value: u64) -> u64 {
-        self.decoder.wrap(value)
+        value & self.arch.last_address()
     }
 
     pub fn section_at(&self, address: u64) -> Option<&AllocatedSection<'a>> {
@@ -170,22 +161,22 @@ impl<'a> Code<'a> {
     }
 
     /// The instruction at an address, unless that is data or outside the image.
-    pub fn decode(&self, address: u64) -> Option<Instruction> {
+    pub fn decode(&self, address: u64) -> Option<Effect> {
         let section = self.section_at(address)?;
         if self.mapping.range(section.range.start..=address).next_back().is_some_and(|(_, &is_data)| is_data) {
             return None;
         }
-        self.decoder.decode(address, section.bytes_from(address)?)
+        Effect::of(self.decoder, address, section.bytes_from(address)?)
     }
 
     /// The instructions of a range in order, less literal pools, jump tables and padding.
-    pub fn instructions(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Instruction)> {
+    pub fn instructions(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Effect)> {
         let mut next = range.start;
         std::iter::from_fn(move || {
             while next < range.end {
-                let (address, instruction) = (next, self.decode(next));
-                next = next.saturating_add(instruction.map_or(2, |instruction| instruction.size));
-                if let Some(found) = instruction.filter(|found| !matches!(found.flow, Flow::Pad)) {
+                let (address, effect) = (next, self.decode(next));
+                next = next.saturating_add(effect.map_or(2, |effect| effect.size));
+                if let Some(found) = effect.filter(|found| !matches!(found.control, Control::Pad)) {
                     return Some((address, found));
                 }
             }
@@ -197,16 +188,18 @@ impl<'a> Code<'a> {
     pub fn may_return(&self, address: u64) -> bool {
         let Some(function) = self.functions.get(&address).filter(|function| function.is_sized) else { return true };
         let mut falls_off = true;
-        for (_, instruction) in self.instructions(function.range.clone()) {
-            let leaves = match instruction.flow {
-                Flow::Jump(Operand::Imm(base), offset) => !function.range.contains(&(base.wrapping_add(offset) as u64)),
-                Flow::Branch(target) => !function.range.contains(&target),
-                flow => matches!(flow, Flow::Return | Flow::Jump(..)),
+        for (_, effect) in self.instructions(function.range.clone()) {
+            let leaves = match effect.control {
+                Control::Jump(Input::Constant(base), offset) => {
+                    !function.range.contains(&(base.wrapping_add(offset) as u64))
+                }
+                Control::Branch(target) => !function.range.contains(&target),
+                flow => matches!(flow, Control::Return | Control::Jump(..)),
             };
             if leaves {
                 return true;
             }
-            falls_off = !matches!(instruction.flow, Flow::Stop | Flow::Jump(..) | Flow::Call(..));
+            falls_off = !matches!(effect.control, Control::Stop | Control::Jump(..) | Control::Call(..));
         }
         falls_off
     }

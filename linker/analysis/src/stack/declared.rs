@@ -92,7 +92,9 @@ fn read_cfi<'a, S: UnwindSection<Slice<'a>>>(
             let mut rows = entry.rows(table, bases, &mut context)?;
             while let Some(row) = rows.next_row()? {
                 match *row.cfa() {
-                    CfaRule::RegisterAndOffset { register, offset } if u32::from(register.0) == code.stack_pointer => {
+                    CfaRule::RegisterAndOffset { register, offset }
+                        if register.0 == u16::from(code.registers.stack) =>
+                    {
                         frame.size = frame.size.max(offset.max(0) as u64);
                     }
                     _ => frame.is_whole = false,

@@ -12,6 +12,7 @@ mod walk;
 use crate::names::demangle;
 use crate::report::Report;
 use anyhow::Result;
+use firmld_isa::Machine;
 use object::Object;
 use serde::Serialize;
 
@@ -109,10 +110,10 @@ fn analyse_code(code: &Code, report: &Report) -> Result<Analysis> {
         }
     }
 
-    let exception_frame = match (code.is_arm(), graph.routines.values().any(|routine| routine.floats)) {
-        (false, _) => 0,
-        (true, false) => BASIC_EXCEPTION_FRAME,
-        (true, true) => EXTENDED_EXCEPTION_FRAME,
+    let exception_frame = match (code.arch.machine, graph.routines.values().any(|routine| routine.floats)) {
+        (Machine::RiscV, _) => 0,
+        (Machine::Arm, false) => BASIC_EXCEPTION_FRAME,
+        (Machine::Arm, true) => EXTENDED_EXCEPTION_FRAME,
     };
     let mut roots = vec![root(code, &graph, vec!["reset".to_owned()], &reset, 0)];
     roots.extend(handlers.into_iter().map(|(_, vectors, reach)| root(code, &graph, vectors, &reach, exception_frame)));

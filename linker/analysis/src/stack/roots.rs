@@ -5,7 +5,7 @@ use object::{Object, ObjectSymbol};
 use serde::Serialize;
 
 use super::code::Code;
-use crate::decode::{Flow, Operand};
+use crate::effect::{Control, Input};
 use crate::vector_table as slots;
 
 /// What start-up code calls the initial stack pointer.
@@ -36,7 +36,11 @@ pub struct Room {
 /// Takes the table from the report, or else from the start of a section that looks like one.
 pub fn vectors(code: &Code, report: &Report) -> Vectors {
     let is_handler = |word: u64| word & 1 == 1 && code.functions.contains_key(&(word - 1));
-    let sections = code.sections.iter().filter(|_| code.is_arm()).map(|section| (section.range.start, section.bytes));
+    let sections = code
+        .sections
+        .iter()
+        .filter(|_| code.arch.abi().has_vector_table)
+        .map(|section| (section.range.start, section.bytes));
     let guessed = slots::guess(sections, code.file.entry(), is_handler).map(|table| table.1).unwrap_or_default();
     let mut vectors = Vectors { stack: guessed.first().map(|slot| slot.1), ..Vectors::default() };
     let mut entries: Vec<_> = report.vectors.iter().map(|vector| (vector.index.into(), vector.address)).collect();
@@ -57,8 +61,10 @@ pub fn vectors(code: &Code, report: &Report) -> Vectors {
 pub fn traps(code: &Code, vector: u64) -> Vec<(String, u64)> {
     let base = vector & !3;
     let end = code.function_at(base).filter(|_| vector & 3 == 1).map_or(base, |table| table.range.end);
-    let slots = (base..end).step_by(4).zip(0..).filter_map(|(slot, cause)| match code.decode(slot)?.flow {
-        Flow::Jump(Operand::Imm(from), offset) => Some((format!("trap {cause}"), from.wrapping_add(offset) as u64)),
+    let slots = (base..end).step_by(4).zip(0..).filter_map(|(slot, cause)| match code.decode(slot)?.control {
+        Control::Jump(Input::Constant(from), offset) => {
+            Some((format!("trap {cause}"), from.wrapping_add(offset) as u64))
+        }
         _ => None,
     });
     let slots: Vec<_> = slots.collect();
@@ -67,9 +73,11 @@ pub fn traps(code: &Code, vector: u64) -> Vec<(String, u64)> {
 
 /// The functions that return from a RISC-V trap.
 pub fn trap_returners(code: &Code) -> Vec<u64> {
-    let returns = |range| code.instructions(range).any(|found| matches!(found.1.flow, Flow::ReturnFromTrap));
-    let functions =
-        code.functions.values().filter(|function| !code.is_arm() && !function.is_label && !function.is_supplied);
+    if code.registers.trap_vectors.is_empty() {
+        return Vec::new();
+    }
+    let returns = |range| code.instructions(range).any(|found| matches!(found.1.control, Control::ReturnFromTrap));
+    let functions = code.functions.values().filter(|function| !function.is_label && !function.is_supplied);
     functions.filter(|function| returns(function.range.clone())).map(|function| function.range.start).collect()
 }
 

@@ -1,7 +1,7 @@
 //! What is known of the registers at one instruction.
 
 use super::code::Code;
-use crate::decode::{Operand, Operation};
+use crate::effect::{Computation, Input};
 
 /// The contents of a register.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,16 +32,16 @@ pub struct State {
 impl State {
     pub fn at_entry(code: &Code) -> Self {
         let mut registers = [Value::Unknown; 32];
-        registers[code.link_register as usize] = Value::ReturnAddress;
+        registers[code.registers.link as usize] = Value::ReturnAddress;
         Self { registers, depth: 0, top: None }
     }
 
-    pub fn value(&self, code: &Code, operand: Operand) -> Value {
-        match operand {
-            Operand::Reg(register) if register == code.stack_pointer => Value::Stack(self.depth),
-            Operand::Reg(register) => self.registers[register as usize],
-            Operand::Imm(value) => Value::Constant(code.wrap(value as u64)),
-            Operand::Any => Value::Unknown,
+    pub fn value(&self, code: &Code, input: Input) -> Value {
+        match input {
+            Input::Register(register) if register == code.registers.stack => Value::Stack(self.depth),
+            Input::Register(register) => self.registers[register as usize],
+            Input::Constant(value) => Value::Constant(code.wrap(value as u64)),
+            Input::Any => Value::Unknown,
         }
     }
 
@@ -66,18 +66,18 @@ impl State {
         Self { depth: self.depth.max(other.depth), ..self }
     }
 
-    pub fn compute(&self, code: &Code, operation: Operation, left: Operand, right: Operand) -> Value {
-        use Operation::{Add, And, Load, SetTop, ShiftLeft, Sub};
+    pub fn compute(&self, code: &Code, computation: Computation, left: Input, right: Input) -> Value {
+        use Computation::{Add, And, Load, SetTop, ShiftLeft, Sub};
         use Value::{Constant, Dynamic, Entry, Indexed, Stack};
         let constant = |value| Constant(code.wrap(value));
         // No frame is as large as 2 GiB.
         let signed = |value: u64| i64::from(value as i32);
-        let is_offset = matches!(right, Operand::Imm(_));
-        match (operation, self.value(code, left), self.value(code, right)) {
+        let is_offset = matches!(right, Input::Constant(_));
+        match (computation, self.value(code, left), self.value(code, right)) {
             (Load, ..) => match self.compute(code, Add, left, right) {
                 Constant(address) => {
                     // A literal pool is constant even if its function runs from RAM.
-                    let is_literal = matches!(left, Operand::Imm(_)) && code.is_arm();
+                    let is_literal = matches!(left, Input::Constant(_)) && code.arch.abi().has_literal_pools;
                     let is_fixed = is_literal || code.is_constant(address);
                     code.read(address, code.word).filter(|_| is_fixed).map_or(Value::Unknown, Constant)
                 }
@@ -93,7 +93,7 @@ impl State {
             (Add, Stack(depth), Constant(b)) | (Add, Constant(b), Stack(depth)) => Stack(depth - signed(b)),
             (Sub, Stack(depth), Constant(b)) => Stack(depth + signed(b)),
             (And, Stack(depth), Constant(mask)) if signed(mask) < 0 => {
-                let aligned_already = if code.is_arm() { 4 } else { 16 };
+                let aligned_already = i64::from(code.registers.stack_alignment);
                 Stack(depth + (-signed(mask) - aligned_already).max(0))
             }
             (_, Stack(_) | Dynamic, _) | (_, _, Stack(_) | Dynamic) => Dynamic,

@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use firmld_isa::instruction::Register;
+
 use super::code::{Code, Function};
 use super::routine::Doubt;
 use super::state::{State, Value};
 use super::supplied;
-use crate::decode::{Flow, Instruction, Operand, Operation, Register};
+use crate::effect::{Computation, Control, Effect, Input};
 
 /// A register can lose precision only twice, so a state that changes more often is in a loop that allocates.
 const MOST_CHANGES: u32 = 80;
@@ -20,7 +22,7 @@ pub struct Point {
     pub address: u64,
     /// In millicode, where it returns to.
     resume: Option<u64>,
-    /// What is left of an `IT` block, as in [`Flow::If`].
+    /// What is left of an `IT` block, as in [`Control::If`].
     condition: u8,
 }
 
@@ -90,8 +92,8 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn settle(&mut self) {
         while let Some(point) = self.pending.pop_first() {
-            if let Some(instruction) = self.code.decode(point.address) {
-                let findings = self.step(point, instruction, self.states[&point].0);
+            if let Some(effect) = self.code.decode(point.address) {
+                let findings = self.step(point, effect, self.states[&point].0);
                 self.findings.insert(point, findings);
             }
         }
@@ -141,35 +143,39 @@ impl<'w, 'a> Walk<'w, 'a> {
         Some(state)
     }
 
-    fn step(&mut self, point: Point, instruction: Instruction, mut state: State) -> Findings {
+    fn step(&mut self, point: Point, effect: Effect, mut state: State) -> Findings {
         let mut found = Findings::default();
-        let address = point.address.wrapping_add(instruction.size);
+        let address = point.address.wrapping_add(effect.size);
         let next = Point { address, condition: (point.condition >> 1).max(1), ..point };
         if point.condition & 1 == 0 {
             self.reach(next, state);
             return found;
         }
-        self.execute(instruction, &mut state, &mut found);
+        self.execute(effect, &mut state, &mut found);
         found.depth = state.depth;
-        match instruction.flow {
-            Flow::Stop | Flow::Return | Flow::ReturnFromTrap => {}
-            Flow::Next | Flow::Pad => self.go(next, state, &mut found),
-            Flow::SetTrap(register) => {
-                if let Value::Constant(trap) = state.value(self.code, Operand::Reg(register)) {
+        match effect.control {
+            Control::Stop | Control::Return | Control::ReturnFromTrap => {}
+            Control::Next | Control::Pad => self.go(next, state, &mut found),
+            Control::Unknown => {
+                state.update(!0, forget_constant);
+                self.go(next, state, &mut found);
+            }
+            Control::SetTrap(register) => {
+                if let Value::Constant(trap) = state.value(self.code, Input::Register(register)) {
                     found.trap = Some(trap);
                 }
                 self.go(next, state, &mut found);
             }
-            Flow::If(runs) => {
+            Control::If(runs) => {
                 self.reach(Point { condition: runs, ..next }, state);
                 self.reach(Point { condition: runs ^ ((1 << runs.ilog2()) - 1), ..next }, state);
             }
-            Flow::Table => found.table = Some(Certainty::Certain),
-            Flow::Branch(target) => {
+            Control::Table => found.table = Some(Certainty::Certain),
+            Control::Branch(target) => {
                 self.jump(point, target, state, &mut found);
                 self.go(next, state, &mut found);
             }
-            Flow::Jump(base, offset) => match state.value(self.code, base) {
+            Control::Jump(base, offset) => match state.value(self.code, base) {
                 Value::Constant(base) => self.jump(point, self.target(base, offset), state, &mut found),
                 Value::ReturnAddress => {}
                 Value::Entry(table) if self.is_jump_table(table, point.address) => {
@@ -178,7 +184,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 _ if state.depth > 0 => found.table = Some(Certainty::Guessed),
                 value => self.call_indirectly(value, &mut found),
             },
-            Flow::Call(base, offset, link) => {
+            Control::Call(base, offset, link) => {
                 let callee = match state.value(self.code, base) {
                     Value::Constant(base) => Value::Constant(self.target(base, offset)),
                     value => value,
@@ -193,23 +199,23 @@ impl<'w, 'a> Walk<'w, 'a> {
         self.code.wrap(base.wrapping_add_signed(offset)) & !1
     }
 
-    fn execute(&mut self, instruction: Instruction, state: &mut State, found: &mut Findings) {
-        let stack_pointer = self.code.stack_pointer;
-        let mut new_stack = (instruction.clobbered >> stack_pointer & 1 != 0).then_some(Value::Unknown);
+    fn execute(&mut self, effect: Effect, state: &mut State, found: &mut Findings) {
+        let stack_pointer = self.code.registers.stack;
+        let mut new_stack = (effect.clobbered >> stack_pointer & 1 != 0).then_some(Value::Unknown);
         let before = *state;
-        if let Some((register, operation, left, right)) = instruction.assignment {
-            let value = state.compute(self.code, operation, left, right);
+        if let Some((register, computation, left, right)) = effect.assignment {
+            let value = state.compute(self.code, computation, left, right);
             state.registers[register as usize] = value;
             new_stack = new_stack.or((register == stack_pointer).then_some(value));
         }
-        state.update(instruction.clobbered, |_| Value::Unknown);
-        if let Some((base, list)) = instruction.loads_list {
+        state.update(effect.clobbered, |_| Value::Unknown);
+        if let Some((base, list)) = effect.loads_list {
             for (register, offset) in (0..16).filter(|register| list >> register & 1 != 0).zip((0..).step_by(4)) {
-                let (base, offset) = (Operand::Reg(base), Operand::Imm(offset));
-                state.registers[register] = before.compute(self.code, Operation::Load, base, offset);
+                let (base, offset) = (Input::Register(base), Input::Constant(offset));
+                state.registers[register] = before.compute(self.code, Computation::Load, base, offset);
             }
         }
-        state.update(instruction.popped, |_| Value::ReturnAddress);
+        state.update(effect.popped, |_| Value::ReturnAddress);
         // RISC-V loads an address in two steps, so what follows the first at once is no frame.
         let half_loaded = state.top.take();
         match (new_stack, half_loaded) {
@@ -217,14 +223,14 @@ impl<'w, 'a> Walk<'w, 'a> {
             (Some(Value::Stack(depth)), Some(top)) => self.top = Some(self.target(top, -depth)),
             (Some(Value::Stack(depth)), _) => state.depth = depth,
             (Some(Value::Constant(top)), _) => {
-                let is_upper_half = matches!(instruction.assignment, Some((_, _, Operand::Imm(_), _)));
+                let is_upper_half = matches!(effect.assignment, Some((_, _, Input::Constant(_), _)));
                 (state.depth, state.top, self.top) = (0, Some(top).filter(|_| is_upper_half), Some(top));
             }
             (Some(Value::Dynamic), _) => found.doubt = Some(Doubt::DynamicFrame),
             (Some(_), _) => found.doubt = Some(Doubt::StackSwitch),
         }
         self.deepest = self.deepest.max(state.depth);
-        self.floats |= instruction.floats;
+        self.floats |= effect.floats;
     }
 
     /// Goes on at an address. To arrive at the start of another function is to call it last.
@@ -270,11 +276,11 @@ impl<'w, 'a> Walk<'w, 'a> {
     ) {
         let code = self.code;
         let caller = code.function_at(from.address).filter(|caller| caller.is_sized);
-        let mut clobbered = code.caller_saved;
+        let mut clobbered = code.registers.caller_saved;
         match callee {
             // Millicode and outlined code work on their caller's frame and registers.
             Value::Constant(target)
-                if link != code.link_register && from.resume.is_none() && code.decode(target).is_some() =>
+                if link != code.registers.link && from.resume.is_none() && code.decode(target).is_some() =>
             {
                 state.registers[link as usize] = Value::Constant(next.address);
                 return self.reach(Point { resume: Some(next.address), ..Point::at(target) }, state);

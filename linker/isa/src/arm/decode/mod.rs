@@ -32,6 +32,10 @@ pub(crate) const REGISTERS: Registers = Registers {
     program_counter: Some(PC),
     global: None,
     caller_saved: 0x500f,
+    results: 0xf,
+    // `MSP`
+    main_stack: Some(8),
+    trap_vectors: &[],
 };
 
 #[inline(always)]

@@ -34,6 +34,10 @@ pub(crate) const REGISTERS: Registers = Registers {
     program_counter: None,
     global: Some(GP),
     caller_saved: 0xf003_fce2,
+    results: 0b11 << A0,
+    main_stack: None,
+    // `stvec` and `mtvec`
+    trap_vectors: &[0x105, 0x305],
 };
 
 #[inline(always)]
