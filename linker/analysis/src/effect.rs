@@ -7,7 +7,7 @@ use firmld_isa::Machine;
 use firmld_isa::instruction::Operand::{Aligned, Imm, Reg};
 use firmld_isa::instruction::Operation::*;
 use firmld_isa::instruction::{
-    Address, Data, Decoder, Flow, Form, Instruction, Operand, Operator, Register, Shift, Sign, System, Unit,
+    Address, Data, Decoder, Flow, Instruction, Mode, Operand, Operator, Register, Shift, Sign, System, Unit,
 };
 
 use self::Input::{Any, Constant};
@@ -84,14 +84,14 @@ impl Effect {
     /// The effect of the instruction that `bytes` start with, unless they end before it does.
     pub fn of(decoder: Decoder, address: u64, bytes: &[u8]) -> Option<Self> {
         let instruction = decoder.decode(bytes)?;
-        let (site, size) = (Site { decoder, address, instruction }, instruction.length.into());
+        let (placed, size) = (Placed { decoder, address, instruction }, instruction.length.into());
         // The vector unit shares those registers, but its shifts of integer registers leave them alone.
         let is_scalar = matches!(instruction.operation, Opaque { writes: 1.., .. });
         let floats = instruction.unit == Unit::Float || (instruction.unit == Unit::Vector && !is_scalar);
-        let effect = Self { size, floats, ..site.effect() };
+        let effect = Self { size, floats, ..placed.effect() };
         Some(match decoder.arch.machine {
-            Machine::Arm if size == 2 => site.narrow_thumb(effect, &bytes[2..]),
-            Machine::RiscV if size == 4 => Self { lower_half: site.lower_half(), ..effect },
+            Machine::Arm if size == 2 => placed.narrow_thumb(effect, &bytes[2..]),
+            Machine::RiscV if size == 4 => Self { lower_half: placed.lower_half(), ..effect },
             Machine::Arm | Machine::RiscV => effect,
         })
     }
@@ -114,13 +114,13 @@ impl Effect {
 }
 
 /// An instruction in its place.
-struct Site {
+struct Placed {
     decoder: Decoder,
     address: u64,
     instruction: Instruction,
 }
 
-impl Site {
+impl Placed {
     fn input(&self, operand: Operand) -> Input {
         match operand {
             Reg(register) => Input::Register(register),
@@ -133,7 +133,7 @@ impl Site {
             (self.instruction, self.decoder.arch.registers());
         Effect::go(match (operation, flow) {
             (Unknown, _) => Control::Unknown,
-            (_, Flow::Idle) => Control::Pad,
+            (_, Flow::Nop) => Control::Pad,
             (System(System::Trap), _) => Control::Stop,
             (System(System::ReturnFromTrap(_)), _) => Control::ReturnFromTrap,
             (Jump { base, offset, link: Some(link), .. }, _) => Control::Call(self.input(base), offset.into(), link),
@@ -156,8 +156,8 @@ impl Site {
             }
             (System(System::Call(_) | System::Breakpoint(_)), _) => return Effect::clobber(registers.results),
             (Load(data, address) | Store(data, address), _) => return self.access(data, address),
-            (Compute { operator, to: Some(to), left, right, form }, _) => {
-                let followed = self.computation(operator, [left, right].map(|operand| self.input(operand)), form);
+            (Compute { operator, to: Some(to), left, right, mode }, _) => {
+                let followed = self.computation(operator, [left, right].map(|operand| self.input(operand)), mode);
                 return followed.map_or(Effect::clobber(writes), |(kind, a, b)| Effect::assign(to, kind, a, b));
             }
             // Armv8.1-M's loops are among these, since they lead nowhere that falling through does not.
@@ -166,12 +166,12 @@ impl Site {
     }
 
     /// The computation and its inputs, if it has a form in which compilers size a frame or build an address.
-    fn computation(&self, operator: Operator, inputs: [Input; 2], form: Form) -> Option<(Computation, Input, Input)> {
+    fn computation(&self, operator: Operator, inputs: [Input; 2], mode: Mode) -> Option<(Computation, Input, Input)> {
         use Computation::{Add, And, SetTop, ShiftLeft, Sub};
         let ([left, right], Instruction { length, operation, .. }) = (inputs, self.instruction);
         Some(match (self.decoder.arch.machine, length, operator, right) {
             (.., Operator::Add, Constant(_)) => (Add, left, right),
-            _ if matches!(form, Form::Word | Form::UnsignedWord) => return None,
+            _ if matches!(mode, Mode::Word | Mode::UnsignedWord) => return None,
             // `adr` adds an offset to a whole address, unlike the moves that load half of one.
             _ if matches!(operation, Compute { right: Aligned(_), .. }) => (Add, Constant(0), right),
             (.., Operator::Move, _) => (Add, right, Constant(0)),
@@ -219,7 +219,7 @@ impl Site {
         match self.instruction.operation {
             Load(_, Address { base: Reg(base), offset: Imm(offset), .. })
             | Store(_, Address { base: Reg(base), offset: Imm(offset), .. })
-            | Compute { operator: Operator::Add, left: Reg(base), right: Imm(offset), form: Form::Plain, .. } => {
+            | Compute { operator: Operator::Add, left: Reg(base), right: Imm(offset), mode: Mode::Plain, .. } => {
                 Some((base, offset.into()))
             }
             _ => None,
@@ -238,8 +238,8 @@ impl Site {
                 Effect { size: 4, control: Control::Jump(Input::Register(0), 0), ..Effect::adjust(stack, 8) }
             }
             // A register is aligned by shifting it right and back.
-            Compute { operator: Operator::Shift(Shift::Right(Sign::Unsigned)), to, left, right, form } => {
-                let back = Compute { operator: Operator::Shift(Shift::Left), to, left, right, form };
+            Compute { operator: Operator::Shift(Shift::Right(Sign::Unsigned)), to, left, right, mode } => {
+                let back = Compute { operator: Operator::Shift(Shift::Left), to, left, right, mode };
                 match (left, right) {
                     (Reg(own), Imm(amount)) if to == Some(own) && next() == Some(back) => Effect {
                         size: 4,
@@ -249,7 +249,7 @@ impl Site {
                 }
             }
             // Zeros between functions read as `movs r0, r0`.
-            Compute { to: Some(0), right: Reg(0), form: Form::Flags, .. } => {
+            Compute { to: Some(0), right: Reg(0), mode: Mode::Flags, .. } => {
                 Effect { size: 2, ..Effect::go(Control::Pad) }
             }
             // `pop` cannot load `lr`, so the return address may come back in any register.

@@ -28,6 +28,12 @@ pub struct Abi {
     pub code_mapping_symbol: &'static str,
     /// Whether a linker deletes bytes from code. Every distance within code then has a relocation.
     pub relaxes: bool,
+    /// The `e_flags` bit of an object that may use 16-bit instructions, or 0 if they need none.
+    pub compressed_flag: u32,
+    /// How far ahead of an instruction the program counter reads.
+    pub pc_bias: i64,
+    /// How far a jump of four bytes reaches in either direction.
+    pub jump_reach: u64,
     /// Whether a branch that does not reach goes through one of Arm's veneers.
     pub has_veneers: bool,
     /// Whether a register points into the small data, at `__global_pointer$`.

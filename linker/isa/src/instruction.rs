@@ -51,7 +51,7 @@ pub enum Unit {
 pub enum Operation {
     /// `to = left operator right`. An operator with one input takes `right`, and `left` is then 0.
     /// On Arm, a result that goes to the program counter is a jump.
-    Compute { operator: Operator, to: Option<Register>, left: Operand, right: Operand, form: Form },
+    Compute { operator: Operator, to: Option<Register>, left: Operand, right: Operand, mode: Mode },
     /// `to = addend + factors[0] * factors[1]`, or `-`.
     MultiplyAdd { to: Register, factors: [Register; 2], addend: Register, subtracts: bool },
     /// A 64-bit product in two registers, the low half first. It may add the number that they held.
@@ -157,7 +157,7 @@ pub enum Operator {
 
 /// How an operator is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum Mode {
     /// To whole registers.
     Plain,
     /// The same, and it sets Arm's flags.
@@ -268,7 +268,7 @@ pub enum Flow {
     /// To the next instruction.
     Next,
     /// The same, and it is a no-op, which may be padding that nothing reaches.
-    Idle,
+    Nop,
     /// The same, and so many instructions that follow are conditional.
     Predicate(u8),
     /// To a function at a fixed distance, and back.
@@ -365,7 +365,7 @@ impl Instruction {
             Operation::LoopStart { distance: Some(_), .. } => Flow::Branch,
             Operation::PopAndReturn { .. } => Flow::Return,
             Operation::IfThen { count, .. } => Flow::Predicate(count),
-            Operation::System(System::Nop) => Flow::Idle,
+            Operation::System(System::Nop) => Flow::Nop,
             Operation::System(System::Trap | System::ReturnFromTrap(_)) | Operation::Unknown => Flow::Stop,
             _ if writes & mask(registers.program_counter) == 0 => Flow::Next,
             Operation::Compute { operator: Operator::Move, right, .. } if right == link => Flow::Return,

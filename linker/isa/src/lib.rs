@@ -6,6 +6,7 @@ pub mod arm;
 mod attributes;
 pub mod field;
 pub mod instruction;
+pub mod relaxation;
 mod relocation;
 pub mod rewriting;
 pub mod riscv;

@@ -163,7 +163,7 @@ impl Arch {
             (Machine::RiscV, elf::R_RISCV_GOT_HI20 | elf::R_RISCV_GOT32_PCREL) => GotEntry::Address,
             (Machine::RiscV, elf::R_RISCV_TLS_GOT_HI20) => GotEntry::ThreadOffset,
             (Machine::RiscV, elf::R_RISCV_TLS_GD_HI20) => GotEntry::ModuleAndOffset,
-            _ => return None,
+            (Machine::Arm | Machine::RiscV, _) => return None,
         })
     }
 
@@ -237,7 +237,7 @@ impl Arch {
             (Machine::RiscV, Usage::UpperHalf | Usage::Call) => {
                 "with -mcmodel=medlow everything must lie within 2 GiB of address 0, and with medany of the code"
             }
-            _ => return None,
+            (Machine::Arm | Machine::RiscV, _) => return None,
         })
     }
 

@@ -6,8 +6,10 @@
 
 use object::elf::{self, RelocationType};
 
-use crate::instruction::{Flow, Form, Instruction, Operation, Unit, mask};
-use crate::{Arch, Machine, arm, riscv};
+use crate::instruction::{Flow, Instruction, Mode, Operation, Unit, mask};
+use crate::relaxation::Addressing::Absolute;
+use crate::relaxation::Part;
+use crate::{Arch, Machine, Tags, arm, riscv};
 
 /// What the rewriting of code needs to know about an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +19,7 @@ pub struct Summary {
     /// Where control may go next.
     pub flow: Flow,
     /// What it does with the link register.
-    pub link: Link,
+    pub link: LinkUse,
     /// Where else it could run.
     pub mobility: Mobility,
     /// Whether it may be part of a prologue's saving of registers.
@@ -28,11 +30,11 @@ pub struct Summary {
 
 /// What an instruction does with the link register, apart from calling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkUse {
     /// Nothing.
     Ignored,
     /// It may read it.
-    Named,
+    Read,
     /// It overwrites it without reading it.
     Written,
     /// It pushes it.
@@ -97,16 +99,16 @@ impl Arch {
         let has_link = |mask: u32| mask >> registers.link & 1 != 0;
         let link = match operation {
             Operation::Unknown => return None,
-            Operation::Store(data, _) if saved.is_some() && has_link(data.mask()) => Link::Saved,
-            Operation::Load(data, _) if saved.is_some() && has_link(data.mask()) => Link::Restored,
-            _ if has_link(reads) => Link::Named,
-            _ if has_link(writes) && !matches!(flow, Flow::Call | Flow::IndirectCall) => Link::Written,
-            _ => Link::Ignored,
+            Operation::Store(data, _) if saved.is_some() && has_link(data.mask()) => LinkUse::Saved,
+            Operation::Load(data, _) if saved.is_some() && has_link(data.mask()) => LinkUse::Restored,
+            _ if has_link(reads) => LinkUse::Read,
+            _ if has_link(writes) && !matches!(flow, Flow::Call | Flow::IndirectCall) => LinkUse::Written,
+            _ => LinkUse::Ignored,
         };
         let mobility = match operation {
             // A loop around an exclusive access must not grow a call, and what discards its result is a hint.
             Operation::System(_) | Operation::Special { .. } | Operation::Atomic { .. } => Mobility::Fixed,
-            Operation::Compute { to: None, form: Form::Plain, .. } => Mobility::Fixed,
+            Operation::Compute { to: None, mode: Mode::Plain, .. } => Mobility::Fixed,
             Operation::Compute { .. } | Operation::Load(..) if field.is_some() => Mobility::Fixed,
             _ if is_fixed || unit == Unit::Coprocessor || writes & mask(registers.global) != 0 => Mobility::Fixed,
             _ if matches!(flow, Flow::IndirectCall | Flow::Table(_)) => Mobility::Fixed,
@@ -119,11 +121,20 @@ impl Arch {
         Some((Summary { length, flow, link, mobility, saves_registers, is_relative: field.is_some() }, distance))
     }
 
-    /// How far ahead of an instruction the program counter reads.
-    pub fn pipeline_bias(self) -> i64 {
+    /// Whether code with these attributes may use a jump of four bytes, which Armv6-M lacks.
+    pub fn has_long_jump(self, attributes: &Tags) -> bool {
         match self.machine {
-            Machine::Arm => 4,
-            Machine::RiscV => 0,
+            Machine::Arm => arm::Core::of(attributes).has_wide_moves(),
+            Machine::RiscV => true,
+        }
+    }
+
+    /// Whether code with these attributes may be rewritten. Arm's vector extension predicates blocks of instructions in
+    /// a way that is not decoded.
+    pub fn can_rewrite(self, attributes: &Tags) -> bool {
+        match self.machine {
+            Machine::Arm => !arm::has_vector_extension(attributes),
+            Machine::RiscV => true,
         }
     }
 
@@ -139,15 +150,9 @@ impl Arch {
     pub fn can_move(self, kind: RelocationType, is_relaxable: bool) -> bool {
         match self.machine {
             Machine::Arm => arm::is_absolute_half(kind),
-            Machine::RiscV => riscv::is_absolute_half(kind) && !is_relaxable,
-        }
-    }
-
-    /// Whether a relocation's symbol only marks the instruction that it completes.
-    pub fn names_its_upper_half(self, kind: RelocationType) -> bool {
-        match self.machine {
-            Machine::Arm => false,
-            Machine::RiscV => matches!(kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S),
+            Machine::RiscV => {
+                !is_relaxable && matches!(self.part_of(kind), Some(Part::Upper(Absolute) | Part::Lower(Absolute)))
+            }
         }
     }
 

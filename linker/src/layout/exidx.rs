@@ -16,9 +16,8 @@
 //! An output section's whole table is written in the place of its first index section, the *host*, and its other index
 //! sections get the size 0. The table's size moves whatever follows it, so `revise` reports when it changes.
 
-use firmld_isa::arm::write_prel31;
+use firmld_isa::arm::{UNWIND_POINTER, write_prel31};
 use foldhash::HashMap;
-use object::elf;
 
 use super::Layout;
 use crate::base::diagnostic::{Cause, Diagnostic};
@@ -156,7 +155,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
 
 /// Appends the entries of an input section, with their final addresses.
 fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
-    let is_pointer = |reference: &&Reference| reference.kind == elf::R_ARM_PREL31;
+    let is_pointer = |reference: &&Reference| reference.kind == UNWIND_POINTER;
     let mut pointers = layout.contents.references_of(index).iter().filter(is_pointer).peekable();
     for (bytes, offset) in
         layout.contents.bodies[index].bytes.as_chunks::<ENTRY_SIZE>().0.iter().zip((0..).step_by(ENTRY_SIZE))

@@ -1,7 +1,8 @@
 //! Relocations, decoded once and tied to what they refer to.
 
+use firmld_isa::relaxation::Part;
 use firmld_isa::rewriting::Transfer;
-use firmld_isa::{Arch, Use, riscv};
+use firmld_isa::{Arch, Use};
 use object::elf::{self, RelocationType};
 
 use super::input::{InputSection, Object, Relocation, SymbolSection, unsupported_relocation, unsupported_type};
@@ -84,12 +85,12 @@ impl Reference {
     /// The instruction that transfers control to a target, and the reference that completes it, at offset 0.
     pub fn of_transfer(arch: Arch, transfer: Transfer, target: Target, addend: i64) -> (&'static [u8], Self) {
         let (bytes, kind, is_relaxable) = arch.transfer(transfer);
-        (bytes, Self { addend: addend - arch.pipeline_bias(), is_relaxable, ..Self::synthetic(0, kind, target) })
+        (bytes, Self { addend: addend - arch.abi().pc_bias, is_relaxable, ..Self::synthetic(0, kind, target) })
     }
 
     /// Whether relaxation may delete bytes here.
-    pub fn may_shrink(&self) -> bool {
-        self.is_relaxable || riscv::is_alignment(self.kind)
+    pub fn may_shrink(&self, arch: Arch) -> bool {
+        self.is_relaxable || arch.part_of(self.kind) == Some(Part::Padding)
     }
 }
 

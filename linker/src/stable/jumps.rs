@@ -5,10 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use firmld_isa::arm::Core;
 use firmld_isa::instruction::Flow;
 use firmld_isa::rewriting::Transfer;
-use firmld_isa::{Arch, Machine, Usage, Use};
+use firmld_isa::{Arch, Usage, Use};
 use foldhash::HashMap;
 use object::elf;
 
@@ -87,7 +86,7 @@ impl Jumps {
                 let name = store.keep([own.name, SUFFIX.as_bytes()].concat());
                 let section = InputSection::synthetic(own.object, name, own.shape.with(elf::SHF_GROUP, false), ALIGN);
                 let jump = sections.add(section.with_bytes(code), [], Some(id));
-                // It starts out as one that is not installed.
+                // The section is empty until the jump is installed below.
                 sections.contents.rewrite(jump, &[], []);
                 let symbol =
                     |name, value, size, kind| SyntheticSymbol { name, target: Target::within(jump, value), size, kind };
@@ -113,7 +112,7 @@ impl Jumps {
     }
 }
 
-/// Where the jump leads that lies at an address and starts these bytes.
+/// The target of the instruction that starts `bytes` and lies at `address`, if it is a direct jump.
 pub(super) fn destination(arch: Arch, address: u64, bytes: &[u8]) -> Option<u64> {
     arch.decoder().decode(bytes).filter(|jump| jump.flow == Flow::Jump)?.target(address)
 }
@@ -125,10 +124,10 @@ fn calls_the_start(arch: Arch, reference: &Reference) -> bool {
 }
 
 /// Whether the core has a jump that changes no register, and that reaches wherever the function may go.
-/// `ends` has the end of what each region holds.
+/// `ends` has the last used address of each region, plus one.
 fn can_jump(layout: &Layout, function: SectionId, alternatives: &Alternatives, ends: &HashMap<RegionId, u64>) -> bool {
     let (program, address) = (layout.program, layout.addresses.sections[function]);
-    let Some(output) = layout.output_of[function].map(|home| layout.addresses.outputs[home]) else { return false };
+    let Some(output) = layout.output_of[function].map(|output| layout.addresses.outputs[output]) else { return false };
     let mut start = output.address;
     let mut end = region_at(layout, address).map_or(0, |region| ends[&region]).max(output.end());
     for region in alternatives
@@ -138,13 +137,7 @@ fn can_jump(layout: &Layout, function: SectionId, alternatives: &Alternatives, e
     {
         (start, end) = (start.min(layout.addresses.regions[region].origin), end.max(ends[&region]));
     }
-    let span = end.saturating_sub(start);
-    // A quarter of the reach is left for holes.
-    match program.arch.machine {
-        Machine::RiscV => span < 768 << 10,
-        Machine::Arm => {
-            span < 12 << 20
-                && Core::of(layout.assembled.attributes.of(program.sections[function].object)).has_wide_moves()
-        }
-    }
+    let attributes = layout.assembled.attributes.of(program.sections[function].object);
+    // A quarter of the reach is kept in reserve for the holes that later links leave.
+    end.saturating_sub(start) < program.arch.abi().jump_reach / 4 * 3 && program.arch.has_long_jump(attributes)
 }

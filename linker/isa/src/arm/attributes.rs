@@ -19,6 +19,7 @@ const FP_ARGUMENTS: u64 = 28;
 const OPTIMISATION_GOALS: [u64; 2] = [30, 31];
 
 const HALF_FORMAT: u64 = 38;
+const MVE_ARCH: u64 = 48;
 
 const STATIC_BASE: u64 = 1;
 const R9_UNUSED: u64 = 3;
@@ -68,6 +69,11 @@ impl Core {
     pub fn has_wide_moves(self) -> bool {
         self >= Self::V8Baseline
     }
+}
+
+/// Whether code with these attributes may use the M-profile vector extension.
+pub fn has_vector_extension(tags: &Tags) -> bool {
+    tags.number(MVE_ARCH) != 0
 }
 
 /// The first way in which the objects cannot work together, by the "Addenda to the ABI for the Arm Architecture".

@@ -13,7 +13,7 @@ use object::elf;
 
 pub(crate) use self::apply::apply;
 pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE};
-pub(crate) use self::attributes::{conflict, merge_attributes, type_sizes};
+pub(crate) use self::attributes::{conflict, has_vector_extension, merge_attributes, type_sizes};
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocation::{add_to_addend, long_branch_bits};
 pub(crate) use self::relocation::{
@@ -28,6 +28,9 @@ use crate::Abi;
 /// `SHF_ARM_PURECODE`: code that must not be read as data.
 pub const EXECUTE_ONLY: elf::SectionFlags = elf::SectionFlags(0x2000_0000);
 
+/// The relocation of an address in `.ARM.exidx`.
+pub const UNWIND_POINTER: elf::RelocationType = elf::R_ARM_PREL31;
+
 pub(crate) const ABI: Abi = Abi {
     family: "arm",
     elf_machine: elf::EM_ARM,
@@ -39,6 +42,9 @@ pub(crate) const ABI: Abi = Abi {
     has_thumb_bit: true,
     code_mapping_symbol: "$t",
     relaxes: false,
+    compressed_flag: 0,
+    pc_bias: 4,
+    jump_reach: 16 << 20,
     has_veneers: true,
     has_global_pointer: false,
     has_literal_pools: true,

@@ -2,7 +2,8 @@
 
 use object::elf;
 
-use super::destination_register;
+use super::decode::destination_register;
+use super::relaxation::padding_at;
 use super::relocation::*;
 use crate::field::{Scatter, aligned, either_sign, fits, load, patch, scatter, signed, store, within};
 use crate::{Fault, Form, Site, Surroundings, TargetKind};
@@ -172,8 +173,7 @@ impl<L: Surroundings> Site<L> {
 
     /// Fills what is left of a run of no-ops, whose last one may have been cut in two.
     fn pad(&self, bytes: &mut [u8]) -> Result<(), Fault> {
-        let align = (self.addend.clamp(0, 1 << 31) as u64 + 2).next_power_of_two();
-        let needed = self.place.wrapping_neg() % align;
+        let needed = padding_at(self.place, self.addend.clamp(0, 1 << 31) as u64);
         let padding =
             bytes.get_mut(..needed as usize).filter(|_| needed as i64 <= self.addend && needed.is_multiple_of(2));
         write_no_ops(padding.ok_or(Fault::Other("the section is less aligned than its code asks for"))?);

@@ -34,12 +34,6 @@ pub fn stub(arch: Arch, fixed: Option<i64>) -> Stub {
 }
 
 impl Arch {
-    /// Whether the RISC-V call that starts these bytes takes two bytes if its target is within 2 KiB.
-    pub fn has_compressed_form(self, call: &[u8], object_flags: u32) -> bool {
-        let link = destination_register(&call[4..]);
-        object_flags & COMPRESSED != 0 && (link == 0 || (link == 1 && !self.is_64))
-    }
-
     /// The offsets of the RISC-V instructions that may write to `gp`. Data among the code can add to them.
     pub fn global_pointer_writes(self, code: &[u8]) -> impl Iterator<Item = usize> {
         let starts = std::iter::successors(Some(0), |&at| Some(at + length(*code.get(at)?)));

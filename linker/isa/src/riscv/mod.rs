@@ -4,6 +4,7 @@ mod apply;
 mod attributes;
 mod code;
 pub(crate) mod decode;
+pub mod relaxation;
 mod relocation;
 mod rewriting;
 
@@ -13,11 +14,9 @@ pub use self::attributes::{COMPRESSED, has_global_pointer};
 pub(crate) use self::attributes::{conflict, merge_attributes, merge_flags};
 pub(crate) use self::code::stub;
 pub use self::code::{padding_for, write_padding};
-pub use self::decode::destination_register;
-pub use self::relocation::{add_side, is_upper_half_for, upper_part};
+pub use self::relocation::{add_side, is_upper_half_for};
 pub(crate) use self::relocation::{as_written, debug_use, names_upper_half, usage_of, use_of, width_of, write_data};
-pub(crate) use self::rewriting::{assume, is_absolute_half, transfer};
-pub use self::rewriting::{is_alignment, is_long_call};
+pub(crate) use self::rewriting::{assume, transfer};
 use crate::Abi;
 
 pub(crate) const ABI: Abi = Abi {
@@ -31,6 +30,9 @@ pub(crate) const ABI: Abi = Abi {
     has_thumb_bit: false,
     code_mapping_symbol: "$x",
     relaxes: true,
+    compressed_flag: COMPRESSED,
+    pc_bias: 0,
+    jump_reach: 1 << 20,
     has_veneers: false,
     has_global_pointer: true,
     has_literal_pools: false,

@@ -3,29 +3,17 @@
 use object::elf::{self, RelocationType};
 
 use super::decode::{RA, SP, decode};
+use super::relaxation::part_of;
 use crate::instruction::Operand::{Reg, Relative};
 use crate::instruction::Operation::*;
 use crate::instruction::{self, Flow, Instruction, Unit};
+use crate::relaxation::Part;
 use crate::rewriting::{Assumptions, Transfer};
 
 /// `s0` to `s11`.
 const CALLEE_SAVED: u32 = 0x0ffc_0300;
 /// The link register of millicode.
 const T0: u8 = 5;
-
-pub fn is_absolute_half(kind: RelocationType) -> bool {
-    matches!(kind, elf::R_RISCV_HI20 | elf::R_RISCV_LO12_I | elf::R_RISCV_LO12_S)
-}
-
-/// Whether a relocation is that of a call of two instructions, which relaxation can make one.
-pub fn is_long_call(kind: RelocationType) -> bool {
-    matches!(kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT)
-}
-
-/// Whether a relocation asks the linker to keep code aligned.
-pub fn is_alignment(kind: RelocationType) -> bool {
-    kind == elf::R_RISCV_ALIGN
-}
 
 pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     match transfer {
@@ -48,7 +36,7 @@ pub(crate) fn assume(bytes: &[u8], relocation: Option<RelocationType>, is_64: bo
         (Jump { base: Relative(_), .. }, 2) => Some(elf::R_RISCV_RVC_JUMP),
         (Jump { base: Relative(_), .. }, _) => Some(elf::R_RISCV_JAL),
         // `auipc` and `jalr` are one direct call or jump.
-        (Compute { right: Relative(_), .. }, _) if is_long_call(relocation?) => {
+        (Compute { right: Relative(_), .. }, _) if part_of(relocation?) == Some(Part::Call) => {
             let second @ Instruction { operation: Jump { link, .. }, .. } = decode(bytes.get(4..8)?, is_64, false)?
             else {
                 return None;

@@ -7,7 +7,7 @@ use firmld_isa::instruction::Operand::*;
 use firmld_isa::instruction::Operation::*;
 use firmld_isa::instruction::Operator::{self, *};
 use firmld_isa::instruction::Sign::Signed;
-use firmld_isa::instruction::{self as isa, Address, Condition, Data, Form, Instruction, Operand, Sign, Unit};
+use firmld_isa::instruction::{self as isa, Address, Condition, Data, Instruction, Mode, Operand, Sign, Unit};
 use firmld_isa::{Arch, Machine};
 
 use crate::llvm::Line;
@@ -154,7 +154,7 @@ impl Speller<'_> {
         let condition = |Condition(number)| CONDITIONS[usize::from(number)];
         let suffix = |size: u8| ["b", "h", if self.is_arm { "" } else { "w" }, "d"][size.ilog2() as usize];
         Some(match operation {
-            Compute { operator, to, left, right, form } => self.compute(operator, to, [left, right], form),
+            Compute { operator, to, left, right, mode } => self.compute(operator, to, [left, right], mode),
             MultiplyAdd { to, factors: [left, right], addend, subtracts } => {
                 self.registers([to, left, right, addend]);
                 if subtracts { "mls" } else { "mla" }.into()
@@ -352,7 +352,7 @@ impl Speller<'_> {
         .into()
     }
 
-    fn compute(&mut self, operator: Operator, to: Option<u8>, [left, right]: [Operand; 2], form: Form) -> String {
+    fn compute(&mut self, operator: Operator, to: Option<u8>, [left, right]: [Operand; 2], mode: Mode) -> String {
         self.registers(to);
         match (operator, right) {
             (Move, Imm(value) | Relative(value)) if matches!(self.line.mnemonic, "lui" | "c.lui" | "auipc") => {
@@ -387,22 +387,22 @@ impl Speller<'_> {
         }
         let (arm, riscv) = stems(operator);
         if self.is_arm {
-            return match (operator, to, form) {
-                (And, None, Form::Flags) => "tst".into(),
-                (Xor, None, Form::Flags) => "teq".into(),
-                (Add, None, Form::Flags) => "cmn".into(),
-                (Subtract, None, Form::Flags) => "cmp".into(),
-                (.., Form::Plain) => arm.into(),
+            return match (operator, to, mode) {
+                (And, None, Mode::Flags) => "tst".into(),
+                (Xor, None, Mode::Flags) => "teq".into(),
+                (Add, None, Mode::Flags) => "cmn".into(),
+                (Subtract, None, Mode::Flags) => "cmp".into(),
+                (.., Mode::Plain) => arm.into(),
                 _ => arm.replace(' ', "s ") + "s",
             };
         }
-        let suffix = match form {
-            Form::Word => "w",
-            Form::UnsignedWord => ".uw",
+        let suffix = match mode {
+            Mode::Word => "w",
+            Mode::UnsignedWord => ".uw",
             _ => "",
         };
-        match (operator, right, form) {
-            (Add, Imm(_), Form::Plain) => "add addi addi4spn addi16sp nop".into(),
+        match (operator, right, mode) {
+            (Add, Imm(_), Mode::Plain) => "add addi addi4spn addi16sp nop".into(),
             (And, Imm(0xff), _) => "andi zext.b".into(),
             (Xor, Imm(-1), _) => "xori not".into(),
             (ShiftAdd(0), ..) => "add.uw zext.w".into(),

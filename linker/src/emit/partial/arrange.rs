@@ -16,7 +16,6 @@ use crate::model::contents::Contents;
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Rule, Statement};
 use crate::model::program::Program;
-use crate::model::reference::Reference;
 use crate::model::syntax::Builder;
 use crate::passes::place::Members;
 
@@ -159,8 +158,8 @@ pub(super) fn pad_relaxable_code(
                             contents.bodies[previous].size = contents.bodies[previous].size.saturating_add(padding);
                             paddings.insert(member, padding);
                         }
-                        follows_relaxable =
-                            follows_relaxable || contents.references_of(member).iter().any(Reference::may_shrink);
+                        follows_relaxable = follows_relaxable
+                            || contents.references_of(member).iter().any(|own| own.may_shrink(program.arch));
                         previous = Some(member);
                     }
                 }

@@ -152,7 +152,7 @@ impl Emitter<'_> {
                     let is_code = index % 2 == 1 || layout.shape_of(id).is_executable();
                     placed.is_allocated && is_code && (placed.address..=placed.end()).contains(&to)
                 };
-                self.push(place, elf::R_ARM_PREL31, self.relative_to(layout.outputs().rfind(holds), to));
+                self.push(place, arm::UNWIND_POINTER, self.relative_to(layout.outputs().rfind(holds), to));
             }
         }
     }

@@ -1,21 +1,39 @@
 //! Relaxation: the shortest instructions that reach their targets.
 //!
-//! Each round picks a form for every site from the present addresses. Shrinking one site can
-//! lengthen another's distance, through alignment or a fixed address, so after a few free rounds a
-//! site may only grow. A round that changes nothing proves that every form is valid.
+//! **The problem.** A RISC-V compiler does not know how far away a target will be, so it emits the sequence that
+//! reaches anywhere, such as `auipc` and `jalr` for a call, and marks it as relaxable. The linker may put a shorter
+//! sequence in its place and delete the bytes left over. But that moves all that follows, and so changes the distances
+//! that decided which sequences could shrink. Distances mostly fall. They can also rise, where alignment takes up the
+//! deleted bytes or the target has a fixed address.
+//!
+//! **The method.** `sites` finds the instructions that may change, once. Each round of the layout's fixed point then
+//! picks a [`Form`] for every site from the present addresses, and works out the cuts: the ranges of input bytes that
+//! these forms leave out. The layout assigns addresses again from the new sizes. In the first [`FREE_ROUNDS`] a site
+//! takes the best form that reaches. After them it may only grow, so sites cannot keep undoing each other.
+//!
+//! **Invariants.**
+//! - Input bytes are never edited. `relaxations` translates offsets through the cuts, and a shortened instruction is
+//!   written when its relocation is applied. So any round can undo what an earlier one decided.
+//! - The forms are published only by a round that moves no byte. That round checked each of them against the final
+//!   addresses, so each reaches.
+//! - An upper half is deleted only together with the rewriting of all the lower halves that may use its register.
+//! - Alignment padding is trimmed even with `--no-relax`, since the assembler emits the most that could be needed.
+//!
+//! This follows "Linker Relaxation" and "Relocation for Alignment" in the RISC-V ELF psABI. Its relaxations of GOT
+//! loads and to table jumps are not made. What each relocation marks and how far each form reaches is in `firmld_isa`.
 
 mod relaxations;
 mod sites;
 
 use std::sync::{Mutex, PoisonError};
 
-use firmld_isa::field::fits;
-use firmld_isa::riscv::{self, upper_part};
-use firmld_isa::{Form, ThreadBlock};
+use firmld_isa::relaxation::Addressing;
+use firmld_isa::riscv::relaxation::{call_form, fits_compressed_upper_half, fits_lower_half, padding_at, size_in};
+use firmld_isa::{Form, riscv};
 
 use self::relaxations::Cut;
 pub(crate) use self::relaxations::Relaxations;
-use self::sites::{Addressing, Batch, Group, Role, Site};
+use self::sites::{Batch, Group, Role, Site};
 use super::{Base, Layout};
 use crate::base::ids::SectionId;
 use crate::base::parallel;
@@ -23,13 +41,14 @@ use crate::model::reference::{Referent, Target};
 
 /// The rounds in which a site may shrink.
 const FREE_ROUNDS: u32 = 8;
-/// In the units of `parallel::threads_for`. It is low, since every round moves the addresses from core to core.
+/// The work for one reference, in the units of `parallel::threads_for`. It is set low because threads gain little
+/// here: each round has to bring the new addresses into every core's cache.
 const REFERENCE_WEIGHT: usize = 1;
 
-/// The sites that may change.
+/// The sites that may change, with the forms that they have so far.
 #[derive(Default)]
 pub(crate) struct Relaxer {
-    /// A thread gets the same ones in each round.
+    /// Each thread revises the same batches in every round, so the locks are never contended.
     batches: Vec<Mutex<Batch>>,
     threads: usize,
     global_pointer: Option<Target>,
@@ -43,17 +62,25 @@ struct Round<'l> {
     only_grows: bool,
 }
 
-/// What a round makes of a batch.
+/// Whether all the members of a group could do without an upper half.
+#[derive(Clone, Copy)]
+struct Reach {
+    from_zero: bool,
+    /// From the global pointer, or from the thread pointer for thread-local data.
+    from_pointer: bool,
+}
+
+/// The cuts that one round chooses for a batch.
 struct Revision {
     cuts: Vec<Cut>,
-    /// Each section, and where its cuts end.
+    /// Each section, and the index in `cuts` after its last cut.
     ends: Vec<(SectionId, u32)>,
     has_moved: bool,
 }
 
 impl Relaxer {
-    /// Finds the sites. Alignment is honoured even if nothing is to be `shortened`.
-    pub(crate) fn new(layout: &Layout, shortened: bool) -> Self {
+    /// Finds the sites. Unless it `shortens` code, those are only the runs of alignment padding.
+    pub(crate) fn new(layout: &Layout, shortens: bool) -> Self {
         let (program, options) = (layout.program, layout.program.options);
         if !program.arch.abi().relaxes || options.relocatable {
             return Self::default();
@@ -64,7 +91,7 @@ impl Relaxer {
         let global_pointer =
             pointer.filter(|_| wants_gp && riscv::has_global_pointer(&layout.assembled.attributes.merged));
         let threads = parallel::threads_for(options.threads, REFERENCE_WEIGHT * layout.contents.references.len());
-        let find = |run: &_| Batch::find(layout, run, (pointer, global_pointer.is_some()), shortened);
+        let find = |run: &_| Batch::find(layout, run, pointer, global_pointer.is_some(), shortens);
         let batches = parallel::map(threads, &sites::runs(layout), find);
         let batches = batches.into_iter().filter(Batch::matters).map(Mutex::new).collect();
         Self { batches, threads, global_pointer, round: 0 }
@@ -94,6 +121,7 @@ impl Relaxer {
     }
 }
 
+/// Replaces the layout's cuts, and gives each section its new size.
 fn apply(layout: &mut Layout, revisions: &[Revision]) {
     let relaxations = &mut layout.relaxations;
     relaxations.ranges.resize(layout.program.sections.len(), 0..0);
@@ -110,6 +138,7 @@ fn apply(layout: &mut Layout, revisions: &[Revision]) {
     }
 }
 
+/// Whether a target is a symbol that a script places in an executable section.
 fn is_assigned_in_code(layout: &Layout, target: Target) -> bool {
     let Referent::Assigned(slot) = target.referent else { return false };
     let base = layout.addresses.slots[slot].map(|assigned| assigned.value.base);
@@ -118,16 +147,16 @@ fn is_assigned_in_code(layout: &Layout, target: Target) -> bool {
 
 impl Round<'_> {
     fn revise(&self, batch: &mut Batch) -> Revision {
-        // In a loop without decisions, the look-ups of a large link wait for memory together.
+        // These look-ups miss the cache in a large link. In a loop of their own, the processor overlaps the misses.
         for site in &mut batch.sites {
             site.address = self.layout.address_of(site.target).wrapping_add_signed(site.addend);
         }
         let reaches = self.reaches(batch);
-        for (group, reaches) in batch.groups.iter_mut().zip(reaches) {
-            group.form = match reaches {
+        for (group, reach) in batch.groups.iter_mut().zip(reaches) {
+            group.form = match reach {
                 _ if self.only_grows && group.form == Form::Full => Form::Full,
-                [true, _] => Form::FromZero,
-                [_, true] => Form::FromPointer,
+                Reach { from_zero: true, .. } => Form::FromZero,
+                Reach { from_pointer: true, .. } => Form::FromPointer,
                 _ => Form::Full,
             };
         }
@@ -141,14 +170,15 @@ impl Round<'_> {
         Revision { ends: ends.collect(), cuts, has_moved }
     }
 
-    /// Whether each group reaches its targets from zero, and from the pointer.
-    fn reaches(&self, batch: &Batch) -> Vec<[bool; 2]> {
-        let mut reaches: Vec<_> = batch.groups.iter().map(|group| [group.is_relaxable; 2]).collect();
+    /// The reach of each group.
+    fn reaches(&self, batch: &Batch) -> Vec<Reach> {
+        let at_best = |group: &Group| Reach { from_zero: group.is_relaxable, from_pointer: group.is_relaxable };
+        let mut reaches: Vec<_> = batch.groups.iter().map(at_best).collect();
         let layout = self.layout;
         let arch = layout.program.arch;
         for site in batch.sites.iter().filter(|site| matches!(site.role, Role::Upper { .. } | Role::Lower)) {
-            let [zero, pointer] = &mut reaches[site.group as usize];
-            let is_near = |base: u64, to: u64| fits(arch.signed(to.wrapping_sub(base)), 12);
+            let Reach { from_zero: zero, from_pointer: pointer } = &mut reaches[site.group as usize];
+            let is_near = |base: u64, to: u64| fits_lower_half(arch.signed(to.wrapping_sub(base)));
             let near_gp = |to| self.global_pointer.is_some_and(|pointer| is_near(pointer, to));
             match (batch.groups[site.group as usize].addressing, site.role) {
                 _ if !*zero && !*pointer => {}
@@ -164,11 +194,13 @@ impl Round<'_> {
                     // Start-up code may take a function's address before it has set `gp`, or to learn where it runs.
                     let (to, shape) = (site.address, site.target.section().map(|id| layout.program.sections[id].shape));
                     let is_code = shape.is_some_and(|shape| shape.is_executable());
-                    // A stub that is linked at 0 and runs elsewhere finds its strings with GNU ld.
+                    // GNU ld keeps the distance to a merged string, and code that is linked at 0 but runs elsewhere
+                    // relies on that.
                     let stays = shape.is_none_or(|shape| sites::fixes_low_data(layout) && !shape.is_mergeable());
                     *zero = *zero && !is_code && stays && is_near(0, to) && !is_assigned_in_code(layout, site.target);
                     *pointer = *pointer && !is_code && near_gp(to);
                 }
+                // The target is the upper half's, and was checked there. An addend here would not have been.
                 (Addressing::Relative, _) => {
                     (*zero, *pointer) = (*zero && site.addend == 0, *pointer && site.addend == 0)
                 }
@@ -180,53 +212,49 @@ impl Round<'_> {
     /// Picks the forms of one section's sites, and appends its cuts.
     fn cut(&self, section: SectionId, sites: &mut [Site], groups: &[Group], cuts: &mut Vec<Cut>) {
         let layout = self.layout;
+        let distance_to = |site: &Site, from: u64| layout.program.arch.signed(site.address.wrapping_sub(from));
         let (base, size) = (layout.addresses.sections[section], layout.contents.bodies[section].size);
         let (mut total, mut free_from) = (0, 0);
         let mut old_cuts = layout.relaxations.cuts_of(section).iter().peekable();
         let mut old_total = 0;
         for site in sites {
-            let (offset, form) = (site.offset, &mut site.form);
+            let (offset, old_form) = (site.offset, site.form);
             while let Some(cut) = old_cuts.next_if(|cut| cut.end <= offset) {
                 old_total = cut.total;
             }
-            let allowed = |best: Form| if self.only_grows { best.min(*form) } else { best };
+            // A form that compares less is no shorter.
+            let allowed = |best: Form| if self.only_grows { best.min(old_form) } else { best };
             let (kept, whole) = match site.role {
                 // Sites overlap only in a damaged object.
                 _ if offset < free_from => continue,
                 Role::Lower => {
-                    *form = groups[site.group as usize].form;
+                    site.form = groups[site.group as usize].form;
                     continue;
                 }
                 Role::Align => {
                     let whole = site.addend.clamp(0, (size - offset).into()) as u32;
-                    let align = (u64::from(whole) + 2).next_power_of_two();
                     let place = base.wrapping_add((offset - total).into());
-                    (((place.wrapping_neg() % align) as u32).min(whole), whole)
+                    ((padding_at(place, whole.into()) as u32).min(whole), whole)
                 }
                 Role::Call { compressible } => {
+                    // The target's address comes from the last round's cuts, so the call's own must too.
                     let place = base.wrapping_add((offset - old_total).into());
-                    let distance = layout.program.arch.signed(site.address.wrapping_sub(place));
-                    *form = allowed(match () {
-                        _ if distance % 2 != 0 || !fits(distance, 21) => Form::Full,
-                        _ if compressible && fits(distance, 12) => Form::Compressed,
-                        _ => Form::Jump,
-                    });
-                    ([8, 4, 2][*form as usize], 8)
+                    site.form = allowed(call_form(distance_to(site, place), compressible));
+                    (size_in(site.form, 8), 8)
                 }
                 Role::Descriptor { only_if_near } => {
-                    let offset =
-                        |block: ThreadBlock| layout.program.arch.signed(site.address.wrapping_sub(block.pointer));
-                    let is_needless = !only_if_near || layout.thread_block().is_ok_and(|block| fits(offset(block), 12));
-                    *form = allowed(if is_needless { Form::FromPointer } else { Form::Full });
-                    (if *form == Form::Full { 4 } else { 0 }, 4)
+                    let is_near = |pointer| fits_lower_half(distance_to(site, pointer));
+                    let is_needless = !only_if_near || layout.thread_block().is_ok_and(|block| is_near(block.pointer));
+                    site.form = allowed(if is_needless { Form::FromPointer } else { Form::Full });
+                    (size_in(site.form, 4), 4)
                 }
                 Role::Upper { compressible } => {
-                    let upper = || upper_part(layout.program.arch.signed(site.address));
-                    *form = match groups[site.group as usize].form {
-                        Form::Full if compressible && upper() != 0 && fits(upper(), 6) => allowed(Form::Compressed),
+                    let is_small = compressible && fits_compressed_upper_half(distance_to(site, 0));
+                    site.form = match groups[site.group as usize].form {
+                        Form::Full if is_small => allowed(Form::Compressed),
                         other => other,
                     };
-                    ([4, 4, 2, 0, 0][*form as usize], 4)
+                    (size_in(site.form, 4), 4)
                 }
             };
             free_from = offset + whole;

@@ -19,7 +19,7 @@ pub struct Cut {
 /// The forms and cuts of all sections.
 #[derive(Default)]
 pub struct Relaxations {
-    /// By reference; empty until the layout has settled, and if nothing can be relaxed.
+    /// The form of each reference. It is empty until the layout has settled, and stays so if nothing can be relaxed.
     pub forms: Vec<Form>,
     pub cuts: Vec<Cut>,
     /// Each section's range of the cuts; empty until something is relaxed.
@@ -29,7 +29,7 @@ pub struct Relaxations {
 }
 
 impl Relaxations {
-    /// Whether anything was shortened by choice.
+    /// Whether any instruction was shortened. Trimmed padding does not count.
     pub fn has_relaxed(&self) -> bool {
         self.forms.iter().any(|&form| form != Form::Full)
     }
@@ -66,7 +66,7 @@ impl Relaxations {
         self.cuts_of(section).iter().flat_map(|cut| cut.start as usize..cut.end as usize)
     }
 
-    /// Appends the translation of each offset up to a section's `size`, for those who need many in no order.
+    /// Appends the translation of each offset up to a section's `size`. This is quicker than many searches.
     pub fn tabulate(&self, section: SectionId, size: u32, table: &mut Vec<u32>) {
         let (mut next, mut removed) = (0, 0);
         for cut in self.cuts_of(section) {

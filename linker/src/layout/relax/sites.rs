@@ -1,25 +1,32 @@
 //! Finds the instructions that relaxation may change.
 //!
-//! An upper half can go only if every lower half that might use its register is rewritten too, so
-//! those of one symbol in one object are decided together.
+//! An upper half can be deleted only if every lower half that might use its register is rewritten too. Relocations do
+//! not say which those are, so all the halves that name one symbol in one object form a group, which has one form.
+//! A lower half that counts from the program counter does name its upper half, so its group is that of this one alone.
 
 use std::ops::Range;
 
 use firmld_isa::Form;
-use firmld_isa::field::fits;
-use firmld_isa::riscv::{COMPRESSED, destination_register};
+use firmld_isa::relaxation::Addressing::{self, Absolute, Relative, ThreadLocal};
+use firmld_isa::relaxation::Part;
+use firmld_isa::riscv::relaxation::fits_lower_half;
 use foldhash::{HashMap, HashMapExt};
-use object::elf;
 
 use crate::base::ids::{ObjectId, SectionId};
 use crate::layout::Layout;
 use crate::model::reference::{Reference, Target};
 
-/// The sites of so many references stay in the cache.
+/// The least number of references in a batch. The sites of about so many fit a core's cache.
 const BATCH: usize = 1024;
-const FIXED_UPPER: Role = Role::Upper { compressible: false };
 
-/// The sites of some whole objects, which depend on no others.
+/// The sections of some whole objects.
+pub(super) struct Run {
+    sections: Range<usize>,
+    /// How many references the live ones have.
+    references: usize,
+}
+
+/// The sites of a run. No group spans two objects, so batches can be revised in parallel.
 #[derive(Default)]
 pub(super) struct Batch {
     /// The sections that have any, each with its range of the sites.
@@ -28,7 +35,8 @@ pub(super) struct Batch {
     pub groups: Vec<Group>,
 }
 
-/// It copies from its reference what each round reads, since a large link's references lie in no useful order.
+/// An instruction that may change. It has a copy of what each round needs from its reference, because to read a large
+/// link's references again would miss the cache.
 pub(super) struct Site {
     pub reference: u32,
     pub offset: u32,
@@ -42,6 +50,7 @@ pub(super) struct Site {
     pub address: u64,
 }
 
+/// What may happen to a site. A `compressible` one has a 16-bit form.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Align,
@@ -60,13 +69,7 @@ pub(super) enum Role {
     },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Addressing {
-    Absolute,
-    Relative,
-    ThreadLocal,
-}
-
+/// Upper and lower halves that must all change, or all stay.
 pub(super) struct Group {
     pub addressing: Addressing,
     /// Whether every member may be rewritten, so far.
@@ -75,14 +78,14 @@ pub(super) struct Group {
     pub form: Form,
 }
 
-/// Whether a distance to data near address 0 may become that address.
+/// Whether code that finds data near address 0 from the program counter may use its absolute address instead.
 pub(super) fn fixes_low_data(layout: &Layout) -> bool {
     let options = layout.program.options;
     options.dialect.relaxes_distances_to_zero() && !options.pie
 }
 
-/// Cuts the sections into runs of whole objects, and counts the references of each.
-pub(super) fn runs(layout: &Layout) -> Vec<(Range<usize>, usize)> {
+/// Divides the sections into runs that each make a batch.
+pub(super) fn runs(layout: &Layout) -> Vec<Run> {
     let (program, contents) = (layout.program, layout.contents);
     let (mut runs, mut start, mut counted, mut count) = (Vec::new(), 0, 0, 0);
     let last = program.sections.len();
@@ -91,107 +94,87 @@ pub(super) fn runs(layout: &Layout) -> Vec<(Range<usize>, usize)> {
         count += live.map(|id| contents.indices_of(id).len()).sum::<usize>();
         counted = counted.max(end);
         if count >= BATCH || (count != 0 && counted == last) {
-            runs.push((std::mem::replace(&mut start, counted)..counted, std::mem::take(&mut count)));
+            runs.push(Run { sections: start..counted, references: count });
+            (start, count) = (counted, 0);
         }
     }
     runs
 }
 
 impl Batch {
-    /// `pointer` is `__global_pointer$`. Alignment is honoured even if nothing is to be `shortened`.
-    pub(super) fn find(
-        layout: &Layout,
-        &(ref run, count): &(Range<usize>, usize),
-        (pointer, uses_gp): (Option<Target>, bool),
-        shortened: bool,
-    ) -> Self {
-        let (program, contents) = (layout.program, layout.contents);
-        let live = || run.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
-        // Relaxation leaves at least a quarter of the code that lies below a target.
+    /// `pointer` is `__global_pointer$`, and `uses_gp` says whether instructions may count from it.
+    /// Unless the link `shortens` code, the only sites are the runs of alignment padding.
+    pub(super) fn find(layout: &Layout, run: &Run, pointer: Option<Target>, uses_gp: bool, shortens: bool) -> Self {
+        let (program, contents, arch) = (layout.program, layout.contents, layout.program.arch);
+        let live = || run.sections.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
+        // Relaxation leaves at least a quarter of the code below a target. So only one that lies within four times
+        // a lower half's reach of address 0 can end up within that reach.
         let may_be_low = |reference: &Reference| {
-            reference.kind == elf::R_RISCV_PCREL_HI20 && fits(program.arch.signed(layout.target_address(reference)), 14)
+            arch.part_of(reference.kind) == Some(Part::Upper(Relative))
+                && fits_lower_half(arch.signed(layout.target_address(reference)) >> 2)
         };
         let has_low_target = || live().any(|id| contents.references_of(id).iter().any(may_be_low));
-        let drops_auipc = shortened && (uses_gp || (fixes_low_data(layout) && has_low_target()));
-        let mut batch = Self { sites: Vec::with_capacity(count), ..Self::default() };
-        let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::with_capacity(count.min(BATCH) / 4);
+        let drops_auipc = shortens && (uses_gp || (fixes_low_data(layout) && has_low_target()));
+        let mut batch = Self { sites: Vec::with_capacity(run.references), ..Self::default() };
+        // The number is the symbol's, or for a relative address the index of the upper half's reference.
+        let mut known: HashMap<(ObjectId, Addressing, u32), u32> =
+            HashMap::with_capacity(run.references.min(BATCH) / 4);
         for section in live() {
-            let (first, range) = (batch.sites.len(), contents.indices_of(section));
-            let has_marks = contents.references[range.clone()].iter().any(Reference::may_shrink);
+            let (first, range, object) =
+                (batch.sites.len(), contents.indices_of(section), program.sections[section].object);
+            let may_shrink = contents.references[range.clone()].iter().any(|reference| reference.may_shrink(arch));
             for index in range {
                 let reference = &contents.references[index];
-                let object = program.sections[section].object;
-                let mut join = |addressing, key: u32, is_lower: bool| {
-                    let group = *known.entry((object, addressing, key)).or_insert(batch.groups.len() as u32);
-                    if group as usize == batch.groups.len() {
-                        batch.groups.push(Group {
-                            addressing,
-                            is_relaxable: true,
-                            has_lower_half: false,
-                            form: Form::Full,
-                        });
-                    }
+                let Some(part) = arch.part_of(reference.kind) else { continue };
+                let mut join = |addressing, key: u32| {
+                    let group = *known.entry((object, addressing, key)).or_insert_with(|| {
+                        let (is_relaxable, has_lower_half) = (true, false);
+                        batch.groups.push(Group { addressing, is_relaxable, has_lower_half, form: Form::Full });
+                        batch.groups.len() as u32 - 1
+                    });
                     let own = &mut batch.groups[group as usize];
                     // The code that sets `gp` cannot rely on it.
                     own.is_relaxable &= reference.is_relaxable && Some(reference.target) != pointer;
-                    own.has_lower_half |= is_lower;
+                    own.has_lower_half |= part == Part::Lower(addressing);
                     group
                 };
-                let (bytes, flags) = (contents.bodies[section].bytes, program.objects[object].flags);
-                let mut aim = reference;
-                let (role, group) = match reference.kind {
-                    elf::R_RISCV_ALIGN => (Role::Align, 0),
-                    _ if !shortened => continue,
-                    elf::R_RISCV_LO12_I | elf::R_RISCV_LO12_S => {
-                        (Role::Lower, join(Addressing::Absolute, reference.symbol, true))
+                let is_compressible = || {
+                    let code = &contents.bodies[section].bytes[reference.offset as usize..];
+                    arch.has_compressed_form(reference.kind, code, program.objects[object].flags)
+                };
+                let mut with_target = reference;
+                let (role, group) = match part {
+                    Part::Padding => (Role::Align, 0),
+                    _ if !shortens => continue,
+                    // These join even if they are not relaxable, because their group must then stay as it is.
+                    Part::Lower(addressing @ (Absolute | ThreadLocal)) => {
+                        (Role::Lower, join(addressing, reference.symbol))
                     }
-                    elf::R_RISCV_TPREL_LO12_I | elf::R_RISCV_TPREL_LO12_S => {
-                        (Role::Lower, join(Addressing::ThreadLocal, reference.symbol, true))
-                    }
-                    _ if !has_marks => continue,
-                    elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S if drops_auipc => {
+                    _ if !may_shrink => continue,
+                    Part::Upper(Relative) | Part::Lower(Relative) if !drops_auipc => continue,
+                    Part::Lower(Relative) => {
                         let Some((_, upper)) = contents.upper_half_of(reference) else { continue };
-                        (Role::Lower, join(Addressing::Relative, upper as u32, true))
+                        (Role::Lower, join(Relative, upper as u32))
                     }
-                    // Only the first instruction of the sequence carries the mark.
-                    kind @ (elf::R_RISCV_TLSDESC_LOAD_LO12 | elf::R_RISCV_TLSDESC_ADD_LO12) => {
-                        let upper = contents.upper_half_of(reference).map(|(_, upper)| &contents.references[upper]);
-                        let Some(upper) = upper.filter(|upper| upper.is_relaxable) else { continue };
-                        aim = upper;
-                        (Role::Descriptor { only_if_near: kind == elf::R_RISCV_TLSDESC_ADD_LO12 }, 0)
+                    // Only the first instruction of the sequence is marked as relaxable, and has the target.
+                    Part::DescriptorLoad | Part::DescriptorAdd => {
+                        let start = contents.upper_half_of(reference).map(|(_, start)| &contents.references[start]);
+                        let Some(start) = start.filter(|start| start.is_relaxable) else { continue };
+                        with_target = start;
+                        (Role::Descriptor { only_if_near: part == Part::DescriptorAdd }, 0)
                     }
                     _ if !reference.is_relaxable => continue,
-                    elf::R_RISCV_TLSDESC_HI20 => (Role::Descriptor { only_if_near: false }, 0),
-                    elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT if !reference.target.is_missing() => (
-                        Role::Call {
-                            compressible: program.arch.has_compressed_form(&bytes[reference.offset as usize..], flags),
-                        },
-                        0,
-                    ),
-                    elf::R_RISCV_HI20 => {
-                        let register = destination_register(&bytes[reference.offset as usize..]);
-                        let compressible = flags & COMPRESSED != 0 && !matches!(register, 0 | 2);
-                        (Role::Upper { compressible }, join(Addressing::Absolute, reference.symbol, false))
+                    Part::DescriptorStart => (Role::Descriptor { only_if_near: false }, 0),
+                    Part::Call if reference.target.is_missing() => continue,
+                    Part::Call => (Role::Call { compressible: is_compressible() }, 0),
+                    Part::Upper(addressing) => {
+                        let key = if addressing == Relative { index as u32 } else { reference.symbol };
+                        (Role::Upper { compressible: is_compressible() }, join(addressing, key))
                     }
-                    elf::R_RISCV_TPREL_HI20 | elf::R_RISCV_TPREL_ADD => {
-                        (FIXED_UPPER, join(Addressing::ThreadLocal, reference.symbol, false))
-                    }
-                    elf::R_RISCV_PCREL_HI20 if drops_auipc => {
-                        (FIXED_UPPER, join(Addressing::Relative, index as u32, false))
-                    }
-                    _ => continue,
                 };
-                let (offset, Reference { target, addend, .. }) = (reference.offset, *aim);
-                batch.sites.push(Site {
-                    reference: index as u32,
-                    offset,
-                    target,
-                    addend,
-                    role,
-                    group,
-                    form: Form::Full,
-                    address: 0,
-                });
+                let (offset, Reference { target, addend, .. }) = (reference.offset, *with_target);
+                let (reference, form) = (index as u32, Form::Full);
+                batch.sites.push(Site { reference, offset, target, addend, role, group, form, address: 0 });
             }
             if batch.sites.len() > first {
                 batch.sections.push((section, first as u32..batch.sites.len() as u32));

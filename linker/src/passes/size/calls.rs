@@ -40,8 +40,8 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
         for call in contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Call) {
             let target =
                 call.target.section().and_then(|target| positions.get(&target)).filter(|&&target| target != position);
-            if let Some(&target) =
-                target.filter(|_| program.arch.has_compressed_form(&body.bytes[call.offset as usize..], flags))
+            if let Some(&target) = target
+                .filter(|_| program.arch.has_compressed_form(call.kind, &body.bytes[call.offset as usize..], flags))
             {
                 let inside = call.target.value.min(contents.bodies[run[target]].size.into());
                 calls.push([(position, u64::from(call.offset).saturating_sub(removed)), (target, inside)]);

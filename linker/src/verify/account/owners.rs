@@ -15,7 +15,7 @@ use crate::base::ids::{IndexVec, ObjectId, index_vec};
 use crate::base::names::text;
 use crate::layout::Layout;
 use crate::model::input::{Object, ObjectName};
-use crate::passes::size::code::POOL_NAME;
+use crate::passes::size::code::OUTLINED_SECTION;
 
 /// The owner of each node.
 pub(super) fn assign(owners: &mut Owners, layout: &Layout, graph: &SectionGraph) -> Vec<Claim> {
@@ -66,7 +66,7 @@ fn linker_part(layout: &Layout, node: &Node) -> Option<&'static str> {
     let section = &layout.program.sections[node.section];
     if node.is_trailer {
         Some("(veneers)")
-    } else if section.name == POOL_NAME {
+    } else if section.name == OUTLINED_SECTION {
         Some("(outlined code)")
     } else if section.shape.is_unwind_index() || section.is_eh_frame() {
         Some("(unwind tables)")

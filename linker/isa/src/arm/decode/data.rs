@@ -5,7 +5,7 @@ use crate::instruction::Operand::{self, Aligned, Imm, Reg, Rotated, Shifted};
 use crate::instruction::Operation::{self, Compute, MultiplyAdd, MultiplyLong, Unknown};
 use crate::instruction::Operator::{self, *};
 use crate::instruction::Sign::{self, Signed, Unsigned};
-use crate::instruction::{self, Condition, Form, Register, field};
+use crate::instruction::{self, Condition, Mode, Register, field};
 
 /// A7.4.2: the manual's `DecodeImmShift`.
 #[inline]
@@ -36,12 +36,12 @@ fn optional(register: Register) -> Operand {
 
 impl Wide {
     fn plain(self, operator: Operator, left: Operand, right: Operand) -> Operation {
-        Compute { operator, to: Some(field(self.second, 8, 4)), left, right, form: Form::Plain }
+        Compute { operator, to: Some(field(self.second, 8, 4)), left, right, mode: Mode::Plain }
     }
 
     /// Whether the S bit asks for flags.
-    fn form(self) -> Form {
-        if self.first & 0x10 != 0 { Form::Flags } else { Form::Plain }
+    fn mode(self) -> Mode {
+        if self.first & 0x10 != 0 { Mode::Flags } else { Mode::Plain }
     }
 
     /// A shift's amount, or the lowest bit of a field.
@@ -52,7 +52,7 @@ impl Wide {
     /// The table that A5.3.1 and A5.3.11 share.
     #[inline]
     fn arithmetic(self, right: Operand) -> Operation {
-        let ([rn, _, rd, _], form) = (self.fields(), self.form());
+        let ([rn, _, rd, _], mode) = (self.fields(), self.mode());
         let (operator, left) = match field(self.first, 5, 4) {
             0 => (And, Reg(rn)),
             1 => (AndNot, Reg(rn)),
@@ -68,13 +68,13 @@ impl Wide {
             _ => return Unknown,
         };
         // `TST`, `TEQ`, `CMN` and `CMP`
-        let only_compares = rd == PC && form == Form::Flags && matches!(operator, And | Xor | Add | Subtract);
+        let only_compares = rd == PC && mode == Mode::Flags && matches!(operator, And | Xor | Add | Subtract);
         let to = (!only_compares).then_some(rd);
         match (operator, right) {
             (Move, Shifted(rm, shift, amount)) => {
-                Compute { operator: Shift(shift), to, left: Reg(rm), right: Imm(amount.into()), form }
+                Compute { operator: Shift(shift), to, left: Reg(rm), right: Imm(amount.into()), mode }
             }
-            _ => Compute { operator, to, left, right, form },
+            _ => Compute { operator, to, left, right, mode },
         }
     }
 
@@ -143,7 +143,7 @@ impl Wide {
             _ if rt != 15 => Unknown,
             (kind @ 0..8, 0) => {
                 let operator = Shift(shift_by_constant(kind >> 1, 1).0);
-                Compute { operator, to: Some(rd), left: Reg(rn), right: Reg(rm), form: self.form() }
+                Compute { operator, to: Some(rd), left: Reg(rn), right: Reg(rm), mode: self.mode() }
             }
             (kind @ (0 | 1 | 4 | 5), rotation @ 8..12) => {
                 let source = if rotation == 8 { Reg(rm) } else { shifted(rm, 3, 8 * (rotation - 8)) };

@@ -76,16 +76,16 @@ impl Wide {
     /// A5.3.7 to A5.3.10: loads and stores of one register. The unprivileged ones are decoded as the plain ones.
     #[inline]
     pub(super) fn single(self) -> Operation {
-        let (Self { first, second }, [rn, rt, mode, rm]) = (self, self.fields());
+        let (Self { first, second }, [rn, rt, indexing, rm]) = (self, self.fields());
         let (size, is_signed) = (1 << field(first, 5, 2), first & 0x100 != 0);
-        let address = match mode {
+        let address = match indexing {
             _ if size == 8 || is_signed && (size == 4 || !self.is_load()) => return Unknown,
             _ if rn == PC || first & 0x80 != 0 => self.indexed(second & 0xfff, [true, first & 0x80 != 0, false]),
-            9 | 11.. => self.indexed(second & 0xff, [4, 2, 1].map(|bit| mode & bit != 0)),
+            9 | 11.. => self.indexed(second & 0xff, [4, 2, 1].map(|bit| indexing & bit != 0)),
             0 if second & 0xc0 == 0 => Address { base: Reg(rn), offset: shifted(rm, 0, field(second, 4, 2)), step: 0 },
             _ => return Unknown,
         };
-        let is_plain_offset = rn == PC || first & 0x80 != 0 || matches!(mode, 0 | 12);
+        let is_plain_offset = rn == PC || first & 0x80 != 0 || matches!(indexing, 0 | 12);
         if self.is_load() && rt == PC && size == 1 && is_plain_offset {
             return Operation::Preload(address);
         }

@@ -2,7 +2,7 @@
 
 use super::data::shift_by_constant;
 use super::{Field, LR, PC, SP, hint, jump};
-use crate::instruction::Form::{Flags, FlagsOutsideIt, Plain};
+use crate::instruction::Mode::{Flags, FlagsOutsideIt, Plain};
 use crate::instruction::Operand::{Aligned, Imm, Reg, Relative};
 use crate::instruction::Operation::{Branch, Compute, IfThen, Jump, Load, Store, Unknown};
 use crate::instruction::Operator::*;
@@ -13,9 +13,9 @@ use crate::instruction::{self, Address, Condition, Data, Operation, System, fiel
 pub(super) fn decode(code: u32) -> Operation {
     let [low, middle, third, high] = [0, 3, 6, 8].map(|at| field(code, at, 3));
     let (byte, is_load) = (code as i32 & 0xff, code & 0x800 != 0);
-    let flagged = |operator, to, left, right| Compute { operator, to: Some(to), left, right, form: FlagsOutsideIt };
-    let plain = |operator, to, left, right| Compute { operator, to: Some(to), left, right, form: Plain };
-    let compare = |operator, left, right| Compute { operator, to: None, left: Reg(left), right, form: Flags };
+    let flagged = |operator, to, left, right| Compute { operator, to: Some(to), left, right, mode: FlagsOutsideIt };
+    let plain = |operator, to, left, right| Compute { operator, to: Some(to), left, right, mode: Plain };
+    let compare = |operator, left, right| Compute { operator, to: None, left: Reg(left), right, mode: Flags };
     let add_or_subtract = |bit: u32| if code & bit == 0 { Add } else { Subtract };
     let scaled = |size: u8| {
         let address = Address::at(Reg(middle), (field(code, 6, 5) * size).into());
@@ -27,7 +27,7 @@ pub(super) fn decode(code: u32) -> Operation {
     let list_size = |bits: u32| 4 * (code & bits).count_ones() as i32;
     match code {
         // A5.2.1: shift, add, subtract, move and compare
-        0x0000..0x0040 => Compute { operator: Move, to: Some(low), left: Imm(0), right: Reg(middle), form: Flags },
+        0x0000..0x0040 => Compute { operator: Move, to: Some(low), left: Imm(0), right: Reg(middle), mode: Flags },
         0x0040..0x1800 => {
             let (shift, amount) = shift_by_constant(field(code, 11, 2), field(code, 6, 5));
             flagged(Shift(shift), low, Reg(middle), Imm(amount.into()))

@@ -2,7 +2,7 @@
 
 use super::{A0, RA, SP, destination, jump, signed, source};
 use crate::field::{Scatter, gather};
-use crate::instruction::Form::{Plain, UnsignedWord, Word};
+use crate::instruction::Mode::{Plain, UnsignedWord, Word};
 use crate::instruction::Operand::{Imm, Reg, Relative};
 use crate::instruction::Operation::{self, Branch, Compute, Load, MovePair, PopAndReturn, Store, TableJump, Unknown};
 use crate::instruction::Operator::*;
@@ -19,8 +19,8 @@ pub(super) fn decode(code: u32, is_64: bool, has_push: bool) -> Operation {
     // The five-bit register fields, and the three-bit ones, which count from `x8`.
     let (rd, rs2, high, low) = (field(code, 7, 5), field(code, 2, 5), 8 + field(code, 7, 3), 8 + field(code, 2, 3));
     let (small, function) = (signed(code, CI_TYPE, 6), field(code, 13, 3));
-    let set = |operator, to, left, right| Compute { operator, to: destination(to), left, right, form: Plain };
-    let update = |operator, to, right, form| Compute { operator, to: destination(to), left: source(to), right, form };
+    let set = |operator, to, left, right| Compute { operator, to: destination(to), left, right, mode: Plain };
+    let update = |operator, to, right, mode| Compute { operator, to: destination(to), left: source(to), right, mode };
     let shift = |kind, to| if is_64 || small >= 0 { update(Shift(kind), to, Imm(small & 63), Plain) } else { Unknown };
     // The low two bits of the function say what is transferred, and so how the offset is laid out.
     let access = |register, base, word: Scatter, double: Scatter| {

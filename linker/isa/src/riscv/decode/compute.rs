@@ -1,7 +1,7 @@
 //! The major opcodes OP, OP-IMM, OP-32 and OP-IMM-32.
 
 use super::fields;
-use crate::instruction::Form::{Plain, UnsignedWord, Word};
+use crate::instruction::Mode::{Plain, UnsignedWord, Word};
 use crate::instruction::Operand::Imm;
 use crate::instruction::Operation::{self, Compute, Unknown};
 use crate::instruction::Operator::*;
@@ -18,9 +18,9 @@ const PRODUCTS: [Operator; 4] =
 pub(super) fn decode(code: u32, is_64: bool) -> Operation {
     let ((to, left, right), function) = (fields(code), field(code, 12, 3));
     let (has_register, is_word) = (code & 0x20 != 0, code & 8 != 0);
-    let form = if is_word { Word } else { Plain };
-    let compute = |operator, right, form| Compute { operator, to, left, right, form };
-    let unary = |operator, form| Compute { operator, to, left: Imm(0), right: left, form };
+    let mode = if is_word { Word } else { Plain };
+    let compute = |operator, right, mode| Compute { operator, to, left, right, mode };
+    let unary = |operator, mode| Compute { operator, to, left: Imm(0), right: left, mode };
     let sign = if function & 1 == 0 { Signed } else { Unsigned };
     if is_word && !is_64 {
         return Unknown;
@@ -50,22 +50,22 @@ pub(super) fn decode(code: u32, is_64: bool) -> Operation {
             }
             _ => return Unknown,
         };
-        return compute(operator, right, form);
+        return compute(operator, right, mode);
     }
     // A shift has its amount in the low five or six bits of the immediate, and its kind above them.
     let amount = code >> 20 & if is_64 && !is_word { 63 } else { 31 };
     match (function, (code >> 20) - amount, amount) {
-        (0, ..) => compute(Add, Imm(code as i32 >> 20), form),
-        (2..5 | 6.., ..) if !is_word => compute(BASE[usize::from(function)], Imm(code as i32 >> 20), form),
-        (1 | 5, 0, _) => compute(BASE[usize::from(function)], Imm(amount as i32), form),
-        (5, 0x400, _) => compute(Shift(Right(Signed)), Imm(amount as i32), form),
+        (0, ..) => compute(Add, Imm(code as i32 >> 20), mode),
+        (2..5 | 6.., ..) if !is_word => compute(BASE[usize::from(function)], Imm(code as i32 >> 20), mode),
+        (1 | 5, 0, _) => compute(BASE[usize::from(function)], Imm(amount as i32), mode),
+        (5, 0x400, _) => compute(Shift(Right(Signed)), Imm(amount as i32), mode),
         // Zba and Zbb
         (1, 0x080 | 0x0a0, _) if is_word => compute(Shift(Left), Imm(field(code, 20, 6).into()), UnsignedWord),
-        (5, 0x600, _) => compute(Shift(RotateRight), Imm(amount as i32), form),
-        (1, 0x600, 0..=2) => unary([LeadingZeros, TrailingZeros, CountOnes][amount as usize], form),
+        (5, 0x600, _) => compute(Shift(RotateRight), Imm(amount as i32), mode),
+        (1, 0x600, 0..=2) => unary([LeadingZeros, TrailingZeros, CountOnes][amount as usize], mode),
         _ if is_word => Unknown,
-        (1, 0x600, 4 | 5) => unary(Extract(Signed, 0, 8 << (amount - 4)), form),
-        (5, 0x680, _) if amount == if is_64 { 56 } else { 24 } => unary(ReverseBytes, form),
+        (1, 0x600, 4 | 5) => unary(Extract(Signed, 0, 8 << (amount - 4)), mode),
+        (5, 0x680, _) if amount == if is_64 { 56 } else { 24 } => unary(ReverseBytes, mode),
         // Zbs, `orc.b` and `brev8`, and the functions of SHA-2 and SM3
         (1, 0x280 | 0x480 | 0x680, _) | (5, 0x480, _) | (5, 0x280 | 0x680, 7) | (1, 0x100, 0..4 | 8 | 9) => {
             Operation::opaque(left.reads(), mask(to))

@@ -59,7 +59,7 @@ pub(crate) fn decode(bytes: &[u8], is_64: bool, has_push: bool) -> Option<Instru
 
 /// The field rd of the instruction that starts these bytes, for one whose format is known from its relocation.
 #[inline]
-pub fn destination_register(instruction: &[u8]) -> Register {
+pub(super) fn destination_register(instruction: &[u8]) -> Register {
     field(load::<2>(instruction) as u32, 7, 5)
 }
 
@@ -101,8 +101,8 @@ fn integer(code: u32, is_64: bool) -> Operation {
         _ if code == 0x13 => Operation::System(System::Nop),
         (0x13 | 0x1b | 0x33 | 0x3b, _) => compute::decode(code, is_64),
         // `lui` and `auipc`
-        (0x37, _) => Compute { operator: Move, to, left: Imm(0), right: Imm(upper), form: Form::Plain },
-        (0x17, _) => Compute { operator: Move, to, left: Imm(0), right: Relative(upper), form: Form::Plain },
+        (0x37, _) => Compute { operator: Move, to, left: Imm(0), right: Imm(upper), mode: Mode::Plain },
+        (0x17, _) => Compute { operator: Move, to, left: Imm(0), right: Relative(upper), mode: Mode::Plain },
         (0x6f, _) => jump(Relative(signed(code, J_TYPE, 21)), 0, to),
         (0x67, 0) => jump(left, immediate, to),
         (0x63, 0 | 1 | 4..) => {

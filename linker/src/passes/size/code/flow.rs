@@ -1,21 +1,22 @@
 //! Finds where a call to outlined code does no harm, since the return address register is free.
 
 use firmld_isa::instruction::Flow;
-use firmld_isa::rewriting::Link;
+use firmld_isa::rewriting::LinkUse;
 
 use super::listing::Listing;
 
 /// The most instructions from the saving of the return address to the end of a prologue.
 const LONGEST_PROLOGUE: usize = 48;
 
-/// That is where nothing reads the register before it is written, and a backtrace would find it on the stack.
+/// Sets `may_call` where nothing reads the link register before it is written, and a backtrace would find the return
+/// address on the stack.
 pub(super) fn mark_call_sites(listing: &mut Listing) {
     let lines = &listing.lines;
-    if !lines.iter().any(|line| line.instruction.link == Link::Saved) {
+    if !lines.iter().any(|line| line.instruction.link == LinkUse::Saved) {
         return;
     }
-    let exposed: Vec<_> =
-        (0..lines.len()).filter(|&index| lines[index].is_exposed && !lines[index].starts_function).collect();
+    let address_taken: Vec<_> =
+        (0..lines.len()).filter(|&index| lines[index].is_address_taken && !lines[index].starts_function).collect();
     let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
     for (index, line) in lines.iter().enumerate() {
         let flow = line.instruction.flow;
@@ -37,14 +38,14 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
                 false
             }
             Flow::IndirectJump => {
-                edges.extend(exposed.iter().map(|&target| (index, target)));
+                edges.extend(address_taken.iter().map(|&target| (index, target)));
                 true
             }
             _ => false,
         };
         if !ends_path {
             leaves |= next.map(|next| edges.push((index, next))).is_none()
-                && !matches!(flow, Flow::Call | Flow::IndirectCall | Flow::Idle);
+                && !matches!(flow, Flow::Call | Flow::IndirectCall | Flow::Nop);
         }
         exits[index] = leaves;
     }
@@ -52,14 +53,14 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
     let link = |index: usize| lines[index].instruction.link;
     let mut is_reached: Vec<_> = lines.iter().map(|line| line.starts_function).collect();
     let mut is_unsaved = is_reached.clone();
-    edges.iter().filter(|edge| link(edge.0) == Link::Restored).for_each(|edge| is_unsaved[edge.1] = true);
-    let saves_link = |index: usize| link(index) == Link::Saved && !lines[index].is_conditional;
+    edges.iter().filter(|edge| link(edge.0) == LinkUse::Restored).for_each(|edge| is_unsaved[edge.1] = true);
+    let saves_link = |index: usize| link(index) == LinkUse::Saved && !lines[index].is_conditional;
     spread(&mut is_unsaved, edges.iter().copied().filter(|edge| !saves_link(edge.0)));
     spread(&mut is_reached, edges.iter().copied());
 
     // A compiler may describe all of a prologue's saves only after the last of them.
     let mut is_in_prologue = vec![false; lines.len()];
-    for save in (0..lines.len()).filter(|&index| link(index) == Link::Saved) {
+    for save in (0..lines.len()).filter(|&index| link(index) == LinkUse::Saved) {
         let straight = lines[save + 1..]
             .iter()
             .take(LONGEST_PROLOGUE)
@@ -68,17 +69,18 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
         is_in_prologue[save..=last.map_or(save, |(distance, _)| save + 1 + distance)].fill(true);
     }
 
-    // Code beyond the section gets the register as a return address, or as a value that was put there.
+    // Code outside the section may read the register: as a return address if that is not on the stack, or as a value if
+    // this section ever keeps one there.
     let holds_values = lines.iter().any(|line| {
-        matches!(line.instruction.link, Link::Named | Link::Written) && line.instruction.flow != Flow::Return
+        matches!(line.instruction.link, LinkUse::Read | LinkUse::Written) && line.instruction.flow != Flow::Return
     });
     let is_read = |index: usize| {
-        matches!(link(index), Link::Named | Link::Saved)
+        matches!(link(index), LinkUse::Read | LinkUse::Saved)
             || (exits[index] && (holds_values || is_unsaved[index] || !is_reached[index]))
     };
     let is_written = |index: usize| {
         let is_call = matches!(lines[index].instruction.flow, Flow::Call | Flow::IndirectCall);
-        !lines[index].is_conditional && (is_call || matches!(link(index), Link::Restored | Link::Written))
+        !lines[index].is_conditional && (is_call || matches!(link(index), LinkUse::Restored | LinkUse::Written))
     };
     let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
     spread(&mut is_needed, edges.iter().rev().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
@@ -87,9 +89,9 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
     }
 }
 
-/// Makes a fact true of everything that edges lead to from where it is true.
+/// Sets `holds` for every node that can be reached along the edges from one for which it is set.
 fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
-    // Most edges lead the way that they are listed, so that one sweep leaves few to follow.
+    // Most edges start where an earlier one ends, so one sweep in order leaves few to follow.
     let mut open = Vec::with_capacity(holds.len() * 5 / 4);
     for (from, to) in edges {
         if holds[from] { holds[to] = true } else { open.push((from, to)) }
@@ -97,6 +99,7 @@ fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
     if !open.iter().any(|&(from, to)| holds[from] && !holds[to]) {
         return;
     }
+    // The remaining edges become one linked list for each node, in which an edge's first field is the next edge.
     let mut first_edge = vec![usize::MAX; holds.len()];
     let mut unvisited: Vec<_> = open.iter().map(|edge| edge.0).filter(|&from| holds[from]).collect();
     for (index, edge) in open.iter_mut().enumerate() {

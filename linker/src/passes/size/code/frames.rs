@@ -5,7 +5,7 @@ use crate::model::contents::Contents;
 use crate::model::program::Program;
 use crate::model::reference::Target;
 
-/// Notes where the references of `.eh_frame` lead, before they follow the code.
+/// Notes where the references of `.eh_frame` led before rewriting. Its instructions count from those old offsets.
 pub(super) fn remember_frames(program: &Program, contents: &mut Contents) {
     let sources = contents.live().filter(|&id| program.sections[id].is_eh_frame()).map(|id| {
         let places = contents

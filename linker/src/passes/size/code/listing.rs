@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use firmld_isa::instruction::Flow;
-use firmld_isa::rewriting::{Link, Mobility, Summary};
-use firmld_isa::riscv::{is_alignment, is_long_call};
+use firmld_isa::relaxation::{Addressing, Part};
+use firmld_isa::rewriting::{LinkUse, Mobility, Summary};
 use firmld_isa::{Arch, Machine};
 
 use super::flow;
@@ -20,15 +20,15 @@ pub(super) struct Listing<'a> {
     pub(super) section: SectionId,
     pub(super) bytes: &'a [u8],
     pub(super) lines: Vec<Line>,
-    /// Where each starts.
+    /// The offsets at which lines start.
     starts: Ranks,
     /// Its references, and one more for each distance that the assembler filled in, sorted by offset.
     pub(super) references: Vec<Reference>,
     /// The starts of its literal pools.
-    pub(super) pools: Vec<u32>,
+    pub(super) literal_pools: Vec<u32>,
     /// Its branch tables, each with the size of an entry.
     pub(super) tables: Vec<(Range<u32>, u8)>,
-    /// Whether it has RISC-V calls that only lack a relaxation mark.
+    /// Whether it has RISC-V calls that lack only an `R_RISCV_RELAX`.
     pub(super) has_unmarked_calls: bool,
 }
 
@@ -40,8 +40,8 @@ pub(super) struct Line {
     pub(super) reference: Option<u32>,
     /// Whether control can arrive other than from the line before.
     pub(super) is_label: bool,
-    /// Whether that is by a reference, and so perhaps by an indirect jump.
-    pub(super) is_exposed: bool,
+    /// Whether a symbol or a relocation names it, so that an indirect jump may lead here.
+    pub(super) is_address_taken: bool,
     pub(super) starts_function: bool,
     /// Whether an `IT` governs it.
     pub(super) is_conditional: bool,
@@ -56,6 +56,7 @@ impl Line {
 }
 
 impl<'a> Listing<'a> {
+    /// Gives nothing if the section has to be left alone.
     pub(super) fn read(
         program: &Program,
         contents: &Contents<'a>,
@@ -63,24 +64,28 @@ impl<'a> Listing<'a> {
         marks: &[(u32, Mark)],
     ) -> Option<Self> {
         let (arch, bytes, own) = (program.arch, contents.bodies[section].bytes, contents.references_of(section));
-        let (lines, starts, references, pools, tables) = Default::default();
-        let mut listing = Self { section, bytes, lines, starts, references, pools, tables, has_unmarked_calls: false };
+        let (lines, starts, references, literal_pools, tables) = Default::default();
+        let mut listing =
+            Self { section, bytes, lines, starts, references, literal_pools, tables, has_unmarked_calls: false };
         let data = data_ranges(arch, marks, bytes.len() as u32)?;
         listing.decode(arch, own, &data)?;
         listing.mark_functions(marks, &data, program.sections[section].align(), arch)?;
         listing.mark_targets(&data, arch)?;
-        if arch.machine == Machine::RiscV && !own.iter().any(|reference| reference.is_relaxable) {
-            for call in listing.references.iter_mut().filter(|reference| is_long_call(reference.kind)) {
+        // Every distance has a reference by now, so calls can relax even though the compiler did not prepare for that.
+        if !own.iter().any(|reference| reference.is_relaxable) {
+            for call in
+                listing.references.iter_mut().filter(|reference| arch.part_of(reference.kind) == Some(Part::Call))
+            {
                 (call.is_relaxable, listing.has_unmarked_calls) = (true, true);
             }
         }
-        for line in listing.lines.iter_mut().filter(|line| line.instruction.link == Link::Named) {
+        for line in listing.lines.iter_mut().filter(|line| line.instruction.link == LinkUse::Read) {
             let callee = line.reference.map(|index| {
                 program.name_of(program.sections[section].object, listing.references[index as usize].symbol)
             });
             // This millicode stores `ra` for its caller.
             if callee.is_some_and(|name| name.starts_with(b"__riscv_save_")) {
-                line.instruction.link = Link::Saved;
+                line.instruction.link = LinkUse::Saved;
             }
         }
         flow::mark_call_sites(&mut listing);
@@ -113,16 +118,17 @@ impl<'a> Listing<'a> {
             .map(|(at, halves)| (at, range.start + 2 * halves))
     }
 
+    /// Fills in the lines and the references. `own` are those that the section came with.
     fn decode(&mut self, arch: Arch, own: &[Reference], data: &[Range<u32>]) -> Option<()> {
         let (mut own, mut data) = (own.iter().copied().peekable(), data.iter().peekable());
-        let (mut offset, mut governed) = (0, 0u8);
+        let (mut offset, mut left_in_it_block) = (0, 0u8);
         self.lines.reserve(self.bytes.len() / 2);
         self.references.reserve(own.len() + self.bytes.len() / 16);
         while (offset as usize) < self.bytes.len() {
             if let Some(range) = data.next_if(|range| range.start <= offset) {
-                (range.start == offset && governed == 0).then_some(())?;
+                (range.start == offset && left_in_it_block == 0).then_some(())?;
                 while let Some(word) = own.next_if(|reference| reference.offset < range.end) {
-                    // A distance in a literal pool may count from an instruction.
+                    // Any other relocation in a literal pool may be a distance from an instruction that could move.
                     arch.bias_of(word.kind)?;
                     self.references.push(word);
                 }
@@ -145,27 +151,24 @@ impl<'a> Listing<'a> {
                     Target::within(self.section, u64::try_from(to).ok().filter(|&to| to < self.bytes.len() as u64)?);
                 reference = Some(self.references.len() as u32);
                 self.references
-                    .push(Reference { addend: -arch.pipeline_bias(), ..Reference::synthetic(offset, kind, target) });
+                    .push(Reference { addend: -arch.abi().pc_bias, ..Reference::synthetic(offset, kind, target) });
             }
-            if self
-                .references
-                .last()
-                .is_some_and(|last| last.offset == offset && is_alignment(last.kind) && arch.machine == Machine::RiscV)
-            {
+            if self.references.last().is_some_and(|last| last.offset == offset && is_padding(arch, last)) {
                 instruction.mobility = Mobility::Fixed;
             }
-            let (is_label, is_exposed, starts_function, may_call) = Default::default();
+            let (is_label, is_address_taken, starts_function, may_call) = Default::default();
             self.lines.push(Line {
                 offset,
                 instruction,
                 reference,
                 is_label,
-                is_exposed,
+                is_address_taken,
                 starts_function,
-                is_conditional: governed != 0,
+                is_conditional: left_in_it_block != 0,
                 may_call,
             });
-            governed = if let Flow::Predicate(count) = instruction.flow { count } else { governed.saturating_sub(1) };
+            left_in_it_block =
+                if let Flow::Predicate(count) = instruction.flow { count } else { left_in_it_block.saturating_sub(1) };
             offset += u32::from(instruction.length);
         }
         self.references.extend(own);
@@ -173,7 +176,8 @@ impl<'a> Listing<'a> {
         (offset as usize == self.bytes.len() && data.next().is_none()).then_some(())
     }
 
-    /// Every instruction but padding must lie in a function, and alignment must be no more than a start's.
+    /// Marks the functions and labels. Fails if an instruction other than padding lies outside every function, or if
+    /// the section is so aligned that something inside it may rely on that.
     fn mark_functions(&mut self, marks: &[(u32, Mark)], data: &[Range<u32>], align: u64, arch: Arch) -> Option<()> {
         let (mut covered, mut functions) = (0, 0);
         for &(offset, mark) in marks {
@@ -186,7 +190,7 @@ impl<'a> Listing<'a> {
                     (line.starts_function, line.is_label, covered) =
                         (true, true, covered.max(offset.checked_add(size)?));
                 }
-                (Mark::Label, Some(line)) => (line.is_label, line.is_exposed) = (true, true),
+                (Mark::Label, Some(line)) => (line.is_label, line.is_address_taken) = (true, true),
                 (Mark::Function(_), None) => return None,
                 (Mark::Label, None)
                     if offset as usize != self.bytes.len() && !data.iter().any(|range| range.contains(&offset)) =>
@@ -202,13 +206,14 @@ impl<'a> Listing<'a> {
             .rev()
             .take_while(|line| line.offset >= covered)
             .any(|line| line.instruction.mobility != Mobility::Fixed);
+        // Rewriting may move a function by any multiple of the shortest instruction's size.
         let alignment_is_kept = match arch.machine {
             Machine::Arm => align <= 8,
-            Machine::RiscV if self.references.iter().any(|reference| is_alignment(reference.kind)) => true,
-            Machine::RiscV => {
-                align
-                    <= if functions == 1 || self.lines.iter().all(|line| line.instruction.length != 2) { 4 } else { 2 }
+            Machine::RiscV if self.references.iter().any(|reference| is_padding(arch, reference)) => true,
+            Machine::RiscV if functions == 1 || self.lines.iter().all(|line| line.instruction.length != 2) => {
+                align <= 4
             }
+            Machine::RiscV => align <= 2,
         };
         (functions != 0 && !ends_in_code && alignment_is_kept).then_some(())
     }
@@ -233,7 +238,9 @@ impl<'a> Listing<'a> {
                 Flow::Call => labels.push(Some(to).filter(|&to| !is_inner_code(to))?),
                 Flow::Jump | Flow::Branch => labels.push(to),
                 _ if line.instruction.is_relative => literals.push((to, line.offset)),
-                _ if is_inner_code(to) && !arch.names_its_upper_half(reference.kind) => return None,
+                // Its symbol only labels its upper half.
+                _ if arch.part_of(reference.kind) == Some(Part::Lower(Addressing::Relative)) => {}
+                _ if is_inner_code(to) => return None,
                 _ => {}
             }
         }
@@ -248,7 +255,7 @@ impl<'a> Listing<'a> {
         }
         for range in data.iter().filter(|range| !self.tables.iter().any(|table| table.0 == **range)) {
             literals.iter().find(|literal| range.contains(&literal.0) && literal.0 - range.start < 8)?;
-            self.pools.push(range.start);
+            self.literal_pools.push(range.start);
         }
         for label in labels {
             let line = self.line_at(label)?;
@@ -256,6 +263,10 @@ impl<'a> Listing<'a> {
         }
         Some(())
     }
+}
+
+fn is_padding(arch: Arch, reference: &Reference) -> bool {
+    arch.part_of(reference.kind) == Some(Part::Padding)
 }
 
 /// The runs of data among the code. Arm code must say where it starts, and RISC-V code must have none.
@@ -269,7 +280,9 @@ fn data_ranges(arch: Arch, marks: &[(u32, Mark)], size: u32) -> Option<Vec<Range
             _ => {}
         }
     }
-    let is_understood =
-        if arch.machine == Machine::Arm { marks.first() == Some(&(0, Mark::Code)) } else { ranges.is_empty() };
+    let is_understood = match arch.machine {
+        Machine::Arm => marks.first() == Some(&(0, Mark::Code)),
+        Machine::RiscV => ranges.is_empty(),
+    };
     (is_understood && ranges.iter().all(|range| !range.is_empty())).then_some(ranges)
 }

@@ -10,10 +10,8 @@ use crate::model::input::{InputSection, Object, Status};
 use crate::model::program::Program;
 use crate::passes::synthetic::Assembled;
 
-/// A section larger than this could put its own code out of a pool's reach.
+/// A section larger than this could put its own code out of reach of the outlined functions.
 const LARGEST_SECTION: u32 = 128 << 10;
-/// Arm's attribute for the vector extension, whose predicated blocks are not decoded.
-const VECTOR_EXTENSION: u64 = 48;
 
 /// Something that is known about an offset in a section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,13 +35,14 @@ impl Marks {
     }
 }
 
-/// Also moves into each reference's spot the part of its addend that says which instruction it means.
+/// Finds the marks. Also moves the offset in each reference to such a section from its addend to its target, since only
+/// targets follow the code when it moves.
 pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &Assembled) -> Marks {
     let mut marks: IndexVec<SectionId, Option<Vec<(u32, Mark)>>> = index_vec![None; program.sections.len()];
     for (id, object) in program.objects.iter_enumerated() {
-        let has_vectors =
-            program.arch.machine == Machine::Arm && assembled.attributes.of(id).number(VECTOR_EXTENSION) != 0;
-        if has_vectors || !is_plain_compiler_output(object, program, contents) {
+        if !program.arch.can_rewrite(assembled.attributes.of(id))
+            || !is_plain_compiler_output(object, program, contents)
+        {
             continue;
         }
         let candidates = object
@@ -62,17 +61,18 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &As
                 section.parent.into_iter().for_each(|function| marks[function] = None);
             }
             let Some(target) = reference.target.section().filter(|&target| marks[target].is_some()) else { continue };
-            let is_named_function = reference.target.value & 1 != 0;
-            if let Some(bias) = program.arch.bias_of(reference.kind) {
+            let bias = program.arch.bias_of(reference.kind);
+            let hides_an_offset = match program.arch.machine {
+                // With the Thumb bit, the symbol is a function, and the reference means its start.
+                Machine::Arm => bias.is_none() && reference.target.value & 1 == 0,
+                Machine::RiscV => reference.addend != 0 && section.shape.is_executable(),
+            };
+            if let Some(bias) = bias {
                 reference.target.value =
                     reference.target.value.wrapping_add_signed(reference.addend.wrapping_add(bias));
                 reference.addend = -bias;
-            } else if program.arch.machine == Machine::Arm && !is_named_function {
-                marks[target] = None;
             }
-            let is_offset_from_label =
-                program.arch.machine == Machine::RiscV && reference.addend != 0 && section.shape.is_executable();
-            if reference.target.value > program.sections[target].size.into() || is_offset_from_label {
+            if reference.target.value > program.sections[target].size.into() || hides_an_offset {
                 marks[target] = None;
             }
             marks[target].iter_mut().for_each(|marks| marks.push((reference.target.value as u32 & !1, Mark::Label)));
@@ -85,7 +85,7 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &As
     Marks(marks)
 }
 
-/// Compilers sign their objects, and assemblers do not: hand-written code may count bytes or cycles.
+/// Compilers leave a `.comment` in their objects, and assemblers do not. Hand-written code may count bytes or cycles.
 /// Exception tables for `.eh_frame` cannot be told apart by function, so they rule out the object.
 fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Contents) -> bool {
     let name = |id: SectionId| program.sections[id].name;
@@ -94,7 +94,7 @@ fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Conte
     !has_landing_pads && object.section_ids().any(|id| name(id) == b".comment")
 }
 
-/// Code in a section with a name of its own has a reason to be where and what it is.
+/// Only `.text` and `.text.*` qualify. Code in a section such as `.ramfunc` may depend on its place or its timing.
 fn is_function_text(section: &InputSection) -> bool {
     is_in_family(section.name, &[b".text"])
         && section.shape.is_executable()

@@ -1,29 +1,42 @@
-//! Makes compiled code smaller by rewriting it.
+//! Makes compiled code smaller by rewriting it: outlining, shared tails, and the relaxation of unmarked calls.
 //!
-//! A section is first decoded whole, and left alone unless every byte and every distance in it is
-//! understood. Distances that the assembler filled in become references, so that bytes can go.
-//! That alone lets RISC-V calls relax in objects that have no relaxation marks, as rustc's have not.
+//! **The problem.** Compilers emit the same few instructions in many places, and see only one object at a time. The
+//! linker sees them all, but only as bytes. It may remove some only if it can correct every distance that spans them,
+//! and the assembler has filled in most distances within a section without leaving a relocation.
 //!
-//! Then each sequence that repeats is kept once. One that ends its function stays in one of its
-//! places, and the others jump there. Any other moves to a pool and is called. Nothing ever grows,
-//! so every branch still reaches, and every distance in the debug information still fits its field.
+//! **The method.** `marks` picks the sections that a compiler made, and notes where their functions, labels and data
+//! start. `listing` decodes each one whole, and turns every distance in it into a reference. That alone lets RISC-V
+//! calls relax in objects without `R_RISCV_RELAX`, such as rustc's. `flow` finds where the link register is free.
+//! `repeats` then finds the sequences that occur more than once, and greedily takes those that save most. A sequence
+//! that ends its function is a shared tail: one copy stays, and the others become jumps to it. Any other is outlined:
+//! it moves to a new function in the `outlined` section, and each copy becomes a call. `rewrite` makes these edits, and
+//! records where each byte went, so that symbols and debug information can follow.
+//!
+//! **Invariants.**
+//! - A section is left alone unless every byte and every distance in it is understood.
+//! - Control enters a sequence only at its start, and an `IT` block is never split.
+//! - A call is added only where the link register holds nothing that is needed, and the return address is on the stack.
+//!   Outlined code does not move the stack pointer, so it needs no frame and backtraces still work.
+//! - No part of a section grows, so every branch still reaches, and every distance in the debug information still fits
+//!   its field. Literal pools stay aligned.
+//! - Sequences are shared only within one rule and one [`WINDOW`], so every new call and jump reaches.
+//!
+//! Code is told from data as in "Mapping symbols" of ELF for the Arm Architecture (AAELF32) and "Mapping Symbol" of the
+//! RISC-V ELF psABI. The link register's part is in "Subroutine Calls" of AAPCS32.
 
 mod flow;
 pub(crate) mod frames;
 mod listing;
 mod marks;
-mod pool;
+mod outlined;
 mod repeats;
 mod rewrite;
 
 use std::convert::Infallible;
 
-use firmld_isa::Machine;
-use firmld_isa::arm::Core;
-
 use self::listing::Listing;
-pub(crate) use self::pool::NAME as POOL_NAME;
-use self::pool::Pool;
+pub(crate) use self::outlined::NAME as OUTLINED_SECTION;
+use self::outlined::Outlined;
 use crate::base::ids::{RuleId, SectionId};
 use crate::base::parallel;
 use crate::base::store::FileStore;
@@ -34,14 +47,14 @@ use crate::passes::Sections;
 use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Assembled;
 
-/// Code shares a pool only within this span, which every short call and jump reaches across.
+/// Sequences are shared only within this many bytes, which a call or jump of four bytes spans on every machine.
 const WINDOW: u64 = 768 << 10;
 /// Decoding a byte takes as long as copying this many.
 const DECODING_COST: usize = 16;
-/// A pool costs padding and an unwind entry, so a smaller gain than this is not taken.
+/// An outlined section costs padding and an unwind entry, so a smaller gain than this is not taken.
 const LEAST_GAIN: i64 = 24;
 
-/// Rewrites the code of each rule. A pool joins the rule whose code uses it, so it runs where that does.
+/// Rewrites the code of each rule. Outlined code joins the rule of its callers, so it lies in the same memory.
 pub(crate) fn shrink<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
@@ -50,8 +63,8 @@ pub(crate) fn shrink<'a>(
     store: &'a FileStore,
 ) {
     let marks = marks::collect(&sections.program, &mut sections.contents, assembled);
-    let mut totals = [0; 2];
-    let mut pools = Vec::new();
+    let (mut saved_by_tails, mut saved_by_outlining) = (0, 0);
+    let mut outlined_sections = Vec::new();
     for (rule, members) in section_map.members.iter_mut_enumerated() {
         let shape = section_map.outputs[plan.rules[rule].output].shape;
         if !shape.is_loaded() || !shape.is_executable() {
@@ -69,38 +82,39 @@ pub(crate) fn shrink<'a>(
                 new_members.extend(window);
                 continue;
             }
-            let mut pool = Pool::new(program, assembled, &listings);
-            let mut edits = repeats::choose(program.arch, &listings, &mut pool, threads);
+            let mut outlined = Outlined::new(program, assembled, &listings);
+            let mut edits = repeats::choose(program.arch, &listings, &mut outlined, threads);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));
-            let gains = rewrite::gains(&edits, &pool);
-            if gains.iter().sum::<i64>() < LEAST_GAIN {
+            let (by_tails, by_outlining) = rewrite::gains(&edits, &outlined);
+            if by_tails + by_outlining < LEAST_GAIN {
                 edits.iter_mut().for_each(Vec::clear);
-                pool.clear();
+                outlined.clear();
             } else {
-                totals = [totals[0] + gains[0], totals[1] + gains[1]];
+                saved_by_tails += by_tails;
+                saved_by_outlining += by_outlining;
             }
             for (listing, edits) in listings.iter().zip(&edits) {
                 rewrite::apply(program.arch, contents, listing, edits, store);
             }
             new_members.extend(window);
-            if let Some(section) = pool.install(sections, store) {
-                // Among the code that uses it: a rule may end in something that has to come last.
+            if let Some(section) = outlined.install(sections, store) {
+                // It follows its last caller and not the rule's last member, which may have to stay last.
                 let last_user = listings.last().map(|listing| listing.section);
                 let position = new_members.iter().rposition(|&member| Some(member) == last_user);
                 new_members.insert(position.map_or(new_members.len(), |position| position + 1), section);
-                pools.push(section);
+                outlined_sections.push(section);
             }
         }
         *members = new_members;
     }
     if let Some(rule) = frame_rule(plan, section_map) {
-        section_map.members[rule].extend(pool::describe_frames(&pools, sections, store));
+        section_map.members[rule].extend(outlined::describe_frames(&outlined_sections, sections, store));
     }
     let Sections { program, contents, .. } = sections;
     frames::remember_frames(program, contents);
     contents.follow_moves();
-    contents.record_saving("shared function tails", totals[0].max(0) as u64);
-    contents.record_saving("outlining", totals[1].max(0) as u64);
+    contents.record_saving("shared function tails", saved_by_tails.max(0) as u64);
+    contents.record_saving("outlining", saved_by_outlining.max(0) as u64);
 }
 
 /// Splits a rule's members into runs that are no longer than `WINDOW`.
@@ -115,13 +129,8 @@ fn windows<'m>(members: &'m [SectionId], program: &Program, contents: &Contents)
     members.chunk_by(|one, next| fits(one, next)).collect()
 }
 
+/// The last rule that puts anything in `.debug_frame`.
 fn frame_rule(plan: &Plan, section_map: &SectionMap) -> Option<RuleId> {
     let output = *section_map.by_name.get(&b".debug_frame"[..])?;
     plan.outputs[output].rules().rfind(|&rule| !section_map.members[rule].is_empty())
-}
-
-/// Whether code may use the long jump that shared tails and outlined calls need, which Armv6-M lacks.
-fn has_long_jump(program: &Program, assembled: &Assembled, listings: &[Listing]) -> bool {
-    let core = |listing: &Listing| Core::of(assembled.attributes.of(program.sections[listing.section].object));
-    program.arch.machine == Machine::RiscV || listings.iter().any(|listing| core(listing).has_wide_moves())
 }

@@ -8,32 +8,32 @@ use std::ops::Range;
 
 use firmld_isa::Arch;
 use firmld_isa::instruction::Flow;
-use firmld_isa::rewriting::{Link, Mobility, Transfer};
+use firmld_isa::rewriting::{LinkUse, Mobility, Transfer};
 use foldhash::{HashMap, HashMapExt};
 
 use super::listing::{Line, Listing};
-use super::pool::Pool;
+use super::outlined::Outlined;
 use super::rewrite::Edit;
 use crate::base::parallel;
 use crate::model::reference::Target;
 
-/// Longer repeats are taken in several parts.
+/// The most tokens in a sequence. A longer repeat is taken in several parts.
 const LONGEST: usize = 64;
 /// The size of the instruction that replaces a sequence.
 const TRANSFER: i64 = 4;
-/// Alignment can take back a smaller gain.
+/// The least that a sequence must save, since alignment can take back a smaller gain.
 const LEAST_GAIN: i64 = 4;
 
 /// What part a token can play in a sequence.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    /// Any but the last of a tail.
+    /// It can be anywhere in an outlined sequence, and anywhere but last in a tail.
     Anywhere,
-    /// Any but the last, in a tail only.
+    /// It uses the frame or the link register, so it can only be in a tail, and not last.
     InTail,
-    /// The last, since it calls.
+    /// It calls, so it ends an outlined sequence, where it becomes a tail call.
     Calls,
-    /// The last, since it leaves the function.
+    /// It leaves the function, so it ends a tail.
     Leaves,
 }
 
@@ -65,9 +65,9 @@ struct Candidate {
 }
 
 /// Returns the edits of each listing, sorted.
-pub(super) fn choose(arch: Arch, listings: &[Listing], pool: &mut Pool, threads: usize) -> Vec<Vec<Edit>> {
-    let tokens = tokenise(arch, listings, pool.has_long_jump);
-    let mut finder = Finder::of(&tokens, pool.return_size(), threads);
+pub(super) fn choose(arch: Arch, listings: &[Listing], outlined: &mut Outlined, threads: usize) -> Vec<Vec<Edit>> {
+    let tokens = tokenise(arch, listings, outlined.has_long_jump);
+    let mut finder = Finder::of(&tokens, outlined.return_size(), threads);
     let mut candidates = BinaryHeap::from(std::mem::take(&mut finder.candidates));
 
     let mut edits: Vec<Vec<Edit>> = listings.iter().map(|_| Vec::new()).collect();
@@ -93,9 +93,9 @@ pub(super) fn choose(arch: Arch, listings: &[Listing], pool: &mut Pool, threads:
             Role::Leaves => (Transfer::Jump, Target::within(model.section, head.start.into())),
             Role::Calls => (
                 Transfer::Call,
-                pool.add(model, head.start..last.start, model.reference_of(&model.lines[last.first_line as usize])),
+                outlined.add(model, head.start..last.start, model.reference_of(&model.lines[last.first_line as usize])),
             ),
-            _ => (Transfer::Call, pool.add(model, head.start..last.end, None)),
+            _ => (Transfer::Call, outlined.add(model, head.start..last.end, None)),
         };
         for &place in &places {
             is_taken[place..place + candidate.length].fill(true);
@@ -117,7 +117,7 @@ pub(super) fn choose(arch: Arch, listings: &[Listing], pool: &mut Pool, threads:
 
 struct Finder<'t> {
     tokens: &'t [Token],
-    /// The index of a token in the lower half, and in the upper the code that it was last sorted by.
+    /// Each has the index of a token in its low 32 bits, and in its high ones the code that it was last sorted by.
     positions: Vec<u64>,
     candidates: Vec<Candidate>,
     return_size: i64,
@@ -144,6 +144,7 @@ impl<'t> Finder<'t> {
         all
     }
 
+    /// The bytes saved by replacing so many places with transfers, less those of the copy that has to stay.
     fn gain(&self, last: Role, places: usize, size: i64) -> i64 {
         let shortened = places as i64 * (size - TRANSFER);
         shortened
@@ -230,8 +231,10 @@ fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token>
                 Some(call) if role == Role::Calls => referring.entry((&[], 0, call.target, call.addend)).or_default(),
                 Some(other) => referring.entry((bytes, other.kind.0, other.target, other.addend)).or_default(),
             };
-            count += u32::from(*code == 0);
-            *code = if *code == 0 { count } else { *code };
+            if *code == 0 {
+                count += 1;
+                *code = count;
+            }
             let size = if head.reference.is_some() { bytes.len().min(4) } else { bytes.len() } as u8;
             let continues = previous_end.replace(end) == Some(head.offset) && !head.is_label;
             let first_line = first_line - group.len() as u32;
@@ -256,7 +259,7 @@ fn role_of(arch: Arch, listing: &Listing, group: &[Line]) -> Option<Role> {
     let (head, reference) = (&group[0], listing.reference_of(&group[0]));
     let is_plain = |line: &Line| line.instruction.flow == Flow::Next && line.reference.is_none() && !line.is_label;
     let mobility = group.iter().map(|line| line.instruction.mobility).max().filter(|&most| most != Mobility::Fixed)?;
-    let names_link = group.iter().any(|line| line.instruction.link != Link::Ignored);
+    let names_link = group.iter().any(|line| line.instruction.link != LinkUse::Ignored);
     let inner = if mobility == Mobility::Free && !names_link { Role::Anywhere } else { Role::InTail };
     // A transfer to a missing function falls through, and a short one may not reach from elsewhere.
     let is_far_transfer = || {

@@ -8,7 +8,7 @@ use firmld_isa::instruction::Flow;
 use firmld_isa::rewriting::Transfer;
 
 use super::listing::Listing;
-use super::pool::Pool;
+use super::outlined::Outlined;
 use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
 use crate::model::reference::{Reference, Target};
@@ -37,7 +37,7 @@ impl Edit {
 /// the section longer: by dropping the no-op that aligned the pool, or else by giving back two bytes.
 pub(super) fn keep_literals_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
     let mut counted = 0;
-    for &pool in &listing.pools {
+    for &pool in &listing.literal_pools {
         let before = edits.partition_point(|edit| edit.range.start < pool);
         let removed: u32 = edits[counted..before].iter().map(Edit::removed).sum();
         counted = before;
@@ -45,7 +45,7 @@ pub(super) fn keep_literals_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
             continue;
         }
         let last = listing.line_at(pool - 2).map(|index| &listing.lines[index]);
-        if last.is_some_and(|line| line.instruction.flow == Flow::Idle && !line.is_label && !line.is_conditional) {
+        if last.is_some_and(|line| line.instruction.flow == Flow::Nop && !line.is_label && !line.is_conditional) {
             edits.insert(before, Edit { range: pool - 2..pool, size: 2, transfer: None, is_padded: false });
             counted += 1;
         } else {
@@ -54,16 +54,18 @@ pub(super) fn keep_literals_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
     }
 }
 
-/// What shared tails and outlining gain.
-pub(super) fn gains(edits: &[Vec<Edit>], pool: &Pool) -> [i64; 2] {
-    let mut gains = [0, -pool.size()];
+/// The bytes that shared tails save, and those that outlining does.
+pub(super) fn gains(edits: &[Vec<Edit>], outlined: &Outlined) -> (i64, i64) {
+    let (mut by_tails, mut by_outlining) = (0, -outlined.size());
     for edit in edits.iter().flatten() {
-        gains[usize::from(!matches!(edit.transfer, Some((Transfer::Jump, _))))] +=
-            edit.size - i64::from(edit.new_size());
+        let is_tail = matches!(edit.transfer, Some((Transfer::Jump, _)));
+        let total = if is_tail { &mut by_tails } else { &mut by_outlining };
+        *total += edit.size - i64::from(edit.new_size());
     }
-    gains
+    (by_tails, by_outlining)
 }
 
+/// Gives a section its new bytes and references, corrects its branch tables, and records where its bytes went.
 pub(super) fn apply<'a>(
     arch: Arch,
     contents: &mut Contents<'a>,
@@ -92,7 +94,7 @@ pub(super) fn apply<'a>(
             let (code, reference) = Reference::of_transfer(arch, transfer, target, 0);
             references.push(Reference { offset: bytes.len() as u32, ..reference });
             bytes.extend(code);
-            // No address may come to lie in the middle of the new instruction.
+            // An address within the old sequence must not be translated to the middle of the new instruction.
             pieces.push(Piece { from: edit.range.start + 2, to: None });
         }
         bytes.extend(NOP.iter().filter(|_| edit.is_padded));

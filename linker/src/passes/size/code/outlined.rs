@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
+use firmld_isa::Arch;
 use firmld_isa::rewriting::Transfer;
-use firmld_isa::{Arch, Machine};
 use object::elf;
 
-use super::has_long_jump;
 use super::listing::Listing;
 use crate::base::ids::SectionId;
 use crate::base::store::FileStore;
@@ -17,15 +16,16 @@ use crate::model::reference::{Reference, Target};
 use crate::passes::Sections;
 use crate::passes::synthetic::Assembled;
 
-/// The name of a pool's section.
+/// The name of each such section.
 pub(crate) const NAME: &[u8] = b".text.outlined";
 
 /// Outlined functions. They never move the stack pointer.
-pub(super) struct Pool {
+pub(super) struct Outlined {
     arch: Arch,
     /// The id that its section will have.
     section: SectionId,
     shape: Shape,
+    /// Whether the core has the jump that shared tails and outlined calls need.
     pub(super) has_long_jump: bool,
     has_short_instructions: bool,
     bytes: Vec<u8>,
@@ -33,16 +33,17 @@ pub(super) struct Pool {
     functions: Vec<Range<u32>>,
 }
 
-impl Pool {
+impl Outlined {
     pub(super) fn new(program: &Program, assembled: &Assembled, listings: &[Listing]) -> Self {
         let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
+        let attributes = |listing: &Listing| assembled.attributes.of(program.sections[listing.section].object);
         let is_execute_only = shapes().all(|shape| shape.has(firmld_isa::arm::EXECUTE_ONLY));
         Self {
             arch: program.arch,
             section: program.sections.next_idx(),
             shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR])
                 .with(firmld_isa::arm::EXECUTE_ONLY, is_execute_only),
-            has_long_jump: has_long_jump(program, assembled, listings),
+            has_long_jump: listings.iter().any(|listing| program.arch.has_long_jump(attributes(listing))),
             has_short_instructions: listings
                 .iter()
                 .flat_map(|listing| &listing.lines)
@@ -84,7 +85,7 @@ impl Pool {
                     self.arch,
                     Transfer::TailCall,
                     call.target,
-                    call.addend + self.arch.pipeline_bias(),
+                    call.addend + self.arch.abi().pc_bias,
                 );
                 self.references.push(Reference { offset: self.bytes.len() as u32, ..jump });
                 self.bytes.extend(bytes);
@@ -97,10 +98,13 @@ impl Pool {
     /// Adds its section to the link, unless it is empty.
     pub(super) fn install<'a>(&mut self, sections: &mut Sections<'a>, store: &'a FileStore) -> Option<SectionId> {
         self.functions.first()?;
-        let made = sections.program.synthetic.object;
-        sections.program.objects[made].flags |=
-            u32::from(self.has_short_instructions && self.arch.machine == Machine::RiscV);
-        let section = InputSection::synthetic(made, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
+        let object = sections.program.synthetic.object;
+        if self.has_short_instructions {
+            // Relaxation compresses the tail calls only if their object allows it.
+            sections.program.objects[object].flags |= self.arch.abi().compressed_flag;
+        }
+        let section =
+            InputSection::synthetic(object, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
         sections.add(section.with_bytes(store.keep(std::mem::take(&mut self.bytes))), self.references.drain(..), None);
         let contents = &mut sections.contents;
         let is_thumb = self.arch.abi().has_thumb_bit;
@@ -127,20 +131,19 @@ impl Pool {
     }
 }
 
-/// Adds call frame information for the pools: they have no frame.
+/// Adds call frame information for the outlined sections: one CIE, and for each an FDE that says that it has no frame.
 pub(super) fn describe_frames<'a>(
-    pools: &[SectionId],
+    outlined: &[SectionId],
     sections: &mut Sections<'a>,
     store: &'a FileStore,
 ) -> Option<SectionId> {
-    pools.first()?;
+    outlined.first()?;
     let (arch, own) = (sections.program.arch, sections.program.sections.next_idx());
-    let (stack_pointer, link_register) = if arch.machine == Machine::Arm { (13, 14) } else { (2, 1) };
     let (mut bytes, mut references) = ([12, u32::MAX].map(u32::to_le_bytes).concat(), Vec::new());
     // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
-    bytes.extend([1, 0, 1, 0x7c, link_register, 0x0c, stack_pointer, 0]);
+    bytes.extend([1, 0, 1, 0x7c, arch.registers().link, 0x0c, arch.registers().stack, 0]);
     let word = arch.word_size() as usize;
-    for &section in pools {
+    for &section in outlined {
         let (start, end) =
             (Target::within(section, 0), Target::within(section, sections.contents.bodies[section].size.into()));
         let at = bytes.len() as u32;
