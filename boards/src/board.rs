@@ -1,7 +1,7 @@
 //! The resolved board.
 
 use crate::format::BoardFile;
-use crate::memory::{self, Area, Region};
+use crate::memory::{self, Area, BoardRegion};
 use crate::*;
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ pub struct Board {
     /// Whether to spend link time to save flash.
     pub optimize_size: Option<Located<bool>>,
     /// The regions in order of address.
-    pub regions: Vec<Region>,
+    pub regions: Vec<BoardRegion>,
     /// Ranges that the link leaves alone.
     pub reserved: Vec<Area>,
     /// The partitions.
@@ -37,7 +37,7 @@ pub struct Board {
     /// The vector table.
     pub vectors: Vectors,
     /// The flash image.
-    pub image: Image,
+    pub image: ImageSettings,
     /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
     pub stamps: Named<Stamp>,
     /// Limits that fail the build.
@@ -102,7 +102,7 @@ impl Board {
     }
 
     /// The region of this name.
-    pub fn region(&self, name: &str) -> Option<&Region> {
+    pub fn region(&self, name: &str) -> Option<&BoardRegion> {
         self.regions.iter().find(|region| *region.area.name == name)
     }
 
@@ -122,7 +122,7 @@ impl Board {
 
     /// The parts of a region that the image may use, in order: without reserved ranges and other partitions, and in
     /// the region of the image's own partition, only that.
-    pub fn free_ranges(&self, region: &Region) -> Vec<Range<u64>> {
+    pub fn free_ranges(&self, region: &BoardRegion) -> Vec<Range<u64>> {
         let own = self.partition().filter(|partition| partition.overlaps(&region.area));
         let bounds = own.unwrap_or(&region.area).range();
         let others = self.partitions.iter().filter(|&partition| Some(partition) != own);

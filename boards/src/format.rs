@@ -37,7 +37,7 @@ pub(crate) struct BoardFile {
     pub stack: Stack,
     pub heap: Heap,
     pub vectors: Vectors,
-    pub image: Image,
+    pub image: ImageSettings,
     pub budget: Budget,
     pub qemu: Option<Qemu>,
 }
@@ -225,7 +225,7 @@ pub struct Vectors {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
-pub struct Image {
+pub struct ImageSettings {
     /// The partition that this image is linked into.
     pub partition: Option<Located<String>>,
     /// Pads the image to this size, and refuses more.

@@ -22,10 +22,10 @@ mod values;
 
 pub use board::Board;
 pub use format::{
-    Budget, Heap, Image, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule, Shape, Stack, StackPosition, Stamp,
-    StampKind, Vectors,
+    Budget, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule, Shape, Stack, StackPosition,
+    Stamp, StampKind, Vectors,
 };
-pub use memory::{Area, Region};
+pub use memory::{Area, BoardRegion};
 pub use origin::{Located, Mistake, Origin, Source};
 pub use size::{format_size, parse_size};
 pub use values::{Bytes, Limit, List, Named, Pages, Point, Room, Uf2Family};

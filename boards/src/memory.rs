@@ -50,7 +50,7 @@ impl std::fmt::Display for Area {
 
 /// A bank of flash or RAM.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Region {
+pub struct BoardRegion {
     /// Its name and addresses.
     pub area: Area,
     /// Flash or RAM.
@@ -61,7 +61,7 @@ pub struct Region {
     pub init: Located<Init>,
 }
 
-impl Region {
+impl BoardRegion {
     /// The erase page that holds `address`, if the pages are known.
     pub fn page_at(&self, address: u64) -> Option<Range<u64>> {
         let mut start = *self.area.origin;
@@ -83,7 +83,7 @@ pub(crate) fn check_name(name: &Located<String>) -> Result<(), Mistake> {
     ensure(plain, name.origin, format!("the name `{name}` may hold only letters, digits, `_` and `-`"))
 }
 
-pub(crate) fn find<'a>(regions: &'a [Region], name: &Located<String>) -> Result<&'a Region, Mistake> {
+pub(crate) fn find<'a>(regions: &'a [BoardRegion], name: &Located<String>) -> Result<&'a BoardRegion, Mistake> {
     regions.iter().find(|region| region.area.name == *name).ok_or_else(|| {
         let names = regions.iter().map(|region| region.area.name.as_str());
         Mistake::new(name.origin, format!("there is no region `{name}`")).suggest(name, names)
@@ -91,7 +91,7 @@ pub(crate) fn find<'a>(regions: &'a [Region], name: &Located<String>) -> Result<
 }
 
 /// The regions in order of address.
-pub(crate) fn regions(tables: &Named<MemoryTable>, sources: &[Source]) -> Result<Vec<Region>, Mistake> {
+pub(crate) fn regions(tables: &Named<MemoryTable>, sources: &[Source]) -> Result<Vec<BoardRegion>, Mistake> {
     let mut regions = Vec::new();
     for (name, table) in tables.iter() {
         let (Some(kind), Some(origin), Some(length)) = (&table.kind, &table.origin, &table.length) else {
@@ -116,7 +116,7 @@ pub(crate) fn regions(tables: &Named<MemoryTable>, sources: &[Source]) -> Result
         if let Some(init) = &table.init {
             ensure(**kind == Kind::Ram, init.origin, format!("`init` is for RAM, and {name} is flash"))?;
         }
-        regions.push(Region {
+        regions.push(BoardRegion {
             area: Area::new(name, origin.with(origin.0), length.with(length.0))?,
             kind: kind.clone(),
             erase_pages: table.erase_page.clone(),
@@ -126,7 +126,7 @@ pub(crate) fn regions(tables: &Named<MemoryTable>, sources: &[Source]) -> Result
     // A user's region displaces the catalogue's further banks, so that a better catalogue breaks no stored board.
     let is_users = |area: &Area| sources[area.blame().file].path.is_some();
     let users: Vec<_> = regions.iter().map(|region| region.area.clone()).filter(is_users).collect();
-    regions.retain(|Region { area, .. }| {
+    regions.retain(|BoardRegion { area, .. }| {
         is_users(area) || matches!(area.name.as_str(), "FLASH" | "RAM") || !users.iter().any(|own| own.overlaps(area))
     });
     regions.sort_by_key(|region| *region.area.origin);
@@ -148,7 +148,7 @@ pub(crate) fn check_overlap<'a>(areas: impl Iterator<Item = &'a Area>) -> Result
 }
 
 /// Gives partitions and reserved ranges their addresses, in the order of `tables`. Each lies within one region.
-pub(crate) fn areas(tables: &[&(Located<String>, AreaTable)], regions: &[Region]) -> Result<Vec<Area>, Mistake> {
+pub(crate) fn areas(tables: &[&(Located<String>, AreaTable)], regions: &[BoardRegion]) -> Result<Vec<Area>, Mistake> {
     let starts = (0..tables.len()).map(|index| start(tables, index, regions)).collect::<Result<Vec<_>, _>>()?;
     let mut areas = Vec::new();
     for ((name, table), origin) in tables.iter().zip(&starts) {
@@ -167,7 +167,7 @@ pub(crate) fn areas(tables: &[&(Located<String>, AreaTable)], regions: &[Region]
     Ok(areas)
 }
 
-pub(crate) fn holder<'a>(regions: &'a [Region], address: &Located<u64>) -> Result<&'a Region, Mistake> {
+pub(crate) fn holder<'a>(regions: &'a [BoardRegion], address: &Located<u64>) -> Result<&'a BoardRegion, Mistake> {
     regions.iter().find(|region| region.area.range().contains(address)).ok_or_else(|| {
         let all: Vec<_> = regions.iter().map(|region| region.area.to_string()).collect();
         Mistake::new(address.origin, format!("{:#010x} is in no region", **address))
@@ -175,7 +175,11 @@ pub(crate) fn holder<'a>(regions: &'a [Region], address: &Located<u64>) -> Resul
     })
 }
 
-fn start(tables: &[&(Located<String>, AreaTable)], first: usize, regions: &[Region]) -> Result<Located<u64>, Mistake> {
+fn start(
+    tables: &[&(Located<String>, AreaTable)],
+    first: usize,
+    regions: &[BoardRegion],
+) -> Result<Located<u64>, Mistake> {
     let anchor = |index: usize| {
         let (name, table) = tables[index];
         table.origin.as_ref().ok_or_else(|| {

@@ -1,6 +1,6 @@
 //! Everything that can be known to be wrong before there is a program.
 
-use crate::memory::{self, Area, Region};
+use crate::memory::{self, Area, BoardRegion};
 use crate::origin::ensure;
 use crate::*;
 use std::ops::Range;
@@ -41,7 +41,7 @@ fn target(board: &Board) -> Checked {
         return Err(Mistake::new(target.origin, message).suggest(target, common));
     }
     let narrow = target.starts_with("thumb") || target.starts_with("riscv32");
-    board.regions.iter().try_for_each(|Region { area, .. }| {
+    board.regions.iter().try_for_each(|BoardRegion { area, .. }| {
         ensure(
             !narrow || area.range().end <= 1 << 32,
             area.blame(),
@@ -145,7 +145,7 @@ fn rule(board: &Board, name: &Located<String>, rule: &Rule) -> Checked {
     })
 }
 
-fn room(board: &Board, region: &Region) -> u64 {
+fn room(board: &Board, region: &BoardRegion) -> u64 {
     board.free_ranges(region).iter().map(|range| range.end - range.start).sum()
 }
 

@@ -53,8 +53,11 @@ impl ScriptOptions {
         let mut board = setup.board.context("this package has no board\nhelp: name one with `--board`")?;
         let runtime = runtime.context("the board has no `target`\nhelp: name the runtime with `--runtime`")?;
         if let Some(architecture) = board.target.as_ref().and_then(|target| Architecture::of(target)) {
-            let is_for_rust = matches!(runtime, Runtime::CortexMRt | Runtime::RiscvRt);
-            ensure!(!is_for_rust || runtime == rust_runtime(architecture), "{runtime} does not run on this board");
+            ensure!(
+                !runtime.is_crate || runtime.target == rust_runtime(architecture).target,
+                "{} does not run on this board",
+                runtime.name
+            );
         }
         if setup.options.stack_guard == Some(true) {
             board.stack.position = Some(Located { value: StackPosition::Bottom, origin: Origin::default() });
@@ -69,7 +72,7 @@ impl ScriptOptions {
 
 fn rust_runtime(architecture: Architecture) -> Runtime {
     match architecture {
-        Architecture::Rv32 | Architecture::Rv64 => Runtime::RiscvRt,
-        _ => Runtime::CortexMRt,
+        Architecture::Rv32 | Architecture::Rv64 => Runtime::RISCV_RT,
+        _ => Runtime::CORTEX_M_RT,
     }
 }

@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     firmld_fuzz::write("input.toml", input);
     firmld_fuzz::link_one_of(LINKS, input);
     if let Ok(board) = firmld_boards::load("input.toml", |_| Ok(input.to_vec())) {
-        board::script(&board, Runtime::CortexMRt);
+        board::script(&board, Runtime::CORTEX_M_RT);
     }
     let _ = firmld_boards::load(&*String::from_utf8_lossy(input), |_| Err(std::io::ErrorKind::NotFound.into()));
 });

@@ -1,7 +1,9 @@
 //! Top-level commands, `MEMORY` and `PHDRS`.
 
 use crate::reader::{Pair, Pairs, Reader, Result, Rule, after_keyword, take};
-use crate::{Command, ExprKind, MAX_NESTING, MemoryItem, Name, ProgramHeader, Region, SyntaxError, constants};
+use crate::{
+    Command, ExprKind, MAX_NESTING, MemoryItem, Name, ProgramHeader, RegionDeclaration, SyntaxError, constants,
+};
 
 impl Reader<'_> {
     pub(crate) fn command(&self, pair: Pair) -> Result<Command> {
@@ -90,7 +92,7 @@ impl Reader<'_> {
         let name = self.name(take(&mut parts));
         let length = take(&mut parts.by_ref().rev());
         let origin = take(&mut parts.by_ref().rev());
-        Ok(MemoryItem::Region(Region {
+        Ok(MemoryItem::Region(RegionDeclaration {
             name,
             attributes: parts.map(|letters| letters.as_str().to_ascii_lowercase()).collect(),
             origin: self.expr(origin)?,

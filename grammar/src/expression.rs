@@ -42,7 +42,7 @@ struct Tree {
 
 impl Tree {
     fn leaf(span: Span, kind: ExprKind) -> Self {
-        Self { expr: Expr { kind, span }, depth: 1 }
+        Self { expr: Expr::new(kind, span), depth: 1 }
     }
 
     fn node<const N: usize>(
@@ -55,7 +55,7 @@ impl Tree {
             return Err(SyntaxError::new(span, format!("this expression is more than {MAX_DEPTH} operators deep")));
         }
         let kind = kind(children.map(|child| Box::new(child.expr)));
-        Ok(Self { expr: Expr { kind, span }, depth })
+        Ok(Self { expr: Expr::new(kind, span), depth })
     }
 
     fn unary(span: Span, operator: UnaryOp, value: Tree) -> Result<Self> {
@@ -68,26 +68,7 @@ impl Tree {
 }
 
 fn binary_operator(text: &str) -> BinaryOp {
-    match text {
-        "+" => BinaryOp::Add,
-        "-" => BinaryOp::Subtract,
-        "*" => BinaryOp::Multiply,
-        "/" => BinaryOp::Divide,
-        "%" => BinaryOp::Remainder,
-        "<<" => BinaryOp::ShiftLeft,
-        ">>" => BinaryOp::ShiftRight,
-        "&" => BinaryOp::And,
-        "|" => BinaryOp::Or,
-        "^" => BinaryOp::Xor,
-        "==" => BinaryOp::Equal,
-        "!=" => BinaryOp::NotEqual,
-        "<" => BinaryOp::Less,
-        "<=" => BinaryOp::LessOrEqual,
-        ">" => BinaryOp::Greater,
-        ">=" => BinaryOp::GreaterOrEqual,
-        "&&" => BinaryOp::LogicalAnd,
-        _ => BinaryOp::LogicalOr,
-    }
+    BinaryOp::from_text(text).expect("the grammar has only these operators")
 }
 
 fn symbol(pair: &Pair) -> ExprKind {
@@ -150,8 +131,8 @@ impl Reader<'_> {
         let at = |offset, text: &str| self.range(line.start() + offset, line.start() + offset + text.len());
         let span = at(value_start, digits);
         Ok(Assignment {
-            target: Name { text: name.to_owned(), span: at(head.len() - name.len(), name) },
-            value: Expr { kind: ExprKind::Number(self.literal(digits, span)?), span },
+            target: Name { span: at(head.len() - name.len(), name), ..name.into() },
+            value: Expr::new(ExprKind::Number(self.literal(digits, span)?), span),
             provide,
             hidden: false,
         })
@@ -166,7 +147,7 @@ impl Reader<'_> {
             return Ok(Fill { value: self.expr(pattern)?, literal: None });
         };
         let low_bits = bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte));
-        let value = Expr { kind: ExprKind::Number(low_bits), span: self.span(&first) };
+        let value = Expr::new(ExprKind::Number(low_bits), self.span(&first));
         Ok(Fill { value, literal: Some(bytes) })
     }
 
@@ -223,15 +204,12 @@ impl Reader<'_> {
 
     fn prefixed(&self, operator: &Pair, mut value: Tree) -> Result<Tree> {
         let span = Span { end: value.expr.span.end, ..self.span(operator) };
-        match operator.as_rule() {
-            Rule::negate => Tree::unary(span, UnaryOp::Negate, value),
-            Rule::not => Tree::unary(span, UnaryOp::Not, value),
-            Rule::complement => Tree::unary(span, UnaryOp::Complement, value),
-            _ => {
-                value.expr.span = span;
-                Ok(value)
-            }
+        if let Some(operator) = UnaryOp::from_text(operator.as_str()) {
+            return Tree::unary(span, operator, value);
         }
+        // A unary `+` changes nothing.
+        value.expr.span = span;
+        Ok(value)
     }
 
     fn joined(&self, left: Tree, operator: Pair, right: Tree, nesting: usize) -> Result<Tree> {
@@ -266,37 +244,25 @@ impl Reader<'_> {
     fn query(&self, pair: Pair) -> Result<ExprKind> {
         let mut parts = pair.into_inner();
         let (function, name) = (take(&mut parts), self.name(take(&mut parts)));
-        let query = match (function.as_str(), name.text.as_str()) {
-            ("ADDR", _) => Query::Addr,
-            ("LOADADDR", _) => Query::LoadAddr,
-            ("SIZEOF", _) => Query::SizeOf,
-            ("ALIGNOF", _) => Query::AlignOf,
-            ("ORIGIN", _) => Query::Origin,
-            ("LENGTH", _) => Query::Length,
-            ("DEFINED", _) => Query::Defined,
-            (_, "MAXPAGESIZE") => return Ok(ExprKind::MaxPageSize),
-            (_, "COMMONPAGESIZE") => return Ok(ExprKind::CommonPageSize),
-            _ => {
-                return Err(SyntaxError::new(name.span, "expected `MAXPAGESIZE` or `COMMONPAGESIZE`"));
-            }
-        };
-        Ok(ExprKind::Query(query, name.text))
+        match (Query::from_text(function.as_str()), name.text.as_str()) {
+            (Some(query), _) => Ok(ExprKind::Query(query, name.text)),
+            (None, "MAXPAGESIZE") => Ok(ExprKind::MaxPageSize),
+            (None, "COMMONPAGESIZE") => Ok(ExprKind::CommonPageSize),
+            (None, _) => Err(SyntaxError::new(name.span, "expected `MAXPAGESIZE` or `COMMONPAGESIZE`")),
+        }
     }
 
     fn call(&self, pair: Pair, nesting: usize) -> Result<Tree> {
         let span = self.span(&pair);
         let mut parts = pair.into_inner();
         let function = take(&mut parts).as_str();
-        let (of_one, of_two, arguments) = match function {
-            "ALIGN" => (Some(UnaryOp::Align), Some(BinaryOp::Align), "one or two arguments"),
-            "BLOCK" | "NEXT" => (Some(UnaryOp::Align), None, "one argument"),
-            "ABSOLUTE" => (Some(UnaryOp::Absolute), None, "one argument"),
-            "LOG2CEIL" => (Some(UnaryOp::Log2Ceil), None, "one argument"),
-            "DATA_SEGMENT_END" => (Some(UnaryOp::DataSegmentEnd), None, "one argument"),
-            "MAX" => (None, Some(BinaryOp::Max), "two arguments"),
-            "MIN" => (None, Some(BinaryOp::Min), "two arguments"),
-            "DATA_SEGMENT_ALIGN" => (None, Some(BinaryOp::DataSegmentAlign), "two arguments"),
-            _ => (None, Some(BinaryOp::DataSegmentRelroEnd), "two arguments"),
+        let of_one =
+            if matches!(function, "BLOCK" | "NEXT") { Some(UnaryOp::Align) } else { UnaryOp::from_text(function) };
+        let of_two = BinaryOp::from_text(function);
+        let arguments = match (of_one, of_two) {
+            (Some(_), Some(_)) => "one or two arguments",
+            (Some(_), None) => "one argument",
+            (None, _) => "two arguments",
         };
         let first = self.tree(take(&mut parts), nesting)?;
         match (parts.len(), of_one, of_two) {

@@ -131,11 +131,8 @@ impl Reader<'_> {
     /// The order inside one more sort keyword.
     fn nest(&self, mut order: Order, keyword: &Pair) -> Result<Order> {
         let sort = match keyword.as_str() {
-            "SORT" | "SORT_BY_NAME" => Some(Sort::Name),
-            "SORT_BY_ALIGNMENT" => Some(Sort::Alignment),
-            "SORT_BY_INIT_PRIORITY" => Some(Sort::InitPriority),
-            "SORT_NONE" => Some(Sort::Never),
-            _ => None,
+            "SORT" => Some(Sort::Name),
+            other => Sort::from_text(other),
         };
         match sort {
             None if !order.reverse => order.reverse = true,

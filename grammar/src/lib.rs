@@ -1,19 +1,24 @@
 //! The linker script language: the union of GNU ld's and lld's grammars.
 //!
-//! `script.pest` recognises the text, and the other modules turn its pairs into the tree.
+//! `script.pest` recognises the text, and the private modules turn its pairs into the tree. [`build`] makes a tree
+//! without a text, and [`print`] turns parts of a tree back into text.
 
+pub mod build;
 mod commands;
 mod constants;
 mod error;
 mod expression;
 mod inputs;
 mod number;
+mod operators;
+pub mod print;
 mod reader;
 mod sections;
 mod tree;
 
 pub use error::SyntaxError;
 pub use expression::{MAX_DEPTH, MAX_NESTING};
+pub use operators::{BinaryOp, Query, Sort, UnaryOp};
 pub use tree::*;
 
 use reader::{Reader, Rule};

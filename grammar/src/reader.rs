@@ -2,7 +2,7 @@
 
 use pest::Parser;
 
-use crate::{Name, Source, Span, SyntaxError};
+use crate::{Name, Notation, Source, Span, SyntaxError};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "script.pest"]
@@ -45,7 +45,7 @@ impl Reader<'_> {
     }
 
     pub fn name(&self, pair: Pair) -> Name {
-        Name { span: self.span(&pair), text: unquoted(&pair) }
+        Name { span: self.span(&pair), text: unquoted(&pair), notation: Notation::Plain }
     }
 
     /// The name that ends a construct such as `INCLUDE file` or `> region`.

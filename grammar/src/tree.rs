@@ -1,5 +1,7 @@
 //! The syntax tree. It records what a script says; what that means is the linker's business.
 
+use crate::{BinaryOp, Query, Sort, UnaryOp};
+
 /// A byte range of one source text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -11,6 +13,18 @@ pub struct Span {
     pub end: u32,
 }
 
+/// How a name or number of a built tree is printed. It changes no meaning, and the parser does not record it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Notation {
+    /// A bare name, or a decimal number.
+    #[default]
+    Plain,
+    /// A name in quotes.
+    Quoted,
+    /// A hexadecimal number of at least so many digits.
+    Hex(u8),
+}
+
 /// A name, path, pattern or message, without its quotes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Name {
@@ -18,6 +32,8 @@ pub struct Name {
     pub text: String,
     /// Where they stand.
     pub span: Span,
+    /// How they are printed.
+    pub notation: Notation,
 }
 
 /// A command at the top level of a script.
@@ -81,14 +97,14 @@ pub enum Command {
 #[derive(Clone, Debug, PartialEq)]
 pub enum MemoryItem {
     /// A region.
-    Region(Region),
+    Region(RegionDeclaration),
     /// `INCLUDE file`
     Include(Name),
 }
 
 /// `name (attributes) : ORIGIN = origin, LENGTH = length`
 #[derive(Clone, Debug, PartialEq)]
-pub struct Region {
+pub struct RegionDeclaration {
     /// The region's name.
     pub name: Name,
     /// Lower-case letters out of `rwxail!`, without spaces.
@@ -265,6 +281,8 @@ pub enum SectionItem {
     Fill(Fill),
     /// `CONSTRUCTORS`, sorted or not, or `CREATE_OBJECT_SYMBOLS`, which do nothing in ELF.
     Constructors,
+    /// A comment in a built tree. The parser drops those of a text.
+    Comment(&'static str),
 }
 
 /// An input section description, such as `KEEP(*libc.a:(.text .text.*))`.
@@ -312,19 +330,6 @@ pub struct Order {
     pub reverse: bool,
 }
 
-/// A sort key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
-    /// `SORT` or `SORT_BY_NAME`
-    Name,
-    /// `SORT_BY_ALIGNMENT`
-    Alignment,
-    /// `SORT_BY_INIT_PRIORITY`
-    InitPriority,
-    /// `SORT_NONE`
-    Never,
-}
-
 /// An assignment. `a += b` is held as `a = a + b`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
@@ -345,6 +350,8 @@ pub struct Expr {
     pub kind: ExprKind,
     /// Where it stands.
     pub span: Span,
+    /// How its number, or the name that it queries, is printed.
+    pub notation: Notation,
 }
 
 /// The forms of an expression.
@@ -374,65 +381,4 @@ pub enum ExprKind {
     CommonPageSize,
     /// `ASSERT(condition, message)`
     Assert(Box<Expr>, String),
-}
-
-/// Operators and functions of one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UnaryOp {
-    /// `-`
-    Negate,
-    /// `!`
-    Not,
-    /// `~`
-    Complement,
-    /// `ABSOLUTE`
-    Absolute,
-    /// `ALIGN`, `BLOCK` or `NEXT` with one argument
-    Align,
-    /// `LOG2CEIL`
-    Log2Ceil,
-    /// `DATA_SEGMENT_END`
-    DataSegmentEnd,
-}
-
-/// Operators and functions of two values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each is named after its operator or function")]
-pub enum BinaryOp {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    ShiftLeft,
-    ShiftRight,
-    And,
-    Or,
-    Xor,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    LogicalAnd,
-    LogicalOr,
-    Max,
-    Min,
-    Align,
-    DataSegmentAlign,
-    DataSegmentRelroEnd,
-}
-
-/// Functions of a section's, region's or symbol's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each is named after its function")]
-pub enum Query {
-    Addr,
-    LoadAddr,
-    SizeOf,
-    AlignOf,
-    Origin,
-    Length,
-    Defined,
 }

@@ -1,7 +1,7 @@
 //! One row for each runtime.
 
 use super::symbols::{Aliases, C_SYMBOLS, CORTEX_M_RT_DEFAULTS, RISCV_RT_DEFAULTS, RUST_SYMBOLS};
-use super::{Names, Value};
+use super::{CRATE_STACK_END, CRATE_STACK_TOP, Names, Value};
 
 /// The code that runs before `main`, and what it expects of a link.
 #[derive(Clone, Copy, Debug)]
@@ -99,7 +99,7 @@ const CRATE: Runtime = Runtime {
     scripts: "link.x memory.x link-rp.x",
     heap_symbols: "__sheap",
     symbols: RUST_SYMBOLS,
-    tool_symbols: &[(Value::Symbol("__stack"), "_stack_start"), (Value::Symbol("__stack_limit"), "_stack_end")],
+    tool_symbols: &[(Value::Symbol("__stack"), CRATE_STACK_TOP), (Value::Symbol("__stack_limit"), CRATE_STACK_END)],
     ..C
 };
 

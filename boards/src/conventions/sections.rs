@@ -37,6 +37,16 @@ pub const BOARD_VECTOR_TABLE: &str = ".vector_table";
 /// How the names of the sections start whose place every toolchain relies on.
 pub const FIXED_SECTIONS: Names = ".init .fini .got .eh_frame .ARM";
 
+/// The code that a RISC-V core starts in, after `.init`.
+pub const FIRST_CODE_SECTIONS: [Names; 2] = [".init.* .text.init .text.init.* .reset", ".vector .vectors"];
+
+/// cortex-m-rt's fault handler, which must lie within a short branch of its trampoline.
+pub const FAULT_SECTIONS: [Names; 2] = [".HardFaultTrampoline", ".HardFault.*"];
+
+/// riscv-rt's trap entry, in its order.
+pub const TRAP_SECTIONS: [Names; 6] =
+    [".trap.vector", ".trap.start", ".trap.start.*", ".trap.continue", ".trap.rust", ".trap .trap.*"];
+
 /// The variables that start-up code leaves alone.
 pub const UNINITIALISED_SECTIONS: Names = ".uninit .uninit.* .noinit .noinit.*";
 

@@ -10,6 +10,23 @@ pub const RESET_SYMBOLS: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR
 pub const STACK_TOP_SYMBOLS: &[&str] =
     &["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
 
+/// The initial stack pointer of a crate.
+pub const CRATE_STACK_TOP: &str = "_stack_start";
+/// The lowest address of a crate's stack.
+pub const CRATE_STACK_END: &str = "_stack_end";
+/// The regions that a crate's script puts the stack in, in order of preference.
+pub const CRATE_STACK_REGIONS: [&str; 2] = ["REGION_STACK", "RAM"];
+
+/// riscv-rt's aliases of regions, each with the table and key of a board that say the same.
+pub const REGION_ALIASES: &[(&str, &str, &str)] = &[
+    ("REGION_TEXT", "place", "code"),
+    ("REGION_RODATA", "place", "rodata"),
+    ("REGION_DATA", "place", "data"),
+    ("REGION_BSS", "place", "bss"),
+    ("REGION_STACK", "stack", "region"),
+    ("REGION_HEAP", "heap", "region"),
+];
+
 /// picolibc's vector table, which is only a fallback and does not know CMSIS's names.
 pub const FALLBACK_VECTOR_TABLE: &str = "__weak_interrupt_vector";
 

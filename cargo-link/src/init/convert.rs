@@ -4,23 +4,15 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use firmld_boards::conventions::{CRATE_STACK_TOP, REGION_ALIASES};
 use firmld_boards::format_size;
 use firmld_grammar::{
-    Assignment, BinaryOp, Command, Expr, ExprKind, MemoryItem, Name, Query, Region, SectionsItem, Source, Span,
+    Assignment, BinaryOp, Command, Expr, ExprKind, MemoryItem, Name, Query, RegionDeclaration, SectionsItem, Source,
+    Span,
 };
 use toml_edit::{Key, Value};
 
 use crate::terminal;
-
-/// riscv-rt's aliases, and the table and key that say the same.
-const ALIASES: &[(&str, &str, &str)] = &[
-    ("REGION_TEXT", "place", "code"),
-    ("REGION_RODATA", "place", "rodata"),
-    ("REGION_DATA", "place", "data"),
-    ("REGION_BSS", "place", "bss"),
-    ("REGION_STACK", "stack", "region"),
-    ("REGION_HEAP", "heap", "region"),
-];
 
 /// The outcome of a conversion.
 pub struct Converted {
@@ -120,7 +112,7 @@ impl Converter {
         self.remarks.push((Some(name.span), remark));
     }
 
-    fn region(&mut self, region: &Region) {
+    fn region(&mut self, region: &RegionDeclaration) {
         let name = &region.name;
         let (Some(origin), Some(length @ 1..)) = (self.evaluate(&region.origin), self.evaluate(&region.length)) else {
             return self
@@ -138,7 +130,7 @@ impl Converter {
         let Some(region) = self.bank(&region.text).map(|bank| bank.name.clone()) else {
             return self.leave_out_named("the alias", alias);
         };
-        match ALIASES.iter().find(|known| known.0 == alias.text) {
+        match REGION_ALIASES.iter().find(|known| known.0 == alias.text) {
             Some(&(_, table, key)) => self.set(table, key, &region),
             None => self.leave_out_named("the alias", alias),
         }
@@ -150,7 +142,7 @@ impl Converter {
         self.constants.extend(value.map(|value| (target.text.clone(), value)));
         let ended = self.banks.iter().find(|bank| bank.kind == "ram" && bank.origin.checked_add(bank.length) == value);
         match (target.text.as_str(), value, ended.map(|bank| bank.name.clone())) {
-            ("_stack_start", Some(_), Some(region)) => {
+            (CRATE_STACK_TOP, Some(_), Some(region)) => {
                 self.set("stack", "region", &region);
                 self.set("stack", "position", "top");
             }
@@ -230,7 +222,7 @@ impl Converter {
 }
 
 /// A script does not say what a region is made of, but its name or attributes usually tell.
-fn kind_of(region: &Region) -> Option<&'static str> {
+fn kind_of(region: &RegionDeclaration) -> Option<&'static str> {
     let name = region.name.text.to_uppercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let granted = region.attributes.split('!').next().unwrap_or("");

@@ -22,7 +22,7 @@ fn covered(text: &str, span: Span) -> &str {
 
 /// A node's debug form without spans and wrappers, so that it can be compared and searched.
 fn shape(node: &impl std::fmt::Debug) -> String {
-    let full = format!("{node:?}").replace(", span: Span {", "span: Span {");
+    let full = format!("{node:?}").replace(", notation: Plain", "").replace(", span: Span {", "span: Span {");
     let mut pieces = full.split("span: Span {");
     let mut text = pieces.next().unwrap().to_owned();
     for piece in pieces {

@@ -7,9 +7,9 @@ use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::OutputFile;
 use crate::base::parallel;
 use crate::base::store::FileStore;
-use crate::config::board::{Packing, Pending};
+use crate::config::board::{BoardStartUp, Packing};
 use crate::emit::output::{self, output_path};
-use crate::emit::{map, partial, write};
+use crate::emit::{map, partial, stamps, write};
 use crate::layout::{self, Layout};
 use crate::load;
 use crate::load::rules::Matches;
@@ -20,7 +20,7 @@ use crate::passes::synthetic::Assembled;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
 use crate::stable::{self, Earlier};
-use crate::verify::{account, advice, check, report};
+use crate::verify::{account, advice, banks, check, report};
 
 /// One try at a link. `retry` says when there is another.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ impl<'a> Attempt<'a> {
         self,
         mut layout: Layout,
         matches: &Matches,
-        board: &Pending,
+        board: &BoardStartUp,
         earlier: Option<&Earlier>,
         strings: &StringInputs,
     ) -> Result<Outcome<OutputFile>> {
@@ -116,7 +116,8 @@ impl<'a> Attempt<'a> {
         let written = built.and_then(|(mut image, symbols)| {
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
-            board.finish(&layout, &mut image, log)?;
+            banks::check(board, &layout, log)?;
+            stamps::write(&layout, &mut image)?;
             update = earlier.map(|earlier| stable::measure(earlier, &layout, &image));
             let checked = check::run(&layout, &image, matches, store, log);
             checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;

@@ -8,19 +8,18 @@ use sha2::{Digest, Sha256};
 
 use super::formats::Flat;
 use super::write::Image;
-use crate::base::diagnostic::{Log, Result};
-use crate::config::board::Pending;
+use crate::base::diagnostic::Result;
 use crate::config::board::lower::{IMAGE_START, stamp_symbol};
 use crate::layout::Layout;
-use crate::model::board::LoadedBoard;
-use crate::model::reference::Referent;
 
 const ZLIB: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 const MPEG_2: Crc<u32> = Crc::<u32>::new(&CRC_32_MPEG_2);
-/// A longer range has its ends in two far-apart memories.
+/// The most that a stamp covers. A longer range is a mistake: its ends lie in two different memories.
 const LONGEST_RANGE: u64 = 256 << 20;
 
-pub(crate) fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) -> Result<()> {
+/// Writes the board's stamps, in its order, so that a checksum may cover an earlier stamp.
+pub(crate) fn write(layout: &Layout, image: &mut Image) -> Result<()> {
+    let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
     let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
         let refuse = |why: String| loaded.error(name.origin, format!("the stamp {name} {why}"));
@@ -53,11 +52,11 @@ pub(crate) fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) ->
         if *stamp.kind != StampKind::Length && at < range.end && range.start < at.saturating_add(value.len() as u64) {
             return Err(refuse(format!("at {at:#x} would cover itself")).into());
         }
-        let home = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|id| {
+        let holder = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|id| {
             let offset = usize::try_from(at.checked_sub(layout.addresses.outputs[id].load_address)?).ok()?;
             image.sections[id].get(offset..)?.get(..value.len()).map(|_| (id, offset))
         });
-        let (output, offset) = home.ok_or_else(|| {
+        let (output, offset) = holder.ok_or_else(|| {
             refuse(format!("has no room at {at:#x}")).help(format!("put {} bytes of constant data there", value.len()))
         })?;
         image.sections[output][offset..][..value.len()].copy_from_slice(&value);
@@ -69,10 +68,10 @@ pub(crate) fn write(loaded: &LoadedBoard, layout: &Layout, image: &mut Image) ->
 fn stored_at(layout: &Layout, symbol: &str, is_end: bool) -> Option<u64> {
     let address = layout.symbol_named(symbol)?;
     let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
-    let home = loaded
+    let holder = loaded
         .map(|id| layout.addresses.outputs[id])
         .find(|placed| (placed.address..placed.end()).contains(&address.wrapping_sub(is_end.into())));
-    Some(home.map_or(address, |placed| placed.load_address + (address - placed.address)))
+    Some(holder.map_or(address, |placed| placed.load_address + (address - placed.address)))
 }
 
 /// What flash holds in a range.
@@ -103,25 +102,4 @@ fn value_of(kind: StampKind, mut bytes: Vec<u8>) -> Vec<u8> {
         }
     };
     word.to_le_bytes().to_vec()
-}
-
-impl Pending {
-    /// Checks that every bank is initialised, and writes the stamps.
-    pub(crate) fn finish(&self, layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
-        let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
-        for duty in &self.0.duties {
-            let is_filled = |(start, end): &(String, String)| layout.symbol_named(start) != layout.symbol_named(end);
-            let slot = layout.program.symbols.find(&duty.routine).and_then(|id| layout.program.symbols[id].slot);
-            let is_call = |referent| matches!(referent, Referent::Assigned(used) if Some(used) == slot);
-            if !duty.ranges.iter().any(is_filled)
-                || layout.contents.references.iter().any(|r| is_call(r.target.referent))
-            {
-                continue;
-            }
-            let finding = loaded.error(duty.origin, &duty.complaint);
-            let finding = finding.help(format!("call `void {}(void)` before its contents are used", duty.routine));
-            if duty.is_optional { log.warn(finding) } else { return Err(finding.into()) }
-        }
-        write(loaded, layout, image)
-    }
 }

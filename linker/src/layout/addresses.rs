@@ -29,6 +29,8 @@ pub struct Addresses<'a> {
     pub problems: Vec<Diagnostic>,
     /// How many of those errors, from the first on, come from `ORIGIN` and `LENGTH` in `MEMORY`.
     pub(super) region_problems: usize,
+    /// The assertions that did not hold, for the map.
+    pub failed_assertions: Vec<firmld_grammar::Expr>,
     /// `AT` and `FLAGS` of each entry of `PHDRS`.
     pub program_headers: Vec<[Option<u64>; 2]>,
 }
@@ -158,6 +160,7 @@ impl Addresses<'_> {
             regions: index_vec![PlacedRegion::default(); plan.regions.len()],
             literals: Vec::new(),
             problems: Vec::new(),
+            failed_assertions: Vec::new(),
             region_problems: 0,
             program_headers: Vec::new(),
         }

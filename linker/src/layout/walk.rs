@@ -49,6 +49,7 @@ pub(super) struct Walk<'w, 'a> {
 pub(super) fn walk(layout: &mut Layout, before: &Snapshot) -> bool {
     let (plan, program, dialect) = (layout.plan, layout.program, layout.program.options.dialect);
     layout.addresses.problems.clear();
+    layout.addresses.failed_assertions.clear();
     layout.addresses.literals.clear();
     let mut walk = Walk {
         layout,
@@ -69,7 +70,7 @@ pub(super) fn walk(layout: &mut Layout, before: &Snapshot) -> bool {
     for statement in &plan.statements {
         match *statement {
             Statement::Assign(id) => walk.assign_between_sections(id),
-            Statement::Assert(condition) => drop(walk.value(condition, Scope::default())),
+            Statement::Assert(condition) => walk.assert(condition, Scope::default()),
             Statement::Output(id) => walk.place(id),
         }
     }
@@ -87,6 +88,12 @@ impl<'a> Walk<'_, 'a> {
 
     fn value(&mut self, expression: &Expr, scope: Scope) -> Option<Value> {
         self.evaluate(expression, scope).map_err(|problem| self.record_problem(problem)).ok()
+    }
+
+    fn assert(&mut self, assertion: &Expr, scope: Scope) {
+        if self.value(assertion, scope).is_none() {
+            self.layout.addresses.failed_assertions.push(assertion.clone());
+        }
     }
 
     /// The value of an expression in one of a section's clauses.
@@ -250,7 +257,7 @@ impl<'a> Walk<'_, 'a> {
                 }
                 Item::Bytes(bytes) => self.add_data(id, Literal::Bytes(self.offset_in(id), bytes), bytes.len() as u64),
                 Item::Assign(assignment) => self.assign(assignment, scope),
-                Item::Assert(condition) => drop(self.value(condition, scope)),
+                Item::Assert(condition) => self.assert(condition, scope),
                 Item::Rule(rule) => self.place_inputs(rule, self.subalign_of(rule, subalign)),
                 Item::Fill(fill) if !covers_section => self.fill = self.pattern(fill),
                 Item::Fill(_) => {}

@@ -7,7 +7,7 @@ pub(crate) mod rules;
 
 use crate::base::diagnostic::{Log, Result};
 use crate::base::store::FileStore;
-use crate::config::board::{Packing, Pending, guard};
+use crate::config::board::{BoardStartUp, Packing, guard};
 use crate::config::script;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
@@ -21,7 +21,7 @@ pub(crate) fn load<'a>(
     log: &Log,
     search_again: bool,
     packing: Packing,
-) -> Result<(Plan<'a>, Program<'a>, Pending)> {
+) -> Result<(Plan<'a>, Program<'a>, BoardStartUp)> {
     let resolve_with = |commands: &[&'a Command]| -> Result<_> {
         resolve::reading_ahead(options, store, || {
             let (mut plan, mut steps) = script::load(options, store, log, commands)?;
@@ -33,7 +33,7 @@ pub(crate) fn load<'a>(
         })
     };
     let Some(loaded) = options.loaded_board.as_deref() else {
-        return resolve_with(&[]).map(|(plan, program)| (plan, program, Pending::default()));
+        return resolve_with(&[]).map(|(plan, program)| (plan, program, BoardStartUp::default()));
     };
     board::resolve_for_board(loaded, (options, store, log), packing, &resolve_with)
 }

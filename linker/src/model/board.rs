@@ -1,9 +1,9 @@
 //! The board of a link.
 
-use crate::base::diagnostic::Diagnostic;
-use firmld_boards::Board;
-use firmld_boards::Origin;
+use firmld_boards::{Board, Origin};
 use firmld_grammar::Span;
+
+use crate::base::diagnostic::Diagnostic;
 
 /// The board of a link.
 #[derive(Debug)]
@@ -18,6 +18,11 @@ impl LoadedBoard {
     /// A place in the board's files, for a diagnostic.
     pub fn span(&self, origin: Origin) -> Span {
         span_of(self.first_source, origin)
+    }
+
+    /// Whether a span lies in one of its files.
+    pub fn holds(&self, span: Span) -> bool {
+        (self.first_source..self.first_source + self.board.sources.len() as u32).contains(&span.source)
     }
 
     /// An error at a place in its files.

@@ -74,7 +74,7 @@ pub enum Statement<'a> {
 /// A memory region.
 pub struct MemoryRegion<'a> {
     /// Its name, attributes and bounds.
-    pub declared: &'a firmld_grammar::Region,
+    pub declared: &'a firmld_grammar::RegionDeclaration,
     /// How many assignments were read before it.
     pub assignments_before: usize,
 }

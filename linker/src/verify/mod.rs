@@ -2,5 +2,6 @@
 
 pub(crate) mod account;
 pub(crate) mod advice;
+pub(crate) mod banks;
 pub(crate) mod check;
 pub(crate) mod report;

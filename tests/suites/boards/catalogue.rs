@@ -36,7 +36,7 @@ fn link_each(share: usize) -> Result<()> {
     for entry in entries {
         let board: Board = firmld_boards::load(entry.name, |path| std::fs::read(path))?;
         let object = if entry.target.starts_with("thumb") { "thumb" } else { &entry.target[..7] };
-        if !layouts.insert((object.to_owned(), script(&board, Runtime::Picolibc))) || layouts.len() % SHARES != share {
+        if !layouts.insert((object.to_owned(), script(&board, Runtime::PICOLIBC))) || layouts.len() % SHARES != share {
             continue;
         }
         let (input, output) = (folder.join(object).into(), folder.join("out.elf").into());

@@ -24,11 +24,11 @@ const RULES: &str = r#"
 
 pub fn trials() -> Vec<Trial> {
     let cases = [
-        ("picolibc", Arch::Thumbv6m, "qemu-microbit", "heap.size = 0", PICOLIBC, &["c/tls.c"][..], Runtime::Picolibc),
-        ("picolibc-rv32", Arch::Rv32, "qemu-virt-rv32", "heap.size = 1024", PICOLIBC, &["c/tls.c"], Runtime::Picolibc),
-        ("newlib", Arch::Thumbv7m, "qemu-mps2-an385", "", NEWLIB, &["c/hello.c"], Runtime::Newlib),
-        ("rules", Arch::Thumbv7m, "qemu-mps2-an385", RULES, NEWLIB, &["c/hello.c"], Runtime::Newlib),
-        ("cubemx", Arch::Thumbv7m, "qemu-mps2-an385", "", NEWLIB, &["c/hello.c", "c-boards/cubemx.c"], Runtime::CubeMx),
+        ("picolibc", Arch::Thumbv6m, "qemu-microbit", "heap.size = 0", PICOLIBC, &["c/tls.c"][..], Runtime::PICOLIBC),
+        ("picolibc-rv32", Arch::Rv32, "qemu-virt-rv32", "heap.size = 1024", PICOLIBC, &["c/tls.c"], Runtime::PICOLIBC),
+        ("newlib", Arch::Thumbv7m, "qemu-mps2-an385", "", NEWLIB, &["c/hello.c"], Runtime::NEWLIB),
+        ("rules", Arch::Thumbv7m, "qemu-mps2-an385", RULES, NEWLIB, &["c/hello.c"], Runtime::NEWLIB),
+        ("cubemx", Arch::Thumbv7m, "qemu-mps2-an385", "", NEWLIB, &["c/hello.c", "c-boards/cubemx.c"], Runtime::CUBEMX),
     ];
     let cases = cases.map(|(name, arch, board, more, libc, sources, runtime)| {
         trial(format!("export::{name}"), move || {
@@ -77,7 +77,7 @@ pub fn compare(
     c::link(folder, arch, &arguments, "board.toml")?;
     let (mut ours, mut theirs) = (Image::read(&folder.join("out.elf"))?, Image::read(&folder.join("gnu.elf"))?);
     let mut ignored = vec!["bytes *", "symbol __wrap_*"];
-    if matches!(runtime, Runtime::CortexMRt | Runtime::RiscvRt) {
+    if runtime.is_crate {
         // GNU ld keeps the unused strings of Rust's libraries, which moves what follows them.
         ignored.extend(["size .rodata", "load .data", "address .eh_frame", "load .eh_frame"]);
         let moved = ours.section(".rodata")?.address + 1..ours.section(".stack")?.address;
@@ -93,7 +93,7 @@ fn banks() -> Result<()> {
     let board = banks_board(arch).replace("options =", "# options =") + "[stack]\nsize = '3K'\n[heap]\nsize = '3K'";
     folder.write("board.toml", board.replace(r#"["RAM", "RAM2"]"#, "'RAM'").replace("[rule]", BY_NAME))?;
     let arguments = c::compile(&folder, arch, "gcc", NEWLIB, &["c-boards/banks.c"])?;
-    compare(&folder, arch, Runtime::Newlib, &arguments, "", |gnu| {
+    compare(&folder, arch, Runtime::NEWLIB, &arguments, "", |gnu| {
         std::fs::copy(gnu, folder.join("out.elf"))?;
         boot_in_dirty_ram(&folder, arch)
     })
@@ -111,7 +111,7 @@ fn assemble(board: &str, arch: Arch) -> Result<()> {
         false => format!(".option norvc\n.option norelax\n.option arch, +zicsr, +zifencei\n.equ WORD, {word}\n"),
     };
     let mut bytes = Vec::<u8>::new();
-    for line in script(&load(&folder)?, Runtime::Newlib).lines() {
+    for line in script(&load(&folder)?, Runtime::NEWLIB).lines() {
         let Some((data, text)) = line.strip_suffix(" */").and_then(|line| line.split_once("/* ")) else { continue };
         source += &format!("{}\n", text.replace("LOAD", load_word));
         if let Some((width, digits)) = data.trim().trim_end_matches(");").split_once("(0x") {

@@ -72,7 +72,7 @@ fn hello(name: &str, arch: Arch, board: &str, machine: Board) -> Result<()> {
     ensure!(with_flags == plain, "the usual flags change the image");
 
     folder.write("board.toml", format!("extends = '{board}'"))?;
-    let runtime = if arch.is_arm() { Runtime::CortexMRt } else { Runtime::RiscvRt };
+    let runtime = if arch.is_arm() { Runtime::CORTEX_M_RT } else { Runtime::RISCV_RT };
     export::compare(&folder, arch, runtime, &arguments, defmt, |gnu| machine.boot(gnu).map(drop))
 }
 

@@ -1,15 +1,13 @@
 //! Where execution starts, and the room that the stack has.
 
 use crate::report::Report;
+use firmld_boards::conventions::STACK_TOP_SYMBOLS;
 use object::{Object, ObjectSymbol};
 use serde::Serialize;
 
 use super::code::Code;
 use crate::effect::{Control, Input};
 use crate::vector_table as slots;
-
-/// What start-up code calls the initial stack pointer.
-const TOP_SYMBOLS: [&str; 6] = ["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
 
 /// A Cortex-M vector table.
 #[derive(Default)]
@@ -83,7 +81,8 @@ pub fn trap_returners(code: &Code) -> Vec<u64> {
 
 /// From the initial stack pointer down to the first thing in its way.
 pub fn room(code: &Code, report: &Report, top: Option<u64>) -> Option<Room> {
-    let named = || TOP_SYMBOLS.iter().find_map(|name| code.file.symbol_by_name(name)).map(|symbol| symbol.address());
+    let named =
+        || STACK_TOP_SYMBOLS.iter().find_map(|name| code.file.symbol_by_name(name)).map(|symbol| symbol.address());
     let top = top.or_else(named)?;
     let last = top.checked_sub(1)?;
     let mut regions = report.regions.iter().filter(|region| !region.implied);

@@ -3,18 +3,17 @@
 //! The stack becomes the region's first section. Its size is a forward reference to the size of all the others, which
 //! the layout's walks settle, so one link is enough.
 
-use firmld_grammar::{Command, ExprKind, Placement, Query, SectionKind};
+use firmld_boards::conventions::{CRATE_STACK_END, CRATE_STACK_REGIONS, CRATE_STACK_TOP};
+use firmld_grammar::build::{absolute, assignment, binary, end_of, query};
+use firmld_grammar::{BinaryOp, ExprKind, Placement, Query, SectionKind};
 
-use super::inputs::parse;
 use super::lower::{STATICS_SIZE, largest, stack_top};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::ids::OutputId;
 use crate::base::names::text;
 use crate::base::store::FileStore;
 use crate::model::plan::{Item, Output, Plan, Statement, Step};
-use crate::model::syntax::{Builder, contains};
-
-const TOP: &str = "_stack_start";
+use crate::model::syntax::contains;
 
 pub(crate) fn lower_the_stack<'a>(
     plan: &mut Plan<'a>,
@@ -23,9 +22,9 @@ pub(crate) fn lower_the_stack<'a>(
     log: &Log,
 ) -> Result<()> {
     let refuse = |message: &str| Diagnostic::error("stack-guard", message);
-    let mut tops = plan.assignments.iter().filter(|assignment| assignment.target.text == TOP);
+    let mut tops = plan.assignments.iter().filter(|assignment| assignment.target.text == CRATE_STACK_TOP);
     let top = tops.clone().rfind(|top| !top.provide).or(tops.next());
-    let named = ["REGION_STACK", "RAM"].into_iter().find_map(|name| Some((name, *plan.region_names.get(name)?)));
+    let named = CRATE_STACK_REGIONS.into_iter().find_map(|name| Some((name, *plan.region_names.get(name)?)));
     let (Some(top), Some((name, region))) = (top, named) else {
         let error = refuse("--stack-guard needs the script of cortex-m-rt or riscv-rt");
         return Err(error.help("pass -Tlink.x, or use --board, which guards the stack of any program").into());
@@ -46,23 +45,20 @@ pub(crate) fn lower_the_stack<'a>(
     // A section that is left out for being empty has no alignment to ask for.
     let stays = |output: &&Output| output.items.iter().any(|item| matches!(item, Item::Assign(_)));
     let staying = statics.iter().map(|&id| &plan.outputs[id]).filter(stays);
-    let aligns: Vec<_> =
-        staying.map(|output| format!("ALIGNOF(\"{}\")", text(output.name))).chain(["16".into()]).collect();
-    let (start, end) = (format!("ORIGIN({name})"), format!("ORIGIN({name}) + LENGTH({name})"));
-    let align = largest(&aligns);
-    let script = format!(
-        "{TOP} = {top};\n_stack_end = {start};\n. = ABSOLUTE({TOP});\n\
-         {STATICS_SIZE} = ABSOLUTE(ABSOLUTE(.) - (ADDR(.stack) + SIZEOF(.stack)));\n",
-        top = stack_top(&format!("ALIGN({start}, {align})"), &end, &align, false),
-    );
-    let commands = store.keep(parse("--stack-guard", format!("SECTIONS {{\n{script}}}").as_bytes(), store)?);
-    let [top, bottom, grow, measure] = assignments(commands);
+    let aligns: Vec<_> = staying.map(|output| query(Query::AlignOf, text(output.name))).chain([16.into()]).collect();
+    let (start, align) = (query(Query::Origin, name), largest(&aligns));
+    let (lowest, end) =
+        (binary(BinaryOp::Align, start.clone(), align.clone()), start.clone() + query(Query::Length, name));
+    let top = store.keep(assignment(CRATE_STACK_TOP, stack_top(lowest, end, align, false)));
+    let bottom = store.keep(assignment(CRATE_STACK_END, start));
+    let grow = store.keep(assignment(".", absolute(CRATE_STACK_TOP)));
+    let measure = store.keep(assignment(STATICS_SIZE, absolute(absolute(".") - end_of(Query::Addr, ".stack"))));
 
     for assignment in plan.assignments.iter_mut() {
         *assignment =
             [top, bottom].into_iter().find(|new| new.target.text == assignment.target.text).unwrap_or(assignment);
     }
-    let placement = store.keep(Placement { region: Some(Builder::default().name(name)), ..Placement::default() });
+    let placement = store.keep(Placement { region: Some(name.into()), ..Placement::default() });
     let mut add = |name: &'a [u8], assignment| {
         let id = plan.assignments.push(assignment);
         steps.push(Step::Assignment(id));
@@ -78,12 +74,4 @@ pub(crate) fn lower_the_stack<'a>(
     let last = plan.statements.iter().rposition(|statement| is_output(statement, &statics));
     plan.statements.insert(last.map_or(plan.statements.len(), |last| last + 1), Statement::Output(marker));
     Ok(())
-}
-
-fn assignments(commands: &[Command]) -> [&firmld_grammar::Assignment; 4] {
-    let Some(Command::Sections(items)) = commands.first() else { unreachable!("the text is one SECTIONS") };
-    std::array::from_fn(|index| match &items[index] {
-        firmld_grammar::SectionsItem::Assign(assignment) => assignment,
-        _ => unreachable!("the text holds only assignments"),
-    })
 }

@@ -2,26 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use firmld_boards::conventions::Runtime;
 use firmld_grammar::{Command, ExprKind, Query, Source};
 use firmld_isa::Arch;
 use memchr::memmem;
 
-use super::Runtime;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::store::{FileStore, InputFile};
+use crate::model::board::LoadedBoard;
 use crate::model::input::{Object, ObjectName};
 use crate::model::options::{Input, Options};
 use crate::model::plan::Plan;
 use crate::model::syntax::contains;
 
-/// Scripts that projects and toolchains pass, and whose work a board does.
-const REPLACED: &[&str] = &["link.x", "memory.x", "link-rp.x", "picolibc.ld", "picolibcpp.ld"];
 const DEFMT: &str = "defmt.x";
 
 /// Drops the scripts that the board replaces, and adds defmt's.
 pub(crate) fn choose_scripts(options: &mut Options, store: &FileStore) {
     let is_script = |input: &Input, name: &str| matches!(input, Input::Script(path) if path.ends_with(name));
-    options.inputs.retain(|input| !REPLACED.iter().any(|name| is_script(input, name)));
+    options.inputs.retain(|input| !Runtime::all(|runtime| runtime.scripts).any(|name| is_script(input, name)));
     if !options.inputs.iter().any(|input| is_script(input, DEFMT))
         && searched(options, store, DEFMT).next().is_some()
         && files(options, store).any(brings_defmt)
@@ -63,8 +62,9 @@ pub(crate) struct RustRuntime<'a> {
 
 pub(crate) fn rust_runtime<'a>(options: &'a Options, store: &'a FileStore) -> Result<Option<RustRuntime<'a>>> {
     let found = searched(options, store, "link.x").find_map(|file| {
-        let is_named = |runtime: &Runtime| memmem::find(file.bytes(), format!("({runtime})").as_bytes()).is_some();
-        Some((file, [Runtime::CortexMRt, Runtime::RiscvRt].into_iter().find(is_named)?))
+        let is_named =
+            |runtime: &Runtime| memmem::find(file.bytes(), format!("({})", runtime.name).as_bytes()).is_some();
+        Some((file, Runtime::ALL.iter().copied().filter(|runtime| runtime.is_crate).find(is_named)?))
     });
     let Some((file, runtime)) = found else { return Ok(None) };
     let is_default = |command: &&Command| match command {
@@ -80,17 +80,15 @@ pub(crate) fn rust_runtime<'a>(options: &'a Options, store: &'a FileStore) -> Re
     Ok(Some(RustRuntime { runtime, path: &file.path, defaults }))
 }
 
-pub(crate) fn parse(name: &str, bytes: &[u8], store: &FileStore) -> Result<Vec<Command>> {
+fn parse(name: &str, bytes: &[u8], store: &FileStore) -> Result<Vec<Command>> {
     let (id, text) = store.add_source(name, bytes);
     let parsed = firmld_grammar::parse_script(Source { text, id, leading_zero_is_octal: false });
     Ok(parsed.map_err(|error| Diagnostic::error("syntax", error.message).at(error.span))?)
 }
 
 /// Other scripts may add sections and symbols, but a second description of the memory is a mistake.
-pub(crate) fn refuse_other_memory(plan: &Plan) -> Result<()> {
-    // The board's script is read first.
-    let own = plan.assignments.first().map(|first| first.value.span.source);
-    let other = plan.regions.iter().find(|region| Some(region.declared.origin.span.source) != own);
+pub(crate) fn refuse_other_memory(loaded: &LoadedBoard, plan: &Plan) -> Result<()> {
+    let other = plan.regions.iter().find(|region| !loaded.holds(region.declared.name.span));
     other.map_or(Ok(()), |region| {
         let error = Diagnostic::error("board", "both a script and the board describe the memory");
         Err(error.at(region.declared.name.span).help("remove the script's -T, or --board").into())

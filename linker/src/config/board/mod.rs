@@ -1,23 +1,25 @@
 //! Boards in place of scripts. `docs/boards.md` is the manual.
 //!
-//! A board is lowered to the text of a GNU script, which is both what [`script`] returns and what a link parses.
-//! The parsed nodes then get the spans of the TOML that they come from. Start-up code is data in that script, so
-//! that GNU ld makes the same image.
+//! A board is lowered to the syntax tree of a GNU script, whose nodes point at the TOML that they come from. A link
+//! reads that tree as it does a parsed script, and [`script`] prints it. Start-up code is data in the script, so that
+//! GNU ld makes the same image.
 
 pub(crate) mod guard;
 pub(crate) mod inputs;
 pub(crate) mod lower;
 pub(crate) mod needs;
+mod print;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 pub use firmld_boards::Board;
+pub use firmld_boards::conventions::Runtime;
 use firmld_boards::{Located, Mistake, Origin, Source, StackPosition};
 
-use self::lower::Lowered;
 pub(crate) use self::lower::STATICS_SIZE;
 use self::needs::Needs;
-pub use self::needs::Runtime;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::store::FileStore;
 use crate::model::board::{LoadedBoard, span_of};
@@ -86,9 +88,27 @@ fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> 
     Ok(store.keep(options))
 }
 
-/// Work that waits for the image.
-#[derive(Default)]
-pub(crate) struct Pending(pub Lowered);
+/// What the stages after layout need to know of a board's start-up code. Without a board, it is empty.
+#[derive(Clone, Default)]
+pub(crate) struct BoardStartUp {
+    /// Whether `.data` may be compressed: it is copied at reset, and nothing uses it before a decoder can run.
+    pub can_pack: bool,
+    pub required_calls: Vec<RequiredCall>,
+}
+
+/// A routine that the program must call if any of the ranges that it initialises holds something.
+#[derive(Clone)]
+pub(crate) struct RequiredCall {
+    pub routine: String,
+    /// The symbols at the start and end of each range.
+    pub ranges: Vec<(String, String)>,
+    /// The region that holds them.
+    pub origin: Origin,
+    /// What to say if nothing calls it.
+    pub complaint: String,
+    /// Whether the firmware may have reasons not to call it, so that the complaint is only a warning.
+    pub is_optional: bool,
+}
 
 /// Whether a link compresses `.data`.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -96,11 +116,11 @@ pub(crate) enum Packing {
     /// Not yet, but it may pay.
     #[default]
     Untried,
-    /// Into so many bytes, which saves so many.
+    /// Into `room` bytes, which makes the image `saved` bytes smaller.
     Into { room: u64, saved: u64 },
-    /// No.
+    /// It was tried, and does not pay or does not link.
     Never,
 }
 
-/// The section that holds the decoder, and then the stream.
+/// The section that holds the decoder of compressed `.data`, followed by the compressed bytes.
 pub(crate) const PACKED_SECTION: &str = ".data_packed";

@@ -5,7 +5,7 @@ use std::path::Path;
 use firmld_grammar as grammar;
 use firmld_grammar::{
     Assignment, Command, MemoryItem, Name, OutputSection, Overlay, Query, SectionItem, SectionsItem, Source, Span,
-    SyntaxError,
+    SyntaxError, build,
 };
 
 use super::Loader;
@@ -13,7 +13,6 @@ use crate::base::diagnostic::{Diagnostic, Failure, Result};
 use crate::base::ids::{AssignmentId, OutputId};
 use crate::base::store::InputFile;
 use crate::model::plan::{Barrier, Item, MemoryRegion, Output, OverlayMember, Rule, Statement, Step};
-use crate::model::syntax::Builder;
 
 /// How deep scripts may include each other.
 const DEEPEST_INCLUDE: usize = 64;
@@ -234,7 +233,7 @@ impl<'a> Loader<'a> {
             SectionItem::Data(width, value) => Item::Data(*width, value),
             SectionItem::Bytes(bytes) => Item::Bytes(bytes),
             SectionItem::Fill(fill) => Item::Fill(fill),
-            SectionItem::Constructors => return Ok(()),
+            SectionItem::Constructors | SectionItem::Comment(_) => return Ok(()),
             SectionItem::Include(name) => {
                 let lower = |loader: &mut Self, item| loader.add_item(output, item);
                 return self.include(name, grammar::parse_section_items, lower);
@@ -246,7 +245,6 @@ impl<'a> Loader<'a> {
 
     fn add_overlay(&mut self, overlay: &'a Overlay) -> Result<()> {
         let first = self.plan.outputs.next_idx();
-        let syntax = Builder(overlay.span);
         for (index, section) in overlay.sections.iter().enumerate() {
             let id = self.add_output(section)?;
             let mut placement = overlay.placement.clone();
@@ -265,10 +263,11 @@ impl<'a> Loader<'a> {
 
             let name = &section.name.text;
             let stem = name.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "");
-            let bounds = [
-                syntax.provide(format!("__load_start_{stem}"), syntax.query(Query::LoadAddr, name)),
-                syntax.provide(format!("__load_stop_{stem}"), syntax.end_of(Query::LoadAddr, name)),
+            let mut bounds = [
+                build::provide(format!("__load_start_{stem}"), build::query(Query::LoadAddr, name)),
+                build::provide(format!("__load_stop_{stem}"), build::end_of(Query::LoadAddr, name)),
             ];
+            bounds.iter_mut().for_each(|bound| bound.locate(overlay.span));
             self.store.keep(bounds).iter().for_each(|bound| self.add_outer_assignment(bound));
         }
         if overlay.no_cross_refs {

@@ -5,7 +5,7 @@ mod commands;
 mod files;
 mod insert;
 
-use firmld_grammar::{ExprKind, Placement, Span};
+use firmld_grammar::{Expr, Placement, Span};
 use firmld_isa::{Arch, Machine};
 
 pub(crate) use self::insert::position_after;
@@ -13,7 +13,6 @@ use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::store::FileStore;
 use crate::model::options::Options;
 use crate::model::plan::{Output, Plan, Step, is_load};
-use crate::model::syntax::Builder;
 
 /// The state of reading a command line's scripts and files.
 struct Loader<'a> {
@@ -109,7 +108,7 @@ pub(crate) fn load<'a>(
 /// Gives a section the address that `--section-start` or its relatives ask for.
 pub(crate) fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options, store: &'a FileStore) {
     if let Some(address) = options.section_starts.get(output.name) {
-        let address = Some(Builder(Span::default()).expr(ExprKind::Number(*address)));
+        let address = Some(Expr::from(*address));
         output.placement = store.keep(Placement { address, ..output.placement.clone() });
     }
 }

@@ -1,7 +1,6 @@
 //! `-Map` and `--cref`, in GNU ld's layout, which other tools parse.
 
 mod cross_references;
-mod script;
 mod statements;
 mod text;
 

@@ -89,12 +89,7 @@ impl Printer<'_, '_> {
     }
 
     fn assertion(&mut self, condition: &Expr) {
-        let has_failed = |problem: &crate::base::diagnostic::Diagnostic| {
-            problem.label.as_ref().is_some_and(|(span, _)| {
-                span.source == condition.span.source && (condition.span.start..condition.span.end).contains(&span.start)
-            })
-        };
-        let holds = !self.layout.addresses.problems.iter().any(has_failed);
+        let holds = !self.layout.addresses.failed_assertions.contains(condition);
         self.text.pad(ADDRESS_COLUMN).address(holds.into()).pad(STATEMENT_COLUMN).expression(condition).end_line();
     }
 
@@ -136,7 +131,7 @@ impl Printer<'_, '_> {
                 }
                 Item::Rule(rule) => {
                     if let Some(pattern) = layout.plan.rules[rule].pattern {
-                        self.text.put(" ").rule(pattern).end_line();
+                        self.text.put(" ").put(firmld_grammar::print::selection(pattern)).end_line();
                     }
                     for &member in &layout.section_map.members[rule] {
                         self.member(member);

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use firmld_grammar::Expr;
+use firmld_grammar::print::{self, Style};
+
 use crate::base::diagnostic::Diagnostic;
 use crate::base::names::demangle;
 use crate::base::output_file::{OutputFile, print};
@@ -52,6 +55,10 @@ impl Text {
     pub(super) fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.bytes.extend_from_slice(text.as_ref());
         self
+    }
+
+    pub(super) fn expression(&mut self, expression: &Expr) -> &mut Self {
+        self.put(print::expression(expression, Style::Map))
     }
 
     pub(super) fn end_line(&mut self) -> &mut Self {

@@ -4,7 +4,7 @@
 //! `SHF_LINK_ORDER` section, such as an unwind index, can name only one section in `sh_link`. So two of them are joined
 //! only if the sections that they describe are joined too.
 
-use firmld_grammar::{ExprKind, Placement, Span};
+use firmld_grammar::Placement;
 use firmld_isa::riscv::padding_for;
 use foldhash::HashMap;
 use object::{LittleEndian as Le, elf};
@@ -16,7 +16,6 @@ use crate::model::contents::Contents;
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Rule, Statement};
 use crate::model::program::Program;
-use crate::model::syntax::Builder;
 use crate::passes::place::Members;
 
 /// A section group that the output keeps.
@@ -50,7 +49,7 @@ pub(super) fn assign_outputs<'a>(
     store: &'a FileStore,
 ) -> Vec<Group> {
     let (mut groups, group_of) = live_groups(plan, program, contents);
-    let address = Some(Builder(Span::default()).expr(ExprKind::Number(0)));
+    let address = Some(0.into());
     let at_zero = store.keep(Placement { address, ..Output::plain(b"").placement.clone() });
     let is_usable = |output: &Output| !output.rules().any(|rule| matches.disabled[rule]);
     let scripted: HashMap<&[u8], OutputId> =

@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Log, Result};
 use crate::base::store::FileStore;
 use crate::config::board::lower::{self, Lowered};
 use crate::config::board::needs::Needs;
-use crate::config::board::{Packing, Pending, inputs};
+use crate::config::board::{BoardStartUp, Packing, inputs};
 use crate::model::board::LoadedBoard;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
@@ -24,35 +24,36 @@ pub(super) fn resolve_for_board<'a>(
     (options, store, log): (&'a Options, &'a FileStore, &Log),
     packing: Packing,
     resolve_with: &dyn Fn(&[&'a Command]) -> Resolution<'a>,
-) -> Result<(Plan<'a>, Program<'a>, Pending)> {
+) -> Result<(Plan<'a>, Program<'a>, BoardStartUp)> {
     let runtime = inputs::rust_runtime(options, store)?;
-    let attempt = |lowered: &Lowered| {
-        let own = lowered.parse(loaded, store)?;
-        resolve_with(&own.iter().chain(runtime.iter().flat_map(|found| found.defaults.clone())).collect::<Vec<_>>())
+    let attempt = |lowered: &'a Lowered| {
+        let defaults = runtime.iter().flat_map(|found| found.defaults.clone());
+        resolve_with(&lowered.commands.iter().chain(defaults).collect::<Vec<_>>())
     };
     let guess = Needs::guess(loaded, options, store, runtime.as_ref().map(|found| found.runtime))?;
-    let first = lower::lower(&loaded.board, &guess);
-    let (mut plan, mut program) = attempt(&first)?;
-    inputs::refuse_other_memory(&plan)?;
+    let first = store.keep(lower::lower(loaded, &guess));
+    let (mut plan, mut program) = attempt(first)?;
+    inputs::refuse_other_memory(loaded, &plan)?;
     let mut needs = guess.revised(&program);
     let chosen = select::choose(&loaded.board, &program);
-    needs.strays = select::strays(&plan, &program, &chosen);
+    needs.orphans = select::orphans(&plan, &program, &chosen);
     needs.packed_room = if let Packing::Into { room, .. } = packing { Some(room) } else { None };
-    let lowered = lower::lower(&loaded.board, &needs);
-    if lowered.text != first.text {
+    let lowered = store.keep(lower::lower(loaded, &needs));
+    let was_guess_right = lowered.commands == first.commands;
+    if !was_guess_right {
         log.clear();
-        (plan, program) = attempt(&lowered)?;
+        (plan, program) = attempt(lowered)?;
     }
     if let Some((origin, message)) = lowered.refusals.first() {
         return Err(loaded.error(*origin, message).into());
     }
     // Resolving again may have loaded other members.
-    let chosen = if lowered.text == first.text { chosen } else { select::choose(&loaded.board, &program) };
+    let chosen = if was_guess_right { chosen } else { select::choose(&loaded.board, &program) };
     select::apply(loaded, &needs, &chosen, &mut plan, &mut program, store, log);
-    lowered.detours.iter().for_each(|detour| detour.apply(&mut program));
+    lowered.wraps.iter().for_each(|wrap| wrap.apply(&mut program));
     needs.warn_of_lost_handlers(&program, log);
     plan.spills = lowered.spills;
     plan.scripts.extend(loaded.board.sources.iter().filter_map(|source| source.path.as_deref()));
     plan.scripts.extend(runtime.map(|found| found.path));
-    Ok((plan, program, Pending(lowered)))
+    Ok((plan, program, lowered.start_up.clone()))
 }

@@ -4,8 +4,10 @@
 //! chosen section gets a stand-in name, which only its own block's pattern matches.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use firmld_boards::{Board, Kind, List, Rule, Shape};
+use firmld_boards::conventions::{FIXED_SECTIONS, KnownTo, RESET_SYMBOLS, Runtime, vector_sections};
+use firmld_boards::{Board, BoardRegion, Kind, List, Rule, Shape};
 use object::elf;
 
 use crate::base::diagnostic::Log;
@@ -14,7 +16,7 @@ use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::{demangle, text};
 use crate::base::store::FileStore;
 use crate::config::board::lower::{FIRST_CODE, START_UP_CODE, stand_in};
-use crate::config::board::needs::{Needs, RESET_NAMES, Start, Stray, VECTOR_SECTIONS, file_name};
+use crate::config::board::needs::{Needs, Orphan, file_name};
 use crate::load::rules::Matcher;
 use crate::model::board::LoadedBoard;
 use crate::model::input::{InputSection, Object, Status};
@@ -22,11 +24,11 @@ use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::model::symbols::Definition;
 
-/// Functions that run before RAM is initialised.
-const EARLY_CODE: &[&str] = &["__pre_init", "DefaultPreInit", "_mp_hook", "SystemInit", "_start"];
-/// The starts of the names of sections whose place a runtime relies on.
-const FIXED_PREFIXES: &[&str] =
-    &[".vector_table", ".Reset", ".HardFault", ".init", ".fini", ".text.init", ".trap", ".got", ".eh_frame", ".ARM"];
+/// How the names of the sections start whose place a runtime or a toolchain relies on.
+static FIXED_PREFIXES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let of_runtimes = Runtime::all(|runtime| runtime.fixed_sections);
+    of_runtimes.chain(FIXED_SECTIONS.split(' ')).chain(vector_sections(KnownTo::Boards)).collect()
+});
 
 /// Sections, each with the index of its rule.
 pub(super) type Chosen = BTreeMap<SectionId, usize>;
@@ -47,7 +49,7 @@ fn is_placeable(section: &InputSection) -> bool {
 /// Whether a rule may take a section that it does not name.
 fn is_ordinary(section: &InputSection) -> bool {
     [elf::SHT_PROGBITS, elf::SHT_NOBITS].contains(&section.shape.kind)
-        && !FIXED_PREFIXES.iter().chain(VECTOR_SECTIONS).any(|prefix| section.name.starts_with(prefix.as_bytes()))
+        && !FIXED_PREFIXES.iter().any(|prefix| section.name.starts_with(prefix.as_bytes()))
 }
 
 fn section_defining(program: &Program, name: &str) -> Option<SectionId> {
@@ -57,8 +59,10 @@ fn section_defining(program: &Program, name: &str) -> Option<SectionId> {
     }
 }
 
+/// The code that runs before RAM is initialised.
 fn early_sections(program: &Program) -> Vec<SectionId> {
-    EARLY_CODE.iter().chain(RESET_NAMES).filter_map(|name| section_defining(program, name)).collect()
+    let names = Runtime::all(|runtime| runtime.early_code).chain(RESET_SYMBOLS.iter().copied());
+    names.filter_map(|name| section_defining(program, name)).collect()
 }
 
 fn any_matches<'n>(patterns: &List<String>, names: impl Iterator<Item = &'n str> + Clone) -> bool {
@@ -72,11 +76,9 @@ fn symbol_names(program: &Program) -> IndexVec<SectionId, Vec<[String; 2]>> {
     let mut add = |section: SectionId, name: &[u8]| names[section].push([text(name).into_owned(), demangle(name)]);
     for object in &program.objects {
         for symbol in object.locals().filter(|symbol| [elf::STT_FUNC, elf::STT_OBJECT].contains(&symbol.kind())) {
-            object
-                .section_of(&symbol)
-                .zip(object.symbol_name(&symbol))
-                .into_iter()
-                .for_each(|(id, name)| add(id, name));
+            if let Some((section, name)) = object.section_of(&symbol).zip(object.symbol_name(&symbol)) {
+                add(section, name);
+            }
         }
     }
     for (_, symbol) in program.symbols.iter() {
@@ -96,7 +98,7 @@ fn crate_of<'n>(names: &'n [[String; 2]], object: &Object<'n>) -> Option<&'n str
 }
 
 fn lands_in_flash(board: &Board, rule: &Rule) -> bool {
-    let holds_it = |region: &&firmld_boards::Region| {
+    let holds_it = |region: &&BoardRegion| {
         rule.region.contains(&region.area.name)
             || rule.address.as_ref().is_some_and(|address| region.area.range().contains(&address.0))
     };
@@ -139,10 +141,10 @@ pub(super) fn choose(board: &Board, program: &Program) -> Chosen {
     chosen
 }
 
-/// The sections that would be orphans, by name.
-pub(super) fn strays(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Stray> {
+/// The sections that nothing in the plan takes, gathered by name.
+pub(super) fn orphans(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Orphan> {
     let mut matcher = None;
-    let mut strays: Vec<Stray> = Vec::new();
+    let mut orphans: Vec<Orphan> = Vec::new();
     for (id, section) in program.sections.iter_enumerated() {
         let is_usual = [".text.", ".rodata.", ".data.", ".bss.", ".ARM."]
             .iter()
@@ -159,15 +161,15 @@ pub(super) fn strays(plan: &Plan, program: &Program, chosen: &Chosen) -> Vec<Str
             Shape::Code if section.shape.is_writable() => Shape::Data,
             shape => shape,
         };
-        match strays.iter_mut().find(|stray| stray.name.as_bytes() == section.name) {
+        match orphans.iter_mut().find(|orphan| orphan.name.as_bytes() == section.name) {
             Some(known) if [known.shape, shape].iter().any(|one| matches!(one, Shape::Data | Shape::Bss)) => {
                 known.shape = if known.shape == shape { shape } else { Shape::Data }
             }
             Some(_) => {}
-            None => strays.push(Stray { name: text(section.name).into_owned(), shape }),
+            None => orphans.push(Orphan { name: text(section.name).into_owned(), shape }),
         }
     }
-    strays
+    orphans
 }
 
 /// Gives the chosen sections their stand-in names, and keeps the start-up code where it can run.
@@ -193,8 +195,10 @@ pub(super) fn apply<'a>(
             program.sections[id].stand_in = name.filter(|_| is_ordinary(&program.sections[id]));
         }
     }
-    if let (Start::File { entry: Some(entry), .. }, false) = (needs.start, needs.is_arm())
-        && let Some(id) = section_defining(program, entry)
+    // Without a vector table, the core starts at the first byte of the image.
+    if needs.has_start_up_file()
+        && !needs.arch.abi().has_vector_table
+        && let Some(id) = needs.entry.and_then(|entry| section_defining(program, entry))
     {
         program.sections[id].stand_in = add(FIRST_CODE.into());
     }

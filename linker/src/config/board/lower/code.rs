@@ -3,12 +3,26 @@
 //! The Thumb code is Armv6-M, and the RISC-V code keeps to the registers of RV32E, so that every core runs them.
 //! A test assembles the texts and compares the encodings.
 
+use firmld_isa::{Arch, Machine};
+
 /// One routine in each instruction set.
 pub(super) struct Routine {
     /// A 32-bit instruction has its first halfword in the low bits.
-    pub thumb: &'static [(u32, &'static str)],
+    thumb: &'static [(u32, &'static str)],
     /// The encodings for RV32 and for RV64. `LOAD` reads an address, which takes `WORD` bytes.
-    pub riscv: &'static [(u32, u32, &'static str)],
+    riscv: &'static [(u32, u32, &'static str)],
+}
+
+impl Routine {
+    /// Its instructions for an architecture: the width in bytes, the encoding and the text of each.
+    pub(super) fn instructions(&self, arch: Arch) -> Vec<(u8, u32, &'static str)> {
+        let thumb = |&(bits, text)| (if bits > 0xffff { 4 } else { 2 }, bits, text);
+        let riscv = |&(narrow, wide, text)| (4, if arch.is_64 { wide } else { narrow }, text);
+        match arch.machine {
+            Machine::Arm => self.thumb.iter().map(thumb).collect(),
+            Machine::RiscV => self.riscv.iter().map(riscv).collect(),
+        }
+    }
 }
 
 /// Copies and zeroes ranges, then jumps on with the first three arguments and the return address intact.
@@ -197,7 +211,9 @@ pub(super) const SBRK: Routine = Routine {
     riscv: &[],
 };
 
-/// newlib's `_stack_init`, which takes back the stack that a debugger proposed. Its word: the stack's top.
+/// newlib's `_stack_init`, replaced so that the board's stack holds rather than the one that a debugger proposes.
+///
+/// Its word: the stack's top.
 #[rustfmt::skip]
 pub(super) const STACK: Routine = Routine {
     thumb: &[

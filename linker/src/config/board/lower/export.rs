@@ -1,61 +1,42 @@
 //! What a script for another linker needs besides the layout.
 
+use firmld_boards::conventions::content_sections;
 use firmld_boards::{Board, List, Rule, Shape};
+use firmld_grammar::InputRule;
+use firmld_grammar::build::input_rule;
 
-use super::{content, lower_for};
-use crate::config::board::needs::{Needs, Start};
+use super::Lowering;
+use crate::config::board::needs::Needs;
+use crate::config::board::print;
 
 const SHAPES: [Shape; 4] = [Shape::Code, Shape::Rodata, Shape::Data, Shape::Bss];
 
-/// A link takes these from the runtime's own script. Each row is a default, and the names that have it.
-const CORTEX_M_RT: &[(&str, &str)] = &[
-    (
-        "DefaultHandler",
-        "NonMaskableInt MemoryManagement BusFault UsageFault SecureFault SVCall DebugMonitor PendSV SysTick",
-    ),
-    ("DefaultHandler_", "DefaultHandler"),
-    ("HardFault_", "HardFault"),
-    ("DefaultPreInit", "__pre_init"),
-];
-const RISCV_RT: &[(&str, &str)] = &[
-    ("_default_abort", "abort _pre_init_trap"),
-    ("_default_mp_hook", "_mp_hook"),
-    ("_default_start_trap", "_start_trap"),
-    ("_default_setup_interrupts", "_setup_interrupts"),
-    ("main", "hal_main"),
-    ("abort", "ExceptionHandler DefaultHandler"),
-    ("_start_trap", "_start_DefaultHandler_trap"),
-    (
-        "ExceptionHandler",
-        "InstructionMisaligned InstructionFault IllegalInstruction Breakpoint LoadMisaligned LoadFault StoreMisaligned \
-         StoreFault UserEnvCall SupervisorEnvCall MachineEnvCall InstructionPageFault LoadPageFault StorePageFault",
-    ),
-    ("DefaultHandler", "SupervisorSoft MachineSoft SupervisorTimer MachineTimer SupervisorExternal MachineExternal"),
-    (
-        "_start_DefaultHandler_trap",
-        "_start_SupervisorSoft_trap _start_MachineSoft_trap _start_SupervisorTimer_trap _start_MachineTimer_trap \
-         _start_SupervisorExternal_trap _start_MachineExternal_trap",
-    ),
-    ("0", "_max_hart_id"),
-    ("SIZEOF(.stack) / (_max_hart_id + 1)", "_hart_stack_size"),
-];
-
 /// The script, after a comment on how to use it.
 pub(crate) fn export(board: &Board, needs: &Needs) -> String {
-    let lowered = lower_for(board, needs, true);
+    let mut lowering = Lowering::new(board, None, needs).lay_out();
+    for (_, message) in std::mem::take(&mut lowering.lowered.refusals) {
+        lowering.assert(0.into(), &message.replace('"', "'"), None);
+    }
+    // A link takes these from the runtime's own script.
+    if !needs.runtime.roots.is_empty() {
+        lowering.require(needs.runtime.roots.split(' '));
+    }
+    lowering.provide_all(needs.runtime.defaults);
+    let lowered = lowering.finish();
+
     let mut notes = Vec::new();
     if lowered.spills {
         notes.push(
             "Pass --enable-non-contiguous-regions, so that content spills from one region to the next.".to_owned(),
         );
     }
-    notes.extend(lowered.detours.iter().map(|detour| format!("Pass --wrap={}.", detour.from)));
-    if needs.is_rust() {
+    notes.extend(lowered.wraps.iter().map(|wrap| format!("Pass --wrap={}.", wrap.from)));
+    if needs.runtime.is_crate {
         notes.push(
             "It replaces link.x and memory.x. Pass -Tdevice.x for a device's crate, and -Tdefmt.x for defmt.".into(),
         );
     }
-    if needs.is_rust() && !lowered.detours.is_empty() {
+    if needs.runtime.is_crate && !lowered.wraps.is_empty() {
         notes
             .push("GNU ld cannot wrap a call within one object, so LTO leaves the further banks uninitialised.".into());
     }
@@ -79,20 +60,7 @@ pub(crate) fn export(board: &Board, needs: &Needs) -> String {
 
     let mut text = String::from("/* A firmld board as a GNU ld script.\n");
     text.extend(notes.iter().map(|note| format!(" * - {note}\n")));
-    text += &format!(" */\n\n{}", lowered.text);
-    text.extend(lowered.refusals.iter().map(|(_, message)| format!("ASSERT(0, \"{}\")\n", message.replace('"', "'"))));
-    let (roots, defaults) = match needs.start {
-        Start::CortexMRt => {
-            ("EXTERN(Reset __RESET_VECTOR __EXCEPTIONS __INTERRUPTS DefaultHandler HardFaultTrampoline)\n", CORTEX_M_RT)
-        }
-        Start::RiscvRt => ("EXTERN(_default_abort _default_start_trap)\n", RISCV_RT),
-        _ => ("", &[][..]),
-    };
-    text += roots;
-    for (default, names) in defaults {
-        text.extend(names.split(' ').map(|name| format!("PROVIDE({name} = {default});\n")));
-    }
-    text
+    text + " */\n\n" + &print::script(&lowered.commands)
 }
 
 fn is_plain(pattern: &str) -> bool {
@@ -104,10 +72,10 @@ fn plain(patterns: &List<String>) -> Vec<&str> {
 }
 
 /// The nearest input section descriptions to a rule's selectors, for its sections of zeros or for the others.
-pub(super) fn patterns(rule: &Rule, zeros: bool) -> Vec<String> {
+pub(super) fn patterns(rule: &Rule, zeros: bool) -> Vec<InputRule> {
     let is_wanted = |shape: &Shape| rule.shape.is_empty() || rule.shape.iter().any(|own| **own == *shape);
     let shapes = SHAPES.into_iter().filter(is_wanted).filter(|shape| (*shape == Shape::Bss) == zeros);
-    let standard = shapes.flat_map(content::patterns).flat_map(|names| names.split(' '));
+    let standard = shapes.flat_map(content_sections).flat_map(|names| names.split(' '));
     let sections: Vec<String> = if !rule.section.is_empty() {
         let only_zeros = !rule.shape.is_empty() && rule.shape.iter().all(|shape| **shape == Shape::Bss);
         let is_zeros = |name: &str| only_zeros || name.starts_with(".bss") || name.starts_with(".sbss");
@@ -133,5 +101,5 @@ pub(super) fn patterns(rule: &Rule, zeros: bool) -> Vec<String> {
             .collect(),
     };
     let is_expressible = !sections.is_empty() && rule.crates.is_empty();
-    files.into_iter().filter(|_| is_expressible).map(|file| format!("{file}({})", sections.join(" "))).collect()
+    files.into_iter().filter(|_| is_expressible).map(|file| input_rule(&file, &sections.join(" "))).collect()
 }

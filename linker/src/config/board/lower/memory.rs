@@ -1,19 +1,23 @@
-//! Cuts a board's regions into the pieces that become a script's regions.
+//! Cuts a board's regions at reserved ranges and fixed addresses. Each subregion is a region of the script.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
-use firmld_boards::{Board, Init, Kind, Located, Origin, Region, Room};
+use firmld_boards::{Board, BoardRegion, Init, Kind, Located, Origin, Room};
+use firmld_grammar::build::{hex, padded_hex, quoted};
+use firmld_grammar::{Command, Expr, MemoryItem, Name, RegionDeclaration};
+
+use super::Lowering;
 
 /// A run of addresses with nothing reserved in it.
-pub(super) struct Piece<'b> {
+pub(super) struct Subregion<'b> {
     pub name: String,
-    pub region: &'b Region,
+    pub region: &'b BoardRegion,
     pub range: Range<u64>,
     /// Whether it lies in a reserved range, and is only for the rule that gives its address.
     is_private: bool,
 }
 
-impl Piece<'_> {
+impl Subregion<'_> {
     pub(super) fn length(&self) -> u64 {
         self.range.end - self.range.start
     }
@@ -23,21 +27,28 @@ impl Piece<'_> {
     }
 }
 
-/// The pieces, which are named by their indices.
+/// The subregions of all regions. Other types refer to them by index.
 pub(super) struct Memory<'b> {
-    pub pieces: Vec<Piece<'b>>,
+    pub subregions: Vec<Subregion<'b>>,
     /// Where the image starts.
     pub head: usize,
-    /// Where the start-up code, tables and initial values go: the largest piece of the image's region.
-    pub store: usize,
+    /// Where the start-up code, tables and initial values go: the largest subregion of the image's region.
+    pub load: usize,
     /// Where the image ends.
     pub tail: usize,
-    pub refusals: Vec<(Origin, String)>,
+}
+
+impl<'b> Index<usize> for Memory<'b> {
+    type Output = Subregion<'b>;
+
+    fn index(&self, index: usize) -> &Subregion<'b> {
+        &self.subregions[index]
+    }
 }
 
 /// The region that the chip starts from.
-fn image_region(board: &Board) -> &Region {
-    let is_flash = |region: &&Region| *region.kind == Kind::Flash;
+fn image_region(board: &Board) -> &BoardRegion {
+    let is_flash = |region: &&BoardRegion| *region.kind == Kind::Flash;
     let mut code = board.place.code.iter().filter_map(|name| board.region(name));
     let holds = |address: &u64| board.regions.iter().find(|region| region.area.range().contains(address));
     let main =
@@ -48,7 +59,7 @@ fn image_region(board: &Board) -> &Region {
 
 impl<'b> Memory<'b> {
     pub(super) fn divide(board: &'b Board) -> Self {
-        let mut memory = Self { pieces: Vec::new(), head: 0, store: 0, tail: 0, refusals: Vec::new() };
+        let mut memory = Self { subregions: Vec::new(), head: 0, load: 0, tail: 0 };
         let image = image_region(board);
         for region in &board.regions {
             let limit = board.image.length.as_ref().filter(|_| region == image && *region.kind == Kind::Flash);
@@ -56,28 +67,30 @@ impl<'b> Memory<'b> {
         }
         let own = memory.of(&image.area.name);
         memory.head = own.iter().copied().min().unwrap_or(0);
-        memory.store = memory.largest(&own);
+        memory.load = memory.largest(&own);
         let listed = board.place.code.iter().chain(board.place.rodata.iter()).flat_map(|name| memory.of(name));
-        let listed = listed.filter(|&piece| board.image.length.is_none() && memory.pieces[piece].is_flash());
+        let listed = listed.filter(|&subregion| board.image.length.is_none() && memory[subregion].is_flash());
         memory.tail = listed.chain(own.iter().copied()).max().unwrap_or(0);
-        let stack = board.stack.region.iter().chain(&board.heap.region);
-        let lists = [&board.place.code, &board.place.rodata, &board.place.data, &board.place.bss];
-        let rules = board.rules.iter().map(|(_, rule)| &rule.region);
-        for name in lists.into_iter().chain(rules).flat_map(|list| list.iter()).chain(stack) {
-            if memory.of(name).is_empty() {
-                memory.refusals.push((name.origin, format!("all of {name} is reserved or in other partitions")));
-            }
-        }
         memory
     }
 
-    fn add(&mut self, board: &Board, region: &'b Region, limit: Option<u64>) {
+    /// The regions that the board puts something in, and that have no room left.
+    pub(super) fn refusals(&self, board: &Board) -> Vec<(Origin, String)> {
+        let stack = board.stack.region.iter().chain(&board.heap.region);
+        let lists = [&board.place.code, &board.place.rodata, &board.place.data, &board.place.bss];
+        let rules = board.rules.iter().map(|(_, rule)| &rule.region);
+        let names = lists.into_iter().chain(rules).flat_map(|list| list.iter()).chain(stack);
+        let full = names.filter(|name| self.of(name).is_empty());
+        full.map(|name| (name.origin, format!("all of {name} is reserved or in other partitions"))).collect()
+    }
+
+    fn add(&mut self, board: &Board, region: &'b BoardRegion, limit: Option<u64>) {
         let mut free = board.free_ranges(region);
         if let Some(end) = free.first().zip(limit).map(|(first, limit)| first.start + limit.max(1)) {
             free.retain(|range| range.start < end);
             free.iter_mut().for_each(|range| range.end = range.end.min(end));
         }
-        // A block at a fixed address starts a piece, so that other content flows around it.
+        // A block at a fixed address starts a subregion, so that other content flows around it.
         let fixed = board.rules.iter().filter_map(|(_, rule)| Some(rule.address.as_ref()?.0));
         let mut private: Vec<Range<u64>> = Vec::new();
         for address in fixed.filter(|address| region.area.range().contains(address)) {
@@ -94,58 +107,77 @@ impl<'b> Memory<'b> {
                 }
             }
         }
-        let home = home(board, region, &free);
+        let main = main_range(board, region, &free);
         let all = free.into_iter().map(|range| (range, false)).chain(private.into_iter().map(|range| (range, true)));
         for (index, (range, is_private)) in all.enumerate() {
             let name = &region.area.name;
-            let name = if Some(index) == home { name.to_string() } else { format!("{name}.{:x}", range.start) };
-            if !self.pieces.iter().any(|piece| piece.name == name) {
-                self.pieces.push(Piece { name, region, range, is_private });
+            let name = if Some(index) == main { name.to_string() } else { format!("{name}.{:x}", range.start) };
+            if !self.subregions.iter().any(|subregion| subregion.name == name) {
+                self.subregions.push(Subregion { name, region, range, is_private });
             }
         }
     }
 
-    fn largest(&self, pieces: &[usize]) -> usize {
-        pieces.iter().copied().rev().max_by_key(|&piece| self.pieces[piece].length()).unwrap_or(0)
+    fn largest(&self, subregions: &[usize]) -> usize {
+        subregions.iter().copied().rev().max_by_key(|&subregion| self[subregion].length()).unwrap_or(0)
     }
 
-    /// A region's pieces, in the order of filling: flash by address, and RAM from its main piece.
+    /// A region's subregions, in the order of filling: flash by address, and RAM from its main subregion.
     pub(super) fn of(&self, name: &str) -> Vec<usize> {
-        let is_its = |&index: &usize| *self.pieces[index].region.area.name == name && !self.pieces[index].is_private;
-        let mut own: Vec<_> = (0..self.pieces.len()).filter(is_its).collect();
-        own.sort_by_key(|&index| !self.pieces[index].is_flash() && self.pieces[index].name != name);
+        let is_its = |&index: &usize| *self[index].region.area.name == name && !self[index].is_private;
+        let mut own: Vec<_> = (0..self.subregions.len()).filter(is_its).collect();
+        own.sort_by_key(|&index| !self[index].is_flash() && self[index].name != name);
         own
     }
 
-    /// The pieces of a list of regions. A region without any is refused, so any piece can stand in.
+    /// The subregions of a list of regions. A region without any is refused, so any subregion can stand in.
     pub(super) fn listed(&self, names: &[Located<String>]) -> Vec<usize> {
-        let pieces: Vec<_> = names.iter().flat_map(|name| self.of(name)).collect();
-        if pieces.is_empty() { vec![0] } else { pieces }
+        let subregions: Vec<_> = names.iter().flat_map(|name| self.of(name)).collect();
+        if subregions.is_empty() { vec![0] } else { subregions }
     }
 
-    /// The piece that bears a region's name.
+    /// The subregion that bears a region's name.
     pub(super) fn main(&self, name: Option<&Located<String>>) -> usize {
-        self.pieces.iter().position(|piece| Some(&piece.name) == name.map(|name| &name.value)).unwrap_or(0)
+        self.subregions.iter().position(|subregion| Some(&subregion.name) == name.map(|name| &name.value)).unwrap_or(0)
     }
 
-    /// The piece that starts at a rule's address.
+    /// The subregion that starts at a rule's address.
     pub(super) fn at(&self, address: u64) -> usize {
-        self.pieces.iter().position(|piece| piece.range.start == address).unwrap_or(0)
+        self.subregions.iter().position(|subregion| subregion.range.start == address).unwrap_or(0)
     }
 
-    /// Whether contents are put in this piece with the image, rather than copied there.
-    pub(super) fn is_loaded_in_place(&self, piece: usize) -> bool {
-        self.pieces[piece].is_flash() || self.pieces[piece].region == self.pieces[self.store].region
+    /// Whether contents are put in this subregion with the image, rather than copied there.
+    pub(super) fn is_loaded_in_place(&self, subregion: usize) -> bool {
+        self[subregion].is_flash() || self[subregion].region == self[self.load].region
     }
 
-    pub(super) fn is_initialised(&self, piece: usize) -> bool {
-        !self.pieces[piece].is_flash() && *self.pieces[piece].region.init != Init::Never
+    pub(super) fn is_initialised(&self, subregion: usize) -> bool {
+        !self[subregion].is_flash() && *self[subregion].region.init != Init::Never
     }
 }
 
-/// The piece that keeps a region's name, and takes its stack. In RAM that is the lowest one of a useful size, since
+impl Lowering<'_> {
+    /// `MEMORY`. Each region points at the length that bounds it, which is what an overflow is about.
+    pub(super) fn memory_command(&self) -> Command {
+        let declare = |own: &Subregion| {
+            let limit = self.board.image.length.as_ref().filter(|_| own.region == self.memory[self.memory.head].region);
+            let partition = self.board.partition().filter(|area| area.range().contains(&own.range.start));
+            let span =
+                self.span(limit.map_or(partition.unwrap_or(&own.region.area).length.origin, |limit| limit.origin));
+            MemoryItem::Region(RegionDeclaration {
+                name: Name { span, ..quoted(&own.name) },
+                attributes: if own.is_flash() { "rx" } else { "rwx" }.into(),
+                origin: Expr { span, ..padded_hex(own.range.start, 8) },
+                length: Expr { span, ..hex(own.length()) },
+            })
+        };
+        Command::Memory(self.memory.subregions.iter().map(declare).collect())
+    }
+}
+
+/// The free range that keeps a region's name, and takes its stack. In RAM that is the lowest one of a useful size, since
 /// nothing should lie below the stack.
-fn home(board: &Board, region: &Region, free: &[Range<u64>]) -> Option<usize> {
+fn main_range(board: &Board, region: &BoardRegion, free: &[Range<u64>]) -> Option<usize> {
     let length = |range: &Range<u64>| range.end - range.start;
     let largest = free.iter().map(length).max()?;
     let users = [(&board.stack.region, &board.stack.size), (&board.heap.region, &board.heap.size)];

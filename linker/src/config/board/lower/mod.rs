@@ -1,25 +1,32 @@
-//! Writes a board's layout as a GNU script.
+//! Lowers a board to the syntax tree of a GNU script.
+//!
+//! Each step of [`Lowering::lay_out`] appends output sections and commands. A section and all its statements point at
+//! the rule or setting that they come from, so that an error about them shows the board. What follows from the runtime
+//! alone, such as the names of its symbols, points nowhere, but the name of a standard section points at its region.
 
 mod code;
 mod content;
 mod export;
 mod head;
 mod memory;
-mod print;
 mod rules;
 mod stack;
 mod start_up;
 mod symbols;
 
 use firmld_boards::{Board, Origin, Position};
+use firmld_grammar::build::{assign, assignment, fill, inputs, label, quoted, unary};
+use firmld_grammar::{Assignment, Command, Expr, ExprKind, Name, OutputSection, Placement, SectionItem, SectionKind};
+use firmld_grammar::{SectionsItem, Span, UnaryOp};
 
 pub(crate) use self::export::export;
 use self::memory::Memory;
 pub(crate) use self::rules::stand_in;
-pub(crate) use self::stack::STATICS_SIZE;
-pub(crate) use self::stack::{largest, stack_top};
-use self::start_up::{Detour, Duty};
+pub(crate) use self::stack::{STATICS_SIZE, largest, stack_top};
+use self::start_up::Wrap;
+use super::BoardStartUp;
 use super::needs::Needs;
+use crate::model::board::{LoadedBoard, span_of};
 
 /// The symbol at the image's first byte.
 pub(crate) const IMAGE_START: &str = "__image_start";
@@ -36,24 +43,24 @@ pub(crate) fn stamp_symbol(index: usize) -> String {
 /// A board's script, and what a script cannot say.
 #[derive(Default)]
 pub(crate) struct Lowered {
-    pub text: String,
-    /// The places in the board that lines of the text come from, by each line's offset.
-    origins: Vec<(usize, Origin)>,
+    pub commands: Vec<Command>,
+    /// Whether input sections that do not fit in one region go on to the next.
     pub spills: bool,
-    /// Whether `.data` is copied, by start-up code that leaves it alone until a decoder can run.
-    pub can_pack: bool,
-    pub detours: Vec<Detour>,
-    pub duties: Vec<Duty>,
+    pub wraps: Vec<Wrap>,
+    pub start_up: BoardStartUp,
     /// What the board asks for and cannot have.
     pub refusals: Vec<(Origin, String)>,
 }
+
+/// The statements of an output section.
+type Body = Vec<SectionItem>;
 
 /// How an output section is stored.
 #[derive(Clone, Copy, PartialEq)]
 enum Storage {
     /// Where it is used, with the flags of its inputs.
     InPlace,
-    /// Where it is used, whatever its inputs' flags.
+    /// Where it is used, and read-only whatever its inputs' flags.
     Constant,
     /// In flash, to be copied.
     Copied,
@@ -61,76 +68,59 @@ enum Storage {
     Reserved,
 }
 
-/// An output section.
-struct Section {
-    name: String,
-    /// The index of its piece of memory.
-    piece: usize,
-    storage: Storage,
-    address: Option<u64>,
-    /// What follows the colon.
-    clause: String,
-    body: Vec<String>,
+/// An output section that later steps may still add to.
+struct DraftSection {
+    syntax: OutputSection,
+    subregion: usize,
+    /// The rule or setting that it comes from.
     origin: Option<Origin>,
     /// Whether it may grow to meet the next section.
     is_paddable: bool,
 }
 
-/// A range of RAM to copy or zero.
-struct Range {
-    piece: usize,
+/// A range of RAM that start-up code copies or zeroes.
+struct InitRange {
+    subregion: usize,
     /// The symbols at its bounds.
     start: String,
     end: String,
-    /// The section whose stored bytes it gets.
+    /// The section whose stored bytes it gets. Without one, it is zeroed.
     source: Option<String>,
-    /// Whether it is one of the two that every runtime initialises.
+    /// Whether it is `.data` or `.bss`, which every runtime initialises itself.
     is_main: bool,
 }
 
 /// The state of lowering.
 struct Lowering<'b> {
     board: &'b Board,
+    /// The id of the board's first file among the link's sources. An export for another linker has none.
+    first_source: Option<u32>,
     needs: &'b Needs,
-    /// Whether the script is for another linker.
-    is_export: bool,
     memory: Memory<'b>,
     /// The size of an address.
     word: u64,
-    sections: Vec<Section>,
-    ranges: Vec<Range>,
-    /// The commands after `SECTIONS`.
-    commands: Vec<(String, Option<Origin>)>,
-    /// The alignments that blocks are padded to, by piece.
-    pad_aligns: Vec<(usize, String)>,
+    sections: Vec<DraftSection>,
+    ranges: Vec<InitRange>,
+    /// The alignments that blocks are padded to, each with its subregion.
+    pad_aligns: Vec<(usize, Expr)>,
+    /// The result so far. Its commands are those that follow `SECTIONS`.
     lowered: Lowered,
 }
 
 /// The script of a link.
-pub(crate) fn lower(board: &Board, needs: &Needs) -> Lowered {
-    lower_for(board, needs, false)
+pub(crate) fn lower(loaded: &LoadedBoard, needs: &Needs) -> Lowered {
+    Lowering::new(&loaded.board, Some(loaded.first_source), needs).lay_out().finish()
 }
 
-fn lower_for(board: &Board, needs: &Needs, is_export: bool) -> Lowered {
-    let mut lowering = Lowering {
-        board,
-        needs,
-        is_export,
-        memory: Memory::divide(board),
-        word: needs.arch.word_size(),
-        sections: Vec::new(),
-        ranges: Vec::new(),
-        commands: Vec::new(),
-        pad_aligns: Vec::new(),
-        lowered: Lowered::default(),
-    };
-    lowering.lowered.refusals = std::mem::take(&mut lowering.memory.refusals);
-    lowering.lay_out();
-    lowering.print()
-}
+impl<'b> Lowering<'b> {
+    fn new(board: &'b Board, first_source: Option<u32>, needs: &'b Needs) -> Self {
+        let memory = Memory::divide(board);
+        let lowered = Lowered { refusals: memory.refusals(board), ..Lowered::default() };
+        let (sections, ranges, pad_aligns) = Default::default();
+        Self { board, first_source, needs, memory, word: needs.arch.word_size(), sections, ranges, pad_aligns, lowered }
+    }
 
-impl Lowering<'_> {
-    fn lay_out(&mut self) {
+    fn lay_out(mut self) -> Self {
         self.rules_at(Position::Start);
         self.head();
         self.rules_at(Position::AfterVectors);
@@ -147,59 +137,102 @@ impl Lowering<'_> {
         self.routines(start_up);
         self.symbols();
         self.close_gaps();
+        self
     }
 
-    /// Adds an output section, and returns it for its particulars.
-    fn section(&mut self, name: impl Into<String>, piece: usize, storage: Storage, body: Vec<String>) -> &mut Section {
-        let storage = if storage == Storage::Copied && self.memory.is_loaded_in_place(piece) {
-            Storage::InPlace
-        } else {
-            storage
+    /// Puts `MEMORY` and `SECTIONS` before the other commands.
+    fn finish(mut self) -> Lowered {
+        let mut sections = Vec::new();
+        for mut draft in std::mem::take(&mut self.sections) {
+            match draft.origin {
+                Some(origin) => draft.syntax.locate(self.span(origin)),
+                None => draft.syntax.name.span = self.span(self.memory[draft.subregion].region.area.name.origin),
+            }
+            sections.push(draft.syntax);
+        }
+        if self.needs.runtime.is_crate {
+            let body = vec![inputs(".ARM.exidx .ARM.exidx.* .ARM.extab .ARM.extab.*")];
+            sections.push(OutputSection { name: "/DISCARD/".into(), body, ..OutputSection::default() });
+        }
+        let sections = sections.into_iter().map(|section| SectionsItem::Section(Box::new(section)));
+        self.lowered.commands.splice(..0, [self.memory_command(), Command::Sections(sections.collect())]);
+        self.lowered
+    }
+
+    fn is_export(&self) -> bool {
+        self.first_source.is_none()
+    }
+
+    fn span(&self, origin: Origin) -> Span {
+        self.first_source.map(|first| span_of(first, origin)).unwrap_or_default()
+    }
+
+    /// Adds an output section that is aligned to a word, and returns it for further settings.
+    fn section(&mut self, name: &str, subregion: usize, storage: Storage, body: Body) -> &mut DraftSection {
+        let (kind, stored_in) = match storage {
+            Storage::Copied if !self.memory.is_loaded_in_place(subregion) => {
+                (SectionKind::Normal, Some(self.memory.load))
+            }
+            Storage::Copied | Storage::InPlace => (SectionKind::Normal, None),
+            Storage::Constant => (SectionKind::ReadOnly(None), None),
+            Storage::Reserved => (SectionKind::NoLoad, Some(subregion)),
         };
-        let clause = format!("ALIGN({})", self.word);
-        let name = name.into();
-        self.sections.push_mut(Section {
-            name,
-            piece,
-            storage,
-            address: None,
-            clause,
-            body,
-            origin: None,
-            is_paddable: true,
-        })
+        let placement = Placement {
+            region: Some(quoted(&self.memory[subregion].name)),
+            load_region: stored_in.map(|index| quoted(&self.memory[index].name)),
+            fill: self.board.image.fill.as_deref().copied().filter(|_| self.memory[subregion].is_flash()).map(fill),
+            ..Placement::default()
+        };
+        let (name, align) = (quoted(name), Some(self.word.into()));
+        let syntax = OutputSection { name, placement, kind, align, body, ..OutputSection::default() };
+        self.sections.push_mut(DraftSection { syntax, subregion, origin: None, is_paddable: true })
     }
 
-    /// Adds a section that is copied or zeroed, and so is whole words long.
-    fn filled_section(&mut self, name: String, piece: usize, storage: Storage, mut body: Vec<String>) -> &mut Section {
+    /// Adds a section and, if start-up code must copy or zero it, its range. That ends at a whole word.
+    fn initialised_section(
+        &mut self,
+        name: &str,
+        subregion: usize,
+        storage: Storage,
+        mut body: Body,
+    ) -> &mut DraftSection {
         let number = self.ranges.len();
         let (start, end) = (format!("__firmld_{number}_start"), format!("__firmld_{number}_end"));
-        if self.memory.is_initialised(piece) && (storage == Storage::Reserved || !self.memory.is_loaded_in_place(piece))
-        {
-            body.insert(0, format!("{start} = .;"));
-            body.push(format!("{end} = ALIGN({});", self.word));
-            let source = (storage == Storage::Copied).then(|| name.clone());
-            self.ranges.push(Range { piece, start, end, source, is_main: false });
+        let is_loaded = storage != Storage::Reserved && self.memory.is_loaded_in_place(subregion);
+        if self.memory.is_initialised(subregion) && !is_loaded {
+            body.insert(0, label(&start));
+            body.push(assign(&end, unary(UnaryOp::Align, self.word)));
+            let source = (storage == Storage::Copied).then(|| name.to_owned());
+            self.ranges.push(InitRange { subregion, start, end, source, is_main: false });
         }
-        self.section(name, piece, storage, body)
+        self.section(name, subregion, storage, body)
     }
 
-    fn command(&mut self, text: impl Into<String>) {
-        self.commands.push((text.into(), None));
+    /// Adds an assignment after `SECTIONS`.
+    fn assign(&mut self, mut assignment: Assignment, origin: Option<Origin>) {
+        origin.into_iter().for_each(|origin| assignment.locate(self.span(origin)));
+        self.lowered.commands.push(Command::Assign(assignment));
     }
 
-    fn align_to_word(&self) -> String {
-        format!(". = ALIGN({});", self.word)
+    fn define(&mut self, symbol: &str, value: impl Into<Expr>) {
+        self.assign(assignment(symbol, value), None);
     }
 
-    /// A value of the size of an address.
-    fn address(&self, value: impl std::fmt::Display) -> String {
-        format!("{}({value});", if self.word == 8 { "QUAD" } else { "LONG" })
+    fn assert(&mut self, condition: Expr, message: &str, origin: Option<Origin>) {
+        let mut check = Expr::from(ExprKind::Assert(Box::new(condition), message.into()));
+        origin.into_iter().for_each(|origin| check.locate(self.span(origin)));
+        self.lowered.commands.push(Command::Assert(check));
     }
-}
 
-fn lines(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect()
+    /// Adds an `EXTERN`, which loads the archive members that define the symbols.
+    fn require(&mut self, symbols: impl IntoIterator<Item = impl Into<Name>>) {
+        self.lowered.commands.push(Command::Extern(symbols.into_iter().map(Into::into).collect()));
+    }
+
+    /// Data of the size of an address.
+    fn address(&self, value: impl Into<Expr>) -> SectionItem {
+        SectionItem::Data(self.word as u8, value.into())
+    }
 }
 
 /// A board's name as part of a symbol.
@@ -207,7 +240,7 @@ fn identifier(name: &str) -> String {
     name.replace('-', "_")
 }
 
-/// A symbol that the board names, as a script spells it.
-fn quoted(symbol: &str) -> String {
-    format!("\"{}\"", symbol.replace(|letter: char| letter == '"' || letter.is_control(), "_"))
+/// A symbol that the board names, without the characters that no script could hold.
+fn user_symbol(symbol: &str) -> Name {
+    quoted(&symbol.replace(|letter: char| letter == '"' || letter.is_control(), "_"))
 }

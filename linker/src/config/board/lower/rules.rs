@@ -1,33 +1,15 @@
 //! The blocks that a board's rules gather.
 
 use firmld_boards::{Init, Located, Position, Rule};
+use firmld_grammar::build::*;
+use firmld_grammar::{BinaryOp, Expr, InputRule, SectionItem};
 
-use super::{Lowering, Storage, export, identifier, quoted};
+use super::head::power_of_two;
+use super::{Body, Lowering, Storage, export, identifier, user_symbol};
 
-/// The output sections of the layout itself.
-const TAKEN: &[&str] = &[
-    "vector_table",
-    "init",
-    "startup",
-    "text",
-    "rodata",
-    "init_array",
-    "got",
-    "data",
-    "tdata",
-    "tbss",
-    "tbss_space",
-    "bss",
-    "uninit",
-    "heap",
-    "stack",
-    "image_end",
-    "eh_frame",
-    "eh_frame_hdr",
-    "gcc_except_table",
-    "defmt",
-    "comment",
-];
+/// The output sections of the layout itself. A rule with one of these names gets a prefix.
+const TAKEN: &str = "vector_table init startup text rodata init_array got data tdata tbss tbss_space bss uninit heap \
+    stack image_end eh_frame eh_frame_hdr gcc_except_table defmt comment";
 /// The smallest region of an MPU.
 const SMALLEST_MPU_REGION: u64 = 32;
 
@@ -46,9 +28,9 @@ impl<'b> Lowering<'b> {
     }
 
     pub(super) fn rules_at(&mut self, position: Position) {
-        let piece = if position == Position::End { self.memory.tail } else { self.memory.head };
+        let subregion = if position == Position::End { self.memory.tail } else { self.memory.head };
         for (index, _) in self.rules().filter(|(_, rule)| rule.position.as_deref() == Some(&position)) {
-            self.block(index, piece, true);
+            self.block(index, subregion, true);
         }
     }
 
@@ -66,77 +48,79 @@ impl<'b> Lowering<'b> {
                 let message = "a block with `length`, `mpu` or symbols at its bounds lies in one region";
                 self.lowered.refusals.push((second.origin, message.into()));
             }
-            let pieces =
+            let subregions =
                 if is_whole { vec![self.memory.main(rule.region.first())] } else { self.memory.listed(&rule.region) };
-            self.lowered.spills |= pieces.len() > 1;
-            pieces.iter().for_each(|&piece| self.block(index, piece, piece == pieces[0]));
+            self.lowered.spills |= subregions.len() > 1;
+            subregions.iter().for_each(|&subregion| self.block(index, subregion, subregion == subregions[0]));
         }
     }
 
-    fn selectors(&self, index: usize, zeros: bool) -> Vec<String> {
+    fn selectors(&self, index: usize, zeros: bool) -> Body {
         let rule = &self.board.rules[index].1;
-        let rules =
-            if self.is_export { export::patterns(rule, zeros) } else { vec![format!("*({})", stand_in(index, zeros))] };
-        rules.into_iter().map(|text| if is_set(&rule.keep) { format!("KEEP({text})") } else { text }).collect()
+        let rules = if self.is_export() {
+            export::patterns(rule, zeros)
+        } else {
+            vec![input_rule("*", &stand_in(index, zeros))]
+        };
+        rules.into_iter().map(|own| SectionItem::Inputs(InputRule { keep: is_set(&rule.keep), ..own })).collect()
     }
 
     /// Adds one section or, in RAM that is initialised, one for what is copied and one for what is zeroed.
-    fn block(&mut self, index: usize, piece: usize, is_first: bool) {
+    fn block(&mut self, index: usize, subregion: usize, is_first: bool) {
         let (rule_name, rule) = &self.board.rules[index];
-        let place = &self.memory.pieces[piece];
+        let place = &self.memory[subregion];
         let is_flash = place.is_flash();
         let is_left_alone = is_set(&rule.no_init) || *place.region.init == Init::Never;
-        let prefix = if TAKEN.contains(&rule_name.as_str()) { ".rule" } else { "" };
+        let prefix = if TAKEN.split(' ').any(|taken| taken == **rule_name) { ".rule" } else { "" };
         let suffix = if is_first { String::new() } else { format!(".{}", place.name) };
         let name = format!("{prefix}.{rule_name}{suffix}{}", if is_left_alone { ".noinit" } else { "" });
-        let own = format!("__firmld_rule_{}_{index}_{piece}", identifier(rule_name));
-        let (start, used) = (format!("{own}_start"), format!("{own}_used"));
+        let own = format!("__firmld_rule_{}_{index}_{subregion}", identifier(rule_name));
+        let (start, used, size) = (&*format!("{own}_start"), &*format!("{own}_used"), &*format!("{own}_size"));
 
-        let (mut first, mut last) = (vec![format!("{start} = .;")], vec![format!("{used} = .;")]);
-        first.extend(rule.start_symbol.iter().map(|symbol| format!("{} = .;", quoted(symbol))));
-        let mut align = rule.align.as_ref().map(|align| align.0.to_string());
+        let (mut first, mut last) = (vec![label(start)], vec![label(used)]);
+        first.extend(rule.start_symbol.iter().map(|name| label(user_symbol(name))));
+        let mut align = rule.align.as_ref().map(|align| Expr::from(align.0));
         if let Some(length) = &rule.length {
-            last.push(format!(". = ABSOLUTE(MAX(ABSOLUTE(.), ABSOLUTE({start}) + {}));", length.0));
-            let check =
-                format!("ASSERT({used} - {start} <= {}, \"the block {rule_name} exceeds its length\")", length.0);
-            self.commands.push((check, Some(length.origin)));
+            last.push(advance_to(absolute(start) + length.0));
+            let fits = binary(BinaryOp::LessOrEqual, symbol(used) - start, length.0);
+            self.assert(fits, &format!("the block {rule_name} exceeds its length"), Some(length.origin));
         }
         if let Some(mpu) = rule.mpu.as_ref().filter(|mpu| mpu.value) {
             let least =
                 [&rule.align, &rule.length].into_iter().flatten().fold(SMALLEST_MPU_REGION, |all, one| all.max(one.0));
-            self.command(format!("{own}_size = ABSOLUTE(1 << LOG2CEIL(MAX({least}, {used} - {start})));"));
+            self.assign(assignment(size, absolute(power_of_two(max(least, symbol(used) - start)))), Some(mpu.origin));
             let message = format!("the block {rule_name} is not aligned to its size, as an MPU needs");
-            self.commands
-                .push((format!("ASSERT(ABSOLUTE({start}) % {own}_size == 0, \"{message}\")"), Some(mpu.origin)));
-            align = Some(format!("MAX({least}, {own}_size)"));
+            self.assert(binary(BinaryOp::Equal, absolute(start) % size, 0), &message, Some(mpu.origin));
+            align = Some(max(least, size));
         }
-        last.extend(align.iter().map(|align| format!(". = ALIGN({align});")));
-        last.extend(rule.end_symbol.iter().map(|symbol| format!("{} = .;", quoted(symbol))));
+        last.extend(align.clone().map(align_to));
+        last.extend(rule.end_symbol.iter().map(|name| label(user_symbol(name))));
 
-        // An alignment of the section itself would pad its copy in flash too.
-        if let Some(align) = align.as_ref().filter(|_| !is_flash && rule.address.is_none()) {
-            self.pad_aligns.push((piece, align.clone()));
-            self.section(format!("{name}.align"), piece, Storage::Reserved, vec![format!(". = ALIGN({align});")]);
+        // In RAM, an empty section before the block aligns it. Aligning the block itself would pad its copy in flash.
+        if let Some(align) = align.clone().filter(|_| !is_flash && rule.address.is_none()) {
+            self.pad_aligns.push((subregion, align.clone()));
+            let padding = self.section(&format!("{name}.align"), subregion, Storage::Reserved, vec![align_to(align)]);
+            padding.origin = Some(rule_name.origin);
         }
         let (bytes, zeros) = (self.selectors(index, false), self.selectors(index, true));
         let opening = self.sections.len();
         if is_flash {
-            let section = self.section(name, piece, Storage::Constant, [first, bytes, zeros, last].concat());
-            section.clause = align.map_or(section.clause.clone(), |align| format!("ALIGN({align})"));
+            let section = self.section(&name, subregion, Storage::Constant, [first, bytes, zeros, last].concat());
+            section.syntax.align = align.or(section.syntax.align.take());
         } else if is_left_alone {
-            self.section(name, piece, Storage::Reserved, [first, bytes, zeros, last].concat());
+            self.section(&name, subregion, Storage::Reserved, [first, bytes, zeros, last].concat());
         } else {
             if rule.address.as_ref().is_some_and(|address| !address.0.is_multiple_of(self.word)) {
                 let message = format!("a block that is copied or zeroed starts at a multiple of {}", self.word);
                 self.lowered.refusals.push((rule_name.origin, message));
             }
-            self.filled_section(name.clone(), piece, Storage::Copied, [first, bytes].concat());
-            self.filled_section(format!("{name}.bss"), piece, Storage::Reserved, [zeros, last].concat());
+            self.initialised_section(&name, subregion, Storage::Copied, [first, bytes].concat());
+            self.initialised_section(&format!("{name}.bss"), subregion, Storage::Reserved, [zeros, last].concat());
         }
         self.sections[opening..].iter_mut().for_each(|section| section.origin = Some(rule_name.origin));
         if let Some(address) = &rule.address {
-            let section = &mut self.sections[opening];
-            (section.address, section.clause) = (Some(address.0), String::new());
+            let section = &mut self.sections[opening].syntax;
+            (section.placement.address, section.align) = (Some(hex(address.0)), None);
         }
     }
 }
