@@ -33,7 +33,7 @@ impl DerefMut for Diagnostic {
 }
 
 /// What a diagnostic says.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Finding {
     /// Whether it fails the link.
     pub is_error: bool,
@@ -89,18 +89,7 @@ impl Diagnostic {
     /// A finding that fails the link.
     #[cold]
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self(Box::new(Finding {
-            is_error: true,
-            code,
-            cause: None,
-            message,
-            label: None,
-            lines: Vec::new(),
-            notes: Vec::new(),
-            help: None,
-            missing: None,
-        }))
+        Self(Box::new(Finding { is_error: true, code, message: message.into(), ..Finding::default() }))
     }
 
     /// An error that a later stage may act on.

@@ -183,9 +183,10 @@ fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fa
     let error = match fault {
         Fault::Range { value, min, max } => {
             let [value, min, max] = [value, min, max].map(signed);
-            let error = Diagnostic::of(Cause::OutOfRange, format!("`{name}` is out of range of {kind}"))
+            let mut error = Diagnostic::of(Cause::OutOfRange, format!("`{name}` is out of range of {kind}"))
                 .note(format!("the value is {value}, and the field holds {min} to {max}"));
-            program.arch.longer_reach(reference.kind).into_iter().fold(error, Diagnostic::help)
+            error.help = program.arch.longer_reach(reference.kind).map(Into::into);
+            error
         }
         Fault::Alignment(align) => {
             Diagnostic::of(Cause::OutOfRange, format!("{kind} needs `{name}` aligned to {align} bytes"))

@@ -228,9 +228,19 @@ impl<'a> Plan<'a> {
         }
         found
     }
-}
 
-impl Plan<'_> {
+    /// Looks a region up by its name or an alias.
+    pub fn region_named(&self, name: &str, span: Span) -> Result<RegionId, Diagnostic> {
+        self.region_names.get(name).copied().ok_or_else(|| {
+            let declared: Vec<_> = self.regions.iter().map(MemoryRegion::name).collect();
+            let error = Diagnostic::error("unknown-region", format!("there is no region `{name}`"));
+            error.at(span).note(match declared.is_empty() {
+                true => "no MEMORY command was read".to_owned(),
+                false => format!("the regions are {}", declared.join(", ")),
+            })
+        })
+    }
+
     /// The output sections in layout order.
     pub fn outputs_in_order(&self) -> impl DoubleEndedIterator<Item = OutputId> {
         self.statements.iter().filter_map(|statement| match statement {
@@ -263,18 +273,4 @@ pub enum Step<'a> {
     Extern(&'a str),
     /// A placeholder for a file that was not found when its name was read.
     Vacant,
-}
-
-impl Plan<'_> {
-    /// Looks a region up by its name or an alias.
-    pub fn region_named(&self, name: &str, span: Span) -> std::result::Result<crate::base::ids::RegionId, Diagnostic> {
-        self.region_names.get(name).copied().ok_or_else(|| {
-            let declared: Vec<_> = self.regions.iter().map(MemoryRegion::name).collect();
-            let error = Diagnostic::error("unknown-region", format!("there is no region `{name}`"));
-            error.at(span).note(match declared.is_empty() {
-                true => "no MEMORY command was read".to_owned(),
-                false => format!("the regions are {}", declared.join(", ")),
-            })
-        })
-    }
 }

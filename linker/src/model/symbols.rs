@@ -12,7 +12,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 
 /// A global symbol.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Symbol<'a> {
     /// Its name.
     pub name: &'a [u8],
@@ -46,9 +46,10 @@ pub struct Symbol<'a> {
 }
 
 /// Where an object defines a symbol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Definition {
     /// Nowhere.
+    #[default]
     None,
     /// At a fixed address.
     Absolute,
@@ -59,9 +60,10 @@ pub enum Definition {
 }
 
 /// How strongly a symbol is referred to. Only a strong reference extracts an archive member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Demand {
     /// Nothing refers to it.
+    #[default]
     None,
     /// Only weak references do.
     Weak,
@@ -150,25 +152,7 @@ impl<'a> SymbolTable<'a> {
     pub fn intern_ready(&mut self, &Name { bytes: name, hash, is_secure_mark }: &Name<'a>) -> SymbolId {
         let is_it = |&(own, id): &(u64, SymbolId)| own == hash && self.symbols[id].name == name;
         let entry = self.by_name.entry(hash, is_it, |entry| entry.0);
-        let added = || {
-            let symbol = Symbol {
-                name,
-                definition: Definition::None,
-                value: 0,
-                size: 0,
-                object: None,
-                source: None,
-                slot: None,
-                kind: elf::STT_NOTYPE,
-                visibility: elf::STV_DEFAULT,
-                is_weak: false,
-                demand: Demand::None,
-                will_be_assigned: false,
-                is_secure_mark,
-                last_index_entry: None,
-            };
-            (hash, self.symbols.push(symbol))
-        };
+        let added = || (hash, self.symbols.push(Symbol { name, is_secure_mark, ..Symbol::default() }));
         entry.or_insert_with(added).get().1
     }
 

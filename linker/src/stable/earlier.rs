@@ -56,11 +56,11 @@ impl<'a> Earlier<'a> {
         let (sections, by_name, symbols, jumps, runs) = Default::default();
         let mut earlier = Self { path, sections, by_name, symbols, jumps, runs };
         let is_output = path == output || is_same_file(path, output);
-        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
+
         // The output is copied, not opened as an input: it must not be listed as a dependency of itself, and some
         // systems cannot replace a file that is mapped.
         let bytes = if !is_output {
-            store.open(path).map_err(unreadable)?.bytes()
+            store.require(path)?.bytes()
         } else if let Some(bytes) = store.peek(path) {
             store.keep(bytes)
         } else {

@@ -69,6 +69,11 @@ impl FileStore {
         Ok(file)
     }
 
+    /// As `open`, for a file that the link cannot do without.
+    pub(crate) fn require(&self, path: &Path) -> Result<&InputFile, Diagnostic> {
+        self.open(path).map_err(|error| unreadable(path, &error))
+    }
+
     /// Reads a file ahead of its use. It is listed among the link's inputs only once `open` asks for it.
     pub(crate) fn open_early(&self, path: &Path) -> Option<&InputFile> {
         self.read(path).map_err(|error| self.early_errors.borrow_mut().insert(path.into(), error)).ok()
@@ -150,6 +155,11 @@ impl FileStore {
     pub fn keep<T: Any>(&self, value: T) -> &T {
         self.values.push_get(Box::new(value)).downcast_ref().expect("it was just stored")
     }
+}
+
+/// The error for an input that cannot be read.
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()))
 }
 
 /// Where a packed link keeps the file that was opened by this path. It depends only on the path's

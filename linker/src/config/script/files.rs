@@ -9,7 +9,7 @@ use firmld_isa::{Arch, Machine};
 use super::Loader;
 use crate::base::diagnostic::{Diagnostic, Failure, Result};
 use crate::base::file_kind::FileKind;
-use crate::base::store::InputFile;
+use crate::base::store::{InputFile, unreadable};
 use crate::model::options::{Input, InputMode};
 use crate::model::plan::Step;
 
@@ -31,7 +31,7 @@ enum Lookup<'a> {
 impl<'a> Loader<'a> {
     pub(super) fn add_argument(&mut self, input: &'a Input) -> Result<()> {
         match input {
-            Input::File(path, mode) => return self.add_file(self.open(path)?, *mode),
+            Input::File(path, mode) => return self.add_file(self.store.require(path)?, *mode),
             Input::Library(name, mode) => {
                 let span = Span::default();
                 return self.add_wanted(Wanted { name: Lookup::Library(name), mode: *mode, span });
@@ -41,7 +41,7 @@ impl<'a> Loader<'a> {
                 return self.add_script(script);
             }
             Input::Defsym(text) => return self.add_defsym(text),
-            Input::JustSymbols(path) => self.steps.push(Step::JustSymbols(self.open(path)?)),
+            Input::JustSymbols(path) => self.steps.push(Step::JustSymbols(self.store.require(path)?)),
             Input::StartGroup => self.steps.push(Step::StartGroup),
             Input::EndGroup => self.steps.push(Step::EndGroup),
         }
@@ -170,10 +170,6 @@ impl<'a> Loader<'a> {
         Ok(None)
     }
 
-    fn open(&self, path: &Path) -> Result<&'a InputFile> {
-        Ok(self.store.open(path).map_err(|error| unreadable(path, &error))?)
-    }
-
     fn not_found(&self, name: &str) -> Diagnostic {
         let folders: Vec<_> = self.search_dirs.iter().map(|dir| dir.to_string_lossy()).collect();
         let error = Diagnostic::error("missing-file", format!("cannot find {name}"));
@@ -186,8 +182,4 @@ impl<'a> Loader<'a> {
 
 fn plain_path(file: &InputFile) -> &Path {
     file.path.strip_prefix(".").unwrap_or(&file.path)
-}
-
-fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
-    Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()))
 }

@@ -17,12 +17,10 @@ use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// Writes the map and the cross references, if the options ask for them.
 pub(crate) fn write_map(layout: &Layout, strings: &DebugStrings) -> Result<()> {
-    let options = layout.program.options;
-    if options.map.is_some() || options.cross_references { write(layout, strings) } else { Ok(()) }
-}
-
-fn write(layout: &Layout, strings: &DebugStrings) -> Result<()> {
     let (program, options) = (layout.program, layout.program.options);
+    if options.map.is_none() && !options.cross_references {
+        return Ok(());
+    }
     let path = options.map.as_deref().filter(|&path| path != "-");
     let create =
         |path| OutputFile::create(&map_path(path, crate::emit::output::output_path(options, layout.plan)), false);

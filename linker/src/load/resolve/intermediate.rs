@@ -51,8 +51,7 @@ impl<'a> Resolver<'a, '_> {
                 Role::Reference => (Definition::None, elf::STB_GLOBAL, 0),
                 Role::WeakReference => (Definition::None, elf::STB_WEAK, 0),
             };
-            let (info, other) = (elf::SymbolInfo::new(binding, elf::STT_NOTYPE), Default::default());
-            let raw = RawSymbol { name: 0, info, other, section: SymbolSection::Absolute, value, size: symbol.size };
+            let raw = RawSymbol::synthetic(binding, value, symbol.size);
             let id = self.symbols.intern(&symbol.name);
             self.add_named((owner, name), id, definition, &raw);
         }

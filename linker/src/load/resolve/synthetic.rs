@@ -87,8 +87,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn read_import_library(&self, path: &std::path::Path, arch: Arch) -> Result<Object<'a>> {
-        let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
-        let file = self.store.open(path).map_err(unreadable)?;
+        let file = self.store.require(path)?;
         let name = ObjectName { path: &file.name, member: None };
         Ok(Object::parse_symbols(name, file.bytes(), arch)?)
     }
@@ -141,16 +140,7 @@ impl<'a> Resolver<'a, '_> {
             [("start", inside, 0), ("end", inside, size), ("size", Definition::Absolute, size)]
         {
             let id = self.symbols.intern(self.store.keep(format!("_binary_{stem}_{suffix}")).as_bytes());
-            let info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE);
-            let raw = RawSymbol {
-                name: 0,
-                info,
-                other: Default::default(),
-                section: SymbolSection::Absolute,
-                value,
-                size: 0,
-            };
-            self.define(id, (object, name), definition, &raw);
+            self.define(id, (object, name), definition, &RawSymbol::synthetic(elf::STB_GLOBAL, value, 0));
         }
         Ok(())
     }

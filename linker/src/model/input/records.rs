@@ -48,6 +48,11 @@ pub enum SymbolSection {
 }
 
 impl RawSymbol {
+    /// A symbol that is in no symbol table, and has neither a name nor a type.
+    pub fn synthetic(binding: SymbolBind, value: u64, size: u64) -> Self {
+        let (info, other) = (SymbolInfo::new(binding, elf::STT_NOTYPE), SymbolOther::default());
+        Self { name: 0, info, other, section: SymbolSection::Absolute, value, size }
+    }
     /// Its ELF type.
     pub fn kind(&self) -> SymbolType {
         self.info.st_type()

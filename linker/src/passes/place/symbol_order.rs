@@ -12,8 +12,8 @@ use crate::model::program::Program;
 /// Reads the list, which has a name on each line, and gives each symbol's section its rank.
 pub(crate) fn read_symbol_order(program: &Program, matches: &mut Matches, store: &FileStore, log: &Log) -> Result<()> {
     let Some(path) = &program.options.symbol_order else { return Ok(()) };
-    let unreadable = |error| Diagnostic::error("missing-file", format!("cannot read {}: {error}", path.display()));
-    let list = text(store.open(path).map_err(unreadable)?.bytes());
+
+    let list = text(store.require(path)?.bytes());
     let lines = list.trim_start_matches('\u{feff}').lines().map(str::trim);
     let names: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     // From the last to the first, so that a name that is listed twice keeps its earlier rank.
