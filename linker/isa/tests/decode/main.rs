@@ -5,6 +5,7 @@
 //! the sample.
 
 mod llvm;
+mod operands;
 mod spelling;
 
 use std::collections::BTreeMap;
