@@ -3,12 +3,12 @@
 //! Both follow constants and pointers into the frame through the registers, but only through the few computations with
 //! which compilers size a frame or build an address. Any other result is taken to be unknown.
 
-use firmld_isa::Machine;
 use firmld_isa::instruction::Operand::{Aligned, Imm, Reg};
 use firmld_isa::instruction::Operation::*;
 use firmld_isa::instruction::{
-    Address, Data, Decoder, Flow, Instruction, Mode, Operand, Operator, Register, Shift, Sign, System, Unit,
+    Address, Data, Decoder, Flow, Instruction, Mode, Operand, Operator, Register, Shift, Sign, System,
 };
+use firmld_isa::{Machine, arm};
 
 use self::Input::{Any, Constant};
 
@@ -76,7 +76,7 @@ pub struct Effect {
     /// The base and offset of a RISC-V load, store or `addi`, which may complete an address.
     pub lower_half: Option<(Register, i64)>,
     pub control: Control,
-    /// Whether it uses floating-point registers, which enlarges Arm's exception frames.
+    /// Whether it uses Arm's floating-point unit, which enlarges exception frames.
     pub floats: bool,
 }
 
@@ -85,14 +85,12 @@ impl Effect {
     pub fn of(decoder: Decoder, address: u64, bytes: &[u8]) -> Option<Self> {
         let instruction = decoder.decode(bytes)?;
         let (placed, size) = (Placed { decoder, address, instruction }, instruction.length.into());
-        // The vector unit shares those registers, but its shifts of integer registers leave them alone.
-        let is_scalar = matches!(instruction.operation, Opaque { writes: 1.., .. });
-        let floats = instruction.unit == Unit::Float || (instruction.unit == Unit::Vector && !is_scalar);
-        let effect = Self { size, floats, ..placed.effect() };
+        let effect = Self { size, ..placed.effect() };
         Some(match decoder.arch.machine {
             Machine::Arm if size == 2 => placed.narrow_thumb(effect, &bytes[2..]),
+            Machine::Arm => Self { floats: arm::is_floating_point(&instruction), ..effect },
             Machine::RiscV if size == 4 => Self { lower_half: placed.lower_half(), ..effect },
-            Machine::Arm | Machine::RiscV => effect,
+            Machine::RiscV => effect,
         })
     }
 

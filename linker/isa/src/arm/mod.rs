@@ -14,6 +14,7 @@ use object::elf;
 pub(crate) use self::apply::apply;
 pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE};
 pub(crate) use self::attributes::{conflict, has_vector_extension, merge_attributes, type_sizes};
+pub use self::decode::is_floating_point;
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocation::{add_to_addend, long_branch_bits};
 pub(crate) use self::relocation::{

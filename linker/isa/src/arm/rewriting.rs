@@ -2,7 +2,7 @@
 
 use object::elf::{self, RelocationType};
 
-use super::decode::{LR, PC, SP, decode};
+use super::decode::{LR, PC, SP, decode, is_floating_point};
 use super::relocation::WIDE_LITERAL;
 use crate::instruction::Operand::{Aligned, Relative};
 use crate::instruction::Operation::*;
@@ -88,7 +88,7 @@ fn widen(instruction: &mut Instruction) -> bool {
             (true, true)
         }
         // Single and double precision, but for the row of encodings that has the moves to and from `FPSCR`.
-        (0xec00..0xeee0 | 0xfe00..0xff00, _) if field(bits, 25, 3) == 5 && unit == Unit::Float => {
+        (0xec00..0xeee0 | 0xfe00..0xff00, _) if is_floating_point(instruction) && unit == Unit::Float => {
             (names_link(&[28]) || writes >> LR & 1 != 0, false)
         }
         _ if unit != Unit::Core || matches!(operation, Atomic { .. }) => (names_link(&[0, 16, 24, 28]), true),

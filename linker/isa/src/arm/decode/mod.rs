@@ -66,6 +66,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<Instruction> {
     Some(if is_valid { instruction } else { Instruction::new(bits, 4, unit, Unknown, REGISTERS) })
 }
 
+/// Whether an instruction has the encodings of coprocessor 10 or 11, as all of single and double precision do.
+/// Those of half precision, and most of the vector extension's, do not.
+pub fn is_floating_point(instruction: &Instruction) -> bool {
+    instruction.bits & 0x0e00_ec00 == 0x0a00_ec00
+}
+
 /// The halfwords of a 32-bit instruction.
 #[derive(Clone, Copy)]
 struct Wide {
