@@ -36,7 +36,7 @@ impl Area {
         *self.origin < other.range().end && *other.origin < self.range().end
     }
 
-    /// The value that the user is most likely to have written.
+    /// The origin of the value that the user most likely wrote, rather than inherited.
     pub(crate) fn blame(&self) -> Origin {
         if self.length.origin.file < self.origin.origin.file { self.length.origin } else { self.origin.origin }
     }

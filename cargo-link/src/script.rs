@@ -16,7 +16,7 @@ use crate::{config, terminal};
 /// Which script to print.
 pub struct ScriptOptions {
     link: LinkOptions,
-    runtime: Option<Runtime>,
+    runtime: Option<Box<Runtime>>,
     output: Option<PathBuf>,
 }
 
@@ -36,7 +36,7 @@ impl ScriptOptions {
     pub fn from_matches(matches: &ArgMatches) -> Self {
         Self {
             link: LinkOptions::from_board_matches(matches),
-            runtime: matches.get_one("runtime").copied(),
+            runtime: matches.get_one("runtime").copied().map(Box::new),
             output: matches.get_one("output").cloned(),
         }
     }
@@ -49,7 +49,7 @@ impl ScriptOptions {
             options = setup::options_of(setup::only_selected(&metadata, flags)?, &metadata, &options)?;
         }
         let setup = Setup::load(options)?;
-        let runtime = self.runtime.or(setup.target().and_then(Architecture::of).map(rust_runtime));
+        let runtime = self.runtime.as_deref().copied().or(setup.target().and_then(Architecture::of).map(rust_runtime));
         let mut board = setup.board.context("this package has no board\nhelp: name one with `--board`")?;
         let runtime = runtime.context("the board has no `target`\nhelp: name the runtime with `--runtime`")?;
         if let Some(architecture) = board.target.as_ref().and_then(|target| Architecture::of(target)) {

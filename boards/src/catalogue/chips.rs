@@ -1,4 +1,4 @@
-//! The chip tables, searched where they lie. docs/catalogue.md describes their rows.
+//! The chip tables, which are searched as text, without being parsed. docs/catalogue.md describes their rows.
 
 use std::cmp::Ordering;
 use std::fmt::Write;
@@ -73,7 +73,7 @@ fn begins(pattern: &str, word: &str) -> bool {
 
 /// The chip that `word` names, with or without its package.
 pub(super) fn find(word: &str) -> Option<Chip> {
-    // No name is shorter, and none has a wildcard so early.
+    // The search starts from the first letters: no chip's name is shorter, and none has a wildcard among them.
     let family = word.get(..4).filter(|_| word.is_ascii() && word.len() < 64)?;
     let exact = |name| starting_with(name).next().filter(|chip| chip.name().len() == name.len());
     (4..=word.len())

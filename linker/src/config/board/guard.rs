@@ -1,7 +1,7 @@
 //! `--stack-guard`: moves the stack of a cortex-m-rt or riscv-rt script below the statics.
 //!
-//! The stack becomes the region's first section. Its size is a forward reference to the size of all the others, which
-//! the layout's walks settle, so one link is enough.
+//! The stack becomes the region's first section. Its size depends on the size of all the sections after it. That is
+//! a forward reference, which the layout's fixed point settles, so one link is enough.
 
 use firmld_boards::conventions::{CRATE_STACK_END, CRATE_STACK_REGIONS, CRATE_STACK_TOP};
 use firmld_grammar::build::{absolute, assignment, binary, end_of, query};
@@ -42,7 +42,7 @@ pub(crate) fn lower_the_stack<'a>(
         return Err(refuse(&message).at(fixed.span).help("give it a region of its own").into());
     }
 
-    // A section that is left out for being empty has no alignment to ask for.
+    // An empty section is dropped, and then has no `ALIGNOF`. So only those that an assignment keeps are counted.
     let stays = |output: &&Output| output.items.iter().any(|item| matches!(item, Item::Assign(_)));
     let staying = statics.iter().map(|&id| &plan.outputs[id]).filter(stays);
     let aligns: Vec<_> = staying.map(|output| query(Query::AlignOf, text(output.name))).chain([16.into()]).collect();

@@ -1,4 +1,4 @@
-//! The scripts that lie around a board: those it replaces, and those it needs.
+//! The other scripts of a link that has a board: those that the board replaces, and those that it needs.
 
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,7 @@
 //! Finds the sections that a board's rules take.
 //!
-//! Patterns cannot name a symbol or a crate, and a block that is full must not spill into the general rules. So a
-//! chosen section gets a stand-in name, which only its own block's pattern matches.
+//! A script's patterns cannot name a symbol or a crate, and what does not fit in a rule's block must not spill into
+//! `.text` or `.data`. So a chosen section is matched under a stand-in name, which only its own block's pattern has.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

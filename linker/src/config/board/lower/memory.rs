@@ -130,7 +130,8 @@ impl<'b> Memory<'b> {
         own
     }
 
-    /// The subregions of a list of regions. A region without any is refused, so any subregion can stand in.
+    /// The subregions of a list of regions. If there are none, the board will be refused, so the first of all
+    /// serves until then.
     pub(super) fn listed(&self, names: &[Located<String>]) -> Vec<usize> {
         let subregions: Vec<_> = names.iter().flat_map(|name| self.of(name)).collect();
         if subregions.is_empty() { vec![0] } else { subregions }
@@ -175,8 +176,8 @@ impl Lowering<'_> {
     }
 }
 
-/// The free range that keeps a region's name, and takes its stack. In RAM that is the lowest one of a useful size, since
-/// nothing should lie below the stack.
+/// The free range that keeps a region's name, and takes its stack. In RAM that is the lowest one of a useful size,
+/// since nothing should lie below the stack.
 fn main_range(board: &Board, region: &BoardRegion, free: &[Range<u64>]) -> Option<usize> {
     let length = |range: &Range<u64>| range.end - range.start;
     let largest = free.iter().map(length).max()?;
