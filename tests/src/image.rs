@@ -82,7 +82,7 @@ impl Image {
             let mut loads = loads.iter();
             let (start, _, physical) =
                 loads.rfind(|(start, length, _)| *start <= offset && offset + size <= start + length)?;
-            Some(physical + offset - start)
+            Some(physical + (offset - start))
         };
 
         let mut sections = Vec::new();

@@ -73,6 +73,10 @@ differences! {
     archives_stay_open: Lld,
     /// `--wrap` applies inside the defining object.
     wraps_own_definitions: Lld,
+    /// A reference to a wrapped name loads the archive member that defines that name.
+    loads_wrapped_originals: Lld,
+    /// `__start_X` is defined even if X starts with a digit.
+    bounds_may_start_with_a_digit: Gnu,
     /// `__start_X` keeps the sections named X under `--gc-sections`.
     bounds_keep_sections: Gnu,
     /// Under `--gc-sections`, an assignment keeps what it reads only if its own symbol is used.

@@ -14,9 +14,8 @@ pub fn c_number(text: &str) -> Option<u64> {
 }
 
 /// Whether `__start_` and `__stop_` symbols can be spelt for a section of this name.
-pub fn is_c_identifier(name: &[u8]) -> bool {
-    name.first().is_some_and(|first| !first.is_ascii_digit())
-        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+pub fn is_word(name: &[u8]) -> bool {
+    !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// Whether a section has one of these names, alone or with a suffix.

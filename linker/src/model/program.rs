@@ -7,7 +7,7 @@ use super::plan::{Plan, Step};
 use super::symbols::{Definition, Symbol, SymbolTable};
 use super::synthetic::SyntheticSections;
 use crate::base::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
-use crate::base::names::{demangle, is_c_identifier, text};
+use crate::base::names::{demangle, is_word, text};
 use firmld_isa::Arch;
 use object::elf;
 
@@ -172,5 +172,5 @@ pub enum Measure {
 /// The section X that a symbol named `__start_X` or `__stop_X` bounds, and at which end.
 pub(crate) fn bounded_by(name: &[u8]) -> Option<(&[u8], Measure)> {
     let start = name.strip_prefix(b"__start_").map(|section| (section, Measure::Start(0)));
-    start.or_else(|| Some((name.strip_prefix(b"__stop_")?, Measure::End))).filter(|bound| is_c_identifier(bound.0))
+    start.or_else(|| Some((name.strip_prefix(b"__stop_")?, Measure::End))).filter(|bound| is_word(bound.0))
 }

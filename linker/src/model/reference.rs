@@ -1,5 +1,6 @@
 //! Relocations, decoded once and tied to what they refer to.
 
+use firmld_isa::arm::gateway::SECURE_PREFIX;
 use firmld_isa::relaxation::Part;
 use firmld_isa::rewriting::Transfer;
 use firmld_isa::{Arch, Use};
@@ -112,7 +113,11 @@ impl Program<'_> {
     #[inline]
     pub fn target_in(&self, object: &Object, index: u32) -> Option<(Target, elf::SymbolType)> {
         if let Some(global) = object.global(index) {
-            let target = self.target_of(global);
+            let mut target = self.target_of(global);
+            if self.synthetic.gateways.is_some_and(|gateways| target.section() == Some(gateways.section)) {
+                // Only the other image needs the gateway. This one reaches the function's body.
+                target = self.target_of(self.symbols.find([SECURE_PREFIX, self.symbols[global].name].concat())?);
+            }
             let is_undefined_weak =
                 target.is_missing() && !self.imports(global) && object.symbol(index)?.binding() == elf::STB_WEAK;
             return Some((if is_undefined_weak { Target::MISSING } else { target }, self.symbols[global].kind));

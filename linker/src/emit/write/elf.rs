@@ -133,7 +133,12 @@ impl FileMap {
         let first = segment.sections.first().copied();
         let start = first.map(placed).unwrap_or_default();
         let extent = |ids: &mut dyn Iterator<Item = &OutputId>| {
-            ids.map(|&id| placed(id).end().saturating_sub(start.address)).max()
+            ids.map(|&id| {
+                (placed(id).address.saturating_add(placed(id).size - 1))
+                    .checked_sub(start.address)
+                    .map_or(0, |last| last + 1)
+            })
+            .max()
         };
         let p_filesz = extent(&mut segment.sections.iter().filter(|&&id| layout.shape_of(id).has_bytes())).unwrap_or(0);
         let mut header = ProgramHeader {

@@ -151,6 +151,13 @@ impl<'a> Resolver<'a, '_> {
             return Err(object.name.unsupported(format!("the symbol `{}` {problem}", text(name))).into());
         }
         let definition = self.definition_of(object, &raw, name)?;
+        // `f@@VERSION` is the default version of `f`, and so defines that name too.
+        if let Some(at) = memchr::memchr(b'@', name).filter(|&at| name[at..].starts_with(b"@@")) {
+            let plain = self.symbols.intern(&name[..at]);
+            if self.symbols[plain].definition != definition {
+                self.define(plain, (owner, object.name), definition, &raw);
+            }
+        }
         Ok(self.add_named((owner, object.name), id, definition, &raw))
     }
 
@@ -197,6 +204,9 @@ impl<'a> Resolver<'a, '_> {
             };
             self.demand(wrapper, Demand::Strong, Some(owner));
             return wrapper;
+        }
+        if wrapper.is_some() && self.options.dialect.loads_wrapped_originals() && !name.starts_with(b"__real_") {
+            self.demand(id, Demand::of(raw), Some(owner));
         }
         let id = wrapper.unwrap_or(id);
         if raw.kind() == elf::STT_TLS {

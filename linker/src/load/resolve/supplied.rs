@@ -10,7 +10,7 @@ use object::elf;
 use super::Resolver;
 use crate::base::dialect::Dialect;
 use crate::base::ids::{IndexVec, SlotId, SymbolId};
-use crate::base::names::is_c_identifier;
+use crate::base::names::is_word;
 use crate::model::input::UNWIND_INDEX;
 use crate::model::plan::Plan;
 use crate::model::program::{Bound, Measure, Slot, bounded_by};
@@ -57,7 +57,9 @@ fn meaning_of(name: &[u8], dialect: Dialect, machine: Machine) -> Option<(&[u8],
             Some((section.as_bytes(), measure, true))
         }
     };
-    bounded_by(name).map(|(section, measure)| (section, measure, false)).or_else(own)
+    let bound =
+        bounded_by(name).filter(|bound| dialect.bounds_may_start_with_a_digit() || !bound.0[0].is_ascii_digit());
+    bound.map(|(section, measure)| (section, measure, false)).or_else(own)
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -95,7 +97,7 @@ impl<'a> Resolver<'a, '_> {
                 slots.push(Slot { symbol: id, first_assignment: None, reads_itself: false, keeps_section: false });
             let symbol = &mut self.symbols[id];
             symbol.slot = Some(slot);
-            if !is_c_identifier(section) && measure != Measure::Start(GLOBAL_POINTER_OFFSET) {
+            if !is_word(section) && measure != Measure::Start(GLOBAL_POINTER_OFFSET) {
                 symbol.visibility = elf::STV_HIDDEN;
             }
             Bound { slot, section, measure, is_optional }
