@@ -2,13 +2,11 @@
 
 use std::ops::{Index, IndexMut};
 
-use firmld_isa::arm::gateway::SECURE_PREFIX;
 use hashbrown::HashTable;
 use object::elf;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::input::{Object, RawSymbol};
-use crate::base::diagnostic::Diagnostic;
+use super::input::RawSymbol;
 use crate::base::ids::{IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 
 /// A global symbol.
@@ -38,9 +36,6 @@ pub struct Symbol<'a> {
     pub demand: Demand,
     /// Whether the plan gives it a value, so that no archive member need be loaded for it.
     pub will_be_assigned: bool,
-    /// Whether its name starts with [`SECURE_PREFIX`]. This is recorded while the name is in the cache, so that finding
-    /// the secure entry functions need not read every name again.
-    is_secure_mark: bool,
     /// The head of the list of archive index entries that name it, which runs from the latest to the earliest.
     pub last_index_entry: Option<super::archives::IndexEntryId>,
 }
@@ -108,33 +103,6 @@ pub struct SymbolTable<'a> {
     pub wraps: foldhash::HashMap<SymbolId, SymbolId>,
 }
 
-/// A symbol's name with its hash, which can be computed ahead of the look-up.
-#[derive(Clone, Copy)]
-pub struct Name<'a> {
-    bytes: &'a [u8],
-    hash: u64,
-    is_secure_mark: bool,
-}
-
-impl<'a> Name<'a> {
-    #[inline(always)]
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, hash: xxh3_64(bytes), is_secure_mark: bytes.starts_with(SECURE_PREFIX) }
-    }
-
-    /// The names of an object's global symbols.
-    pub fn of_globals(object: &Object<'a>) -> Result<Vec<Self>, Diagnostic> {
-        let indices = object.first_global..object.symbols.count();
-        let mut names = Vec::with_capacity(indices.len());
-        object.prefetch_names(indices.clone());
-        for index in indices {
-            let name = object.symbol(index).and_then(|raw| object.symbol_name(&raw));
-            names.push(Self::new(name.ok_or_else(|| object.name.damaged("a symbol has no name"))?));
-        }
-        Ok(names)
-    }
-}
-
 impl<'a> SymbolTable<'a> {
     /// Makes room for so many more symbols at once.
     pub fn reserve(&mut self, count: usize) {
@@ -144,35 +112,11 @@ impl<'a> SymbolTable<'a> {
 
     /// The symbol of this name, which is added if it is new.
     pub fn intern(&mut self, name: &'a [u8]) -> SymbolId {
-        self.intern_ready(&Name::new(name))
-    }
-
-    /// As `intern`, for a name that has been hashed.
-    #[inline(always)]
-    pub fn intern_ready(&mut self, &Name { bytes: name, hash, is_secure_mark }: &Name<'a>) -> SymbolId {
+        let hash = xxh3_64(name);
         let is_it = |&(own, id): &(u64, SymbolId)| own == hash && self.symbols[id].name == name;
         let entry = self.by_name.entry(hash, is_it, |entry| entry.0);
-        let added = || (hash, self.symbols.push(Symbol { name, is_secure_mark, ..Symbol::default() }));
+        let added = || (hash, self.symbols.push(Symbol { name, ..Symbol::default() }));
         entry.or_insert_with(added).get().1
-    }
-
-    /// Whether there are too many symbols for the cache to hold.
-    pub fn is_large(&self) -> bool {
-        size_of_val(self.symbols.raw.as_slice()) > 2 << 20
-    }
-
-    /// Brings symbols into the cache, if the table is large.
-    pub fn prefetch(&self, ids: &[SymbolId]) {
-        if self.is_large() {
-            // A symbol may lie in two lines of the cache.
-            let ends = ids.iter().map(|&id| self.symbols[id].name.len() ^ usize::from(self.symbols[id].kind.0));
-            std::hint::black_box(ends.fold(0, |all, ends| all ^ ends));
-        }
-    }
-
-    /// The symbols that mark secure entry functions, in the order of first mention.
-    pub fn secure_marks(&self) -> impl Iterator<Item = (SymbolId, &Symbol<'a>)> {
-        self.iter().filter(|(_, symbol)| symbol.is_secure_mark)
     }
 
     /// The symbol of this name.

@@ -12,12 +12,12 @@ use foldhash::HashSet;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, elf, pod};
+use std::hint::black_box;
 
 use super::archives::index_length;
 use crate::base::file_kind::FileKind;
 use crate::base::parallel::{self, Wanted};
 use crate::base::store::{FileStore, InputFile, is_rlib};
-use crate::model::input;
 use crate::model::options::{Input, Options};
 
 /// Smaller members of an rlib are not touched. They are the compiler's built-in routines, of which a link uses few.
@@ -104,7 +104,7 @@ fn touch_object(bytes: &[u8]) -> Option<()> {
 }
 
 fn touch_tables<Elf: FileHeader<Endian = Le>>(bytes: &[u8]) -> Option<()> {
-    let touch = |part: &[u8]| input::prefetch(part.iter().step_by(STRIDE).chain(part.last()));
+    let touch = |part: &[u8]| part.iter().step_by(STRIDE).chain(part.last()).for_each(|&byte| _ = black_box(byte));
     let headers = Elf::parse(bytes).ok()?.section_headers(Le, bytes).ok()?;
     touch(pod::bytes_of_slice(headers));
     // Compilers list their symbols and names first or last.

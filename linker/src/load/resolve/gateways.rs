@@ -34,7 +34,7 @@ pub(crate) struct EntryFunction {
 
 /// The secure entry functions that objects define.
 pub(crate) fn entry_functions(symbols: &SymbolTable) -> impl Iterator<Item = EntryFunction> {
-    symbols.secure_marks().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
+    symbols.iter().filter(|(_, symbol)| symbol.section().is_some()).filter_map(|(body, symbol)| {
         Some(EntryFunction { body, entry: symbols.find(symbol.name.strip_prefix(SECURE_PREFIX)?) })
     })
 }

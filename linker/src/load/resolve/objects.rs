@@ -12,7 +12,7 @@ use crate::base::names::text;
 use crate::base::store::InputFile;
 use crate::model::input::{Named, Object, ObjectName, RawSymbol, Status, SymbolSection};
 use crate::model::program::spell;
-use crate::model::symbols::{Definition, Demand, Name, Symbol};
+use crate::model::symbols::{Definition, Demand, Symbol};
 
 /// The object and symbol that an archive member is loaded for.
 pub(super) type Reason = Option<(Option<ObjectId>, SymbolId)>;
@@ -39,7 +39,6 @@ impl<'a> Resolver<'a, '_> {
         }
         let id = self.objects.next_idx();
         let mut object = Object::parse(name, bytes, arch, Some((id, self.store)), &mut self.sections)?;
-        let names = Name::of_globals(&object)?;
         object.reason = reason;
         if object.has_intermediate_code {
             let machine_code = self.sections.split_off(object.sections.start);
@@ -50,9 +49,9 @@ impl<'a> Resolver<'a, '_> {
         }
         self.choose_groups(&object)?;
         let first_demand = self.archives.demanded.len();
-        // All names are looked up before any is used, so that their cache misses overlap.
-        object.globals = names.iter().map(|name| self.symbols.intern_ready(name)).collect();
-        self.symbols.prefetch(&object.globals);
+        let names = object.global_symbols().map(|raw| object.symbol_name(&raw));
+        let globals: Option<_> = names.map(|name| Some(self.symbols.intern(name?))).collect();
+        object.globals = globals.ok_or_else(|| name.damaged("a symbol has no name"))?;
         for index in object.first_global..object.symbols.count() {
             let symbol = self.add_global(id, &object, index)?;
             object.globals[(index - object.first_global) as usize] = symbol;

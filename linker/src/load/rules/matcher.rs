@@ -129,15 +129,11 @@ impl<'a, 'p> Matcher<'a, 'p> {
     }
 
     fn all(&mut self, sections: &[InputSection]) -> Vec<Match> {
-        let mut found = Vec::with_capacity(sections.len());
-        for batch in sections.chunks(64) {
-            crate::model::input::prefetch(batch.iter().filter_map(|section| section.name.first()));
-            found.extend(batch.iter().map(|section| match section.stand_in {
-                None => self.trie.first_of_all(section, || self.program.objects[section.object].name),
-                Some(_) => self.first(section, |_| true),
-            }));
-        }
-        found
+        let first = |section: &InputSection| match section.stand_in {
+            None => self.trie.first_of_all(section, || self.program.objects[section.object].name),
+            Some(_) => self.first(section, |_| true),
+        };
+        sections.iter().map(first).collect()
     }
 
     /// The first of the allowed rules that matches a section.

@@ -16,12 +16,6 @@ pub(crate) use self::records::{
 };
 pub(crate) use self::section::{InputSection, Named, Shape, Status, UNWIND_INDEX};
 
-/// Prefetches bytes into the cache by reading them. These reads are independent, so their cache misses overlap, whereas
-/// a parser would wait for each in turn.
-pub(crate) fn prefetch<'a>(bytes: impl Iterator<Item = &'a u8>) {
-    std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
-}
-
 /// The string that starts at `offset` in a string table.
 #[inline]
 pub(crate) fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {

@@ -195,7 +195,6 @@ impl<'a> Object<'a> {
         }
         let names = contents(header.shstrndx(Le, file)?)?;
         let mut allowance = ALLOWANCE;
-        super::prefetch(names.as_chunks::<64>().0.iter().map(|line| &line[0]));
         self.by_index.reserve_exact(headers.len());
         sections.reserve(headers.len());
         for raw in headers {
@@ -296,11 +295,6 @@ impl<'a> Object<'a> {
     #[inline]
     pub fn symbol_name(&self, symbol: &RawSymbol) -> Option<&'a [u8]> {
         string_at(self.strings, symbol.name as usize)
-    }
-
-    /// Brings the names of these symbols into the cache.
-    pub fn prefetch_names(&self, symbols: Range<u32>) {
-        super::prefetch(symbols.filter_map(|index| self.strings.get(self.symbol(index)?.name as usize)));
     }
 
     /// Whether a symbol's name starts with `prefix`, without a search for its end.

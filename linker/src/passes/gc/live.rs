@@ -73,27 +73,17 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
     discarded_roots.into_iter().for_each(|id| marker.trace_later(id));
     // Sections are visited in load order, so that this and every later stage reads memory in sequence.
     // Most references lead forward, so one pass finds most, and waves find the rest.
-    let mut warmed = None;
-    for (id, section) in program.sections.iter_enumerated() {
+    for id in program.sections.indices() {
         marker.passed += 1;
         if marker.marks[id] == Mark::Waiting {
-            if warmed < Some(section.object) {
-                warmed = Some(section.object);
-                program.symbols.prefetch(&program.objects[section.object].globals);
-            }
             marker.visit(id)?;
         }
     }
-    let mut wave = Vec::new();
     while !marker.unvisited.is_empty() || !marker.untraced.is_empty() {
         marker.trace_discarded()?;
-        std::mem::swap(&mut wave, &mut marker.unvisited);
+        let mut wave = std::mem::take(&mut marker.unvisited);
         wave.sort_unstable();
-        for batch in wave.chunks(64) {
-            marker.prefetch(batch);
-            batch.iter().try_for_each(|&section| marker.visit(section))?;
-        }
-        wave.clear();
+        wave.into_iter().try_for_each(|section| marker.visit(section))?;
     }
     for object in &program.objects {
         let [start, end] =
@@ -231,20 +221,6 @@ impl Marker<'_, '_> {
         let end = self.contents.references.len();
         self.contents.bodies[id].references = start as u32..end as u32;
         Ok(start..end)
-    }
-
-    /// Brings the symbols that these sections refer to into the cache.
-    fn prefetch(&self, sections: &[SectionId]) {
-        let (program, mut symbols) = (self.program, Vec::new());
-        for section in sections.iter().take_while(|_| program.symbols.is_large()).map(|&id| &program.sections[id]) {
-            let object = &program.objects[section.object];
-            let Ok(relocations) = object.relocations(section) else { continue };
-            _ = relocations.try_for_each(|raw| {
-                symbols.extend(object.global(raw.symbol));
-                Ok::<_, ()>(())
-            });
-        }
-        program.symbols.prefetch(&symbols);
     }
 
     fn visit(&mut self, id: SectionId) -> Result<()> {

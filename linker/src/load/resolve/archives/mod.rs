@@ -30,10 +30,7 @@ use crate::base::store::InputFile;
 use crate::model::archives::{Archive, IndexEntry, IndexEntryId, Member};
 use crate::model::input::{Object, ObjectName, SymbolSection};
 use crate::model::plan::Step;
-use crate::model::symbols::{Definition, Demand, Name};
-
-/// How many entries of an index are read at a time.
-const BATCH: usize = 128;
+use crate::model::symbols::{Definition, Demand};
 
 /// How many entries an index has. Each takes more than four bytes, whatever a damaged one claims.
 pub(super) fn index_length(archive: &InputFile) -> Option<usize> {
@@ -103,7 +100,7 @@ impl<'a> Resolver<'a, '_> {
         self.archives.opened.push(Archive { file, reader, pending, loaded, unindexed });
         self.archives.by_path.insert(&file.name, archive);
         let Some(reader) = reader else { return self.index_object(archive).map(|()| archive) };
-        let Some(mut entries) = reader.symbols().map_err(damaged(file))? else {
+        let Some(entries) = reader.symbols().map_err(damaged(file))? else {
             return self.index_members(archive, reader).map(|()| archive);
         };
         if let Some(mut known) = self.archives.indexes.get(&file.bytes().as_ptr().addr()).cloned() {
@@ -114,23 +111,13 @@ impl<'a> Resolver<'a, '_> {
             return known.try_for_each(add_again).map(|()| archive);
         }
         let first = self.archives.entries.len();
-        // Names are hashed a batch at a time, so that the cache misses of their look-ups overlap.
-        let mut batch = Vec::with_capacity(BATCH);
-        loop {
-            for entry in entries.by_ref().take(BATCH) {
-                let entry = entry.map_err(damaged(file))?;
-                batch.push((Name::new(entry.name()), entry.offset().0));
-            }
-            if batch.is_empty() {
-                self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.entries.len());
-                return Ok(archive);
-            }
-            for (name, member) in &batch {
-                let symbol = self.symbols.intern_ready(name);
-                self.add_entry(symbol, archive, *member)?;
-            }
-            batch.clear();
+        for entry in entries {
+            let entry = entry.map_err(damaged(file))?;
+            let symbol = self.symbols.intern(entry.name());
+            self.add_entry(symbol, archive, entry.offset().0)?;
         }
+        self.archives.indexes.insert(file.bytes().as_ptr().addr(), first..self.archives.entries.len());
+        Ok(archive)
     }
 
     /// Indexes an archive that has no index, by reading the symbols of every member.
