@@ -244,10 +244,6 @@ impl Arch {
     /// The addend at the start of `field`, unless the type is unsupported or the field is cut short.
     #[inline]
     pub fn addend_in(self, field: &[u8], kind: RelocationType, aliases: Aliases) -> Option<i64> {
-        // Nearly all are of this type, in debug sections.
-        if self.machine == Machine::Arm && kind == elf::R_ARM_ABS32 {
-            return Some(i32::from_le_bytes(*field.first_chunk()?).into());
-        }
         let kind = self.meaning_of(kind, aliases);
         (self.width_of(kind)? <= field.len()).then(|| self.implicit_addend(kind, field))
     }

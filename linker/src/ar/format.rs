@@ -7,15 +7,12 @@ use object::read::archive::{ArchiveFile, ArchiveMember};
 
 use super::{Result, error, index};
 use crate::base::names::text;
-use crate::base::output_file::OutputFile;
 use crate::base::store::InputFile;
 use crate::model::input::ObjectName;
 
 const HEADER_SIZE: usize = 60;
 /// What fits in a header, before the slash that ends it.
 const LONGEST_SHORT_NAME: usize = 15;
-/// Small members are gathered in a buffer that stays in the cache.
-const BUFFER_SIZE: usize = 128 * 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Member<'a> {
@@ -66,7 +63,7 @@ fn names(members: &[Member]) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
     Ok((fields, table))
 }
 
-pub(super) fn write(members: &[Member], has_index: bool, file: &OutputFile) -> Result<()> {
+pub(super) fn encode(members: &[Member], has_index: bool) -> Result<Vec<u8>> {
     let (fields, long_names) = names(members)?;
     let (mut symbols, mut offsets, mut has_objects, mut size) = (Vec::new(), Vec::new(), false, 0);
     for member in members {
@@ -85,9 +82,8 @@ pub(super) fn write(members: &[Member], has_index: bool, file: &OutputFile) -> R
     if start + size > u32::MAX.into() {
         return Err(error("the archive would be larger than 4 GiB"));
     }
-    file.reserve(0..start + size);
 
-    let mut buffer = Vec::with_capacity(2 * BUFFER_SIZE);
+    let mut buffer = Vec::with_capacity((start + size) as usize);
     buffer.extend(MAGIC);
     if has_objects {
         header(&mut buffer, b"/", ("0", "0"), index_size);
@@ -99,21 +95,12 @@ pub(super) fn write(members: &[Member], has_index: bool, file: &OutputFile) -> R
         header(&mut buffer, b"//", ("", ""), long_names.len());
         buffer.extend(long_names);
     }
-    let mut written = 0;
     for (member, name) in members.iter().zip(fields) {
         header(&mut buffer, &name, ("0", "644"), member.bytes.len());
-        if buffer.len() + member.bytes.len() > BUFFER_SIZE {
-            for bytes in [&buffer[..], member.bytes] {
-                file.put(written, bytes)?;
-                written += bytes.len() as u64;
-            }
-            buffer.clear();
-        } else {
-            buffer.extend_from_slice(member.bytes);
-        }
+        buffer.extend_from_slice(member.bytes);
         if member.bytes.len() % 2 == 1 {
             buffer.push(b'\n');
         }
     }
-    file.put(written, &buffer)
+    Ok(buffer)
 }

@@ -14,7 +14,7 @@ use self::command::{Command, Operation, Request};
 use self::format::Member;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::names::{os_string, printable, text};
-use crate::base::output_file::{OutputFile, write_whole};
+use crate::base::output_file::write_whole;
 use crate::base::store::FileStore;
 use crate::config::options::version;
 
@@ -68,12 +68,11 @@ fn execute(command: &Command, out: &mut dyn Write, remarks: &mut dyn Write) -> R
         Operation::Delete => delete(command, &mut members, out)?,
         Operation::Index => {}
     }
-    // If the archive is named through a symbolic link, its target is replaced, and not the link.
-    let file = OutputFile::create(&fs::canonicalize(path).unwrap_or_else(|_| path.clone()), false)?;
-    format::write(&members, command.has_index, &file)?;
+    let bytes = format::encode(&members, command.has_index)?;
     // Windows does not replace a file that is mapped.
     drop(store);
-    file.finish()
+    // If the archive is named through a symbolic link, its target is replaced, and not the link.
+    write_whole(&fs::canonicalize(path).unwrap_or_else(|_| path.clone()), &bytes)
 }
 
 fn member_name(path: &Path) -> &[u8] {

@@ -37,13 +37,7 @@ pub(crate) fn matches(pattern: &[u8], name: &[u8]) -> bool {
             continue;
         }
         let Some((after_star, start)) = retry else { return false };
-        // Only a place that holds the next plain character can match.
-        let skipped = match literal_prefix(&pattern[after_star..=after_star]) {
-            &[plain] => memchr::memchr(plain, &name[start + 1..]),
-            _ => Some(0),
-        };
-        let Some(skipped) = skipped else { return false };
-        (at, position) = (after_star, start + 1 + skipped);
+        (at, position) = (after_star, start + 1);
         retry = Some((at, position));
     }
 }

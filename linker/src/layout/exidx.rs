@@ -62,10 +62,6 @@ pub(crate) fn sections(layout: &Layout) -> Vec<SectionId> {
     if !layout.program.arch.abi().has_unwind_index {
         return Vec::new();
     }
-    // Scanning in load order reads memory in sequence, and is several times as quick as going through the rules.
-    if !layout.contents.live().any(|id| is_index(layout, id)) {
-        return Vec::new();
-    }
     let members = layout.plan.outputs_in_order().flat_map(|id| layout.section_map.members_of(&layout.plan.outputs[id]));
     members.filter(|&id| is_index(layout, id)).collect()
 }

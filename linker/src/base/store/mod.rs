@@ -1,8 +1,6 @@
 //! Owns every byte that a link reads, so that the stages can borrow names and contents.
 
 mod file;
-#[cfg(target_os = "linux")]
-mod folders;
 
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
@@ -25,8 +23,6 @@ type Watcher = Box<dyn Fn(&InputFile)>;
 pub struct FileStore {
     by_path: FrozenMap<OsString, Box<InputFile>, foldhash::fast::RandomState>,
     paths: FrozenVec<PathBuf>,
-    #[cfg(target_os = "linux")]
-    folders: folders::Folders,
     mappings: file::Mappings,
     /// The errors of `open_early`, kept for `open` to report. Trying again would read only the rest of a pipe.
     early_errors: RefCell<foldhash::HashMap<OsString, io::Error>>,
@@ -82,13 +78,9 @@ impl FileStore {
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
         match self.by_path.get(path.as_os_str()) {
             Some(file) => Ok(file),
-            None => {
-                let file = cfg_select! {
-                    target_os = "linux" => { self.folders.open(&self.locate(path))? }
-                    _ => { File::open(self.locate(path))? }
-                };
-                Ok(self.by_path.insert(path.into(), InputFile::read(path, file, &self.mappings)?))
-            }
+            None => Ok(self
+                .by_path
+                .insert(path.into(), InputFile::read(path, File::open(self.locate(path))?, &self.mappings)?)),
         }
     }
 

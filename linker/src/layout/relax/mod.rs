@@ -126,7 +126,6 @@ fn apply(layout: &mut Layout, revisions: &[Revision]) {
     let relaxations = &mut layout.relaxations;
     relaxations.ranges.resize(layout.program.sections.len(), 0..0);
     relaxations.cuts.clear();
-    relaxations.cuts.reserve(revisions.iter().map(|revision| revision.cuts.len()).sum());
     for Revision { cuts, ends, .. } in revisions {
         let (first, mut start) = (relaxations.cuts.len() as u32, 0);
         for &(section, end) in ends {

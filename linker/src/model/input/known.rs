@@ -18,13 +18,7 @@ const KNOWN_FLAGS: u64 = 0xef7 | 0x0ff0_0000 | 0xb000_0000;
 
 /// Why a section of this type and flags cannot be copied to the output, if it cannot. The result completes a sentence
 /// that starts with the section's name.
-#[inline]
 pub(super) fn objection(kind: SectionType, flags: SectionFlags) -> Option<String> {
-    let is_plain = matches!(kind, elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_ARM_EXIDX);
-    if is_plain && flags.0 & !KNOWN_FLAGS == 0 { None } else { objection_to_rare(kind, flags) }
-}
-
-fn objection_to_rare(kind: SectionType, flags: SectionFlags) -> Option<String> {
     if let Some((_, what)) = OTHER_RELOCATIONS.iter().find(|row| row.0 == kind.0) {
         return Some((*what).to_owned());
     }

@@ -95,14 +95,10 @@ pub(crate) fn move_members(
 
 /// Sorts a rule's input sections, which must be in load order.
 fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
-    let object = |&member: &SectionId| program.sections[member].object;
     // The sections for common symbols are made last, so they have the highest ids. GNU ld puts each with the other
     // sections of its object.
-    let may_hold_commons = members.last().is_some_and(|last| {
-        !program.objects[object(last)].sections.contains(last) || object(last) == program.synthetic.object
-    });
-    if program.options.dialect.commons_follow_their_object() && may_hold_commons {
-        members.sort_by_cached_key(object);
+    if program.options.dialect.commons_follow_their_object() {
+        members.sort_by_key(|&member| program.sections[member].object);
     }
     if let Some(pattern) = rule.pattern {
         order::sort(members, pattern, program, matches);

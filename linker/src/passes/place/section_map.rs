@@ -108,7 +108,6 @@ pub(crate) fn map_sections<'a>(
     if program.options.dialect == Dialect::Lld {
         inherit_flags(plan, &mut section_map);
     }
-    section_map.by_name.reserve(plan.outputs.len());
     for (id, output) in plan.outputs.iter_enumerated() {
         if section_map.outputs[id].presence != Presence::Absent {
             section_map.by_name.entry(output.name).or_insert(id);

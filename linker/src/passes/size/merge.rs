@@ -14,12 +14,9 @@
 //! section that has relocations of its own is not merged. Debug strings are merged separately, in `debug_strings`.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use crate::base::ids::{OutputId, SectionId};
 use crate::base::store::FileStore;
@@ -166,12 +163,6 @@ fn split<'a>(section: &InputSection, bytes: &'a [u8], input: usize, keeps_all: b
 
 /// Marks the entries that a reference points into.
 pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Contents) {
-    if inputs
-        .iter()
-        .all(|input| contents.bodies[input.section].is_root && entries[input.entries.clone()].iter().all(|e| e.is_used))
-    {
-        return;
-    }
     let mut by_section = vec![u32::MAX; contents.bodies.len()];
     inputs.iter().zip(0..).for_each(|(input, index)| by_section[input.section.index()] = index);
     for target in contents.references.iter().map(|reference| reference.target) {
@@ -184,15 +175,11 @@ pub(super) fn mark_used(inputs: &[Input], entries: &mut [Entry], contents: &Cont
 /// Sets `host` in each used entry, to the first equal entry. That one's `host` may in turn be a longer string that ends
 /// with it.
 fn share(program: &Program, inputs: &[Input], entries: &mut [Entry]) {
-    let (mut firsts, hasher) =
-        (HashTable::with_capacity(entries.iter().filter(|entry| entry.is_used).count()), RandomState::default());
+    let mut firsts = HashMap::default();
     let mut classes: HashMap<_, Vec<_>> = HashMap::default();
     for index in 0..entries.len() {
         let Entry { bytes, input, align, is_used: true, .. } = entries[index] else { continue };
-        let key = |&index: &u32| (inputs[entries[index as usize].input].pool, entries[index as usize].bytes);
-        let own = key(&(index as u32));
-        let first = firsts.entry(hasher.hash_one(own), |known| key(known) == own, |known| hasher.hash_one(key(known)));
-        let first = *first.or_insert(index as u32).get() as usize;
+        let first = *firsts.entry((inputs[input].pool, bytes)).or_insert(index);
         entries[index].host = first;
         entries[first].align = entries[first].align.max(align);
         let section = &program.sections[inputs[input].section];

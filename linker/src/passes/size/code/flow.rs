@@ -92,25 +92,16 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
 /// Sets `holds` for every node that can be reached along the edges from one for which it is set.
 fn spread(holds: &mut [bool], edges: impl Iterator<Item = (usize, usize)>) {
     // Most edges start where an earlier one ends, so one sweep in order leaves few to follow.
-    let mut open = Vec::with_capacity(holds.len() * 5 / 4);
+    let mut open = Vec::new();
     for (from, to) in edges {
         if holds[from] { holds[to] = true } else { open.push((from, to)) }
     }
-    if !open.iter().any(|&(from, to)| holds[from] && !holds[to]) {
-        return;
-    }
-    // The remaining edges become one linked list for each node, in which an edge's first field is the next edge.
-    let mut first_edge = vec![usize::MAX; holds.len()];
-    let mut unvisited: Vec<_> = open.iter().map(|edge| edge.0).filter(|&from| holds[from]).collect();
-    for (index, edge) in open.iter_mut().enumerate() {
-        edge.0 = std::mem::replace(&mut first_edge[edge.0], index);
-    }
+    open.sort_unstable();
+    let mut unvisited: Vec<_> = open.iter().filter(|edge| holds[edge.0]).map(|edge| edge.1).collect();
     while let Some(node) = unvisited.pop() {
-        let first = std::mem::replace(&mut first_edge[node], usize::MAX);
-        for &(_, to) in std::iter::successors(open.get(first), |edge| open.get(edge.0)) {
-            if !std::mem::replace(&mut holds[to], true) {
-                unvisited.push(to);
-            }
+        if !std::mem::replace(&mut holds[node], true) {
+            let own = open[open.partition_point(|edge| edge.0 < node)..].iter().take_while(|edge| edge.0 == node);
+            unvisited.extend(own.map(|edge| edge.1));
         }
     }
 }

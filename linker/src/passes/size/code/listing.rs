@@ -123,7 +123,6 @@ impl<'a> Listing<'a> {
         let (mut own, mut data) = (own.iter().copied().peekable(), data.iter().peekable());
         let (mut offset, mut left_in_it_block) = (0, 0u8);
         self.lines.reserve(self.bytes.len() / 2);
-        self.references.reserve(own.len() + self.bytes.len() / 16);
         while (offset as usize) < self.bytes.len() {
             if let Some(range) = data.next_if(|range| range.start <= offset) {
                 (range.start == offset && left_in_it_block == 0).then_some(())?;

@@ -207,8 +207,7 @@ fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token>
     let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
     // Codes count from 1.
     let (mut narrow, mut count) = (vec![0; 1 << 16], 0);
-    let mut wide: HashMap<[u8; 4], u32> = HashMap::with_capacity(lines / 8);
-    let mut plain: HashMap<&[u8], u32> = HashMap::new();
+    let mut plain: HashMap<&[u8], u32> = HashMap::with_capacity(lines / 8);
     let mut referring: HashMap<(&[u8], u32, Target, i64), u32> = HashMap::with_capacity(lines / 32);
     let mut tokens = Vec::with_capacity(lines);
     for (index, listing) in listings.iter().enumerate() {
@@ -224,7 +223,6 @@ fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token>
             let code = match listing.reference_of(head) {
                 None => match *bytes {
                     [low, high] => &mut narrow[usize::from(u16::from_le_bytes([low, high]))],
-                    [a, b, c, d] => wide.entry([a, b, c, d]).or_default(),
                     _ => plain.entry(bytes).or_default(),
                 },
                 // Calls to one function are the same call, whatever their form and the distance they hold.

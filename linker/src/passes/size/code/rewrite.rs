@@ -77,8 +77,7 @@ pub(super) fn apply<'a>(
         return;
     }
     let section = listing.section;
-    let (mut bytes, mut references) =
-        (Vec::with_capacity(listing.bytes.len()), Vec::with_capacity(listing.references.len()));
+    let (mut bytes, mut references) = (Vec::with_capacity(listing.bytes.len()), Vec::new());
     let mut pieces = vec![Piece { from: 0, to: Some((section, 0)) }];
     let (mut old, mut copied) = (listing.references.iter().peekable(), 0);
     for edit in edits.iter().map(Some).chain([None]) {
