@@ -113,11 +113,7 @@ pub fn only_selected<'a>(metadata: &'a Metadata, flags: &CargoFlags) -> Result<&
 
 fn is_named(package: &Package, spec: &str) -> bool {
     let pattern = spec.rsplit('#').next().and_then(|tail| tail.split(['@', ':']).next()).unwrap_or(spec);
-    spec == package.id.repr || wildcard_matches(pattern, &package.name)
-}
-
-fn wildcard_matches(pattern: &str, name: &str) -> bool {
-    glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))
+    spec == package.id.repr || glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&package.name))
 }
 
 /// The set-up of each package in a build.

@@ -3,25 +3,20 @@
 use firmld_isa::Machine;
 
 use super::write::Image;
-use crate::base::ids::OutputId;
 use crate::config::board::{BoardStartUp, PACKED_SECTION, Packing};
 use crate::layout::Layout;
 use crate::passes::size::compression::compress;
-
-fn output(layout: &Layout, name: &str) -> Option<OutputId> {
-    layout.section_map.by_name.get(name.as_bytes()).copied()
-}
 
 impl BoardStartUp {
     /// What another run should do differently: start to compress, make more room, or give up.
     /// There is no `image` of a layout that overflows, which compression may yet cure.
     pub(crate) fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
         // Each new thread copies its variables from flash, and start-up copies them together with `.data`.
-        let has_template = output(layout, ".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
+        let has_template = layout.output_named(".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
         if !self.can_pack || !layout.program.options.optimize_size || present == Packing::Never || has_template {
             return None;
         }
-        let (data, arch) = (output(layout, ".data")?, layout.program.arch);
+        let (data, arch) = (layout.output_named(".data")?, layout.program.arch);
         // A bound on the size of the decoder and of what calls it.
         let overhead = match arch.machine {
             Machine::Arm => 80,
@@ -46,7 +41,7 @@ impl Packing {
     /// Compresses `.data` into the room after its decoder.
     pub(crate) fn apply(self, layout: &mut Layout, image: &mut Image) {
         let (Self::Into { room, .. }, Some(data), Some(packed)) =
-            (self, output(layout, ".data"), output(layout, PACKED_SECTION))
+            (self, layout.output_named(".data"), layout.output_named(PACKED_SECTION))
         else {
             return;
         };

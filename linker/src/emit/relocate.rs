@@ -115,8 +115,7 @@ impl Surroundings for Context<'_> {
 
     fn function(&self) -> Option<u64> {
         let program = self.layout.program;
-        let (_, kind) =
-            program.target_in(&program.objects[program.sections[self.section].object], self.reference.symbol)?;
+        let (_, kind) = program.target_in(program.object_of(self.section), self.reference.symbol)?;
         (kind == elf::STT_FUNC).then(|| self.layout.address_of(self.reference.target))
     }
 
@@ -177,7 +176,7 @@ fn write_gateways(gateways: Gateways, layout: &Layout, out: &mut [u8]) -> Result
 #[cold]
 fn explain(layout: &Layout, section: SectionId, reference: &Reference, fault: Fault) -> Diagnostic {
     let program = layout.program;
-    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+    let name = program.spell(program.name_of_target(section, reference));
     let kind = program.arch.relocation_name(reference.kind);
     let signed = |number: i64| format!("{}{}", if number < 0 { "-" } else { "" }, grouped(number.unsigned_abs()));
     let error = match fault {

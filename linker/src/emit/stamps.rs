@@ -1,7 +1,5 @@
 //! Lengths and checksums, which are written into the image before any file is.
 
-use std::ops::Range;
-
 use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
 use firmld_boards::{Located, Point, StampKind};
 use sha2::{Digest, Sha256};
@@ -48,7 +46,7 @@ pub(crate) fn write(layout: &Layout, image: &mut Image) -> Result<()> {
         if *stamp.kind == StampKind::Crc32Stm32 && !length.is_multiple_of(4) {
             return Err(refuse(format!("covers {length} bytes, which are not whole words")).into());
         }
-        let value = value_of(*stamp.kind, covered(&flat, &range));
+        let value = value_of(*stamp.kind, flat.bytes_in(range.clone()));
         if *stamp.kind != StampKind::Length && at < range.end && range.start < at.saturating_add(value.len() as u64) {
             return Err(refuse(format!("at {at:#x} would cover itself")).into());
         }
@@ -72,19 +70,6 @@ fn stored_at(layout: &Layout, symbol: &str, is_end: bool) -> Option<u64> {
         .map(|id| layout.addresses.outputs[id])
         .find(|placed| (placed.address..placed.end()).contains(&address.wrapping_sub(is_end.into())));
     Some(holder.map_or(address, |placed| placed.load_address + (address - placed.address)))
-}
-
-/// What flash holds in a range.
-fn covered(flat: &Flat, range: &Range<u64>) -> Vec<u8> {
-    let mut all = vec![flat.gap_fill; (range.end - range.start) as usize];
-    for &(address, bytes) in &flat.runs {
-        let (from, to) = (address.max(range.start), range.end.min(address + bytes.len() as u64));
-        if from < to {
-            let part = &bytes[(from - address) as usize..(to - address) as usize];
-            all[(from - range.start) as usize..][..part.len()].copy_from_slice(part);
-        }
-    }
-    all
 }
 
 fn value_of(kind: StampKind, mut bytes: Vec<u8>) -> Vec<u8> {

@@ -93,7 +93,7 @@ pub(crate) fn discarded<'c>(
     let mut sources = sources_of(program);
     let explain = |(index, (target, rule, uses)): (usize, (SectionId, Option<Span>, Vec<Use>))| {
         let (referrer, reference) = uses[0];
-        let name = program.spell(program.name_of(program.sections[referrer].object, reference.symbol));
+        let name = program.spell(program.name_of_target(referrer, reference));
         let why = match (program.sections[target].status, rule) {
             (Status::Duplicate, _) => "another object's copy of its group is used",
             (_, Some(_)) => "the script discards it",
@@ -116,7 +116,7 @@ fn add_uses(error: &mut Diagnostic, program: &Program, uses: &[Use], mut sources
             Some(sources) => trace(program, (referrer, reference), sources),
             None => (None, None),
         };
-        let object = program.objects[program.sections[referrer].object].name;
+        let object = program.object_of(referrer).name;
         let place = match user {
             Some(user) if line.is_some() => format!("{user} in {}", briefly(object)),
             Some(user) => format!("{user} in {object}"),

@@ -10,6 +10,7 @@ use crate::model::plan::Plan;
 use crate::model::program::Program;
 
 /// Every address in the image.
+#[derive(Default)]
 pub struct Addresses<'a> {
     /// The address of each live input section.
     pub sections: IndexVec<SectionId, u64>,
@@ -91,6 +92,13 @@ pub struct Value {
     pub base: Base,
 }
 
+impl Value {
+    /// The output section that it lies in.
+    pub fn section(self) -> Option<OutputId> {
+        if let Base::Section(output) = self.base { Some(output) } else { None }
+    }
+}
+
 /// What kind of quantity a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
@@ -158,11 +166,7 @@ impl Addresses<'_> {
             slots: index_vec![None; program.slots.len()],
             assignments: index_vec![0; plan.assignments.len()],
             regions: index_vec![PlacedRegion::default(); plan.regions.len()],
-            literals: Vec::new(),
-            problems: Vec::new(),
-            failed_assertions: Vec::new(),
-            region_problems: 0,
-            program_headers: Vec::new(),
+            ..Self::default()
         }
     }
 

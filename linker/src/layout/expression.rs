@@ -16,7 +16,7 @@ use object::elf;
 
 use super::walk::Walk;
 use super::{Base, SlotValue, Value};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Cause, Diagnostic};
 use crate::base::ids::{OutputId, SlotId};
 use crate::model::symbols::Definition;
 
@@ -53,8 +53,8 @@ pub(super) fn align_up(value: u64, align: u64) -> u64 {
     }
 }
 
-fn script_error(expression: &Expr, message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error("script", message).at(expression.span)
+pub(super) fn script_error(expression: &Expr, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::of(Cause::NoAddress, message).at(expression.span)
 }
 
 impl Walk<'_, '_> {
@@ -233,7 +233,7 @@ impl Walk<'_, '_> {
     fn query(&self, query: Query, name: &str, expression: &Expr, scope: Scope) -> Evaluated {
         let (layout, addresses) = (&*self.layout, &self.layout.addresses);
         let region = || layout.plan.region_named(name, expression.span).map(|id| addresses.regions[id]);
-        let output = layout.section_map.by_name.get(name.as_bytes()).copied();
+        let output = layout.output_named(name);
         let placed = output.map(|id| addresses.outputs[id]);
         let missing = || script_error(expression, format!("there is no output section `{name}`"));
         let described = || layout.plan.outputs.position(|output| output.name == name.as_bytes());

@@ -40,11 +40,11 @@ pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let name = declared.name.text.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let attributes = declared.attributes.split('!').next().unwrap_or_default();
-    let holds_variables = layout.outputs().any(|output| {
+    let holds_variables = layout.occupied_outputs().any(|output| {
         let (placed, facts) = (layout.addresses.outputs[output], &layout.section_map.outputs[output]);
         let is_variables = facts.shape.is_writable()
             && (placed.load_address != placed.address || layout.plan.outputs[output].name == b".bss");
-        is_variables && placed.is_allocated && placed.size != 0 && layout.addresses.regions[id].contains(placed.address)
+        is_variables && layout.addresses.regions[id].contains(placed.address)
     });
     let is_sram_address = layout.program.arch.abi().ram_addresses.contains(&address);
     // RRAM, MRAM and FRAM keep their contents as flash does.

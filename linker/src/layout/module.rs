@@ -26,7 +26,11 @@ pub(crate) fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
     };
     if let Some(module) = layout.program.synthetic.module {
         add(elf::PT_DYNAMIC, elf::PF_R | elf::PF_W, layout.output_of[module.dynamic].into_iter().collect());
-        add(elf::PT_TLS, elf::PF_R, sized(layout).filter(|&id| layout.shape_of(id).is_thread_local()).collect());
+        add(
+            elf::PT_TLS,
+            elf::PF_R,
+            layout.occupied_outputs().filter(|&id| layout.shape_of(id).is_thread_local()).collect(),
+        );
         if options.relro {
             add(elf::PT_GNU_RELRO, elf::PF_R, relro(layout));
         }
@@ -42,14 +46,9 @@ pub(crate) fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
     }
 }
 
-fn sized(layout: &Layout) -> impl Iterator<Item = OutputId> {
-    let outputs = &layout.addresses.outputs;
-    layout.outputs().filter(|&id| outputs[id].is_allocated && outputs[id].size != 0)
-}
-
 /// The output sections that occupy memory, sorted by address.
 fn by_address(layout: &Layout) -> Vec<OutputId> {
-    let mut outputs: Vec<_> = sized(layout).filter(|&id| !layout.shape_of(id).is_thread_zeros()).collect();
+    let mut outputs: Vec<_> = layout.occupied_outputs().filter(|&id| !layout.shape_of(id).is_thread_zeros()).collect();
     outputs.sort_by_key(|&id| layout.addresses.outputs[id].address);
     outputs
 }
@@ -61,7 +60,7 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
         section.shape.is_thread_local() || section.shape.is_function_array() || is_in_family(section.name, &RELRO_NAMES)
     };
     let is_variable = |&output: &OutputId| {
-        let members = layout.section_map.members_of(&layout.plan.outputs[output]);
+        let members = layout.members(output);
         let mut members = members.filter(|&id| layout.extents[id].size != 0).peekable();
         members.peek().is_none() || !members.all(is_constant)
     };

@@ -17,7 +17,7 @@
 
 use firmld_grammar::Expr;
 
-use super::expression::{Scope, align_up};
+use super::expression::{Scope, align_up, script_error};
 use super::walk::Walk;
 use super::{Base, PlacedOutput};
 use crate::base::diagnostic::Diagnostic;
@@ -27,6 +27,7 @@ use crate::model::plan::{Item, Plan, is_load};
 use crate::passes::place::{Presence, is_fixed_after_start};
 
 /// The state that passes from one output section to the next. An *LMA offset* is a load address minus an address.
+#[derive(Default)]
 pub(super) struct Placer {
     /// GNU ld: where a section with neither address nor region goes.
     pub(super) free_cursor: u64,
@@ -57,18 +58,7 @@ pub(super) struct Placer {
 impl Placer {
     pub(super) fn new(plan: &Plan) -> Self {
         let last_in_region = vec![None; plan.regions.len() + 1];
-        Self {
-            free_cursor: 0,
-            dot_after_empty_section: None,
-            last_in_region,
-            has_thread_block: false,
-            previous: (None, None, 0),
-            segment: None,
-            header_lma_offsets: vec![None; plan.program_headers.len()],
-            tbss_end: None,
-            latest_overlay_end: None,
-            overlay_ends: (0, 0),
-        }
+        Self { last_in_region, header_lma_offsets: vec![None; plan.program_headers.len()], ..Self::default() }
     }
 }
 
@@ -201,9 +191,7 @@ impl Walk<'_, '_> {
         let align = self.number(clause?)?;
         let rounded = align.checked_next_power_of_two().filter(|&rounded| rounded <= 1 << 32);
         if rounded.is_none() {
-            self.record_problem(
-                Diagnostic::error("script", format!("an alignment of {align:#x} is too large")).at(clause?.span),
-            );
+            self.record_problem(script_error(clause?, format!("an alignment of {align:#x} is too large")));
         }
         rounded
     }

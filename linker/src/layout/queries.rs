@@ -61,10 +61,9 @@ impl Layout<'_> {
     /// `.text` in GNU ld's dialect, and 0 in lld's.
     pub fn entry(&self) -> (u64, bool) {
         let number = || c_number(self.plan.entry?);
-        let code =
-            self.section_map.by_name.get(&b".text"[..]).filter(|_| self.program.options.dialect.enters_at_the_code());
+        let code = self.output_named(".text").filter(|_| self.program.options.dialect.enters_at_the_code());
         let given = self.program.entry(self.plan).and_then(|entry| self.symbol(entry)).or_else(number);
-        (given.or(code.map(|&text| self.addresses.outputs[text].address)).unwrap_or(0), given.is_some())
+        (given.or(code.map(|text| self.addresses.outputs[text].address)).unwrap_or(0), given.is_some())
     }
 
     /// The address of the veneers that follow a section.
@@ -90,6 +89,21 @@ impl Layout<'_> {
     /// The output sections that the file has, in layout order.
     pub fn outputs(&self) -> impl DoubleEndedIterator<Item = OutputId> {
         self.plan.outputs_in_order().filter(|&id| self.section_map.outputs[id].presence == Presence::Present)
+    }
+
+    /// The output sections that are allocated and not empty, in layout order.
+    pub fn occupied_outputs(&self) -> impl Iterator<Item = OutputId> {
+        self.outputs().filter(|&id| self.addresses.outputs[id].is_allocated && self.addresses.outputs[id].size != 0)
+    }
+
+    /// The input sections of an output section, in order.
+    pub fn members(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
+        self.section_map.members_of(&self.plan.outputs[output])
+    }
+
+    /// The output section that a name means in an expression.
+    pub fn output_named(&self, name: impl AsRef<[u8]>) -> Option<OutputId> {
+        self.section_map.by_name.get(name.as_ref()).copied()
     }
 
     /// The type and flags with which an output section is written.

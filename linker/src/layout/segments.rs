@@ -25,10 +25,7 @@ pub(crate) struct Segment {
 /// Groups the sections into segments.
 pub(crate) fn segments(layout: &Layout) -> Vec<Segment> {
     let (plan, options) = (layout.plan, layout.program.options);
-    let sized: Vec<_> = layout
-        .outputs()
-        .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
-        .collect();
+    let sized: Vec<_> = layout.occupied_outputs().collect();
     let having = |test: &dyn Fn(OutputId) -> bool| sized.iter().copied().filter(|&id| test(id)).collect::<Vec<_>>();
     let shaped = |test: fn(Shape) -> bool| having(&|id| test(layout.shape_of(id)));
     let mut segments = Vec::new();

@@ -17,7 +17,7 @@ use crate::passes::Sections;
 use crate::passes::place::{Members, SectionMap, map_sections, move_members};
 use crate::passes::synthetic::Assembled;
 
-/// The outline from which the addresses follow. `relax` says whether instructions will shrink.
+/// The section map, after spilling and sorting by link order. `relax` says whether instructions will shrink.
 pub(crate) fn arrange<'a>(
     plan: &mut Plan<'a>,
     Sections { program, matches, contents }: &Sections<'a>,

@@ -22,9 +22,9 @@ pub(crate) fn validate(layout: &Layout) -> Result<()> {
         }
     }
     let aimed = aimed_sections(layout.plan);
-    errors.extend(sized(layout).filter_map(|id| misplacement(layout, id, aimed.contains(&id))));
+    errors.extend(layout.occupied_outputs().filter_map(|id| misplacement(layout, id, aimed.contains(&id))));
     if errors.is_empty() && !layout.program.options.allow_overlaps {
-        let stored = sized(layout).filter(|&id| layout.shape_of(id).has_bytes());
+        let stored = layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes());
         let in_memory = overlap_in_memory(layout).filter(|_| !shares_a_start(layout));
         errors.extend(
             in_memory.or_else(|| overlap(layout, stored, |placed| placed.load_address, |_, _| false, "load addresses")),
@@ -36,8 +36,7 @@ pub(crate) fn validate(layout: &Layout) -> Result<()> {
 
 /// Turns those errors into warnings under `--noinhibit-exec`, unless an address is unknown or cannot be written down.
 pub(crate) fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
-    let leaves_addresses =
-        |error: &Diagnostic| !matches!(error.code, "script" | "unknown-region" | "misplaced-section");
+    let leaves_addresses = |error: &Diagnostic| error.cause != Some(Cause::NoAddress);
     let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(leaves_addresses);
     log.fail_unless_tolerated(failure.0, tolerated)
 }
@@ -51,13 +50,8 @@ pub(crate) fn warn_of_overlap(layout: &Layout, log: &Log) {
     }
 }
 
-/// The output sections that take addresses.
-fn sized<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
-    layout.outputs().filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
-}
-
 fn running<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
-    sized(layout).filter(|&id| !layout.shape_of(id).is_thread_zeros())
+    layout.occupied_outputs().filter(|&id| !layout.shape_of(id).is_thread_zeros())
 }
 
 /// GNU ld takes two sections that start at one address for overlays, and then compares no run addresses at all.
@@ -151,7 +145,7 @@ fn misplacement(layout: &Layout, id: OutputId, is_aimed: bool) -> Option<Diagnos
         }
         _ => return None,
     };
-    Some(Diagnostic::error("misplaced-section", message).at(output.span))
+    Some(Diagnostic::of(Cause::NoAddress, message).renamed("misplaced-section").at(output.span))
 }
 
 fn overlap(
@@ -181,17 +175,16 @@ fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     for barrier in &plan.barriers {
         let named = barrier.sections.iter().enumerate();
-        let positions: HashMap<OutputId, usize> = named
-            .filter_map(|(position, name)| Some((*layout.section_map.by_name.get(name.text.as_bytes())?, position)))
-            .collect();
+        let positions: HashMap<OutputId, usize> =
+            named.filter_map(|(position, name)| Some((layout.output_named(&name.text)?, position))).collect();
         let mut sources: Vec<_> = positions.keys().copied().collect();
         sources.sort_unstable();
         for from in sources {
-            for section in layout.section_map.members_of(&plan.outputs[from]) {
+            for section in layout.members(from) {
                 errors.extend(layout.contents.references_of(section).iter().find_map(|reference| {
                     let to = layout.output_of[reference.target.section()?].filter(|&to| to != from)?;
                     let position = *positions.get(&to).filter(|&&position| position == 0 || !barrier.only_to_first)?;
-                    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+                    let name = program.spell(program.name_of_target(section, reference));
                     let message = format!(
                         "{} may not refer to `{name}` in {}",
                         text(plan.outputs[from].name),

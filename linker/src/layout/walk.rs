@@ -10,7 +10,7 @@ use super::addresses::Snapshot;
 use super::expression::{Scope, align_up};
 use super::placement::Placer;
 use super::{Base, Layout, Literal, PlacedRegion, SlotValue, Value};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Cause, Diagnostic};
 use crate::base::dialect::Dialect;
 use crate::base::ids::{AssignmentId, IndexVec, OutputId, RuleId, SlotId, index_vec};
 use crate::base::names::{grouped, text};
@@ -118,7 +118,7 @@ impl<'a> Walk<'_, 'a> {
     fn set_bounds(&mut self) {
         let layout = &mut *self.layout;
         for bound in layout.program.bounds.iter().filter(|bound| !layout.contents.dropped_slots[bound.slot]) {
-            let output = layout.section_map.by_name.get(bound.section).copied();
+            let output = layout.output_named(bound.section);
             let placed = output.map(|id| layout.addresses.outputs[id]).unwrap_or_default();
             let base = output.map_or(Base::Absolute, Base::Section);
             let value = match bound.measure {
@@ -195,7 +195,7 @@ impl<'a> Walk<'_, 'a> {
     /// give the rest of a region to a heap or a stack, and the region is already full.
     fn backward_move(&self, address: u64) -> Diagnostic {
         let message = format!("`.` cannot move backward, from {:#x} to {address:#x}", self.dot);
-        let error = Diagnostic::error("script", message);
+        let error = Diagnostic::of(Cause::NoAddress, message);
         let (layout, excess) = (&*self.layout, grouped(self.dot - address));
         let holds_address = |&id: &OutputId| {
             let placed = layout.addresses.outputs[id];
@@ -205,7 +205,7 @@ impl<'a> Walk<'_, 'a> {
         let Some(culprit) = layout.outputs().find(holds_address) else { return error };
         let name = text(layout.plan.outputs[culprit].name);
         let error = error.note(format!("{name} already takes that address, so {excess} bytes are lacking"));
-        let members = layout.section_map.members_of(&layout.plan.outputs[culprit]);
+        let members = layout.members(culprit);
         let largest = members.max_by_key(|&member| layout.extents[member].size).map(|member| {
             let size = grouped(layout.extents[member].size.into());
             format!("its largest input is {}, with {size} bytes", layout.program.describe(member))

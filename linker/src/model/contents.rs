@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use firmld_isa::riscv;
+use firmld_isa::{Arch, riscv};
 
 use super::frames::FrameSection;
 use super::reference::{Reference, Referent, Target};
@@ -58,6 +58,20 @@ pub struct SyntheticSymbol {
     pub size: u64,
     /// Its type.
     pub kind: object::elf::SymbolType,
+}
+
+impl SyntheticSymbol {
+    /// The mapping symbol that says that a section starts with code.
+    pub fn start_of_code(arch: Arch, section: SectionId) -> Self {
+        let (name, target) = (arch.abi().code_mapping_symbol.into(), Target::within(section, 0));
+        Self { name, target, size: 0, kind: object::elf::STT_NOTYPE }
+    }
+
+    /// A function that takes these bytes of a section.
+    pub fn function(arch: Arch, name: String, section: SectionId, bytes: Range<u64>) -> Self {
+        let target = Target::within(section, bytes.start | u64::from(arch.abi().has_thumb_bit));
+        Self { name, target, size: bytes.end - bytes.start, kind: object::elf::STT_FUNC }
+    }
 }
 
 /// Where the parts of one input section went.

@@ -5,7 +5,7 @@ use firmld_grammar::{
 };
 use foldhash::HashMap;
 
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Cause, Diagnostic};
 use crate::base::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId};
 use crate::base::store::InputFile;
 
@@ -149,6 +149,11 @@ impl<'a> Output<'a> {
         self.name == b"/DISCARD/"
     }
 
+    /// Whether it has data commands, such as `LONG`.
+    pub fn has_data(&self) -> bool {
+        self.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)))
+    }
+
     /// Its rules, in order.
     pub fn rules(&self) -> impl DoubleEndedIterator<Item = RuleId> {
         self.items.iter().filter_map(|item| match item {
@@ -233,7 +238,8 @@ impl<'a> Plan<'a> {
     pub fn region_named(&self, name: &str, span: Span) -> Result<RegionId, Diagnostic> {
         self.region_names.get(name).copied().ok_or_else(|| {
             let declared: Vec<_> = self.regions.iter().map(MemoryRegion::name).collect();
-            let error = Diagnostic::error("unknown-region", format!("there is no region `{name}`"));
+            let error =
+                Diagnostic::of(Cause::NoAddress, format!("there is no region `{name}`")).renamed("unknown-region");
             error.at(span).note(match declared.is_empty() {
                 true => "no MEMORY command was read".to_owned(),
                 false => format!("the regions are {}", declared.join(", ")),

@@ -8,6 +8,7 @@ use super::symbols::{Definition, Symbol, SymbolTable};
 use super::synthetic::SyntheticSections;
 use crate::base::ids::{AssignmentId, IndexVec, ObjectId, SectionId, SlotId, SymbolId};
 use crate::base::names::{demangle, is_word, text};
+use crate::model::reference::Reference;
 use firmld_isa::Arch;
 use object::elf;
 
@@ -73,6 +74,22 @@ impl<'a> Program<'a> {
         format!("{} in {}", text(section.name), self.objects[section.object].name)
     }
 
+    /// The same, as lld's listings have it.
+    pub fn describe_as_lld(&self, section: SectionId) -> String {
+        format!("{}:({})", self.object_of(section).name, text(self.sections[section].name))
+    }
+
+    /// The object that a section comes from.
+    #[inline]
+    pub fn object_of(&self, section: SectionId) -> &Object<'a> {
+        &self.objects[self.sections[section].object]
+    }
+
+    /// The name of the symbol that one of a section's references names.
+    pub fn name_of_target(&self, section: SectionId, reference: &Reference) -> &'a [u8] {
+        self.name_of(self.sections[section].object, reference.symbol)
+    }
+
     /// The copy that the link keeps of a section in a discarded COMDAT group, if it has one, or else the section itself.
     pub fn kept_copy(&self, id: SectionId) -> SectionId {
         let section = &self.sections[id];
@@ -113,6 +130,17 @@ impl<'a> Program<'a> {
     /// The symbol of this name, if anything defines it.
     pub fn defined(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         self.symbols.find(name).filter(|&id| self.symbols[id].is_defined())
+    }
+
+    /// The section that holds the symbol of this name.
+    pub fn section_defining(&self, name: impl AsRef<[u8]>) -> Option<SectionId> {
+        self.symbols[self.symbols.find(name)?].section()
+    }
+
+    /// The object that defines the symbol of this name.
+    pub fn definer(&self, name: &str) -> Option<ObjectId> {
+        let symbol = &self.symbols[self.symbols.find(name)?];
+        symbol.object.filter(|_| symbol.definition != Definition::None)
     }
 
     /// The symbol at which the image starts, if anything defines it.

@@ -11,7 +11,7 @@ use crate::base::dialect::Dialect;
 use crate::base::ids::{OutputId, RuleId, SectionId};
 use crate::layout::Layout;
 use crate::load::rules::{Matcher, Matches};
-use crate::model::plan::{Item, Plan};
+use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::place::{Presence, SectionMap, combine, typed};
 
@@ -32,7 +32,7 @@ impl Alternatives {
         }
         let mut matcher = Matcher::new(plan, program);
         for output in layout.outputs().filter(|&id| layout.shape_of(id).is_allocated()) {
-            for member in layout.section_map.members_of(&plan.outputs[output]) {
+            for member in layout.members(output) {
                 let (mut rules, mut last) = (Vec::new(), None);
                 loop {
                     // An output section takes an input by its first rule that matches, and by no other.
@@ -91,9 +91,7 @@ pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, sectio
         return;
     };
     let facts = &mut section_map.outputs[id];
-    let has_content =
-        facts.has_inputs || output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
-    let shape = if has_content { combine(facts.shape, shape) } else { shape };
+    let shape = if facts.has_inputs || output.has_data() { combine(facts.shape, shape) } else { shape };
     facts.shape = typed(shape, output.kind, program.options.dialect == Dialect::Gnu);
     facts.input_align = facts.input_align.max(align);
     facts.takes_room |= facts.shape.is_allocated();

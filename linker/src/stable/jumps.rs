@@ -88,11 +88,9 @@ impl Jumps {
                 let jump = sections.add(section.with_bytes(code), [], Some(id));
                 // The section is empty until the jump is installed below.
                 sections.contents.rewrite(jump, &[], []);
-                let symbol =
-                    |name, value, size, kind| SyntheticSymbol { name, target: Target::within(jump, value), size, kind };
                 sections.contents.synthetic_symbols.extend([
-                    symbol(arch.abi().code_mapping_symbol.into(), 0, 0, elf::STT_NOTYPE),
-                    symbol(function.name.clone() + SUFFIX, is_thumb.into(), SIZE, elf::STT_FUNC),
+                    SyntheticSymbol::start_of_code(arch, jump),
+                    SyntheticSymbol::function(arch, function.name.clone() + SUFFIX, jump, 0..SIZE),
                 ]);
                 jump
             });

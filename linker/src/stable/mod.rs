@@ -138,7 +138,7 @@ fn trial_failure(failure: Failure) -> String {
 fn mostly_moved(earlier: &Earlier, layout: &Layout, pairs: &Pairs) -> Option<Diagnostic> {
     let (mut kept, mut total) = (0, 0);
     for output in layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()) {
-        for member in layout.section_map.members_of(&layout.plan.outputs[output]) {
+        for member in layout.members(output) {
             let size = u64::from(layout.extents[member].size);
             total += size;
             if pairs.address(member) == Some(layout.addresses.sections[member]) {

@@ -145,7 +145,7 @@ impl Candidate {
         plan.statements.push(Statement::Output(output));
         section_map.members.push(Vec::new());
         section_map.outputs.push(OutputFacts {
-            shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_EXECINSTR, self.is_executable),
+            shape: Shape::CONSTANTS.with(elf::SHF_EXECINSTR, self.is_executable),
             presence: Presence::Absent,
             region: Some(self.region),
             load_region: None,

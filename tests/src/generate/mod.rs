@@ -127,11 +127,11 @@ impl Program {
             }
         };
         let differences = image.differences(&wanted, &[]);
-        Ok(match () {
-            _ if differences.is_empty() => Verdict::Agrees,
-            _ if faults::explain(self.dialect, &self.script.to_string(), &wanted, Ok(&image)) => Verdict::Excused,
-            _ => Verdict::Differs(differences),
-        })
+        if differences.is_empty() {
+            return Ok(Verdict::Agrees);
+        }
+        let is_excused = faults::explain(self.dialect, &self.script.to_string(), &wanted, Ok(&image));
+        Ok(if is_excused { Verdict::Excused } else { Verdict::Differs(differences) })
     }
 
     /// The program as the text of a case, with assembly for the objects.

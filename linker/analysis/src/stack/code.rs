@@ -91,9 +91,9 @@ impl<'a> Code<'a> {
         let mut candidates = Vec::new();
         for symbol in self.file.symbols().filter(|symbol| symbol.section_index().is_some()) {
             let (name, address) = (symbol.name_bytes()?, symbol.address());
-            let home = self.file.section_by_index(symbol.section_index().unwrap_or(object::SectionIndex(0)))?;
+            let declared = self.file.section_by_index(symbol.section_index().unwrap_or(object::SectionIndex(0)))?;
             // Sections that take no addresses, such as defmt's, count from 0 too.
-            let Some(section) = self.section_at(address).filter(|section| home.name() == Ok(section.name)) else {
+            let Some(section) = self.section_at(address).filter(|section| declared.name() == Ok(section.name)) else {
                 continue;
             };
             let (is_executable, limit) = (section.is_executable, section.range.end);

@@ -219,11 +219,7 @@ impl<L: Surroundings> Site<L> {
 }
 
 fn write_offset(bytes: &mut [u8], is_store: bool, base: Option<i64>, value: i64) {
-    if is_store {
-        patch::<4>(bytes, value, S_TYPE)
-    } else {
-        patch::<4>(bytes, value, I_TYPE)
-    }
+    patch::<4>(bytes, value, if is_store { S_TYPE } else { I_TYPE });
     base.into_iter().for_each(|register| patch::<4>(bytes, register, BASE_REGISTER));
 }
 

@@ -46,7 +46,7 @@ impl InputFile {
         };
         let length = if metadata.is_file() { metadata.len() } else { 0 };
         let (head, mapped) = match length {
-            0 => (read_stream(file, 0)?, None),
+            0 => (read_stream(file)?, None),
             1..SMALLEST_MAPPED => (start(length)?, None),
             _ => (start(if is_rlib(path) { RLIB_HEAD } else { 0 })?, Some(mappings.map(&file, &metadata)?)),
         };
@@ -134,8 +134,8 @@ impl<'a> ReadRef<'a> for &'a InputFile {
 }
 
 /// Reads a small file, a pipe or a device to its end.
-pub fn read_stream(file: File, expected: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(expected.min(LONGEST_STREAM) as usize + 1);
+pub fn read_stream(file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
     match file.take(LONGEST_STREAM + 1).read_to_end(&mut bytes)? as u64 {
         ..=LONGEST_STREAM => Ok(bytes),
         _ => Err(io::Error::other("it is longer than 64 MiB")),

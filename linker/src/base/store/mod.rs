@@ -93,8 +93,8 @@ impl FileStore {
     pub fn peek(&self, path: &Path) -> Option<Vec<u8>> {
         let path = self.locate(path);
         // Opening a pipe could wait for ever.
-        let length = fs::metadata(&path).ok().filter(Metadata::is_file)?.len();
-        read_stream(File::open(path).ok()?, length).ok()
+        fs::metadata(&path).ok().filter(Metadata::is_file)?;
+        read_stream(File::open(path).ok()?).ok()
     }
 
     /// Where the file of this path really lies.

@@ -1,5 +1,6 @@
 //! What the inputs need of the layout.
 
+use firmld_analysis::report::owners::file_name;
 use firmld_boards::conventions::{self, FALLBACK_VECTOR_TABLE, HOOKS, Hook, KnownTo, RESET_SYMBOLS, Runtime};
 use firmld_boards::{Board, Shape, routines};
 use firmld_isa::{Arch, Machine, Tags};
@@ -14,7 +15,7 @@ use crate::model::board::LoadedBoard;
 use crate::model::input::Object;
 use crate::model::options::{Input, Options};
 use crate::model::program::Program;
-use crate::model::symbols::{Definition, Demand};
+use crate::model::symbols::Demand;
 
 /// A supplied vector table has at least this many interrupts, which is all that Armv6-M can have.
 pub(crate) const USUAL_INTERRUPTS: u32 = 32;
@@ -131,14 +132,14 @@ impl Needs {
             return Self { uses_heap: self.runtime.heap_symbols.split(' ').any(is_wanted), ..self.clone() };
         }
         let can_replace = has_newlib_routines(program.arch);
-        let object_of = |name| definer(program, name).map(|id| &program.objects[id]);
+        let object_of = |name| program.definer(name).map(|id| &program.objects[id]);
         let interrupts = program.symbols.iter().filter_map(|(_, symbol)| {
             text(symbol.name.strip_prefix(b"Interrupt")?.strip_suffix(b"_Handler")?).parse().ok()
         });
         let (table, reset) = start_up_parts(program);
         let hook = (table.is_some() || reset.is_some()).then(|| find_hook(program));
         let entry = match hook {
-            Some(_) => reset.map(|reset| reset.0).or(definer(program, "_start").map(|_| "_start")),
+            Some(_) => reset.map(|reset| reset.0).or(program.definer("_start").map(|_| "_start")),
             None => Some(routines::RESET),
         };
         let skips_crt0 = matches!(hook, Some(Hook::Preinit | Hook::Before("main")));
@@ -194,16 +195,6 @@ fn is_crt0(object: &Object) -> bool {
     file_name(object.name.path).contains("crt0")
 }
 
-pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
-
-/// The object that defines a symbol.
-pub(crate) fn definer(program: &Program, name: &str) -> Option<ObjectId> {
-    let symbol = &program.symbols[program.symbols.find(name)?];
-    symbol.object.filter(|_| symbol.definition != Definition::None)
-}
-
 fn uses_fpu(object: &Object, machine: Machine) -> bool {
     const FP_ARCH: u64 = 10;
     match machine {
@@ -214,12 +205,12 @@ fn uses_fpu(object: &Object, machine: Machine) -> bool {
 
 /// The objects that hold a start-up file's vector table and its reset code, and the name of that code.
 fn start_up_parts(program: &Program) -> (Option<ObjectId>, Option<(&'static str, ObjectId)>) {
-    let defined = |name: &'static str| Some((name, definer(program, name)?));
+    let defined = |name: &'static str| Some((name, program.definer(name)?));
     if !program.arch.abi().has_vector_table {
         let own_start = defined("_start").filter(|found| !is_crt0(&program.objects[found.1]));
         return (None, own_start.or(defined(RESET_SYMBOLS[0])));
     }
-    let fallback = definer(program, FALLBACK_VECTOR_TABLE);
+    let fallback = program.definer(FALLBACK_VECTOR_TABLE);
     let table = program.sections.iter().find(|section| {
         section.size != 0
             && Some(section.object) != fallback
@@ -236,7 +227,7 @@ pub(crate) fn start_up_objects(program: &Program) -> Vec<ObjectId> {
     table
         .into_iter()
         .chain(reset.map(|reset| reset.1))
-        .chain(entries.filter_map(|name| definer(program, name)))
+        .chain(entries.filter_map(|name| program.definer(name)))
         .collect()
 }
 
@@ -245,7 +236,7 @@ fn find_hook(program: &Program) -> Hook {
     let objects = start_up_objects(program);
     let uses = |name| {
         let symbol =
-            program.symbols.find(name).filter(|_| definer(program, name).is_none_or(|id| !objects.contains(&id)));
+            program.symbols.find(name).filter(|_| program.definer(name).is_none_or(|id| !objects.contains(&id)));
         symbol.is_some_and(|symbol| objects.iter().any(|&id| program.objects[id].globals.contains(&symbol)))
     };
     HOOKS.iter().find(|(symbols, _)| symbols.split(' ').all(uses)).map_or(Hook::Before("main"), |row| row.1)

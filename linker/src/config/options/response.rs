@@ -65,10 +65,7 @@ impl Expansion {
         if self.files > MAX_FILES || self.open.len() == MAX_DEPTH {
             return Err(fail("is one of too many response files"));
         }
-        let bytes = File::open(&path).and_then(|file| {
-            let length = file.metadata()?.len();
-            read_stream(file, length)
-        });
+        let bytes = File::open(&path).and_then(read_stream);
         let bytes = bytes.map_err(|error| fail(&format!("cannot be read: {error}")))?;
         let args = split(&without_byte_order_mark(bytes), self.quoting).ok_or_else(|| fail("ends inside quotes"))?;
         self.open.push(path);

@@ -4,6 +4,7 @@ mod records;
 mod uf2;
 
 use firmld_isa::Arch;
+use std::ops::Range;
 
 use super::write::Image;
 use crate::base::diagnostic::Diagnostic;
@@ -102,10 +103,19 @@ impl<'a> Flat<'a> {
             let message = format!("a raw image from {start:#x} to {end:#x} would take {} bytes", grouped(end - start));
             return Err(Diagnostic::error("limit", message).help("use ihex, srec or uf2, which leave gaps out"));
         }
-        let mut file = vec![self.gap_fill; (end - start) as usize];
-        for (address, bytes) in &self.runs {
-            file[(address - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+        Ok(self.bytes_in(start..end))
+    }
+
+    /// What flash holds in a range.
+    pub(crate) fn bytes_in(&self, range: Range<u64>) -> Vec<u8> {
+        let mut all = vec![self.gap_fill; (range.end - range.start) as usize];
+        for &(address, bytes) in &self.runs {
+            let (from, to) = (address.max(range.start), range.end.min(address.saturating_add(bytes.len() as u64)));
+            if from < to {
+                let part = &bytes[(from - address) as usize..(to - address) as usize];
+                all[(from - range.start) as usize..][..part.len()].copy_from_slice(part);
+            }
         }
-        Ok(file)
+        all
     }
 }

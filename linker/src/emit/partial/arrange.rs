@@ -17,6 +17,7 @@ use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Rule, Statement};
 use crate::model::program::Program;
 use crate::passes::place::Members;
+use crate::passes::place::output_name;
 
 /// A section group that the output keeps.
 pub(super) struct Group {
@@ -69,11 +70,7 @@ pub(super) fn assign_outputs<'a>(
         if matches.sections[id].rule.is_some_and(|rule| admits(plan.rules[rule].output)) {
             continue;
         }
-        let name = match section.name {
-            b"COMMON" => b".bss",
-            b".tcommon" => &b".tbss"[..],
-            name => name,
-        };
+        let name = output_name(program, id);
         let key = JoinKey {
             // A section of code can have only one unwind index.
             name: if section.shape.is_unwind_index() { b"" } else { name },

@@ -7,7 +7,7 @@ use super::arrange::Group;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
 use crate::emit::write::SymbolTable;
-use crate::layout::{Base, Layout};
+use crate::layout::Layout;
 use crate::model::input::{Object, RawSymbol, SymbolSection, plain_symbol};
 use crate::model::options::Locals;
 use crate::model::reference::bad_relocation;
@@ -198,12 +198,9 @@ impl Numberer<'_> {
             |kind, is_weak| Sym { st_shndx: elf::SHN_UNDEF, ..plain_symbol(binding(is_weak), kind, None, 0) };
         let entry = match (symbol.slot.and_then(|slot| layout.addresses.slots[slot]), symbol.definition) {
             (Some(assigned), _) => {
-                let (section, start) = match assigned.value.base {
-                    Base::Section(output) if self.indices[output].is_some() => {
-                        (self.indices[output], layout.addresses.outputs[output].address)
-                    }
-                    _ => (None, 0),
-                };
+                let output = assigned.value.section().filter(|&output| self.indices[output].is_some());
+                let start = output.map_or(0, |output| layout.addresses.outputs[output].address);
+                let section = output.and_then(|output| self.indices[output]);
                 plain_symbol(elf::STB_GLOBAL, assigned.kind, section, assigned.address().wrapping_sub(start))
             }
             (None, Definition::Section(section)) => {

@@ -272,7 +272,7 @@ pub(crate) fn correct_eh_frame(layout: &Layout, section: SectionId, out: &mut [u
             relocations: frames[index].1.clone(),
             last_found: Cell::new(0),
         };
-        let mut patcher = Patcher::new(layout, &layout.program.objects[layout.program.sections[section].object]);
+        let mut patcher = Patcher::new(layout, layout.program.object_of(section));
         frames::correct(&mut patcher, &source, true);
         patcher.patches.values().flatten().for_each(|patch| patch.apply(out));
     }

@@ -66,21 +66,18 @@ pub(super) fn with_debug(
         Ok(())
     };
     debug::write_debug(layout, strings, Sink { origins: &index_vec![0; sizes.len()], put: &put })?;
+    let mut sections: IndexVec<_, _> =
+        sections.into_iter().map(|bytes| bytes.into_inner().expect(UNPOISONED)).collect();
     let mut chosen: Vec<_> = layout.outputs().filter(|&id| applies_to(layout, id)).collect();
     chosen.sort_by_key(|&id| std::cmp::Reverse(sizes[id]));
-    let compressed = Mutex::new(Vec::new());
     let threads =
         parallel::threads_for(layout.program.options.threads, chosen.iter().map(|&id| sizes[id] as usize).sum());
-    parallel::for_each(threads, &chosen, |(): &mut (), &id| {
-        let mut section = sections[id].lock().expect(UNPOISONED);
-        if let Some(bytes) = compressed_bytes(layout, id, &section) {
-            *section = bytes;
-            compressed.lock().expect(UNPOISONED).push(id);
-        }
-        Ok::<_, Diagnostic>(())
-    })?;
-    let image = Image { sections: sections.into_iter().map(|bytes| bytes.into_inner().expect(UNPOISONED)).collect() };
-    let compressed = compressed.into_inner().expect(UNPOISONED);
-    compressed.iter().for_each(|&id| sizes[id] = image.sections[id].len() as u64);
-    Ok((image, compressed))
+    let compress = |(): &mut (), &id: &OutputId| Ok::<_, Diagnostic>(compressed_bytes(layout, id, &sections[id]));
+    let mut compressed = Vec::new();
+    for (&id, bytes) in chosen.iter().zip(parallel::map_unequal(threads, &chosen, compress)?) {
+        let Some(bytes) = bytes else { continue };
+        (sizes[id], sections[id]) = (bytes.len() as u64, bytes);
+        compressed.push(id);
+    }
+    Ok((Image { sections }, compressed))
 }

@@ -78,7 +78,7 @@ impl Writer<'_> {
                 // Releasing each object after its last section keeps the link's peak memory down.
                 if let Some(&last) = sections.last().filter(|_| *ends_object) {
                     let program = self.layout.program;
-                    program.release(program.objects[program.sections[last].object].bytes);
+                    program.release(program.object_of(last).bytes);
                 }
                 Ok(())
             }

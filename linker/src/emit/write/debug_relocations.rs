@@ -138,7 +138,7 @@ impl<'j> Relocator<'j> {
         tombstone: u64,
     ) -> Result<usize, Diagnostic> {
         let (program, mut done) = (self.layout.program, 0);
-        let object = &program.objects[program.sections[id].object];
+        let object = program.object_of(id);
         let stopped = relocations.try_for_each(
             #[inline(always)]
             |raw| match done != 0 && (raw.kind == whole_word || program.arch.starts_difference(raw.kind)) {

@@ -45,7 +45,7 @@ pub(super) fn add(
     // A module's own relocations cannot have relocations.
     let is_relocatable = |id| ![elf::SHT_NOBITS, elf::SHT_REL, elf::SHT_RELA].contains(&layout.shape_of(id).kind);
     for (id, index) in layout.outputs().zip(1..).filter(|&(id, _)| is_relocatable(id)) {
-        for member in layout.section_map.members_of(&layout.plan.outputs[id]) {
+        for member in layout.members(id) {
             let section = &layout.program.sections[member];
             if section.status == Status::Debug {
                 emitter.add_debug(member)?;
@@ -103,7 +103,7 @@ impl Emitter<'_> {
     /// Where the byte at `offset` from a symbol of this section's object lies now, after merging and other moves.
     fn current_target(&self, id: SectionId, symbol: u32, offset: i64) -> Option<Target> {
         let program = self.layout.program;
-        let (target, _) = program.target_in(&program.objects[program.sections[id].object], symbol)?;
+        let (target, _) = program.target_in(program.object_of(id), symbol)?;
         let value = target.value.wrapping_add_signed(offset);
         let Referent::Section(destination) = target.referent else {
             return (!target.is_missing()).then_some(Target { value, ..target });

@@ -7,7 +7,7 @@ use object::elf::{self, SymbolInfo, SymbolOther};
 use object::write::elf::Sym;
 
 use crate::base::ids::{IndexVec, ObjectId, OutputId, SectionId, SymbolId, index_vec};
-use crate::layout::{Base, Layout};
+use crate::layout::Layout;
 use crate::model::input::{Object, SymbolSection, plain_symbol};
 use crate::model::options::Locals;
 use crate::model::reference::Target;
@@ -143,10 +143,7 @@ fn for_each_local(layout: &Layout, id: ObjectId, object: &Object, each: &mut imp
         if raw.kind() == elf::STT_FILE {
             file = Some(symbol);
         } else {
-            if let Some(file) = file.take() {
-                each(file);
-            }
-            each(symbol);
+            file.take().into_iter().chain([symbol]).for_each(&mut *each);
         }
     }
 }
@@ -166,8 +163,7 @@ fn for_each_synthetic_symbol(layout: &Layout, each: &mut impl FnMut(OutputSymbol
     }
     for veneer in &layout.veneers.all {
         let (caller, reference) = veneer.caller;
-        let destination =
-            program.name_of(program.sections[caller].object, layout.contents.references[reference].symbol);
+        let destination = program.name_of_target(caller, &layout.contents.references[reference]);
         let mut add = |name: &[u8], kind, offset: u32, size: u32| {
             let address = veneer.address(layout) + u64::from(offset);
             each(OutputSymbol::synthetic(name, kind, (OutputSymbolSection::Input(veneer.anchor), address, size.into())))
@@ -187,11 +183,7 @@ fn global<'a>(layout: &Layout<'a>, id: SymbolId, is_local: bool) -> Option<Outpu
         (Some(slot), _) => {
             let assigned = layout.addresses.slots[slot]?;
             (kind, is_weak) = (assigned.kind, false);
-            let section = if let Base::Section(output) = assigned.value.base {
-                OutputSymbolSection::Output(output)
-            } else {
-                OutputSymbolSection::Absolute
-            };
+            let section = assigned.value.section().map_or(OutputSymbolSection::Absolute, OutputSymbolSection::Output);
             (section, assigned.address(), 0)
         }
         (None, Definition::Section(section)) => locate(layout, section, symbol.value, symbol.size.into())?,
@@ -299,9 +291,8 @@ impl SymbolTable {
             };
             let origin = if symbol.info.st_type() == elf::STT_TLS { thread_start } else { 0 };
             let st_value = symbol.address.wrapping_sub(origin);
-            let (st_info, st_other, st_size) = (symbol.info, symbol.other, symbol.size);
-            let entry = Sym { section, st_name: 0, st_info, st_other, st_shndx: elf::SHN_ABS, st_value, st_size };
-            let index = table.push(symbol.name, entry);
+            let entry = plain_symbol(symbol.info.st_bind(), symbol.info.st_type(), section, st_value);
+            let index = table.push(symbol.name, Sym { st_other: symbol.other, st_size: symbol.size, ..entry });
             match symbol.origin {
                 Origin::Local(object, own) if is_indexed => table.locals[object][own as usize] = index,
                 Origin::Global(id) if is_indexed => table.globals[id] = index,

@@ -34,7 +34,7 @@ use firmld_isa::{Form, riscv};
 use self::relaxations::Cut;
 pub(crate) use self::relaxations::Relaxations;
 use self::sites::{Batch, Group, Role, Site};
-use super::{Base, Layout};
+use super::Layout;
 use crate::base::ids::SectionId;
 use crate::base::parallel;
 use crate::model::reference::{Referent, Target};
@@ -140,8 +140,8 @@ fn apply(layout: &mut Layout, revisions: &[Revision]) {
 /// Whether a target is a symbol that a script places in an executable section.
 fn is_assigned_in_code(layout: &Layout, target: Target) -> bool {
     let Referent::Assigned(slot) = target.referent else { return false };
-    let base = layout.addresses.slots[slot].map(|assigned| assigned.value.base);
-    matches!(base, Some(Base::Section(output)) if layout.shape_of(output).is_executable())
+    let output = layout.addresses.slots[slot].and_then(|assigned| assigned.value.section());
+    output.is_some_and(|output| layout.shape_of(output).is_executable())
 }
 
 impl Round<'_> {

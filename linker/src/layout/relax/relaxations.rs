@@ -29,11 +29,6 @@ pub struct Relaxations {
 }
 
 impl Relaxations {
-    /// Whether any instruction was shortened. Trimmed padding does not count.
-    pub fn has_relaxed(&self) -> bool {
-        self.forms.iter().any(|&form| form != Form::Full)
-    }
-
     #[inline]
     pub fn form(&self, reference: usize) -> Form {
         self.forms.get(reference).copied().unwrap_or_default()

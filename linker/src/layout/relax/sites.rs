@@ -19,13 +19,6 @@ use crate::model::reference::{Reference, Target};
 /// The least number of references in a batch. The sites of about so many fit a core's cache.
 const BATCH: usize = 1024;
 
-/// The sections of some whole objects.
-pub(super) struct Run {
-    sections: Range<usize>,
-    /// How many references the live ones have.
-    references: usize,
-}
-
 /// The sites of a run. No group spans two objects, so batches can be revised in parallel.
 #[derive(Default)]
 pub(super) struct Batch {
@@ -84,8 +77,8 @@ pub(super) fn fixes_low_data(layout: &Layout) -> bool {
     options.dialect.relaxes_distances_to_zero() && !options.pie
 }
 
-/// Divides the sections into runs that each make a batch.
-pub(super) fn runs(layout: &Layout) -> Vec<Run> {
+/// Divides the sections into runs of whole objects, which each make a batch.
+pub(super) fn runs(layout: &Layout) -> Vec<Range<usize>> {
     let (program, contents) = (layout.program, layout.contents);
     let (mut runs, mut start, mut counted, mut count) = (Vec::new(), 0, 0, 0);
     let last = program.sections.len();
@@ -94,7 +87,7 @@ pub(super) fn runs(layout: &Layout) -> Vec<Run> {
         count += live.map(|id| contents.indices_of(id).len()).sum::<usize>();
         counted = counted.max(end);
         if count >= BATCH || (count != 0 && counted == last) {
-            runs.push(Run { sections: start..counted, references: count });
+            runs.push(start..counted);
             (start, count) = (counted, 0);
         }
     }
@@ -104,9 +97,15 @@ pub(super) fn runs(layout: &Layout) -> Vec<Run> {
 impl Batch {
     /// `pointer` is `__global_pointer$`, and `uses_gp` says whether instructions may count from it.
     /// Unless the link `shortens` code, the only sites are the runs of alignment padding.
-    pub(super) fn find(layout: &Layout, run: &Run, pointer: Option<Target>, uses_gp: bool, shortens: bool) -> Self {
+    pub(super) fn find(
+        layout: &Layout,
+        run: &Range<usize>,
+        pointer: Option<Target>,
+        uses_gp: bool,
+        shortens: bool,
+    ) -> Self {
         let (program, contents, arch) = (layout.program, layout.contents, layout.program.arch);
-        let live = || run.sections.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
+        let live = || run.clone().map(SectionId::new).filter(|&id| contents.is_live(id));
         // Relaxation leaves at least a quarter of the code below a target. So only one that lies within four times
         // a lower half's reach of address 0 can end up within that reach.
         let may_be_low = |reference: &Reference| {
@@ -115,10 +114,9 @@ impl Batch {
         };
         let has_low_target = || live().any(|id| contents.references_of(id).iter().any(may_be_low));
         let drops_auipc = shortens && (uses_gp || (fixes_low_data(layout) && has_low_target()));
-        let mut batch = Self { sites: Vec::with_capacity(run.references), ..Self::default() };
+        let mut batch = Self { sites: Vec::with_capacity(BATCH), ..Self::default() };
         // The number is the symbol's, or for a relative address the index of the upper half's reference.
-        let mut known: HashMap<(ObjectId, Addressing, u32), u32> =
-            HashMap::with_capacity(run.references.min(BATCH) / 4);
+        let mut known: HashMap<(ObjectId, Addressing, u32), u32> = HashMap::with_capacity(BATCH / 4);
         for section in live() {
             let (first, range, object) =
                 (batch.sites.len(), contents.indices_of(section), program.sections[section].object);

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use firmld_analysis::report::owners::file_name;
 use firmld_boards::conventions::{FIXED_SECTIONS, KnownTo, RESET_SYMBOLS, Runtime, vector_sections};
 use firmld_boards::{Board, BoardRegion, Kind, List, Rule, Shape};
 use object::elf;
@@ -16,7 +17,7 @@ use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::names::{demangle, text};
 use crate::base::store::FileStore;
 use crate::config::board::lower::{FIRST_CODE, START_UP_CODE, stand_in};
-use crate::config::board::needs::{Needs, Orphan, file_name};
+use crate::config::board::needs::{Needs, Orphan};
 use crate::load::rules::Matcher;
 use crate::model::board::LoadedBoard;
 use crate::model::input::{InputSection, Object, Status};

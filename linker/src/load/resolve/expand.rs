@@ -15,9 +15,6 @@ impl<'a> Program<'a> {
         let is_compressed = |section: &InputSection| section.codec.is_some() && section.status != Status::Duplicate;
         let ids = self.objects.iter().filter(|object| object.is_compressed).flat_map(|object| object.section_ids());
         let ids: Vec<_> = ids.filter(|&id| is_compressed(&self.sections[id]) && is_wanted(id)).collect();
-        if ids.is_empty() {
-            return Ok(());
-        }
         let weight = ids.iter().map(|&id| EXPANSION_COST * self.sections[id].size as usize).sum();
         let (sections, objects) = (&self.sections, &self.objects);
         let expand = |expander: &mut Expander, &id: &SectionId| {

@@ -240,14 +240,9 @@ impl<'a> Resolver<'a, '_> {
             archives,
         };
 
-        let mut errors = Vec::new();
-        for name in &options.required {
-            if !program.symbols.find(name).is_some_and(|id| program.symbols[id].is_defined()) {
-                let message = format!("`{name}` is not defined, and --require-defined asks for it");
-                errors.push(Diagnostic::of(Cause::UndefinedSymbol, message));
-            }
-        }
-        Failure::unless_empty(errors)?;
+        let missing = options.required.iter().filter(|name| program.defined(name).is_none());
+        let messages = missing.map(|name| format!("`{name}` is not defined, and --require-defined asks for it"));
+        Failure::unless_empty(messages.map(|message| Diagnostic::of(Cause::UndefinedSymbol, message)).collect())?;
         Ok(program)
     }
 }

@@ -20,9 +20,8 @@ impl<'a> Resolver<'a, '_> {
         let mut add = |name: &'a str, shape, align, bytes: &'a [u8]| {
             self.sections.push(InputSection::synthetic(object, name.as_bytes(), shape, align).with_bytes(bytes))
         };
-        let progbits = |flags: &[_]| Shape::new(elf::SHT_PROGBITS, flags);
         let note = Shape::new(elf::SHT_NOTE, &[elf::SHF_ALLOC]);
-        let strings = Shape { entry_size: 1, ..progbits(&[elf::SHF_MERGE, elf::SHF_STRINGS]) };
+        let strings = Shape { entry_size: 1, ..Shape::new(elf::SHT_PROGBITS, &[elf::SHF_MERGE, elf::SHF_STRINGS]) };
 
         let build_id = options.build_id.as_ref().map(|id| store.keep(notes::build_id(id)));
         let build_id = build_id.map(|bytes| add(".note.gnu.build-id", note, 4, bytes));
@@ -32,8 +31,8 @@ impl<'a> Resolver<'a, '_> {
         if let Some(properties) = notes::properties(&self.objects.raw, arch)? {
             add(".note.gnu.property", note, arch.word_size(), store.keep(properties));
         }
-        let got = add(".got", progbits(&[elf::SHF_ALLOC, elf::SHF_WRITE]), arch.word_size(), &[]);
-        let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", progbits(&[elf::SHF_ALLOC]), 4, &[]));
+        let got = add(".got", Shape::DATA, arch.word_size(), &[]);
+        let frame_index = options.eh_frame_hdr.then(|| add(".eh_frame_hdr", Shape::CONSTANTS, 4, &[]));
         let comment = store.keep(format!("Linker: {}\0", crate::model::options::IDENTITY));
         let signature = add(".comment", strings, 1, comment.as_bytes());
         let attributes = add(arch.abi().attributes_section, Shape::new(elf::SHT_ARM_ATTRIBUTES, &[]), 1, &[]);
@@ -80,8 +79,7 @@ impl<'a> Resolver<'a, '_> {
         if bytes.is_empty() {
             return Ok(None);
         }
-        let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]);
-        let section = InputSection::synthetic(object, gateway::SECTION.as_bytes(), shape, gateway::ALIGN);
+        let section = InputSection::synthetic(object, gateway::SECTION.as_bytes(), Shape::CODE, gateway::ALIGN);
         self.sections.push(section.with_bytes(self.store.keep(bytes)));
         Ok(Some(synthetic))
     }
@@ -107,10 +105,10 @@ impl<'a> Resolver<'a, '_> {
                 continue;
             };
             let is_thread_local = symbol.kind == elf::STT_TLS;
-            let shape = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
             let name: &[u8] = if is_thread_local { b".tcommon" } else { b"COMMON" };
             let align = symbol.value.min(1 << 31);
-            let section = InputSection::synthetic(object, name, shape.with(elf::SHF_TLS, is_thread_local), align);
+            let section =
+                InputSection::synthetic(object, name, Shape::ZEROS.with(elf::SHF_TLS, is_thread_local), align);
             symbol.definition = Definition::Section(self.sections.push(InputSection { size: symbol.size, ..section }));
             symbol.value = 0;
             if !is_thread_local {
@@ -127,10 +125,9 @@ impl<'a> Resolver<'a, '_> {
             return Err(Diagnostic::error("bad-input", format!("{name} is larger than 4 GiB")).into());
         }
         let object = self.objects.push(Object::empty(name, self.sections.next_idx()));
-        let shape = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
         let align = if self.options.dialect.binary_inputs_come_last() { 8 } else { 1 };
         let section =
-            self.sections.push(InputSection::synthetic(object, b".data", shape, align).with_bytes(file.bytes()));
+            self.sections.push(InputSection::synthetic(object, b".data", Shape::DATA, align).with_bytes(file.bytes()));
         self.objects[object].sections.end = self.sections.next_idx();
 
         let stem: String =

@@ -6,7 +6,7 @@
 //! these sections, but matches them so that it can apply the same alignment.
 
 use firmld_isa::{Arch, Machine};
-use object::elf::{self, SectionFlags, SectionType};
+use object::elf::{self};
 
 use super::Matcher;
 use crate::base::dialect::Dialect;
@@ -37,37 +37,33 @@ impl UnusedSynthetic {
     }
 }
 
-type Row = (&'static str, SectionType, &'static [SectionFlags], u64);
+type Row = (&'static str, Shape, u64);
 
-/// The name, type, flags and alignment of each, after `createSyntheticSections` in lld's SyntheticSections.cpp and
+/// The name, shape and alignment of each, after `createSyntheticSections` in lld's SyntheticSections.cpp and
 /// `bfd_elf32_arm_add_glue_sections_to_bfd` in GNU's elf32-arm.c.
 fn table(arch: Arch, dialect: Dialect) -> Vec<Row> {
-    use elf::{SHT_ARM_EXIDX, SHT_NOBITS, SHT_PROGBITS};
-    const CONSTANT: &[SectionFlags] = &[elf::SHF_ALLOC];
-    const VARIABLE: &[SectionFlags] = &[elf::SHF_ALLOC, elf::SHF_WRITE];
-    const CODE: &[SectionFlags] = &[elf::SHF_ALLOC, elf::SHF_EXECINSTR];
     let word = arch.word_size();
     let shared = [
-        (".bss", SHT_NOBITS, VARIABLE, 1),
-        (".bss.rel.ro", SHT_NOBITS, VARIABLE, 1),
-        (".eh_frame", SHT_PROGBITS, CONSTANT, 1),
-        (".got", SHT_PROGBITS, VARIABLE, word),
-        (".got.plt", SHT_PROGBITS, VARIABLE, word),
-        (".plt", SHT_PROGBITS, CODE, 16),
-        (".iplt", SHT_PROGBITS, CODE, 16),
+        (".bss", Shape::ZEROS, 1),
+        (".bss.rel.ro", Shape::ZEROS, 1),
+        (".eh_frame", Shape::CONSTANTS, 1),
+        (".got", Shape::DATA, word),
+        (".got.plt", Shape::DATA, word),
+        (".plt", Shape::CODE, 16),
+        (".iplt", Shape::CODE, 16),
     ];
-    let glue = [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"].map(|name| (name, SHT_PROGBITS, CODE, 4));
+    let glue = [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"].map(|name| (name, Shape::CODE, 4));
     let own = match (dialect, arch.machine) {
         (Dialect::Gnu, Machine::Arm) => return glue.into(),
         (Dialect::Gnu, Machine::RiscV) => return Vec::new(),
         (Dialect::Lld, Machine::Arm) => vec![
-            (".ARM.exidx", SHT_ARM_EXIDX, CONSTANT, 4),
-            (".gnu.sgstubs", SHT_PROGBITS, CODE, 32),
-            (".rel.dyn", SHT_PROGBITS, CONSTANT, word),
-            (".rel.plt", SHT_PROGBITS, CONSTANT, word),
+            (".ARM.exidx", Shape::new(elf::SHT_ARM_EXIDX, &[elf::SHF_ALLOC]), 4),
+            (".gnu.sgstubs", Shape::CODE, 32),
+            (".rel.dyn", Shape::CONSTANTS, word),
+            (".rel.plt", Shape::CONSTANTS, word),
         ],
         (Dialect::Lld, Machine::RiscV) => {
-            vec![(".rela.dyn", SHT_PROGBITS, CONSTANT, word), (".rela.plt", SHT_PROGBITS, CONSTANT, word)]
+            vec![(".rela.dyn", Shape::CONSTANTS, word), (".rela.plt", Shape::CONSTANTS, word)]
         }
     };
     shared.into_iter().chain(own).collect()
@@ -80,8 +76,8 @@ pub(crate) fn find(plan: &Plan, program: &Program, allowed: impl Fn(RuleId) -> b
         return Vec::new();
     }
     let mut matcher = Matcher::new(plan, program);
-    let unused = |(name, kind, flags, align): Row| {
-        let (name, shape) = (name.as_bytes(), Shape::new(kind, flags));
+    let unused = |(name, shape, align): Row| {
+        let name = name.as_bytes();
         let rule = matcher.first(&InputSection::synthetic(program.synthetic.object, name, shape, align), &allowed).rule;
         UnusedSynthetic { name, rule, shape, align }
     };

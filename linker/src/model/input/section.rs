@@ -148,6 +148,19 @@ macro_rules! facts {
 }
 
 impl Shape {
+    /// Ordinary code.
+    pub const CODE: Self = Self::allocated(elf::SHT_PROGBITS, elf::SHF_EXECINSTR.0);
+    /// Read-only data.
+    pub const CONSTANTS: Self = Self::allocated(elf::SHT_PROGBITS, 0);
+    /// Variables with initial values.
+    pub const DATA: Self = Self::allocated(elf::SHT_PROGBITS, elf::SHF_WRITE.0);
+    /// Variables that start as zeros.
+    pub const ZEROS: Self = Self::allocated(elf::SHT_NOBITS, elf::SHF_WRITE.0);
+
+    const fn allocated(kind: SectionType, flags: u64) -> Self {
+        Self { kind, flags: (elf::SHF_ALLOC.0 | flags) as u32, entry_size: 0 }
+    }
+
     /// A shape with these flags.
     pub fn new(kind: SectionType, flags: &[SectionFlags]) -> Self {
         flags.iter().fold(Self { kind, flags: 0, entry_size: 0 }, |shape, &flag| shape.with(flag, true))

@@ -38,7 +38,7 @@ pub(super) fn withdraw_lost(
     lost.iter().for_each(|&slot| contents.dropped_slots[slot] = true);
     let mut dangling = Vec::new();
     for holder in Vec::from_iter(contents.live()) {
-        let object = &program.objects[program.sections[holder].object];
+        let object = program.object_of(holder);
         for index in contents.indices_of(holder) {
             let reference = &mut contents.references[index];
             let Referent::Assigned(slot) = reference.target.referent else { continue };

@@ -40,7 +40,7 @@ pub(super) fn collect_unread(program: &Program, contents: &mut Contents) {
     if !may_go || !contents.frames.iter().any(is_collectable) {
         return;
     }
-    let unwinder = program.defined("_Unwind_RaiseException").and_then(|id| program.symbols[id].section());
+    let unwinder = program.section_defining("_Unwind_RaiseException");
     let mut named = contents.references.iter().filter_map(|reference| reference.target.section());
     if unwinder.is_some_and(|id| contents.is_live(id)) || named.any(|id| program.sections[id].is_eh_frame()) {
         return;

@@ -265,8 +265,8 @@ impl Marker<'_, '_> {
         let (program, sections) = (self.program, &self.program.sections);
         let is_allocated = |&id: &SectionId| sections[id].shape.is_allocated() && !sections[id].is_eh_frame();
         let describes_others = |&symbol: &SymbolId| {
-            let home = program.symbols[symbol].section().map(|id| &sections[id]);
-            home.is_some_and(|home| home.status == Status::Debug || home.name == b"COMMON")
+            let section = program.symbols[symbol].section().map(|id| &sections[id]);
+            section.is_some_and(|section| section.status == Status::Debug || section.name == b"COMMON")
         };
         // Debug information for an object with nothing in the image would only mislead.
         let adds_to_image = !program.options.gc_sections

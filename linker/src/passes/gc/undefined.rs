@@ -8,7 +8,7 @@ use crate::explain::{self, Use};
 use crate::load::rules::Matches;
 use crate::model::contents::Contents;
 use crate::model::options::Response;
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Rule};
 use crate::model::program::Program;
 use crate::model::reference::Referent;
 
@@ -50,14 +50,11 @@ pub(super) fn report(
         };
         uses.push((holder, reference));
     }
-    let discarding_rule =
-        |target: SectionId| {
-            let found = Some(matches.sections[target]).filter(|found| found.discard)?;
-            let rule = found.rule.map(|rule| &plan.rules[rule]);
-            Some(rule.map_or_else(Default::default, |rule| {
-                rule.pattern.map_or(plan.outputs[rule.output].span, |own| own.span)
-            }))
-        };
+    let span_of = |rule: &Rule| rule.pattern.map_or(plan.outputs[rule.output].span, |own| own.span);
+    let discarding_rule = |target: SectionId| {
+        let found = matches.sections[target];
+        found.discard.then(|| found.rule.map(|rule| span_of(&plan.rules[rule])).unwrap_or_default())
+    };
     let discarded = discarded.into_iter().map(|((target, _), uses)| (target, discarding_rule(target), uses));
     let mut errors = explain::discarded(program, discarded);
     match explain::undefined(program, undefined) {

@@ -154,16 +154,12 @@ impl Motions {
             },
             ExprKind::Choice(condition, then, otherwise) => match &condition.kind {
                 ExprKind::Query(Query::Defined, name) if program.defined(name).is_none() => weigh(otherwise),
-                ExprKind::Query(Query::Defined, name) if is_defined_by_object(program, name) => weigh(then),
+                ExprKind::Query(Query::Defined, name) if program.definer(name).is_some() => weigh(then),
                 _ => weigh(otherwise).filter(|&weight| Some(weight) == weigh(then) || reads(then, condition)),
             },
             _ => Some(0),
         }
     }
-}
-
-fn is_defined_by_object(program: &Program, name: &str) -> bool {
-    program.symbols.find(name).is_some_and(|id| program.symbols[id].definition != Definition::None)
 }
 
 /// Whether an expression has the form `DEFINED(x) ? x : default`. `x` is then assumed to have the weight of the

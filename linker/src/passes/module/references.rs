@@ -114,7 +114,7 @@ impl Module {
 }
 
 fn refusal(program: &Program, section: SectionId, reference: &Reference, (why, help): Objection) -> Diagnostic {
-    let name = program.spell(program.name_of(program.sections[section].object, reference.symbol));
+    let name = program.spell(program.name_of_target(section, reference));
     let kind = program.arch.relocation_name(reference.kind);
     Diagnostic::error("not-position-independent", format!("{} cannot be in a module", program.describe(section)))
         .note(format!("its reference to `{name}` at offset {:#x}, {kind}, {why}", reference.offset))

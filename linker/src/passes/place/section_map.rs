@@ -129,7 +129,6 @@ struct Describer<'a, 'p> {
 impl Describer<'_, '_> {
     fn facts(&self, output: &Output, section_map: &SectionMap) -> OutputFacts {
         let gnu = self.program.options.dialect == Dialect::Gnu;
-        let zeros = Shape::new(elf::SHT_NOBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]);
         let mut combined = None;
         let (mut input_align, mut has_content) = (1, false);
         for member in section_map.members_of(output) {
@@ -148,12 +147,12 @@ impl Describer<'_, '_> {
             }
         }
         let has_inputs = combined.is_some();
-        let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
+        let has_data = output.has_data();
         // To GNU ld, data commands alone are read-only only if no other statement comes first.
         let first_statement = output.items.iter().find(|item| !matches!(item, Item::Rule(_)));
         let starts_with_data = matches!(first_statement, Some(Item::Data(..) | Item::Bytes(_)));
-        let data = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]).with(elf::SHF_WRITE, gnu && !starts_with_data);
-        let mut shape = combined.unwrap_or(if gnu && !has_data { zeros } else { data });
+        let data = Shape::CONSTANTS.with(elf::SHF_WRITE, gnu && !starts_with_data);
+        let mut shape = combined.unwrap_or(if gnu && !has_data { Shape::ZEROS } else { data });
         if has_data {
             shape = combine(shape, Shape::new(elf::SHT_PROGBITS, &[]).with(elf::SHF_ALLOC, gnu));
         }
@@ -315,7 +314,7 @@ pub(crate) fn typed(shape: Shape, kind: &SectionKind, gnu: bool) -> Shape {
 
 /// In lld, a section without inputs takes `SHF_ALLOC` and `SHF_WRITE` from the last one before it that has inputs.
 fn inherit_flags(plan: &Plan, section_map: &mut SectionMap) {
-    let mut previous = Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]);
+    let mut previous = Shape::CONSTANTS;
     for statement in &plan.statements {
         let Statement::Output(id) = *statement else { continue };
         let facts = &mut section_map.outputs[id];

@@ -35,7 +35,7 @@ pub(super) fn order(program: &Program, contents: &Contents, run: &mut [SectionId
     let positions: HashMap<SectionId, usize> = run.iter().copied().zip(0..).collect();
     let (mut calls, mut sizes) = (Vec::new(), Vec::new());
     for (position, &id) in run.iter().enumerate() {
-        let (body, flags) = (&contents.bodies[id], program.objects[program.sections[id].object].flags);
+        let (body, flags) = (&contents.bodies[id], program.object_of(id).flags);
         let mut removed = 0;
         for call in contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Call) {
             let target =

@@ -11,10 +11,10 @@ use object::elf;
 
 use crate::base::ids::{IndexVec, RuleId, SectionId, index_vec};
 use crate::load::rules::Matches;
-use crate::model::contents::Contents;
 use crate::model::input::{InputSection, Object, Status};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
+use crate::passes::Sections;
 use crate::passes::place::Members;
 
 /// The names that compilers give to ordinary code and data. A more specific pattern is assumed to collect a table.
@@ -38,13 +38,8 @@ struct Facts {
 
 impl Eligibility {
     /// Examines all sections. Returns `None` if neither `--icf` nor `--optimize-size` is given.
-    pub(super) fn find(
-        plan: &Plan,
-        program: &Program,
-        matches: &Matches,
-        members: &Members,
-        contents: &Contents,
-    ) -> Option<Self> {
+    pub(super) fn find(plan: &Plan, sections: &Sections, members: &Members) -> Option<Self> {
+        let Sections { program, matches, contents } = sections;
         if !program.options.optimize_size && program.options.fold.is_none() {
             return None;
         }
@@ -76,11 +71,9 @@ impl Eligibility {
                 }
             }
         }
-        let entry = program.entry(plan);
-        entry
-            .and_then(|id| program.symbols[id].section())
-            .into_iter()
-            .for_each(|id| eligibility.sections[id].rule_group = None);
+        if let Some(entry) = program.entry(plan).and_then(|id| program.symbols[id].section()) {
+            eligibility.sections[entry].rule_group = None;
+        }
         Some(eligibility)
     }
 

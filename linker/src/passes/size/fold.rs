@@ -23,7 +23,6 @@ use object::elf;
 use super::{Eligibility, significance};
 use crate::base::diagnostic::Log;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
-use crate::base::names::text;
 use crate::model::contents::{Contents, Piece};
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Referent, Target};
@@ -86,10 +85,7 @@ pub(super) fn fold(program: &Program, contents: &mut Contents, eligibility: &Eli
 /// `--print-icf-sections`: lists each kept section and the copies that it replaces. The wording is lld's, because tools
 /// parse it.
 fn print(program: &Program, mut copies: Vec<(SectionId, SectionId)>, log: &Log) {
-    let describe = |id: SectionId| {
-        let section = &program.sections[id];
-        format!("{}:({})", program.objects[section.object].name, text(section.name))
-    };
+    let describe = |id| program.describe_as_lld(id);
     copies.sort_unstable_by_key(|&(copy, kept)| (kept, copy));
     for class in copies.chunk_by(|one, other| one.1 == other.1) {
         log.trace(format!("selected section {}", describe(class[0].1)));

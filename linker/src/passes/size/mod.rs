@@ -20,30 +20,28 @@ use super::Sections;
 use super::place::Members;
 use crate::base::diagnostic::Log;
 use crate::base::store::FileStore;
-use crate::load::rules::Matches;
-use crate::model::contents::Contents;
 use crate::model::plan::Plan;
-use crate::model::program::Program;
 
 /// Merges equal constants, and with `--icf` folds identical sections. With `--optimize-size`, it also drops unused
 /// unwind tables, pools literals and reorders sections.
 pub(crate) fn share<'a>(
     plan: &Plan,
-    Sections { program, matches, contents }: &mut Sections<'a>,
+    sections: &mut Sections<'a>,
     members: &mut Members,
     store: &'a FileStore,
     log: &Log,
 ) {
-    drop_loaded_signature(plan, program, matches, members, contents);
-    let Some(eligibility) = Eligibility::find(plan, program, matches, members, contents) else {
-        return merge::merge_constants(plan, program, members, contents, store);
+    drop_loaded_signature(plan, sections, members);
+    let Some(eligibility) = Eligibility::find(plan, sections, members) else {
+        return merge::merge_constants(plan, &sections.program, members, &mut sections.contents, store);
     };
-    let optimizes = program.options.optimize_size;
-    let pointer = optimizes.then(|| global_pointer::proven(plan, program, contents)).flatten();
+    let optimizes = sections.program.options.optimize_size;
+    let pointer = optimizes.then(|| global_pointer::proven(plan, &sections.program, &sections.contents)).flatten();
     if optimizes {
-        unwinding::drop_unread(plan, program, matches, members, contents, &eligibility);
-        pool::pool_literals(program, matches, members, contents, store, &eligibility, pointer.is_some());
+        unwinding::drop_unread(plan, sections, members, &eligibility);
+        pool::pool_literals(sections, members, store, &eligibility, pointer.is_some());
     }
+    let Sections { program, contents, .. } = sections;
     merge::merge_constants(plan, program, members, contents, store);
     contents.follow_moves();
     fold::fold(program, contents, &eligibility, log);
@@ -60,13 +58,7 @@ pub(crate) fn share<'a>(
 
 /// Drops firmld's own `.comment` string if the script puts it into an allocated output section. It would use flash
 /// there, and GNU ld adds no such string.
-fn drop_loaded_signature(
-    plan: &Plan,
-    program: &Program,
-    matches: &Matches,
-    members: &mut Members,
-    contents: &mut Contents,
-) {
+fn drop_loaded_signature(plan: &Plan, Sections { program, matches, contents }: &mut Sections, members: &mut Members) {
     let signature = program.synthetic.signature;
     let Some(rule) = matches.sections[signature].rule else { return };
     let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &members[rule]);

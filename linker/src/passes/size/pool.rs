@@ -14,9 +14,8 @@ use super::merge::{self, Entry, Input};
 use super::packing::{length, pack};
 use crate::base::ids::{RuleId, SectionId};
 use crate::base::store::FileStore;
-use crate::load::rules::Matches;
-use crate::model::contents::{Contents, Piece};
-use crate::model::program::Program;
+use crate::model::contents::Piece;
+use crate::passes::Sections;
 use crate::passes::place::Members;
 
 /// How many earlier places with the same first bytes a search tries.
@@ -37,10 +36,8 @@ struct Hosts {
 }
 
 pub(super) fn pool_literals<'a>(
-    program: &mut Program,
-    matches: &Matches,
+    Sections { program, matches, contents }: &mut Sections<'a>,
     members: &Members,
-    contents: &mut Contents<'a>,
     store: &'a FileStore,
     eligibility: &Eligibility,
     uses_gp: bool,

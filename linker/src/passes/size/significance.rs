@@ -48,8 +48,7 @@ pub(super) fn find(program: &Program, contents: &Contents, eligibility: &Eligibi
             .zip(&program.sections)
             .for_each(|(own, section)| *own &= !section.shape.is_executable());
     }
-    let unique =
-        program.options.kept_unique.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
+    let unique = program.options.kept_unique.iter().filter_map(|name| program.section_defining(name));
     unique.for_each(|id| is_significant[id] = true);
     is_significant
 }

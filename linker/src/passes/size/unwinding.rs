@@ -5,11 +5,11 @@
 
 use super::Eligibility;
 use crate::base::ids::{IndexVec, SectionId, SlotId, index_vec};
-use crate::load::rules::Matches;
 use crate::model::contents::Contents;
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::model::reference::Referent;
+use crate::passes::Sections;
 use crate::passes::place::Members;
 
 /// The functions through which an unwinder starts, or learns of the tables.
@@ -22,14 +22,8 @@ const UNWINDERS: [&str; 6] = [
     "unw_step",
 ];
 
-pub(super) fn drop_unread(
-    plan: &Plan,
-    program: &mut Program,
-    matches: &mut Matches,
-    members: &Members,
-    contents: &mut Contents,
-    eligibility: &Eligibility,
-) {
+pub(super) fn drop_unread(plan: &Plan, sections: &mut Sections, members: &Members, eligibility: &Eligibility) {
+    let Sections { program, matches, contents } = sections;
     let mut is_table: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
     let mut is_bound: IndexVec<SlotId, bool> =
         program.slots.iter().map(|slot| is_table_symbol(program.symbols[slot.symbol].name)).collect();
@@ -54,7 +48,7 @@ pub(super) fn drop_unread(
     }
 
     let is_needed = reach(program, contents, eligibility, &is_table);
-    let mut unwinders = UNWINDERS.iter().filter_map(|name| program.symbols[program.defined(name)?].section());
+    let mut unwinders = UNWINDERS.iter().filter_map(|name| program.section_defining(name));
     let is_read = unwinders.any(|id| is_needed[id])
         || contents.live().filter(|&id| is_needed[id]).flat_map(|id| contents.references_of(id)).any(|reference| {
             match reference.target.referent {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::base::ids::SectionId;
 use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
-use crate::model::frames::FrameSection;
+use crate::model::frames::{FrameSection, Record};
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
 use crate::passes::place::Members;
@@ -103,27 +103,23 @@ impl<'a> Pool<'a> {
                 let end = self.bytes.len();
                 let at = *self.cie_offsets.entry(key).or_insert(end);
                 if at == end {
-                    self.append(&bytes[common.bytes.clone()], common.bytes.start, references);
+                    self.append(common, bytes, contents);
                 }
                 at
             });
             let pointer = self.bytes.len() + 4;
             self.functions.push(self.references.len());
-            self.append(
-                &bytes[record.bytes.clone()],
-                record.bytes.start,
-                &contents.references[record.references.clone()],
-            );
+            self.append(record, bytes, contents);
             self.bytes[pointer..pointer + 4].copy_from_slice(&((pointer - cie_offset) as u32).to_le_bytes());
         }
     }
 
-    fn append(&mut self, bytes: &[u8], old_offset: usize, references: &[Reference]) {
-        let moved = |reference: &Reference| Reference {
-            offset: (reference.offset as usize - old_offset + self.bytes.len()) as u32,
-            ..*reference
-        };
-        self.references.extend(references.iter().map(moved));
-        self.bytes.extend_from_slice(bytes);
+    /// Copies a record of the section that holds `bytes`.
+    fn append(&mut self, record: &Record, bytes: &[u8], contents: &Contents) {
+        for reference in &contents.references[record.references.clone()] {
+            let offset = reference.offset as usize - record.bytes.start + self.bytes.len();
+            self.references.push(Reference { offset: offset as u32, ..*reference });
+        }
+        self.bytes.extend_from_slice(&bytes[record.bytes.clone()]);
     }
 }

@@ -14,18 +14,18 @@ use crate::model::reference::{Reference, Referent};
 /// The live sections that take addresses, and the references between them.
 pub(super) struct SectionGraph<'a> {
     /// The nodes. Those of one section are consecutive.
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node<'a>>,
     /// One edge for each pair of nodes that a reference joins, sorted.
     pub(super) edges: Vec<Edge>,
     of_section: IndexVec<SectionId, Range<Index>>,
     /// The functions and variables.
-    pub(super) symbols: Vec<Named<'a>>,
+    pub(super) symbols: Vec<Symbol>,
     /// The names of the symbols in `.defmt`.
     pub(super) log_strings: Vec<&'a [u8]>,
 }
 
 /// An input section, one constant of a merged section, or the veneers that trail a section.
-pub(super) struct Node {
+pub(super) struct Node<'a> {
     /// Its section.
     pub(super) section: SectionId,
     /// Its address.
@@ -36,8 +36,8 @@ pub(super) struct Node {
     pub(super) is_root: bool,
     /// Whether it is the section's veneers.
     pub(super) is_trailer: bool,
-    /// The index of its largest symbol.
-    pub(super) symbol: Option<usize>,
+    /// The name and size of its largest symbol.
+    pub(super) symbol: Option<(&'a [u8], u64)>,
 }
 
 /// A reference from one node to another.
@@ -49,26 +49,6 @@ pub(super) struct Edge {
     pub(super) to: Index,
     /// The first relocation that does it.
     pub(super) kind: RelocationType,
-}
-
-pub(super) struct Named<'a> {
-    pub(super) name: &'a [u8],
-    address: u64,
-    size: u64,
-    node: Index,
-    is_function: bool,
-}
-
-impl Named<'_> {
-    pub(super) fn to_report(&self) -> Symbol {
-        Symbol {
-            name: text(self.name).into_owned(),
-            address: self.address,
-            size: self.size,
-            part: self.node,
-            function: self.is_function,
-        }
-    }
 }
 
 impl<'a> SectionGraph<'a> {
@@ -105,14 +85,12 @@ impl<'a> SectionGraph<'a> {
             .collect();
         starts.sort_unstable();
         starts.dedup();
-        for output in layout
-            .outputs()
-            .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
-        {
-            for section in layout.section_map.members_of(&layout.plan.outputs[output]) {
+        for output in layout.occupied_outputs() {
+            for section in layout.members(output) {
                 let (base, extent, first) =
                     (layout.addresses.sections[section], layout.extents[section], self.nodes.len() as Index);
                 let (size, is_root) = (u64::from(extent.size), contents.bodies[section].is_root);
+                let node = |address, size| Node { section, address, size, is_root, is_trailer: false, symbol: None };
                 let own = starts[starts.partition_point(|start| start.0 < section)..]
                     .iter()
                     .take_while(|start| start.0 == section);
@@ -124,20 +102,13 @@ impl<'a> SectionGraph<'a> {
                         || !contents.references_of(section).is_empty()
                             && !program.sections[section].shape.is_unwind_index()
                 }) {
-                    self.nodes.push(Node {
-                        section,
-                        address: base.wrapping_add(start),
-                        size: end - start,
-                        is_root,
-                        is_trailer: false,
-                        symbol: None,
-                    });
+                    self.nodes.push(node(base.wrapping_add(start), end - start));
                     start = end;
                 }
                 self.of_section[section] = first..self.nodes.len() as Index;
                 if extent.trailer != 0 {
-                    let (address, size) = (layout.trailer_address(section), extent.trailer.into());
-                    self.nodes.push(Node { section, address, size, is_root: true, is_trailer: true, symbol: None });
+                    let veneers = node(layout.trailer_address(section), extent.trailer.into());
+                    self.nodes.push(Node { is_root: true, is_trailer: true, ..veneers });
                 }
             }
         }
@@ -145,7 +116,7 @@ impl<'a> SectionGraph<'a> {
 
     fn add_symbols(&mut self, layout: &Layout<'a>) {
         let program = layout.program;
-        let logs = layout.section_map.by_name.get(&b".defmt"[..]).copied();
+        let logs = layout.output_named(".defmt");
         for_each_symbol(layout, |symbol| {
             let OutputSymbolSection::Input(section) = symbol.section else { return };
             let kind = symbol.info.st_type();
@@ -154,12 +125,11 @@ impl<'a> SectionGraph<'a> {
                 return;
             };
             let address = symbol.address & !u64::from(program.is_thumb(kind, symbol.address));
-            if let Some(node) = self.node_at(section, address) {
-                let largest = &mut self.nodes[node as usize].symbol;
-                if largest.is_none_or(|other| self.symbols[other].size <= symbol.size) {
-                    *largest = Some(self.symbols.len());
-                }
-                self.symbols.push(Named { name, address, size: symbol.size, node, is_function: kind == elf::STT_FUNC });
+            if let Some(part) = self.node_at(section, address) {
+                let (largest, size) = (&mut self.nodes[part as usize].symbol, symbol.size);
+                *largest = largest.filter(|other| other.1 > size).or(Some((name, size)));
+                let (name, function) = (text(name).into_owned(), kind == elf::STT_FUNC);
+                self.symbols.push(Symbol { name, address, size, part, function });
             } else if logs.is_some() && layout.output_of[section] == logs {
                 self.log_strings.push(name);
             }
@@ -168,7 +138,7 @@ impl<'a> SectionGraph<'a> {
 
     fn add_edges(&mut self, layout: &Layout) {
         let (program, contents) = (layout.program, layout.contents);
-        let mut by_address: Vec<_> = (self.symbols.iter()).map(|symbol| (symbol.address, symbol.node)).collect();
+        let mut by_address: Vec<_> = (self.symbols.iter()).map(|symbol| (symbol.address, symbol.part)).collect();
         by_address.sort_unstable();
         let target_address = |reference: &Reference| match reference.target.referent {
             Referent::Section(section) => {

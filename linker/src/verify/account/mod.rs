@@ -48,7 +48,7 @@ pub(crate) fn report(layout: &Layout) -> Report {
             root: node.is_root,
         });
     }
-    report.symbols = graph.symbols.iter().map(|symbol| symbol.to_report()).collect();
+    report.symbols = graph.symbols;
     let mut kinds = HashMap::default();
     for edge in &graph.edges {
         let kind = *kinds.entry(edge.kind).or_insert_with(|| {
@@ -79,10 +79,7 @@ pub(crate) fn report(layout: &Layout) -> Report {
 /// Returns the index of each output section in the report.
 fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<OutputId, Option<Index>> {
     let mut indices = index_vec![None; layout.plan.outputs.len()];
-    for id in layout
-        .outputs()
-        .filter(|&id| layout.addresses.outputs[id].is_allocated && layout.addresses.outputs[id].size != 0)
-    {
+    for id in layout.occupied_outputs() {
         let (placed, facts, shape) =
             (layout.addresses.outputs[id], &layout.section_map.outputs[id], layout.shape_of(id));
         let region_of = |named: Option<_>, address| {
@@ -130,7 +127,7 @@ fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
         .collect();
     let mut vectors = Vec::new();
     for (index, section, reference) in table.entries(layout) {
-        let name = text(layout.program.name_of(layout.program.sections[section].object, reference.symbol)).into_owned();
+        let name = text(layout.program.name_of_target(section, reference)).into_owned();
         let address = layout.target_address(reference);
         vectors.push(Vector { index: index as u32, name, address, handler: functions.get(&(address & !1)).copied() });
     }

@@ -29,7 +29,7 @@ pub(super) fn assign(owners: &mut Owners, layout: &Layout, graph: &SectionGraph)
     let mut known: Vec<Option<Claim>> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
         let section = &program.sections[node.section];
-        let name = node.symbol.map(|symbol| graph.symbols[symbol].name);
+        let name = node.symbol.map(|(name, _)| name);
         known.push(if let Some(made) = linker_part(layout, node) {
             Some((owners.intern(made), false))
         } else if let Some((krate, is_guess)) = name.and_then(crate_of_symbol) {
@@ -55,7 +55,7 @@ pub(super) fn assign(owners: &mut Owners, layout: &Layout, graph: &SectionGraph)
         let (owner, is_guess) = known.unwrap_or_else(|| (of_file(owners, object), false));
         // A function's callers say less about its source than a constant's users do.
         let has_lost_its_source = is_compiled_at_link_time(program.objects[object].name)
-            && (known.is_none() || node.symbol.is_some_and(|at| crate_of_symbol(graph.symbols[at].name).is_none()));
+            && (known.is_none() || node.symbol.is_some_and(|(name, _)| crate_of_symbol(name).is_none()));
         (owner, is_guess || has_lost_its_source)
     };
     graph.nodes.iter().zip(known).map(settle).collect()

@@ -12,13 +12,14 @@ use super::account;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::{print, write_whole};
 use crate::base::store::FileStore;
+use crate::emit::output::output_path;
 use crate::layout::Layout;
 
 /// Writes the reports that the options ask for. They help most when the image does not fit.
 pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<()> {
     let options = layout.program.options;
     if options.print_memory_usage {
-        print(usage::table(&usage::regions(layout)).as_bytes())?;
+        print(usage::table(layout).as_bytes())?;
     }
     if !options.why_live.is_empty() {
         print(reasons::chains(layout, &options.why_live).as_bytes())?;
@@ -31,17 +32,14 @@ pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileSto
         write_whole(path, &json_report(layout, update, store, log)?)?;
     }
     if let Some(path) = &options.dependency_file {
-        write_whole(
-            path,
-            dependencies::rule(crate::emit::output::output_path(options, layout.plan), store).as_bytes(),
-        )?;
+        write_whole(path, dependencies::rule(output_path(options, layout.plan), store).as_bytes())?;
     }
     Ok(())
 }
 
 fn json_report(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<Vec<u8>> {
     let report = Report {
-        image: crate::emit::output::output_path(layout.program.options, layout.plan).to_owned(),
+        image: output_path(layout.program.options, layout.plan).to_owned(),
         warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
         update,
         ..account::report(layout)

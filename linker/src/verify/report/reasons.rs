@@ -8,7 +8,6 @@ use object::elf;
 
 use crate::base::glob;
 use crate::base::ids::{IndexVec, SectionId, index_vec};
-use crate::base::names::text;
 use crate::emit::write::{OutputSymbolSection, for_each_symbol};
 use crate::layout::Layout;
 use crate::model::program::Program;
@@ -29,8 +28,7 @@ pub(super) fn chains(layout: &Layout, patterns: &[String]) -> String {
     let (mut wanted, mut largest) = (Vec::new(), HashMap::<SectionId, (u64, String)>::default());
     for_each_symbol(layout, |symbol| {
         let OutputSymbolSection::Input(section) = symbol.section else { return };
-        let name =
-            || format!("{}:({})", program.objects[program.sections[section].object].name, program.spell(symbol.name));
+        let name = || format!("{}:({})", program.object_of(section).name, program.spell(symbol.name));
         if patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), symbol.name))
             && !symbol.name.starts_with(b"$")
         {
@@ -41,11 +39,8 @@ pub(super) fn chains(layout: &Layout, patterns: &[String]) -> String {
             largest.insert(section, (symbol.size, name()));
         }
     });
-    let describe = |id: SectionId| {
-        let section = &program.sections[id];
-        let by_name = || format!("{}:({})", program.objects[section.object].name, text(section.name));
-        largest.get(&id).map_or_else(by_name, |known| known.1.clone())
-    };
+    let describe =
+        |id: SectionId| largest.get(&id).map_or_else(|| program.describe_as_lld(id), |known| known.1.clone());
     let (keepers, mut out) = (keepers(layout), String::new());
     for (mut section, name) in wanted {
         _ = write!(out, "live symbol: {name}");
@@ -53,10 +48,10 @@ pub(super) fn chains(layout: &Layout, patterns: &[String]) -> String {
             _ = write!(out, "\n>>> referenced by: {}", describe(keeper));
             section = keeper;
         }
-        out.push_str(match () {
-            _ if !program.options.gc_sections => " (there is no --gc-sections)\n",
-            _ if !layout.contents.is_live(section) => " (kept, though discarded)\n",
-            _ => " (kept for its own sake)\n",
+        out.push_str(match (program.options.gc_sections, layout.contents.is_live(section)) {
+            (false, _) => " (there is no --gc-sections)\n",
+            (true, false) => " (kept, though discarded)\n",
+            (true, true) => " (kept for its own sake)\n",
         });
     }
     out

@@ -35,8 +35,7 @@ impl Storage {
     /// How a described section is stored, going by what its rules have taken.
     fn of_output(output: &Output, program: &Program, members: &Members) -> Option<Self> {
         let inputs = output.rules().flat_map(|rule| &members[rule]).map(|&id| Self::of(program.sections[id].shape));
-        let has_data = output.items.iter().any(|item| matches!(item, Item::Data(..) | Item::Bytes(_)));
-        let parts = inputs.chain(has_data.then_some(Self { is_allocated: true, is_loaded: true }));
+        let parts = inputs.chain(output.has_data().then_some(Self { is_allocated: true, is_loaded: true }));
         let whole = parts.reduce(|one, other| Self {
             is_allocated: one.is_allocated || other.is_allocated,
             is_loaded: one.is_loaded || other.is_loaded,

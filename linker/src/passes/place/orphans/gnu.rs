@@ -18,10 +18,10 @@ const NOTES: &[u8] = b".interp";
 
 /// The names that are usual for each kind of orphan.
 fn usual_name(shape: Shape) -> &'static [u8] {
-    match () {
-        _ if shape.kind == elf::SHT_NOTE => NOTES,
+    match shape.kind {
+        elf::SHT_NOTE => NOTES,
         _ if shape.is_thread_local() => b".tdata",
-        _ if !shape.has_bytes() => b".bss",
+        elf::SHT_NOBITS => b".bss",
         _ if shape.is_writable() => b".data",
         _ if shape.is_executable() => b".text",
         _ => b".rodata",
@@ -104,10 +104,10 @@ fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
     let is_bare = facts.presence == Presence::Absent && output.items.iter().all(|item| matches!(item, Item::Rule(_)));
     let shape = match output.name {
         _ if !is_bare || *output.kind != SectionKind::Normal => return None,
-        b".text" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR]),
-        b".rodata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC]),
-        b".data" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE]),
-        b".tdata" => Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_WRITE, elf::SHF_TLS]),
+        b".text" => Shape::CODE,
+        b".rodata" => Shape::CONSTANTS,
+        b".data" => Shape::DATA,
+        b".tdata" => Shape::DATA.with(elf::SHF_TLS, true),
         b".bss" => facts.shape,
         _ => return None,
     };
@@ -128,10 +128,10 @@ fn most_alike(plan: &Plan, section_map: &SectionMap, orphan: Shape, types_by_nam
         });
         found.map(|(id, _)| id)
     };
-    let essentials = match () {
-        _ if orphan.is_executable() => [true, true, true, false],
-        _ if !orphan.is_writable() => [true, false, false, true],
-        _ if orphan.is_thread_local() => {
+    let essentials = match (orphan.is_executable(), orphan.is_writable(), orphan.is_thread_local()) {
+        (true, _, _) => [true, true, true, false],
+        (false, false, _) => [true, false, false, true],
+        (false, true, true) => {
             return last_agreeing([true; 4], true).or_else(|| {
                 // Initial values come straight before the zeros, and both follow the data.
                 let (mut found, mut is_in_block) = (None, false);
@@ -146,8 +146,8 @@ fn most_alike(plan: &Plan, section_map: &SectionMap, orphan: Shape, types_by_nam
                 found
             });
         }
-        _ if orphan.has_bytes() => [true, true, false, false],
-        _ => [false; 4],
+        (false, true, false) if orphan.has_bytes() => [true, true, false, false],
+        (false, true, false) => [false; 4],
     };
     [true, false]
         .into_iter()

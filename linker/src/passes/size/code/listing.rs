@@ -80,9 +80,8 @@ impl<'a> Listing<'a> {
             }
         }
         for line in listing.lines.iter_mut().filter(|line| line.instruction.link == LinkUse::Read) {
-            let callee = line.reference.map(|index| {
-                program.name_of(program.sections[section].object, listing.references[index as usize].symbol)
-            });
+            let callee =
+                line.reference.map(|index| program.name_of_target(section, &listing.references[index as usize]));
             // This millicode stores `ra` for its caller.
             if callee.is_some_and(|name| name.starts_with(b"__riscv_save_")) {
                 line.instruction.link = LinkUse::Saved;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use firmld_isa::Arch;
+use firmld_isa::arm::EXECUTE_ONLY;
 use firmld_isa::rewriting::Transfer;
 use object::elf;
 
@@ -30,19 +31,18 @@ pub(super) struct Outlined {
     has_short_instructions: bool,
     bytes: Vec<u8>,
     references: Vec<Reference>,
-    functions: Vec<Range<u32>>,
+    functions: Vec<Range<u64>>,
 }
 
 impl Outlined {
     pub(super) fn new(program: &Program, assembled: &Assembled, listings: &[Listing]) -> Self {
         let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
         let attributes = |listing: &Listing| assembled.attributes.of(program.sections[listing.section].object);
-        let is_execute_only = shapes().all(|shape| shape.has(firmld_isa::arm::EXECUTE_ONLY));
+        let is_execute_only = shapes().all(|shape| shape.has(EXECUTE_ONLY));
         Self {
             arch: program.arch,
             section: program.sections.next_idx(),
-            shape: Shape::new(elf::SHT_PROGBITS, &[elf::SHF_ALLOC, elf::SHF_EXECINSTR])
-                .with(firmld_isa::arm::EXECUTE_ONLY, is_execute_only),
+            shape: Shape::CODE.with(EXECUTE_ONLY, is_execute_only),
             has_long_jump: listings.iter().any(|listing| program.arch.has_long_jump(attributes(listing))),
             has_short_instructions: listings
                 .iter()
@@ -91,7 +91,7 @@ impl Outlined {
                 self.bytes.extend(bytes);
             }
         }
-        self.functions.push(start..self.bytes.len() as u32);
+        self.functions.push(start.into()..self.bytes.len() as u64);
         Target::within(self.section, start.into())
     }
 
@@ -106,26 +106,11 @@ impl Outlined {
         let section =
             InputSection::synthetic(object, NAME, self.shape, if self.has_short_instructions { 2 } else { 4 });
         sections.add(section.with_bytes(store.keep(std::mem::take(&mut self.bytes))), self.references.drain(..), None);
-        let contents = &mut sections.contents;
-        let is_thumb = self.arch.abi().has_thumb_bit;
-        let mapping = SyntheticSymbol {
-            name: self.arch.abi().code_mapping_symbol.into(),
-            target: Target::within(self.section, 0),
-            size: 0,
-            kind: elf::STT_NOTYPE,
-        };
-        contents.synthetic_symbols.push(mapping);
-        for range in &self.functions {
-            let (name, target) = (
-                format!("__outlined_{}", contents.synthetic_symbols.len()),
-                Target::within(self.section, (range.start | u32::from(is_thumb)).into()),
-            );
-            contents.synthetic_symbols.push(SyntheticSymbol {
-                name,
-                target,
-                size: range.len() as u64,
-                kind: elf::STT_FUNC,
-            });
+        let symbols = &mut sections.contents.synthetic_symbols;
+        symbols.push(SyntheticSymbol::start_of_code(self.arch, self.section));
+        for bytes in self.functions.drain(..) {
+            let name = format!("__outlined_{}", symbols.len());
+            symbols.push(SyntheticSymbol::function(self.arch, name, self.section, bytes));
         }
         Some(self.section)
     }

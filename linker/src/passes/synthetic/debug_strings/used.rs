@@ -40,7 +40,7 @@ pub(super) fn is_mostly_unused(program: &Program, id: SectionId) -> bool {
 /// Damaged relocations are reported when they are applied.
 pub(super) fn offsets_in_use(program: &Program, contents: &Contents, strings: SectionId) -> Vec<u32> {
     let (arch, size) = (program.arch, program.sections[strings].size);
-    let object = &program.objects[program.sections[strings].object];
+    let object = program.object_of(strings);
     let mut offsets = Vec::new();
     let users = object.section_ids().filter(|&id| contents.is_live(id)).map(|id| &program.sections[id]);
     for user in users.filter(|user| user.status == Status::Debug) {
