@@ -71,8 +71,9 @@ impl ScriptOptions {
 }
 
 fn rust_runtime(architecture: Architecture) -> Runtime {
+    use Architecture::*;
     match architecture {
-        Architecture::Rv32 | Architecture::Rv64 => Runtime::RISCV_RT,
-        _ => Runtime::CORTEX_M_RT,
+        Rv32 | Rv64 => Runtime::RISCV_RT,
+        V6M | V7M | V7EM | V8M | V81M => Runtime::CORTEX_M_RT,
     }
 }

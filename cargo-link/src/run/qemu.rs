@@ -74,7 +74,7 @@ pub fn command(triple: &str, regions: &[RegionUse], board: Option<&Qemu>, option
     let mut qemu = Command::new(match architecture {
         Rv32 => "qemu-system-riscv32",
         Rv64 => "qemu-system-riscv64",
-        _ => "qemu-system-arm",
+        V6M | V7M | V7EM | V8M | V81M => "qemu-system-arm",
     });
     qemu.args(["-machine", machine]);
     let further: Vec<_> = board.iter().flat_map(|board| board.args.iter()).map(|word| word.as_str()).collect();

@@ -22,11 +22,12 @@ pub struct Abi {
     pub has_explicit_addends: bool,
     /// The dynamic relocation that adds the load bias.
     pub relative_relocation: RelocationType,
-    /// Whether bit 0 of a function's address says that it is Thumb code.
+    /// Whether bit 0 of a function's address says that it is Thumb code. Objects are then checked for Arm-state code.
     pub has_thumb_bit: bool,
     /// The mapping symbol that starts code.
     pub code_mapping_symbol: &'static str,
-    /// Whether a linker deletes bytes from code. Every distance within code then has a relocation.
+    /// Whether a linker deletes bytes from code. Every distance within code then has a relocation. The linker uses
+    /// RISC-V's forms and padding for it, so another machine that relaxes needs more than this flag.
     pub relaxes: bool,
     /// The `e_flags` bit of an object that may use 16-bit instructions, or 0 if they need none.
     pub compressed_flag: u32,
@@ -38,7 +39,7 @@ pub struct Abi {
     pub has_veneers: bool,
     /// Whether a register points into the small data, at `__global_pointer$`.
     pub has_global_pointer: bool,
-    /// Whether code loads addresses from words that lie among its instructions.
+    /// Whether code loads addresses from words that lie among its instructions. Thumb's `nop` keeps those aligned.
     pub has_literal_pools: bool,
     /// Whether frames are unwound by the `.ARM.exidx` of Arm's EHABI.
     pub has_unwind_index: bool,

@@ -67,6 +67,12 @@ impl Arch {
             .map(|found| found.1)
     }
 
+    /// The architecture of a Rust target, by the start of its name.
+    pub fn of_triple(triple: &str) -> Option<Self> {
+        let names = [("thumb", ARM), ("riscv64", RV64), ("riscv", RV32)];
+        names.into_iter().find(|(prefix, _)| triple.starts_with(prefix)).map(|found| found.1)
+    }
+
     /// The architecture of an ELF format's name.
     pub fn of_format(name: &str) -> Option<Self> {
         [ARM, RV32, RV64].into_iter().find(|known| known.format_name() == name)

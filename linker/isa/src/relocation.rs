@@ -149,7 +149,10 @@ impl Arch {
     /// Whether a relocation only says that the one before it may be relaxed.
     #[inline]
     pub fn is_relax_marker(self, kind: RelocationType) -> bool {
-        self.machine == Machine::RiscV && kind == elf::R_RISCV_RELAX
+        match self.machine {
+            Machine::Arm => false,
+            Machine::RiscV => kind == elf::R_RISCV_RELAX,
+        }
     }
 
     /// The GOT entry that a relocation refers to.
@@ -190,7 +193,19 @@ impl Arch {
     /// Whether a relocation is measured from the GOT's origin.
     #[inline]
     pub fn uses_got_origin(self, kind: RelocationType) -> bool {
-        self.machine == Machine::Arm && matches!(kind, elf::R_ARM_GOTOFF | elf::R_ARM_GOTPC)
+        match self.machine {
+            Machine::Arm => matches!(kind, elf::R_ARM_GOTOFF | elf::R_ARM_GOTPC),
+            Machine::RiscV => false,
+        }
+    }
+
+    /// Adds to an addend that lies in the section's bytes, for a type that takes any. Fails if the field is cut short.
+    #[inline]
+    pub fn add_to_addend(self, kind: RelocationType, field: &mut [u8], more: u32) -> Option<()> {
+        match self.machine {
+            Machine::Arm => arm::add_to_addend(kind, field, more),
+            Machine::RiscV => unreachable!("its addends are explicit"),
+        }
     }
 
     /// How a debug section's relocation uses its symbol, if a debug section may have it.

@@ -16,9 +16,10 @@ pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE};
 pub(crate) use self::attributes::{conflict, has_vector_extension, merge_attributes, type_sizes};
 pub use self::decode::is_floating_point;
 pub use self::encoding::{read_prel31, write_prel31};
-pub use self::relocation::{add_to_addend, long_branch_bits};
+pub use self::relocation::long_branch_bits;
 pub(crate) use self::relocation::{
-    current_name, debug_use, implicit_addend, meaning_of, takes_any_addend, usage_of, use_of, width_of, write_debug,
+    add_to_addend, current_name, debug_use, implicit_addend, meaning_of, takes_any_addend, usage_of, use_of, width_of,
+    write_debug,
 };
 pub use self::rewriting::NOP;
 pub(crate) use self::rewriting::{assume, bias_of, is_absolute_half, transfer};

@@ -52,14 +52,9 @@ pub(crate) struct Needs {
     pub packed_room: Option<u64>,
 }
 
-/// The architecture of a Rust target's name. The names for Arm start in several ways, so it is the default.
-fn arch_of(triple: &str) -> Arch {
-    let machine = if triple.starts_with("riscv") { Machine::RiscV } else { Machine::Arm };
-    Arch { machine, is_64: triple.starts_with("riscv64") }
-}
-
 fn board_arch(board: &Board) -> Option<Arch> {
-    board.target.as_ref().filter(|triple| !triple.ends_with(".json")).map(|triple| arch_of(triple))
+    let triple = board.target.as_ref().filter(|triple| !triple.ends_with(".json"))?;
+    Some(Arch::of_triple(triple).expect("a valid board's target is one that firmld links for"))
 }
 
 /// Whether there are routines to replace newlib's `_sbrk` and `_stack_init`.
@@ -73,7 +68,8 @@ fn has_newlib_routines(arch: Arch) -> bool {
 impl Needs {
     /// The needs of the usual program on a runtime.
     pub(crate) fn typical(board: &Board, runtime: Runtime) -> Self {
-        Self::on(board, runtime, board_arch(board).unwrap_or(arch_of(runtime.target)))
+        let arch = board_arch(board).or(Arch::of_triple(runtime.target));
+        Self::on(board, runtime, arch.expect("each runtime is for a target that firmld links for"))
     }
 
     fn on(board: &Board, runtime: Runtime, arch: Arch) -> Self {

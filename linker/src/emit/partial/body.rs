@@ -87,7 +87,7 @@ impl Bodies<'_> {
                 } else if arch.has_explicit_addends() {
                     entry.r_addend = r_addend.wrapping_add(symbol.shift.into());
                 } else if symbol.shift != 0 {
-                    firmld_isa::arm::add_to_addend(raw.kind, field, symbol.shift).ok_or_else(outside)?;
+                    arch.add_to_addend(raw.kind, field, symbol.shift).ok_or_else(outside)?;
                 }
                 arch.encode_relocation(entries, &entry);
                 Ok(())
