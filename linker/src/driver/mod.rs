@@ -15,8 +15,8 @@ use crate::load;
 use crate::load::rules::Matches;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
-use crate::passes::place::{Members, SectionMap};
-use crate::passes::synthetic::Assembled;
+use crate::passes::place::{RuleInputs, SectionMap};
+use crate::passes::synthetic::Synthesized;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
 use crate::stable::{self, Earlier};
@@ -55,14 +55,14 @@ impl<'a> Attempt<'a> {
             let report = |layout: &Layout| report::write_all(layout, None, store, log);
             return self.publish(partial::link(plan, &mut program, store, log, report)?, done);
         }
-        let (mut sections, members, scans) = passes::select(&mut plan, program, store, log)?;
+        let (mut sections, inputs, scans) = passes::select(&mut plan, program, store, log)?;
         self.concession.into_iter().for_each(|warning| log.warn(warning.clone()));
-        let strings = StringInputs::find(&plan, &mut sections.program, &members, &sections.contents, scans, store)?;
+        let strings = StringInputs::find(&plan, &mut sections.program, &inputs, &sections.contents, scans, store)?;
         // A second thread merges the debug strings until the output needs them.
         let outcome = strings.merging_meanwhile(|| {
-            let (section_map, assembled) = self.arrange(&mut plan, &mut sections, members, earlier.as_ref())?;
+            let (section_map, synthesized) = self.arrange(&mut plan, &mut sections, inputs, earlier.as_ref())?;
             let Sections { program, matches, contents } = &sections;
-            let layout = layout::converge(&plan, program, contents, &assembled, &section_map, self.relaxes)?;
+            let layout = layout::converge(&plan, program, contents, &synthesized, &section_map, self.relaxes)?;
             self.emit(layout, matches, &board, earlier.as_ref(), &strings)
         });
         match outcome? {
@@ -76,22 +76,22 @@ impl<'a> Attempt<'a> {
         self,
         plan: &mut Plan<'a>,
         sections: &mut Sections<'a>,
-        mut members: Members,
+        mut inputs: RuleInputs,
         earlier: Option<&Earlier>,
-    ) -> Result<(SectionMap<'a>, Assembled)> {
+    ) -> Result<(SectionMap<'a>, Synthesized)> {
         let Self { options, store, log, relaxes, .. } = self;
-        let assembled = passes::fill(plan, sections, &mut members, store, log)?;
+        let synthesized = passes::fill(plan, sections, &mut inputs, store, log)?;
         if let Packing::Into { saved, .. } = self.packing {
             sections.contents.record_saving("compressed data", saved);
         }
-        let mut section_map = layout::arrange(plan, sections, members, &assembled, relaxes, log)?;
+        let mut section_map = layout::arrange(plan, sections, inputs, &synthesized, relaxes, log)?;
         if options.optimize_size && !options.emit_relocs && relaxes {
-            size::code::shrink(plan, sections, &assembled, &mut section_map, store);
+            size::code::shrink(plan, sections, &synthesized, &mut section_map, store);
         }
         if let Some(earlier) = earlier {
-            stable::pin(earlier, plan, sections, &assembled, &mut section_map, relaxes, (store, log))?;
+            stable::pin(earlier, plan, sections, &synthesized, &mut section_map, relaxes, (store, log))?;
         }
-        Ok((section_map, assembled))
+        Ok((section_map, synthesized))
     }
 
     /// Relocates the image, checks it and writes it. The reports are written even if it cannot work.

@@ -7,14 +7,14 @@ use crate::model::frames::FUNCTION_FIELD;
 /// Writes `.eh_frame_hdr`: a header, then the address of each function and of its FDE, sorted by the former.
 pub(crate) fn write_index(layout: &Layout, index: SectionId, out: &mut [u8]) {
     let base = layout.addresses.sections[index];
-    let mut rows: Vec<[u64; 2]> = (layout.assembled.frames.iter())
+    let mut rows: Vec<[u64; 2]> = (layout.synthesized.frames.iter())
         .map(|entry| {
             let reference = &layout.contents.references[entry.function];
             let record = u64::from(reference.offset) - FUNCTION_FIELD as u64;
             [layout.target_address(reference), layout.address_in(entry.section, record)]
         })
         .collect();
-    let frames = layout.assembled.frames.first();
+    let frames = layout.synthesized.frames.first();
     let start = frames.map_or(base, |first| layout.addresses.sections[first.section]);
     rows.sort_unstable();
     // Version 1; a relative pointer, an unsigned count and a table relative to this section, all of 32 bits.

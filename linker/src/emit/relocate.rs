@@ -102,7 +102,7 @@ impl Surroundings for Context<'_> {
     }
 
     fn attributes(&self) -> &Tags {
-        self.layout.assembled.attributes.of(self.layout.program.sections[self.section].object)
+        self.layout.synthesized.attributes.of(self.layout.program.sections[self.section].object)
     }
 
     fn original(&self) -> &[u8] {

@@ -62,8 +62,8 @@ pub(crate) fn sections(layout: &Layout) -> Vec<SectionId> {
     if !layout.program.arch.abi().has_unwind_index {
         return Vec::new();
     }
-    let members = layout.plan.outputs_in_order().flat_map(|id| layout.members(id));
-    members.filter(|&id| is_index(layout, id)).collect()
+    let inputs = layout.plan.outputs_in_order().flat_map(|id| layout.inputs(id));
+    inputs.filter(|&id| is_index(layout, id)).collect()
 }
 
 /// Whether a section's entries go into a table.
@@ -105,7 +105,7 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
             || (section.shape.is_executable() && section.shape.is_allocated() && section.size != 0 && is_in_reach)
     };
     let outputs = layout.plan.outputs_in_order().filter(|&id| layout.addresses.outputs[id].is_allocated);
-    let mut code: Vec<_> = outputs.flat_map(|id| layout.members(id)).filter(is_code).collect();
+    let mut code: Vec<_> = outputs.flat_map(|id| layout.inputs(id)).filter(is_code).collect();
     code.sort_by_cached_key(|&id| layout.addresses.sections[id]);
 
     let mut result = UnwindIndex::default();

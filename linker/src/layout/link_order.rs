@@ -8,7 +8,7 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::place::SectionMap;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// Sorts the input sections of each rule that has link-order sections. The addresses come from a trial layout, which is
 /// enough because sorting does not reorder the described sections. Arm's unwind index is left to `exidx.rs`.
@@ -16,22 +16,22 @@ pub(crate) fn sort_by_link_order(
     plan: &Plan,
     program: &Program,
     contents: &Contents,
-    assembled: &Assembled,
+    synthesized: &Synthesized,
     section_map: &mut SectionMap,
 ) -> Result<()> {
-    let described = |member: SectionId| {
-        let section = &program.sections[member];
+    let described = |input: SectionId| {
+        let section = &program.sections[input];
         section.parent.filter(|_| !section.shape.is_unwind_index())
     };
     // Most links have none. Scanning in load order reads memory in sequence, and is several times as quick as going
     // through the rules.
-    if !contents.live().any(|member| described(member).is_some()) {
+    if !contents.live().any(|input| described(input).is_some()) {
         return Ok(());
     }
-    let trial = converge(plan, program, contents, assembled, section_map, false)?;
+    let trial = converge(plan, program, contents, synthesized, section_map, false)?;
     let by_load_address = program.options.dialect.link_order_follows_load_addresses();
-    let key = |&member: &SectionId| {
-        let address = described(member).and_then(|code| {
+    let key = |&input: &SectionId| {
+        let address = described(input).and_then(|code| {
             let output = trial.addresses.outputs[trial.output_of[code]?];
             let shift = if by_load_address { output.load_address.wrapping_sub(output.address) } else { 0 };
             Some(trial.addresses.sections[code].wrapping_add(shift))
@@ -39,8 +39,8 @@ pub(crate) fn sort_by_link_order(
         // The other inputs come first in GNU ld, and last in lld.
         (address.is_some() == by_load_address, address)
     };
-    let mut members = trial.section_map.members.clone();
-    members.iter_mut().for_each(|members| members.sort_by_cached_key(key));
-    section_map.members = members;
+    let mut inputs = trial.section_map.inputs.clone();
+    inputs.iter_mut().for_each(|inputs| inputs.sort_by_cached_key(key));
+    section_map.inputs = inputs;
     Ok(())
 }

@@ -53,7 +53,7 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::place::SectionMap;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// The limit of the inner loop. A chain of forward references needs about one walk for each link.
 const MOST_WALKS: usize = 100;
@@ -71,7 +71,7 @@ pub struct Layout<'a> {
     /// The output sections and their input sections.
     pub section_map: &'a SectionMap<'a>,
     /// The merged build attributes and the live frame records.
-    pub assembled: &'a Assembled,
+    pub synthesized: &'a Synthesized,
     /// The output section of each live section.
     pub output_of: IndexVec<SectionId, Option<OutputId>>,
     /// The room that each section takes.
@@ -95,7 +95,7 @@ pub struct Extent {
     /// Its size after relaxation, without veneers.
     pub size: u32,
     /// The total size of the veneers that follow it. They start at the next multiple of 4.
-    pub trailer: u32,
+    pub veneer_bytes: u32,
     /// A copy of the input section's `align_log`. With it, a walk reads only this small table, which stays in the cache
     /// even in a large link.
     align_log: u8,
@@ -106,11 +106,11 @@ pub(crate) fn converge<'a>(
     plan: &'a Plan<'a>,
     program: &'a Program<'a>,
     contents: &'a Contents<'a>,
-    assembled: &'a Assembled,
+    synthesized: &'a Synthesized,
     section_map: &'a SectionMap<'a>,
     relax: bool,
 ) -> Result<Layout<'a>> {
-    let mut layout = Layout::new(plan, program, contents, assembled, section_map);
+    let mut layout = Layout::new(plan, program, contents, synthesized, section_map);
     let mut relaxer = Relaxer::new(&layout, relax);
     let indices = exidx::sections(&layout);
     for _ in 0..MOST_REVISIONS {
@@ -133,22 +133,22 @@ impl<'a> Layout<'a> {
         plan: &'a Plan<'a>,
         program: &'a Program<'a>,
         contents: &'a Contents<'a>,
-        assembled: &'a Assembled,
+        synthesized: &'a Synthesized,
         section_map: &'a SectionMap<'a>,
     ) -> Self {
         let mut output_of = index_vec![None; program.sections.len()];
-        for (rule, members) in plan.rules.iter().zip(&section_map.members) {
-            members.iter().for_each(|&member| output_of[member] = Some(rule.output));
+        for (rule, inputs) in plan.rules.iter().zip(&section_map.inputs) {
+            inputs.iter().for_each(|&input| output_of[input] = Some(rule.output));
         }
         let extents = contents.bodies.iter().zip(&program.sections).zip(&output_of).map(|((body, section), output)| {
-            Extent { size: body.size, trailer: 0, align_log: output.map_or(0, |_| section.align_log) }
+            Extent { size: body.size, veneer_bytes: 0, align_log: output.map_or(0, |_| section.align_log) }
         });
         Self {
             plan,
             program,
             contents,
             section_map,
-            assembled,
+            synthesized,
             extents: extents.collect(),
             output_of,
             veneers: Veneers::default(),

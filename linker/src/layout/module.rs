@@ -60,9 +60,9 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
         section.shape.is_thread_local() || section.shape.is_function_array() || is_in_family(section.name, &RELRO_NAMES)
     };
     let is_variable = |&output: &OutputId| {
-        let members = layout.members(output);
-        let mut members = members.filter(|&id| layout.extents[id].size != 0).peekable();
-        members.peek().is_none() || !members.all(is_constant)
+        let inputs = layout.inputs(output);
+        let mut inputs = inputs.filter(|&id| layout.extents[id].size != 0).peekable();
+        inputs.peek().is_none() || !inputs.all(is_constant)
     };
     let size = |run: &&[OutputId]| run.iter().map(|&id| layout.addresses.outputs[id].size).sum::<u64>();
     by_address(layout).split(is_variable).max_by_key(size).unwrap_or_default().to_vec()

@@ -24,7 +24,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::dialect::Dialect;
 use crate::base::ids::{OutputId, RegionId, SectionId};
 use crate::model::plan::{Item, Plan, is_load};
-use crate::passes::place::{Presence, is_fixed_after_start};
+use crate::passes::place::{Presence, is_relro};
 
 /// The state that passes from one output section to the next. An *LMA offset* is a load address minus an address.
 #[derive(Default)]
@@ -109,9 +109,9 @@ impl Walk<'_, '_> {
         let input_align = match subalign.filter(|_| facts.has_inputs) {
             Some(subalign) if self.dialect.subalign_lowers_alignment() => {
                 let (layout, rules) = (&*self.layout, output.rules());
-                let members = rules.flat_map(|rule| layout.section_map.members[rule].iter().map(move |&id| (rule, id)));
+                let inputs = rules.flat_map(|rule| layout.section_map.inputs[rule].iter().map(move |&id| (rule, id)));
                 let own = |id: SectionId| layout.program.sections[id].align();
-                let aligns = members.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
+                let aligns = inputs.map(|(rule, id)| self.subalign_of(rule, Some(subalign)).unwrap_or(own(id)));
                 aligns.chain(facts.takes_unused_synthetic.then_some(subalign)).max().unwrap_or(1)
             }
             subalign => facts.input_align.max(subalign.unwrap_or(1)),
@@ -171,8 +171,8 @@ impl Walk<'_, '_> {
             return 1;
         }
         let later = plan.outputs_in_order().skip_while(|&other| other != id);
-        let members = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_member);
-        members.fold(1, |align, id| {
+        let inputs = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_member);
+        inputs.fold(1, |align, id| {
             align.max(section_map.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
         })
     }
@@ -312,10 +312,10 @@ impl Walk<'_, '_> {
     fn holds_only_debug(&self, id: OutputId) -> bool {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
         let is_debug =
-            |member: SectionId| self.layout.program.sections[member].status == crate::model::input::Status::Debug;
+            |input: SectionId| self.layout.program.sections[input].status == crate::model::input::Status::Debug;
         !facts.shape.is_allocated()
             && *output.kind == Default::default()
-            && self.layout.section_map.members_of(output).any(is_debug)
+            && self.layout.section_map.inputs_of(output).any(is_debug)
     }
 
     /// The LMA offset of the segment that a section joins. In lld, a segment's first section sets it for all the
@@ -334,7 +334,7 @@ impl Walk<'_, '_> {
             let facts = &outputs[id];
             (facts.region, facts.load_region, facts.shape.is_writable(), facts.shape.is_executable())
         };
-        let is_fixed = |id: OutputId| is_fixed_after_start(plan.outputs[id].name, outputs[id].shape);
+        let is_fixed = |id: OutputId| is_relro(plan.outputs[id].name, outputs[id].shape);
         let stands_alone = plan.outputs[id].placement.load_address.is_some() || clauses.follows_in_overlay;
         let joins = |&(last, _): &(OutputId, u64)| kind(last) == kind(id) && (is_fixed(id) || !is_fixed(last));
         let lma_offset = self

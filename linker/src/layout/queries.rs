@@ -67,16 +67,16 @@ impl Layout<'_> {
     }
 
     /// The address of the veneers that follow a section.
-    pub fn trailer_address(&self, section: SectionId) -> u64 {
+    pub fn veneers_address(&self, section: SectionId) -> u64 {
         self.addresses.sections[section].wrapping_add(u64::from(self.extents[section].size) + 3) & !3
     }
 
     /// The room that a section takes, with the veneers that follow it.
     pub fn size_with_veneers(&self, section: SectionId) -> u64 {
         match self.extents[section] {
-            Extent { size, trailer: 0, .. } => size.into(),
-            Extent { trailer, .. } => {
-                self.trailer_address(section).wrapping_sub(self.addresses.sections[section]) + u64::from(trailer)
+            Extent { size, veneer_bytes: 0, .. } => size.into(),
+            Extent { veneer_bytes, .. } => {
+                self.veneers_address(section).wrapping_sub(self.addresses.sections[section]) + u64::from(veneer_bytes)
             }
         }
     }
@@ -97,8 +97,8 @@ impl Layout<'_> {
     }
 
     /// The input sections of an output section, in order.
-    pub fn members(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
-        self.section_map.members_of(&self.plan.outputs[output])
+    pub fn inputs(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
+        self.section_map.inputs_of(&self.plan.outputs[output])
     }
 
     /// The output section that a name means in an expression.

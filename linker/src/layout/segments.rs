@@ -1,7 +1,7 @@
-//! Program headers.
+//! Groups the output sections into segments, for the program headers.
 //!
-//! Flash tools write what the loadable segments hold, so a segment holds sections and the padding
-//! between them and nothing else: no ELF header, and no zeros for memory that is only reserved.
+//! Flash tools write whatever the loadable segments contain. So a segment contains only sections and the padding
+//! between them: never the ELF header, and no zeros for memory that is merely reserved.
 
 use firmld_grammar::ExprKind;
 use object::elf::{self, ProgramFlags, ProgramType};
@@ -18,7 +18,7 @@ pub(crate) struct Segment {
     pub flags: ProgramFlags,
     /// Its sections, in address order.
     pub sections: Vec<OutputId>,
-    /// What it spans, if it has no sections to say so.
+    /// Its size in memory if it has no sections, as for `PT_GNU_STACK`.
     pub size: u64,
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn segments(layout: &Layout) -> Vec<Segment> {
         let sections = having(&|id| layout.section_map.outputs[id].program_headers.contains(&index));
         let flags = layout.addresses.program_headers[index][1].map(|flags| ProgramFlags(flags as u32));
         match header.kind.kind {
-            // This would claim that the program headers are in memory.
+            // `PT_PHDR` is left out, because it would claim that the program headers are loaded.
             ExprKind::Number(kind) if kind == u64::from(elf::PT_PHDR.0) => {}
             ExprKind::Number(kind) if kind != u64::from(elf::PT_LOAD.0) => {
                 let flags = flags.unwrap_or_else(|| flags_of(layout, &sections));
@@ -64,8 +64,8 @@ pub(crate) fn segments(layout: &Layout) -> Vec<Segment> {
     segments
 }
 
-/// Stores the sections of each entry of `PHDRS` that has `AT` from that address on. As in lld,
-/// the script's own `LOADADDR` does not see this.
+/// Applies `AT` in `PHDRS`: moves the load addresses of a segment's sections so that they start there. This comes after
+/// the last walk because, as in lld, `LOADADDR` does not see it.
 pub(super) fn apply_load_addresses(layout: &mut Layout) {
     for index in 0..layout.plan.program_headers.len() {
         let [Some(start), _] = layout.addresses.program_headers[index] else { continue };
@@ -81,7 +81,7 @@ pub(super) fn apply_load_addresses(layout: &mut Layout) {
     }
 }
 
-/// Splits sections into runs that are contiguous both where they run and where they are stored.
+/// Makes a `PT_LOAD` segment of each run of sections that is contiguous in both its addresses and its load addresses.
 fn loads(layout: &Layout, mut sections: Vec<OutputId>, flags: Option<ProgramFlags>) -> Vec<Segment> {
     sections.retain(|&id| !layout.shape_of(id).is_thread_zeros());
     let options = layout.program.options;
@@ -93,7 +93,8 @@ fn loads(layout: &Layout, mut sections: Vec<OutputId>, flags: Option<ProgramFlag
             after.load_address.wrapping_sub(after.address) == before.load_address.wrapping_sub(before.address);
         let Some(gap) = after.address.checked_sub(before.end()) else { return false };
         if may_run_in_its_file && !kind(next).0 {
-            // In a segment of their own, the zeros would get any offset in the file from `strip`.
+            // `.bss` joins the segment before it. In a segment of its own, `strip` could give it an arbitrary file
+            // offset.
             return (flags.is_some() || kind(one).1) && before.load_address == before.address && gap < page_size;
         }
         kind(one) == kind(next) && gap < after.align.clamp(8, 1024) && (is_stored_alike || !kind(one).0)

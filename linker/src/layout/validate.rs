@@ -1,4 +1,4 @@
-//! Refuses a layout that breaks the plan's own rules.
+//! Checks the final layout: the script's assertions and expressions, region overflows, overlaps and `NOCROSSREFS`.
 
 use firmld_grammar::{ExprKind, UnaryOp};
 use foldhash::{HashMap, HashSet};
@@ -12,17 +12,19 @@ use crate::model::syntax::contains;
 
 /// Fails if the last walk had problems, or sections do not fit, overlap or refer where they may not.
 pub(crate) fn validate(layout: &Layout) -> Result<()> {
-    // Whatever else seems wrong may only follow from a region without bounds.
+    // If a region's `ORIGIN` or `LENGTH` has no value, other errors are probably only consequences, so they are not
+    // shown.
     Failure::unless_empty(layout.addresses.problems[..layout.addresses.region_problems].to_vec())?;
     let mut errors: Vec<_> = layout.plan.regions.indices().filter_map(|region| overflow(layout, region)).collect();
-    // An overflow is the usual cause of a script's own complaints, so it comes first.
+    // An overflow is the usual reason why a script's assertion fails, so overflows are listed first.
     for problem in &layout.addresses.problems {
         if errors.len() < 100 && !errors.contains(problem) {
             errors.push(problem.clone());
         }
     }
-    let aimed = aimed_sections(layout.plan);
-    errors.extend(layout.occupied_outputs().filter_map(|id| misplacement(layout, id, aimed.contains(&id))));
+    let at_given_addresses = sections_at_given_addresses(layout.plan);
+    errors
+        .extend(layout.occupied_outputs().filter_map(|id| misplacement(layout, id, at_given_addresses.contains(&id))));
     if errors.is_empty() && !layout.program.options.allow_overlaps {
         let stored = layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes());
         let in_memory = overlap_in_memory(layout).filter(|_| !shares_a_start(layout));
@@ -30,18 +32,19 @@ pub(crate) fn validate(layout: &Layout) -> Result<()> {
             in_memory.or_else(|| overlap(layout, stored, |placed| placed.load_address, |_, _| false, "load addresses")),
         );
     }
-    errors.extend(crossed_barriers(layout));
+    errors.extend(forbidden_cross_references(layout));
     Failure::unless_empty(errors)
 }
 
-/// Turns those errors into warnings under `--noinhibit-exec`, unless an address is unknown or cannot be written down.
+/// With `--noinhibit-exec`, turns the errors of [`validate`] into warnings, unless one of them leaves an address
+/// unknown or invalid.
 pub(crate) fn tolerate(layout: &Layout, failure: Failure, log: &Log) -> Result<()> {
-    let leaves_addresses = |error: &Diagnostic| error.cause != Some(Cause::NoAddress);
-    let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(leaves_addresses);
+    let has_valid_addresses = |error: &Diagnostic| error.cause != Some(Cause::NoAddress);
+    let tolerated = layout.program.options.tolerates_errors && failure.0.iter().all(has_valid_addresses);
     log.fail_unless_tolerated(failure.0, tolerated)
 }
 
-/// Warns of the overlap that `validate` lets pass only because GNU ld does.
+/// Warns of an overlap that [`validate`] accepts only because GNU ld does.
 pub(crate) fn warn_of_overlap(layout: &Layout, log: &Log) {
     if !layout.program.options.allow_overlaps && shares_a_start(layout) {
         let excuse = "if they share that memory on purpose, pass --allow=shared-memory";
@@ -50,51 +53,55 @@ pub(crate) fn warn_of_overlap(layout: &Layout, log: &Log) {
     }
 }
 
-fn running<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
+/// The same without `.tbss`, whose addresses the next section may use.
+fn occupying_memory<'l>(layout: &'l Layout) -> impl Iterator<Item = OutputId> + 'l {
     layout.occupied_outputs().filter(|&id| !layout.shape_of(id).is_thread_zeros())
 }
 
-/// GNU ld takes two sections that start at one address for overlays, and then compares no run addresses at all.
+/// Whether GNU ld would skip its check for overlaps in memory. It does so, for the whole image, if any two sections
+/// start at one address, because it assumes that they are overlays.
 fn shares_a_start(layout: &Layout) -> bool {
     let mut starts = HashSet::default();
     layout.program.options.dialect.shared_starts_excuse_overlaps()
-        && !running(layout).all(|id| starts.insert(layout.addresses.outputs[id].address))
+        && !occupying_memory(layout).all(|id| starts.insert(layout.addresses.outputs[id].address))
 }
 
 fn overlap_in_memory(layout: &Layout) -> Option<Diagnostic> {
-    // Sections that run at one address are overlays if they are stored apart, or if both only reserve
-    // the memory and the script gives each that address.
+    // Two sections may start at the same address if their load addresses differ, as in an overlay. They may also if
+    // both have no contents and the script puts each there explicitly, as it does for shared buffers.
     let is_overlay = |one: OutputId, other: OutputId| {
-        let is_scratch = |id: OutputId| {
+        let is_shared_buffer = |id: OutputId| {
             let output = &layout.plan.outputs[id];
             !layout.shape_of(id).has_bytes() && (output.placement.address.is_some() || output.overlay.is_some())
         };
         let [first, second] = [one, other].map(|id| layout.addresses.outputs[id]);
         first.address == second.address
-            && (first.load_address != second.load_address || (is_scratch(one) && is_scratch(other)))
+            && (first.load_address != second.load_address || (is_shared_buffer(one) && is_shared_buffer(other)))
     };
-    overlap(layout, running(layout), |placed| placed.address, is_overlay, "addresses")
+    overlap(layout, occupying_memory(layout), |placed| placed.address, is_overlay, "addresses")
 }
 
-/// The sections without a region that follow an address which the script gives outright, as in `. = 0x60000000;`.
-fn aimed_sections(plan: &Plan) -> HashSet<OutputId> {
-    let (mut aimed, mut is_aimed) = (HashSet::default(), false);
+/// The sections without a region that the script has placed on purpose, after a fixed address as in `. = 0x60000000;`.
+/// They may lie outside every region.
+fn sections_at_given_addresses(plan: &Plan) -> HashSet<OutputId> {
+    let (mut at_given_addresses, mut has_given_address) = (HashSet::default(), false);
     let is_relative = |part: &ExprKind| matches!(part, ExprKind::Dot | ExprKind::Unary(UnaryOp::Align, _));
     for statement in &plan.statements {
         match *statement {
             Statement::Assign(id) => {
                 let assignment = plan.assignments[id];
-                is_aimed |= assignment.target.text == "." && !contains(&assignment.value, is_relative);
+                has_given_address |= assignment.target.text == "." && !contains(&assignment.value, is_relative);
             }
             Statement::Output(id) => {
                 let output = &plan.outputs[id];
-                is_aimed = output.placement.region.is_none() && (is_aimed || output.placement.address.is_some());
-                aimed.extend((is_aimed && !output.is_orphan).then_some(id));
+                has_given_address =
+                    output.placement.region.is_none() && (has_given_address || output.placement.address.is_some());
+                at_given_addresses.extend((has_given_address && !output.is_orphan).then_some(id));
             }
             Statement::Assert(_) => {}
         }
     }
-    aimed
+    at_given_addresses
 }
 
 fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
@@ -113,7 +120,9 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
     }))
 }
 
-fn misplacement(layout: &Layout, id: OutputId, is_aimed: bool) -> Option<Diagnostic> {
+/// The error for a section that wraps around the address space, lies below its region, or lies in no region by
+/// accident.
+fn misplacement(layout: &Layout, id: OutputId, has_given_address: bool) -> Option<Diagnostic> {
     let (output, facts, placed) =
         (&layout.plan.outputs[id], &layout.section_map.outputs[id], layout.addresses.outputs[id]);
     let (name, address) = (text(output.name), placed.address);
@@ -123,12 +132,12 @@ fn misplacement(layout: &Layout, id: OutputId, is_aimed: bool) -> Option<Diagnos
         _ if wraps(address) || (facts.shape.has_bytes() && wraps(placed.load_address)) => {
             format!("{name}, of {} bytes at {address:#x}, runs past the end of the address space", grouped(placed.size))
         }
-        // These take no addresses, and lld leaves them wherever the previous section ended.
+        // `.tbss` occupies no memory, and lld leaves it wherever the previous section ended.
         _ if facts.shape.is_thread_zeros() && output.placement.address.is_none() => return None,
         Some(region) if address < layout.addresses.regions[region].origin => {
             format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
         }
-        None if !is_aimed
+        None if !has_given_address
             && output.placement.address.is_none()
             && output.overlay.is_none()
             && !layout.plan.regions.is_empty() =>
@@ -152,7 +161,7 @@ fn overlap(
     layout: &Layout,
     outputs: impl Iterator<Item = OutputId>,
     start: fn(&PlacedOutput) -> u64,
-    is_meant: impl Fn(OutputId, OutputId) -> bool,
+    is_intended: impl Fn(OutputId, OutputId) -> bool,
     what: &str,
 ) -> Option<Diagnostic> {
     let range = |id: OutputId| {
@@ -161,7 +170,8 @@ fn overlap(
     };
     let mut outputs: Vec<_> = outputs.collect();
     outputs.sort_by_cached_key(|&id| range(id));
-    let pair = outputs.windows(2).find(|pair| range(pair[0]).1 >= range(pair[1]).0 && !is_meant(pair[0], pair[1]))?;
+    let pair =
+        outputs.windows(2).find(|pair| range(pair[0]).1 >= range(pair[1]).0 && !is_intended(pair[0], pair[1]))?;
     let [one, other] = [pair[0], pair[1]].map(|id| &layout.plan.outputs[id]);
     let error =
         Diagnostic::error("overlap", format!("the {what} of {} and {} overlap", text(one.name), text(other.name)));
@@ -170,7 +180,8 @@ fn overlap(
     }))
 }
 
-fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
+/// The violations of `NOCROSSREFS` and `NOCROSSREFS_TO`, at most one for each input section.
+fn forbidden_cross_references(layout: &Layout) -> Vec<Diagnostic> {
     let (plan, program) = (layout.plan, layout.program);
     let mut errors = Vec::new();
     for barrier in &plan.barriers {
@@ -180,7 +191,7 @@ fn crossed_barriers(layout: &Layout) -> Vec<Diagnostic> {
         let mut sources: Vec<_> = positions.keys().copied().collect();
         sources.sort_unstable();
         for from in sources {
-            for section in layout.members(from) {
+            for section in layout.inputs(from) {
                 errors.extend(layout.contents.references_of(section).iter().find_map(|reference| {
                     let to = layout.output_of[reference.target.section()?].filter(|&to| to != from)?;
                     let position = *positions.get(&to).filter(|&&position| position == 0 || !barrier.only_to_first)?;

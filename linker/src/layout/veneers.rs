@@ -53,7 +53,7 @@ pub struct Veneer {
 impl Veneer {
     /// Its address, which is even.
     pub fn address(&self, layout: &Layout) -> u64 {
-        layout.trailer_address(self.anchor).wrapping_add(self.offset.into())
+        layout.veneers_address(self.anchor).wrapping_add(self.offset.into())
     }
 
     /// Writes it at the start of `out`.
@@ -78,8 +78,8 @@ pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
         return false;
     }
     let (contents, count) = (layout.contents, layout.veneers.all.len());
-    for (rule, members) in layout.plan.rules.iter().zip(&layout.section_map.members) {
-        for &caller in members {
+    for (rule, inputs) in layout.plan.rules.iter().zip(&layout.section_map.inputs) {
+        for &caller in inputs {
             for index in contents.indices_of(caller) {
                 let reference = &contents.references[index];
                 let Some(bits) = arm::long_branch_bits(reference.kind).filter(|_| !reference.target.is_missing())
@@ -93,7 +93,7 @@ pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
                     continue;
                 }
                 let section = &layout.program.sections[caller];
-                let core = Core::of(layout.assembled.attributes.of(section.object));
+                let core = Core::of(layout.synthesized.attributes.of(section.object));
                 let style = VeneerStyle::suiting(
                     core,
                     !section.shape.has(arm::EXECUTE_ONLY),
@@ -106,12 +106,12 @@ pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
                 let serves = |veneer: &Veneer| veneer.anchor == caller || reaches(veneer.address(layout));
                 let found = existing.find(|&veneer| serves(&layout.veneers.all[veneer]));
                 let veneer = found.unwrap_or_else(|| {
-                    let last = *members.last().expect("the caller is one");
-                    let end = layout.trailer_address(last).wrapping_add(layout.extents[last].trailer.into());
+                    let last = *inputs.last().expect("the caller is one");
+                    let end = layout.veneers_address(last).wrapping_add(layout.extents[last].veneer_bytes.into());
                     let anchor = if reaches(end) { last } else { caller };
-                    let offset = layout.extents[anchor].trailer.next_multiple_of(style.align());
+                    let offset = layout.extents[anchor].veneer_bytes.next_multiple_of(style.align());
                     let veneer = Veneer { anchor, offset, caller: (caller, index), style };
-                    layout.extents[anchor].trailer = offset + style.size();
+                    layout.extents[anchor].veneer_bytes = offset + style.size();
                     let veneers = &mut layout.veneers;
                     veneers.by_destination.entry(key).or_default().push(veneers.all.len());
                     veneers.all.push(veneer);

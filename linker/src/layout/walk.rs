@@ -205,10 +205,10 @@ impl<'a> Walk<'_, 'a> {
         let Some(culprit) = layout.outputs().find(holds_address) else { return error };
         let name = text(layout.plan.outputs[culprit].name);
         let error = error.note(format!("{name} already takes that address, so {excess} bytes are lacking"));
-        let members = layout.members(culprit);
-        let largest = members.max_by_key(|&member| layout.extents[member].size).map(|member| {
-            let size = grouped(layout.extents[member].size.into());
-            format!("its largest input is {}, with {size} bytes", layout.program.describe(member))
+        let inputs = layout.inputs(culprit);
+        let largest = inputs.max_by_key(|&input| layout.extents[input].size).map(|input| {
+            let size = grouped(layout.extents[input].size.into());
+            format!("its largest input is {}, with {size} bytes", layout.program.describe(input))
         });
         largest.into_iter().fold(error, Diagnostic::note).help(format!("free {excess} bytes, or leave more room here"))
     }
@@ -292,15 +292,15 @@ impl<'a> Walk<'_, 'a> {
     fn place_inputs(&mut self, rule: RuleId, subalign: Option<u64>) {
         let (pins, start) = (self.layout.section_map.pins.get(&rule), self.dot);
         self.layout.addresses.rule_starts[rule] = start;
-        for (index, &member) in self.layout.section_map.members[rule].iter().enumerate() {
-            let extent = self.layout.extents[member];
+        for (index, &input) in self.layout.section_map.inputs[rule].iter().enumerate() {
+            let extent = self.layout.extents[input];
             let mask = subalign.unwrap_or(1 << extent.align_log) - 1;
             self.skip_to(pins.map_or(self.dot.wrapping_add(mask) & !mask, |pins| pins.addresses[index]));
-            self.moved_inputs |= std::mem::replace(&mut self.layout.addresses.sections[member], self.dot) != self.dot;
+            self.moved_inputs |= std::mem::replace(&mut self.layout.addresses.sections[input], self.dot) != self.dot;
             self.dot = self.dot.wrapping_add(extent.size.into());
-            if extent.trailer != 0 {
+            if extent.veneer_bytes != 0 {
                 self.skip_to(align_up(self.dot, 4));
-                self.dot = self.dot.wrapping_add(extent.trailer.into());
+                self.dot = self.dot.wrapping_add(extent.veneer_bytes.into());
             }
             self.input_end = self.dot;
         }

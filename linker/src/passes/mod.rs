@@ -9,9 +9,9 @@ pub(crate) mod synthetic;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use self::place::Members;
+use self::place::RuleInputs;
 pub(crate) use self::sections::Sections;
-use self::synthetic::Assembled;
+use self::synthetic::Synthesized;
 use self::synthetic::debug_strings::{self, EarlyScans};
 use crate::base::diagnostic::{Log, Result};
 use crate::base::store::FileStore;
@@ -26,7 +26,7 @@ pub(crate) fn select<'a>(
     mut program: Program<'a>,
     store: &'a FileStore,
     log: &Log,
-) -> Result<(Sections<'a>, Members, EarlyScans)> {
+) -> Result<(Sections<'a>, RuleInputs, EarlyScans)> {
     let mut matches = match_rules(plan, &program);
     module::choose_loader(&mut program, &matches);
     let (live, scans) = debug_strings::scanning_meanwhile(&program, || -> Result<_> {
@@ -34,9 +34,9 @@ pub(crate) fn select<'a>(
         place::read_symbol_order(&program, &mut matches, store, log)?;
         Ok((place::gather(plan, &program, &matches, &contents, store), contents))
     });
-    let (members, contents) = live?;
+    let (inputs, contents) = live?;
     program.warn_of_back_references(|section| contents.is_live(section), log);
-    Ok((Sections { program, matches, contents }, members, scans))
+    Ok((Sections { program, matches, contents }, inputs, scans))
 }
 
 /// Gives the live sections their final contents: merges constants, folds identical code, and fills the linker's own
@@ -44,16 +44,16 @@ pub(crate) fn select<'a>(
 pub(crate) fn fill<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
-    members: &mut Members,
+    inputs: &mut RuleInputs,
     store: &'a FileStore,
     log: &Log,
-) -> Result<Assembled> {
-    size::share(plan, sections, members, store, log);
+) -> Result<Synthesized> {
+    size::share(plan, sections, inputs, store, log);
     let Sections { program, contents, .. } = sections;
-    let module = module::prepare(plan, program, members, contents, store)?;
-    let assembled = synthetic::assemble(plan, program, members, contents, store, log)?;
+    let module = module::prepare(plan, program, inputs, contents, store)?;
+    let synthesized = synthetic::synthesize(plan, program, inputs, contents, store, log)?;
     if let Some(module) = module {
         module.tabulate(program, contents, store)?;
     }
-    Ok(assembled)
+    Ok(synthesized)
 }

@@ -91,7 +91,7 @@ impl Allocator {
                 zone,
             };
             for &rule in &group.zone.rules {
-                for &section in &layout.section_map.members[rule] {
+                for &section in &layout.section_map.inputs[rule] {
                     let (size, own) = (layout.extents[section].size.into(), &sections[section]);
                     if size == 0 {
                         group.empty.push(section);
@@ -366,7 +366,7 @@ impl Allocator {
         arenas.iter_mut().for_each(|arena| arena.placed.sort_by_key(|&(address, member)| (address, member.section)));
         let mut fill = |rule: RuleId, members: Vec<(u64, SectionId)>, end: u64| {
             let (addresses, members) = members.into_iter().unzip();
-            section_map.members[rule] = members;
+            section_map.inputs[rule] = members;
             section_map.pins.insert(rule, Pins { addresses, end });
         };
         for (group, arena) in self.groups.iter().zip(&arenas) {

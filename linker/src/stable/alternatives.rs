@@ -32,7 +32,7 @@ impl Alternatives {
         }
         let mut matcher = Matcher::new(plan, program);
         for output in layout.outputs().filter(|&id| layout.shape_of(id).is_allocated()) {
-            for member in layout.members(output) {
+            for member in layout.inputs(output) {
                 let (mut rules, mut last) = (Vec::new(), None);
                 loop {
                     // An output section takes an input by its first rule that matches, and by no other.
@@ -82,7 +82,7 @@ fn can_receive(layout: &Layout, output: OutputId) -> bool {
 /// empty in the plain layout has to be added to the image as well.
 pub(super) fn admit<'a>(id: OutputId, plan: &Plan<'a>, program: &Program, section_map: &mut SectionMap<'a>) {
     let output = &plan.outputs[id];
-    let members = || section_map.members_of(output).map(|member| &program.sections[member]);
+    let members = || section_map.inputs_of(output).map(|member| &program.sections[member]);
     let shape = members().map(|member| member.shape).reduce(combine);
     let Some((shape, align)) = shape.zip(members().map(|member| member.align()).max()) else {
         if section_map.outputs[id].presence != Presence::Present {

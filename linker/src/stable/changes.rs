@@ -62,10 +62,10 @@ fn holes_in(layout: &Layout, output: OutputId) -> u64 {
     let holes_of = |rule| {
         let (pins, start) = (layout.section_map.pins.get(&rule)?, layout.addresses.rule_starts[rule]);
         let mut end = start;
-        for &member in layout.section_map.members[rule].iter().filter(|&&member| layout.extents[member].size != 0) {
+        for &member in layout.section_map.inputs[rule].iter().filter(|&&member| layout.extents[member].size != 0) {
             let extent = layout.extents[member];
             end = end.next_multiple_of(layout.program.sections[member].align());
-            end += u64::from(extent.size) + u64::from(extent.trailer);
+            end += u64::from(extent.size) + u64::from(extent.veneer_bytes);
         }
         Some(pins.end.saturating_sub(end))
     };

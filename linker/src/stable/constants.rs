@@ -19,7 +19,7 @@ pub(super) fn separate<'a>(sections: &mut Sections<'a>, section_map: &mut Sectio
     }
     // For each pool, where its parts start in it and their new sections.
     let mut parts: HashMap<SectionId, Vec<(u32, SectionId)>> = HashMap::default();
-    for members in &mut section_map.members {
+    for members in &mut section_map.inputs {
         for pool in std::mem::take(members) {
             let Some(mut starts) = starts.remove(&pool) else {
                 members.push(pool);

@@ -57,7 +57,7 @@ fn holes(layout: &Layout, output: OutputId) -> Vec<Range<u64>> {
     for rule in layout.plan.outputs[output].rules() {
         let Some(pins) = layout.section_map.pins.get(&rule) else { continue };
         let mut end = layout.addresses.rule_starts[rule];
-        for &member in &layout.section_map.members[rule] {
+        for &member in &layout.section_map.inputs[rule] {
             let address = layout.addresses.sections[member];
             holes.push(end..address);
             end = end.max(address + layout.size_with_veneers(member));

@@ -135,7 +135,7 @@ fn can_jump(layout: &Layout, function: SectionId, alternatives: &Alternatives, e
     {
         (start, end) = (start.min(layout.addresses.regions[region].origin), end.max(ends[&region]));
     }
-    let attributes = layout.assembled.attributes.of(program.sections[function].object);
+    let attributes = layout.synthesized.attributes.of(program.sections[function].object);
     // A quarter of the reach is kept in reserve for the holes that later links leave.
     end.saturating_sub(start) < program.arch.abi().jump_reach / 4 * 3 && program.arch.has_long_jump(attributes)
 }

@@ -49,7 +49,7 @@ use crate::layout::{self, Layout};
 use crate::model::plan::Plan;
 use crate::passes::Sections;
 use crate::passes::place::SectionMap;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// The section of defmt's strings. It is not loaded, yet code holds its addresses, as the numbers of its messages.
 const LOG_STRINGS: &[u8] = b".defmt";
@@ -61,7 +61,7 @@ pub(crate) fn pin<'a>(
     earlier: &Earlier,
     plan: &mut Plan<'a>,
     sections: &mut Sections<'a>,
-    assembled: &Assembled,
+    synthesized: &Synthesized,
     section_map: &mut SectionMap<'a>,
     relax: bool,
     (store, log): (&'a FileStore, &Log),
@@ -73,7 +73,7 @@ pub(crate) fn pin<'a>(
     }
     constants::separate(sections, section_map);
 
-    let plain = layout::converge(plan, &sections.program, &sections.contents, assembled, section_map, relax)?;
+    let plain = layout::converge(plan, &sections.program, &sections.contents, synthesized, section_map, relax)?;
     if layout::validate(&plain).is_err() {
         // The final layout will fail in the same way, and report the error.
         return Ok(());
@@ -91,7 +91,7 @@ pub(crate) fn pin<'a>(
     allocator.add_spares(candidates.iter().map(|candidate| candidate.add(earlier, plan, section_map, store)));
 
     let (members, outputs, by_name) =
-        (section_map.members.clone(), section_map.outputs.clone(), section_map.by_name.clone());
+        (section_map.inputs.clone(), section_map.outputs.clone(), section_map.by_name.clone());
     let mut settle = || -> std::result::Result<Option<Diagnostic>, String> {
         let mut is_probe = true;
         for _ in 0..MOST_TRIALS {
@@ -103,7 +103,7 @@ pub(crate) fn pin<'a>(
                 .shared_outputs()
                 .for_each(|output| alternatives::admit(output, plan, &sections.program, section_map));
             spare_section::update_presence(plan, section_map);
-            let layout = layout::converge(plan, &sections.program, &sections.contents, assembled, section_map, relax)
+            let layout = layout::converge(plan, &sections.program, &sections.contents, synthesized, section_map, relax)
                 .map_err(trial_failure)?;
             let has_grown = allocator.learn(&layout, &jumps, is_probe);
             // What overflowed has raised the starts behind it, and only a probe lowers them again.
@@ -122,7 +122,7 @@ pub(crate) fn pin<'a>(
         Ok(Some(warning)) => log.warn(warning),
         Err(reason) => {
             jumps.install(&BTreeSet::new(), sections, store);
-            (section_map.members, section_map.outputs, section_map.by_name) = (members, outputs, by_name);
+            (section_map.inputs, section_map.outputs, section_map.by_name) = (members, outputs, by_name);
             section_map.pins.clear();
             give_up(&reason);
         }
@@ -138,7 +138,7 @@ fn trial_failure(failure: Failure) -> String {
 fn mostly_moved(earlier: &Earlier, layout: &Layout, pairs: &Pairs) -> Option<Diagnostic> {
     let (mut kept, mut total) = (0, 0);
     for output in layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()) {
-        for member in layout.members(output) {
+        for member in layout.inputs(output) {
             let size = u64::from(layout.extents[member].size);
             total += size;
             if pairs.address(member) == Some(layout.addresses.sections[member]) {

@@ -158,7 +158,7 @@ impl<'f> Finder<'f> {
     ) -> Option<Search<'f>> {
         let (layout, plan) = (self.layout, self.layout.plan);
         let shape = layout.shape_of(output);
-        let members = layout.members(output);
+        let members = layout.inputs(output);
         let members: Vec<_> = members.filter(|&member| layout.extents[member].size != 0).collect();
         let rules = members.iter().flat_map(|&member| alternatives.of(member));
         let others: BTreeSet<_> = rules.map(|&rule| plan.rules[rule].output).filter(|&other| other != output).collect();

@@ -80,7 +80,7 @@ pub(super) fn assign(layout: &Layout, zones: &mut [Zone]) -> Vec<Candidate> {
 /// symbol of that section that the firmware uses. If they enclose the zone, it may copy or check what lies between.
 fn may_leave(layout: &Layout, zone: &Zone, bounds: Option<(u64, u64)>) -> bool {
     let (plan, placed, shape) = (layout.plan, layout.addresses.outputs[zone.output], layout.shape_of(zone.output));
-    let members = || zone.rules.iter().flat_map(|&rule| &layout.section_map.members[rule]);
+    let members = || zone.rules.iter().flat_map(|&rule| &layout.section_map.inputs[rule]);
     let Some((&first, &last)) = members().next().zip(members().next_back()) else { return false };
     let is_bounded = bounds.is_some_and(|(lowest, highest)| {
         lowest <= layout.addresses.sections[first] && highest > layout.addresses.sections[last]
@@ -143,7 +143,7 @@ impl Candidate {
         let output = plan.outputs.push(Output { is_orphan: true, items, ..Output::plain(name) });
         let rule = plan.rules.push(Rule { output, pattern: None });
         plan.statements.push(Statement::Output(output));
-        section_map.members.push(Vec::new());
+        section_map.inputs.push(Vec::new());
         section_map.outputs.push(OutputFacts {
             shape: Shape::CONSTANTS.with(elf::SHF_EXECINSTR, self.is_executable),
             presence: Presence::Absent,
@@ -160,7 +160,7 @@ impl Candidate {
 /// Leaves out of the image each spare section that has no members.
 pub(super) fn update_presence(plan: &Plan, section_map: &mut SectionMap) {
     for (id, output) in plan.outputs.iter_enumerated() {
-        let is_empty = section_map.members_of(output).next().is_none();
+        let is_empty = section_map.inputs_of(output).next().is_none();
         let facts = &mut section_map.outputs[id];
         if facts.is_spare {
             facts.presence = if is_empty { Presence::Absent } else { Presence::Present };

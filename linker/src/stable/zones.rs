@@ -76,11 +76,11 @@ pub(super) fn find(
         for item in output.items.iter().rev() {
             let was_open = std::mem::take(&mut is_open);
             match *item {
-                Item::Rule(rule) if layout.section_map.members[rule].is_empty() && !alternatives.includes(rule) => {
+                Item::Rule(rule) if layout.section_map.inputs[rule].is_empty() && !alternatives.includes(rule) => {
                     is_open = was_open
                 }
                 Item::Rule(rule) if is_general(layout, output, rule, matches) => {
-                    let members = layout.section_map.members[rule].iter().copied();
+                    let members = layout.section_map.inputs[rule].iter().copied();
                     if !was_open {
                         let own_end = || members.clone().filter_map(|id| pairs.end(id)).filter(inside).max();
                         let limit = next.or_else(own_end).unwrap_or(0);
@@ -97,7 +97,7 @@ pub(super) fn find(
                     is_open = true;
                 }
                 Item::Rule(rule) => {
-                    for &member in layout.section_map.members[rule].iter().rev() {
+                    for &member in layout.section_map.inputs[rule].iter().rev() {
                         let (size, align) = (layout.extents[member].size, layout.program.sections[member].align());
                         let before = next.map(|next| next.saturating_sub(size.into()) & !(align - 1));
                         next = pairs.address(member).filter(inside).or(before);
@@ -161,7 +161,7 @@ fn is_general(layout: &Layout, output: &Output, rule: RuleId, matches: &Matches)
             && section.status == Status::Ordinary
             && !section.shape.is_unwind_index()
     };
-    pattern.is_none_or(takes_anything) && layout.section_map.members[rule].iter().all(is_ordinary_member)
+    pattern.is_none_or(takes_anything) && layout.section_map.inputs[rule].iter().all(is_ordinary_member)
 }
 
 /// Whether a rule is general for the sections that match its pattern with this index.

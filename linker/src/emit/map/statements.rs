@@ -133,7 +133,7 @@ impl Printer<'_, '_> {
                     if let Some(pattern) = layout.plan.rules[rule].pattern {
                         self.text.put(" ").put(firmld_grammar::print::selection(pattern)).end_line();
                     }
-                    for &member in &layout.section_map.members[rule] {
+                    for &member in &layout.section_map.inputs[rule] {
                         self.member(member);
                     }
                 }
@@ -202,9 +202,9 @@ impl Printer<'_, '_> {
         }
         self.dot = address.wrapping_add(size);
 
-        let veneers = u64::from(layout.extents[id].trailer);
+        let veneers = u64::from(layout.extents[id].veneer_bytes);
         if veneers != 0 {
-            let address = layout.trailer_address(id);
+            let address = layout.veneers_address(id);
             self.fill_to(address);
             self.text.put(" ").put(section.name).put(".__stub").tab(ADDRESS_COLUMN);
             self.text.address(address).size(veneers).line(" linker stubs");

@@ -16,7 +16,7 @@ use crate::model::contents::Contents;
 use crate::model::input::Shape;
 use crate::model::plan::{Item, Output, Plan, Rule, Statement};
 use crate::model::program::Program;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 use crate::passes::place::output_name;
 
 /// A section group that the output keeps.
@@ -120,7 +120,7 @@ fn live_groups(plan: &Plan, program: &Program, contents: &Contents) -> (Vec<Grou
 
 /// Puts the parts of each unwind index in the order of their code. A final link sorts only whole input sections, so it
 /// could not repair the order inside one.
-pub(super) fn order_unwind_indices(plan: &Plan, program: &Program, members: &mut Members) {
+pub(super) fn order_unwind_indices(plan: &Plan, program: &Program, members: &mut RuleInputs) {
     let mut positions: IndexVec<SectionId, u32> = index_vec![0; program.sections.len()];
     let in_order = plan.outputs.iter().flat_map(Output::rules).flat_map(|rule| &members[rule]);
     in_order.zip(0..).for_each(|(&member, position)| positions[member] = position);
@@ -137,7 +137,7 @@ pub(super) fn order_unwind_indices(plan: &Plan, program: &Program, members: &mut
 pub(super) fn pad_relaxable_code(
     plan: &Plan,
     program: &Program,
-    members: &Members,
+    members: &RuleInputs,
     contents: &mut Contents,
     flags: u32,
 ) -> Paddings {

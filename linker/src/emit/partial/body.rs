@@ -27,7 +27,7 @@ impl Bodies<'_> {
         let has_bytes = self.layout.shape_of(output).has_bytes();
         let count = |id| u64::from(self.symbols.relocation_counts[id]) + u64::from(self.paddings.contains_key(&id));
         let arch = self.layout.program.arch;
-        self.layout.members(output).filter(|_| has_bytes).map(count).sum::<u64>() * arch.relocation_size()
+        self.layout.inputs(output).filter(|_| has_bytes).map(count).sum::<u64>() * arch.relocation_size()
     }
 
     /// Appends an output section to `bytes`, and its relocations to `entries`.
@@ -39,7 +39,7 @@ impl Bodies<'_> {
         bytes.extend_from_slice(&self.image.sections[output]);
         bytes.resize(start + placed.size as usize, 0);
         let bytes = &mut bytes[start..];
-        for member in self.layout.members(output) {
+        for member in self.layout.inputs(output) {
             let section = &layout.program.sections[member];
             // A section that holds only empty inputs has no size, whatever `SUBALIGN` does to them.
             let offset = layout.addresses.sections[member].wrapping_sub(placed.address).min(placed.size) as usize;

@@ -99,7 +99,7 @@ pub(super) fn write(
         }
     }
     table.add_symbols(&symbols.table);
-    file.put(0, &table.finish_object(layout.assembled.attributes.flags, file)?)?;
+    file.put(0, &table.finish_object(layout.synthesized.attributes.flags, file)?)?;
     Ok(write_parts(&bodies, &parts, file)?)
 }
 
@@ -110,7 +110,7 @@ fn section_header(
     is_grouped: bool,
 ) -> SectionHeader {
     let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
-    let parent = layout.section_map.members_of(output).find_map(|member| layout.program.sections[member].parent);
+    let parent = layout.section_map.inputs_of(output).find_map(|member| layout.program.sections[member].parent);
     let link = parent.and_then(|parent| indices[layout.output_of[parent]?]);
     let mut shape = (layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some()))
         .with(elf::SHF_GROUP, is_grouped)

@@ -27,7 +27,7 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::{Program, bounded_by};
 use crate::model::symbols::Demand;
-use crate::passes::synthetic::{Assembled, Attributes};
+use crate::passes::synthetic::{Attributes, Synthesized};
 use crate::passes::{gc, place};
 
 /// Links and writes the object, and passes its layout to `report`. The file is returned unfinished, so that it gets its
@@ -50,14 +50,14 @@ pub(crate) fn link<'a>(
     }
     let mut contents = gc::mark_live(&plan, program, &matches, log)?;
     place::read_symbol_order(program, &mut matches, store, log)?;
-    let assembled = assemble(program, &mut contents, store, log)?;
+    let synthesized = assemble(program, &mut contents, store, log)?;
     let groups = arrange::assign_outputs(&mut plan, program, &mut matches, &contents, store);
-    let mut members = place::gather(&mut plan, program, &matches, &contents, store);
-    arrange::order_unwind_indices(&plan, program, &mut members);
-    let paddings = arrange::pad_relaxable_code(&plan, program, &members, &mut contents, assembled.attributes.flags);
-    let mut section_map = place::map_sections(&mut plan, program, &matches, members, &contents, log)?;
-    layout::sort_by_link_order(&plan, program, &contents, &assembled, &mut section_map)?;
-    let layout = layout::converge(&plan, program, &contents, &assembled, &section_map, false)?;
+    let mut inputs = place::gather(&mut plan, program, &matches, &contents, store);
+    arrange::order_unwind_indices(&plan, program, &mut inputs);
+    let paddings = arrange::pad_relaxable_code(&plan, program, &inputs, &mut contents, synthesized.attributes.flags);
+    let mut section_map = place::map_sections(&mut plan, program, &matches, inputs, &contents, log)?;
+    layout::sort_by_link_order(&plan, program, &contents, &synthesized, &mut section_map)?;
+    let layout = layout::converge(&plan, program, &contents, &synthesized, &section_map, false)?;
     // The addresses are not final, so only the script's own complaints count.
     Failure::unless_empty(layout.addresses.problems.clone())?;
 
@@ -92,7 +92,12 @@ fn add_roots(program: &Program, matches: &mut Matches) -> Result<()> {
 
 /// Fills in the merged attributes, and empties the other synthetic sections apart from notes. Only the final link can
 /// make those.
-fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a FileStore, log: &Log) -> Result<Assembled> {
+fn assemble<'a>(
+    program: &Program,
+    contents: &mut Contents<'a>,
+    store: &'a FileStore,
+    log: &Log,
+) -> Result<Synthesized> {
     let attributes = Attributes::merge(program, contents, log)?;
     for id in program.objects[program.synthetic.object].section_ids() {
         if id == program.synthetic.attributes && contents.is_live(id) {
@@ -101,5 +106,5 @@ fn assemble<'a>(program: &Program, contents: &mut Contents<'a>, store: &'a FileS
             contents.rewrite(id, &[], []);
         }
     }
-    Ok(Assembled { attributes, frames: Vec::new() })
+    Ok(Synthesized { attributes, frames: Vec::new() })
 }

@@ -194,7 +194,7 @@ impl<'j> Relocator<'j> {
             let id = program.kept_copy(id);
             if let Some(start) = self.tables.merged(id) {
                 let offset = target.value.wrapping_add_signed(addend);
-                return self.strings.translate_within((start, &program.sections[id]), offset);
+                return self.strings.translate_within(start, &program.sections[id], offset);
             }
             // A folded function counts as discarded, since two descriptions of one address would mix their lines and
             // variables.

@@ -59,7 +59,7 @@ pub(crate) fn write_elf(
         table.add_symbols(symbols);
     }
     let kind = if program.options.pie { elf::ET_DYN } else { elf::ET_EXEC };
-    let facts = (kind, entry(layout, log) & program.arch.last_address(), layout.assembled.attributes.flags);
+    let facts = (kind, entry(layout, log) & program.arch.last_address(), layout.synthesized.attributes.flags);
     let mut head = table.finish(facts, segments.len(), file)?;
     segments.iter().for_each(|segment| encoder.program_header(&mut head, &map.program_header(layout, segment)));
     head.resize(map.loaded_end as usize, 0);
@@ -182,7 +182,7 @@ fn section_table<'t>(layout: &Layout, map: &FileMap, compressed_ids: &[OutputId]
     for id in layout.outputs() {
         let (output, placed) = (&layout.plan.outputs[id], layout.addresses.outputs[id]);
         let parent =
-            layout.section_map.members_of(output).next().and_then(|first| layout.program.sections[first].parent);
+            layout.section_map.inputs_of(output).next().and_then(|first| layout.program.sections[first].parent);
         let link = parent.and_then(|parent| indices[layout.output_of[parent]?]);
         let shape = layout.shape_of(id).with(elf::SHF_LINK_ORDER, link.is_some());
         let for_linkers = elf::SHF_GROUP.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_INFO_LINK.0;

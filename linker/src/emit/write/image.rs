@@ -34,7 +34,7 @@ impl Image {
             let (output, placed) = (&plan.outputs[id], layout.addresses.outputs[id]);
             let is_streamed = !placed.is_allocated
                 && !has_literals.contains(&id)
-                && !layout.section_map.members_of(output).any(is_ordinary);
+                && !layout.section_map.inputs_of(output).any(is_ordinary);
             total = total.saturating_add(if is_streamed { placed.size / 4 } else { placed.size });
             if total > LARGEST_IMAGE {
                 let message = format!(

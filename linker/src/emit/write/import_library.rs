@@ -35,6 +35,6 @@ pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
     let file = OutputFile::create(path, false)?;
     let mut table = SectionTable::new(arch, arch.encoder().file_header_size());
     table.add_symbols(&symbols);
-    file.put(0, &table.finish_object(layout.assembled.attributes.flags, &file)?)?;
+    file.put(0, &table.finish_object(layout.synthesized.attributes.flags, &file)?)?;
     file.finish()
 }

@@ -45,7 +45,7 @@ pub(super) fn add(
     // A module's own relocations cannot have relocations.
     let is_relocatable = |id| ![elf::SHT_NOBITS, elf::SHT_REL, elf::SHT_RELA].contains(&layout.shape_of(id).kind);
     for (id, index) in layout.outputs().zip(1..).filter(|&(id, _)| is_relocatable(id)) {
-        for member in layout.members(id) {
+        for member in layout.inputs(id) {
             let section = &layout.program.sections[member];
             if section.status == Status::Debug {
                 emitter.add_debug(member)?;
@@ -123,7 +123,7 @@ impl Emitter<'_> {
             let merged = target.and_then(|target| {
                 let input = target.section()?;
                 let start = self.strings.start_of(input)?;
-                self.strings.translate_within((start, &layout.program.sections[input]), target.value)
+                self.strings.translate_within(start, &layout.program.sections[input], target.value)
             });
             let named = self.symbols.index_of(layout, section.object, raw.symbol).filter(|_| merged.is_none());
             let symbol = named.map(|symbol| (symbol, addend)).or_else(|| {

@@ -89,7 +89,7 @@ impl Relaxer {
         let wants_gp =
             options.relax_gp.unwrap_or(options.dialect.relaxes_to_gp() || layout.contents.trusts_global_pointer);
         let global_pointer =
-            pointer.filter(|_| wants_gp && riscv::has_global_pointer(&layout.assembled.attributes.merged));
+            pointer.filter(|_| wants_gp && riscv::has_global_pointer(&layout.synthesized.attributes.merged));
         let threads = parallel::threads_for(options.threads, REFERENCE_WEIGHT * layout.contents.references.len());
         let find = |run: &_| Batch::find(layout, run, pointer, global_pointer.is_some(), shortens);
         let batches = parallel::map(threads, &sites::runs(layout), find);

@@ -13,19 +13,19 @@ use crate::passes::{self, Sections};
 fn before_converging<T>(link: &TestLink, check: impl FnOnce(Layout) -> Result<T>) -> std::result::Result<T, String> {
     let result = link.load(|mut plan, program, store, log| {
         let (mut sections, mut inputs, _) = passes::select(&mut plan, program, store, log)?;
-        let assembled = passes::fill(&plan, &mut sections, &mut inputs, store, log)?;
-        let section_map = arrange(&mut plan, &sections, inputs, &assembled, true, log)?;
+        let synthesized = passes::fill(&plan, &mut sections, &mut inputs, store, log)?;
+        let section_map = arrange(&mut plan, &sections, inputs, &synthesized, true, log)?;
         let Sections { program, contents, .. } = &sections;
-        check(Layout::new(&plan, program, contents, &assembled, &section_map))
+        check(Layout::new(&plan, program, contents, &synthesized, &section_map))
     });
     result.map_err(messages)
 }
 
 /// Hands `check` the final layout. The error is the text of the linker's messages.
 fn converged<T>(link: &TestLink, check: impl FnOnce(Layout) -> T) -> std::result::Result<T, String> {
-    before_converging(link, |Layout { plan, program, contents, assembled, section_map, .. }| {
+    before_converging(link, |Layout { plan, program, contents, synthesized, section_map, .. }| {
         let relax = !program.options.no_relax;
-        converge(plan, program, contents, assembled, section_map, relax).map(check)
+        converge(plan, program, contents, synthesized, section_map, relax).map(check)
     })
 }
 

@@ -1,8 +1,8 @@
-//! Garbage collection: follows references from the roots, and decodes them on the way.
+//! The mark phase of garbage collection: follows references from the roots, and decodes them on the way.
 //!
-//! Both incumbents collect garbage before they apply `/DISCARD/`, so a root that is discarded still keeps what it
-//! refers to. Builds that link twice rely on that: Zephyr lists its interrupt handlers in a section that only the
-//! first link places, and needs the same addresses from the second.
+//! GNU ld and lld both collect garbage before they apply `/DISCARD/`, so a root that is discarded still keeps what it
+//! refers to. Builds that link twice rely on that: Zephyr lists its interrupt handlers in a section that only the first
+//! link places, and needs the same addresses from the second.
 
 use std::ops::Range;
 
@@ -26,33 +26,35 @@ struct Marker<'a, 'p> {
     program: &'p Program<'a>,
     matches: &'p Matches,
     contents: Contents<'a>,
-    /// Kept apart from the bodies, so that the marks of a large link stay in the cache.
+    /// The state of each section. It is a table of its own so that it stays in the cache in a large link.
     marks: IndexVec<SectionId, Mark>,
-    /// How many sections the first pass has gone by.
+    /// How many sections the first pass, in load order, has reached.
     passed: usize,
-    /// The waiting sections among those.
+    /// The sections that were marked after the first pass had gone past them.
     unvisited: Vec<SectionId>,
-    /// Pairs of a section and one that describes it, sorted.
+    /// Pairs of a section and an `SHF_LINK_ORDER` section that describes it, sorted.
     children: Vec<(SectionId, SectionId)>,
-    /// Pairs of a function's section and the references of a frame record that it needs, sorted.
+    /// For each FDE and its CIE: the function's section, the `.eh_frame` section, and the record's references. Sorted
+    /// by function.
     frame_references: Vec<(SectionId, SectionId, Range<usize>)>,
     slots: SlotNeeds,
     /// References to what is undefined or discarded, with the sections that hold them.
     dangling: Vec<(SectionId, usize)>,
-    /// The discarded sections whose references have been followed, or are about to be.
+    /// The discarded sections whose references are followed nonetheless.
     traced: HashSet<SectionId>,
-    /// Those that are about to be.
+    /// Those of them that are still to be done.
     untraced: Vec<SectionId>,
 }
 
 /// Finds the live sections and their references.
 pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matches, log: &Log) -> Result<Contents<'a>> {
     let survey = Survey::of(program, matches);
-    let unflagged = survey.loaded_without_flag(plan, program, matches);
-    let Survey { bodies, marks, children, roots: mut starts, unallocated: unloaded, discarded_roots } = survey;
+    let loaded_without_flag = survey.loaded_without_flag(plan, program, matches);
+    let Survey { bodies, marks, children, mut roots, unallocated, discarded_roots } = survey;
     if !program.options.dialect.collects_unallocated_sections() {
-        // lld keeps these and collects what they refer to, which leaves zeros in a vector table.
-        starts.extend(unloaded.iter().filter(|id| unflagged.contains(id)));
+        // lld keeps these sections but collects what they refer to, which leaves zeros in a vector table. firmld makes
+        // them roots instead.
+        roots.extend(unallocated.iter().filter(|id| loaded_without_flag.contains(id)));
     }
     let (live, moved) = (index_vec![false; bodies.len()], index_vec![None; bodies.len()]);
     let mut marker = Marker {
@@ -69,10 +71,11 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
         traced: HashSet::default(),
         untraced: Vec::new(),
     };
-    marker.mark_roots(&starts)?;
+    marker.mark_roots(&roots)?;
     discarded_roots.into_iter().for_each(|id| marker.trace_later(id));
-    // Sections are visited in load order, so that this and every later stage reads memory in sequence.
-    // Most references lead forward, so one pass finds most, and waves find the rest.
+    // Sections are visited in load order rather than depth first, so that this and every later stage reads memory in
+    // sequence. Most references lead forward, so one pass finds most live sections. The rest are visited in waves, each
+    // sorted into load order again.
     for id in program.sections.indices() {
         marker.passed += 1;
         if marker.marks[id] == Mark::Waiting {
@@ -87,18 +90,19 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
     }
     for object in &program.objects {
         let [start, end] =
-            [object.sections.start, object.sections.end].map(|id| unloaded.partition_point(|&own| own < id));
-        marker.keep_descriptions(object, &unloaded[start..end])?;
+            [object.sections.start, object.sections.end].map(|id| unallocated.partition_point(|&own| own < id));
+        marker.decide_unallocated(object, &unallocated[start..end])?;
     }
     let Marker { mut contents, mut dangling, slots, marks, .. } = marker;
     frames::collect_unread(program, &mut contents);
-    // The spare room of a large link serves later tables.
+    // Frees most of the vector's spare capacity for later tables to use, but leaves some for the references that later
+    // passes add.
     contents.references.shrink_to(contents.references.len() / 8 * 9 + (1 << 16));
-    dangling.retain(|&(holder, _)| contents.is_live(holder));
+    dangling.retain(|&(referrer, _)| contents.is_live(referrer));
     slots.settle_unneeded(program, &mut contents, |id| marks[id] == Mark::Discarded);
     dangling.extend(super::bounds::withdraw_lost(plan, program, matches, &mut contents));
     if !dangling.is_empty() {
-        let is_loaded = |id: SectionId| program.sections[id].shape.is_allocated() || unflagged.contains(&id);
+        let is_loaded = |id: SectionId| program.sections[id].shape.is_allocated() || loaded_without_flag.contains(&id);
         undefined::report(plan, program, matches, &contents, dangling, is_loaded, log)?;
     }
     if program.options.print_gc_sections {
@@ -118,9 +122,9 @@ pub(crate) fn mark_live<'a>(plan: &Plan, program: &Program<'a>, matches: &Matche
 }
 
 impl Marker<'_, '_> {
-    fn mark_roots(&mut self, starts: &[SectionId]) -> Result<()> {
+    fn mark_roots(&mut self, roots: &[SectionId]) -> Result<()> {
         let (program, options) = (self.program, self.program.options);
-        for &id in starts {
+        for &id in roots {
             let section = &program.sections[id];
             if section.is_eh_frame() {
                 self.add_frames(id)?;
@@ -133,9 +137,9 @@ impl Marker<'_, '_> {
         let is_exported = |id: SymbolId| !program.symbols[id].is_hidden();
         let scanned = if options.keep_exported { usize::MAX } else { 0 };
         let exported = program.symbols.iter().take(scanned).map(|(id, _)| id).filter(|&id| is_exported(id));
-        // Both incumbents keep these, which a dynamic loader would call.
-        let traditional = ["_init", "_fini"].into_iter().filter_map(|name| program.symbols.find(name));
-        program.roots.iter().copied().chain(traditional).chain(exported).for_each(|symbol| self.need(symbol));
+        // GNU ld and lld both keep these, because a dynamic loader would call them.
+        let init_and_fini = ["_init", "_fini"].into_iter().filter_map(|name| program.symbols.find(name));
+        program.roots.iter().copied().chain(init_and_fini).chain(exported).for_each(|symbol| self.need(symbol));
         Ok(())
     }
 
@@ -178,12 +182,12 @@ impl Marker<'_, '_> {
         }
     }
 
-    /// Keeps what the queued discarded sections refer to. Their references stay among the others, so that
-    /// later stages keep the same constants and addresses as they would if the sections were placed.
+    /// Keeps what the queued discarded sections refer to. Their references stay in `Contents`, so that later passes
+    /// keep the same constants, and give the same addresses, as if the sections were placed.
     fn trace_discarded(&mut self) -> Result<()> {
-        while let Some(holder) = self.untraced.pop() {
-            self.contents.discarded_referrers.push(holder);
-            for index in self.decode(holder)? {
+        while let Some(referrer) = self.untraced.pop() {
+            self.contents.discarded_referrers.push(referrer);
+            for index in self.decode(referrer)? {
                 let referent = self.contents.references[index].target.referent;
                 match referent {
                     Referent::Section(target) if self.mark(target) => continue,
@@ -194,14 +198,14 @@ impl Marker<'_, '_> {
                     Referent::Section(target) => self.trace_later(target),
                     _ => {}
                 }
-                // Nothing is written for this reference, so it is no fault that it leads nowhere.
+                // This reference is never applied, so a missing target is not an error.
                 self.contents.references[index].target = Target::MISSING;
             }
         }
         Ok(())
     }
 
-    /// Returns whether the section is live, which a discarded one cannot be.
+    /// Queues a section to be visited, unless it has been. Returns false if it is discarded, and so cannot be live.
     #[inline]
     fn mark(&mut self, section: SectionId) -> bool {
         if self.marks[section] == Mark::Unseen {
@@ -223,22 +227,24 @@ impl Marker<'_, '_> {
         Ok(start..end)
     }
 
+    /// Makes a section live, and marks all that it keeps alive.
     fn visit(&mut self, id: SectionId) -> Result<()> {
         (self.marks[id], self.contents.live[id]) = (Mark::Visited, true);
         let section = &self.program.sections[id];
-        // A discarded member must not break the ring.
+        // A group is a circular list, in which each member marks the next. Discarded members are never visited, so they
+        // are skipped.
         let mut member = section.next_in_group;
         while let Some(next) = member.filter(|&next| next != id && !self.mark(next)) {
             member = self.program.sections[next].next_in_group;
         }
         let mut child = self.children.partition_point(|pair| pair.0 < id);
-        while let Some((_, described_by)) = self.children.get(child).copied().filter(|pair| pair.0 == id) {
-            self.mark(described_by);
+        while let Some((_, describing)) = self.children.get(child).copied().filter(|pair| pair.0 == id) {
+            self.mark(describing);
             child += 1;
         }
         let mut frame = self.frame_references.partition_point(|needed| needed.0 < id);
-        while let Some((_, holder, references)) = self.frame_references.get(frame).filter(|n| n.0 == id).cloned() {
-            self.follow(holder, references);
+        while let Some((_, referrer, references)) = self.frame_references.get(frame).filter(|n| n.0 == id).cloned() {
+            self.follow(referrer, references);
             frame += 1;
         }
         if section.status == Status::Ordinary && section.relocation_index != 0 {
@@ -248,23 +254,24 @@ impl Marker<'_, '_> {
         Ok(())
     }
 
-    fn follow(&mut self, holder: SectionId, references: Range<usize>) {
+    fn follow(&mut self, referrer: SectionId, references: Range<usize>) {
         for index in references {
             let referent = self.contents.references[index].target.referent;
             match referent {
                 Referent::Section(target) if self.mark(target) => {}
-                Referent::Section(_) | Referent::Undefined(_) => self.dangling.push((holder, index)),
+                Referent::Section(_) | Referent::Undefined(_) => self.dangling.push((referrer, index)),
                 Referent::Assigned(slot) if !self.slots.is_needed(slot) => self.need(self.program.slots[slot].symbol),
                 _ => {}
             }
         }
     }
 
-    /// Keeps an object's sections that are not loaded. They keep nothing else alive.
-    fn keep_descriptions(&mut self, object: &Object, unloaded: &[SectionId]) -> Result<()> {
+    /// Decides which of an object's sections without `SHF_ALLOC` to keep, such as debug information. They keep nothing
+    /// else alive.
+    fn decide_unallocated(&mut self, object: &Object, unallocated: &[SectionId]) -> Result<()> {
         let (program, sections) = (self.program, &self.program.sections);
         let is_allocated = |&id: &SectionId| sections[id].shape.is_allocated() && !sections[id].is_eh_frame();
-        let describes_others = |&symbol: &SymbolId| {
+        let is_debug_or_common = |&symbol: &SymbolId| {
             let section = program.symbols[symbol].section().map(|id| &sections[id]);
             section.is_some_and(|section| section.status == Status::Debug || section.name == b"COMMON")
         };
@@ -273,13 +280,13 @@ impl Marker<'_, '_> {
             || object.section_ids().any(|id| self.contents.is_live(id) && is_allocated(&id));
         let is_used = adds_to_image
             || !object.section_ids().any(|id| is_allocated(&id))
-            || object.globals.iter().any(describes_others);
+            || object.globals.iter().any(is_debug_or_common);
         let mut known = HashMap::default();
-        for &id in unloaded {
+        for &id in unallocated {
             let section = &sections[id];
             let group = std::iter::successors(section.next_in_group, |&member| sections[member].next_in_group)
                 .take_while(|&member| member != id);
-            // One member answers for the others, or a large group would take quadratic time.
+            // The answer is recorded for the whole group, or a large group would take quadratic time.
             let follows_code = section.parent.is_some()
                 || known.get(&id).copied().unwrap_or_else(|| {
                     let has_code = group.clone().any(|member| is_allocated(&member));

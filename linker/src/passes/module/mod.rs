@@ -24,7 +24,7 @@ mod references;
 mod tables;
 
 use self::motion::Motions;
-use super::place::Members;
+use super::place::RuleInputs;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::ids::SectionId;
 use crate::base::names::text;
@@ -54,7 +54,7 @@ pub(crate) struct Module {
 pub(crate) fn prepare<'a>(
     plan: &Plan,
     program: &Program,
-    members: &Members,
+    inputs: &RuleInputs,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
 ) -> Result<Option<Module>> {
@@ -68,7 +68,7 @@ pub(crate) fn prepare<'a>(
         let error = Diagnostic::error("entry", format!("the module's entry symbol `{entry}` is not defined"));
         return Err(error.help("name the function that the host calls with -e or ENTRY").into());
     }
-    let module = Module { sections, motions: Motions::find(plan, program, members) };
+    let module = Module { sections, motions: Motions::find(plan, program, inputs) };
     module.motions.check_data_commands(plan, program)?;
     module.route(program, contents, store)?;
     Ok(Some(module))

@@ -14,7 +14,7 @@ use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::model::reference::{Referent, Target};
 use crate::model::symbols::Definition;
-use crate::passes::place::{Members, combine, typed};
+use crate::passes::place::{RuleInputs, combine, typed};
 
 /// Assignments may refer forward, so they are weighed repeatedly. The limit is the same as for the layout's walks.
 const MOST_PASSES: usize = 100;
@@ -47,11 +47,11 @@ pub(super) struct Motions {
 }
 
 impl Motions {
-    pub(super) fn find(plan: &Plan, program: &Program, members: &Members) -> Self {
+    pub(super) fn find(plan: &Plan, program: &Program, inputs: &RuleInputs) -> Self {
         let mut output_of: IndexVec<SectionId, Shape> = program.sections.iter().map(|section| section.shape).collect();
         let mut is_in_section = index_vec![false; plan.assignments.len()];
         for output in &plan.outputs {
-            let own = || output.rules().flat_map(|rule| members[rule].iter().copied());
+            let own = || output.rules().flat_map(|rule| inputs[rule].iter().copied());
             if let Some(shape) = own().map(|id| program.sections[id].shape).reduce(combine) {
                 own().for_each(|id| output_of[id] = typed(shape, output.kind, false));
             }

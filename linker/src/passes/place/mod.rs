@@ -19,7 +19,7 @@ mod regions;
 mod section_map;
 mod symbol_order;
 
-pub(crate) use self::orphans::is_fixed_after_start;
+pub(crate) use self::orphans::is_relro;
 pub(crate) use self::section_map::{OutputFacts, Pins, Presence, SectionMap, map_sections};
 pub(crate) use self::section_map::{combine, typed};
 pub(crate) use self::symbol_order::read_symbol_order;
@@ -32,7 +32,7 @@ use crate::model::plan::{Plan, Rule};
 use crate::model::program::Program;
 
 /// The live input sections of each rule, in output order.
-pub(crate) type Members = IndexVec<RuleId, Vec<SectionId>>;
+pub(crate) type RuleInputs = IndexVec<RuleId, Vec<SectionId>>;
 
 /// The name of the output section that an input goes into if no rule takes it.
 pub(crate) fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
@@ -58,52 +58,52 @@ pub(crate) fn gather<'a>(
     matches: &Matches,
     contents: &Contents,
     store: &'a FileStore,
-) -> Members {
-    let mut members: Members = index_vec![Vec::new(); plan.rules.len()];
+) -> RuleInputs {
+    let mut inputs: RuleInputs = index_vec![Vec::new(); plan.rules.len()];
     let mut orphans = Vec::new();
     for id in contents.live() {
         match matches.sections[id].rule {
-            Some(rule) => members[rule].push(id),
+            Some(rule) => inputs[rule].push(id),
             None => orphans.push(id),
         }
     }
-    orphans::adopt(plan, program, matches, &mut members, orphans, store);
-    plan.rules.iter().zip(&mut members).for_each(|(rule, members)| put_in_order(rule, members, program, matches));
-    members
+    orphans::adopt(plan, program, matches, &mut inputs, orphans, store);
+    plan.rules.iter().zip(&mut inputs).for_each(|(rule, inputs)| put_in_order(rule, inputs, program, matches));
+    inputs
 }
 
 /// Gives sections to other rules, as if those had matched first.
-pub(crate) fn move_members(
+pub(crate) fn move_inputs(
     plan: &Plan,
     program: &Program,
     matches: &mut Matches,
-    members: &mut Members,
+    inputs: &mut RuleInputs,
     moves: &[(SectionId, Match)],
 ) {
     let mut is_changed: IndexVec<RuleId, bool> = index_vec![false; plan.rules.len()];
     for &(section, found) in moves {
         let old = std::mem::replace(&mut matches.sections[section], found);
         old.rule.into_iter().chain(found.rule).for_each(|rule| is_changed[rule] = true);
-        found.rule.into_iter().for_each(|rule| members[rule].push(section));
+        found.rule.into_iter().for_each(|rule| inputs[rule].push(section));
     }
-    for (rule, members) in members.iter_mut_enumerated().filter(|(rule, _)| is_changed[*rule]) {
-        members.retain(|&member| matches.sections[member].rule == Some(rule));
-        members.sort_unstable();
-        put_in_order(&plan.rules[rule], members, program, matches);
+    for (rule, inputs) in inputs.iter_mut_enumerated().filter(|(rule, _)| is_changed[*rule]) {
+        inputs.retain(|&input| matches.sections[input].rule == Some(rule));
+        inputs.sort_unstable();
+        put_in_order(&plan.rules[rule], inputs, program, matches);
     }
 }
 
 /// Sorts a rule's input sections, which must be in load order.
-fn put_in_order(rule: &Rule, members: &mut [SectionId], program: &Program, matches: &Matches) {
+fn put_in_order(rule: &Rule, inputs: &mut [SectionId], program: &Program, matches: &Matches) {
     // The sections for common symbols are made last, so they have the highest ids. GNU ld puts each with the other
     // sections of its object.
     if program.options.dialect.commons_follow_their_object() {
-        members.sort_by_key(|&member| program.sections[member].object);
+        inputs.sort_by_key(|&input| program.sections[input].object);
     }
     if let Some(pattern) = rule.pattern {
-        order::sort(members, pattern, program, matches);
+        order::sort(inputs, pattern, program, matches);
     }
     if !matches.ranks.is_empty() {
-        members.sort_by_cached_key(|member| matches.ranks.get(member).copied().unwrap_or(usize::MAX));
+        inputs.sort_by_cached_key(|input| matches.ranks.get(input).copied().unwrap_or(usize::MAX));
     }
 }

@@ -6,7 +6,7 @@ use firmld_isa::arm::EXECUTE_ONLY;
 use foldhash::{HashMap, HashSet};
 use object::elf;
 
-use super::{Members, orphans, regions};
+use super::{RuleInputs, orphans, regions};
 use crate::base::diagnostic::{Log, Result};
 use crate::base::dialect::Dialect;
 use crate::base::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId};
@@ -20,7 +20,7 @@ use crate::model::syntax::{contains, visit};
 /// The output sections and their input sections.
 pub struct SectionMap<'a> {
     /// The sections of each rule.
-    pub members: Members,
+    pub inputs: RuleInputs,
     /// The facts of each output section.
     pub outputs: IndexVec<OutputId, OutputFacts>,
     /// The output section that each name means in an expression.
@@ -83,8 +83,8 @@ pub enum Presence {
 
 impl SectionMap<'_> {
     /// The input sections of an output section, in order.
-    pub fn members_of(&self, output: &Output) -> impl Iterator<Item = SectionId> {
-        output.rules().flat_map(|rule| self.members[rule].iter().copied())
+    pub fn inputs_of(&self, output: &Output) -> impl Iterator<Item = SectionId> {
+        output.rules().flat_map(|rule| self.inputs[rule].iter().copied())
     }
 }
 
@@ -93,15 +93,15 @@ pub(crate) fn map_sections<'a>(
     plan: &mut Plan<'a>,
     program: &Program<'a>,
     matches: &Matches,
-    mut members: Members,
+    mut inputs: RuleInputs,
     contents: &Contents,
     log: &Log,
 ) -> Result<SectionMap<'a>> {
-    members.iter_mut().for_each(|members| members.retain(|&member| contents.is_live(member)));
-    orphans::report(plan, program, &members, contents, log)?;
+    inputs.iter_mut().for_each(|inputs| inputs.retain(|&input| contents.is_live(input)));
+    orphans::report(plan, program, &inputs, contents, log)?;
     crate::load::resolve::gateways::require_place(plan, program, matches)?;
     let mut section_map =
-        SectionMap { members, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
+        SectionMap { inputs, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
     let queried = queried_sections(plan, program);
     let describer = Describer { plan, program, contents, matches, queried };
     section_map.outputs = plan.outputs.iter().map(|output| describer.facts(output, &section_map)).collect();
@@ -131,12 +131,12 @@ impl Describer<'_, '_> {
         let gnu = self.program.options.dialect == Dialect::Gnu;
         let mut combined = None;
         let (mut input_align, mut has_content) = (1, false);
-        for member in section_map.members_of(output) {
-            let section = &self.program.sections[member];
+        for input in section_map.inputs_of(output) {
+            let section = &self.program.sections[input];
             combined = Some(combined.map_or(section.shape, |shape| combine(shape, section.shape)));
             input_align = input_align.max(section.align());
             has_content =
-                has_content || self.contents.bodies[member].size != 0 || !gnu || self.matches.sections[member].keep;
+                has_content || self.contents.bodies[input].size != 0 || !gnu || self.matches.sections[input].keep;
         }
         for unused in self.matches.unused_synthetic.iter().filter(|unused| unused.lies_in(output)) {
             input_align = input_align.max(unused.align);
@@ -159,7 +159,7 @@ impl Describer<'_, '_> {
         let was_loaded = has_inputs && shape.is_loaded();
         let mut shape = typed(shape, output.kind, gnu);
         let may_reserve = gnu && !shape.is_allocated() && self.may_reserve(output, section_map);
-        if may_reserve && !has_data && section_map.members_of(output).all(|member| self.is_all_zeros(member)) {
+        if may_reserve && !has_data && section_map.inputs_of(output).all(|input| self.is_all_zeros(input)) {
             // This is a heap or a stack. GNU ld reserves no room for it in the load region, but still stores its zeros
             // there. As `SHT_NOBITS` it stores nothing.
             shape.kind = elf::SHT_NOBITS;
@@ -200,7 +200,7 @@ impl Describer<'_, '_> {
         *output.kind != SectionKind::NotAllocated
             && !self.program.options.relocatable
             && output.items.iter().any(moves_dot)
-            && section_map.members_of(output).all(|member| self.program.sections[member].status != Status::Debug)
+            && section_map.inputs_of(output).all(|input| self.program.sections[input].status != Status::Debug)
     }
 
     fn is_all_zeros(&self, section: SectionId) -> bool {

@@ -15,7 +15,7 @@ use crate::model::input::{InputSection, Object, Status};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::passes::Sections;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// The names that compilers give to ordinary code and data. A more specific pattern is assumed to collect a table.
 const ORDINARY: &str = ".text .text.unlikely .text.startup .text.hot .text.exit .rodata .rodata.str .rodata.cst \
@@ -38,13 +38,13 @@ struct Facts {
 
 impl Eligibility {
     /// Examines all sections. Returns `None` if neither `--icf` nor `--optimize-size` is given.
-    pub(super) fn find(plan: &Plan, sections: &Sections, members: &Members) -> Option<Self> {
+    pub(super) fn find(plan: &Plan, sections: &Sections, inputs: &RuleInputs) -> Option<Self> {
         let Sections { program, matches, contents } = sections;
         if !program.options.optimize_size && program.options.fold.is_none() {
             return None;
         }
         let mut eligibility = Self { sections: index_vec![Facts::default(); program.sections.len()] };
-        eligibility.read_plan(plan, program, matches, members);
+        eligibility.read_plan(plan, program, matches, inputs);
         for object in &program.objects {
             if object.section_ids().any(|id| eligibility.rule_group(id).is_some()) {
                 eligibility.read_symbols(program, object);
@@ -92,7 +92,7 @@ impl Eligibility {
         self.sections[section].is_rust
     }
 
-    fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, members: &Members) {
+    fn read_plan(&mut self, plan: &Plan, program: &Program, matches: &Matches, inputs: &RuleInputs) {
         for output in plan.outputs.iter().filter(|output| !program.is_bounded(output.name)) {
             let is_symbol = |item: &Item| matches!(item, Item::Assign(id) if plan.assignments[*id].target.text != ".");
             // With `--gc-sections`, a table would need `KEEP`, and symbols to find it by. So an output section without
@@ -104,7 +104,7 @@ impl Eligibility {
                 for rule in rules.filter(|&rule| !plan.rules[rule].pattern.is_some_and(is_sorted)) {
                     let rule_group = *rule_group.get_or_insert(rule);
                     let is_general: Vec<_> = plan.rules[rule].pattern.into_iter().flat_map(general_patterns).collect();
-                    for &id in &members[rule] {
+                    for &id in &inputs[rule] {
                         let (section, found) = (&program.sections[id], matches.sections[id]);
                         let is_not_table = is_general.get(usize::from(found.pattern)) == Some(&true)
                             || (has_no_table && is_code_or_constant(section));

@@ -15,7 +15,7 @@ use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
 use crate::model::symbols::Definition;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// The size of the range that a signed 12-bit offset from `gp` reaches.
 pub(super) const WINDOW: u64 = 4096;
@@ -70,7 +70,7 @@ pub(super) fn uses(program: &Program, contents: &Contents) -> Vec<(SectionId, u6
 pub(super) fn choose(
     plan: &Plan,
     program: &mut Program,
-    members: &mut Members,
+    inputs: &mut RuleInputs,
     contents: &mut Contents,
     eligibility: &Eligibility,
     symbol: SymbolId,
@@ -89,7 +89,7 @@ pub(super) fn choose(
     let most_default_uses: u64 = variables.map(|(_, own)| own.len() as u64).sum();
 
     let size = |id: SectionId| u64::from(contents.bodies[id].size);
-    let candidates = order::runs(members, eligibility).filter_map(|run| {
+    let candidates = order::runs(inputs, eligibility).filter_map(|run| {
         if run.iter().any(|&id| program.sections[id].shape.is_executable()) {
             return None;
         }

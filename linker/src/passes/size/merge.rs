@@ -24,7 +24,7 @@ use crate::model::contents::{Contents, Piece};
 use crate::model::input::{InputSection, Shape, Status};
 use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// One string or constant of an input section.
 pub(super) struct Entry<'a> {
@@ -58,14 +58,14 @@ impl Input {
 pub(super) fn merge_constants<'a>(
     plan: &Plan,
     program: &Program,
-    members: &Members,
+    rule_inputs: &RuleInputs,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
 ) {
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
     let mut pools: HashMap<(OutputId, Shape, u8), usize> = HashMap::default();
-    for (rule, members) in plan.rules.iter().zip(members) {
-        for &id in members
+    for (rule, rule_inputs) in plan.rules.iter().zip(rule_inputs) {
+        for &id in rule_inputs
             .iter()
             .filter(|&&id| can_merge(&program.sections[id]) && contents.is_live(id) && !contents.was_moved(id))
         {

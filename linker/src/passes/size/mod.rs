@@ -17,7 +17,7 @@ use self::eligibility::Eligibility;
 pub(crate) use self::eligibility::is_ordinary;
 pub(crate) use self::merge::first_entry;
 use super::Sections;
-use super::place::Members;
+use super::place::RuleInputs;
 use crate::base::diagnostic::Log;
 use crate::base::store::FileStore;
 use crate::model::plan::Plan;
@@ -27,43 +27,43 @@ use crate::model::plan::Plan;
 pub(crate) fn share<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
-    members: &mut Members,
+    inputs: &mut RuleInputs,
     store: &'a FileStore,
     log: &Log,
 ) {
-    drop_loaded_signature(plan, sections, members);
-    let Some(eligibility) = Eligibility::find(plan, sections, members) else {
-        return merge::merge_constants(plan, &sections.program, members, &mut sections.contents, store);
+    drop_loaded_signature(plan, sections, inputs);
+    let Some(eligibility) = Eligibility::find(plan, sections, inputs) else {
+        return merge::merge_constants(plan, &sections.program, inputs, &mut sections.contents, store);
     };
     let optimizes = sections.program.options.optimize_size;
     let pointer = optimizes.then(|| global_pointer::proven(plan, &sections.program, &sections.contents)).flatten();
     if optimizes {
-        unwinding::drop_unread(plan, sections, members, &eligibility);
-        pool::pool_literals(sections, members, store, &eligibility, pointer.is_some());
+        unwinding::drop_unread(plan, sections, inputs, &eligibility);
+        pool::pool_literals(sections, inputs, store, &eligibility, pointer.is_some());
     }
     let Sections { program, contents, .. } = sections;
-    merge::merge_constants(plan, program, members, contents, store);
+    merge::merge_constants(plan, program, inputs, contents, store);
     contents.follow_moves();
     fold::fold(program, contents, &eligibility, log);
     contents.follow_moves();
     if optimizes {
-        members.iter_mut().for_each(|members| members.retain(|&id| contents.is_live(id)));
-        order::reorder(program, members, contents, &eligibility);
+        inputs.iter_mut().for_each(|inputs| inputs.retain(|&id| contents.is_live(id)));
+        order::reorder(program, inputs, contents, &eligibility);
     }
     if let Some(symbol) = pointer {
         contents.trusts_global_pointer = true;
-        global_pointer::choose(plan, program, members, contents, &eligibility, symbol);
+        global_pointer::choose(plan, program, inputs, contents, &eligibility, symbol);
     }
 }
 
 /// Drops firmld's own `.comment` string if the script puts it into an allocated output section. It would use flash
 /// there, and GNU ld adds no such string.
-fn drop_loaded_signature(plan: &Plan, Sections { program, matches, contents }: &mut Sections, members: &mut Members) {
+fn drop_loaded_signature(plan: &Plan, Sections { program, matches, contents }: &mut Sections, inputs: &mut RuleInputs) {
     let signature = program.synthetic.signature;
     let Some(rule) = matches.sections[signature].rule else { return };
-    let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &members[rule]);
+    let mut neighbours = plan.outputs[plan.rules[rule].output].rules().flat_map(|rule| &inputs[rule]);
     if neighbours.any(|&id| program.sections[id].shape.is_allocated()) {
         contents.remove(signature);
-        members[rule].retain(|&id| id != signature);
+        inputs[rule].retain(|&id| id != signature);
     }
 }

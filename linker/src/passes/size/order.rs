@@ -9,29 +9,29 @@ use super::{Eligibility, calls};
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// `EXIDX_CANTUNWIND`. Code without an unwind entry is treated as if it had this one.
 const NO_UNWINDING: u32 = 1;
 
 /// The runs of sections within which any order will do.
 pub(super) fn runs<'m>(
-    members: &'m mut Members,
+    inputs: &'m mut RuleInputs,
     eligibility: &'m Eligibility,
 ) -> impl Iterator<Item = &'m mut [SectionId]> {
-    let after_first = members.iter_mut().filter_map(|members| members.get_mut(1..));
+    let after_first = inputs.iter_mut().filter_map(|inputs| inputs.get_mut(1..));
     after_first
-        .flat_map(|members| members.split_mut(|&id| eligibility.rule_group(id).is_none()))
+        .flat_map(|inputs| inputs.split_mut(|&id| eligibility.rule_group(id).is_none()))
         .filter(|run| !run.is_empty())
 }
 
-pub(super) fn reorder(program: &Program, members: &mut Members, contents: &mut Contents, eligibility: &Eligibility) {
+pub(super) fn reorder(program: &Program, inputs: &mut RuleInputs, contents: &mut Contents, eligibility: &Eligibility) {
     let actions = unwind_actions(program, contents);
     let action = |id: &SectionId| actions.get(id).copied().unwrap_or(Some(NO_UNWINDING));
     let extent = |id: SectionId| (contents.bodies[id].size.into(), program.sections[id].align());
     let is_code = |id: &SectionId| program.sections[*id].shape.is_executable();
     let (mut padding, mut entries, mut shortened) = (0, 0, 0);
-    for run in runs(members, eligibility) {
+    for run in runs(inputs, eligibility) {
         if program.arch.abi().relaxes && run.iter().any(is_code) {
             shortened += calls::order(program, contents, run);
             continue;

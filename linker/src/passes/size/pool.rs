@@ -16,7 +16,7 @@ use crate::base::ids::{RuleId, SectionId};
 use crate::base::store::FileStore;
 use crate::model::contents::Piece;
 use crate::passes::Sections;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// How many earlier places with the same first bytes a search tries.
 const MOST_TRIES: usize = 256;
@@ -37,7 +37,7 @@ struct Hosts {
 
 pub(super) fn pool_literals<'a>(
     Sections { program, matches, contents }: &mut Sections<'a>,
-    members: &Members,
+    rule_inputs: &RuleInputs,
     store: &'a FileStore,
     eligibility: &Eligibility,
     uses_gp: bool,
@@ -50,7 +50,7 @@ pub(super) fn pool_literals<'a>(
         let is_anonymous = is_plain && section.size != 0 && eligibility.is_anonymous(id);
         contents.is_live(id) && section.align() <= MOST_ALIGNMENT && (merge::can_merge(section) || is_anonymous)
     };
-    let mut literals: Vec<(RuleId, SectionId)> = members
+    let mut literals: Vec<(RuleId, SectionId)> = rule_inputs
         .iter()
         .flatten()
         .filter_map(|&id| Some((eligibility.rule_group(id).filter(|_| is_literal(id))?, id)))

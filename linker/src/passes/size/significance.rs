@@ -32,11 +32,11 @@ pub(super) fn find(program: &Program, contents: &Contents, eligibility: &Eligibi
             if matches!(program.arch.usage_of(reference.kind), Usage::Nothing | Usage::Call) || is_significant[target] {
                 continue;
             }
-            is_significant[target] = match program.sections[target].shape.is_executable() {
+            is_significant[target] = if program.sections[target].shape.is_executable() {
                 // Rust promises nothing about the address of a function.
-                true if eligibility.is_rust(referrer) && eligibility.is_rust(target) => false,
-                true => !is_label(object, referrer, reference),
-                false => !eligibility.is_anonymous(target) && !is_compiler_table(&program.sections[target]),
+                !(eligibility.is_rust(referrer) && eligibility.is_rust(target) || is_label(object, referrer, reference))
+            } else {
+                !eligibility.is_anonymous(target) && !is_compiler_table(&program.sections[target])
             };
         }
     }

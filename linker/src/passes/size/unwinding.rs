@@ -10,7 +10,7 @@ use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
 use crate::model::reference::Referent;
 use crate::passes::Sections;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// The functions through which an unwinder starts, or learns of the tables.
 const UNWINDERS: [&str; 6] = [
@@ -22,7 +22,7 @@ const UNWINDERS: [&str; 6] = [
     "unw_step",
 ];
 
-pub(super) fn drop_unread(plan: &Plan, sections: &mut Sections, members: &Members, eligibility: &Eligibility) {
+pub(super) fn drop_unread(plan: &Plan, sections: &mut Sections, inputs: &RuleInputs, eligibility: &Eligibility) {
     let Sections { program, matches, contents } = sections;
     let mut is_table: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
     let mut is_bound: IndexVec<SlotId, bool> =
@@ -31,7 +31,7 @@ pub(super) fn drop_unread(plan: &Plan, sections: &mut Sections, members: &Member
         for (position, item) in output.items.iter().enumerate() {
             let Item::Rule(rule) = *item else { continue };
             let mut has_tables = false;
-            for &id in &members[rule] {
+            for &id in &inputs[rule] {
                 let section = &program.sections[id];
                 // An `.eh_frame` of four bytes is only the terminator of the list.
                 is_table[id] = section.shape.is_unwind_index() || (section.is_eh_frame() && section.size > 4);
@@ -73,7 +73,7 @@ pub(super) fn drop_unread(plan: &Plan, sections: &mut Sections, members: &Member
     }
     // Some scripts rely on a table's alignment for the symbol after it, as in `_eronly = .`. So each rule keeps one of
     // its tables, empty.
-    for &id in members.iter().filter_map(|members| members.iter().rfind(|&&id| is_table[id])) {
+    for &id in inputs.iter().filter_map(|inputs| inputs.iter().rfind(|&&id| is_table[id])) {
         contents.set_live(id, true);
         (program.sections[id].parent, matches.sections[id].keep) = (None, true);
     }

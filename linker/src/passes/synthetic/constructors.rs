@@ -9,23 +9,23 @@ use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::model::reference::Reference;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 pub(super) fn reverse<'a>(
     plan: &Plan,
     program: &Program,
-    members: &Members,
+    inputs: &RuleInputs,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
 ) {
     let word = program.arch.word_size() as usize;
-    for (rule, members) in plan.rules.iter().zip(members) {
+    for (rule, inputs) in plan.rules.iter().zip(inputs) {
         let family: &[u8] = match plan.outputs[rule.output].name {
             b".init_array" => b".ctors",
             b".fini_array" => b".dtors",
             _ => continue,
         };
-        for &id in members.iter().filter(|&&id| is_in_family(program.sections[id].name, &[family])) {
+        for &id in inputs.iter().filter(|&&id| is_in_family(program.sections[id].name, &[family])) {
             let bytes = contents.bodies[id].bytes;
             if bytes.len() <= word || !bytes.len().is_multiple_of(word) || !contents.is_live(id) {
                 continue;

@@ -9,7 +9,7 @@ use crate::model::contents::{Contents, Piece};
 use crate::model::frames::{FrameSection, Record};
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 const INDEX_HEADER_SIZE: usize = 12;
 
@@ -33,15 +33,15 @@ struct Pool<'a> {
 
 pub(super) fn trim<'a>(
     program: &Program,
-    members: &Members,
+    inputs: &RuleInputs,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
 ) -> Vec<Entry> {
     let frames = std::mem::take(&mut contents.frames);
     let by_section: HashMap<SectionId, &FrameSection> = frames.iter().map(|frame| (frame.section, frame)).collect();
     let mut entries = Vec::new();
-    for members in members.iter().filter(|_| !frames.is_empty()) {
-        let own: Vec<_> = members.iter().filter_map(|member| by_section.get(member).copied()).collect();
+    for inputs in inputs.iter().filter(|_| !frames.is_empty()) {
+        let own: Vec<_> = inputs.iter().filter_map(|input| by_section.get(input).copied()).collect();
         // An input without records holds only the zero word that terminates the list, which would hide all later
         // records. So all but the last are emptied. They stay live because symbols such as `__EH_FRAME_BEGIN__` may lie
         // in them.

@@ -7,7 +7,7 @@ pub(crate) mod eh_frame;
 mod got;
 
 pub(crate) use self::attributes::Attributes;
-use super::place::Members;
+use super::place::RuleInputs;
 use crate::base::diagnostic::{Log, Result};
 use crate::base::store::FileStore;
 use crate::model::contents::Contents;
@@ -15,7 +15,7 @@ use crate::model::plan::Plan;
 use crate::model::program::Program;
 
 /// What later stages need to know about those sections.
-pub struct Assembled {
+pub struct Synthesized {
     /// The merged build attributes.
     pub attributes: Attributes,
     /// The live FDEs, for `.eh_frame_hdr`.
@@ -23,21 +23,21 @@ pub struct Assembled {
 }
 
 /// Merges the build attributes, reverses `.ctors` where needed, trims `.eh_frame` and fills the GOT.
-pub(crate) fn assemble<'a>(
+pub(crate) fn synthesize<'a>(
     plan: &Plan,
     program: &Program,
-    members: &Members,
+    inputs: &RuleInputs,
     contents: &mut Contents<'a>,
     store: &'a FileStore,
     log: &Log,
-) -> Result<Assembled> {
+) -> Result<Synthesized> {
     let attributes = Attributes::merge(program, contents, log)?;
     if contents.is_live(program.synthetic.attributes) {
         contents.rewrite(program.synthetic.attributes, store.keep(attributes.bytes.clone()), []);
     }
-    constructors::reverse(plan, program, members, contents, store);
-    let frames = eh_frame::trim(program, members, contents, store);
+    constructors::reverse(plan, program, inputs, contents, store);
+    let frames = eh_frame::trim(program, inputs, contents, store);
     got::fill(program, contents, store)?;
     contents.follow_moves();
-    Ok(Assembled { attributes, frames })
+    Ok(Synthesized { attributes, frames })
 }

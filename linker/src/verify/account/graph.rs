@@ -86,7 +86,7 @@ impl<'a> SectionGraph<'a> {
         starts.sort_unstable();
         starts.dedup();
         for output in layout.occupied_outputs() {
-            for section in layout.members(output) {
+            for section in layout.inputs(output) {
                 let (base, extent, first) =
                     (layout.addresses.sections[section], layout.extents[section], self.nodes.len() as Index);
                 let (size, is_root) = (u64::from(extent.size), contents.bodies[section].is_root);
@@ -106,8 +106,8 @@ impl<'a> SectionGraph<'a> {
                     start = end;
                 }
                 self.of_section[section] = first..self.nodes.len() as Index;
-                if extent.trailer != 0 {
-                    let veneers = node(layout.trailer_address(section), extent.trailer.into());
+                if extent.veneer_bytes != 0 {
+                    let veneers = node(layout.veneers_address(section), extent.veneer_bytes.into());
                     self.nodes.push(Node { is_root: true, is_trailer: true, ..veneers });
                 }
             }

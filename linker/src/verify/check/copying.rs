@@ -131,7 +131,7 @@ fn unaligned_source(subject: &Subject, copy: &Loop, source: Bound) -> Option<Dia
     let may_work = match program.arch.machine {
         // Only the cores without Thumb-2 fault on every unaligned load.
         Machine::Arm => {
-            Core::of(&layout.assembled.attributes.merged).has_thumb2()
+            Core::of(&layout.synthesized.attributes.merged).has_thumb2()
                 || byte_loads.any(|load| load == (2, Sign::Unsigned))
         }
         Machine::RiscV => byte_loads.any(|(length, _)| length == 4),

@@ -13,7 +13,7 @@ const EXTENSIONS: [(char, &[&str]); 5] =
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let (layout, program) = (subject.layout, subject.layout.program);
-    let attributes = &layout.assembled.attributes;
+    let attributes = &layout.synthesized.attributes;
     // Start-up code is often assembled for the least core of a family, so `main` has a say too.
     let defining = |name| program.symbols[program.symbols.find(name)?].section().map(|id| program.sections[id].object);
     let Some(main) = defining("main") else { return };

@@ -92,7 +92,7 @@ impl<'a> Subject<'a> {
                     ..layout.addresses.sections[id].saturating_add(layout.extents[id].size.into()),
             )
         };
-        layout.section_map.members_of(&layout.plan.outputs[output]).map(range).filter(|member| !member.1.is_empty())
+        layout.section_map.inputs_of(&layout.plan.outputs[output]).map(range).filter(|member| !member.1.is_empty())
     }
 
     fn name(&self, output: OutputId) -> std::borrow::Cow<'a, str> {

@@ -36,7 +36,7 @@ impl VectorTable {
         layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|output| {
             let is_part = |&id: &SectionId| program.sections[id].named == Named::Vectors;
             let members =
-                layout.section_map.members_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);
+                layout.section_map.inputs_of(&layout.plan.outputs[output]).filter(|&id| layout.extents[id].size != 0);
             // It lies at or near the start of its output section.
             let sections: Vec<_> = members.take(64).skip_while(|id| !is_part(id)).take_while(is_part).collect();
             let (first, last) = (*sections.first()?, *sections.last()?);

@@ -1,5 +1,8 @@
-//! GNU ld's choice: an orphan follows the section whose name is usual for its kind, or else the
-//! last one that is like it. Later orphans of that kind follow it in turn.
+//! GNU ld's placement of orphans.
+//!
+//! Orphans fall into six kinds, each with a usual output section, such as `.text` for code. The first orphan of a kind
+//! goes after that section if the script has it, and otherwise after the last section with similar flags. Later orphans
+//! of the kind follow the first.
 
 use firmld_grammar::SectionKind;
 use foldhash::HashMap;
@@ -16,7 +19,7 @@ use crate::passes::place::{OutputFacts, Presence, SectionMap};
 /// The section that orphan notes follow.
 const NOTES: &[u8] = b".interp";
 
-/// The names that are usual for each kind of orphan.
+/// The usual output section for an orphan, which also names its kind.
 fn usual_name(shape: Shape) -> &'static [u8] {
     match shape.kind {
         elf::SHT_NOTE => NOTES,
@@ -37,11 +40,12 @@ pub(super) fn place(
     // Only the first orphan of a kind needs a search; the rest are inserted behind it at the end.
     let mut kinds: Vec<(&[u8], Vec<OutputId>)> = Vec::new();
     let mut anchors = HashMap::default();
-    // GNU ld takes a section such as Microchip's `.relocate` for one of relocations, by its name, and so may put
-    // variables into flash instead. It is followed in that only where there are none, as in crtbegin.o's empty table.
+    // GNU ld mistakes any section whose name starts with `.rel`, such as Microchip's `.relocate`, for a relocation
+    // section. It then does not use it as an anchor, and may put writable orphans into flash. firmld copies the mistake
+    // only where it is harmless, because all writable orphans are empty, as crtbegin.o's table is.
     let mut writable = orphans.iter().filter(|&&id| section_map.outputs[id].shape.is_writable());
     let types_by_name =
-        writable.all(|&id| section_map.members_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
+        writable.all(|&id| section_map.inputs_of(&plan.outputs[id]).all(|own| program.sections[own].size == 0));
     for orphan in orphans {
         let shape = section_map.outputs[orphan].shape;
         let name = usual_name(shape);
@@ -69,7 +73,8 @@ pub(super) fn place(
             |next: OutputId| !section_map.outputs[next].has_inputs || section_map.outputs[next].shape.is_allocated();
         let mut position = position_after(plan, anchor.map(|anchor| position_of(plan, anchor)), takes_address);
         if program.arch.abi().has_glue_sections && name == b".text" {
-            // Code follows GNU ld's own empty glue sections, and earlier orphans went ahead of those.
+            // On Arm, GNU ld first places its own empty sections for interworking glue. Orphan code follows those, and
+            // so comes after the orphans that were already inserted here.
             let is_orphan = |next: &&Statement| matches!(next, Statement::Output(id) if plan.outputs[*id].is_orphan);
             position += plan.statements[position..].iter().take_while(is_orphan).count();
         }
@@ -93,14 +98,15 @@ fn position_of(plan: &Plan, output: OutputId) -> usize {
     plan.statements.iter().position(is_it).expect("an anchor is among the statements")
 }
 
-/// What GNU ld knows of a section's shape when it places orphans, and whether that includes its type.
+/// The type and flags that GNU ld sees in an output section while it places orphans, and whether the type is known yet.
 fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
     if facts.has_inputs || facts.shape.has_bytes() {
         let has_typed_name = [&b".text"[..], b".rodata", b".data", b".tdata"].contains(&output.name);
         let is_typed = (facts.has_inputs || has_typed_name) && *output.kind == SectionKind::Normal;
         return Some((facts.shape, is_typed));
     }
-    // A section that has neither inputs nor statements, and that nothing asks about, counts as what its name suggests.
+    // An output section with no inputs or statements, which no expression mentions, gets the flags that are usual for
+    // its name.
     let is_bare = facts.presence == Presence::Absent && output.items.iter().all(|item| matches!(item, Item::Rule(_)));
     let shape = match output.name {
         _ if !is_bare || *output.kind != SectionKind::Normal => return None,
@@ -114,7 +120,8 @@ fn known_shape(output: &Output, facts: &OutputFacts) -> Option<(Shape, bool)> {
     Some((shape, true))
 }
 
-/// The last section that agrees in every fact, or else in the facts that matter most to this shape.
+/// The last section whose flags all equal the orphan's, or else the last that agrees in those that matter most for its
+/// kind. Sections of the same type are tried first.
 fn most_alike(plan: &Plan, section_map: &SectionMap, orphan: Shape, types_by_name: bool) -> Option<OutputId> {
     let facts = |shape: Shape| [shape.has_bytes(), shape.is_thread_local(), shape.is_executable(), shape.is_writable()];
     let known = |id: OutputId| Some((id, known_shape(&plan.outputs[id], &section_map.outputs[id])?));
@@ -128,12 +135,13 @@ fn most_alike(plan: &Plan, section_map: &SectionMap, orphan: Shape, types_by_nam
         });
         found.map(|(id, _)| id)
     };
+    // Which of the four facts above must agree.
     let essentials = match (orphan.is_executable(), orphan.is_writable(), orphan.is_thread_local()) {
         (true, _, _) => [true, true, true, false],
         (false, false, _) => [true, false, false, true],
         (false, true, true) => {
             return last_agreeing([true; 4], true).or_else(|| {
-                // Initial values come straight before the zeros, and both follow the data.
+                // `.tdata` must come directly before `.tbss`, and both go after the last section with contents.
                 let (mut found, mut is_in_block) = (None, false);
                 for (id, (other, _)) in allocated() {
                     match other.is_thread_local() {

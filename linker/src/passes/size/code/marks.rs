@@ -8,7 +8,7 @@ use crate::base::names::is_in_family;
 use crate::model::contents::Contents;
 use crate::model::input::{InputSection, Object, Status};
 use crate::model::program::Program;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// A section larger than this could put its own code out of reach of the outlined functions.
 const LARGEST_SECTION: u32 = 128 << 10;
@@ -37,10 +37,10 @@ impl Marks {
 
 /// Finds the marks. Also moves the offset in each reference to such a section from its addend to its target, since only
 /// targets follow the code when it moves.
-pub(super) fn collect(program: &Program, contents: &mut Contents, assembled: &Assembled) -> Marks {
+pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &Synthesized) -> Marks {
     let mut marks: IndexVec<SectionId, Option<Vec<(u32, Mark)>>> = index_vec![None; program.sections.len()];
     for (id, object) in program.objects.iter_enumerated() {
-        if !program.arch.can_rewrite(assembled.attributes.of(id))
+        if !program.arch.can_rewrite(synthesized.attributes.of(id))
             || !is_plain_compiler_output(object, program, contents)
         {
             continue;

@@ -45,7 +45,7 @@ use crate::model::plan::Plan;
 use crate::model::program::Program;
 use crate::passes::Sections;
 use crate::passes::place::SectionMap;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// Sequences are shared only within this many bytes, which a call or jump of four bytes spans on every machine.
 const WINDOW: u64 = 768 << 10;
@@ -58,14 +58,14 @@ const LEAST_GAIN: i64 = 24;
 pub(crate) fn shrink<'a>(
     plan: &Plan,
     sections: &mut Sections<'a>,
-    assembled: &Assembled,
+    synthesized: &Synthesized,
     section_map: &mut SectionMap,
     store: &'a FileStore,
 ) {
-    let marks = marks::collect(&sections.program, &mut sections.contents, assembled);
+    let marks = marks::collect(&sections.program, &mut sections.contents, synthesized);
     let (mut saved_by_tails, mut saved_by_outlining) = (0, 0);
     let mut outlined_sections = Vec::new();
-    for (rule, members) in section_map.members.iter_mut_enumerated() {
+    for (rule, members) in section_map.inputs.iter_mut_enumerated() {
         let shape = section_map.outputs[plan.rules[rule].output].shape;
         if !shape.is_loaded() || !shape.is_executable() {
             continue;
@@ -82,7 +82,7 @@ pub(crate) fn shrink<'a>(
                 new_members.extend(window);
                 continue;
             }
-            let mut outlined = Outlined::new(program, assembled, &listings);
+            let mut outlined = Outlined::new(program, synthesized, &listings);
             let mut edits = repeats::choose(program.arch, &listings, &mut outlined, threads);
             listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));
             let (by_tails, by_outlining) = rewrite::gains(&edits, &outlined);
@@ -108,7 +108,7 @@ pub(crate) fn shrink<'a>(
         *members = new_members;
     }
     if let Some(rule) = frame_rule(plan, section_map) {
-        section_map.members[rule].extend(outlined::describe_frames(&outlined_sections, sections, store));
+        section_map.inputs[rule].extend(outlined::describe_frames(&outlined_sections, sections, store));
     }
     let Sections { program, contents, .. } = sections;
     frames::remember_frames(program, contents);
@@ -132,5 +132,5 @@ fn windows<'m>(members: &'m [SectionId], program: &Program, contents: &Contents)
 /// The last rule that puts anything in `.debug_frame`.
 fn frame_rule(plan: &Plan, section_map: &SectionMap) -> Option<RuleId> {
     let output = *section_map.by_name.get(&b".debug_frame"[..])?;
-    plan.outputs[output].rules().rfind(|&rule| !section_map.members[rule].is_empty())
+    plan.outputs[output].rules().rfind(|&rule| !section_map.inputs[rule].is_empty())
 }

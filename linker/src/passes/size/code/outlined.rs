@@ -15,7 +15,7 @@ use crate::model::input::{InputSection, Shape};
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
 use crate::passes::Sections;
-use crate::passes::synthetic::Assembled;
+use crate::passes::synthetic::Synthesized;
 
 /// The name of each such section.
 pub(crate) const NAME: &[u8] = b".text.outlined";
@@ -35,9 +35,9 @@ pub(super) struct Outlined {
 }
 
 impl Outlined {
-    pub(super) fn new(program: &Program, assembled: &Assembled, listings: &[Listing]) -> Self {
+    pub(super) fn new(program: &Program, synthesized: &Synthesized, listings: &[Listing]) -> Self {
         let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
-        let attributes = |listing: &Listing| assembled.attributes.of(program.sections[listing.section].object);
+        let attributes = |listing: &Listing| synthesized.attributes.of(program.sections[listing.section].object);
         let is_execute_only = shapes().all(|shape| shape.has(EXECUTE_ONLY));
         Self {
             arch: program.arch,

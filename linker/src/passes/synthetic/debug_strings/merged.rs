@@ -1,6 +1,6 @@
 //! Keeps the first copy of each string, and translates the inputs' offsets to the output's.
 //!
-//! A large link has millions of such relocations, so a translation takes constant time. A bitmap marks the last byte of
+//! A large link has very many such relocations, so a translation takes constant time. A bitmap marks the last byte of
 //! each input string. Counting the bits before a position gives the string's number, which indexes a table of how far
 //! each string has moved.
 
@@ -124,7 +124,7 @@ impl<'a> DebugStrings<'a> {
 
     /// The new offset of a byte of the input whose position is `start`. An offset beyond the input gives `None`, rather
     /// than a string of the next input.
-    pub(crate) fn translate_within(&self, (start, input): (u64, &InputSection), offset: u64) -> Option<u64> {
+    pub(crate) fn translate_within(&self, start: u64, input: &InputSection, offset: u64) -> Option<u64> {
         (offset < input.size.into()).then(|| self.translate(start + offset))?
     }
 

@@ -33,7 +33,7 @@ use crate::model::contents::Contents;
 use crate::model::input::{EXPANSION_COST, Expander};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
-use crate::passes::place::Members;
+use crate::passes::place::RuleInputs;
 
 /// How many expanded inputs are held in memory at a time.
 const BATCH: usize = 32;
@@ -56,14 +56,14 @@ impl<'a> StringInputs<'a> {
     pub(crate) fn find(
         plan: &Plan,
         program: &mut Program<'a>,
-        members: &Members,
+        rule_inputs: &RuleInputs,
         contents: &Contents,
         mut early: EarlyScans,
         store: &'a FileStore,
     ) -> Result<Self, Diagnostic> {
         let (mut pieces, mut outputs, mut total) = (Vec::new(), Vec::new(), 0);
         for (id, output) in plan.outputs.iter_enumerated() {
-            let inputs = || output.rules().flat_map(|rule| &members[rule]).map(|&id| (id, &program.sections[id]));
+            let inputs = || output.rules().flat_map(|rule| &rule_inputs[rule]).map(|&id| (id, &program.sections[id]));
             let has_only_rules = output.items.iter().all(|item| matches!(item, Item::Rule(_)));
             if !has_only_rules || !inputs().all(|(_, section)| holds_strings(section)) {
                 continue;
