@@ -62,7 +62,7 @@ impl<'a> Attempt<'a> {
         let outcome = strings.merging_meanwhile(|| {
             let (section_map, synthesized) = self.arrange(&mut plan, &mut sections, inputs, earlier.as_ref())?;
             let Sections { program, matches, contents } = &sections;
-            let layout = layout::converge(&plan, program, contents, &synthesized, &section_map, self.relaxes)?;
+            let layout = Layout::new(&plan, program, contents, &synthesized, &section_map).converge(self.relaxes)?;
             self.emit(layout, matches, &board, earlier.as_ref(), &strings)
         });
         match outcome? {

@@ -7,7 +7,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::ids::{AssignmentId, IndexVec, OutputId, RegionId, RuleId, SectionId, SlotId, index_vec};
 use crate::base::names::text;
 use crate::model::plan::Plan;
-use crate::model::program::Program;
+use crate::model::program::{Program, Slot};
 
 /// Every address in the image.
 #[derive(Default)]
@@ -184,16 +184,10 @@ impl Addresses<'_> {
         let output = plan.outputs_in_order().find(|&id| self.outputs[id] != before.outputs[id]);
         let slot = || self.slots.indices().find(|&id| self.slots[id] != before.slots[id]).map(|id| &program.slots[id]);
         let region = || self.regions.indices().find(|&id| self.regions[id] != before.regions[id]);
-        let span_of = |assignment: AssignmentId| plan.assignments[assignment].target.span;
+        let span_of = |slot: &Slot| slot.first_assignment.map(|id| plan.assignments[id].target.span);
         (output.map(|id| (plan.outputs[id].name, plan.outputs[id].span)))
-            .or_else(|| {
-                slot().map(|slot| {
-                    (program.symbols[slot.symbol].name, slot.first_assignment.map(span_of).unwrap_or_default())
-                })
-            })
-            .or_else(|| {
-                region().map(|id| &plan.regions[id].declared.name).map(|name| (name.text.as_bytes(), name.span))
-            })
+            .or_else(|| slot().map(|slot| (program.symbols[slot.symbol].name, span_of(slot).unwrap_or_default())))
+            .or_else(|| region().map(|id| (plan.regions[id].name().as_bytes(), plan.regions[id].declared.name.span)))
     }
 }
 

@@ -24,7 +24,7 @@ use crate::base::diagnostic::{Cause, Diagnostic};
 use crate::base::ids::SectionId;
 use crate::model::reference::Reference;
 
-const CANNOT_UNWIND: u32 = 1;
+const CANNOT_UNWIND: Action = Action::Inline(1);
 const ENTRY_SIZE: usize = 8;
 /// How far an entry's signed 31 bits reach.
 const REACH: u64 = 1 << 30;
@@ -108,9 +108,8 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
     let mut code: Vec<_> = outputs.flat_map(|id| layout.inputs(id)).filter(is_code).collect();
     code.sort_by_cached_key(|&id| layout.addresses.sections[id]);
 
-    let mut result = UnwindIndex::default();
+    let mut tables: HashMap<_, Vec<_>> = HashMap::default();
     let (mut host, mut last, mut covered_end) = (indices[0], None, 0);
-    let cannot_unwind = Action::Inline(CANNOT_UNWIND);
     let (mut entries, mut origin) = (Vec::new(), indices[0]);
     for section in code {
         let start = layout.addresses.sections[section];
@@ -119,21 +118,17 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
         own.into_iter().for_each(|(index, _)| read_entries(layout, index, &mut entries));
         if entries.first().is_none_or(|first| first.start > start) {
             if covers_all_code {
-                entries.insert(0, Entry { start, action: cannot_unwind, origin: own.map_or(origin, |own| own.0) });
-            } else if last.is_some_and(|action| action != cannot_unwind) {
-                result.tables.entry(host).or_default().push(Entry {
-                    start: covered_end,
-                    action: cannot_unwind,
-                    origin,
-                });
-                last = Some(cannot_unwind);
+                entries.insert(0, Entry { start, action: CANNOT_UNWIND, origin: own.map_or(origin, |own| own.0) });
+            } else if last.is_some_and(|action| action != CANNOT_UNWIND) {
+                tables.entry(host).or_default().push(Entry { start: covered_end, action: CANNOT_UNWIND, origin });
+                last = Some(CANNOT_UNWIND);
             }
         }
         (origin, host) = own.unwrap_or((origin, host));
-        let table = result.tables.entry(host).or_default();
+        let table = tables.entry(host).or_default();
         let keeps_all = covers_all_code && !entries.iter().all(|entry| entry.action.repeats(last));
         for &entry in &entries {
-            if keeps_all || !entry.action.repeats(last) || !(folds || entry.action == cannot_unwind) {
+            if keeps_all || !entry.action.repeats(last) || !(folds || entry.action == CANNOT_UNWIND) {
                 table.push(entry);
             }
             last = Some(entry.action);
@@ -142,19 +137,18 @@ fn build(layout: &Layout, indices: &[SectionId]) -> UnwindIndex {
             covered_end = start.wrapping_add(layout.extents[section].size.into());
         }
     }
-    if covers_all_code || last.is_some_and(|action| action != cannot_unwind) {
-        result.tables.entry(host).or_default().push(Entry { start: covered_end, action: cannot_unwind, origin });
+    if covers_all_code || last.is_some_and(|action| action != CANNOT_UNWIND) {
+        tables.entry(host).or_default().push(Entry { start: covered_end, action: CANNOT_UNWIND, origin });
     }
-    result
+    UnwindIndex { tables }
 }
 
 /// Appends the entries of an input section, with their final addresses.
 fn read_entries(layout: &Layout, index: SectionId, entries: &mut Vec<Entry>) {
     let is_pointer = |reference: &&Reference| reference.kind == UNWIND_POINTER;
     let mut pointers = layout.contents.references_of(index).iter().filter(is_pointer).peekable();
-    for (bytes, offset) in
-        layout.contents.bodies[index].bytes.as_chunks::<ENTRY_SIZE>().0.iter().zip((0..).step_by(ENTRY_SIZE))
-    {
+    let (rows, _) = layout.contents.bodies[index].bytes.as_chunks::<ENTRY_SIZE>();
+    for (bytes, offset) in rows.iter().zip((0..).step_by(ENTRY_SIZE)) {
         let mut pointer_at =
             |at: u32| pointers.next_if(|pointer| pointer.offset == at).map(|p| layout.target_address(p));
         let (start, description) = (pointer_at(offset), pointer_at(offset + 4));

@@ -130,10 +130,8 @@ impl Walk<'_, '_> {
             ExprKind::SizeOfHeaders => {
                 let (encoder, declared) = (arch.encoder(), self.layout.plan.program_headers.len() as u64);
                 let usual = arch.abi().usual_program_headers;
-                number(
-                    encoder.file_header_size()
-                        + encoder.program_header_size() * if declared == 0 { usual } else { declared },
-                )
+                let count = if declared == 0 { usual } else { declared };
+                number(encoder.file_header_size() + encoder.program_header_size() * count)
             }
             ExprKind::MaxPageSize => number(options.max_page_size.unwrap_or_else(page_size)),
             ExprKind::CommonPageSize => number(options.common_page_size.unwrap_or(0x1000)),

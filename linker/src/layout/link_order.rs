@@ -1,7 +1,7 @@
 //! `SHF_LINK_ORDER`: a section with this flag describes the section that its `sh_link` names. Such sections are put in
 //! the address order of the sections that they describe, so that the program can search the resulting table.
 
-use super::converge;
+use super::Layout;
 use crate::base::diagnostic::Result;
 use crate::base::ids::SectionId;
 use crate::model::contents::Contents;
@@ -28,7 +28,7 @@ pub(crate) fn sort_by_link_order(
     if !contents.live().any(|input| described(input).is_some()) {
         return Ok(());
     }
-    let trial = converge(plan, program, contents, synthesized, section_map, false)?;
+    let trial = Layout::new(plan, program, contents, synthesized, section_map).converge(false)?;
     let by_load_address = program.options.dialect.link_order_follows_load_addresses();
     let key = |&input: &SectionId| {
         let address = described(input).and_then(|code| {

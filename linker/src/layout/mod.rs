@@ -101,35 +101,9 @@ pub struct Extent {
     align_log: u8,
 }
 
-/// Finds addresses and decisions that agree with each other. With `relax`, instructions may shrink.
-pub(crate) fn converge<'a>(
-    plan: &'a Plan<'a>,
-    program: &'a Program<'a>,
-    contents: &'a Contents<'a>,
-    synthesized: &'a Synthesized,
-    section_map: &'a SectionMap<'a>,
-    relax: bool,
-) -> Result<Layout<'a>> {
-    let mut layout = Layout::new(plan, program, contents, synthesized, section_map);
-    let mut relaxer = Relaxer::new(&layout, relax);
-    let indices = exidx::sections(&layout);
-    for _ in 0..MOST_REVISIONS {
-        layout.settle()?;
-        let revised = !program.options.relocatable
-            && (exidx::revise(&mut layout, &indices) || add_veneers(&mut layout) || relaxer.revise(&mut layout));
-        if !revised {
-            if program.options.dialect.header_address_moves_sections() {
-                segments::apply_load_addresses(&mut layout);
-            }
-            return Ok(layout);
-        }
-    }
-    Err(Diagnostic::error("unsettled-layout", "the sizes of the code never settle").into())
-}
-
 impl<'a> Layout<'a> {
     /// The starting point: every address is 0, there are no veneers, and nothing is relaxed.
-    fn new(
+    pub(crate) fn new(
         plan: &'a Plan<'a>,
         program: &'a Program<'a>,
         contents: &'a Contents<'a>,
@@ -158,6 +132,24 @@ impl<'a> Layout<'a> {
             packed: None,
             thread_block: None,
         }
+    }
+
+    /// Finds addresses and decisions that agree with each other. With `relax`, instructions may shrink.
+    pub(crate) fn converge(mut self, relax: bool) -> Result<Self> {
+        let mut relaxer = Relaxer::new(&self, relax);
+        let indices = exidx::sections(&self);
+        for _ in 0..MOST_REVISIONS {
+            self.settle()?;
+            let revised = !self.program.options.relocatable
+                && (exidx::revise(&mut self, &indices) || add_veneers(&mut self) || relaxer.revise(&mut self));
+            if !revised {
+                if self.program.options.dialect.header_address_moves_sections() {
+                    segments::apply_load_addresses(&mut self);
+                }
+                return Ok(self);
+            }
+        }
+        Err(Diagnostic::error("unsettled-layout", "the sizes of the code never settle").into())
     }
 
     /// Walks through the plan until two walks in a row give the same addresses.

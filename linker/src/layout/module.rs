@@ -26,11 +26,8 @@ pub(crate) fn add_segments(layout: &Layout, segments: &mut Vec<Segment>) {
     };
     if let Some(module) = layout.program.synthetic.module {
         add(elf::PT_DYNAMIC, elf::PF_R | elf::PF_W, layout.output_of[module.dynamic].into_iter().collect());
-        add(
-            elf::PT_TLS,
-            elf::PF_R,
-            layout.occupied_outputs().filter(|&id| layout.shape_of(id).is_thread_local()).collect(),
-        );
+        let thread_local = layout.occupied_outputs().filter(|&id| layout.shape_of(id).is_thread_local());
+        add(elf::PT_TLS, elf::PF_R, thread_local.collect());
         if options.relro {
             add(elf::PT_GNU_RELRO, elf::PF_R, relro(layout));
         }
@@ -60,8 +57,7 @@ fn relro(layout: &Layout) -> Vec<OutputId> {
         section.shape.is_thread_local() || section.shape.is_function_array() || is_in_family(section.name, &RELRO_NAMES)
     };
     let is_variable = |&output: &OutputId| {
-        let inputs = layout.inputs(output);
-        let mut inputs = inputs.filter(|&id| layout.extents[id].size != 0).peekable();
+        let mut inputs = layout.inputs(output).filter(|&id| layout.extents[id].size != 0).peekable();
         inputs.peek().is_none() || !inputs.all(is_constant)
     };
     let size = |run: &&[OutputId]| run.iter().map(|&id| layout.addresses.outputs[id].size).sum::<u64>();

@@ -23,6 +23,7 @@ use super::{Base, PlacedOutput};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::dialect::Dialect;
 use crate::base::ids::{OutputId, RegionId, SectionId};
+use crate::model::input::Status;
 use crate::model::plan::{Item, Plan, is_load};
 use crate::passes::place::{Presence, is_relro};
 
@@ -165,14 +166,14 @@ impl Walk<'_, '_> {
     /// has one alignment. Returns that alignment, or 1 for any other section.
     fn thread_block_align(&mut self, id: OutputId) -> u64 {
         let (plan, section_map) = (self.layout.plan, self.layout.section_map);
-        let is_member = |id: &OutputId| section_map.outputs[*id].shape.is_thread_local();
-        let is_first = is_member(&id) && !std::mem::replace(&mut self.placer.has_thread_block, true);
+        let is_tls = |id: &OutputId| section_map.outputs[*id].shape.is_thread_local();
+        let is_first = is_tls(&id) && !std::mem::replace(&mut self.placer.has_thread_block, true);
         if !is_first || !self.dialect.aligns_the_thread_block() {
             return 1;
         }
         let later = plan.outputs_in_order().skip_while(|&other| other != id);
-        let inputs = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_member);
-        inputs.fold(1, |align, id| {
+        let block = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_tls);
+        block.fold(1, |align, id| {
             align.max(section_map.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
         })
     }
@@ -280,10 +281,8 @@ impl Walk<'_, '_> {
         self.dot = address.wrapping_add(taken);
         if is_allocated || (facts.takes_room && facts.has_inputs) {
             self.advance(facts.region, self.dot);
-            if facts.load_region.is_some()
-                && facts.load_region != facts.region
-                && (facts.shape.has_bytes() || output.align_with_input)
-            {
+            let is_stored_apart = facts.load_region.is_some() && facts.load_region != facts.region;
+            if is_stored_apart && (facts.shape.has_bytes() || output.align_with_input) {
                 self.advance(facts.load_region, load_address.wrapping_add(taken));
             }
         }
@@ -311,11 +310,8 @@ impl Walk<'_, '_> {
 
     fn holds_only_debug(&self, id: OutputId) -> bool {
         let (output, facts) = (&self.layout.plan.outputs[id], &self.layout.section_map.outputs[id]);
-        let is_debug =
-            |input: SectionId| self.layout.program.sections[input].status == crate::model::input::Status::Debug;
-        !facts.shape.is_allocated()
-            && *output.kind == Default::default()
-            && self.layout.section_map.inputs_of(output).any(is_debug)
+        let is_debug = |input: SectionId| self.layout.program.sections[input].status == Status::Debug;
+        !facts.shape.is_allocated() && *output.kind == Default::default() && self.layout.inputs(id).any(is_debug)
     }
 
     /// The LMA offset of the segment that a section joins. In lld, a segment's first section sets it for all the
@@ -337,12 +333,8 @@ impl Walk<'_, '_> {
         let is_fixed = |id: OutputId| is_relro(plan.outputs[id].name, outputs[id].shape);
         let stands_alone = plan.outputs[id].placement.load_address.is_some() || clauses.follows_in_overlay;
         let joins = |&(last, _): &(OutputId, u64)| kind(last) == kind(id) && (is_fixed(id) || !is_fixed(last));
-        let lma_offset = self
-            .placer
-            .segment
-            .filter(joins)
-            .filter(|_| !stands_alone)
-            .map_or(own_lma_offset, |(_, lma_offset)| lma_offset);
+        let joined = self.placer.segment.filter(|segment| !stands_alone && joins(segment));
+        let lma_offset = joined.map_or(own_lma_offset, |(_, offset)| offset);
         self.placer.segment = Some((id, lma_offset));
         lma_offset
     }

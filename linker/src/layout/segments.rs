@@ -35,10 +35,8 @@ pub(crate) fn segments(layout: &Layout) -> Vec<Segment> {
             segments.extend((!sections.is_empty()).then_some(Segment { kind, flags: elf::PF_R, sections, size: 0 }))
         };
         add(elf::PT_TLS, shaped(Shape::is_thread_local));
-        add(
-            elf::PT_GNU_EH_FRAME,
-            having(&|id| layout.program.synthetic.frame_index.is_some_and(|index| layout.output_of[index] == Some(id))),
-        );
+        let frame_index = layout.program.synthetic.frame_index.and_then(|index| layout.output_of[index]);
+        add(elf::PT_GNU_EH_FRAME, having(&|id| frame_index == Some(id)));
         shaped(|shape| shape.kind == elf::SHT_NOTE).into_iter().for_each(|note| add(elf::PT_NOTE, vec![note]));
         if layout.program.arch.abi().has_unwind_index {
             add(elf::PT_ARM_EXIDX, shaped(Shape::is_unwind_index).into_iter().take(1).collect());

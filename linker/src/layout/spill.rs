@@ -17,13 +17,11 @@
 //! - Unwind tables and thread-local data never move, since the runtime finds each as one block.
 
 use super::expression::align_up;
-use super::{Layout, converge, sort_by_link_order};
+use super::{Layout, sort_by_link_order};
 use crate::base::diagnostic::{Log, Result};
 use crate::base::ids::{IndexVec, OutputId, RegionId, RuleId, SectionId};
 use crate::load::rules::{Match, Matcher, Matches};
-use crate::model::contents::Contents;
 use crate::model::plan::Plan;
-use crate::model::program::Program;
 use crate::passes::Sections;
 use crate::passes::place::{RuleInputs, SectionMap, map_sections, move_inputs};
 use crate::passes::synthetic::Synthesized;
@@ -31,14 +29,15 @@ use crate::passes::synthetic::Synthesized;
 /// The section map, after spilling and sorting by link order. `relax` says whether instructions will shrink.
 pub(crate) fn arrange<'a>(
     plan: &mut Plan<'a>,
-    Sections { program, matches, contents }: &Sections<'a>,
+    sections: &Sections<'a>,
     mut inputs: RuleInputs,
     synthesized: &Synthesized,
     relax: bool,
     log: &Log,
 ) -> Result<SectionMap<'a>> {
+    let Sections { program, matches, contents } = sections;
     if plan.spills || program.options.non_contiguous_regions || !plan.classes.is_empty() {
-        spill(plan, program, matches.clone(), &mut inputs, contents, synthesized, relax)?;
+        spill(plan, sections, &mut inputs, synthesized, relax)?;
     }
     let mut section_map = map_sections(plan, program, matches, inputs, contents, log)?;
     sort_by_link_order(plan, program, contents, synthesized, &mut section_map)?;
@@ -47,17 +46,16 @@ pub(crate) fn arrange<'a>(
 
 fn spill<'a>(
     plan: &mut Plan<'a>,
-    program: &Program<'a>,
-    mut matches: Matches,
+    Sections { program, matches, contents }: &Sections<'a>,
     inputs: &mut RuleInputs,
-    contents: &Contents,
     synthesized: &Synthesized,
     relax: bool,
 ) -> Result<()> {
+    let mut matches = matches.clone();
     let (mut matcher, without_orphans) = (Matcher::new(plan, program), plan.statements.clone());
     loop {
         let trial = map_sections(plan, program, &matches, inputs.clone(), contents, &Log::default())?;
-        let layout = converge(plan, program, contents, synthesized, &trial, relax)?;
+        let layout = Layout::new(plan, program, contents, synthesized, &trial).converge(relax)?;
         let moves = Spiller::new(&layout, &mut matcher, &matches).choose_moves();
         // `map_sections` has inserted the orphans, and will do so again.
         plan.statements.clone_from(&without_orphans);

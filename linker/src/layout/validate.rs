@@ -22,9 +22,8 @@ pub(crate) fn validate(layout: &Layout) -> Result<()> {
             errors.push(problem.clone());
         }
     }
-    let at_given_addresses = sections_at_given_addresses(layout.plan);
-    errors
-        .extend(layout.occupied_outputs().filter_map(|id| misplacement(layout, id, at_given_addresses.contains(&id))));
+    let explicit = explicitly_placed(layout.plan);
+    errors.extend(layout.occupied_outputs().filter_map(|id| misplacement(layout, id, explicit.contains(&id))));
     if errors.is_empty() && !layout.program.options.allow_overlaps {
         let stored = layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes());
         let in_memory = overlap_in_memory(layout).filter(|_| !shares_a_start(layout));
@@ -83,25 +82,24 @@ fn overlap_in_memory(layout: &Layout) -> Option<Diagnostic> {
 
 /// The sections without a region that the script has placed on purpose, after a fixed address as in `. = 0x60000000;`.
 /// They may lie outside every region.
-fn sections_at_given_addresses(plan: &Plan) -> HashSet<OutputId> {
-    let (mut at_given_addresses, mut has_given_address) = (HashSet::default(), false);
+fn explicitly_placed(plan: &Plan) -> HashSet<OutputId> {
+    let (mut explicit, mut is_explicit) = (HashSet::default(), false);
     let is_relative = |part: &ExprKind| matches!(part, ExprKind::Dot | ExprKind::Unary(UnaryOp::Align, _));
     for statement in &plan.statements {
         match *statement {
             Statement::Assign(id) => {
                 let assignment = plan.assignments[id];
-                has_given_address |= assignment.target.text == "." && !contains(&assignment.value, is_relative);
+                is_explicit |= assignment.target.text == "." && !contains(&assignment.value, is_relative);
             }
             Statement::Output(id) => {
                 let output = &plan.outputs[id];
-                has_given_address =
-                    output.placement.region.is_none() && (has_given_address || output.placement.address.is_some());
-                at_given_addresses.extend((has_given_address && !output.is_orphan).then_some(id));
+                is_explicit = output.placement.region.is_none() && (is_explicit || output.placement.address.is_some());
+                explicit.extend((is_explicit && !output.is_orphan).then_some(id));
             }
             Statement::Assert(_) => {}
         }
     }
-    at_given_addresses
+    explicit
 }
 
 fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
@@ -122,7 +120,7 @@ fn overflow(layout: &Layout, id: RegionId) -> Option<Diagnostic> {
 
 /// The error for a section that wraps around the address space, lies below its region, or lies in no region by
 /// accident.
-fn misplacement(layout: &Layout, id: OutputId, has_given_address: bool) -> Option<Diagnostic> {
+fn misplacement(layout: &Layout, id: OutputId, is_explicit: bool) -> Option<Diagnostic> {
     let (output, facts, placed) =
         (&layout.plan.outputs[id], &layout.section_map.outputs[id], layout.addresses.outputs[id]);
     let (name, address) = (text(output.name), placed.address);
@@ -137,16 +135,13 @@ fn misplacement(layout: &Layout, id: OutputId, has_given_address: bool) -> Optio
         Some(region) if address < layout.addresses.regions[region].origin => {
             format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
         }
-        None if !has_given_address
+        None if !is_explicit
             && output.placement.address.is_none()
             && output.overlay.is_none()
             && !layout.plan.regions.is_empty() =>
         {
-            let is_inside = layout
-                .addresses
-                .regions
-                .iter()
-                .any(|region| region.contains(address) && region.contains(placed.end() - 1));
+            let regions = &layout.addresses.regions;
+            let is_inside = regions.iter().any(|region| region.contains(address) && region.contains(placed.end() - 1));
             if is_inside || !facts.shape.is_allocated() || facts.shape.is_thread_zeros() {
                 return None;
             }

@@ -94,11 +94,8 @@ pub(crate) fn add_veneers(layout: &mut Layout) -> bool {
                 }
                 let section = &layout.program.sections[caller];
                 let core = Core::of(layout.synthesized.attributes.of(section.object));
-                let style = VeneerStyle::suiting(
-                    core,
-                    !section.shape.has(arm::EXECUTE_ONLY),
-                    layout.program.options.pic_veneers,
-                );
+                let is_readable = !section.shape.has(arm::EXECUTE_ONLY);
+                let style = VeneerStyle::suiting(core, is_readable, layout.program.options.pic_veneers);
                 let key = (rule.output, reference.target, reference.addend, style);
                 let mut existing = layout.veneers.by_destination.get(&key).into_iter().flatten().copied();
                 // A veneer directly after the caller is accepted even if it is out of range, because a new one would be

@@ -73,7 +73,7 @@ pub(crate) fn pin<'a>(
     }
     constants::separate(sections, section_map);
 
-    let plain = layout::converge(plan, &sections.program, &sections.contents, synthesized, section_map, relax)?;
+    let plain = Layout::new(plan, &sections.program, &sections.contents, synthesized, section_map).converge(relax)?;
     if layout::validate(&plain).is_err() {
         // The final layout will fail in the same way, and report the error.
         return Ok(());
@@ -103,7 +103,8 @@ pub(crate) fn pin<'a>(
                 .shared_outputs()
                 .for_each(|output| alternatives::admit(output, plan, &sections.program, section_map));
             spare_section::update_presence(plan, section_map);
-            let layout = layout::converge(plan, &sections.program, &sections.contents, synthesized, section_map, relax)
+            let layout = Layout::new(plan, &sections.program, &sections.contents, synthesized, section_map)
+                .converge(relax)
                 .map_err(trial_failure)?;
             let has_grown = allocator.learn(&layout, &jumps, is_probe);
             // What overflowed has raised the starts behind it, and only a probe lowers them again.

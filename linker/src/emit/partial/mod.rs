@@ -57,7 +57,7 @@ pub(crate) fn link<'a>(
     let paddings = arrange::pad_relaxable_code(&plan, program, &inputs, &mut contents, synthesized.attributes.flags);
     let mut section_map = place::map_sections(&mut plan, program, &matches, inputs, &contents, log)?;
     layout::sort_by_link_order(&plan, program, &contents, &synthesized, &mut section_map)?;
-    let layout = layout::converge(&plan, program, &contents, &synthesized, &section_map, false)?;
+    let layout = Layout::new(&plan, program, &contents, &synthesized, &section_map).converge(false)?;
     // The addresses are not final, so only the script's own complaints count.
     Failure::unless_empty(layout.addresses.problems.clone())?;
 

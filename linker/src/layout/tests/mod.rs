@@ -4,7 +4,7 @@ mod fixed_point;
 mod relaxation;
 mod veneers;
 
-use super::{Layout, arrange, converge};
+use super::{Layout, arrange};
 use crate::base::diagnostic::Result;
 use crate::passes::tests::inputs::{TestLink, messages};
 use crate::passes::{self, Sections};
@@ -23,9 +23,9 @@ fn before_converging<T>(link: &TestLink, check: impl FnOnce(Layout) -> Result<T>
 
 /// Hands `check` the final layout. The error is the text of the linker's messages.
 fn converged<T>(link: &TestLink, check: impl FnOnce(Layout) -> T) -> std::result::Result<T, String> {
-    before_converging(link, |Layout { plan, program, contents, synthesized, section_map, .. }| {
-        let relax = !program.options.no_relax;
-        converge(plan, program, contents, synthesized, section_map, relax).map(check)
+    before_converging(link, |layout| {
+        let relax = !layout.program.options.no_relax;
+        layout.converge(relax).map(check)
     })
 }
 

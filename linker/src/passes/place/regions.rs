@@ -60,10 +60,8 @@ pub(super) fn assign(
         }
     }
     for (output, facts) in plan.outputs.iter().zip(&mut section_map.outputs) {
-        if facts.region.is_none()
-            && (facts.shape.is_allocated() || (gnu && facts.takes_room))
-            && !(gnu && output.placement.address.is_some())
-        {
+        let needs_region = facts.shape.is_allocated() || (gnu && facts.takes_room);
+        if facts.region.is_none() && needs_region && !(gnu && output.placement.address.is_some()) {
             let has_no_flags = gnu && !facts.has_inputs && facts.presence != Presence::Present;
             facts.region = by_attributes(plan, facts.shape, gnu).filter(|_| !has_no_flags);
         }

@@ -18,6 +18,7 @@ use crate::model::program::Program;
 use crate::model::syntax::{contains, visit};
 
 /// The output sections and their input sections.
+#[derive(Default)]
 pub struct SectionMap<'a> {
     /// The sections of each rule.
     pub inputs: RuleInputs,
@@ -100,8 +101,7 @@ pub(crate) fn map_sections<'a>(
     inputs.iter_mut().for_each(|inputs| inputs.retain(|&input| contents.is_live(input)));
     orphans::report(plan, program, &inputs, contents, log)?;
     crate::load::resolve::gateways::require_place(plan, program, matches)?;
-    let mut section_map =
-        SectionMap { inputs, outputs: IndexVec::new(), by_name: HashMap::default(), pins: HashMap::default() };
+    let mut section_map = SectionMap { inputs, ..SectionMap::default() };
     let queried = queried_sections(plan, program);
     let describer = Describer { plan, program, contents, matches, queried };
     section_map.outputs = plan.outputs.iter().map(|output| describer.facts(output, &section_map)).collect();
@@ -261,15 +261,11 @@ fn is_no_op_move(value: &Expr) -> bool {
 fn queried_sections<'a>(plan: &Plan<'a>, program: &Program<'a>) -> HashSet<&'a [u8]> {
     let mut names: HashSet<_> = program.bounds.iter().map(|bound| bound.section).collect();
     // `OVERLAY` defines `__load_start_X` and `__load_stop_X` implicitly, so they count only if something uses them.
-    let is_unused_overlay_bound = |id: AssignmentId, assignment: &Assignment| {
+    let is_unused_bound = |id: AssignmentId, assignment: &Assignment| {
         program.assigned[id].is_none() && assignment.target.text.starts_with("__load_")
     };
-    let values = plan
-        .assignments
-        .iter_enumerated()
-        .filter(|(id, one)| !is_unused_overlay_bound(*id, one))
-        .map(|(_, one)| &one.value);
-    for expression in values.chain(plan.other_expressions()) {
+    let assignments = plan.assignments.iter_enumerated().filter(|(id, one)| !is_unused_bound(*id, one));
+    for expression in assignments.map(|(_, one)| &one.value).chain(plan.other_expressions()) {
         visit(expression, &mut |part| {
             if let ExprKind::Query(Query::Addr | Query::LoadAddr, name) = part {
                 names.insert(name.as_bytes());

@@ -57,18 +57,14 @@ impl Eligibility {
                 eligibility.sections[id].rule_group = None;
             }
             // A table with `SHF_LINK_ORDER` has an entry for this section, so the section must not be folded or moved.
-            if let Some(parent) =
-                section.parent.filter(|_| section.shape.is_allocated() && !section.shape.is_unwind_index())
-            {
+            let is_table = section.shape.is_allocated() && !section.shape.is_unwind_index();
+            if let Some(parent) = section.parent.filter(|_| is_table) {
                 eligibility.sections[parent].rule_group = None;
             }
             // A short branch between two sections reaches only while they stay close together.
-            for reference in
-                contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Near)
-            {
-                if let Some(target) = reference.target.section().filter(|&target| target != id) {
-                    (eligibility.sections[id].rule_group, eligibility.sections[target].rule_group) = (None, None);
-                }
+            let near = contents.references_of(id).iter().filter(|own| program.arch.usage_of(own.kind) == Usage::Near);
+            for target in near.filter_map(|reference| reference.target.section()).filter(|&target| target != id) {
+                (eligibility.sections[id].rule_group, eligibility.sections[target].rule_group) = (None, None);
             }
         }
         if let Some(entry) = program.entry(plan).and_then(|id| program.symbols[id].section()) {
@@ -108,10 +104,8 @@ impl Eligibility {
                         let (section, found) = (&program.sections[id], matches.sections[id]);
                         let is_not_table = is_general.get(usize::from(found.pattern)) == Some(&true)
                             || (has_no_table && is_code_or_constant(section));
-                        let is_eligible = is_not_table
-                            && !found.keep
-                            && is_plain(section)
-                            && section.object != program.synthetic.object;
+                        let is_synthetic = section.object == program.synthetic.object;
+                        let is_eligible = is_not_table && !found.keep && is_plain(section) && !is_synthetic;
                         self.sections[id].rule_group = is_eligible.then_some(rule_group);
                     }
                 }

@@ -72,9 +72,8 @@ pub(super) fn fold(program: &Program, contents: &mut Contents, eligibility: &Eli
         contents.remove(copy);
     }
     for (id, section) in program.sections.iter_enumerated().filter(|(_, section)| section.shape.is_unwind_index()) {
-        if contents.is_live(id)
-            && section.parent.is_some_and(|code| !contents.is_live(code) && contents.was_moved(code))
-        {
+        let is_folded = |code: SectionId| !contents.is_live(code) && contents.was_moved(code);
+        if contents.is_live(id) && section.parent.is_some_and(is_folded) {
             contents.remove(id);
         }
     }

@@ -65,10 +65,8 @@ pub(super) fn merge_constants<'a>(
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
     let mut pools: HashMap<(OutputId, Shape, u8), usize> = HashMap::default();
     for (rule, rule_inputs) in plan.rules.iter().zip(rule_inputs) {
-        for &id in rule_inputs
-            .iter()
-            .filter(|&&id| can_merge(&program.sections[id]) && contents.is_live(id) && !contents.was_moved(id))
-        {
+        let is_merged = |id| can_merge(&program.sections[id]) && contents.is_live(id) && !contents.was_moved(id);
+        for &id in rule_inputs.iter().filter(|&&id| is_merged(id)) {
             let section = &program.sections[id];
             let shape = section.shape.with(object::elf::SHF_GROUP, false);
             let pool = *pools.entry((rule.output, shape, section.align_log)).or_insert(inputs.len());

@@ -14,9 +14,8 @@ pub(super) fn pack<T: Copy>(items: &[T], extent: impl Fn(T) -> Extent) -> Vec<T>
         // The possible fillers, by their size modulo `align`. A filler's size is a multiple of its own alignment, so if
         // it ends on a boundary of `align`, its start is aligned too.
         let mut fillers: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
-        for (index, &(_, (size, own))) in
-            left.iter().enumerate().rev().filter_map(|(index, own)| Some((index, own.as_ref()?)))
-        {
+        let remaining = left.iter().enumerate().filter_map(|(index, item)| Some((index, item.as_ref()?.1)));
+        for (index, (size, own)) in remaining.rev() {
             if own < align && size % own == 0 {
                 fillers.entry(size % align).or_default().push(index);
             }

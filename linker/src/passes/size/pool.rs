@@ -50,11 +50,8 @@ pub(super) fn pool_literals<'a>(
         let is_anonymous = is_plain && section.size != 0 && eligibility.is_anonymous(id);
         contents.is_live(id) && section.align() <= MOST_ALIGNMENT && (merge::can_merge(section) || is_anonymous)
     };
-    let mut literals: Vec<(RuleId, SectionId)> = rule_inputs
-        .iter()
-        .flatten()
-        .filter_map(|&id| Some((eligibility.rule_group(id).filter(|_| is_literal(id))?, id)))
-        .collect();
+    let with_group = |&id: &SectionId| Some((eligibility.rule_group(id).filter(|_| is_literal(id))?, id));
+    let mut literals: Vec<(RuleId, SectionId)> = rule_inputs.iter().flatten().filter_map(with_group).collect();
     literals.sort_by_key(|literal| literal.0);
     let (mut inputs, mut entries) = (Vec::new(), Vec::new());
     for group in literals.chunk_by(|a, b| a.0 == b.0) {
@@ -81,19 +78,17 @@ pub(super) fn pool_literals<'a>(
         saved += unpooled.saturating_sub(bytes.len() as u64);
         // The pool joins the rule that most literals come from, so that it can be ordered among other data.
         let by_rule = group.chunk_by(|a, b| matches.sections[a.section].rule == matches.sections[b.section].rule);
-        let destination =
+        let holder =
             by_rule.max_by_key(|inputs| inputs.len()).and_then(<[_]>::last).expect("a group has inputs").section;
         let align_log = group.iter().map(|input| program.sections[input.section].align_log).fold(0, u8::max);
-        program.sections[destination].align_log = align_log;
+        program.sections[holder].align_log = align_log;
         for input in group {
             let own = &entries[input.entries.start - range.start..input.entries.end - range.start];
-            let pieces = own
-                .iter()
-                .map(|entry| Piece { from: entry.offset, to: entry.is_used.then_some((destination, entry.placed_at)) });
-            contents.record_move(input.section, pieces.collect());
+            let piece = |own: &Entry| Piece { from: own.offset, to: own.is_used.then_some((holder, own.placed_at)) };
+            contents.record_move(input.section, own.iter().map(piece).collect());
             contents.rewrite(input.section, &[], []);
         }
-        contents.rewrite(destination, store.keep(bytes), []);
+        contents.rewrite(holder, store.keep(bytes), []);
     }
     contents.record_saving("pooled literals", saved);
 }

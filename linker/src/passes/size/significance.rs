@@ -43,10 +43,9 @@ pub(super) fn find(program: &Program, contents: &Contents, eligibility: &Eligibi
     let named = program.named_symbols().filter_map(|id| program.symbols[id].section());
     named.for_each(|id| is_significant[id] = true);
     if program.options.fold == Some(Fold::All) {
-        is_significant
-            .iter_mut()
-            .zip(&program.sections)
-            .for_each(|(own, section)| *own &= !section.shape.is_executable());
+        for (own, section) in is_significant.iter_mut().zip(&program.sections) {
+            *own &= !section.shape.is_executable();
+        }
     }
     let unique = program.options.kept_unique.iter().filter_map(|name| program.section_defining(name));
     unique.for_each(|id| is_significant[id] = true);

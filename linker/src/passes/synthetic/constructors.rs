@@ -37,10 +37,8 @@ pub(super) fn reverse<'a>(
             let mut references: Vec<_> = contents.references_of(id).iter().map(mirrored).collect();
             // A relocation that spans two entries cannot be mirrored. Such a section is no table of addresses, and is
             // left alone.
-            if references
-                .iter()
-                .any(|own| own.offset as usize % word + program.arch.width_of(own.kind).unwrap_or(0) > word)
-            {
+            let end = |own: &Reference| own.offset as usize % word + program.arch.width_of(own.kind).unwrap_or(0);
+            if references.iter().any(|reference| end(reference) > word) {
                 continue;
             }
             references.sort_by_key(|reference| reference.offset);
