@@ -5,7 +5,6 @@ mod retry;
 pub use self::retry::link;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::OutputFile;
-use crate::base::parallel;
 use crate::base::store::FileStore;
 use crate::config::board::{BoardStartUp, Packing};
 use crate::emit::output::{self, output_path};
@@ -131,7 +130,7 @@ impl<'a> Attempt<'a> {
     /// Gives the file its name, unless a warning fails the link.
     fn publish(self, file: OutputFile, done: &dyn Fn()) -> Result<Outcome<()>> {
         advice::enforce(self.options, self.log)?;
-        parallel::dismissing(|| file.finish())?;
+        file.finish()?;
         done();
         Ok(Outcome::Linked(()))
     }

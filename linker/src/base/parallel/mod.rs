@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::worker::Worker;
-pub(crate) use self::worker::dismissing;
 
 /// The bytes of work that pay for starting one thread.
 const BYTES_PER_THREAD: usize = 256 << 10;

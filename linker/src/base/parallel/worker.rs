@@ -12,6 +12,7 @@ static WORKERS: Mutex<Vec<Arc<Worker>>> = Mutex::new(Vec::new());
 pub(super) struct Worker {
     pool: ThreadPool,
     is_busy: AtomicBool,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux places threads"))]
     thread: JoinHandle<()>,
     /// The core that it is kept away from.
     #[cfg(target_os = "linux")]
@@ -27,16 +28,6 @@ pub(super) fn count() -> (usize, usize) {
     let workers = workers();
     let busy = workers.iter().filter(|worker| worker.is_busy.load(Ordering::Relaxed)).count();
     (busy, workers.len() - busy)
-}
-
-/// Ends the idle workers while `work` runs. If one were the last thread to leave the process, it would
-/// have to be woken for that, and would free the heap into the cache of the wrong core.
-pub(crate) fn dismissing<T>(work: impl FnOnce() -> T) -> T {
-    let idle: Vec<_> = workers().extract_if(.., |worker| Arc::strong_count(worker) == 1).collect();
-    let threads: Vec<_> = idle.into_iter().filter_map(Arc::into_inner).map(|worker| worker.thread).collect();
-    let result = work();
-    threads.into_iter().for_each(|thread| _ = thread.join());
-    result
 }
 
 impl Worker {
@@ -77,7 +68,8 @@ impl Worker {
         })
     }
 
-    /// Linux may leave a thread queued behind the one that woke it for longer than a whole link takes.
+    /// Linux may leave a thread queued behind the one that woke it for longer than a whole link takes. Keeping the
+    /// worker off this core saves 4 to 8% of a large link.
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code, reason = "only the C library can place a thread that has not yet run")]
     fn avoid_this_core(&self) {

@@ -12,15 +12,10 @@ use std::collections::BinaryHeap;
 use foldhash::HashMap;
 
 use crate::base::diagnostic::Result;
-use crate::base::parallel;
 use crate::base::store::InputFile;
 use crate::load::resolve::Resolver;
-use crate::load::resolve::ahead::{MEMBER_WEIGHT, reading_members};
 use crate::model::archives::IndexEntryId;
 use crate::model::symbols::Definition;
-
-/// With fewer pending entries than this, a search does not prefetch members on a second thread.
-const FEW: usize = 8;
 
 /// The state of the search of one archive.
 #[derive(Default)]
@@ -81,30 +76,14 @@ impl<'a> Resolver<'a, '_> {
             self.archives.opened[archive].pending.clear();
         }
         let mut search = Search { archive, ..Search::default() };
-        while self.search_on(&mut search, |_| {})? {
-            let threads = match search.queue.len() {
-                ..FEW => 1,
-                waiting => parallel::threads_for(self.options.threads, MEMBER_WEIGHT * waiting),
-            };
-            if threads > 1 {
-                return reading_members(threads, self.archives.opened[archive].file, |announce| {
-                    let mut waiting: Vec<_> = search.queue.iter().map(|waiting| waiting.0).collect();
-                    waiting.sort_unstable();
-                    waiting.iter().for_each(|&(_, entry)| announce(self.archives.entries[entry].member));
-                    while self.search_on(&mut search, &mut *announce)? {}
-                    Ok(())
-                });
-            }
-        }
+        while self.search_on(&mut search)? {}
         Ok(())
     }
 
-    /// Visits the next pending entry, and returns whether there was one. `announce` is told of the members that may be
-    /// extracted later, so that they can be prefetched.
-    fn search_on(&mut self, search: &mut Search, mut announce: impl FnMut(u64)) -> Result<bool> {
+    /// Visits the next pending entry, and returns whether there was one.
+    fn search_on(&mut self, search: &mut Search) -> Result<bool> {
         for entry in self.archives.opened[search.archive].pending.drain(..) {
             search.queue.push(Reverse((search.pass + u32::from(Some(entry) <= search.position), entry)));
-            announce(self.archives.entries[entry].member);
         }
         let Some(Reverse((pass, entry))) = search.queue.pop() else { return Ok(false) };
         (search.pass, search.position) = (pass, Some(entry));
