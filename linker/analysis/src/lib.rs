@@ -5,6 +5,7 @@ mod effect;
 pub mod elf;
 pub mod names;
 mod reach;
+pub mod rehearsal;
 pub mod report;
 pub mod segments;
 pub mod stack;

@@ -322,6 +322,8 @@ pub struct Registers {
     pub program_counter: Option<Register>,
     /// The global pointer.
     pub global: Option<Register>,
+    /// The thread pointer.
+    pub thread: Option<Register>,
     /// A mask of the registers that a call may change.
     pub caller_saved: u32,
     /// A mask of those in which a supervisor call or semihosting may leave results.
@@ -336,6 +338,11 @@ impl Arch {
     /// Its decoder, for code that is not known to use Zcmp or Zcmt.
     pub fn decoder(self) -> Decoder {
         Decoder { arch: self, has_push: false }
+    }
+
+    /// Its decoder for code whose section of build attributes holds these bytes.
+    pub fn decoder_for(self, attributes: &[u8]) -> Decoder {
+        Decoder { arch: self, has_push: attributes.windows(5).any(|name| name == b"_zcmp" || name == b"_zcmt") }
     }
 
     /// The parts that its registers play.
@@ -442,8 +449,9 @@ impl Operand {
         }
     }
 
+    /// A mask of the register that it reads.
     #[inline]
-    pub(crate) fn reads(self) -> u32 {
+    pub fn reads(self) -> u32 {
         if let Self::Reg(register) | Self::Shifted(register, ..) = self { 1 << register } else { 0 }
     }
 }

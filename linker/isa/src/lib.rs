@@ -4,6 +4,7 @@ mod abi;
 mod arch;
 pub mod arm;
 mod attributes;
+pub mod execute;
 pub mod field;
 pub mod instruction;
 pub mod relaxation;

@@ -67,9 +67,8 @@ impl<'a> Code<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let file = object::File::parse(bytes)?;
         let attributes = file.section_by_name(".riscv.attributes").and_then(|section| section.data().ok());
-        let has_push = attributes.is_some_and(|text| text.windows(5).any(|name| name == b"_zcmp" || name == b"_zcmt"));
         let arch = Arch::of_elf(bytes).map_err(|reason| anyhow!("it {reason}"))?;
-        let decoder = Decoder { arch, has_push };
+        let decoder = arch.decoder_for(attributes.unwrap_or_default());
         ensure!(file.kind() != ObjectKind::Relocatable, "it is an object file, not a linked image");
         let mut code = Self {
             sections: sections(&file)?,

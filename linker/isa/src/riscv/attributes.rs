@@ -22,6 +22,52 @@ const A6C: u64 = 1;
 const A6S: u64 = 2;
 const A7: u64 = 3;
 
+/// The extensions whose instructions compilers emit unasked, each with the others that show a core to have them.
+/// Those that only assembly and intrinsics use are left out, since such code can ask the core first.
+const EMITTED_EXTENSIONS: &[(&str, &[&str])] = &[
+    ("M", &[]),
+    ("A", &["zaamo"]),
+    ("F", &[]),
+    ("D", &[]),
+    ("Q", &[]),
+    ("C", &["zca"]),
+    ("V", &[]),
+    ("Zmmul", &["m"]),
+    ("Zaamo", &["a"]),
+    ("Zalrsc", &["a"]),
+    ("Zabha", &[]),
+    ("Zacas", &[]),
+    ("Zicond", &[]),
+    ("Zilsd", &[]),
+    ("Zfa", &[]),
+    ("Zfh", &[]),
+    ("Zfhmin", &["zfh"]),
+    ("Zfinx", &[]),
+    ("Zdinx", &[]),
+    ("Zcmp", &[]),
+    ("Zcmt", &[]),
+    ("Zcb", &[]),
+    ("Zca", &["c"]),
+    ("Zcf", &["c"]),
+    ("Zcd", &["c"]),
+    ("Zba", &["b"]),
+    ("Zbb", &["b"]),
+    ("Zbs", &["b"]),
+    ("Zbkb", &[]),
+    ("Zve32x", &["v"]),
+];
+
+/// An extension that compiled code with the tags `needed` may use, and that none of `present` has.
+pub fn missing_extension(needed: &Tags, present: &[&Tags]) -> Option<&'static str> {
+    let needed = extensions(needed);
+    let present: Vec<_> = present.iter().flat_map(|tags| extensions(tags)).collect();
+    let lists = |list: &[String], name: &str| list.iter().any(|own| own.eq_ignore_ascii_case(name));
+    let is_missing = |(name, others): &&(&str, &[&str])| {
+        lists(&needed, name) && !lists(&present, name) && !others.iter().any(|other| lists(&present, other))
+    };
+    EMITTED_EXTENSIONS.iter().find(is_missing).map(|row| row.0)
+}
+
 /// Whether `x3` may hold the global pointer. The other uses are a shadow stack, a temporary and the platform's own.
 pub fn has_global_pointer(tags: &Tags) -> bool {
     tags.number(X3_USAGE) <= 1
@@ -59,8 +105,13 @@ fn either(tags: &Tags, alternatives: [(&'static str, &[&str]); 2]) -> Option<&'s
 }
 
 fn has_extension(tags: &Tags, name: &str) -> bool {
+    extensions(tags).iter().any(|own| own == name)
+}
+
+/// The names of the extensions beyond the base instruction set, in lower case.
+fn extensions(tags: &Tags) -> Vec<String> {
     let arch = String::from_utf8_lossy(tags.texts.get(&ARCH).map_or(&[][..], |arch| arch)).to_lowercase();
-    arch.split('_').skip(1).any(|extension| split_version(extension).0 == name)
+    arch.split('_').skip(1).map(|extension| split_version(extension).0.to_owned()).collect()
 }
 
 /// The image's attributes: every extension that an object uses, at its latest version.

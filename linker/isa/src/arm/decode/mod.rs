@@ -31,6 +31,7 @@ pub(crate) const REGISTERS: Registers = Registers {
     link: LR,
     program_counter: Some(PC),
     global: None,
+    thread: None,
     caller_saved: 0x500f,
     results: 0xf,
     // `MSP`

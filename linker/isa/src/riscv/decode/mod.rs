@@ -33,6 +33,7 @@ pub(crate) const REGISTERS: Registers = Registers {
     link: RA,
     program_counter: None,
     global: Some(GP),
+    thread: Some(4),
     caller_saved: 0xf003_fce2,
     results: 0b11 << A0,
     main_stack: None,
