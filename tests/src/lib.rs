@@ -14,7 +14,9 @@ pub mod process;
 pub mod scale;
 pub mod workload;
 
+use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -24,7 +26,7 @@ pub fn root() -> &'static Path {
 }
 
 /// A test that reports a failure with its chain of causes.
-pub fn trial(name: impl Into<String>, test: impl FnOnce() -> anyhow::Result<()> + Send + 'static) -> Trial {
+pub fn trial(name: impl Into<String>, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
     Trial::test(name, || test().map_err(|error| format!("{error:#}").into()))
 }
 
@@ -34,8 +36,22 @@ pub fn run_trials(trials: Vec<Trial>) -> ExitCode {
 }
 
 /// A folder under `target/` for things that are slow to build and kept between runs.
-pub fn cache(name: &str) -> anyhow::Result<PathBuf> {
+pub fn cache(name: &str) -> Result<PathBuf> {
     let folder = linker::workspace().join("target/workloads").join(name);
     std::fs::create_dir_all(&folder)?;
     Ok(folder)
+}
+
+/// The seeds that `FIRMLD_SEEDS` gives, as `START..END` or one number, or else the default ones.
+pub fn seeds(default: Range<u64>) -> Result<Range<u64>> {
+    std::env::var("FIRMLD_SEEDS").map_or(Ok(default), |text| parse_seeds(&text)).context("FIRMLD_SEEDS")
+}
+
+fn parse_seeds(text: &str) -> Result<Range<u64>> {
+    let seeds = match text.split_once("..") {
+        Some((start, end)) => start.parse()?..end.parse()?,
+        None => text.parse().map(|seed| seed..seed + 1)?,
+    };
+    ensure!(!seeds.is_empty(), "the range is empty");
+    Ok(seeds)
 }

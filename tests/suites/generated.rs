@@ -6,28 +6,19 @@
 use anyhow::{Context, Result, ensure};
 use firmld_tests::generate::{Program, Verdict};
 use firmld_tests::linker::Dialect;
-use firmld_tests::{run_trials, trial};
+use firmld_tests::{run_trials, seeds, trial};
 use std::env;
 use std::ops::Range;
 use std::process::ExitCode;
 
 fn main() -> Result<ExitCode> {
-    let seeds = env::var("FIRMLD_SEEDS").map_or(Ok(0..200), |text| parse_seeds(&text)).context("FIRMLD_SEEDS")?;
+    let seeds = seeds(0..200)?;
     let to_shrink = env::var("FIRMLD_SHRINK").map_or(Ok(1), |text| text.parse()).context("FIRMLD_SHRINK")?;
     let trials = [Dialect::Gnu, Dialect::Lld].map(|dialect| {
         let seeds = seeds.clone();
         trial(format!("agrees-with-{dialect}"), move || agrees(dialect, seeds, to_shrink))
     });
     Ok(run_trials(trials.into()))
-}
-
-fn parse_seeds(text: &str) -> Result<Range<u64>> {
-    let seeds = match text.split_once("..") {
-        Some((start, end)) => start.parse()?..end.parse()?,
-        None => text.parse().map(|seed| seed..seed + 1)?,
-    };
-    ensure!(!seeds.is_empty(), "the range is empty");
-    Ok(seeds)
 }
 
 fn agrees(dialect: Dialect, seeds: Range<u64>, to_shrink: usize) -> Result<()> {

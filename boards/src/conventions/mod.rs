@@ -4,12 +4,16 @@
 //! a vendor's name for a section or symbol is one more word in a list. Where the order of a list shows in an image,
 //! the list is shared by the runtimes rather than put together from their rows.
 
+mod files;
 mod runtimes;
 mod sections;
+mod start_up;
 mod symbols;
 
+pub use files::*;
 pub use runtimes::*;
 pub use sections::*;
+pub use start_up::*;
 pub use symbols::*;
 
 /// Names, with one space between them.

@@ -1,5 +1,7 @@
 //! The names of input sections.
 
+use std::ops::Range;
+
 use super::Names;
 use crate::Shape;
 
@@ -23,13 +25,45 @@ const VECTOR_SECTIONS: &[(&str, KnownTo)] = &[
     (".intvec", KnownTo::Both),
     (".intvecs", KnownTo::Both),
     (".data.init.enter", KnownTo::Boards),
-    (".interrupts", KnownTo::Checks),
+    (".interrupts", KnownTo::Both),
 ];
 
 /// The sections that `user` takes for a vector table.
 pub fn vector_sections(user: KnownTo) -> impl Iterator<Item = &'static str> {
     VECTOR_SECTIONS.iter().filter(move |row| row.1 == user || row.1 == KnownTo::Both).map(|row| row.0)
 }
+
+/// The sections in which RISC-V start-up files list their handlers.
+pub const RISCV_VECTOR_SECTIONS: Names = ".vector .vectors .vtable .init";
+
+/// A section that a chip or its boot ROM reads before any code of the image runs.
+pub struct BootSection {
+    /// What vendors and SDKs call it.
+    pub names: Names,
+    /// Its addresses, if the chip does not start without it and no later tool usually adds it.
+    pub required_at: Option<Range<u64>>,
+    /// What it holds, for a message.
+    pub purpose: &'static str,
+}
+
+/// The sections that are read at reset, apart from the vector table.
+pub const BOOT_SECTIONS: &[BootSection] = &[
+    BootSection {
+        names: ".boot2",
+        required_at: Some(0x1000_0000..0x1000_0100),
+        purpose: "the second stage, without which the RP2040's boot ROM does not start the image",
+    },
+    BootSection {
+        names: ".FlashConfig .flash_config .flashconfig .kinetis_flash_config_field",
+        required_at: Some(0x400..0x410),
+        purpose: "the flash configuration, which on a Kinetis decides whether the chip is locked",
+    },
+    BootSection {
+        names: ".boot_hdr.conf .boot_hdr.ivt .boot_hdr.boot_data .flash_conf .ivt .bootdata",
+        required_at: None,
+        purpose: "a header by which the boot ROM of an i.MX RT finds the image",
+    },
+];
 
 /// The output section in which a board puts the vector table.
 pub const BOARD_VECTOR_TABLE: &str = ".vector_table";

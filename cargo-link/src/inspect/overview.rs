@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use firmld_analysis::names::{demangle, size};
-use firmld_analysis::report::{Cost, Index, Report, logs};
+use firmld_analysis::names::{demangle, grouped, size};
+use firmld_analysis::report::{Cost, Index, Report, Symbol, logs};
 
 use super::document::{Cell, Document};
 
@@ -23,6 +23,7 @@ pub fn write(report: &Report, out: &mut Document) {
         .map(|gap| [region(report, Some(gap.region)), Cell::address(gap.address), Cell::number(gap.size)]);
     out.table("Gaps", ["Region", "Address", "Size"], gaps);
     vectors(report, out);
+    start_up(report, out);
     log_statements(report, out);
     let savings = report.savings.iter().map(|saving| [Cell::text(&saving.technique), Cell::number(saving.bytes)]);
     out.table("Saved by the linker", ["Technique", "Bytes"], savings);
@@ -122,6 +123,18 @@ fn vectors(report: &Report, out: &mut Document) {
         }
     }
     out.table("Vector table", ["No.", "Vector", "Value", "Handler", "Named as"], rows.into_iter().chain(defaults));
+}
+
+fn start_up(report: &Report, out: &mut Document) {
+    let Some(rehearsal) = &report.rehearsal else { return };
+    let holds_it = |symbol: &&Symbol| symbol.function && rehearsal.address.wrapping_sub(symbol.address) < symbol.size;
+    let function = report.symbols.iter().rfind(holds_it).map(|symbol| format!(", in {}", symbol.demangled()));
+    let end = match rehearsal.reached_main {
+        true => "to main".to_owned(),
+        false => format!("to {:#x}{}, where {}", rehearsal.address, function.unwrap_or_default(), rehearsal.reason),
+    };
+    let (instructions, guesses) = (grouped(rehearsal.instructions), grouped(rehearsal.guesses));
+    out.remarks("Start-up", &[format!("Rehearsed {end}. Instructions: {instructions}. Branches guessed: {guesses}.")]);
 }
 
 fn log_statements(report: &Report, out: &mut Document) {

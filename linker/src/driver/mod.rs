@@ -19,6 +19,7 @@ use crate::passes::synthetic::Synthesized;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
 use crate::stable::{self, Earlier};
+use crate::verify::report::Measured;
 use crate::verify::{account, advice, banks, check, report};
 
 /// One try at a link. `retry` says when there is another.
@@ -51,7 +52,7 @@ impl<'a> Attempt<'a> {
         output::refuse_to_overwrite_inputs(options, &plan, store)?;
         let earlier = Earlier::open(&program, output_path(options, &plan), store, log)?;
         if options.relocatable {
-            let report = |layout: &Layout| report::write_all(layout, None, store, log);
+            let report = |layout: &Layout| report::write_all(layout, Measured::default(), store, log);
             return self.publish(partial::link(plan, &mut program, store, log, report)?, done);
         }
         let (mut sections, inputs, scans) = passes::select(&mut plan, program, store, log)?;
@@ -111,19 +112,19 @@ impl<'a> Attempt<'a> {
         {
             return Ok(Outcome::Repack(packing));
         }
-        let mut update = None;
+        let mut measured = Measured::default();
         let written = built.and_then(|(mut image, symbols)| {
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
             banks::check(board, &layout, log)?;
             stamps::write(&layout, &mut image)?;
-            update = earlier.map(|earlier| stable::measure(earlier, &layout, &image));
-            let checked = check::run(&layout, &image, matches, store, log);
+            let (checked, rehearsal) = check::run(&layout, &image, matches, store, log);
+            measured = Measured { update: earlier.map(|earlier| stable::measure(earlier, &layout, &image)), rehearsal };
             checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;
             account::budget::enforce(&layout, log)?;
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });
-        let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, update, store, log));
+        let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, measured, store, log));
         written.and_then(|file| reported.map(|()| Outcome::Linked(file)))
     }
 

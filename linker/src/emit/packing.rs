@@ -45,7 +45,8 @@ impl Packing {
         else {
             return;
         };
-        let stream = compress(&std::mem::take(&mut image.sections[data]));
+        image.unpacked = std::mem::take(&mut image.sections[data]);
+        let stream = compress(&image.unpacked);
         let start = image.sections[packed].len() - room as usize;
         image.sections[packed][start..][..stream.len()].copy_from_slice(&stream);
         layout.packed = Some(data);

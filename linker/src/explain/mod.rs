@@ -7,7 +7,7 @@ mod near;
 mod render;
 mod symbols;
 
-pub(crate) use self::symbols::{Use, discarded, duplicates, undefined};
+pub(crate) use self::symbols::{Use, discarded, duplicates, owner_and_line, undefined};
 use crate::base::ids::{IndexVec, ObjectId, SectionId};
 use crate::model::input::{InputSection, Object};
 use crate::model::options::Options;

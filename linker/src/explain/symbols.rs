@@ -113,7 +113,13 @@ fn add_uses(error: &mut Diagnostic, program: &Program, uses: &[Use], mut sources
     let mut listed = Vec::new();
     for &(referrer, reference) in uses.iter().take(MOST_REFERRERS) {
         let (user, line) = match sources.as_deref_mut() {
-            Some(sources) => trace(program, (referrer, reference), sources),
+            Some(sources) => trace(
+                program,
+                referrer,
+                reference.offset.into(),
+                reference.kind == program.arch.address_relocation(),
+                sources,
+            ),
             None => (None, None),
         };
         let object = program.object_of(referrer).name;
@@ -147,11 +153,25 @@ fn at(line: Option<&SourceLine>) -> String {
     line.map_or_else(String::new, |line| format!(", at {line}"))
 }
 
-/// The function or variable that holds a reference, and its line.
-fn trace(program: &Program, (referrer, reference): Use, sources: &mut Sources) -> (Option<String>, Option<SourceLine>) {
+/// The function or variable that holds a byte of an input section, and the line that it comes from.
+pub(crate) fn owner_and_line(
+    program: &Program,
+    section: SectionId,
+    offset: u64,
+) -> (Option<String>, Option<SourceLine>) {
+    trace(program, section, offset, false, &mut sources_of(program))
+}
+
+/// If the bytes at `offset` are an address in a literal pool, the line is that of the instruction that loads it.
+fn trace(
+    program: &Program,
+    referrer: SectionId,
+    mut offset: u64,
+    is_address: bool,
+    sources: &mut Sources,
+) -> (Option<String>, Option<SourceLine>) {
     let section = &program.sections[referrer];
     let object = &program.objects[section.object];
-    let mut offset = u64::from(reference.offset);
     let holds = |symbol: &RawSymbol| {
         matches!(symbol.kind(), elf::STT_FUNC | elf::STT_OBJECT)
             && object.section_of(symbol) == Some(referrer)
@@ -162,9 +182,8 @@ fn trace(program: &Program, (referrer, reference): Use, sources: &mut Sources) -
     if !section.shape.is_executable() {
         return (user, sources.definition(referrer, owner.as_ref().map_or(offset, start_of)));
     }
-    if program.arch.abi().has_literal_pools && reference.kind == program.arch.address_relocation() {
-        offset =
-            load_of_literal(program.arch, section.bytes, reference.offset as usize).map_or(offset, |load| load as u64);
+    if is_address && program.arch.abi().has_literal_pools {
+        offset = load_of_literal(program.arch, section.bytes, offset as usize).map_or(offset, |load| load as u64);
     }
     match (sources.instruction(referrer, offset), user) {
         (Some((line, Some(inlined))), Some(user)) => {

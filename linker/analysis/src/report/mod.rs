@@ -60,6 +60,9 @@ pub struct Report {
     /// How the image differs from the one that `--stable-from` names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update: Option<Update>,
+    /// How far the start-up code could be followed, if the image has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<RehearsalOutcome>,
     /// Every linker script and board file that was read.
     pub scripts: Vec<PathBuf>,
     /// The link's warnings, rendered for a terminal.
@@ -294,6 +297,22 @@ pub struct Update {
     pub flash_holes: u64,
     /// The same in RAM.
     pub ram_holes: u64,
+}
+
+/// How far the rehearsal of start-up came.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct RehearsalOutcome {
+    /// Whether it came to `main`.
+    pub reached_main: bool,
+    /// The last instruction that it followed.
+    pub address: u64,
+    /// Why it went no further, in words.
+    pub reason: String,
+    /// The instructions on the way there, without the rounds of loops that it skipped.
+    pub instructions: u64,
+    /// The branches on that way that depend on something unknown.
+    pub guesses: u64,
 }
 
 /// What one way of saving flash gained.

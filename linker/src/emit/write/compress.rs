@@ -79,5 +79,5 @@ pub(super) fn with_debug(
         (sizes[id], sections[id]) = (bytes.len() as u64, bytes);
         compressed.push(id);
     }
-    Ok((Image { sections }, compressed))
+    Ok((Image { sections, unpacked: Vec::new() }, compressed))
 }

@@ -19,6 +19,8 @@ pub struct Image {
     /// The bytes of each output section. They are empty for one that only reserves space, and for one that only holds
     /// debug information, which is relocated while the file is written.
     pub sections: IndexVec<OutputId, Vec<u8>>,
+    /// The bytes of the section that was compressed into another, as start-up must restore them.
+    pub unpacked: Vec<u8>,
 }
 
 impl Image {
@@ -63,7 +65,7 @@ impl Image {
         }
         errors.sort_by_key(|error| error.0);
         Failure::unless_empty(errors.into_iter().map(|error| error.1).collect())?;
-        let mut image = Self { sections };
+        let mut image = Self { sections, unpacked: Vec::new() };
         image.write_literals(layout);
         for veneer in &layout.veneers.all {
             if let Some(out) = image.bytes_from(layout, veneer.anchor, veneer.address(layout)) {

@@ -118,7 +118,7 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
 }
 
 fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {
-    let Some(table) = VectorTable::find(layout) else { return Vec::new() };
+    let Some(table) = VectorTable::find(layout, None) else { return Vec::new() };
     let VectorTable { output, address: start, size, .. } = table;
     // Of the names for one function, the last is the global one.
     let functions: HashMap<_, _> = (symbols.iter().zip(0..))

@@ -1,15 +1,10 @@
 //! `larger-core`: code that was built for more than the application's processor.
 
 use firmld_isa::arm::Core;
-use firmld_isa::{Machine, Tags};
+use firmld_isa::{Machine, Tags, riscv};
 
 use super::{Findings, Subject, finding};
 use crate::base::ids::ObjectId;
-use crate::base::names::text;
-
-/// The RISC-V extensions that compilers use unasked.
-const EXTENSIONS: [(char, &[&str]); 5] =
-    [('m', &["m"]), ('a', &["a", "zaamo"]), ('f', &["f"]), ('d', &["d"]), ('c', &["c", "zca"])];
 
 pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let (layout, program) = (subject.layout, subject.layout.program);
@@ -24,14 +19,8 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
             let (needed, present) = (Core::of(needed), own.iter().map(|tags| Core::of(tags)).max()?);
             (needed > present).then(|| format!("is built for {needed}, and the application for {present}"))
         }
-        Machine::RiscV => {
-            let missing = EXTENSIONS.iter().find(|(_, names)| {
-                has_extension(needed, &names[..1]) && !own.iter().any(|tags| has_extension(tags, names))
-            });
-            missing.map(|(letter, _)| {
-                format!("is built with the {} extension, and the application without it", letter.to_ascii_uppercase())
-            })
-        }
+        Machine::RiscV => riscv::missing_extension(needed, &own)
+            .map(|name| format!("is built with the {name} extension, and the application without it")),
     };
     if lack(&attributes.merged).is_none() {
         return;
@@ -49,13 +38,4 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
             "rebuild it, or pass the compiler's -mcpu or -march to the link so that it picks the right libraries",
         ))
     }));
-}
-
-fn has_extension(tags: &Tags, names: &[&str]) -> bool {
-    const ARCH: u64 = 5;
-    let arch = text(tags.texts.get(&ARCH).map_or(&[][..], |arch| arch));
-    let is_named = |part: &str, name: &str| {
-        part.strip_prefix(name).is_some_and(|version| version.starts_with(|next: char| next.is_ascii_digit()))
-    };
-    arch.split('_').any(|part| names.iter().any(|name| is_named(part, name)))
 }

@@ -3,18 +3,28 @@
 //! The checks take an image to start from flash with nothing in RAM. A loader breaks that assumption, and a script
 //! cannot say that there is one.
 
+use firmld_boards::conventions::RESOURCE_TABLE;
+
 use super::Subject;
 use crate::base::ids::OutputId;
 use crate::layout::PlacedOutput;
 use crate::layout::memory::{Kind, kind_at};
 
-/// Linux's remoteproc finds this section by name, and writes it to its run address itself.
-const RESOURCE_TABLE: &[u8] = b".resource_table";
+/// Two views of one memory, such as cached and uncached or secure and non-secure, lie a multiple of this apart.
+pub(super) const ALIAS_STEP: u64 = 1 << 20;
 
 impl Subject<'_> {
-    /// The output section that holds the entry point.
+    /// The stack pointer and the address that a Cortex-M takes from its vector table.
+    pub(super) fn reset(&self) -> Option<[u64; 2]> {
+        let table = self.any_vector_table.as_ref()?;
+        let offset = table.address.checked_sub(self.layout.addresses.outputs[table.output].address)?;
+        let (words, _) = self.image.sections[table.output].get(offset as usize..)?.as_chunks();
+        Some(words.first_chunk()?.map(|word| u32::from_le_bytes(word).into()))
+    }
+
+    /// The output section that holds the first instruction.
     fn entry_output(&self) -> Option<PlacedOutput> {
-        let entry = self.layout.entry().0 & !1;
+        let entry = self.reset().map_or(self.layout.entry().0, |[_, reset]| reset) & !1;
         let mut outputs = self.outputs().map(|id| self.layout.addresses.outputs[id]);
         outputs.find(|placed| (placed.address..placed.end()).contains(&entry))
     }
@@ -30,8 +40,15 @@ impl Subject<'_> {
         self.entry_output().is_some_and(|placed| kind_at(self.layout, placed.load_address) == Some(Kind::Ram))
     }
 
+    /// Whether the entry point runs in the flash that it is stored in, perhaps through another view of it.
+    pub(super) fn boots_from_flash(&self) -> bool {
+        let is_in_flash = |placed: PlacedOutput| kind_at(self.layout, placed.address) == Some(Kind::Flash);
+        self.entry_output().is_some_and(is_in_flash)
+            && self.entry_shift().is_none_or(|shift| shift.is_multiple_of(ALIAS_STEP))
+    }
+
     /// Whether a host processor puts this section in its place.
     pub(super) fn is_written_by_host(&self, output: OutputId) -> bool {
-        self.layout.plan.outputs[output].name == RESOURCE_TABLE
+        self.layout.plan.outputs[output].name == RESOURCE_TABLE.as_bytes()
     }
 }

@@ -1,10 +1,10 @@
-//! `loaded-into-ram`, `load-overflow` and `empty-image`: what a flash tool is given.
+//! `loaded-into-ram`, `load-overflow`, `stored-askew` and `empty-image`: what a flash tool is given.
 
 use firmld_boards::conventions::Runtime;
 
 use super::{Findings, Subject, finding};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::ids::OutputId;
+use crate::base::ids::{OutputId, SectionId};
 use crate::base::names::grouped;
 use crate::layout::memory::{Kind, first_unmapped, kind_at, region_at};
 use crate::model::input::Named;
@@ -14,6 +14,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let loaded: Vec<_> = subject.outputs().filter(|&id| layout.shape_of(id).has_bytes()).collect();
     findings.extend(empty_image(subject, &loaded));
     findings.extend(loaded.iter().find_map(|&id| overflow(subject, id)));
+    findings.extend(loaded.iter().find_map(|&id| askew(subject, id)));
 
     // A loader that fills RAM leaves nothing to be lost in a power cycle.
     if subject.is_stored_in_ram() || loaded.iter().any(|&id| subject.is_written_by_host(id)) {
@@ -70,26 +71,64 @@ fn overflow(subject: &Subject, id: OutputId) -> Option<Diagnostic> {
     )
 }
 
+/// A section that runs in the flash that stores it, but at another address. Start-up code cannot copy it there.
+fn askew(subject: &Subject, id: OutputId) -> Option<Diagnostic> {
+    let (layout, placed) = (subject.layout, subject.layout.addresses.outputs[id]);
+    let distance = placed.address.abs_diff(placed.load_address);
+    let region = region_at(layout, placed.address).filter(|_| distance != 0)?;
+    if region_at(layout, placed.load_address) != Some(region) || kind_at(layout, placed.address) != Some(Kind::Flash) {
+        return None;
+    }
+    // If the image's start is displaced too, a bootloader moves all of it, as from one slot to another.
+    let entry = layout.entry().0 & !1;
+    let placement = |id: OutputId| layout.addresses.outputs[id];
+    let holds_entry = |&id: &OutputId| (placement(id).address..placement(id).end()).contains(&entry);
+    let start =
+        subject.any_vector_table.as_ref().map(|table| table.output).or_else(|| subject.outputs().find(holds_entry));
+    if start.is_none_or(|start| placement(start).address != placement(start).load_address) {
+        return None;
+    }
+    let is_used = |&member: &SectionId| {
+        subject.is_referenced(member) || layout.program.sections[member].shape.is_function_array()
+    };
+    let used = subject.members(id).map(|member| member.0).find(is_used)?;
+    let name = subject.name(id);
+    let message = format!("{name} is stored at {:#x}, and is read at {:#x}", placed.load_address, placed.address);
+    // A flash driver could move it, unless the two places overlap.
+    Some(
+        finding(distance < placed.size, "stored-askew", message)
+            .at(layout.plan.outputs[id].span)
+            .note(format!("both lie in {}, where start-up code cannot copy", layout.plan.regions[region].name()))
+            .note(format!("so the program finds other bytes in place of {}", layout.program.describe(used)))
+            .help(format!("remove the AT that sets its load address, or write AT(ADDR({name}))")),
+    )
+}
+
 fn empty_image(subject: &Subject, loaded: &[OutputId]) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
     if !program.options.gc_sections || !layout.plan.regions.is_empty() && !loaded.is_empty() {
         return None;
     }
     let has_code = loaded.iter().any(|&id| layout.shape_of(id).is_executable());
-    if !loaded.is_empty() && (layout.entry().1 || (has_code && !layout.plan.scripts.is_empty())) {
+    // A script that only adds to the main one, as a test harness's does, places nothing that is loaded.
+    let is_placed = !layout.plan.has_default_layout && loaded.iter().any(|&id| !layout.plan.outputs[id].is_orphan);
+    if !loaded.is_empty() && (layout.entry().1 || (has_code && is_placed)) {
         return None;
     }
     let mut collected =
         program.sections.iter_enumerated().filter(|(id, section)| section.size != 0 && !layout.contents.is_live(*id));
     // Build systems probe a linker with links that keep nothing, so only firmware's own start is proof.
-    let is_firmware = collected.clone().any(|(_, section)| {
+    let start = collected.clone().find(|(_, section)| {
         section.named == Named::Vectors
             || Runtime::all(|runtime| runtime.marker_sections).any(|name| name.as_bytes() == section.name)
     });
-    if !is_firmware && (!loaded.is_empty() || !collected.any(|(_, section)| section.shape.is_executable())) {
+    if start.is_none() && (!loaded.is_empty() || !collected.any(|(_, section)| section.shape.is_executable())) {
         return None;
     }
-    let found = finding(is_firmware, "empty-image", "garbage collection left no program to load".into());
+    let mut found = finding(start.is_some(), "empty-image", "garbage collection left no program to load".into());
+    if let Some((id, _)) = start {
+        found = found.note(format!("it removed {}, where the firmware starts", program.describe(id)));
+    }
     Some(found.help(match layout.plan.outputs.iter().any(|output| !output.is_orphan) && !layout.plan.regions.is_empty() {
         true => "name the entry with ENTRY, and put KEEP around the vector table",
         false => "pass a linker script or --board; cortex-m-rt and riscv-rt need `-C link-arg=-Tlink.x`, which a RUSTFLAGS variable overrides",

@@ -3,26 +3,30 @@
 //! One false error sends a user back to the old linker, so each check first looks for any sign that
 //! the firmware handles the matter in a way of its own, and is silent if it finds one.
 
-mod bounds;
-mod copying;
+mod boot_sections;
 mod cores;
 mod defmt;
+mod dropped_values;
+mod handlers;
 mod loader;
 mod loading;
 mod ram_only;
+mod rehearsal;
+mod reserved;
 mod search_path;
-mod start_up;
+mod unallocated;
 mod unwinding;
 mod vector_table;
 mod vectors;
-mod zeroing;
 
 use std::cell::OnceCell;
 
-use self::start_up::StartUp;
+use firmld_analysis::report::RehearsalOutcome;
+use firmld_grammar::Span;
+
 pub(crate) use self::vector_table::VectorTable;
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
-use crate::base::ids::{IndexVec, OutputId, SectionId, index_vec};
+use crate::base::ids::{IndexVec, OutputId, SectionId, SlotId, index_vec};
 use crate::base::names::text;
 use crate::base::store::FileStore;
 use crate::emit::write::Image;
@@ -35,39 +39,50 @@ struct Subject<'a> {
     image: &'a Image,
     matches: &'a Matches,
     store: &'a FileStore,
-    start_up: StartUp<'a>,
+    /// The vector table, however it was found.
+    any_vector_table: Option<VectorTable>,
+    /// The same, if input sections of the usual names hold it. A board's script has assertions for its own table.
     vector_table: Option<VectorTable>,
     is_referenced: OnceCell<IndexVec<SectionId, bool>>,
 }
 
 type Findings = Vec<Diagnostic>;
 
-/// Runs every check. Fails if one that is not allowed finds an error.
-pub(crate) fn run(layout: &Layout, image: &Image, matches: &Matches, store: &FileStore, log: &Log) -> Result<()> {
-    let start_up = StartUp::find(layout);
-    // A board's script has assertions for the table that it writes.
-    let vector_table = VectorTable::find(layout).filter(|table| !table.sections.is_empty());
-    let subject = Subject { layout, image, matches, store, start_up, vector_table, is_referenced: OnceCell::new() };
+/// Runs every check. Fails if one that is not allowed finds an error. Either way, it says how far the rehearsal came.
+pub(crate) fn run(
+    layout: &Layout,
+    image: &Image,
+    matches: &Matches,
+    store: &FileStore,
+    log: &Log,
+) -> (Result<()>, Option<RehearsalOutcome>) {
+    let any_vector_table = VectorTable::find(layout, Some(image));
+    let vector_table = any_vector_table.clone().filter(|table| !table.sections.is_empty());
+    let subject =
+        Subject { layout, image, matches, store, any_vector_table, vector_table, is_referenced: OnceCell::new() };
     let checks = [
-        bounds::check,
-        copying::check,
-        zeroing::check,
+        dropped_values::check,
         loading::check,
         unwinding::check,
         vectors::check,
+        handlers::check,
+        boot_sections::check,
+        unallocated::check,
+        reserved::check,
         cores::check,
         search_path::check,
         defmt::check,
         ram_only::check,
     ];
     let mut findings = Findings::new();
+    let outcome = rehearsal::check(&subject, &mut findings);
     checks.iter().for_each(|check| check(&subject, &mut findings));
     let mut errors = Vec::new();
     for finding in findings.into_iter().filter(|finding| !layout.program.options.allows(finding.code)) {
         let excuse = format!("if this is intended, pass --allow={}", finding.code);
         if finding.is_error { errors.push(finding.note(excuse)) } else { log.warn(finding.note(excuse)) }
     }
-    Failure::unless_empty(errors)
+    (Failure::unless_empty(errors), outcome)
 }
 
 fn finding(is_error: bool, code: &'static str, message: String) -> Diagnostic {
@@ -80,6 +95,14 @@ impl<'a> Subject<'a> {
     fn outputs(&self) -> impl Iterator<Item = OutputId> {
         let outputs = &self.layout.addresses.outputs;
         self.layout.outputs().filter(|&id| outputs[id].is_allocated && outputs[id].size != 0)
+    }
+
+    /// The output sections that a flash tool is given, each with its load addresses.
+    fn stored(&self) -> impl Iterator<Item = (OutputId, std::ops::Range<u64>)> {
+        self.outputs().filter(|&id| self.layout.shape_of(id).has_bytes()).map(|id| {
+            let placed = self.layout.addresses.outputs[id];
+            (id, placed.load_address..placed.load_address.saturating_add(placed.size))
+        })
     }
 
     /// An output section's inputs that are not empty, each with its addresses.
@@ -97,6 +120,12 @@ impl<'a> Subject<'a> {
 
     fn name(&self, output: OutputId) -> std::borrow::Cow<'a, str> {
         text(self.layout.plan.outputs[output].name)
+    }
+
+    /// Where the script first assigns a symbol.
+    fn assignment_of(&self, slot: SlotId) -> Span {
+        let first = self.layout.program.slots[slot].first_assignment;
+        first.map(|id| self.layout.plan.assignments[id].target.span).unwrap_or_default()
     }
 
     /// Whether anything in the image refers to a section.

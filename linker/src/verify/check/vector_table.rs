@@ -1,11 +1,16 @@
 //! Finds a Cortex-M image's vector table.
 
+use firmld_analysis::vector_table;
+use firmld_boards::conventions::BOARD_VECTOR_TABLE;
+
 use crate::base::ids::{OutputId, SectionId};
+use crate::emit::write::Image;
 use crate::layout::Layout;
 use crate::model::input::Named;
 use crate::model::reference::{Reference, Referent};
 
 /// The table that the core reads at reset.
+#[derive(Clone)]
 pub(crate) struct VectorTable {
     /// The output section that holds it.
     pub output: OutputId,
@@ -13,21 +18,46 @@ pub(crate) struct VectorTable {
     pub address: u64,
     /// Its size in bytes.
     pub size: u64,
-    /// Its input sections. A board's table has none, since the script writes all of it.
+    /// Its input sections. There are none if the script writes it, as a board's does, or if no name shows it.
     pub sections: Vec<SectionId>,
 }
 
 impl VectorTable {
     /// The table that the inputs hold, or else the one that the script writes.
-    pub(crate) fn find(layout: &Layout) -> Option<Self> {
+    /// Where no name shows it, the finished `image` may.
+    pub(crate) fn find(layout: &Layout, image: Option<&Image>) -> Option<Self> {
         if !layout.program.arch.abi().has_vector_table {
             return None;
         }
-        Self::in_inputs(layout).or_else(|| {
-            let output = *layout.section_map.by_name.get(&b".vector_table"[..])?;
+        let written = || {
+            let output = *layout.section_map.by_name.get(BOARD_VECTOR_TABLE.as_bytes())?;
             let placed = layout.addresses.outputs[output];
-            Some(Self { output, address: placed.address, size: placed.size, sections: Vec::new() })
-        })
+            (placed.size != 0).then_some(Self {
+                output,
+                address: placed.address,
+                size: placed.size,
+                sections: Vec::new(),
+            })
+        };
+        Self::in_inputs(layout).or_else(written).or_else(|| Self::in_bytes(layout, image?))
+    }
+
+    /// Goes by the words, as for an ELF from any linker. It trusts them only at the lowest address of the image, or if
+    /// they name the entry point.
+    fn in_bytes(layout: &Layout, image: &Image) -> Option<Self> {
+        let (placed, entry) = (&layout.addresses.outputs, layout.entry().0);
+        let mut loaded: Vec<_> =
+            layout.outputs().filter(|&id| layout.shape_of(id).is_loaded() && placed[id].size != 0).collect();
+        loaded.sort_by_key(|&id| placed[id].load_address);
+        let holds = |id: OutputId, word| {
+            layout.shape_of(id).is_executable() && (placed[id].address..placed[id].end()).contains(&word)
+        };
+        let is_code = |word: u64| word % 2 == 1 && loaded.iter().any(|&id| holds(id, word));
+        let sections = loaded.iter().map(|&id| (placed[id].address, &image.sections[id][..]));
+        let (position, slots) = vector_table::guess(sections, entry, is_code)?;
+        let (output, size) = (loaded[position], 4 * (slots.last()?.0 + 1));
+        let is_trusted = position == 0 || slots.contains(&(1, entry | 1));
+        is_trusted.then_some(Self { output, address: placed[output].address, size, sections: Vec::new() })
     }
 
     /// The first run of sections with a usual name whose second word refers to code.

@@ -1,14 +1,12 @@
 //! The checks of a Cortex-M image's vector table.
 
-use object::elf;
-
 use super::vector_table::VectorTable;
 use super::{Findings, Subject, finding};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::ids::{OutputId, SectionId, SymbolId};
+use crate::base::ids::SectionId;
 use crate::layout::Base;
 use crate::layout::memory::{Kind, kind_at, region_at};
-use crate::model::input::{Named, Object, ObjectName, SymbolSection};
+use crate::model::input::Named;
 use crate::model::reference::{Reference, Referent};
 
 /// Entries that the core never takes. Vendors keep checksums and pointers to data in them.
@@ -20,7 +18,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     let Some(table) = &subject.vector_table else {
         return findings.extend(collected(subject));
     };
-    findings.extend(displaced(subject, table).or_else(|| misaligned(subject, table)));
+    findings.extend(displaced(subject, table));
     findings.extend(stack_pointer(subject, table));
     let mut handlers: Vec<_> =
         table.entries(subject.layout).filter(|entry| entry.0 != 0 && !RESERVED.contains(&entry.0)).collect();
@@ -28,11 +26,6 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     findings.extend(
         handlers.iter().find_map(|&(index, section, reference)| even_handler(subject, index, section, reference)),
     );
-    for (_, section, reference) in handlers {
-        let program = subject.layout.program;
-        let symbol = program.objects[program.sections[section].object].global(reference.symbol);
-        findings.extend(symbol.and_then(|symbol| unused_handler(subject, symbol)));
-    }
 }
 
 fn collected(subject: &Subject) -> Option<Diagnostic> {
@@ -86,30 +79,9 @@ fn displaced(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     )
 }
 
-fn misaligned(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
-    // A table has at most 512 entries; anything beyond is other data in the same section.
-    let last = table.entries(subject.layout).map(|entry| entry.0).filter(|&index| index < 512).max()?;
-    let align = (4 * (last + 1)).next_power_of_two().max(128);
-    // Behind a bootloader's header the table cannot be aligned, so start-up copies it to room that is set aside in RAM.
-    // Vendors pad that room, but one that is much larger is a stack or a heap.
-    let is_room_for_copy = |id: OutputId| {
-        let placed = subject.layout.addresses.outputs[id];
-        let fits =
-            (table.size..=2 * align.max(table.size)).contains(&placed.size) && placed.address.is_multiple_of(align);
-        fits && subject.members(id).next().is_none() && kind_at(subject.layout, placed.address) == Some(Kind::Ram)
-    };
-    (!table.address.is_multiple_of(align) && !subject.outputs().any(is_room_for_copy)).then(|| {
-        let message =
-            format!("the vector table lies at {:#x}, and the core needs it aligned to {align} bytes", table.address);
-        finding(false, "vectors-alignment", message).at(subject.layout.plan.outputs[table.output].span)
-    })
-}
-
 fn stack_pointer(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
     let layout = subject.layout;
-    let offset = table.address.checked_sub(layout.addresses.outputs[table.output].address)?;
-    let top =
-        u64::from(u32::from_le_bytes(*subject.image.sections[table.output].get(offset as usize..)?.first_chunk()?));
+    let [top, _] = subject.reset()?;
     // The first push writes below it. Reset code that sets its own stack leaves 0 here.
     let first_push = top.checked_sub(4)?;
     // A script can keep the variables off the stack by leaving it out of the region. A few bytes are rather a slip in
@@ -128,15 +100,14 @@ fn stack_pointer(subject: &Subject, table: &VectorTable) -> Option<Diagnostic> {
         }
         _ => return None,
     };
-    let assignment = table.entries(layout).find_map(|(index, _, reference)| match reference.target.referent {
-        Referent::Assigned(slot) if index == 0 => layout.program.slots[slot].first_assignment,
+    let span = table.entries(layout).find_map(|(index, _, reference)| match reference.target.referent {
+        Referent::Assigned(slot) if index == 0 => Some(subject.assignment_of(slot)),
         _ => None,
     });
-    let span = assignment.map(|id| layout.plan.assignments[id].target.span).unwrap_or_default();
     let message = format!("the initial stack pointer, {top:#x}, lies {place}");
     Some(
         finding(region_at(layout, first_push).is_some(), "stack-pointer", message)
-            .at(span)
+            .at(span.unwrap_or_default())
             .help("it is usually the end of RAM"),
     )
 }
@@ -168,34 +139,5 @@ fn even_handler(subject: &Subject, index: u64, section: SectionId, reference: &R
             format!("vector {index}, `{name}`, lacks the Thumb bit, so the core faults when it is taken"),
         )
         .help("in assembly, put `.thumb_func` before the handler's label"),
-    )
-}
-
-fn unused_handler(subject: &Subject, id: SymbolId) -> Option<Diagnostic> {
-    let program = subject.layout.program;
-    let symbol = &program.symbols[id];
-    if !symbol.is_weak && symbol.slot.is_none() {
-        return None;
-    }
-    let defines_strongly = |&(name, bytes): &(ObjectName, &[u8])| {
-        let Ok(member) = Object::parse_symbols(name, bytes, program.arch) else {
-            return false;
-        };
-        member.global_symbols().any(|raw| {
-            raw.binding() == elf::STB_GLOBAL
-                && raw.section != SymbolSection::Undefined
-                && member.symbol_name(&raw) == Some(symbol.name)
-        })
-    };
-    let (member, _) = program.unloaded_definitions(id).into_iter().find(defines_strongly)?;
-    let name = program.spell(symbol.name);
-    Some(
-        finding(
-            false,
-            "unused-handler",
-            format!("the vector table uses the default `{name}`, though {member} has a real one"),
-        )
-        .note("a member is loaded only for a symbol that has no definition, not even a weak one")
-        .help("link that object directly, or put --whole-archive before its archive"),
     )
 }

@@ -6,7 +6,7 @@ mod reasons;
 mod usage;
 
 pub(crate) use self::error_script::run_error_script;
-use firmld_analysis::report::{Report, Update};
+use firmld_analysis::report::{RehearsalOutcome, Report, Update};
 
 use super::account;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
@@ -15,8 +15,15 @@ use crate::base::store::FileStore;
 use crate::emit::output::output_path;
 use crate::layout::Layout;
 
+/// What a report says of the image's bytes. A link that fails early has none.
+#[derive(Default)]
+pub(crate) struct Measured {
+    pub update: Option<Update>,
+    pub rehearsal: Option<RehearsalOutcome>,
+}
+
 /// Writes the reports that the options ask for. They help most when the image does not fit.
-pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<()> {
+pub(crate) fn write_all(layout: &Layout, measured: Measured, store: &FileStore, log: &Log) -> Result<()> {
     let options = layout.program.options;
     if options.print_memory_usage {
         print(usage::table(layout).as_bytes())?;
@@ -29,7 +36,7 @@ pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileSto
         if path.as_os_str() == "-" { print(table.as_bytes())? } else { write_whole(path, table.as_bytes())? }
     }
     if let Some(path) = &options.report {
-        write_whole(path, &json_report(layout, update, store, log)?)?;
+        write_whole(path, &json_report(layout, measured, store, log)?)?;
     }
     if let Some(path) = &options.dependency_file {
         write_whole(path, dependencies::rule(output_path(options, layout.plan), store).as_bytes())?;
@@ -37,11 +44,17 @@ pub(crate) fn write_all(layout: &Layout, update: Option<Update>, store: &FileSto
     Ok(())
 }
 
-fn json_report(layout: &Layout, update: Option<Update>, store: &FileStore, log: &Log) -> Result<Vec<u8>> {
+fn json_report(
+    layout: &Layout,
+    Measured { update, rehearsal }: Measured,
+    store: &FileStore,
+    log: &Log,
+) -> Result<Vec<u8>> {
     let report = Report {
         image: output_path(layout.program.options, layout.plan).to_owned(),
         warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
         update,
+        rehearsal,
         ..account::report(layout)
     };
     Ok(serde_json::to_vec(&report)
