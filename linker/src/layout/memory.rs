@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use super::Layout;
-use crate::base::ids::RegionId;
+use super::{Layout, PlacedOutput};
+use crate::base::ids::{RegionId, SectionId};
+use crate::base::names::is_in_family;
 
 /// A kind of memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,12 +41,26 @@ pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let name = declared.name.text.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let attributes = declared.attributes.split('!').next().unwrap_or_default();
+    let region = layout.addresses.regions[id];
     let holds_variables = layout.occupied_outputs().any(|output| {
-        let (placed, facts) = (layout.addresses.outputs[output], &layout.section_map.outputs[output]);
-        let is_variables = facts.shape.is_writable()
-            && (placed.load_address != placed.address || layout.plan.outputs[output].name == b".bss");
-        is_variables && layout.addresses.regions[id].contains(placed.address)
+        let (placed, shape) = (layout.addresses.outputs[output], layout.section_map.outputs[output].shape);
+        let is_bss =
+            |input: SectionId| is_in_family(layout.program.sections[input].name, &[b".bss", b".sbss", b"COMMON"]);
+        let is_zeroed = || {
+            let output = &layout.plan.outputs[output];
+            output.name == b".bss"
+                || !shape.has_bytes() && layout.section_map.inputs_of(output).next().is_some_and(is_bss)
+        };
+        shape.is_writable() && region.contains(placed.address) && (placed.load_address != placed.address || is_zeroed())
     });
+    // Whether it stores a section that runs in another region, or runs one that another region stores.
+    let has_half_of_copy = |half: fn(&PlacedOutput) -> u64| {
+        let loaded = layout.occupied_outputs().filter(|&output| layout.shape_of(output).has_bytes());
+        let mut placements = loaded.map(|output| &layout.addresses.outputs[output]);
+        placements.any(|placed| {
+            region.contains(half(placed)) && region.contains(placed.address) != region.contains(placed.load_address)
+        })
+    };
     let is_sram_address = layout.program.arch.abi().ram_addresses.contains(&address);
     // RRAM, MRAM and FRAM keep their contents as flash does.
     let has_flash_name =
@@ -55,7 +70,9 @@ pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
         Some(Kind::Ram)
     } else if has_flash_name || (!attributes.is_empty() && !attributes.contains('w')) {
         Some(Kind::Flash)
+    } else if attributes.contains('w') && (is_sram_address || has_half_of_copy(|placed| placed.address)) {
+        Some(Kind::Ram)
     } else {
-        (is_sram_address && attributes.contains('w')).then_some(Kind::Ram)
+        has_half_of_copy(|placed| placed.load_address).then_some(Kind::Flash)
     }
 }

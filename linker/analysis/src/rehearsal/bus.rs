@@ -75,8 +75,8 @@ impl<'a> System<'a> {
     }
 
     pub fn note_write(&mut self, start: u64, size: u64, origin: Origin, is_loop: bool) -> &Write {
-        let Context { pc, link, .. } = self.context;
-        self.trace.write(Write { range: start..start.saturating_add(size), origin, pc, link, is_loop })
+        let (pc, time) = (self.context.pc, self.trace.blocks.len());
+        self.trace.write(Write { range: start..start.saturating_add(size), origin, pc, time, is_loop })
     }
 
     /// Notes that a value was handed to a ROM or a peripheral, which may write there if it is an address in RAM.

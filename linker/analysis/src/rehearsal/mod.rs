@@ -307,6 +307,10 @@ impl<'a> Rehearsal<'a> {
             Step::Next | Step::Skipped | Step::Undecided => {}
             Step::Jumped => {
                 self.end_block(next);
+                // Code that has set the stack pointer itself goes on to a function, whose prologue would hide the value.
+                if self.path.stack_top.is_none() && self.system.device.stack_pointer.is_none() {
+                    self.path.stack_top = self.path.cpu.stack_pointer().get().filter(|&top| top != LOADERS_STACK);
+                }
                 if is_call {
                     self.path.calls.truncate(DEEPEST_CALL);
                     self.path.calls.push((next, self.path.cpu.stack_pointer()));

@@ -19,8 +19,8 @@ pub struct Write {
     pub origin: Origin,
     /// The instruction of the latest store.
     pub pc: u64,
-    /// What the link register held then. If the instruction is in `memset` or the like, this is its caller.
-    pub link: Option<u64>,
+    /// How many of the trace's blocks had run before the first store.
+    pub time: usize,
     /// Whether a loop made them, and not a few assignments.
     pub is_loop: bool,
 }
@@ -97,7 +97,7 @@ impl Trace {
         let range = old.range.start.min(new.range.start)..old.range.end.max(new.range.end);
         let repeats = old.pc == new.pc && old.range != new.range;
         let is_loop = old.is_loop || new.is_loop || repeats || range.end - range.start > LONGEST_ASSIGNMENT;
-        *old = Write { range, is_loop, ..new };
+        *old = Write { range, is_loop, time: old.time, ..new };
         old
     }
 

@@ -23,7 +23,7 @@ fn dropped_values(subject: &Subject, id: OutputId) -> Option<Diagnostic> {
     let (layout, program) = (subject.layout, subject.layout.program);
     let (dropped, range) = subject.members(id).find(|&(member, _)| {
         let section = &program.sections[member];
-        section.shape.is_writable()
+        (section.shape.is_writable() || section.shape.is_executable())
             && subject.has_values(member)
             && !is_meant_to_keep(section.name)
             && subject.is_referenced(member)

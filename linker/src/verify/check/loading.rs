@@ -23,7 +23,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) {
     // Where a ROM loads each section to its place, nothing is copied and there is no vector table in flash.
     let placed = |id: OutputId| layout.addresses.outputs[id];
     let copied = loaded.iter().copied().find(|&id| placed(id).load_address != placed(id).address);
-    let Some(boot) = subject.vector_table.as_ref().map(|table| table.output).or(copied) else { return };
+    let Some(boot) = subject.any_vector_table.as_ref().map(|table| table.output).or(copied) else { return };
     if kind_at(layout, placed(boot).load_address) != Some(Kind::Flash) {
         return;
     }

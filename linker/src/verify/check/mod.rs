@@ -93,8 +93,7 @@ fn finding(is_error: bool, code: &'static str, message: String) -> Diagnostic {
 impl<'a> Subject<'a> {
     /// The output sections that take addresses on the device.
     fn outputs(&self) -> impl Iterator<Item = OutputId> {
-        let outputs = &self.layout.addresses.outputs;
-        self.layout.outputs().filter(|&id| outputs[id].is_allocated && outputs[id].size != 0)
+        self.layout.occupied_outputs()
     }
 
     /// The output sections that a flash tool is given, each with its load addresses.

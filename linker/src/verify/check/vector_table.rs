@@ -45,19 +45,22 @@ impl VectorTable {
     /// Goes by the words, as for an ELF from any linker. It trusts them only at the lowest address of the image, or if
     /// they name the entry point.
     fn in_bytes(layout: &Layout, image: &Image) -> Option<Self> {
-        let (placed, entry) = (&layout.addresses.outputs, layout.entry().0);
-        let mut loaded: Vec<_> =
-            layout.outputs().filter(|&id| layout.shape_of(id).is_loaded() && placed[id].size != 0).collect();
+        let (placed, (entry, is_named)) = (&layout.addresses.outputs, layout.entry());
+        let mut loaded: Vec<_> = layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes()).collect();
         loaded.sort_by_key(|&id| placed[id].load_address);
         let holds = |id: OutputId, word| {
             layout.shape_of(id).is_executable() && (placed[id].address..placed[id].end()).contains(&word)
         };
         let is_code = |word: u64| word % 2 == 1 && loaded.iter().any(|&id| holds(id, word));
-        let sections = loaded.iter().map(|&id| (placed[id].address, &image.sections[id][..]));
-        let (position, slots) = vector_table::guess(sections, entry, is_code)?;
-        let (output, size) = (loaded[position], 4 * (slots.last()?.0 + 1));
-        let is_trusted = position == 0 || slots.contains(&(1, entry | 1));
-        is_trusted.then_some(Self { output, address: placed[output].address, size, sections: Vec::new() })
+        loaded.iter().enumerate().filter(|found| !layout.shape_of(*found.1).is_unwind_index()).find_map(
+            |(position, &output)| {
+                let address = placed[output].address;
+                let (_, slots) =
+                    vector_table::guess([(address, &image.sections[output][..])].into_iter(), entry, is_code)?;
+                let is_trusted = position == 0 || is_named && slots.contains(&(1, entry | 1));
+                is_trusted.then_some(Self { output, address, size: 4 * (slots.last()?.0 + 1), sections: Vec::new() })
+            },
+        )
     }
 
     /// The first run of sections with a usual name whose second word refers to code.

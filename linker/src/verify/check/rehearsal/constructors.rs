@@ -1,5 +1,6 @@
 //! `constructors`: functions that are to run before `main`, and have not.
 
+use firmld_analysis::rehearsal::{Origin, Write};
 use firmld_analysis::report::owners::file_name;
 use firmld_boards::conventions::TOOLCHAIN_FILES;
 use object::elf;
@@ -13,7 +14,10 @@ use crate::verify::check::finding;
 pub(super) fn judge(scene: &Scene) -> Option<Fault> {
     let layout = scene.subject.layout;
     let mut tables = layout.program.sections.indices().filter(|&id| is_table(layout, id));
-    tables.find_map(|id| if layout.contents.is_live(id) { uncalled(scene, id) } else { collected(scene, id) })
+    tables.find_map(|id| match layout.contents.is_live(id) {
+        true => uncalled(scene, id).or_else(|| undone(scene, id)),
+        false => collected(scene, id),
+    })
 }
 
 /// Whether a section lists constructors of the firmware's own.
@@ -58,6 +62,40 @@ fn uncalled(scene: &Scene, table: SectionId) -> Option<Fault> {
             None => "have the start-up code call `__libc_init_array`, and put the table between `__init_array_start` and `__init_array_end`",
         });
     Some(Fault::new(address, scene.blame(found, limit)))
+}
+
+/// A constructor has run before the loop that initialises what it assigns to.
+fn undone(scene: &Scene, table: SectionId) -> Option<Fault> {
+    let (layout, trace) = (scene.subject.layout, scene.rehearsal.trace());
+    let constructors = layout.contents.references_of(table).iter().map(|entry| layout.target_address(entry) & !1);
+    let calls = constructors
+        .filter_map(|address| Some((trace.blocks.iter().position(|block| block.start == address)?, address)));
+    let (time, constructor) = calls.min()?;
+    let later = &trace.writes[trace.writes.partition_point(|write| write.time < time)..];
+    let (assignment, sweep) = later.iter().enumerate().find_map(|(index, sweep)| {
+        let is_sweep = sweep.is_loop && matches!(sweep.origin, Origin::Zeros | Origin::Copied(_));
+        // The loop that initialises a section is the first to cover its start.
+        let output = scene.subject.outputs_at(sweep.range.start).next().filter(|_| is_sweep)?;
+        let is_earlier_sweep = |earlier: &&Write| {
+            earlier.is_loop && earlier.range.contains(&sweep.range.start) && earlier.time < sweep.time
+        };
+        let starts_section = sweep.range.start - layout.addresses.outputs[output].address < 16;
+        let is_undone = |write: &&Write| {
+            write.origin != Origin::Unseen && sweep.range.contains(&write.range.start) && write.pc != sweep.pc
+        };
+        let assignment = later[..index]
+            .iter()
+            .find(is_undone)
+            .filter(|_| starts_section && !trace.writes.iter().any(|own| is_earlier_sweep(&own)))?;
+        scene.bounds().last_used(sweep.range.start..=sweep.range.start).map(|_| (assignment, sweep))
+    })?;
+    let [function, variable] =
+        [constructor, assignment.range.start].map(|address| scene.subject.describe_address(address).0);
+    let found =
+        finding(false, "constructors", format!("the constructor {function} runs before the variables are initialised"))
+            .note(format!("so what was assigned to {variable} is lost"))
+            .help("call the constructors after the loops that copy and zero");
+    Some(Fault::new(constructor, found).showing(sweep.pc, "the loop is"))
 }
 
 /// Garbage collection has removed a table although start-up looks for entries where the script would have put it.

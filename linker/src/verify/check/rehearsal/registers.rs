@@ -18,7 +18,7 @@ const MOST_VECTORS: u64 = 512;
 
 /// What is judged only at `main`.
 pub(super) fn judge(scene: &Scene) -> impl Iterator<Item = Fault> {
-    let judges = [unaligned_stack, stack_in_variables, global_pointer, thread_pointer, vector_table, trap_vector];
+    let judges = [unaligned_stack, global_pointer, thread_pointer, vector_table, trap_vector];
     judges.into_iter().filter_map(|judge| judge(scene))
 }
 
@@ -43,7 +43,7 @@ fn unaligned_stack(scene: &Scene) -> Option<Fault> {
 }
 
 /// A stack that is an array is a variable itself, so this is a fault only if the script has chosen the address.
-fn stack_in_variables(scene: &Scene) -> Option<Fault> {
+pub(super) fn stack_in_variables(scene: &Scene) -> Option<Fault> {
     let (subject, top) = (scene.subject, scene.rehearsal.stack_top()?);
     let pointer =
         scene.rehearsal.cpu().stack_pointer().get().filter(|&pointer| top.wrapping_sub(pointer) < 1024).unwrap_or(top);

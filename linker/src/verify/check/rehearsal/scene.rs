@@ -28,6 +28,11 @@ impl Fault {
         Self { address, is_omission: false, finding, code: Vec::new() }
     }
 
+    /// Whether two paths have the same fault.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (self.finding.code, self.address) == (other.finding.code, other.address)
+    }
+
     pub(super) fn showing(mut self, pc: u64, words: &'static str) -> Self {
         self.code.push((pc, words));
         self

@@ -100,7 +100,7 @@ fn suspects<'s>(scene: &Scene<'s, '_>) -> Vec<Suspect<'s>> {
                 for (member, range) in subject.members(output) {
                     let range = range.start.max(piece.start)..range.end.min(piece.end);
                     if !range.is_empty()
-                        && expects_values(subject, output, member)
+                        && (expects_values(subject, output, member) || is_in_zeroed_bank(scene, output, member))
                         && let Some(start) = first_wrong_byte(scene, output, range.clone(), write)
                         && subject.is_referenced(member)
                         // Overlays take turns at their addresses.
@@ -159,7 +159,27 @@ fn expects_values(subject: &Subject, output: OutputId, member: SectionId) -> boo
         rule.file == "*"
             && rule.patterns.get(pattern).is_some_and(|own| ZEROED_PATTERNS.split(' ').any(|glob| glob == own.glob))
     });
-    is_gathered && ZEROED_SECTIONS.split(' ').any(|family| is_in_family(section.name, &[family.as_bytes()]))
+    is_gathered && has_zeroed_name(subject, member)
+}
+
+fn has_zeroed_name(subject: &Subject, member: SectionId) -> bool {
+    let name = subject.layout.program.sections[member].name;
+    ZEROED_SECTIONS.split(' ').any(|family| is_in_family(name, &[family.as_bytes()]))
+}
+
+/// A rule may pick `.bss.NAME` to spare it from zeroing, or to put it into another bank. It is the second if it has an
+/// output section to itself, and start-up has set about zeroing that.
+fn is_in_zeroed_bank(scene: &Scene, output: OutputId, member: SectionId) -> bool {
+    let (subject, placed) = (scene.subject, scene.subject.layout.addresses.outputs[output]);
+    let is_zeroing = |write: &Write| {
+        write.origin == Origin::Zeros
+            && (placed.address..placed.end()).contains(&write.range.start)
+            && scene.bounds().last_used(write.range.start..=write.range.start).is_some()
+    };
+    has_zeroed_name(subject, member)
+        && !is_meant_to_keep(subject.layout.program.sections[member].name)
+        && scene.rehearsal.trace().writes.iter().any(is_zeroing)
+        && !subject.members(output).any(|(other, _)| expects_values(subject, output, other))
 }
 
 fn first_wrong_byte(scene: &Scene, output: OutputId, mut range: Range<u64>, write: Option<&Write>) -> Option<u64> {
@@ -220,10 +240,9 @@ fn omission(scene: &Scene, Suspect { output, member, range, room, .. }: &Suspect
     let is_stored_in_ram = |id: OutputId| {
         layout.shape_of(id).has_bytes() && kind_at(layout, layout.addresses.outputs[id].load_address) == Some(Kind::Ram)
     };
-    if !is_tried
-        && !(subject.boots_from_flash() && !subject.outputs().any(is_stored_in_ram)
-            || has_bytes && subject.any_vector_table.is_some())
-    {
+    let is_on_its_own = subject.boots_from_flash() && !subject.outputs().any(is_stored_in_ram)
+        || has_bytes && subject.any_vector_table.is_some();
+    if !is_tried && !is_on_its_own {
         return None;
     }
     let (variable, _) = subject.describe_address(range.start);
