@@ -20,6 +20,8 @@ pub struct Board {
     pub allow: List<String>,
     /// Whether to spend link time to save flash.
     pub optimize_size: Option<Located<bool>>,
+    /// What is known of the processor.
+    pub core: Core,
     /// The regions in order of address.
     pub regions: Vec<BoardRegion>,
     /// Ranges that the link leaves alone.
@@ -86,6 +88,7 @@ impl Board {
             chip: file.chip,
             allow: file.allow,
             optimize_size: file.optimize_size,
+            core: file.core,
             regions,
             reserved,
             partitions,

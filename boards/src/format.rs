@@ -33,6 +33,7 @@ pub(crate) struct BoardFile {
     pub rule: Named<Rule>,
     /// Lengths and checksums to write into the image.
     pub stamp: Named<Stamp>,
+    pub core: Core,
     pub place: Place,
     pub stack: Stack,
     pub heap: Heap,
@@ -40,6 +41,62 @@ pub(crate) struct BoardFile {
     pub image: ImageSettings,
     pub budget: Budget,
     pub qemu: Option<Qemu>,
+}
+
+/// The processor. Objects that need more are refused, and what is left out is not compared.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub struct Core {
+    /// Its architecture.
+    pub architecture: Option<Located<CoreArchitecture>>,
+    /// Its floating-point unit.
+    pub fpu: Option<Located<Fpu>>,
+    /// The RISC-V extensions that it does not have, such as "M".
+    pub lacks: List<String>,
+}
+
+/// An M-profile architecture, or a RISC-V base instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub enum CoreArchitecture {
+    /// Cortex-M0 and M0+.
+    #[serde(rename = "armv6-m")]
+    V6,
+    /// Cortex-M3.
+    #[serde(rename = "armv7-m")]
+    V7,
+    /// Cortex-M4 and M7.
+    #[serde(rename = "armv7e-m")]
+    V7E,
+    /// Cortex-M23.
+    #[serde(rename = "armv8-m.base")]
+    V8Baseline,
+    /// Cortex-M33.
+    #[serde(rename = "armv8-m.main")]
+    V8Mainline,
+    /// Cortex-M55 and M85.
+    #[serde(rename = "armv8.1-m.main")]
+    V81Mainline,
+    /// RISC-V with 16 registers.
+    #[serde(rename = "rv32e")]
+    Rv32E,
+    /// RISC-V with 32 registers.
+    #[serde(rename = "rv32i")]
+    Rv32I,
+}
+
+/// The widest floats that a processor has instructions for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Fpu {
+    /// It has no floating-point unit.
+    None,
+    /// Single precision.
+    Single,
+    /// Single and double precision.
+    Double,
 }
 
 /// A memory region. For an inherited one, give only what changes.
@@ -150,6 +207,8 @@ pub struct Rule {
     pub align: Option<Located<Bytes>>,
     /// Pads the block to this size, even if it is empty, and refuses more.
     pub length: Option<Located<Bytes>>,
+    /// The byte that pads the block in flash, in place of the image's.
+    pub fill: Option<Located<u8>>,
     /// Sizes and aligns the block so that one MPU or PMP region covers it exactly.
     pub mpu: Option<Located<bool>>,
     /// Neither copies nor zeroes the block, so that it survives a reset.

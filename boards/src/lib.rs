@@ -22,8 +22,8 @@ mod values;
 
 pub use board::Board;
 pub use format::{
-    Budget, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule, Shape, Stack, StackPosition,
-    Stamp, StampKind, Vectors,
+    Budget, Core, CoreArchitecture, Fpu, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule,
+    Shape, Stack, StackPosition, Stamp, StampKind, Vectors,
 };
 pub use memory::{Area, BoardRegion};
 pub use origin::{Located, Mistake, Origin, Source};

@@ -107,6 +107,9 @@ impl<'b> Lowering<'b> {
         if is_flash {
             let section = self.section(&name, subregion, Storage::Constant, [first, bytes, zeros, last].concat());
             section.syntax.align = align.or(section.syntax.align.take());
+            if let Some(byte) = &rule.fill {
+                section.syntax.placement.fill = Some(fill(byte.value));
+            }
         } else if is_left_alone {
             self.section(&name, subregion, Storage::Reserved, [first, bytes, zeros, last].concat());
         } else {
