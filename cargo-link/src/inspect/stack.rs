@@ -20,7 +20,7 @@ pub fn analyse(elf: Option<&Path>, report: &Report) -> Result<Analysis> {
     let elf = elf.with_context(|| {
         format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
     })?;
-    let run = || stack::analyse(&fs::read(elf)?, report);
+    let run = || stack::analyse(&fs::read(elf)?, report, &stack::Declarations::default());
     run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::names::demangle;
+use crate::names::{demangle, unnumbered};
 use anyhow::{Result, anyhow, ensure};
 use firmld_boards::routines::is_routine;
 use firmld_isa::Arch;
@@ -157,6 +157,25 @@ impl<'a> Code<'a> {
             Some(function) => format!("{}+{:#x}", demangle(function.name), address - function.range.start),
             None => format!("{address:#010x}"),
         }
+    }
+
+    /// The addresses of all that a user may mean by a name, of which there is at least one.
+    pub fn named(&self, name: &str) -> Result<Vec<u64>> {
+        if let Some(address) = name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+            return Ok(vec![address & !1]);
+        }
+        let is_meant = |symbol: &[u8]| {
+            let plain = demangle(unnumbered(symbol, &["constprop", "isra", "part", "lto_priv"]));
+            symbol == name.as_bytes() || plain == name || plain.split_once('(').is_some_and(|split| split.0 == name)
+        };
+        let symbols = self.file.symbols().filter(|symbol| !symbol.is_undefined() && symbol.kind() != SymbolKind::File);
+        let symbols = symbols.filter(|symbol| symbol.name_bytes().is_ok_and(is_meant));
+        let mut addresses: Vec<_> = symbols.map(|symbol| symbol.address() & !1).collect();
+        addresses.retain(|&address| self.function_at(address).is_some() || self.section_at(address).is_none());
+        addresses.sort_unstable();
+        addresses.dedup();
+        ensure!(!addresses.is_empty(), "a declaration names `{name}`, and the image has no such function");
+        Ok(addresses)
     }
 
     /// The instruction at an address, unless that is data or outside the image.

@@ -1,6 +1,7 @@
 //! How deep the stack can get. `docs/stack.md` is the manual.
 
 mod code;
+mod declarations;
 mod declared;
 mod roots;
 mod routine;
@@ -17,6 +18,7 @@ use object::Object;
 use serde::Serialize;
 
 use self::code::Code;
+pub use self::declarations::{Declarations, Task};
 use self::declared::Source;
 pub use self::roots::Room;
 pub use self::routine::Doubt;
@@ -42,6 +44,10 @@ pub struct Analysis {
     pub total: u64,
     /// Whether the stack can get deeper than that.
     pub lower_bound: bool,
+    /// What the figures rest on, beyond the code and the declarations.
+    pub assumptions: Vec<Assumption>,
+    /// The threads that have stacks of their own. No total has them.
+    pub tasks: Vec<TaskUse>,
     /// The addresses that the stack may take, if the image shows them.
     pub room: Option<Room>,
     /// If there are indirect calls, the deepest functions that no direct call reaches. No total has them.
@@ -55,12 +61,54 @@ pub struct Root {
     pub vectors: Vec<String>,
     /// The worst depth, with the exception frame.
     pub depth: u64,
+    /// The depth of the deepest chain whose calls all certainly exist: none has a choice of targets or closes a cycle.
+    pub certain: u64,
+    /// How much less the depth would be if nothing panicked.
+    pub panics: u64,
     /// What the core pushes before the handler runs.
     pub exception_frame: u64,
     /// The chain of calls that goes deepest.
     pub path: Vec<Step>,
     /// What the depth leaves out.
     pub doubts: Vec<Place>,
+}
+
+/// A thread with a stack of its own.
+#[derive(Serialize)]
+pub struct TaskUse {
+    /// Its name.
+    pub name: String,
+    /// The size of its stack.
+    pub stack: u64,
+    /// What it needs. That includes one exception frame, but not the registers that the RTOS saves.
+    pub root: Root,
+}
+
+/// Something that the figures take for granted.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Assumption {
+    /// Its kind, by which a user accepts it.
+    pub kind: Assumed,
+    /// The functions that it is about.
+    pub functions: Vec<String>,
+    /// The assumption as a sentence.
+    pub text: String,
+}
+
+/// A kind of [`Assumption`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Assumed {
+    /// A cycle that only calls through pointers close is gone round a limited number of times.
+    PointerCycle,
+    /// A value that is being formatted holds no other of its own type.
+    Formatting,
+    /// An executor polls its tasks one at a time, and nothing else polls them.
+    Executor,
+    /// The panic handler does not panic.
+    Panic,
+    /// A function is called only through pointers of its own type.
+    Types,
 }
 
 /// A function in a chain of calls.
@@ -85,11 +133,11 @@ pub struct Place {
 }
 
 /// Analyses an ELF. The report adds the vector table and the regions, if it has them.
-pub fn analyse(elf: &[u8], report: &Report) -> Result<Analysis> {
-    analyse_code(&Code::parse(elf)?, report)
+pub fn analyse(elf: &[u8], report: &Report, declarations: &Declarations) -> Result<Analysis> {
+    analyse_code(&Code::parse(elf)?, report, declarations)
 }
 
-fn analyse_code(code: &Code, report: &Report) -> Result<Analysis> {
+fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Result<Analysis> {
     let mut graph = Graph::new(Walker::new(code, declared::frames(code)?));
     let table = roots::vectors(code, report);
     let reset = graph.search(table.reset.unwrap_or(code.file.entry() & !1), true);
@@ -132,7 +180,23 @@ fn analyse_code(code: &Code, report: &Report) -> Result<Analysis> {
             pointer_targets.push(root(code, &graph, Vec::new(), &reach, 0));
         }
     }
-    Ok(Analysis { version: 1, unnested: sum(2), total: sum(roots.len()), lower_bound, room, roots, pointer_targets })
+    let mut tasks = Vec::new();
+    for task in &declarations.tasks {
+        let reach = graph.search(code.named(&task.entry)?[0], false);
+        let root = root(code, &graph, vec![task.name.clone()], &reach, exception_frame);
+        tasks.push(TaskUse { name: task.name.clone(), stack: task.stack, root });
+    }
+    Ok(Analysis {
+        version: 1,
+        assumptions: Vec::new(),
+        tasks,
+        unnested: sum(2),
+        total: sum(roots.len()),
+        lower_bound,
+        room,
+        roots,
+        pointer_targets,
+    })
 }
 
 fn root(code: &Code, graph: &Graph, vectors: Vec<String>, reach: &Reach, exception_frame: u64) -> Root {
@@ -149,6 +213,8 @@ fn root(code: &Code, graph: &Graph, vectors: Vec<String>, reach: &Reach, excepti
     Root {
         vectors,
         depth: reach.depth().saturating_add(exception_frame),
+        certain: reach.depth().saturating_add(exception_frame),
+        panics: 0,
         exception_frame,
         path: reach.path.iter().map(step).collect(),
         doubts: reach.doubts.iter().map(place).collect(),
