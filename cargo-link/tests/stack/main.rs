@@ -1,5 +1,7 @@
 //! Compares `cargo link stack` with a painted stack in QEMU.
 
+mod programs;
+
 use std::path::Path;
 use std::process::Command;
 
