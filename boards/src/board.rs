@@ -44,6 +44,8 @@ pub struct Board {
     pub stamps: Named<Stamp>,
     /// Limits that fail the build.
     pub budget: Budget,
+    /// What the user declares about the depth of the stack.
+    pub stack_depth: StackDepth,
     /// The emulator that runs the image.
     pub qemu: Option<Qemu>,
 }
@@ -100,6 +102,7 @@ impl Board {
             image: file.image,
             stamps,
             budget: file.budget,
+            stack_depth: file.stack_depth,
             qemu: file.qemu,
         })
     }

@@ -40,6 +40,7 @@ pub(crate) struct BoardFile {
     pub vectors: Vectors,
     pub image: ImageSettings,
     pub budget: Budget,
+    pub stack_depth: crate::StackDepth,
     pub qemu: Option<Qemu>,
 }
 

@@ -17,6 +17,7 @@ pub mod routines;
 #[cfg(test)]
 mod schema;
 mod size;
+mod stack_depth;
 mod validate;
 mod values;
 
@@ -28,6 +29,7 @@ pub use format::{
 pub use memory::{Area, BoardRegion};
 pub use origin::{Located, Mistake, Origin, Source};
 pub use size::{format_size, parse_size};
+pub use stack_depth::{StackDepth, StackFile, TaskTable};
 pub use values::{Bytes, Limit, List, Named, Pages, Point, Room, Uf2Family};
 
 use std::{io, path::Path};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
-use firmld_boards::{Budget, List};
+use firmld_boards::{Budget, List, StackDepth};
 use serde::Deserialize;
 
 use crate::terminal;
@@ -31,6 +31,8 @@ pub struct LinkOptions {
     pub link_arg: Vec<String>,
     /// The limits that fail a build. They have no flag.
     pub budget: Budget,
+    /// What the user declares about the depth of the stack. It has no flag either.
+    pub stack_depth: StackDepth,
     /// The folder that a board's path starts from.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -148,6 +150,7 @@ impl LinkOptions {
             allow: [base.allow, self.allow].concat(),
             link_arg: [base.link_arg, self.link_arg].concat(),
             budget: if self.budget == Budget::default() { base.budget } else { self.budget },
+            stack_depth: if self.stack_depth == StackDepth::default() { base.stack_depth } else { self.stack_depth },
         }
     }
 }

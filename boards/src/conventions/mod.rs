@@ -9,12 +9,14 @@ mod runtimes;
 mod sections;
 mod start_up;
 mod symbols;
+mod tasks;
 
 pub use files::*;
 pub use runtimes::*;
 pub use sections::*;
 pub use start_up::*;
 pub use symbols::*;
+pub use tasks::*;
 
 /// Names, with one space between them.
 pub type Names = &'static str;

@@ -2,6 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
+use firmld_boards::StackDepth;
+
+use super::code::Code;
+use super::{roots, tasks};
+use crate::report::Report;
+
 /// Facts that the image does not show. A function is named by its symbol, by its demangled name, or by an address
 /// that starts with `0x`. A name that fits nothing in the image is an error.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +24,8 @@ pub struct Declarations {
     pub priorities: BTreeMap<String, i32>,
     /// The threads that have stacks of their own.
     pub tasks: Vec<Task>,
+    /// The functions that create no tasks but those.
+    pub task_creators: Vec<String>,
 }
 
 /// A thread of an RTOS.
@@ -28,4 +37,78 @@ pub struct Task {
     pub entry: String,
     /// The size of its stack in bytes.
     pub stack: u64,
+}
+
+impl Declarations {
+    /// Merges tables. Of two entries with one name, the later counts.
+    pub fn of<'a>(tables: impl IntoIterator<Item = &'a StackDepth>) -> Self {
+        let mut all = Self::default();
+        for table in tables {
+            all.recursion.extend(table.recursion.iter().map(|(name, count)| (name.to_string(), count.get())));
+            for (name, targets) in table.calls.iter() {
+                all.calls.insert(name.to_string(), targets.iter().map(ToString::to_string).collect());
+            }
+            all.frames.extend(table.frame.iter().map(|(name, bytes)| (name.to_string(), bytes.0)));
+            all.priorities.extend(table.priority.iter().map(|(name, priority)| (name.to_string(), *priority)));
+            for (name, task) in table.task.iter() {
+                all.tasks.retain(|earlier| earlier.name != name.value);
+                all.tasks.push(Task { name: name.to_string(), entry: task.entry.clone(), stack: task.stack.0 });
+                all.task_creators.extend(task.created_in.clone());
+            }
+        }
+        all
+    }
+
+    /// Checks the names, and adds the tasks and priorities that the image shows. Also gives the functions that create
+    /// tasks which are neither found nor declared.
+    pub(super) fn completed(&self, code: &Code, report: &Report) -> Result<(Self, Vec<String>)> {
+        let (mut all, mut created) = (self.clone(), tasks::created(code));
+        // Only a frame, and a call that leads to one, can lie outside the image.
+        for name in self.recursion.keys().chain(self.calls.keys()) {
+            inside(code, name)?;
+        }
+        for name in self.frames.keys().chain(self.calls.values().flatten()) {
+            code.named(name)?;
+        }
+        for task in &self.tasks {
+            let entries = inside(code, &task.entry)?;
+            ensure!(
+                entries.len() == 1,
+                "the task `{}` starts in `{}`, and several functions have that name",
+                task.name,
+                task.entry
+            );
+            created.tasks.retain(|found| found.entry != format!("{:#x}", entries[0]));
+        }
+        for name in &self.task_creators {
+            inside(code, name)?.iter().for_each(|address| _ = created.unknown_in.remove(address));
+        }
+        all.tasks.extend(created.tasks);
+
+        // The user's priorities need not be on the scale of the registers, so the two are never mixed.
+        if self.priorities.is_empty() {
+            all.priorities = tasks::priorities(code);
+        }
+        if !all.priorities.is_empty() {
+            let handlers = roots::vectors(code, report).handlers;
+            // RISC-V's handlers are known only once start-up code has been followed.
+            let is_vector = |name: &String| handlers.iter().any(|handler| handler.0 == *name);
+            let is_trap = |name: &String| !code.arch.abi().has_vector_table && name.split(' ').next() == Some("trap");
+            for name in self.priorities.keys().filter(|name| !is_vector(name) && !is_trap(name)) {
+                let is_handler = |address: &u64| handlers.is_empty() || handlers.iter().any(|own| own.1 == *address);
+                let is_known = code.named(name).is_ok_and(|addresses| addresses.iter().any(is_handler));
+                ensure!(is_known, "a priority is declared for `{name}`, and the image has no such vector or handler");
+            }
+            all.priorities.retain(|name, _| is_vector(name) || self.priorities.contains_key(name));
+        }
+        Ok((all, created.unknown_in.into_iter().map(|address| code.name(address)).collect()))
+    }
+}
+
+/// The functions of the image that a name means.
+fn inside(code: &Code, name: &str) -> Result<Vec<u64>> {
+    let mut addresses = code.named(name)?;
+    addresses.retain(|&address| code.function_at(address).is_some());
+    ensure!(!addresses.is_empty(), "a declaration names `{name}`, and the image has no such function");
+    Ok(addresses)
 }

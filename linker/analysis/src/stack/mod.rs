@@ -1,13 +1,16 @@
 //! How deep the stack can get. `docs/stack.md` is the manual.
 
 mod code;
+mod constants;
 mod declarations;
 mod declared;
 mod roots;
 mod routine;
 mod search;
 mod state;
+mod summary;
 mod supplied;
+mod tasks;
 mod walk;
 
 use crate::names::demangle;
@@ -24,6 +27,8 @@ pub use self::roots::Room;
 pub use self::routine::Doubt;
 use self::routine::Walker;
 use self::search::{Graph, Reach};
+
+pub use self::summary::{Fault, Need, Summary};
 
 /// Eight registers, and a word that may align them.
 const BASIC_EXCEPTION_FRAME: u64 = 36;
@@ -48,6 +53,8 @@ pub struct Analysis {
     pub assumptions: Vec<Assumption>,
     /// The threads that have stacks of their own. No total has them.
     pub tasks: Vec<TaskUse>,
+    /// The functions that create tasks whose entry or stack size is not known.
+    pub unknown_tasks: Vec<String>,
     /// The addresses that the stack may take, if the image shows them.
     pub room: Option<Room>,
     /// If there are indirect calls, the deepest functions that no direct call reaches. No total has them.
@@ -80,7 +87,7 @@ pub struct TaskUse {
     pub name: String,
     /// The size of its stack.
     pub stack: u64,
-    /// What it needs. That includes one exception frame, but not the registers that the RTOS saves.
+    /// What it needs. Its exception frame includes the registers that an RTOS saves.
     pub root: Root,
 }
 
@@ -134,7 +141,11 @@ pub struct Place {
 
 /// Analyses an ELF. The report adds the vector table and the regions, if it has them.
 pub fn analyse(elf: &[u8], report: &Report, declarations: &Declarations) -> Result<Analysis> {
-    analyse_code(&Code::parse(elf)?, report, declarations)
+    let code = Code::parse(elf)?;
+    let (declarations, unknown_tasks) = declarations.completed(&code, report)?;
+    let mut analysis = analyse_code(&code, report, &declarations)?;
+    analysis.tasks.iter_mut().for_each(|task| tasks::add_saved_context(&code, &mut task.root));
+    Ok(Analysis { unknown_tasks, ..analysis })
 }
 
 fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Result<Analysis> {
@@ -188,6 +199,7 @@ fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Re
     }
     Ok(Analysis {
         version: 1,
+        unknown_tasks: Vec::new(),
         assumptions: Vec::new(),
         tasks,
         unnested: sum(2),
