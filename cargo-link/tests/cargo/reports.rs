@@ -9,7 +9,8 @@ use crate::project::{APP, Printed, Project, TARGET, board_program, manifest, mem
 /// The format as it was first released. It never changes.
 const VERSION_1: &str = include_str!("report-v1.json");
 
-const HAL: &str = "#![no_std]    pub fn look_up<T: Into<usize>>(at: T) -> usize { core::hint::black_box(&[7u8; 1000])[at.into() % 8].into() }";
+const HAL: &str = "#![no_std] #[inline(never)]
+    pub fn look_up<T: Into<usize>>(at: T) -> usize { core::hint::black_box(&[7u8; 1000])[at.into() % 8].into() }";
 
 const C_MAIN: &str = "int filter(int); volatile int input; void _start(void) { input = filter(input); }";
 const C_FILTER: &str = "
