@@ -8,6 +8,7 @@ use clap_complete::Shell;
 
 use crate::flags::CargoFlags;
 use crate::image::ImageOptions;
+use crate::init::InitOptions;
 use crate::inspect::Inspection;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
@@ -28,9 +29,9 @@ pub enum Action {
         json: bool,
     },
     /// Set a package up.
-    Init(LinkOptions),
+    Init(Box<InitOptions>),
     /// Print a board as a script.
-    Script(ScriptOptions),
+    Script(Box<ScriptOptions>),
     /// Print the JSON Schema of board files.
     Schema,
     /// Print a shell's completions.
@@ -58,8 +59,8 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
     let action = match name {
         "boot" => Action::Boot(value(matches, "elf"), run_options(matches)),
         "boards" => Action::Boards { word: value(matches, "word"), json: value::<String>(matches, "format") == "json" },
-        "init" => Action::Init(LinkOptions::from_matches(matches)),
-        "script" => Action::Script(ScriptOptions::from_matches(matches)),
+        "init" => Action::Init(Box::new(InitOptions::from_matches(matches))),
+        "script" => Action::Script(Box::new(ScriptOptions::from_matches(matches))),
         "schema" => Action::Schema,
         "completions" => Action::Completions(value(matches, "shell")),
         _ => Action::Build(Box::new(BuildOptions {
@@ -121,8 +122,7 @@ fn command() -> Command {
         .arg(Arg::new("format").long("format").value_parser(["text", "json"]).default_value("text"));
     let init = Command::new("init")
         .about("Set a package up, so that `cargo build` and `cargo run` use firmld")
-        .args(LinkOptions::arguments())
-        .args(CargoFlags::arguments(|name| matches!(name, "package" | "manifest-path" | "target" | "color")));
+        .args(InitOptions::arguments());
     let script = Command::new("script")
         .about("Print the board as a GNU linker script")
         .args(ScriptOptions::arguments())

@@ -14,6 +14,8 @@ use crate::flags::CargoFlags;
 
 /// Cargo's configuration.
 pub struct Config {
+    /// The working folder in which it applies.
+    pub folder: PathBuf,
     /// From files and the environment.
     stored: cargo_config2::Config,
     /// From `--config`, which the library leaves out; the last one wins.
@@ -33,6 +35,7 @@ impl Config {
             toml::from_str(&text).with_context(|| format!("`--config {given}` is neither TOML nor a file of TOML"))
         };
         Ok(Self {
+            folder: folder.to_owned(),
             stored: cargo_config2::Config::load_with_cwd(folder)?,
             overrides: flags.values("config").map(read).collect::<Result<_>>()?,
         })

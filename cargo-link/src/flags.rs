@@ -103,6 +103,11 @@ impl CargoFlags {
         self.0.push((name, Some(value.to_owned())));
     }
 
+    /// The flags whose names pass `keep`.
+    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, _)| keep(name)).cloned().collect())
+    }
+
     /// Whether this flag was given.
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|(given, _)| *given == name)

@@ -61,7 +61,7 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
         Action::Build(options) => return build_firmware(&options, flags, &config),
         Action::Boot(elf, options) => return run::boot(&elf, &options, flags).map(exit_code),
         Action::Boards { word, json } => boards::list(&word, json)?,
-        Action::Init(options) => init::init(options, &flags)?,
+        Action::Init(options) => init::init(*options, &flags)?,
         Action::Script(options) => options.print(&flags)?,
         Action::Schema => terminal::print(firmld_boards::SCHEMA)?,
         Action::Completions(shell) => terminal::print(cli::completions(shell))?,

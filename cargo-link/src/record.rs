@@ -54,6 +54,10 @@ pub struct Request {
 }
 
 impl Request {
+    /// The environment variable in which the lines that `cargo link init` adds to a build script list their arguments,
+    /// with tabs between them. A request takes their place, so that none is stale or given twice.
+    pub const REPLACED: &str = "CARGO_LINK_REPLACED";
+
     /// The environment variable that carries a package's request as JSON. Shells drop a name with a hyphen.
     pub fn variable(package: &str) -> String {
         package.bytes().fold("CARGO_LINK_PACKAGE_".to_owned(), |name, byte| format!("{name}{byte:02X}"))

@@ -186,7 +186,7 @@ fn lists(help: &str, flag: &str) -> bool {
 fn mistakes_are_caught() {
     let folder = tempfile::tempdir().unwrap();
     let tools = Tools::new(folder.path());
-    for code in ["cargo link nope", "cargo link init --release", "firmld -z nope", "cc -Wl,-s,--nope=1", "--nope"] {
+    for code in ["cargo link nope", "cargo link init --workspace", "firmld -z nope", "cc -Wl,-s,--nope=1", "--nope"] {
         assert!(tools.check(code).is_err(), "{code}");
     }
     assert!(load_board("[stack]\nregion = 'NOPE'").is_err());

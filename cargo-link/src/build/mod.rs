@@ -67,7 +67,7 @@ impl Unit {
 /// Builds what the flags select.
 pub fn build(flags: &CargoFlags, config: &Config, metadata: &Metadata, setups: &Setups) -> Result<Build> {
     let settings = Settings::new(config.rustc_wrapper())?;
-    let mut outcome = pass::run(Pass::First, flags, &settings, setups)?;
+    let mut outcome = pass::run(Pass::First, &config.folder, flags, &settings, setups)?;
     if outcome.needs_relink() {
         for outdated in &outcome.outdated {
             if !flags.has("quiet") {
@@ -75,7 +75,7 @@ pub fn build(flags: &CargoFlags, config: &Config, metadata: &Metadata, setups: &
             }
             discard::discard(outdated, metadata)?;
         }
-        outcome = pass::run(Pass::Relink, flags, &settings, setups)?;
+        outcome = pass::run(Pass::Relink, &config.folder, flags, &settings, setups)?;
     }
     if outcome.needs_relink() {
         bail!(

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
@@ -40,9 +41,10 @@ impl Outcome {
     }
 }
 
-/// Runs Cargo with this program as its wrapper of rustc.
-pub fn run(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Outcome> {
-    let mut cargo = command(pass, flags, settings, setups)?.spawn().context("cannot start cargo")?;
+/// Runs Cargo in a folder, with this program as its wrapper of rustc.
+pub fn run(pass: Pass, folder: &Path, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Outcome> {
+    let mut cargo =
+        command(pass, flags, settings, setups)?.current_dir(folder).spawn().context("cannot start cargo")?;
     let lines = BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n');
     let mut reader = Reader {
         pass,

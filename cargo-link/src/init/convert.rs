@@ -40,14 +40,17 @@ struct Converter {
     remarks: Vec<(Option<Span>, String)>,
 }
 
-/// Converts the script at `path`.
-pub fn convert(path: &Path, target: &str) -> Result<Converted> {
+/// Converts the script at `path`. The stack stays at the top of RAM, unless the user `wants_guard`.
+pub fn convert(path: &Path, target: &str, wants_guard: bool) -> Result<Converted> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let text = String::from_utf8_lossy(&bytes);
     let place = |span: Span| terminal::line_of(path, &text, span.start as usize);
     let commands = firmld_grammar::parse_script(Source { text: &text, id: 0, leading_zero_is_octal: false })
         .map_err(|error| anyhow!("{}: {}", place(error.span), error.message))?;
     let mut converter = Converter::default();
+    if !wants_guard {
+        converter.set("stack", "position", "top");
+    }
     commands.iter().for_each(|command| converter.command(command));
     let located = |(span, remark): &(Option<Span>, String)| {
         format!("{}: {remark}", span.map_or_else(|| terminal::relative(path), place))

@@ -1,4 +1,4 @@
-//! Edits TOML files, keeping their comments, order and line ends.
+//! Changes files. TOML is edited in a way that keeps its comments, order and line ends.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -22,6 +22,11 @@ impl Change {
     /// A file to create.
     pub fn new(path: PathBuf, text: String) -> Self {
         Self { path, old: None, new: text }
+    }
+
+    /// A file that has this text, or else does not exist yet.
+    pub fn from_old(path: PathBuf, old: Option<String>, new: String) -> Self {
+        Self { path, old, new }
     }
 
     /// Whether anything differs.

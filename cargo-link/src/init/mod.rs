@@ -1,28 +1,90 @@
 //! `cargo link init`: sets a package up, so that plain `cargo build` and `cargo run` use firmld.
 //!
-//! Every change is worked out before the first is written, and no file is removed.
+//! A package keeps its scripts unless a board is asked for, and a change to a board is proved first. Every change is
+//! worked out before the first is written, and no file is removed.
 
+mod build_script;
 mod cargo_config;
 mod convert;
 mod document;
+mod proof;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cargo_metadata::{Metadata, Package};
+use clap::{Arg, ArgAction, ArgMatches};
+use firmld_boards::StackPosition;
 use toml_edit::Array;
 
+use self::build_script::BuildScript;
+use self::cargo_config::ConfigFile;
+use self::convert::Converted;
 use self::document::{Change, Document};
+use self::proof::Proof;
 use crate::config::{self, Config};
 use crate::flags::CargoFlags;
-use crate::options::{LinkOptions, Table};
+use crate::options::{HEADING, LinkOptions, Table};
 use crate::setup::{self, Setup};
 use crate::target::{self, Architecture};
 use crate::terminal;
+use crate::wrapper::Linker;
 
 /// The file that a `memory.x` is converted into.
 const BOARD_FILE: &str = "board.toml";
+
+/// The flags of Cargo's that say what a proof builds, and how.
+const BUILD_FLAGS: &str = "bin bins example examples features all-features no-default-features release profile jobs \
+                           locked offline frozen quiet color";
+
+/// How to set a package up.
+pub struct InitOptions {
+    link: LinkOptions,
+    /// Whether `memory.x` becomes a board file.
+    convert: bool,
+    /// The differences between the scripts and the board that the user has chosen.
+    accepted: Vec<String>,
+}
+
+impl InitOptions {
+    /// The flags.
+    pub fn arguments() -> impl Iterator<Item = Arg> {
+        let convert = Arg::new("convert").long("convert").action(ArgAction::SetTrue).conflicts_with("board");
+        let accept = Arg::new("accept").long("accept").value_name("NAME").action(ArgAction::Append);
+        let own = [
+            convert.help("Make board.toml from memory.x, and link with that"),
+            accept.help("Let the board differ from the scripts in this; `all` skips the comparison"),
+        ];
+        let cargo =
+            CargoFlags::arguments(|name| is_build_flag(name) || matches!(name, "package" | "manifest-path" | "target"));
+        LinkOptions::arguments().chain(own.map(|flag| flag.help_heading(HEADING))).chain(cargo)
+    }
+
+    /// Collects the flags that [`Self::arguments`] matched.
+    pub fn from_matches(matches: &ArgMatches) -> Self {
+        Self {
+            link: LinkOptions::from_matches(matches),
+            convert: matches.get_flag("convert"),
+            accepted: matches.get_many("accept").into_iter().flatten().cloned().collect(),
+        }
+    }
+}
+
+fn is_build_flag(name: &str) -> bool {
+    BUILD_FLAGS.split(' ').any(|flag| flag == name)
+}
+
+/// The package that is being set up, as it is.
+struct Project<'a> {
+    metadata: &'a Metadata,
+    package: &'a Package,
+    /// Cargo's configuration in the package's folder.
+    config: Config,
+    build_script: BuildScript,
+    /// The options in its manifests.
+    stored: LinkOptions,
+}
 
 /// What is to be written, and what the user is to be told.
 #[derive(Default)]
@@ -32,40 +94,195 @@ struct Work {
 }
 
 /// Sets the selected package up.
-pub fn init(mut given: LinkOptions, flags: &CargoFlags) -> Result<()> {
+pub fn init(InitOptions { link: mut given, convert, accepted }: InitOptions, flags: &CargoFlags) -> Result<()> {
     let metadata = config::metadata(flags)?;
-    let package = setup::only_selected(&metadata, flags)?;
-    let folder = package.manifest_path.as_std_path().with_file_name("");
-    let config = Config::load_in(&folder, flags)?;
+    let project = Project::open(&metadata, flags)?;
+    let folder = &project.config.folder;
     let mut work = Work::default();
 
     // A list's items are stored once, however often they are given.
-    let stored = setup::options_of(package, &metadata, &LinkOptions::default())?;
-    given.allow.retain(|check| !stored.allow.contains(check));
-    if stored.link_arg.ends_with(&given.link_arg) {
+    given.allow.retain(|check| !project.stored.allow.contains(check));
+    if project.stored.link_arg.ends_with(&given.link_arg) {
         given.link_arg.clear();
     }
-    let options = given.clone().over(stored);
-    let asked = flags.values("target").last().map(str::to_owned);
-    let setup = match options.board {
-        Some(_) => Setup::load(options)?,
-        None => convert_memory(&folder, asked.clone().or(config.target()?), options, &mut work)?,
+    let options = given.clone().over(project.stored.clone());
+    let asked = flags.values("target").last();
+    let converted = convert.then(|| project.convert_memory(asked, &options)).transpose()?.flatten();
+    let setup = match &converted {
+        Some(converted) => load_converted(converted, folder, options)?,
+        None => Setup::load(options)?,
     };
-    let target = match (asked, setup.target()) {
-        (Some(target), _) => target,
-        (None, Some(target)) => config.target_for_board(target)?,
-        (None, None) => config.target()?.context("the board has no `target`\nhelp: name one with `--target`")?,
-    };
-    ensure!(Architecture::of(&target).is_some(), "{target} is not a bare-metal Cortex-M or RISC-V target");
+    let target = project.target(asked, &setup)?;
 
-    if given.board.is_some() || !work.changes.is_empty() {
-        given.board = setup.board_file().map(|file| relative(&file, &folder)).transpose()?.or(given.board);
+    if given.board.is_some() || converted.is_some() {
+        given.board = setup.board_file().map(|file| relative(&file, folder)).transpose()?.or(given.board);
     }
-    work.changes.push(manifest(package, given)?);
-    work.changes.push(cargo_config::edit(&folder, &config, &target, &setup, &arguments(&setup, &metadata)?)?);
-    watch_board(package, &folder, &setup, &mut work)?;
-    work.warnings.extend(target::missing(&target, &config));
+    work.changes
+        .extend(converted.iter().map(|converted| Change::new(folder.join(BOARD_FILE), converted.board.clone())));
+    work.changes.push(manifest(project.package, given)?);
+    project.configure(&target, &setup, flags, &mut work)?;
+
+    let may_have_scripts = project.may_have_scripts(&target, &setup.options)?;
+    if setup.board.is_none() && !may_have_scripts {
+        work.warnings.push("nothing gives this package a linker script\nhelp: name its chip with `--board`".into());
+    }
+    let is_new_board = setup.board.is_some() && !project.links_with_board(&target)?;
+    if is_new_board && may_have_scripts && !accepted.iter().any(|name| name == proof::EVERYTHING) {
+        project.prove(&target, &setup, converted.as_ref(), &accepted, flags)?;
+    }
+    work.warnings.extend(converted.into_iter().flat_map(|converted| converted.warnings));
+    work.warnings.extend(target::missing(&target, &project.config));
     work.finish()
+}
+
+impl<'a> Project<'a> {
+    fn open(metadata: &'a Metadata, flags: &CargoFlags) -> Result<Self> {
+        let package = setup::only_selected(metadata, flags)?;
+        Ok(Self {
+            metadata,
+            package,
+            config: Config::load_in(&package.manifest_path.as_std_path().with_file_name(""), flags)?,
+            build_script: BuildScript::open(package)?,
+            stored: setup::options_of(package, metadata, &LinkOptions::default())?,
+        })
+    }
+
+    /// The board's target counts, unless the package has another one that its scripts may be tied to.
+    fn target(&self, asked: Option<&str>, setup: &Setup) -> Result<String> {
+        let target = match (asked, self.config.target()?, setup.target()) {
+            (Some(asked), ..) => asked.to_owned(),
+            (_, Some(own), None) => own,
+            (_, Some(own), _) if Architecture::of(&own).is_some() && self.is_on_scripts(&own)? => own,
+            (.., Some(boards)) => self.config.target_for_board(boards)?,
+            _ if setup.board.is_some() => bail!("the board has no `target`\nhelp: name one with `--target`"),
+            _ => bail!(
+                "this package has no target and no board\n\
+                 help: name one with `--board` or `--target`; `cargo link boards WORD` searches the catalogue"
+            ),
+        };
+        ensure!(Architecture::of(&target).is_some(), "{target} is not a bare-metal Cortex-M or RISC-V target");
+        Ok(target)
+    }
+
+    fn is_on_scripts(&self, target: &str) -> Result<bool> {
+        Ok(self.may_have_scripts(target, &self.stored)? && !self.links_with_board(target)?)
+    }
+
+    /// Whether anything passes arguments to the linker. Only a link can tell whether there is a script among them.
+    fn may_have_scripts(&self, target: &str, options: &LinkOptions) -> Result<bool> {
+        let passes =
+            |flag: &String| flag.contains("link-arg") || flag.contains("link_arg") || flag.contains("link-script");
+        Ok(self.build_script.is_users()
+            || !options.link_arg.is_empty()
+            || self.config.rustflags(target)?.iter().any(passes))
+    }
+
+    /// Whether plain Cargo uses a board already.
+    fn links_with_board(&self, target: &str) -> Result<bool> {
+        Ok(self.build_script.names_board()
+            || self.config.rustflags(target)?.iter().any(|flag| flag.contains("--board")))
+    }
+
+    fn wants_guard(&self, target: &str, options: &LinkOptions) -> Result<bool> {
+        let has_flag = self.config.rustflags(target)?.iter().any(|flag| flag.ends_with("--stack-guard"));
+        Ok(has_flag || options.stack_guard.unwrap_or(cargo_config::linker(&self.config, target)? == Linker::FlipLink))
+    }
+
+    /// Turns the package's `memory.x` into a board's text, unless an earlier run has.
+    fn convert_memory(&self, asked: Option<&str>, options: &LinkOptions) -> Result<Option<Converted>> {
+        let (script, file) = (self.config.folder.join("memory.x"), self.config.folder.join(BOARD_FILE));
+        if let Some(board) = &options.board {
+            ensure!(options.folder.join(board) == file, "this package has a board already: {}", board.display());
+            return Ok(None);
+        }
+        ensure!(
+            script.exists(),
+            "this package has no memory.x to make a board from\n\
+             help: name one with `--board`; `cargo link boards WORD` searches the catalogue"
+        );
+        ensure!(
+            file.symlink_metadata().is_err(),
+            "{} is in the way of the board that memory.x would become\n\
+             help: move it, or use it with `--board {BOARD_FILE}`",
+            terminal::relative(&file)
+        );
+        let target = asked.map(str::to_owned).or(self.config.target()?);
+        let target = target.context("memory.x does not say which target it is for\nhelp: name one with `--target`")?;
+        convert::convert(&script, &target, self.wants_guard(&target, options)?).map(Some)
+    }
+
+    /// Works out the changes to Cargo's configuration and to the build script.
+    fn configure(&self, target: &str, setup: &Setup, flags: &CargoFlags, work: &mut Work) -> Result<()> {
+        // Cargo runs the linker in the workspace's root.
+        let root = self.metadata.workspace_root.as_std_path();
+        let arguments = setup.arguments(|file| relative(file, root))?;
+        let files = setup.board_files().map(|file| relative(&file, self.build_script.folder()));
+        work.changes.extend(self.build_script.edit(&arguments, &files.collect::<Result<Vec<_>>>()?)?);
+
+        let mut file = ConfigFile::open(&self.config, target)?;
+        file.set_target()?;
+        file.remove_arguments(&arguments);
+        file.set_linker(setup)?;
+        file.set_runner(setup)?;
+        work.changes.push(file.change());
+        work.warnings.extend(cargo_config::linker(&self.config, target)?.warning());
+
+        // The arguments apply in every folder of the workspace, and no other linker takes them.
+        if !arguments.is_empty() && self.config.folder != root {
+            let config = Config::load_in(root, flags)?;
+            let mut file = ConfigFile::open(&config, target)?;
+            if !config.has_target() && self.is_all_firmware(target) {
+                file.set_target()?;
+            }
+            file.set_linker(&Setup::default())?;
+            work.changes.push(file.change());
+        }
+        Ok(())
+    }
+
+    /// Whether every other executable of the workspace has a board for this target, so that none is for the host.
+    fn is_all_firmware(&self, target: &str) -> bool {
+        let is_firmware = |package: &Package| {
+            let setup = setup::options_of(package, self.metadata, &LinkOptions::default()).and_then(Setup::load);
+            package.id == self.package.id || setup.is_ok_and(|setup| setup.target() == Some(target))
+        };
+        let has_executable = |package: &&Package| package.targets.iter().any(|target| target.is_bin());
+        self.metadata.workspace_packages().into_iter().filter(has_executable).all(is_firmware)
+    }
+
+    fn prove(
+        &self,
+        target: &str,
+        setup: &Setup,
+        converted: Option<&Converted>,
+        accepted: &[String],
+        flags: &CargoFlags,
+    ) -> Result<()> {
+        let mut flags = flags.only(is_build_flag);
+        flags.add("package", &self.package.id.repr);
+        flags.add("target", target);
+        // What the catalogue says is no choice of the user's.
+        let position = setup.board.as_ref().and_then(|board| {
+            board.stack.position.as_ref().filter(|position| board.sources[position.origin.file].path.is_some())
+        });
+        let proof = Proof {
+            metadata: self.metadata,
+            package: self.package,
+            config: &self.config,
+            flags,
+            accepted,
+            wants_guard: self.wants_guard(target, &setup.options)?
+                || position.is_some_and(|position| **position == StackPosition::Bottom),
+            is_board_in_use: self.stored.board.is_some(),
+        };
+        let Some(converted) = converted else { return proof.run(setup.options.clone()) };
+        let scratch = tempfile::tempdir()?;
+        fs::write(scratch.path().join(BOARD_FILE), &converted.board)?;
+        proof.run(LinkOptions { folder: scratch.path().to_owned(), ..setup.options.clone() }).map_err(|error| {
+            let help = format!("to go on from this board, save it and pass `--board {BOARD_FILE}`");
+            anyhow!("{error:#}\nhelp: {help}:\n\n{}", converted.board.trim_end())
+        })
+    }
 }
 
 impl Work {
@@ -80,29 +297,13 @@ impl Work {
     }
 }
 
-/// Turns the package's `memory.x` into a board file that has yet to be written.
-fn convert_memory(folder: &Path, target: Option<String>, options: LinkOptions, work: &mut Work) -> Result<Setup> {
-    let (script, file) = (folder.join("memory.x"), folder.join(BOARD_FILE));
-    ensure!(
-        script.exists(),
-        "this package has no board, and no memory.x to make one from\n\
-         help: name one with `--board`; `cargo link boards WORD` searches the catalogue"
-    );
-    ensure!(
-        file.symlink_metadata().is_err(),
-        "{} is in the way of the board that memory.x would become\n\
-         help: move it, or use it with `--board {BOARD_FILE}`",
-        terminal::relative(&file)
-    );
-    let target = target.context("memory.x does not say which target it is for\nhelp: name one with `--target`")?;
-    let converted = convert::convert(&script, &target)?;
+/// The set-up with a board file that has yet to be written.
+fn load_converted(converted: &Converted, folder: &Path, options: LinkOptions) -> Result<Setup> {
     let mut board = firmld_boards::load(BOARD_FILE, |_| Ok(converted.board.clone().into()))
-        .map_err(|mistake| anyhow::anyhow!("memory.x does not make a valid board: {}", mistake.message))?;
+        .map_err(|mistake| anyhow!("memory.x does not make a valid board: {}", mistake.message))?;
     if let Some(partition) = &options.partition {
         board = board.with_partition(partition)?;
     }
-    work.warnings.extend(converted.warnings);
-    work.changes.push(Change::new(file, converted.board));
     let options = LinkOptions { board: Some(BOARD_FILE.into()), folder: folder.to_owned(), ..options };
     Ok(Setup { options, board: Some(board) })
 }
@@ -134,45 +335,13 @@ fn manifest(package: &Package, given: LinkOptions) -> Result<Change> {
     Ok(manifest.change())
 }
 
-/// firmld's arguments in a form that can be committed. Cargo runs the linker in the workspace's root.
-fn arguments(setup: &Setup, metadata: &Metadata) -> Result<Vec<String>> {
-    setup.arguments(|file| relative(file, metadata.workspace_root.as_std_path()))
-}
-
 /// The way from a folder to a file, with the separator that every system accepts.
 fn relative(file: &Path, from: &Path) -> Result<PathBuf> {
-    let file = std::path::absolute(file)?;
+    let file = path::absolute(file)?;
     let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { bail!("{} is no file", file.display()) };
     let file = folder.canonicalize()?.join(name);
     let path = pathdiff::diff_paths(&file, from.canonicalize()?).unwrap_or(file);
     let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
     // A bare word would be looked up in the catalogue first.
     Ok(if path.ends_with(".toml") || path.contains('/') { path } else { format!("./{path}") }.into())
-}
-
-/// Cargo does not know what the linker reads, so only a build script makes it notice an edit to the board.
-fn watch_board(package: &Package, folder: &Path, setup: &Setup, work: &mut Work) -> Result<()> {
-    let files = setup.board_files().map(|file| relative(&file, folder)).collect::<Result<Vec<_>>>()?;
-    let lines = |files: &[PathBuf]| -> String {
-        let line = |file: &PathBuf| format!("    println!(\"cargo:rerun-if-changed={{}}\", {file:?});\n");
-        files.iter().map(line).collect()
-    };
-    let script = package.targets.iter().find(|target| target.is_custom_build());
-    let path = script.map_or_else(|| folder.join("build.rs"), |target| target.src_path.clone().into());
-    if path.symlink_metadata().is_ok() {
-        let text = String::from_utf8_lossy(&fs::read(&path)?).into_owned();
-        let unwatched: Vec<_> = files.into_iter().filter(|file| !text.contains(&*file.to_string_lossy())).collect();
-        if !unwatched.is_empty() {
-            work.warnings.push(format!(
-                "`cargo link` notices an edit to the board, and plain `cargo build` may not\n\
-                 help: add this to `main` in {}:\n{}",
-                terminal::relative(&path),
-                lines(&unwatched).trim_end()
-            ));
-        }
-    } else if !files.is_empty() {
-        let purpose = "//! Makes plain `cargo build` link again after an edit to the board.";
-        work.changes.push(Change::new(path, format!("{purpose}\n\nfn main() {{\n{}}}\n", lines(&files))));
-    }
-    Ok(())
 }

@@ -1,11 +1,12 @@
 //! `cargo link boot`: the runner that `cargo link init` gives to plain `cargo run`.
 
-use std::env;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use firmld_analysis::report::RegionUse;
+use firmld_analysis::report::{RegionUse, Report};
+use firmld_boards::Board;
 
 use super::{RunOptions, qemu, start};
 use crate::config;
@@ -17,7 +18,7 @@ use crate::target;
 /// The runner's command.
 pub const BOOT_RUNNER: [&str; 2] = ["cargo-link", "boot"];
 
-/// Boots an ELF on the machine of its package's board.
+/// Boots an ELF on the machine of its package's board, or else on one that has its memory.
 pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<ExitStatus> {
     // Cargo tells a runner whose executable it is given.
     if let (Ok(manifest), Ok(name)) = (env::var("CARGO_MANIFEST_PATH"), env::var("CARGO_PKG_NAME")) {
@@ -27,18 +28,33 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
     let metadata = config::metadata(&flags)?;
     let package = setup::only_selected(&metadata, &flags)?;
     let setup = Setup::load(setup::options_of(package, &metadata, &LinkOptions::default())?)?;
-    let board = setup.board.as_ref().context("this package has no board\nhelp: `cargo link init` sets one up")?;
     let triple = target::of_executable(elf).or(setup.target().map(str::to_owned));
-    let triple = triple.context("the board has no `target`")?;
-
-    let first_choices = [&board.place.code[0], &board.place.data[0]];
-    let regions = board.regions.iter().map(|region| {
-        let mut facts = RegionUse::default();
-        (facts.origin, facts.length) = (*region.area.origin, *region.area.length);
-        facts.used = first_choices.contains(&&region.area.name).into();
-        facts
-    });
-    let mut command = qemu::command(&triple, &regions.collect::<Vec<_>>(), board.qemu.as_ref(), options)?;
+    let triple = triple.context("neither the ELF's path nor a board names its target")?;
+    let regions = match &setup.board {
+        Some(board) => regions_of_board(board),
+        None => regions_of_elf(elf)?,
+    };
+    let machine = setup.board.as_ref().and_then(|board| board.qemu.as_ref());
+    let mut command = qemu::command(&triple, &regions, machine, options)?;
     command.arg(elf).args(&options.arguments);
     start(command, elf, true)
+}
+
+fn regions_of_board(board: &Board) -> Vec<RegionUse> {
+    let first_choices = [&board.place.code[0], &board.place.data[0]];
+    let regions = board.regions.iter().map(|region| RegionUse {
+        origin: *region.area.origin,
+        length: *region.area.length,
+        used: first_choices.contains(&&region.area.name).into(),
+        ..RegionUse::default()
+    });
+    regions.collect()
+}
+
+/// The memory that an ELF's sections span, and the top of its stack, which may lie far from them.
+fn regions_of_elf(elf: &Path) -> Result<Vec<RegionUse>> {
+    let Report { mut regions, vectors, .. } = firmld_analysis::elf::report(&fs::read(elf)?)?;
+    let top = vectors.iter().find(|vector| vector.index == 0).and_then(|vector| vector.address.checked_sub(1));
+    regions.extend(top.map(|origin| RegionUse { origin, length: 1, used: 1, ..RegionUse::default() }));
+    Ok(regions)
 }

@@ -5,8 +5,6 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::terminal::WARNING;
-
 /// The kind of linker that a project has configured, which decides what its link arguments mean.
 #[derive(Debug, PartialEq)]
 pub enum Linker {
@@ -69,8 +67,7 @@ impl Linker {
     /// Says what is lost by the replacement.
     pub fn warning(&self) -> Option<String> {
         let Self::Other(name) = self else { return None };
-        let loss = "whatever it adds to a link is left out";
-        Some(format!("{WARNING}warning{WARNING:#}: firmld takes the place of `{name}`, so {loss}"))
+        Some(format!("firmld takes the place of `{name}`, so whatever it adds to a link is left out"))
     }
 }
 

@@ -20,20 +20,35 @@ use firmld_analysis::report::Report;
 use self::invocation::FirmwareLink;
 pub use self::linker::Linker;
 use crate::record::{FileVersion, Record, RecordMessage, Request, Settings};
+use crate::terminal::WARNING;
 
 /// Runs `command_line`, which is a compiler and its arguments.
 pub fn compile(settings: &Settings, command_line: &[OsString]) -> Result<ExitStatus> {
+    match FirmwareLink::recognise(command_line)? {
+        Some(link) => link_firmware(settings, command_line.to_vec(), link),
+        None => wait_for(&mut compiler(settings, command_line)?),
+    }
+}
+
+fn compiler(settings: &Settings, command_line: &[OsString]) -> Result<Command> {
     let inner = settings.inner_wrapper.iter().map(|path| path.as_os_str());
     let mut words = inner.chain(command_line.iter().map(OsString::as_os_str));
     let mut rustc = Command::new(words.next().context("no compiler was given")?);
     rustc.args(words);
-    match FirmwareLink::recognise(command_line)? {
-        Some(link) => link_firmware(settings, rustc, link),
-        None => wait_for(&mut rustc),
+    Ok(rustc)
+}
+
+/// Drops the arguments that `cargo link init` has put in the build script. Cargo passes those after the rustflags.
+fn drop_replaced(command_line: &mut Vec<OsString>) {
+    for argument in env::var(Request::REPLACED).unwrap_or_default().split_terminator('\t') {
+        let pair = [OsString::from("-C"), format!("link-arg={argument}").into()];
+        if let Some(position) = command_line.windows(2).rposition(|words| words == pair) {
+            command_line.drain(position..position + 2);
+        }
     }
 }
 
-fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) -> Result<ExitStatus> {
+fn link_firmware(settings: &Settings, mut command_line: Vec<OsString>, link: FirmwareLink) -> Result<ExitStatus> {
     let report_path = link.beside_output("firmld.json");
     match fs::remove_file(&report_path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -44,7 +59,11 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
     let linker = Linker::configured(link.linker.as_deref(), link.flavor.as_deref());
     let variable = Request::variable(&env::var("CARGO_PKG_NAME").unwrap_or_default());
     let request = env::var(&variable).ok().map(|text| serde_json::from_str::<Request>(&text)).transpose();
-    let mut request = request.with_context(|| format!("{variable} is malformed"))?.unwrap_or_default();
+    let request = request.with_context(|| format!("{variable} is malformed"))?;
+    if request.is_some() {
+        drop_replaced(&mut command_line);
+    }
+    let (mut request, mut rustc) = (request.unwrap_or_default(), compiler(settings, &command_line)?);
     if linker == Linker::FlipLink && !request.refuses_stack_guard {
         request.arguments.push("--stack-guard".to_owned());
     }
@@ -62,7 +81,7 @@ fn link_firmware(settings: &Settings, mut rustc: Command, link: FirmwareLink) ->
         return Ok(status);
     }
     let mut report = read_report(&report_path).with_context(|| format!("cannot read {}", report_path.display()))?;
-    report.warnings.extend(linker.warning());
+    report.warnings.extend(linker.warning().map(|text| format!("{WARNING}warning{WARNING:#}: {text}")));
     // A script that is gone was a temporary file of rustc's or gcc's.
     let scripts = report.scripts.iter().filter_map(|path| FileVersion::of(path).ok());
     let scripts: Vec<_> = scripts.collect();

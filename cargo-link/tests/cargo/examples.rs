@@ -81,7 +81,7 @@ fn optimizes_size_by_flag_or_key(project: &Project) {
 }
 
 fn runs_with_plain_cargo_after_init(project: &Project) {
-    project.link("init");
+    project.link("init --convert").says("Proved");
     assert_eq!(project.cargo("run").out, GREETING);
     assert!(project.is_firmlds(HELLO));
     project.write("board.toml", &project.read("board.toml").replace("0x20000000", "0x20008000").replace("64K", "32K"));
