@@ -11,7 +11,7 @@ use std::process::Command;
 
 const INTERRUPTS: usize = 6;
 
-/// Two handlers are identical, and each argument is a string that nothing else uses.
+/// Two handlers are identical, two are worth rewriting, and each argument is a string that nothing else uses.
 const DRIVERS: &str = r#"
 struct entry { void (*handler)(const char *); const char *argument; };
 extern const struct entry table[];
@@ -25,8 +25,9 @@ CONNECT(1, hits[1] -= name[1])
 CONNECT(2, hits[2]++)
 CONNECT(3, hits[2]++)
 __attribute__((noinline)) void between(void) { hits[6] = *(volatile const char *)"in use"; }
-CONNECT(4, hits[4] *= name[2])
-CONNECT(5, between())
+#define STIR between(); hits[0] ^= hits[1] << 3; hits[2] += hits[3] >> 2; hits[4] -= hits[5] * hits[6];
+CONNECT(4, STIR STIR STIR hits[4] *= name[2])
+CONNECT(5, STIR STIR STIR between())
 void _start(void) { between(); table[hits[0]].handler(table[hits[0]].argument); }
 "#;
 
@@ -77,11 +78,13 @@ fn each_entry_of_the_interrupt_table_is_right() -> Result<()> {
         for dialect in [Dialect::Gnu, Dialect::Lld] {
             check(arch, || dialect.oracle(arch))?;
             check(arch, || dialect.firmld(arch))?;
-            check(arch, || {
-                let mut optimizing = dialect.firmld(arch);
-                optimizing.arg(OPTIMIZE_SIZE);
-                optimizing
-            })?;
+            for relaxation in ["--relax", "--no-relax"] {
+                check(arch, || {
+                    let mut optimizing = dialect.firmld(arch);
+                    optimizing.args([OPTIMIZE_SIZE, relaxation]);
+                    optimizing
+                })?;
+            }
         }
     }
     Ok(())

@@ -85,7 +85,7 @@ impl<'a> Attempt<'a> {
             sections.contents.record_saving("compressed data", saved);
         }
         let mut section_map = layout::arrange(plan, sections, inputs, &synthesized, relaxes, log)?;
-        if options.optimize_size && !options.emit_relocs && relaxes {
+        if options.optimize_size && !options.emit_relocs && (relaxes || options.no_relax) {
             size::code::shrink(plan, sections, &synthesized, &mut section_map, store);
         }
         if let Some(earlier) = earlier {

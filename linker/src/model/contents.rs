@@ -36,6 +36,8 @@ pub struct Contents<'a> {
     pub synthetic_symbols: Vec<SyntheticSymbol>,
     /// For each `.eh_frame` section, sorted by id, the offset and target of its references before code was rewritten.
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
+    /// The sections of code that neither the script nor their own flags protect from rewriting, in load order.
+    pub rewritable: Vec<SectionId>,
     /// The name of each size optimisation, with the bytes that it saved.
     pub savings: Vec<(&'static str, u64)>,
     /// Whether RISC-V's `gp` is known to hold `__global_pointer$` wherever code could use it.

@@ -1,5 +1,7 @@
 //! Code that `--optimize-size` has rewritten runs as before, and a debugger still understands it.
 
+mod promises;
+
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +24,13 @@ fn main() -> ExitCode {
     let trials = builds.map(|(arch, compiler, flags)| {
         trial(format!("{arch:?} {compiler} {flags}"), move || check(arch, compiler, flags))
     });
-    run_trials(trials.into())
+    let mut trials = Vec::from(trials);
+    for (arch, own) in [(Arch::Thumbv7m, promises::ON_ARM), (Arch::Rv32, promises::ON_RISCV)] {
+        for &promise in promises::ON_BOTH.iter().chain(own) {
+            trials.push(trial(format!("promise {arch:?} {}", promise.0), move || promises::check(arch, promise)));
+        }
+    }
+    run_trials(trials)
 }
 
 fn check(arch: Arch, compiler: &str, flags: &str) -> Result<()> {

@@ -6,6 +6,7 @@ use super::decode::{LR, PC, SP, decode, is_floating_point};
 use super::relocation::WIDE_LITERAL;
 use crate::instruction::Operand::{Aligned, Relative};
 use crate::instruction::Operation::*;
+use crate::instruction::System::Call;
 use crate::instruction::{Address, Data, Flow, Instruction, Operator, Unit, field};
 use crate::rewriting::{Assumptions, Transfer};
 
@@ -68,6 +69,8 @@ pub(crate) fn assume(bytes: &[u8], relocation: Option<RelocationType>) -> Option
         }
         _ => None,
     };
+    // The handler of a supervisor call finds `lr` in the exception frame.
+    instruction.reads |= u32::from(matches!(operation, System(Call(_)))) << LR;
     // `cmp sp, rm` stays with its frame.
     instruction.writes |= u32::from(instruction.bits & 0xff87 == 0x4585) << SP;
     let is_fixed = length == 4 && (unit == Unit::Core || field.is_none()) && widen(&mut instruction);

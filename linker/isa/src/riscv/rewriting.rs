@@ -6,6 +6,7 @@ use super::decode::{RA, SP, decode};
 use super::relaxation::part_of;
 use crate::instruction::Operand::{Reg, Relative};
 use crate::instruction::Operation::*;
+use crate::instruction::System::Nop;
 use crate::instruction::{self, Flow, Instruction, Unit};
 use crate::relaxation::Part;
 use crate::rewriting::{Assumptions, Transfer};
@@ -57,7 +58,7 @@ pub(crate) fn assume(bytes: &[u8], relocation: Option<RelocationType>, is_64: bo
             instruction.flow = if link == T0 && flow == Flow::Call { Flow::Branch } else { Flow::IndirectJump };
             (is_fixed, may_read_link) = (true, true);
         }
-        Jump { .. } => {}
+        Jump { .. } | System(Nop) => {}
         // A trap returns with every register. All but `c.unimp` are taken to go on.
         System(_) | Special { .. } | Atomic { .. } => {
             may_read_link = matches!(bits & 0x7f, 0x73 | 0x2f);

@@ -14,6 +14,7 @@ use crate::load::rules::Matches;
 use crate::model::input::{InputSection, Object, Status};
 use crate::model::plan::{Item, Plan};
 use crate::model::program::Program;
+use crate::model::reference::Reference;
 use crate::passes::Sections;
 use crate::passes::place::RuleInputs;
 
@@ -33,6 +34,8 @@ struct Facts {
     rule_group: Option<RuleId>,
     starts_with_function: bool,
     has_name: bool,
+    /// Whether its own name, flags or contents show that the compiler made it up.
+    is_literal: bool,
     is_rust: bool,
 }
 
@@ -52,6 +55,11 @@ impl Eligibility {
         }
         for id in contents.live() {
             let section = &program.sections[id];
+            if eligibility.rule_group(id).is_some() && !section.shape.is_executable() {
+                eligibility.sections[id].is_literal = section.shape.is_mergeable()
+                    || is_named_after_label(section, eligibility.is_rust(id))
+                    || is_jump_table(program, id, contents.references_of(id));
+            }
             // Code that is not a function may run on into the next section.
             if section.shape.is_executable() && !eligibility.sections[id].starts_with_function && section.size != 0 {
                 eligibility.sections[id].rule_group = None;
@@ -78,9 +86,10 @@ impl Eligibility {
         self.sections[section].rule_group
     }
 
-    /// Whether a section has no symbols but the compiler's own labels, like a string literal.
+    /// Whether a section holds nothing that the source code names, like a string literal. That it has no symbols is not
+    /// enough, since they may have been stripped.
     pub(super) fn is_anonymous(&self, section: SectionId) -> bool {
-        !self.sections[section].has_name
+        self.sections[section].is_literal && !self.sections[section].has_name
     }
 
     /// Whether rustc made a section.
@@ -129,6 +138,26 @@ impl Eligibility {
             }
         }
     }
+}
+
+/// LLVM names the section of a constant after its symbol, as in `.rodata..L.str`.
+fn is_named_after_label(section: &InputSection, is_rust: bool) -> bool {
+    let prefixes: [&[u8]; 3] = [b".rodata.", b".srodata.", b".data.rel.ro."];
+    prefixes.into_iter().find_map(|prefix| section.name.strip_prefix(prefix)).is_some_and(|symbol| {
+        (symbol.starts_with(b".L") && !symbol.starts_with(b".L_MergedGlobals"))
+            || (is_rust && RUST_CONSTANTS.into_iter().any(|prefix| symbol.starts_with(prefix)))
+    })
+}
+
+/// Whether each word of a section leads to a label in code.
+fn is_jump_table(program: &Program, id: SectionId, references: &[Reference]) -> bool {
+    let leads_to_label = |reference: &&Reference| {
+        let symbol = program.object_of(id).symbol(reference.symbol);
+        reference.target.section().is_some_and(|code| program.sections[code].shape.is_executable())
+            && symbol.is_some_and(|symbol| symbol.binding() == elf::STB_LOCAL && symbol.kind() != elf::STT_FUNC)
+    };
+    let width = |reference: &Reference| program.arch.width_of(reference.kind).unwrap_or(0);
+    references.iter().filter(leads_to_label).map(width).sum::<usize>() == program.sections[id].size as usize
 }
 
 fn is_sorted(rule: &InputRule) -> bool {

@@ -49,6 +49,8 @@ pub(crate) fn share<'a>(
     if optimizes {
         inputs.iter_mut().for_each(|inputs| inputs.retain(|&id| contents.is_live(id)));
         order::reorder(program, inputs, contents, &eligibility);
+        let code = contents.live().filter(|&id| program.sections[id].shape.is_executable());
+        contents.rewritable = code.filter(|&id| eligibility.rule_group(id).is_some()).collect();
     }
     if let Some(symbol) = pointer {
         contents.trusts_global_pointer = true;

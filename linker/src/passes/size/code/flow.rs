@@ -1,62 +1,85 @@
-//! Finds where a call to outlined code does no harm, since the return address register is free.
+//! Follows control through a section, to show that all of its code is reached in known ways, and to find where a call
+//! to outlined code does no harm.
 
 use firmld_isa::instruction::Flow;
 use firmld_isa::rewriting::LinkUse;
 
-use super::listing::Listing;
+use super::listing::{Line, Listing};
 
 /// The most instructions from the saving of the return address to the end of a prologue.
 const LONGEST_PROLOGUE: usize = 48;
 
+/// The ways in which control passes between lines.
+struct Graph {
+    edges: Vec<(usize, usize)>,
+    /// Whether control may leave the function after each line, other than by a return.
+    exits: Vec<bool>,
+}
+
+/// Sets `may_call`. Fails if an instruction is not reached, since something must then compute its address, or if a
+/// label's address is taken and its function has no indirect jump.
+pub(super) fn follow(listing: &mut Listing) -> Option<()> {
+    let graph = graph_of(listing)?;
+    let mut is_reached: Vec<_> = listing.lines.iter().map(|line| line.starts_function).collect();
+    spread(&mut is_reached, graph.edges.iter().copied());
+    let is_filler = |line: &Line| matches!(line.instruction.flow, Flow::Nop | Flow::Stop);
+    listing.lines.iter().zip(&is_reached).all(|(line, &is_reached)| is_reached || is_filler(line)).then_some(())?;
+    if listing.lines.iter().any(|line| line.instruction.link == LinkUse::Saved) {
+        mark_call_sites(&mut listing.lines, &graph);
+    }
+    Some(())
+}
+
+fn graph_of(listing: &Listing) -> Option<Graph> {
+    let lines = &listing.lines;
+    let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), Vec::with_capacity(lines.len()));
+    for function in lines.chunk_by(|_, next| !next.starts_function) {
+        let indices = exits.len()..exits.len() + function.len();
+        let address_taken: Vec<_> = indices.clone().filter(|&index| lines[index].is_address_taken).collect();
+        let jumps_indirectly = || function.iter().any(|line| line.instruction.flow == Flow::IndirectJump);
+        (address_taken.is_empty() || jumps_indirectly()).then_some(())?;
+        for (index, line) in indices.clone().zip(function) {
+            let flow = line.instruction.flow;
+            let next = Some(index + 1).filter(|next| indices.contains(next) && lines[*next].offset == line.end());
+            let target = || {
+                let offset = listing.own_target(listing.reference_of(line)?)?;
+                listing.line_at(offset).filter(|&target| !lines[target].starts_function)
+            };
+            let ends_path =
+                matches!(flow, Flow::Jump | Flow::Table(_) | Flow::IndirectJump | Flow::Return | Flow::Stop)
+                    && !line.is_conditional;
+            let mut leaves = match flow {
+                Flow::Jump | Flow::Branch => target().map(|target| edges.push((index, target))).is_none(),
+                Flow::Table(_) => {
+                    let table = listing.tables.iter().filter(|table| table.0.start == line.end());
+                    let entries = table.flat_map(|table| listing.table_entries(table));
+                    edges.extend(entries.filter_map(|entry| Some((index, listing.line_at(entry.1)?))));
+                    false
+                }
+                Flow::IndirectJump => {
+                    edges.extend(address_taken.iter().map(|&target| (index, target)));
+                    true
+                }
+                _ => false,
+            };
+            if !ends_path {
+                leaves |= next.map(|next| edges.push((index, next))).is_none()
+                    && !matches!(flow, Flow::Call | Flow::IndirectCall);
+            }
+            exits.push(leaves);
+        }
+    }
+    Some(Graph { edges, exits })
+}
+
 /// Sets `may_call` where nothing reads the link register before it is written, and a backtrace would find the return
 /// address on the stack.
-pub(super) fn mark_call_sites(listing: &mut Listing) {
-    let lines = &listing.lines;
-    if !lines.iter().any(|line| line.instruction.link == LinkUse::Saved) {
-        return;
-    }
-    let address_taken: Vec<_> =
-        (0..lines.len()).filter(|&index| lines[index].is_address_taken && !lines[index].starts_function).collect();
-    let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), vec![false; lines.len()]);
-    for (index, line) in lines.iter().enumerate() {
-        let flow = line.instruction.flow;
-        let next = Some(index + 1)
-            .filter(|&next| lines.get(next).is_some_and(|next| next.offset == line.end() && !next.starts_function));
-        let target = || {
-            let offset = listing.own_target(listing.reference_of(line)?)?;
-            listing.line_at(offset).filter(|&target| !lines[target].starts_function)
-        };
-        let ends_path = matches!(flow, Flow::Jump | Flow::Table(_) | Flow::IndirectJump | Flow::Return | Flow::Stop)
-            && !line.is_conditional;
-        let mut leaves = match flow {
-            Flow::Jump | Flow::Branch => target().map(|target| edges.push((index, target))).is_none(),
-            Flow::Table(_) => {
-                let table = listing.tables.iter().filter(|table| table.0.start == line.end());
-                let targets =
-                    table.flat_map(|table| listing.table_entries(table)).filter_map(|entry| listing.line_at(entry.1));
-                edges.extend(targets.map(|target| (index, target)));
-                false
-            }
-            Flow::IndirectJump => {
-                edges.extend(address_taken.iter().map(|&target| (index, target)));
-                true
-            }
-            _ => false,
-        };
-        if !ends_path {
-            leaves |= next.map(|next| edges.push((index, next))).is_none()
-                && !matches!(flow, Flow::Call | Flow::IndirectCall | Flow::Nop);
-        }
-        exits[index] = leaves;
-    }
-
+fn mark_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph) {
     let link = |index: usize| lines[index].instruction.link;
-    let mut is_reached: Vec<_> = lines.iter().map(|line| line.starts_function).collect();
-    let mut is_unsaved = is_reached.clone();
+    let mut is_unsaved: Vec<_> = lines.iter().map(|line| line.starts_function).collect();
     edges.iter().filter(|edge| link(edge.0) == LinkUse::Restored).for_each(|edge| is_unsaved[edge.1] = true);
     let saves_link = |index: usize| link(index) == LinkUse::Saved && !lines[index].is_conditional;
     spread(&mut is_unsaved, edges.iter().copied().filter(|edge| !saves_link(edge.0)));
-    spread(&mut is_reached, edges.iter().copied());
 
     // A compiler may describe all of a prologue's saves only after the last of them.
     let mut is_in_prologue = vec![false; lines.len()];
@@ -69,14 +92,9 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
         is_in_prologue[save..=last.map_or(save, |(distance, _)| save + 1 + distance)].fill(true);
     }
 
-    // Code outside the section may read the register: as a return address if that is not on the stack, or as a value if
-    // this section ever keeps one there.
-    let holds_values = lines.iter().any(|line| {
-        matches!(line.instruction.link, LinkUse::Read | LinkUse::Written) && line.instruction.flow != Flow::Return
-    });
+    // Any code outside the function may read the register, even if a copy is on the stack.
     let is_read = |index: usize| {
-        matches!(link(index), LinkUse::Read | LinkUse::Saved)
-            || (exits[index] && (holds_values || is_unsaved[index] || !is_reached[index]))
+        matches!(link(index), LinkUse::Read | LinkUse::Saved) || (exits[index] && link(index) != LinkUse::Restored)
     };
     let is_written = |index: usize| {
         let is_call = matches!(lines[index].instruction.flow, Flow::Call | Flow::IndirectCall);
@@ -84,8 +102,8 @@ pub(super) fn mark_call_sites(listing: &mut Listing) {
     };
     let mut is_needed: Vec<_> = (0..lines.len()).map(is_read).collect();
     spread(&mut is_needed, edges.iter().rev().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_written(from)));
-    for (index, line) in listing.lines.iter_mut().enumerate() {
-        line.may_call = is_reached[index] && !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
+    for (index, line) in lines.iter_mut().enumerate() {
+        line.may_call = !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
     }
 }
 

@@ -6,9 +6,10 @@ use firmld_isa::instruction::Flow;
 use firmld_isa::relaxation::{Addressing, Part};
 use firmld_isa::rewriting::{LinkUse, Mobility, Summary};
 use firmld_isa::{Arch, Machine};
+use object::elf;
 
-use super::flow;
 use super::marks::Mark;
+use super::{data, flow};
 use crate::base::ids::SectionId;
 use crate::base::ranks::Ranks;
 use crate::model::contents::Contents;
@@ -24,8 +25,8 @@ pub(super) struct Listing<'a> {
     starts: Ranks,
     /// Its references, and one more for each distance that the assembler filled in, sorted by offset.
     pub(super) references: Vec<Reference>,
-    /// The starts of its literal pools.
-    pub(super) literal_pools: Vec<u32>,
+    /// The offsets that may move only by whole words: the starts of its literal pools and of its aligned functions.
+    pub(super) anchors: Vec<u32>,
     /// Its branch tables, each with the size of an entry.
     pub(super) tables: Vec<(Range<u32>, u8)>,
     /// Whether it has RISC-V calls that lack only an `R_RISCV_RELAX`.
@@ -40,7 +41,7 @@ pub(super) struct Line {
     pub(super) reference: Option<u32>,
     /// Whether control can arrive other than from the line before.
     pub(super) is_label: bool,
-    /// Whether a symbol or a relocation names it, so that an indirect jump may lead here.
+    /// Whether a jump table holds its address, so that an indirect jump may lead here.
     pub(super) is_address_taken: bool,
     pub(super) starts_function: bool,
     /// Whether an `IT` governs it.
@@ -64,31 +65,41 @@ impl<'a> Listing<'a> {
         marks: &[(u32, Mark)],
     ) -> Option<Self> {
         let (arch, bytes, own) = (program.arch, contents.bodies[section].bytes, contents.references_of(section));
-        let (lines, starts, references, literal_pools, tables) = Default::default();
+        let (lines, starts, references, anchors, tables) = Default::default();
         let mut listing =
-            Self { section, bytes, lines, starts, references, literal_pools, tables, has_unmarked_calls: false };
+            Self { section, bytes, lines, starts, references, anchors, tables, has_unmarked_calls: false };
         let data = data_ranges(arch, marks, bytes.len() as u32)?;
         listing.decode(arch, own, &data)?;
-        listing.mark_functions(marks, &data, program.sections[section].align(), arch)?;
-        listing.mark_targets(&data, arch)?;
+        listing.mark_functions(program, marks)?;
+        listing.mark_branch_targets()?;
+        let account = data::account(arch, &listing, &data)?;
+        listing.anchors.extend(account.pools);
+        listing.anchors.sort_unstable();
+        listing.tables = account.branch_tables;
+        listing.mark_table_targets(program, marks, &account.address_tables)?;
         // Every distance has a reference by now, so calls can relax even though the compiler did not prepare for that.
-        if !own.iter().any(|reference| reference.is_relaxable) {
-            for call in
-                listing.references.iter_mut().filter(|reference| arch.part_of(reference.kind) == Some(Part::Call))
-            {
-                (call.is_relaxable, listing.has_unmarked_calls) = (true, true);
+        for call in listing.references.iter_mut().filter(|reference| arch.part_of(reference.kind) == Some(Part::Call)) {
+            listing.has_unmarked_calls |= !std::mem::replace(&mut call.is_relaxable, true);
+        }
+        for line in listing.lines.iter_mut().filter(|line| arch.abi().relaxes && line.instruction.length >= 4) {
+            let (Flow::Branch | Flow::Jump, Some(index)) = (line.instruction.flow, line.reference) else { continue };
+            // This millicode stores and loads `ra` for its caller.
+            let callee = program.name_of_target(section, &listing.references[index as usize]);
+            match line.instruction.link {
+                LinkUse::Read if callee.starts_with(b"__riscv_save_") => line.instruction.link = LinkUse::Saved,
+                LinkUse::Ignored if callee.starts_with(b"__riscv_restore_") => {
+                    line.instruction.link = LinkUse::Restored
+                }
+                _ => {}
             }
         }
-        for line in listing.lines.iter_mut().filter(|line| line.instruction.link == LinkUse::Read) {
-            let callee =
-                line.reference.map(|index| program.name_of_target(section, &listing.references[index as usize]));
-            // This millicode stores `ra` for its caller.
-            if callee.is_some_and(|name| name.starts_with(b"__riscv_save_")) {
-                line.instruction.link = LinkUse::Saved;
-            }
-        }
-        flow::mark_call_sites(&mut listing);
+        flow::follow(&mut listing)?;
         Some(listing)
+    }
+
+    /// Whether an instruction other than a function's first starts at an offset.
+    pub(super) fn is_inner_code(&self, offset: u32) -> bool {
+        self.line_at(offset).is_some_and(|line| !self.lines[line].starts_function)
     }
 
     /// The index of the line at an offset.
@@ -174,92 +185,101 @@ impl<'a> Listing<'a> {
         (offset as usize == self.bytes.len() && data.next().is_none()).then_some(())
     }
 
-    /// Marks the functions and labels. Fails if an instruction other than padding lies outside every function, or if
-    /// the section is so aligned that something inside it may rely on that.
-    fn mark_functions(&mut self, marks: &[(u32, Mark)], data: &[Range<u32>], align: u64, arch: Arch) -> Option<()> {
-        let (mut covered, mut functions) = (0, 0);
+    /// Marks the functions. Fails if an instruction other than padding lies outside every function, or if something
+    /// inside the section may rely on an alignment that cannot be kept.
+    fn mark_functions(&mut self, program: &Program, marks: &[(u32, Mark)]) -> Option<()> {
+        let (arch, align) = (program.arch, program.sections[self.section].align());
+        let (mut covered, mut starts) = (0, Vec::new());
         for &(offset, mark) in marks {
-            let line = self.line_at(offset).map(|index| &mut self.lines[index]);
-            match (mark, line) {
-                (Mark::Function(size), Some(line)) => {
-                    // Only alignment separates functions.
-                    (offset.saturating_sub(covered) < align as u32).then_some(())?;
-                    functions += u32::from(!line.starts_function);
-                    (line.starts_function, line.is_label, covered) =
-                        (true, true, covered.max(offset.checked_add(size)?));
-                }
-                (Mark::Label, Some(line)) => (line.is_label, line.is_address_taken) = (true, true),
-                (Mark::Function(_), None) => return None,
-                (Mark::Label, None)
-                    if offset as usize != self.bytes.len() && !data.iter().any(|range| range.contains(&offset)) =>
-                {
-                    return None;
-                }
-                _ => {}
-            }
+            let Mark::Function(size) = mark else { continue };
+            // Only alignment separates functions.
+            (offset.saturating_sub(covered) < align as u32).then_some(())?;
+            let line = self.line_at(offset)?;
+            (self.lines[line].starts_function, self.lines[line].is_label) = (true, true);
+            covered = covered.max(offset.checked_add(size)?);
+            starts.push(offset);
         }
-        let ends_in_code = self
-            .lines
-            .iter()
-            .rev()
-            .take_while(|line| line.offset >= covered)
-            .any(|line| line.instruction.mobility != Mobility::Fixed);
-        // Rewriting may move a function by any multiple of the shortest instruction's size.
-        let alignment_is_kept = match arch.machine {
-            Machine::Arm => align <= 8,
-            Machine::RiscV if self.references.iter().any(|reference| is_padding(arch, reference)) => true,
-            Machine::RiscV if functions == 1 || self.lines.iter().all(|line| line.instruction.length != 2) => {
-                align <= 4
-            }
-            Machine::RiscV => align <= 2,
+        let mut last_lines = self.lines.iter().rev().take_while(|line| line.offset >= covered);
+        let ends_in_code = last_lines.any(|line| line.instruction.mobility != Mobility::Fixed);
+        // An alignment that needed no padding leaves no trace, so any function may have asked for the one that it has.
+        let aligned_to = |size: u32| {
+            starts.iter().copied().filter(move |&start| start != 0 && align >= size.into() && start % size == 0)
         };
-        (functions != 0 && !ends_in_code && alignment_is_kept).then_some(())
+        let alignment_is_kept = match arch.machine {
+            Machine::Arm => {
+                self.anchors.extend(aligned_to(4));
+                align <= 8 && aligned_to(8).next().is_none()
+            }
+            Machine::RiscV if self.references.iter().any(|reference| is_padding(arch, reference)) => true,
+            Machine::RiscV => {
+                let moves_by_words = program.object_of(self.section).flags & arch.abi().compressed_flag == 0;
+                align <= 4 && (moves_by_words || aligned_to(4).next().is_none())
+            }
+        };
+        (starts.first() == Some(&0) && !ends_in_code && alignment_is_kept).then_some(())
     }
 
-    /// Marks the targets of branches, and explains each run of data as a branch table or a literal pool.
-    fn mark_targets(&mut self, data: &[Range<u32>], arch: Arch) -> Option<()> {
-        let (mut labels, mut literals) = (Vec::new(), Vec::new());
-        for line in &self.lines {
-            if let Flow::Table(size) = line.instruction.flow {
-                self.tables.push((data.iter().find(|range| range.start == line.end())?.clone(), size));
-            }
-        }
-        // Code that takes a label's address may go on to compute others from it.
-        let is_inner_code = |offset: u32| self.line_at(offset).is_some_and(|line| !self.lines[line].starts_function);
-        for line in &self.lines {
-            let Some((reference, to)) =
-                self.reference_of(line).and_then(|found| Some((found, self.own_target(found)?)))
-            else {
-                continue;
-            };
+    /// Marks the targets of branches. Fails if one is no instruction, or if a call leads into a function.
+    fn mark_branch_targets(&mut self) -> Option<()> {
+        for index in 0..self.lines.len() {
+            let line = &self.lines[index];
+            let Some(to) = self.reference_of(line).and_then(|found| self.own_target(found)) else { continue };
             match line.instruction.flow {
-                Flow::Call => labels.push(Some(to).filter(|&to| !is_inner_code(to))?),
-                Flow::Jump | Flow::Branch => labels.push(to),
-                _ if line.instruction.is_relative => literals.push((to, line.offset)),
-                // Its symbol only labels its upper half.
-                _ if arch.part_of(reference.kind) == Some(Part::Lower(Addressing::Relative)) => {}
-                _ if is_inner_code(to) => return None,
+                Flow::Call if self.is_inner_code(to) => return None,
+                Flow::Call | Flow::Jump | Flow::Branch => self.label(to).map(drop)?,
                 _ => {}
             }
         }
-        labels.extend(self.tables.iter().flat_map(|table| self.table_entries(table)).map(|entry| entry.1));
-        for &(literal, user) in &literals {
-            data.iter().find(|range| range.contains(&literal))?;
-            let word = self.references.binary_search_by_key(&literal, |reference| reference.offset).ok();
-            let holds_label = word.and_then(|word| self.own_target(&self.references[word])).is_some_and(is_inner_code);
-            // A table of addresses is reached by `adr` and jumped through at once.
-            let next = self.lines.get(self.line_at(user)? + 1);
-            (!holds_label || next.is_some_and(|next| next.instruction.flow == Flow::IndirectJump)).then_some(())?;
-        }
-        for range in data.iter().filter(|range| !self.tables.iter().any(|table| table.0 == **range)) {
-            literals.iter().find(|literal| range.contains(&literal.0) && literal.0 - range.start < 8)?;
-            self.literal_pools.push(range.start);
-        }
-        for label in labels {
-            let line = self.line_at(label)?;
-            self.lines[line].is_label = true;
-        }
         Some(())
+    }
+
+    /// Marks the places that tables lead to. Fails if anything else names a place inside a function: it may be compared
+    /// with the program counter, be counted from, or need an alignment.
+    fn mark_table_targets(
+        &mut self,
+        program: &Program,
+        marks: &[(u32, Mark)],
+        address_tables: &[Range<u32>],
+    ) -> Option<()> {
+        let entries: Vec<_> = self.tables.iter().flat_map(|table| self.table_entries(table)).collect();
+        entries.into_iter().try_for_each(|(_, to)| self.label(to).map(drop))?;
+        let starts_function = |offset: u32| self.line_at(offset).is_some_and(|line| self.lines[line].starts_function);
+        let mut taken = Vec::new();
+        for reference in &self.references {
+            let Some(to) = self.own_target(reference) else { continue };
+            let user = self.line_at(reference.offset).map(|line| self.lines[line].instruction);
+            let is_marked_already = user
+                .is_some_and(|user| user.is_relative || matches!(user.flow, Flow::Call | Flow::Jump | Flow::Branch));
+            // The symbol of a lower half only labels its upper half.
+            if is_marked_already || program.arch.part_of(reference.kind) == Some(Part::Lower(Addressing::Relative)) {
+                continue;
+            }
+            if address_tables.iter().any(|table| table.contains(&reference.offset)) {
+                taken.push(to);
+                continue;
+            }
+            // A label at the start of a function may be the base of a table of differences.
+            let symbol = program.object_of(self.section).symbol(reference.symbol)?;
+            (symbol.kind() == elf::STT_FUNC && starts_function(to)).then_some(())?;
+        }
+        for &(offset, mark) in marks {
+            match mark {
+                _ if offset as usize == self.bytes.len() || starts_function(offset) => {}
+                Mark::Entry(table) if self.references.iter().any(|own| own.target.section() == Some(table)) => {
+                    taken.push(offset);
+                }
+                Mark::Entry(_) | Mark::Label => return None,
+                Mark::Code | Mark::Data | Mark::Function(_) => {}
+            }
+        }
+        taken.into_iter().try_for_each(|offset| self.label(offset).map(|line| line.is_address_taken = true))
+    }
+
+    /// Marks the line at an offset as a label.
+    fn label(&mut self, offset: u32) -> Option<&mut Line> {
+        let index = self.line_at(offset)?;
+        self.lines[index].is_label = true;
+        Some(&mut self.lines[index])
     }
 }
 

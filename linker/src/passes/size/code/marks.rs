@@ -1,6 +1,7 @@
 //! Finds the sections that may be rewritten, and what symbols and references say about their insides.
 
 use firmld_isa::Machine;
+use firmld_isa::relaxation::Part;
 use object::elf;
 
 use crate::base::ids::{IndexVec, SectionId, index_vec};
@@ -8,6 +9,7 @@ use crate::base::names::is_in_family;
 use crate::model::contents::Contents;
 use crate::model::input::{InputSection, Object, Status};
 use crate::model::program::Program;
+use crate::model::reference::Reference;
 use crate::passes::synthetic::Synthesized;
 
 /// A section larger than this could put its own code out of reach of the outlined functions.
@@ -22,8 +24,10 @@ pub(super) enum Mark {
     Data,
     /// A function of this size starts here.
     Function(u32),
-    /// A symbol or a reference leads here.
+    /// A symbol names this place, or a reference from another section that cannot be a jump table leads here.
     Label,
+    /// A reference from this section of data leads here.
+    Entry(SectionId),
 }
 
 /// The marks of each section that may be rewritten, sorted by offset.
@@ -39,20 +43,30 @@ impl Marks {
 /// targets follow the code when it moves.
 pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &Synthesized) -> Marks {
     let mut marks: IndexVec<SectionId, Option<Vec<(u32, Mark)>>> = index_vec![None; program.sections.len()];
-    for (id, object) in program.objects.iter_enumerated() {
+    for own in contents.rewritable.chunk_by(|&one, &next| program.sections[one].object == program.sections[next].object)
+    {
+        let id = program.sections[own[0]].object;
+        let object = &program.objects[id];
         if !program.arch.can_rewrite(synthesized.attributes.of(id))
             || !is_plain_compiler_output(object, program, contents)
         {
             continue;
         }
-        let candidates = object
-            .section_ids()
-            .filter(|&id| contents.is_live(id) && !contents.was_moved(id) && is_function_text(&program.sections[id]));
+        let has_marks = program.arch.abi().relaxes && has_relaxation_marks(object, program);
+        let candidates = own.iter().copied().filter(|&id| {
+            let forbids_relaxation = has_marks && lacks_a_relaxation_mark(program, contents.references_of(id));
+            contents.is_live(id)
+                && !contents.was_moved(id)
+                && is_function_text(&program.sections[id])
+                && !forbids_relaxation
+        });
         if candidates.map(|id| marks[id] = Some(Vec::new())).count() != 0 {
             add_symbols(object, &mut marks);
         }
     }
-    let holders: Vec<_> = contents.live().filter(|&id| !program.sections[id].is_eh_frame()).collect();
+    // A discarded section counts too, so that a second link that discards a table rewrites what the first one did.
+    let holders = contents.live().chain(contents.discarded_referrers.iter().copied());
+    let holders: Vec<_> = holders.filter(|&id| !program.sections[id].is_eh_frame()).collect();
     for holder in holders {
         let (section, indices) = (&program.sections[holder], contents.indices_of(holder));
         for reference in &mut contents.references[indices] {
@@ -64,8 +78,8 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &
             let bias = program.arch.bias_of(reference.kind);
             let hides_an_offset = match program.arch.machine {
                 // With the Thumb bit, the symbol is a function, and the reference means its start.
-                Machine::Arm => bias.is_none() && reference.target.value & 1 == 0,
-                Machine::RiscV => reference.addend != 0 && section.shape.is_executable(),
+                Machine::Arm => bias.is_none() && (reference.target.value & 1 == 0 || reference.addend != 0),
+                Machine::RiscV => reference.addend != 0,
             };
             if let Some(bias) = bias {
                 reference.target.value =
@@ -75,7 +89,14 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &
             if reference.target.value > program.sections[target].size.into() || hides_an_offset {
                 marks[target] = None;
             }
-            marks[target].iter_mut().for_each(|marks| marks.push((reference.target.value as u32 & !1, Mark::Label)));
+            // A section's references to itself are examined along with its instructions.
+            if let Some(marks) = marks[target].as_mut().filter(|_| holder != target) {
+                let is_data = section.shape.is_allocated() && !section.shape.is_executable();
+                marks.push((
+                    reference.target.value as u32 & !1,
+                    if is_data { Mark::Entry(holder) } else { Mark::Label },
+                ));
+            }
         }
     }
     for marks in marks.iter_mut().flatten() {
@@ -92,6 +113,20 @@ fn is_plain_compiler_output(object: &Object, program: &Program, contents: &Conte
     let has_landing_pads =
         object.section_ids().any(|id| contents.is_live(id) && name(id).starts_with(b".gcc_except_table"));
     !has_landing_pads && object.section_ids().any(|id| name(id) == b".comment")
+}
+
+/// Whether an object was assembled for relaxation.
+fn has_relaxation_marks(object: &Object, program: &Program) -> bool {
+    let code = object.section_ids().map(|id| &program.sections[id]).filter(|section| section.shape.is_executable());
+    code.filter_map(|section| object.relocations(section).ok()).any(|relocations| {
+        relocations.try_for_each(|raw| if program.arch.is_relax_marker(raw.kind) { Err(()) } else { Ok(()) }).is_err()
+    })
+}
+
+/// In an object that was assembled for relaxation, this shows code under `.option norelax`.
+fn lacks_a_relaxation_mark(program: &Program, references: &[Reference]) -> bool {
+    let mut unmarked = references.iter().filter(|reference| !reference.is_relaxable);
+    unmarked.any(|reference| matches!(program.arch.part_of(reference.kind), Some(Part::Call | Part::Upper(_))))
 }
 
 /// Only `.text` and `.text.*` qualify. Code in a section such as `.ramfunc` may depend on its place or its timing.

@@ -6,14 +6,18 @@
 //!
 //! **The method.** `marks` picks the sections that a compiler made, and notes where their functions, labels and data
 //! start. `listing` decodes each one whole, and turns every distance in it into a reference. That alone lets RISC-V
-//! calls relax in objects without `R_RISCV_RELAX`, such as rustc's. `flow` finds where the link register is free.
+//! calls relax in objects without `R_RISCV_RELAX`, such as rustc's. `data` accounts for the bytes that are no
+//! instructions. `flow` shows how each instruction is reached, and finds where the link register is free.
 //! `repeats` then finds the sequences that occur more than once, and greedily takes those that save most. A sequence
 //! that ends its function is a shared tail: one copy stays, and the others become jumps to it. Any other is outlined:
 //! it moves to a new function in the `outlined` section, and each copy becomes a call. `rewrite` makes these edits, and
 //! records where each byte went, so that symbols and debug information can follow.
 //!
 //! **Invariants.**
-//! - A section is left alone unless every byte and every distance in it is understood.
+//! - A section is left alone unless every byte is accounted for: each literal by the load that reads it, each table
+//!   entry by its branch, each instruction by a path from its function's start, and each label by a branch or a jump
+//!   table of that function.
+//! - No choice depends on an address, so links that differ only in their data rewrite alike.
 //! - Control enters a sequence only at its start, and an `IT` block is never split.
 //! - A call is added only where the link register holds nothing that is needed, and the return address is on the stack.
 //!   Outlined code does not move the stack pointer, so it needs no frame and backtraces still work.
@@ -24,6 +28,7 @@
 //! Code is told from data as in "Mapping symbols" of ELF for the Arm Architecture (AAELF32) and "Mapping Symbol" of the
 //! RISC-V ELF psABI. The link register's part is in "Subroutine Calls" of AAPCS32.
 
+mod data;
 mod flow;
 pub(crate) mod frames;
 mod listing;
@@ -83,8 +88,8 @@ pub(crate) fn shrink<'a>(
                 continue;
             }
             let mut outlined = Outlined::new(program, synthesized, &listings);
-            let mut edits = repeats::choose(program.arch, &listings, &mut outlined, threads);
-            listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_literals_aligned(listing, edits));
+            let mut edits = repeats::choose(program, &listings, &mut outlined, threads);
+            listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_anchors_aligned(listing, edits));
             let (by_tails, by_outlining) = rewrite::gains(&edits, &outlined);
             if by_tails + by_outlining < LEAST_GAIN {
                 edits.iter_mut().for_each(Vec::clear);

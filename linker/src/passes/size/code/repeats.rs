@@ -6,16 +6,19 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use firmld_isa::Arch;
 use firmld_isa::instruction::Flow;
 use firmld_isa::rewriting::{LinkUse, Mobility, Transfer};
 use foldhash::{HashMap, HashMapExt};
+use object::elf;
 
 use super::listing::{Line, Listing};
 use super::outlined::Outlined;
 use super::rewrite::Edit;
+use crate::base::ids::{ObjectId, SymbolId};
 use crate::base::parallel;
-use crate::model::reference::Target;
+use crate::model::input::RawSymbol;
+use crate::model::program::Program;
+use crate::model::reference::{Reference, Target};
 
 /// The most tokens in a sequence. A longer repeat is taken in several parts.
 const LONGEST: usize = 64;
@@ -54,6 +57,32 @@ struct Token {
     may_call: bool,
 }
 
+/// What must be equal in the references of equal instructions.
+#[derive(PartialEq, Eq, Hash)]
+struct Destination {
+    target: Target,
+    addend: i64,
+    /// Builds that link twice pass `--no-relax` to get the same addresses. Two symbols may share a place in only one
+    /// of the links, so references are then equal only if they name the same symbol.
+    name: Option<Name>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Name {
+    Global(SymbolId),
+    Local(ObjectId, u32),
+}
+
+impl Destination {
+    fn of(program: &Program, listing: &Listing, reference: &Reference) -> Self {
+        let name = program.options.no_relax.then(|| {
+            let object = program.sections[listing.section].object;
+            program.objects[object].global(reference.symbol).map_or(Name::Local(object, reference.symbol), Name::Global)
+        });
+        Self { target: reference.target, addend: reference.addend, name }
+    }
+}
+
 /// A sequence that repeats.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
@@ -65,8 +94,13 @@ struct Candidate {
 }
 
 /// Returns the edits of each listing, sorted.
-pub(super) fn choose(arch: Arch, listings: &[Listing], outlined: &mut Outlined, threads: usize) -> Vec<Vec<Edit>> {
-    let tokens = tokenise(arch, listings, outlined.has_long_jump);
+pub(super) fn choose(
+    program: &Program,
+    listings: &[Listing],
+    outlined: &mut Outlined,
+    threads: usize,
+) -> Vec<Vec<Edit>> {
+    let tokens = tokenise(program, listings, outlined.has_long_jump);
     let mut finder = Finder::of(&tokens, outlined.return_size(), threads);
     let mut candidates = BinaryHeap::from(std::mem::take(&mut finder.candidates));
 
@@ -203,22 +237,25 @@ impl<'t> Finder<'t> {
     }
 }
 
-fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
+fn tokenise(program: &Program, listings: &[Listing], has_long_jump: bool) -> Vec<Token> {
     let lines: usize = listings.iter().map(|listing| listing.lines.len()).sum();
     // Codes count from 1.
     let (mut narrow, mut count) = (vec![0; 1 << 16], 0);
     let mut plain: HashMap<&[u8], u32> = HashMap::with_capacity(lines / 8);
-    let mut referring: HashMap<(&[u8], u32, Target, i64), u32> = HashMap::with_capacity(lines / 32);
+    let mut referring: HashMap<(&[u8], u32, Destination), u32> = HashMap::with_capacity(lines / 32);
     let mut tokens = Vec::with_capacity(lines);
     for (index, listing) in listings.iter().enumerate() {
         let (mut first_line, mut previous_end) = (0, None);
         // Code that refers to nothing else may be copied to RAM and run there, so it stays whole.
-        let keeps_tail = listing.references.iter().all(|reference| listing.own_target(reference).is_some());
+        if listing.references.iter().all(|reference| listing.own_target(reference).is_some()) {
+            continue;
+        }
+        let destination = |reference: &Reference| Destination::of(program, listing, reference);
         for group in listing.lines.chunk_by(|_, next| next.is_conditional) {
             let (head, end) = (&group[0], group[group.len() - 1].end());
             first_line += group.len() as u32;
-            let role = role_of(arch, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
-            let Some(role) = role.filter(|&role| role != Role::Leaves || !keeps_tail) else { continue };
+            let role = role_of(program, listing, group).filter(|role| has_long_jump || *role == Role::Anywhere);
+            let Some(role) = role else { continue };
             let bytes = &listing.bytes[head.offset as usize..end as usize];
             let code = match listing.reference_of(head) {
                 None => match *bytes {
@@ -226,8 +263,8 @@ fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token>
                     _ => plain.entry(bytes).or_default(),
                 },
                 // Calls to one function are the same call, whatever their form and the distance they hold.
-                Some(call) if role == Role::Calls => referring.entry((&[], 0, call.target, call.addend)).or_default(),
-                Some(other) => referring.entry((bytes, other.kind.0, other.target, other.addend)).or_default(),
+                Some(call) if role == Role::Calls => referring.entry((&[], 0, destination(call))).or_default(),
+                Some(other) => referring.entry((bytes, other.kind.0, destination(other))).or_default(),
             };
             if *code == 0 {
                 count += 1;
@@ -253,22 +290,30 @@ fn tokenise(arch: Arch, listings: &[Listing], has_long_jump: bool) -> Vec<Token>
 }
 
 /// The part that an instruction, or an `IT` block, can play; none if it has to stay.
-fn role_of(arch: Arch, listing: &Listing, group: &[Line]) -> Option<Role> {
+fn role_of(program: &Program, listing: &Listing, group: &[Line]) -> Option<Role> {
     let (head, reference) = (&group[0], listing.reference_of(&group[0]));
+    // Something may look the program counter up in the table that holds this address.
+    if head.is_address_taken {
+        return None;
+    }
     let is_plain = |line: &Line| line.instruction.flow == Flow::Next && line.reference.is_none() && !line.is_label;
     let mobility = group.iter().map(|line| line.instruction.mobility).max().filter(|&most| most != Mobility::Fixed)?;
     let names_link = group.iter().any(|line| line.instruction.link != LinkUse::Ignored);
     let inner = if mobility == Mobility::Free && !names_link { Role::Anywhere } else { Role::InTail };
     // A transfer to a missing function falls through, and a short one may not reach from elsewhere.
+    let may_be_missing = |to: &Reference| {
+        let is_weak = |symbol: RawSymbol| symbol.binding() == elf::STB_WEAK;
+        let is_optional = || program.object_of(listing.section).symbol(to.symbol).is_some_and(is_weak);
+        to.target.is_missing() || (program.options.no_relax && is_optional())
+    };
     let is_far_transfer = || {
-        reference.is_some_and(|to| {
-            !to.target.is_missing() && listing.own_target(to).is_none() && head.instruction.length >= 4
-        })
+        reference
+            .is_some_and(|to| !may_be_missing(to) && listing.own_target(to).is_none() && head.instruction.length >= 4)
     };
     match head.instruction.flow {
         Flow::Next
             if reference.is_none_or(|reference| {
-                arch.can_move(reference.kind, reference.is_relaxable) && listing.own_target(reference).is_none()
+                program.arch.can_move(reference.kind, reference.is_relaxable) && listing.own_target(reference).is_none()
             }) =>
         {
             Some(inner)

@@ -33,20 +33,20 @@ impl Edit {
     }
 }
 
-/// Makes the bytes removed before each literal pool a multiple of four, without making any part of
-/// the section longer: by dropping the no-op that aligned the pool, or else by giving back two bytes.
-pub(super) fn keep_literals_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
+/// Makes the bytes removed before each anchor a multiple of four, without making any part of
+/// the section longer: by dropping the no-op that aligned it, or else by giving back two bytes.
+pub(super) fn keep_anchors_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
     let mut counted = 0;
-    for &pool in &listing.literal_pools {
-        let before = edits.partition_point(|edit| edit.range.start < pool);
+    for &anchor in &listing.anchors {
+        let before = edits.partition_point(|edit| edit.range.start < anchor);
         let removed: u32 = edits[counted..before].iter().map(Edit::removed).sum();
         counted = before;
         if removed.is_multiple_of(4) {
             continue;
         }
-        let last = listing.line_at(pool - 2).map(|index| &listing.lines[index]);
+        let last = listing.line_at(anchor - 2).map(|index| &listing.lines[index]);
         if last.is_some_and(|line| line.instruction.flow == Flow::Nop && !line.is_label && !line.is_conditional) {
-            edits.insert(before, Edit { range: pool - 2..pool, size: 2, transfer: None, is_padded: false });
+            edits.insert(before, Edit { range: anchor - 2..anchor, size: 2, transfer: None, is_padded: false });
             counted += 1;
         } else {
             edits[before - 1].is_padded = true;
