@@ -26,6 +26,7 @@ use std::io::Write;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Result, ensure};
+use firmld_analysis::stack::Summary;
 
 use crate::build::Build;
 use crate::cli::{Action, BuildOptions};
@@ -73,7 +74,7 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     if let Some(inspection) = &options.inspect
         && let Some(file) = inspection.file()
     {
-        return inspection.run(&Subject::open(file)?).map(|()| ExitCode::SUCCESS);
+        return inspection.run(&Subject::open(file)?, None).map(|()| ExitCode::SUCCESS);
     }
     let metadata = config::metadata(&flags)?;
     let mut link = options.link.clone();
@@ -88,17 +89,19 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
         run::select_default_binary(&metadata, &mut flags);
     }
     let (build, quiet) = (build::build(&flags, config, &metadata, &setups)?, flags.has("quiet"));
+    let stacks = if options.inspect.is_some() { Vec::new() } else { inspect::need::of_build(&build, &setups)? };
     // Standard output belongs to the firmware's logs or to Cargo's JSON when there are any.
     match options.run {
-        _ if options.inspect.is_some() => show(&build, &mut std::io::sink())?,
-        None if !flags.wants_json() => show(&build, &mut anstream::stdout())?,
-        Some(_) if quiet => show(&build, &mut std::io::sink())?,
-        _ => show(&build, &mut anstream::stderr())?,
+        _ if options.inspect.is_some() => show(&build, &stacks, &mut std::io::sink())?,
+        None if !flags.wants_json() => show(&build, &stacks, &mut anstream::stdout())?,
+        Some(_) if quiet => show(&build, &stacks, &mut std::io::sink())?,
+        _ => show(&build, &stacks, &mut anstream::stderr())?,
     }
     if let Some(inspection) = &options.inspect
         && (build.status.success() && !build.images.is_empty() || !build.failures.is_empty())
     {
-        return inspection.run(&Subject::of_build(&build)?).map(|()| exit_code(build.status));
+        let setup = build.images.first().and_then(|image| setups.of(&image.manifest));
+        return inspection.run(&Subject::of_build(&build)?, setup).map(|()| exit_code(build.status));
     }
     if !build.status.success() {
         // Only a failure tells: a project may build its own `core`.
@@ -116,7 +119,7 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
         "this build makes no Cortex-M or RISC-V executable\n\
          help: select a binary or an example, and name a board with `--board` or a bare-metal target with `--target`"
     );
-    inspect::budget::enforce(&build, &setups)?;
+    inspect::budget::enforce(&build, &setups, &stacks)?;
     if let Some(image) = &options.image {
         image.write(&build.images, &setups, quiet)?;
     }
@@ -131,15 +134,17 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
 }
 
 /// Prints the linker's warnings, which rustc hides, and a table for each link.
-fn show(build: &Build, out: &mut impl Write) -> Result<()> {
+fn show(build: &Build, stacks: &[Result<Summary, String>], out: &mut impl Write) -> Result<()> {
     let linked = build.images.iter().map(|image| (terminal::relative(&image.path), &image.record));
     let failed = build.failures.iter().map(|link| (format!("{} (not linked)", link.unit.name), &link.record));
-    for (title, record) in linked.chain(failed) {
+    for (index, (title, record)) in linked.chain(failed).enumerate() {
+        let stack = stacks.get(index).and_then(|stack| stack.as_ref().ok());
         for warning in &record.warnings {
             anstream::eprintln!("{}", warning.trim_end());
         }
+        stack.into_iter().for_each(inspect::need::warn);
         let update = record.update.map(stable::describe).unwrap_or_default();
-        terminal::unless_closed(out.write_all((regions::render(&title, &record.regions) + &update).as_bytes()))?;
+        terminal::unless_closed(out.write_all((regions::render(&title, &record.regions, stack) + &update).as_bytes()))?;
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl Request {
 }
 
 /// A file as it was at one moment.
-#[derive(Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub struct FileVersion {
     /// Where it is.
     pub path: PathBuf,

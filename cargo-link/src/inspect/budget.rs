@@ -1,50 +1,51 @@
 //! Fails a build that is over its budgets. It looks at every build, as a budget can change without a link.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use firmld_analysis::report::{Report, budget};
+use firmld_analysis::stack::{Declarations, Summary};
 
-use super::{Subject, stack};
+use super::{Subject, need};
 use crate::build::{Build, Executable};
 use crate::setup::{Setup, Setups};
 use crate::terminal;
 
-/// Prints each excess, and fails if there is one.
-pub fn enforce(build: &Build, setups: &Setups) -> Result<()> {
+/// Prints each excess, and fails if there is one. `stacks` has an entry for each executable.
+pub fn enforce(build: &Build, setups: &Setups, stacks: &[Result<Summary, String>]) -> Result<()> {
     let mut count = 0;
-    for image in &build.images {
+    for (image, stack) in build.images.iter().zip(stacks) {
         let Some(setup) = setups.of(&image.manifest) else { continue };
-        for excess in excesses(build, image, setup)? {
+        for excess in excesses(build, image, setup)?.into_iter().chain(stack_faults(setup, stack)?) {
             terminal::error(format_args!("{}: {excess}", terminal::relative(&image.path)));
             count += 1;
         }
     }
-    ensure!(count == 0, "the firmware is over its budget");
+    ensure!(count == 0, "the firmware does not meet its budget");
     Ok(())
 }
 
+/// The linker has seen to the board's budgets of regions and owners.
 fn excesses(build: &Build, image: &Executable, setup: &Setup) -> Result<Vec<String>> {
-    // The linker has seen to the board's other budgets.
-    let (budget, of_board) = (&setup.options.budget, setup.board.as_ref().map(|board| &board.budget));
-    let stack_limit = of_board.into_iter().chain([budget]).filter_map(|budget| Some(budget.stack.as_ref()?.0)).min();
+    let budget = &setup.options.budget;
     // The regions are at hand, and the rest takes reading.
-    let report = if budget.owner.is_empty() && stack_limit.is_none() {
+    let report = if budget.owner.is_empty() {
         Report { regions: image.record.regions.clone(), ..Report::default() }
     } else {
         Subject::of_image(build, image)?.report
     };
     let (faults, doubts) = budget::check(budget, &report).into_iter().partition::<Vec<_>, _>(|found| found.is_error);
     doubts.iter().for_each(|doubt| terminal::warning(format_args!("{}\nhelp: {}", doubt.message, doubt.help)));
-    let mut excesses: Vec<_> = faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect();
-    if let Some(limit) = stack_limit {
-        let help = "help: `cargo link stack` shows the deepest paths, and what is not counted";
-        let analysis = stack::analyse(Some(&image.path), &report)?;
-        match budget::excess("the stack", analysis.total, limit) {
-            Some(excess) => excesses.push(format!("{excess}\n{help}")),
-            None if analysis.lower_bound => {
-                terminal::warning(format_args!("the stack's budget is held against a lower bound\n{help}"));
-            }
-            None => {}
-        }
-    }
-    Ok(excesses)
+    Ok(faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect())
+}
+
+fn stack_faults(setup: &Setup, stack: &Result<Summary, String>) -> Result<Vec<String>> {
+    let budgets = setup.board.iter().map(|board| &board.budget).chain([&setup.options.budget]);
+    let limit = budgets.filter_map(|budget| Some(budget.stack.as_ref()?.0)).min();
+    let declarations = need::declarations(Some(setup));
+    let faults = match (stack, limit) {
+        // An image that cannot be analysed, such as a stripped one, fails only a build that asks about its stack.
+        (Err(error), _) if limit.is_some() || declarations != Declarations::default() => bail!("{error}"),
+        (Ok(summary), Some(limit)) => summary.faults(limit, &declarations, super::stack::MANIFEST_TABLE),
+        _ => Vec::new(),
+    };
+    Ok(faults.iter().map(|fault| format!("{}\nhelp: {}", fault.message, fault.help)).collect())
 }

@@ -4,6 +4,7 @@ pub mod budget;
 mod diff;
 mod document;
 mod html;
+pub mod need;
 mod overview;
 mod stack;
 mod subject;
@@ -19,6 +20,7 @@ use firmld_linker::write_whole;
 
 use self::document::Document;
 pub use self::subject::Subject;
+use crate::setup::Setup;
 use crate::terminal;
 
 /// The heading of a report's caveats.
@@ -35,6 +37,8 @@ impl Inspection {
     pub fn commands(building: Vec<Arg>) -> Vec<Command> {
         let name = Arg::new("name").value_name("NAME").required(true).value_parser(NonEmptyStringValueParser::new());
         let old = Arg::new("old").value_name("OLD").required(true).value_parser(value_parser!(PathBuf));
+        let stack_file =
+            Arg::new("stack-file").long("stack-file").value_name("FILE").value_parser(value_parser!(PathBuf));
         let commands = [
             Command::new("report").about("Show where every byte went").args([
                 file(),
@@ -53,7 +57,11 @@ impl Inspection {
                 format(&["text", "markdown"]),
                 rows("20"),
             ]),
-            Command::new("stack").about("Show how deep the stack can get").args([file(), format(&["text", "json"])]),
+            Command::new("stack").about("Show how deep the stack can get").args([
+                file(),
+                format(&["text", "json"]),
+                stack_file.help("Read declarations from this file or board"),
+            ]),
         ];
         let output = Arg::new("output").short('o').long("output").value_name("FILE").help("Write to this file");
         let output = output.value_parser(value_parser!(PathBuf));
@@ -72,14 +80,13 @@ impl Inspection {
         self.matches.get_one("file")
     }
 
-    /// Runs the command.
-    pub fn run(&self, subject: &Subject) -> Result<()> {
+    /// Runs the command. Only a build has a set-up.
+    pub fn run(&self, subject: &Subject, setup: Option<&Setup>) -> Result<()> {
         let (report, format) = (&subject.report, self.value::<String>("format").as_str());
         let output = match (self.command.as_str(), format) {
             ("report", "json") => serde_json::to_string(report)? + "\n",
             ("report", "html") => html::render(report),
-            ("stack", "json") => serde_json::to_string(&stack::analyse(subject.elf.as_deref(), report)?)? + "\n",
-            ("stack", _) => stack::render(&stack::analyse(subject.elf.as_deref(), report)?),
+            ("stack", _) => stack::show(subject, setup, self.matches.get_one("stack-file"), format == "json")?,
             (command, _) => {
                 let limit = if self.value::<usize>("rows") == &0 { usize::MAX } else { *self.value("rows") };
                 let mut document = Document::new(format == "markdown", limit);

@@ -1,32 +1,83 @@
 //! `cargo link stack`: runs the analysis on a file, and shows it on a terminal.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::Style;
 use anyhow::{Context, Result};
 use firmld_analysis::names::grouped;
 use firmld_analysis::report::Report;
-use firmld_analysis::stack::{self, Analysis, Doubt, Root};
+use firmld_analysis::stack::{self, Analysis, Declarations, Doubt, Root, Summary};
+use firmld_boards::StackFile;
 
 use super::document::Cell;
+use super::{Subject, need};
+use crate::setup::Setup;
 use crate::terminal::{self, ERROR, GOOD, WARNING};
 
 const BOLD: Style = Style::new().bold();
 const NAMES_SHOWN: usize = 4;
 
+/// Where a package's declarations go.
+pub const MANIFEST_TABLE: &str = "[package.metadata.link.stack-depth]";
+
 /// Analyses the ELF that goes with a report.
-pub fn analyse(elf: Option<&Path>, report: &Report) -> Result<Analysis> {
+pub fn analyse(elf: Option<&Path>, report: &Report, declarations: &Declarations) -> Result<Analysis> {
     let elf = elf.with_context(|| {
         format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
     })?;
-    let run = || stack::analyse(&fs::read(elf)?, report, &stack::Declarations::default());
+    let run = || stack::analyse(&fs::read(elf)?, report, declarations);
     run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
 }
 
-/// Each root with its deepest path, then the totals against the room.
-pub fn render(analysis: &Analysis) -> String {
-    let mut text: String = analysis.roots.iter().map(root).collect();
+/// The command's output. The declarations in `file` come last, so they count most.
+pub fn show(subject: &Subject, setup: Option<&Setup>, file: Option<&PathBuf>, is_json: bool) -> Result<String> {
+    let mut declarations = need::declarations(setup);
+    if let Some(path) = file {
+        declarations.add(&StackFile::load(path, |path| fs::read(path))?.stack_depth);
+    }
+    let analysis = analyse(subject.elf.as_deref(), &subject.report, &declarations)?;
+    if is_json {
+        return Ok(serde_json::to_string(&analysis)? + "\n");
+    }
+    let table = if setup.is_some() { MANIFEST_TABLE } else { "[stack-depth]" };
+    let mut text: String = analysis.roots.iter().map(|each| root(&some_of(&each.vectors, ", "), each, None)).collect();
+    for task in &analysis.tasks {
+        text += &root(&format!("task {}", printable(&task.name)), &task.root, Some(task.stack));
+    }
+    Ok(text + &open_questions(&analysis, &declarations, table) + &totals(&analysis))
+}
+
+/// The assumptions and the doubts, with the TOML that would settle them.
+fn open_questions(analysis: &Analysis, declarations: &Declarations, table: &str) -> String {
+    let (summary, mut text) = (Summary::of(analysis), String::new());
+    if !analysis.unknown_tasks.is_empty() {
+        let creators: Vec<_> = analysis.unknown_tasks.iter().map(|name| printable(name)).collect();
+        text += &format!("{WARNING}not counted:{WARNING:#} tasks whose entry or stack size varies, created in\n");
+        text += &format!("           {}\n\n", some_of(&creators, "\n           "));
+    }
+    let is_accepted = |kind| declarations.accepted.contains(kind);
+    if !summary.assumptions.is_empty() {
+        text += &format!("{BOLD}assumed:{BOLD:#}\n");
+        for (kind, sentence) in &summary.assumptions {
+            text +=
+                &format!("  {kind}{}: {}\n", if is_accepted(kind) { " (accepted)" } else { "" }, printable(sentence));
+        }
+        text += "\n";
+    }
+    let acceptance = summary.assumptions.iter().any(|(kind, _)| !is_accepted(kind)).then(|| summary.acceptance());
+    let lines: String =
+        summary.remedies.iter().chain(&acceptance).map(|line| format!("  {}\n", printable(line))).collect();
+    if !lines.is_empty() {
+        let place = if table == MANIFEST_TABLE { "Cargo.toml" } else { "a board or a --stack-file" };
+        text += &format!("{BOLD}to settle that,{BOLD:#} write in {place}:\n  {table}\n{lines}\n");
+    }
+    text
+}
+
+/// The totals against the room.
+fn totals(analysis: &Analysis) -> String {
+    let mut text = String::new();
     if !analysis.pointer_targets.is_empty() {
         text += &format!("{BOLD}in no total,{BOLD:#} the deepest functions that only an indirect call could reach:\n");
         for target in &analysis.pointer_targets {
@@ -43,16 +94,7 @@ pub fn render(analysis: &Analysis) -> String {
         ],
     };
     for (title, depth) in totals {
-        let verdict = match analysis.room.as_ref().map(|room| room.size) {
-            None => String::new(),
-            Some(room) if depth > room => {
-                format!(", {ERROR}{} more than there is room for{ERROR:#}", grouped(depth - room))
-            }
-            Some(room) if analysis.lower_bound => {
-                format!(", {WARNING}at most {} to spare{WARNING:#}", grouped(room - depth))
-            }
-            Some(room) => format!(", {GOOD}{} to spare{GOOD:#}", grouped(room - depth)),
-        };
+        let verdict = verdict(depth, analysis.room.as_ref().map(|room| room.size), analysis.lower_bound);
         text += &format!("{BOLD}{title}:{BOLD:#} {}{verdict}\n", bytes(depth, analysis.lower_bound));
     }
     let room = analysis.room.as_ref().map_or_else(
@@ -62,11 +104,31 @@ pub fn render(analysis: &Analysis) -> String {
     text + &format!("{BOLD}room:{BOLD:#} {room}\n")
 }
 
-fn root(root: &Root) -> String {
-    let mut text =
-        format!("{BOLD}{}:{BOLD:#} {}\n", some_of(&root.vectors, ", "), bytes(root.depth, !root.doubts.is_empty()));
+fn verdict(depth: u64, room: Option<u64>, is_lower_bound: bool) -> String {
+    match room {
+        None => String::new(),
+        Some(room) if depth > room => {
+            format!(", {ERROR}{} more than there is room for{ERROR:#}", grouped(depth - room))
+        }
+        Some(room) if is_lower_bound => format!(", {WARNING}at most {} to spare{WARNING:#}", grouped(room - depth)),
+        Some(room) => format!(", {GOOD}{} to spare{GOOD:#}", grouped(room - depth)),
+    }
+}
+
+/// A root with its deepest path. Only a task has a `stack` of its own.
+fn root(title: &str, root: &Root, stack: Option<u64>) -> String {
+    let is_lower_bound = !root.doubts.is_empty();
+    let mut text = format!("{BOLD}{title}:{BOLD:#} {}", bytes(root.depth, is_lower_bound));
+    if let Some(size) = stack {
+        text += &format!(" of {}{}", grouped(size), verdict(root.depth, stack, is_lower_bound));
+    }
+    if root.panics != 0 {
+        text += &format!(" ({} of them due to panics)", grouped(root.panics));
+    }
+    text += "\n";
     if root.exception_frame != 0 {
-        text += &format!("{:>9}  (exception frame)\n", root.exception_frame);
+        let what = if stack.is_some() { "saved registers" } else { "exception frame" };
+        text += &format!("{:>9}  ({what})\n", root.exception_frame);
     }
     for step in &root.path {
         text += &format!("{:>9}  {}\n", grouped(step.bytes), printable(&step.function));

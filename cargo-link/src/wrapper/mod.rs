@@ -67,6 +67,8 @@ fn link_firmware(settings: &Settings, mut command_line: Vec<OsString>, link: Fir
     if linker == Linker::FlipLink && !request.refuses_stack_guard {
         request.arguments.push("--stack-guard".to_owned());
     }
+    // The subcommand checks the stack, since it also has the manifest's declarations.
+    request.arguments.push("--no-stack-check".to_owned());
     request.arguments.push(format!("--report={}", report_path.display()));
     rustc.args(linker.replacement(&settings.firmld.path, &request.arguments)?);
 

@@ -233,6 +233,35 @@ fn budgets_fail_a_build_that_is_up_to_date() {
 }
 
 #[test]
+fn the_table_shows_the_stack_and_a_budget_needs_a_complete_figure() {
+    let project = Project::on_board("board = 'qemu-lm3s6965evb'");
+    let manifest = project.read("Cargo.toml");
+    let declare = |keys: &str| project.write("Cargo.toml", &format!("{manifest}\n{keys}"));
+    let handler = |body: &str| {
+        let handler = format!("#[unsafe(no_mangle)] extern \"C\" fn SysTick_Handler() {{ {body} }}");
+        project.write("src/main.rs", &(board_program("0") + &handler));
+    };
+    handler("core::hint::black_box(&mut core::mem::MaybeUninit::<[u8; 70_000]>::uninit());");
+    squeezed(project.link("")).shows("stack at most █").says("the stack has ").says("a chain of calls needs ");
+
+    // A build with nothing to link reads the figure that the last one kept.
+    let pattern = project.path("target/*/debug/deps/*.stack.json");
+    let kept = glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap();
+    let written = || std::fs::metadata(&kept).unwrap().modified().unwrap();
+    let before = written();
+    project.link("").says("a chain of calls needs ");
+    assert_eq!(written(), before);
+
+    handler("unsafe { core::arch::asm!(\"bl in_rom\", \".set in_rom, 0x100001\", clobber_abi(\"C\")) }");
+    squeezed(project.link("")).shows("stack at least █");
+    declare("budget.stack = '1K'");
+    project.link_exits(1, "").says("the figure is incomplete").says("frame.\"0x00100000\" = BYTES");
+    project.link("stack").shows("[package.metadata.link.stack-depth]\n  frame.\"0x00100000\" = BYTES");
+    declare("stack-depth.recursion.absent = 2");
+    project.link_exits(1, "").says("names `absent`");
+}
+
+#[test]
 fn a_boards_stack_budget_applies_and_the_filler_is_shown_apart() {
     let project = Project::on_board("board = 'board.toml'\nbudget.stack = '1K'");
     project.write("board.toml", "extends = 'qemu-lm3s6965evb'\nbudget.stack = 4");

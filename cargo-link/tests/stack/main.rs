@@ -1,5 +1,6 @@
 //! Compares `cargo link stack` with a painted stack in QEMU.
 
+mod declarations;
 mod programs;
 
 use std::path::Path;
@@ -43,26 +44,20 @@ impl Firmware {
         };
         run(command.args(flags).arg(sources.join(workload)).args(["-o", "work"]));
         run(arch.compiler("gcc").args(["-c", "-Os", "-ffreestanding"]).arg(sources.join("harness.c")));
-        let libgcc = run(arch.compiler("gcc").arg("-print-libgcc-file-name")).text();
-        let (flash, ram) = arch.flash_and_ram();
-        let entry = if arch.is_arm() { "reset" } else { "_start" };
-        run(Command::new(env!("CARGO_BIN_EXE_firmld"))
-            .args(options)
-            .args([format!("--defsym=flash={flash}"), format!("--defsym=ram={ram}")])
-            .args([
-                "harness.o",
-                "work",
-                libgcc.trim(),
-                "--gc-sections",
-                "-e",
-                entry,
-                "-o",
-                "out.elf",
-                "--report=out.json",
-                "-T",
-            ])
-            .arg(sources.join("link.ld")));
-        Self { folder, arch }
+        let firmware = Self { folder, arch };
+        firmware.folder.tool(firmware.linker().args(options).args(["-o", "out.elf", "--report=out.json"])).unwrap();
+        firmware
+    }
+
+    /// The link, less its outputs.
+    fn linker(&self) -> Command {
+        let libgcc = self.folder.tool(self.arch.compiler("gcc").arg("-print-libgcc-file-name")).unwrap().text();
+        let ((flash, ram), entry) = (self.arch.flash_and_ram(), if self.arch.is_arm() { "reset" } else { "_start" });
+        let mut linker = Command::new(env!("CARGO_BIN_EXE_firmld"));
+        linker.args([format!("--defsym=flash={flash}"), format!("--defsym=ram={ram}")]);
+        linker.args(["harness.o", "work", libgcc.trim(), "--gc-sections", "-e", entry, "-T"]);
+        linker.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("cargo-link/tests/stack/link.ld"));
+        linker
     }
 
     fn painted(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! A file that replaces the old one whole, or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -138,6 +138,23 @@ impl OutputFile {
         .map_err(unwritable(path))?;
         let path = target.unwrap_or_else(|| path.to_owned());
         Ok(Self { path, file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
+    }
+
+    /// Starts a file that is only to be read back.
+    pub(crate) fn scratch() -> Result<Self, Diagnostic> {
+        let path = std::env::temp_dir();
+        let file = tempfile::tempfile().map_err(unwritable(&path))?;
+        Ok(Self { path, file, draft: Draft::ForDevice, replaces: false, whole: OnceLock::new() })
+    }
+
+    /// All that was written to a scratch file.
+    pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>, Diagnostic> {
+        if let Some(whole) = self.whole.take().flatten() {
+            return Ok(whole.into_inner().unwrap_or_else(PoisonError::into_inner));
+        }
+        let mut bytes = Vec::new();
+        self.file.rewind().and_then(|()| self.file.read_to_end(&mut bytes)).map_err(unwritable(&self.path))?;
+        Ok(bytes)
     }
 
     /// Announces the size of a file that will be written in many pieces.

@@ -121,7 +121,7 @@ impl<'a> Attempt<'a> {
             let (checked, rehearsal) = check::run(&layout, &image, matches, store, log);
             measured = Measured { update: earlier.map(|earlier| stable::measure(earlier, &layout, &image)), rehearsal };
             checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;
-            account::budget::enforce(&layout, log)?;
+            account::budget::enforce(&layout, || write::elf_with_symbols(&layout, &image, strings.merged()), log)?;
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });
         let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, measured, store, log));

@@ -14,6 +14,15 @@ pub struct LoadedBoard {
     pub first_source: u32,
 }
 
+/// The declarations and budgets of `--stack-file`.
+#[derive(Debug)]
+pub struct LoadedStackFile {
+    /// What it says.
+    pub file: firmld_boards::StackFile,
+    /// The id of the first of its files among the link's sources.
+    pub first_source: u32,
+}
+
 impl LoadedBoard {
     /// A place in the board's files, for a diagnostic.
     pub fn span(&self, origin: Origin) -> Span {

@@ -26,6 +26,12 @@ pub struct Options {
     pub stack_guard: bool,
     /// What `--board` names, once the link has loaded it.
     pub loaded_board: Option<std::sync::Arc<crate::model::board::LoadedBoard>>,
+    /// `--stack-file`
+    pub stack_file: Option<PathBuf>,
+    /// What `--stack-file` names, once the link has loaded it.
+    pub loaded_stack_file: Option<std::sync::Arc<crate::model::board::LoadedStackFile>>,
+    /// `--no-stack-check`
+    pub no_stack_check: bool,
     /// `-o`
     pub output: Option<PathBuf>,
     /// `--oformat`, as given.

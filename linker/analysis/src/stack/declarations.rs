@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use firmld_boards::StackDepth;
+use serde::{Deserialize, Serialize};
 
 use super::code::Code;
 use super::{roots, tasks};
@@ -11,7 +12,7 @@ use crate::report::Report;
 
 /// Facts that the image does not show. A function is named by its symbol, by its demangled name, or by an address
 /// that starts with `0x`. A name that fits nothing in the image is an error.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Declarations {
     /// How many times a function can be on the stack at once.
     pub recursion: BTreeMap<String, u32>,
@@ -26,10 +27,12 @@ pub struct Declarations {
     pub tasks: Vec<Task>,
     /// The functions that create no tasks but those.
     pub task_creators: Vec<String>,
+    /// The kinds of assumption that a budget may rest on.
+    pub accepted: Vec<String>,
 }
 
 /// A thread of an RTOS.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Task {
     /// What to call it.
     pub name: String,
@@ -40,23 +43,27 @@ pub struct Task {
 }
 
 impl Declarations {
-    /// Merges tables. Of two entries with one name, the later counts.
+    /// Merges tables in order.
     pub fn of<'a>(tables: impl IntoIterator<Item = &'a StackDepth>) -> Self {
         let mut all = Self::default();
-        for table in tables {
-            all.recursion.extend(table.recursion.iter().map(|(name, count)| (name.to_string(), count.get())));
-            for (name, targets) in table.calls.iter() {
-                all.calls.insert(name.to_string(), targets.iter().map(ToString::to_string).collect());
-            }
-            all.frames.extend(table.frame.iter().map(|(name, bytes)| (name.to_string(), bytes.0)));
-            all.priorities.extend(table.priority.iter().map(|(name, priority)| (name.to_string(), *priority)));
-            for (name, task) in table.task.iter() {
-                all.tasks.retain(|earlier| earlier.name != name.value);
-                all.tasks.push(Task { name: name.to_string(), entry: task.entry.clone(), stack: task.stack.0 });
-                all.task_creators.extend(task.created_in.clone());
-            }
-        }
+        tables.into_iter().for_each(|table| all.add(table));
         all
+    }
+
+    /// Adds a table, whose entries replace those of the same name.
+    pub fn add(&mut self, table: &StackDepth) {
+        self.recursion.extend(table.recursion.iter().map(|(name, count)| (name.to_string(), count.get())));
+        for (name, targets) in table.calls.iter() {
+            self.calls.insert(name.to_string(), targets.iter().map(ToString::to_string).collect());
+        }
+        self.frames.extend(table.frame.iter().map(|(name, bytes)| (name.to_string(), bytes.0)));
+        self.priorities.extend(table.priority.iter().map(|(name, priority)| (name.to_string(), *priority)));
+        self.accepted.extend(table.accept.iter().map(ToString::to_string));
+        for (name, task) in table.task.iter() {
+            self.tasks.retain(|earlier| earlier.name != name.value);
+            self.tasks.push(Task { name: name.to_string(), entry: task.entry.clone(), stack: task.stack.0 });
+            self.task_creators.extend(task.created_in.clone());
+        }
     }
 
     /// Checks the names, and adds the tasks and priorities that the image shows. Also gives the functions that create

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, Assumption, Doubt, Place, Root};
+use super::{Analysis, Assumption, Declarations, Doubt, Place, Root};
 use crate::names::grouped;
 use crate::report::budget::excess;
 
@@ -105,7 +105,7 @@ impl Summary {
     }
 
     /// All that keeps a budget of `limit` bytes from passing. `table` is where this user writes declarations.
-    pub fn faults(&self, limit: u64, accepted: &[&str], table: &str) -> Vec<Fault> {
+    pub fn faults(&self, limit: u64, declarations: &Declarations, table: &str) -> Vec<Fault> {
         let over = |message| Fault { message, help: "`cargo link stack` shows the deepest paths".to_owned() };
         let mut faults = Vec::from_iter(excess("the stack", self.main.depth, limit).map(over));
         for (name, Need { depth, room, .. }) in &self.tasks {
@@ -119,7 +119,7 @@ impl Summary {
                 help: format!("declare what is missing under {table}:{}", listed(self.remedies.iter())),
             });
         }
-        let unaccepted = self.assumptions.iter().filter(|(kind, _)| !accepted.contains(&kind.as_str()));
+        let unaccepted = self.assumptions.iter().filter(|(kind, _)| !declarations.accepted.contains(kind));
         let unaccepted: Vec<_> = unaccepted.map(|(kind, text)| format!("{kind}: {text}")).collect();
         if !unaccepted.is_empty() {
             faults.push(Fault {

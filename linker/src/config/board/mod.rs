@@ -22,7 +22,7 @@ pub(crate) use self::lower::STATICS_SIZE;
 use self::needs::Needs;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::store::FileStore;
-use crate::model::board::{LoadedBoard, span_of};
+use crate::model::board::{LoadedBoard, LoadedStackFile, span_of};
 use crate::model::options::Options;
 
 /// What erased flash reads as.
@@ -51,16 +51,28 @@ pub fn fill_and_family(options: &Options, board: Option<&Board>) -> (Option<u8>,
     (options.gap_fill.or(fill), options.uf2_family.or(family))
 }
 
-/// The options with `--board` loaded and its settings applied.
+/// The options with `--stack-file` and `--board` loaded, and the board's settings applied.
 pub(crate) fn configure<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a Options> {
     let misuse = |message: &str| Err(Diagnostic::error("option", message).into());
     if options.relocatable && (options.board.is_some() || options.stack_guard) {
         return misuse("--board and --stack-guard give addresses, and -r gives none");
     }
+    if options.relocatable && options.stack_file.is_some() {
+        return misuse("--stack-file is about a whole image, and -r makes none");
+    }
+    let options = with_stack_file(options, store)?;
     let Some(name) = &options.board else {
         return if options.partition.is_some() { misuse("--partition needs --board") } else { Ok(options) };
     };
     load(name, options, store)
+}
+
+fn with_stack_file<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a Options> {
+    let Some(path) = &options.stack_file else { return Ok(options) };
+    let file = firmld_boards::StackFile::load(path, |path| Ok(store.open(path)?.bytes().to_vec()));
+    let file = file.map_err(|mistake| explain(mistake, store))?;
+    let loaded = LoadedStackFile { first_source: register(&file.sources, store), file };
+    Ok(store.keep(Options { loaded_stack_file: Some(Arc::new(loaded)), ..options.clone() }))
 }
 
 fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> Result<&'a Options> {

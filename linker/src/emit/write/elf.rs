@@ -35,6 +35,30 @@ pub(crate) fn write_elf(
     file: &OutputFile,
     log: &Log,
 ) -> Result<()> {
+    let options = layout.program.options;
+    write_file(layout, image, (symbols, !options.strip_symbols), strings, file, log)?;
+    if let Some(path) = &options.out_implib {
+        import_library::write(layout, path)?;
+    }
+    Ok(())
+}
+
+/// The bytes of the ELF file for an analysis to read, even if the output is stripped or flat.
+pub(crate) fn elf_with_symbols(layout: &Layout, image: &Image, strings: &DebugStrings) -> Result<Vec<u8>> {
+    let file = OutputFile::scratch()?;
+    // Writing the output itself gives the warnings.
+    write_file(layout, image, (&SymbolTable::unstripped(layout), true), strings, &file, &Log::default())?;
+    Ok(file.into_bytes()?)
+}
+
+fn write_file(
+    layout: &Layout,
+    image: &Image,
+    (symbols, keeps_symbols): (&SymbolTable, bool),
+    strings: &DebugStrings,
+    file: &OutputFile,
+    log: &Log,
+) -> Result<()> {
     let (program, encoder) = (layout.program, layout.program.arch.encoder());
     if layout.outputs().count() > MOST_SECTIONS {
         return Err(
@@ -55,7 +79,7 @@ pub(crate) fn write_elf(
     if program.options.emit_relocs {
         relocations::add(layout, (image, symbols, strings), &mut table)?;
     }
-    if !program.options.strip_symbols {
+    if keeps_symbols {
         table.add_symbols(symbols);
     }
     let kind = if program.options.pie { elf::ET_DYN } else { elf::ET_EXEC };
@@ -73,9 +97,6 @@ pub(crate) fn write_elf(
     if compressed.is_none() {
         let put = |_, position, bytes: &[u8]| file.put(position, bytes);
         debug::write_debug(layout, strings, Sink { origins: &map.offsets, put: &put })?;
-    }
-    if let Some(path) = &program.options.out_implib {
-        import_library::write(layout, path)?;
     }
     Ok(())
 }

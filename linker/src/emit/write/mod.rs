@@ -12,7 +12,7 @@ mod sections;
 mod streams;
 mod symbols;
 
-pub(crate) use self::elf::write_elf;
+pub(crate) use self::elf::{elf_with_symbols, write_elf};
 pub(crate) use self::image::Image;
 pub(crate) use self::sections::SectionTable;
 pub(crate) use self::symbols::{Origin, OutputSymbolSection, SymbolTable, for_each_symbol};

@@ -270,10 +270,12 @@ impl SymbolTable {
 
     /// Encodes the image's symbols.
     pub(crate) fn build(layout: &Layout) -> Self {
+        if layout.program.options.strip_symbols { Self::new(layout.program.arch) } else { Self::unstripped(layout) }
+    }
+
+    /// Encodes them in spite of `-s`.
+    pub(super) fn unstripped(layout: &Layout) -> Self {
         let (program, mut table) = (layout.program, Self::new(layout.program.arch));
-        if program.options.strip_symbols {
-            return table;
-        }
         let (indices, is_indexed) = (section_indices(layout), program.options.emit_relocs);
         let thread_start = layout.thread_block().map_or(0, |block| block.start);
         if is_indexed {
