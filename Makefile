@@ -20,6 +20,7 @@ test:
 test-workloads:
 	scripts/setup $(ALL_TARGETS)
 	cargo test --locked -p firmld-tests --test large-workloads
+	cargo test --locked -p cargo-link --test stack -- --ignored
 
 bench:
 	scripts/setup $(ALL_TARGETS)
