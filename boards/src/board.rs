@@ -83,7 +83,7 @@ impl Board {
         heap.region.get_or_insert(ram);
         stamps.0.sort_by_key(|(name, stamp)| (*stamp.kind != StampKind::Length, std::cmp::Reverse(name.origin.file)));
 
-        Ok(Self {
+        let mut board = Self {
             sources: Vec::new(),
             description: file.description,
             target: file.target,
@@ -104,7 +104,9 @@ impl Board {
             budget: file.budget,
             stack_depth: file.stack_depth,
             qemu: file.qemu,
-        })
+        };
+        catalogue::boot_code::yield_to_user(&mut board, sources);
+        Ok(board)
     }
 
     /// The region of this name.

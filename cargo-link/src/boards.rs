@@ -26,6 +26,9 @@ fn row(entry: &Entry) -> Vec<String> {
             bytes => format_size(bytes),
         }
     };
-    let description = entry.description.clone().unwrap_or_default();
+    let description = entry.description.clone().unwrap_or_else(|| match entry.unconfirmed {
+        true => "unconfirmed: only one source gives its memory".into(),
+        false => String::new(),
+    });
     vec![entry.name.to_owned(), entry.target.clone(), total(Kind::Flash), total(Kind::Ram), description]
 }

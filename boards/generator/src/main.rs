@@ -1,22 +1,24 @@
-//! Writes `chips.txt` and `layouts.txt`. docs/catalogue.md describes the tables and how to run this.
+//! Writes the catalogue's tables. docs/catalogue.md describes them, and how to run this.
 
 mod banks;
+mod confirm;
+mod cores;
 mod corrections;
+mod interrupts;
 mod metapac;
 mod probe;
+mod region;
+mod tables;
 mod target;
+mod text;
+mod witnesses;
 
 use anyhow::{Context, Result, bail};
 use banks::Bank;
+use cores::Core;
+use region::{Region, size};
 use std::{collections::BTreeMap, fs, path::Path};
-
-fn size(bytes: u64) -> String {
-    match bytes.trailing_zeros() {
-        20.. => format!("{}M", bytes >> 20),
-        10.. => format!("{}K", bytes >> 10),
-        _ => bytes.to_string(),
-    }
-}
+use tables::Chip;
 
 /// `NAME:origin:length[:pages]` for each region. The last page size repeats, so it has no count.
 fn describe(regions: &[Bank], page_at: impl Fn(u64) -> Option<u64>) -> Vec<String> {
@@ -32,8 +34,8 @@ fn describe(regions: &[Bank], page_at: impl Fn(u64) -> Option<u64>) -> Vec<Strin
     regions.iter().map(describe).collect()
 }
 
-/// Compares an STM32 with stm32-metapac, and returns the verdict and the regions to list.
-fn cross_check(root: &Path, chip: &str, ours: Vec<String>) -> (&'static str, Vec<String>) {
+/// Compares an STM32 with stm32-metapac, whose figures are used where they differ.
+fn cross_check(root: &Path, chip: &str, ours: Vec<String>) -> Vec<String> {
     let theirs: Vec<_> = metapac::read(root, chip)
         .iter()
         .filter_map(|memory| Some(describe(&banks::regions(chip, memory.banks.clone())?, |at| memory.page_at(at))))
@@ -42,75 +44,81 @@ fn cross_check(root: &Path, chip: &str, ours: Vec<String>) -> (&'static str, Vec
         regions.iter().map(|region| region.split(':').skip(1).take(fields).collect::<Vec<_>>().join(":")).collect()
     };
     let agrees = |fields| theirs.iter().find(|other| facts(other, fields) == facts(&ours, fields));
-    let (verdict, chosen) = match (theirs.first(), agrees(2)) {
-        (None, _) => return ("not in stm32-metapac", ours),
-        _ if agrees(3).is_some() => return ("agree", ours),
-        (_, Some(other)) => ("differ in erase pages", other),
-        (Some(other), None) if facts(&other[..2], 2) == facts(&ours[..2], 2) => ("differ in further banks", other),
-        (Some(other), None) => ("differ in FLASH or RAM", other),
-    };
-    eprintln!("{chip}: {} => {}", ours.join(" "), chosen.join(" "));
-    (verdict, chosen.clone())
+    match agrees(2).or(theirs.first()) {
+        Some(other) if agrees(3).is_none() => other.clone(),
+        _ => ours,
+    }
+}
+
+struct Sources<'p> {
+    root: &'p Path,
+    witnesses: Vec<(&'static str, witnesses::Witness)>,
+    interrupts: interrupts::Sources,
+}
+
+/// A chip's entry, unless it is one that the catalogue leaves out.
+fn chip(sources: &Sources, family: &probe::Family, variant: &probe::Variant) -> Option<Chip> {
+    let name = Some(variant.name.as_str()).filter(|name| !name.contains([' ', '(']) && !name.contains("SELFDEBUG"))?;
+    let target = target::triple(name, &variant.cores[0].kind)?;
+    let mut banks = banks::regions(name, banks::usable(variant))?;
+    let seen_at = banks[0].start;
+    banks::adjust(name, target, &mut banks[0]);
+    let moved = seen_at - banks[0].start;
+    let mut described = describe(&banks, |address| family.page_at(variant, address + moved));
+    if name.starts_with("STM32") {
+        described = cross_check(&sources.root.join("stm32-metapac"), name, described);
+    }
+    let mut regions: Vec<_> = described.iter().map(|text| Region::parse(text)).collect();
+    corrections::apply(name, &mut regions);
+
+    let capitals = name.to_uppercase();
+    let claims = sources.witnesses.iter().filter_map(|(source, witness)| Some((*source, witness(&capitals)?)));
+    let claims: Vec<_> = claims.collect();
+    let confirmed_by = confirm::confirm(name, &mut regions, &claims);
+    corrections::mark_unclocked(name, &mut regions);
+    let core = Core::agreed(&variant.cores[0].kind, confirmed_by.is_some(), &claims);
+    Some(Chip {
+        name: name.into(),
+        packages: if name == "RP235x" { " A B".into() } else { String::new() },
+        target: if core.fpu == Some("none") { target.trim_end_matches("hf") } else { target },
+        regions,
+        confirmed_by,
+        core,
+        secure_offsets: claims.iter().find_map(|found| found.1.secure_offsets),
+        interrupts: sources.interrupts.rows(&capitals),
+    })
 }
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let [probe_rs, metapac, output] = &arguments.iter().map(Path::new).collect::<Vec<_>>()[..] else {
-        bail!("usage: firmld-catalogue-generator PROBE_RS_SOURCE STM32_METAPAC_SOURCE OUTPUT_DIRECTORY");
+    let [root, output] = arguments.iter().map(Path::new).collect::<Vec<_>>()[..] else {
+        bail!("usage: firmld-catalogue-generator SOURCES OUTPUT_DIRECTORY");
     };
-    let mut files =
-        fs::read_dir(probe_rs.join("targets"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let sources = Sources { root, witnesses: witnesses::open(root), interrupts: interrupts::Sources::open(root) };
+    let mut files: Vec<_> =
+        text::files(&root.join("probe-rs/targets"), ".yaml").into_iter().map(|file| file.1).collect();
+    files.retain(|path| path.file_name().is_some_and(|name| target::boots_plainly(&name.to_string_lossy())));
     files.sort();
     let mut chips = BTreeMap::new();
-    let mut verdicts = BTreeMap::<_, usize>::new();
-    for path in
-        files.iter().filter(|path| path.file_name().is_some_and(|name| target::boots_plainly(&name.to_string_lossy())))
-    {
+    for path in files {
         let family: probe::Family =
-            serde_yaml_ng::from_slice(&fs::read(path)?).with_context(|| path.display().to_string())?;
+            serde_yaml_ng::from_slice(&fs::read(&path)?).with_context(|| path.display().to_string())?;
         for variant in &family.variants {
-            let name = variant.name.as_str();
-            let Some(target) = target::triple(name, &variant.cores[0].kind) else { continue };
-            let Some(mut regions) = banks::regions(name, banks::usable(variant)) else { continue };
-            if name.contains([' ', '(']) || name.contains("SELFDEBUG") {
-                continue;
-            }
-            let seen_at = regions[0].start;
-            banks::adjust(name, target, &mut regions[0]);
-            let moved = seen_at - regions[0].start;
-            let mut regions = describe(&regions, |address| family.page_at(variant, address + moved));
-            if name.starts_with("STM32") {
-                let verdict;
-                (verdict, regions) = cross_check(metapac, name, regions);
-                *verdicts.entry(verdict).or_default() += 1;
-            }
-            corrections::apply(name, &mut regions);
-            let layout = format!("{target} {}", regions.join(" "));
-            let mut suffixes = if name == "RP235x" { " A B".to_owned() } else { String::new() };
-            for package in variant.package_variants.iter().filter(|package| !package.contains(' ') && *package != name)
-            {
-                match package.strip_prefix(name) {
-                    Some(suffix) => suffixes += &format!(" {suffix}"),
-                    None => {
-                        _ = chips.entry(package.to_uppercase()).or_insert((
-                            package.clone(),
-                            layout.clone(),
-                            String::new(),
-                        ))
-                    }
+            let Some(mut chip) = chip(&sources, &family, variant) else { continue };
+            let packages = variant.package_variants.iter();
+            for package in packages.filter(|package| !package.contains(' ') && **package != variant.name) {
+                if let Some(suffix) = package.strip_prefix(&variant.name) {
+                    chip.packages += &format!(" {suffix}");
+                } else {
+                    let twin = Chip { name: package.clone(), packages: String::new(), ..chip.clone() };
+                    chips.entry(package.to_uppercase()).or_insert(twin);
                 }
             }
-            chips.insert(name.to_uppercase(), (name.to_owned(), layout, suffixes));
+            chips.insert(chip.name.to_uppercase(), chip);
         }
     }
-    let mut layouts: Vec<_> = chips.values().map(|chip| &chip.1).collect();
-    layouts.sort();
-    layouts.dedup();
-    let number = |layout| layouts.partition_point(|other| *other < layout);
-    let rows = chips.values().map(|(name, layout, suffixes)| format!("{name} {:03}{suffixes}\n", number(layout)));
-    fs::write(output.join("chips.txt"), rows.collect::<String>())?;
-    let rows = layouts.iter().map(|layout| format!("{:03} {layout}\n", number(layout)));
-    fs::write(output.join("layouts.txt"), rows.collect::<String>())?;
-    println!("{} chips, {} layouts; STM32: {verdicts:?}", chips.len(), layouts.len());
-    Ok(())
+    let chips: Vec<_> = chips.into_values().collect();
+    let confirmed = chips.iter().filter(|chip| chip.confirmed_by.is_some()).count();
+    println!("{} chips, {confirmed} confirmed", chips.len());
+    tables::write(&chips, output)
 }

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt::Write;
 
+use super::traits::Traits;
+
 const CHIPS: &str = include_str!("../../catalogue/chips.txt");
 const LAYOUTS: &str = include_str!("../../catalogue/layouts.txt");
 
@@ -15,7 +17,7 @@ const FAMILIES: &[(&[&str], &str)] = &[
     (&["LPC8", "LPC54"], include_str!("../../catalogue/families/lpc-checksum.toml")),
     (&["LPC8", "LPC541"], include_str!("../../catalogue/families/lpc-protection.toml")),
     (
-        &["R7FA2", "R7FA4M1", "R7FA4W1", "R7FA6M1", "R7FA6M2", "R7FA6M3", "R7FA6T1"],
+        &["R7FA0", "R7FA2", "R7FA4M1", "R7FA4W1", "R7FA6M1", "R7FA6M2", "R7FA6M3", "R7FA6T1"],
         include_str!("../../catalogue/families/ra-options.toml"),
     ),
     (&["STM32WB0"], include_str!("../../catalogue/families/stm32wb0.toml")),
@@ -28,9 +30,10 @@ pub(super) struct Chip(&'static str);
 /// A region in a row of `layouts.txt`, still as text.
 pub(super) struct Bank {
     pub name: &'static str,
-    pub origin: &'static str,
+    pub origin: u64,
     pub length: &'static str,
-    pages: Option<&'static str>,
+    /// The erase pages of flash, or the `init` of RAM.
+    detail: Option<&'static str>,
 }
 
 impl Bank {
@@ -58,6 +61,12 @@ fn rows(table: &'static str, prefix: &str) -> impl Iterator<Item = &'static str>
     table[low..]
         .lines()
         .take_while(|row| row.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)))
+}
+
+/// The fields after the number of a table's row.
+pub(super) fn row(table: &'static str, number: &str) -> std::str::Split<'static, char> {
+    let row = rows(table, number).next().expect("every number has a row");
+    row[number.len() + 1..].split(' ')
 }
 
 /// The chips whose names begin with `prefix`.
@@ -103,7 +112,7 @@ impl Chip {
         // ST appends TR for tape and reel.
         let suffix = suffix.to_ascii_uppercase();
         let suffix = suffix.strip_suffix("TR").unwrap_or(&suffix);
-        let mut packages = self.0.split(' ').skip(2).peekable();
+        let mut packages = self.0.split(' ').skip(3).peekable();
         begins(self.name(), name)
             && match (suffix.as_bytes(), packages.peek()) {
                 ([], _) | ([b'-', b'A'..=b'Z', b'A'..=b'Z', ..] | [b'A'..=b'Z', b'0'..=b'9' | b'X'], None) => true,
@@ -115,28 +124,36 @@ impl Chip {
         self.0.split(' ').nth(1).expect("every chip has a layout")
     }
 
+    pub fn traits(self) -> Traits {
+        Traits::numbered(self.0.split(' ').nth(2).expect("every chip has traits"))
+    }
+
     /// The target triple and the regions.
     pub fn memory(self) -> (&'static str, impl Iterator<Item = Bank>) {
-        let mut fields = rows(LAYOUTS, self.layout()).next().expect("every layout is listed").split(' ').skip(1);
+        let mut fields = row(LAYOUTS, self.layout());
         let target = fields.next().expect("every layout has a target");
         let banks = fields.filter_map(|region| {
             let mut parts = region.split(':');
-            Some(Bank { name: parts.next()?, origin: parts.next()?, length: parts.next()?, pages: parts.next() })
+            let (name, origin) = (parts.next()?, u64::from_str_radix(parts.next()?, 16).ok()?);
+            Some(Bank { name, origin, length: parts.next()?, detail: parts.next() })
         });
         (target, banks)
     }
 
     /// The chip as a board file, so that its values have lines to point at like any others.
-    pub fn toml(self) -> String {
+    /// Its flash and its RAM lie higher by the `offsets`, if those of an alias are given.
+    pub fn toml(self, offsets: [u64; 2]) -> String {
         let (target, banks) = self.memory();
-        let mut text = format!("chip = \"{}\"\ntarget = \"{target}\"\n", self.name());
+        let mut text = format!("chip = \"{}\"\ntarget = \"{target}\"\n", self.name()) + &self.traits().core_toml();
         for bank in banks {
-            let kind = if bank.is_flash() { "flash" } else { "ram" };
-            let Bank { name, origin, length, pages } = bank;
-            _ = writeln!(text, "\n[memory.{name}]\nkind = \"{kind}\"\norigin = 0x{origin:0>8}\nlength = \"{length}\"");
-            if let Some(pages) = pages {
-                _ = writeln!(text, "erase-page = [\"{}\"]", pages.replace(',', "\", \""));
-            }
+            let (kind, offset) = if bank.is_flash() { ("flash", offsets[0]) } else { ("ram", offsets[1]) };
+            let (name, origin, length) = (bank.name, bank.origin + offset, bank.length);
+            _ = writeln!(text, "\n[memory.{name}]\nkind = \"{kind}\"\norigin = {origin:#010x}\nlength = \"{length}\"");
+            _ = match bank.detail {
+                Some(pages) if bank.is_flash() => writeln!(text, "erase-page = [\"{}\"]", pages.replace(',', "\", \"")),
+                Some(init) => writeln!(text, "init = \"{init}\""),
+                None => Ok(()),
+            };
         }
         for (prefixes, family) in FAMILIES {
             if prefixes.iter().any(|prefix| self.0.starts_with(prefix)) {

@@ -27,6 +27,9 @@ pub fn write(report: &Report, out: &mut Document) {
     log_statements(report, out);
     let savings = report.savings.iter().map(|saving| [Cell::text(&saving.technique), Cell::number(saving.bytes)]);
     out.table("Saved by the linker", ["Technique", "Bytes"], savings);
+    if let Some(chip) = &report.unconfirmed_chip {
+        out.remarks("Unconfirmed chip", &[format!("Only one source gives the memory of {chip}.")]);
+    }
     out.remarks(super::CAVEATS, &report.caveats);
 }
 

@@ -1,6 +1,6 @@
 //! Every catalogue entry links a minimal program.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use firmld_linker::board::{Board, Runtime, script};
 use firmld_linker::diagnostic::Log;
 use firmld_linker::options::{self, Request};
@@ -29,18 +29,30 @@ fn link_each(share: usize) -> Result<()> {
     for (arch, name) in [(Arch::Thumbv6m, "thumb"), (Arch::Rv32, "riscv32"), (Arch::Rv64, "riscv64")] {
         folder.tool(arch.compiler("gcc").args(["-Os", "-c", "main.c", "-o", name]))?;
     }
+    folder.tool(Arch::Rv32.compiler("gcc").args([
+        "-march=rv32ec",
+        "-mabi=ilp32e",
+        "-Os",
+        "-c",
+        "main.c",
+        "-o",
+        "riscv32e",
+    ]))?;
     let entries = firmld_boards::catalogue::entries("");
     ensure!(entries.len() > 2000);
     // Most chips differ from another only in name, which no link sees.
     let mut layouts = HashSet::new();
     for entry in entries {
         let board: Board = firmld_boards::load(entry.name, |path| std::fs::read(path))?;
-        let object = if entry.target.starts_with("thumb") { "thumb" } else { &entry.target[..7] };
+        let object =
+            ["thumb", "riscv32e", "riscv32", "riscv64"].into_iter().find(|name| entry.target.starts_with(name));
+        let object = object.context("the target is unknown")?;
         if !layouts.insert((object.to_owned(), script(&board, Runtime::PICOLIBC))) || layouts.len() % SHARES != share {
             continue;
         }
         let (input, output) = (folder.join(object).into(), folder.join("out.elf").into());
-        let arguments = ["--board".into(), entry.name.into(), "--gc-sections".into(), input, "-o".into(), output];
+        let arguments = ["--board", entry.name, "--gc-sections", "--allow=unconfirmed-chip"].map(Into::into);
+        let arguments = arguments.into_iter().chain([input, "-o".into(), output]);
         let Ok(Request::Link(options)) = options::parse(arguments) else { unreachable!("they are valid") };
         let (store, log) = (FileStore::default(), Log::default());
         let errors =

@@ -63,6 +63,9 @@ pub struct Report {
     /// How far the start-up code could be followed, if the image has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<RehearsalOutcome>,
+    /// The catalogue's chip that the memory comes from, if only one source describes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unconfirmed_chip: Option<String>,
     /// Every linker script and board file that was read.
     pub scripts: Vec<PathBuf>,
     /// The link's warnings, rendered for a terminal.

@@ -15,12 +15,14 @@ const WCHAR_SIZE: u64 = 18;
 const FP_NUMBER_MODEL: u64 = 23;
 const ALIGN_PRESERVED: u64 = 25;
 const ENUM_SIZE: u64 = 26;
+const HARD_FP_USE: u64 = 27;
 const FP_ARGUMENTS: u64 = 28;
 const OPTIMISATION_GOALS: [u64; 2] = [30, 31];
 
 const HALF_FORMAT: u64 = 38;
 const MVE_ARCH: u64 = 48;
 
+const SINGLE_PRECISION_ONLY: u64 = 1;
 const STATIC_BASE: u64 = 1;
 const R9_UNUSED: u64 = 3;
 const FROM_STATIC_BASE: u64 = 2;
@@ -69,6 +71,20 @@ impl Core {
     pub fn has_wide_moves(self) -> bool {
         self >= Self::V8Baseline
     }
+}
+
+/// The bits in the widest floats that code with these attributes may have instructions for, or 0.
+pub fn float_width(tags: &Tags) -> u32 {
+    match (tags.number(FP_ARCH), tags.number(HARD_FP_USE)) {
+        (0, _) => 0,
+        (_, SINGLE_PRECISION_ONLY) => 32,
+        _ => 64,
+    }
+}
+
+/// Whether a compiler gave these attributes. An assembler says nothing of C's types and numbers.
+pub fn is_compiled(tags: &Tags) -> bool {
+    [WCHAR_SIZE, FP_NUMBER_MODEL, ENUM_SIZE].iter().any(|&tag| tags.number(tag) != 0)
 }
 
 /// Whether code with these attributes may use the M-profile vector extension.

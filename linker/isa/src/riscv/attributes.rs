@@ -68,6 +68,11 @@ pub fn missing_extension(needed: &Tags, present: &[&Tags]) -> Option<&'static st
     EMITTED_EXTENSIONS.iter().find(is_missing).map(|row| row.0)
 }
 
+/// Whether code with these attributes may use all 32 registers.
+pub fn has_all_registers(tags: &Tags) -> bool {
+    tags.texts.get(&ARCH).is_some_and(|arch| arch.get(4).is_some_and(|base| !base.eq_ignore_ascii_case(&b'e')))
+}
+
 /// Whether `x3` may hold the global pointer. The other uses are a shadow stack, a temporary and the platform's own.
 pub fn has_global_pointer(tags: &Tags) -> bool {
     tags.number(X3_USAGE) <= 1
@@ -104,7 +109,8 @@ fn either(tags: &Tags, alternatives: [(&'static str, &[&str]); 2]) -> Option<&'s
     alternatives.into_iter().find(is_used).map(|(name, _)| name)
 }
 
-fn has_extension(tags: &Tags, name: &str) -> bool {
+/// Whether code with these attributes may use an extension, which is named in lower case.
+pub fn has_extension(tags: &Tags, name: &str) -> bool {
     extensions(tags).iter().any(|own| own == name)
 }
 

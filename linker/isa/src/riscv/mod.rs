@@ -10,7 +10,7 @@ mod rewriting;
 
 use object::elf;
 
-pub use self::attributes::{COMPRESSED, has_global_pointer, missing_extension};
+pub use self::attributes::{COMPRESSED, has_all_registers, has_extension, has_global_pointer, missing_extension};
 pub(crate) use self::attributes::{conflict, merge_attributes, merge_flags};
 pub(crate) use self::code::stub;
 pub use self::code::{padding_for, write_padding};

@@ -6,6 +6,7 @@
 
 pub(crate) mod guard;
 pub(crate) mod inputs;
+pub(crate) mod interrupts;
 pub(crate) mod lower;
 pub(crate) mod needs;
 mod print;

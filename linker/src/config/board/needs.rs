@@ -1,13 +1,14 @@
 //! What the inputs need of the layout.
 
 use firmld_analysis::report::owners::file_name;
+use firmld_boards::catalogue::Handler;
 use firmld_boards::conventions::{self, FALLBACK_VECTOR_TABLE, HOOKS, Hook, KnownTo, RESET_SYMBOLS, Runtime};
 use firmld_boards::{Board, Shape, routines};
 use firmld_isa::{Arch, Machine, Tags};
 use memchr::memmem;
 
 use super::inputs;
-use crate::base::diagnostic::{Diagnostic, Log, Result};
+use crate::base::diagnostic::Result;
 use crate::base::ids::ObjectId;
 use crate::base::names::text;
 use crate::base::store::FileStore;
@@ -47,6 +48,10 @@ pub(crate) struct Needs {
     pub restores_stack: bool,
     /// The numbers of the handlers beyond [`USUAL_INTERRUPTS`].
     pub high_interrupts: Vec<u32>,
+    /// The handlers that the program defines under the vendor's names.
+    pub named_handlers: Vec<Handler>,
+    /// The chip's number of interrupts, if there are such handlers.
+    pub chip_interrupts: u32,
     pub orphans: Vec<Orphan>,
     /// The bytes that `.data` takes, if it is compressed.
     pub packed_room: Option<u64>,
@@ -94,6 +99,8 @@ impl Needs {
             replaces_sbrk: is_newlib,
             restores_stack: is_newlib,
             high_interrupts: Vec::new(),
+            named_handlers: Vec::new(),
+            chip_interrupts: 0,
             orphans: Vec::new(),
             packed_room: None,
         }
@@ -151,6 +158,8 @@ impl Needs {
             replaces_sbrk: can_replace && is_wanted("_sbrk") && object_of("_sbrk").is_none_or(is_from_system_library),
             restores_stack: can_replace && !skips_crt0 && object_of(routines::STACK).is_some_and(is_crt0),
             high_interrupts: interrupts.filter(|number| (USUAL_INTERRUPTS..MOST_INTERRUPTS).contains(number)).collect(),
+            named_handlers: Vec::new(),
+            chip_interrupts: 0,
             orphans: Vec::new(),
         }
     }
@@ -165,16 +174,6 @@ impl Needs {
 
     pub(crate) fn supplies_vectors(&self) -> bool {
         self.arch.abi().has_vector_table && !self.has_vectors
-    }
-
-    /// Warns of a handler that has a vendor's name. The supplied vector table knows interrupts only by number.
-    pub(crate) fn warn_of_lost_handlers(&self, program: &Program, log: &Log) {
-        let mut symbols = program.symbols.iter().map(|(_, symbol)| symbol).take_while(|_| self.supplies_vectors());
-        if let Some(lost) = symbols.find(|symbol| symbol.is_defined() && symbol.name.ends_with(b"_IRQHandler")) {
-            let message = format!("the supplied vector table has no place for `{}`", text(lost.name));
-            let help = "link the vendor's start-up file, or name the handler by its number, as in Interrupt5_Handler";
-            log.warn(Diagnostic::warning("board", message).help(help));
-        }
     }
 }
 

@@ -7,6 +7,7 @@ mod select;
 
 use crate::base::diagnostic::{Log, Result};
 use crate::base::store::FileStore;
+use crate::config::board::interrupts;
 use crate::config::board::lower::{self, Lowered};
 use crate::config::board::needs::Needs;
 use crate::config::board::{BoardStartUp, Packing, inputs};
@@ -35,6 +36,7 @@ pub(super) fn resolve_for_board<'a>(
     let (mut plan, mut program) = attempt(first)?;
     inputs::refuse_other_memory(loaded, &plan)?;
     let mut needs = guess.revised(&program);
+    interrupts::find_named_handlers(loaded, &program, &mut needs)?;
     let chosen = select::choose(&loaded.board, &program);
     needs.orphans = select::orphans(&plan, &program, &chosen);
     needs.packed_room = if let Packing::Into { room, .. } = packing { Some(room) } else { None };
@@ -51,7 +53,7 @@ pub(super) fn resolve_for_board<'a>(
     let chosen = if was_guess_right { chosen } else { select::choose(&loaded.board, &program) };
     select::apply(loaded, &needs, &chosen, &mut plan, &mut program, store, log);
     lowered.wraps.iter().for_each(|wrap| wrap.apply(&mut program));
-    needs.warn_of_lost_handlers(&program, log);
+    interrupts::warn_of_lost_handlers(loaded, &program, &needs, log);
     plan.spills = lowered.spills;
     plan.scripts.extend(loaded.board.sources.iter().filter_map(|source| source.path.as_deref()));
     plan.scripts.extend(runtime.map(|found| found.path));

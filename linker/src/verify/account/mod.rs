@@ -26,6 +26,8 @@ pub(crate) fn report(layout: &Layout) -> Report {
         version: VERSION,
         target: program.arch.to_string(),
         entry: layout.entry().0,
+        unconfirmed_chip: (program.options.loaded_board.as_deref())
+            .and_then(|loaded| Some(firmld_boards::catalogue::unconfirmed(&loaded.board)?.to_string())),
         scripts: plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
         ..Report::default()
     };

@@ -1,6 +1,7 @@
 //! `unused-handler`, `mangled-handler` and `weak-handler`: the program defines a handler, and the vector table has the
 //! default all the same. No symbol is undefined, so the link succeeds and the first interrupt hangs.
 
+use firmld_boards::catalogue;
 use firmld_boards::conventions::{EXCEPTION_HANDLERS, RISCV_VECTOR_SECTIONS};
 use object::elf;
 
@@ -66,7 +67,12 @@ fn unfilled_board_vectors(program: &Program) -> Vec<String> {
     }
     let interrupts = (0..USUAL_INTERRUPTS).map(|number| format!("Interrupt{number}_Handler"));
     let exceptions = EXCEPTION_HANDLERS.iter().flat_map(|names| names.split_whitespace()).map(str::to_owned);
-    exceptions.chain(interrupts).filter(|name| program.defined(name).is_none()).collect()
+    let vendors = program.options.loaded_board.iter().flat_map(|loaded| catalogue::handlers(&loaded.board));
+    exceptions
+        .chain(interrupts)
+        .chain(vendors.map(|handler| handler.name))
+        .filter(|name| program.defined(name).is_none())
+        .collect()
 }
 
 fn unused_handler(subject: &Subject, id: SymbolId) -> Option<Diagnostic> {

@@ -4,6 +4,7 @@
 //! the firmware handles the matter in a way of its own, and is silent if it finds one.
 
 mod boot_sections;
+mod chip;
 mod cores;
 mod defmt;
 mod dropped_values;
@@ -70,6 +71,7 @@ pub(crate) fn run(
         unallocated::check,
         reserved::check,
         cores::check,
+        chip::check,
         search_path::check,
         defmt::check,
         ram_only::check,

@@ -80,11 +80,13 @@ impl Lowering<'_> {
         let mut handlers = vec![Some(self.needs.entry.unwrap_or(RESET).into())];
         handlers
             .extend(EXCEPTION_HANDLERS.map(|names| (!names.is_empty()).then(|| self.first_defined(names, DEFAULT))));
-        let high = &self.needs.high_interrupts;
-        for number in 0..high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1) {
+        let (high, named) = (&self.needs.high_interrupts, &self.needs.named_handlers);
+        let count = high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1).max(self.needs.chip_interrupts);
+        for number in 0..count {
             let name = format!("Interrupt{number}_Handler");
-            handlers.push(Some(match number {
-                ..USUAL_INTERRUPTS => self.first_defined(&name, DEFAULT),
+            handlers.push(Some(match (named.iter().find(|handler| handler.number == number), number) {
+                (Some(handler), _) => self.first_defined(&handler.name, DEFAULT),
+                (None, ..USUAL_INTERRUPTS) => self.first_defined(&name, DEFAULT),
                 _ if high.contains(&number) => name.as_str().into(),
                 _ => DEFAULT.into(),
             }));

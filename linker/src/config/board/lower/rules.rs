@@ -2,7 +2,7 @@
 
 use firmld_boards::{Init, Located, Position, Rule};
 use firmld_grammar::build::*;
-use firmld_grammar::{BinaryOp, Expr, InputRule, SectionItem};
+use firmld_grammar::{BinaryOp, Expr, InputRule, SectionItem, SectionKind};
 
 use super::head::power_of_two;
 use super::{Body, Lowering, Storage, export, identifier, user_symbol};
@@ -103,12 +103,16 @@ impl<'b> Lowering<'b> {
             padding.origin = Some(rule_name.origin);
         }
         let (bytes, zeros) = (self.selectors(index, false), self.selectors(index, true));
-        let opening = self.sections.len();
+        let (opening, is_export) = (self.sections.len(), self.is_export());
         if is_flash {
             let section = self.section(&name, subregion, Storage::Constant, [first, bytes, zeros, last].concat());
             section.syntax.align = align.or(section.syntax.align.take());
             if let Some(byte) = &rule.fill {
                 section.syntax.placement.fill = Some(fill(byte.value));
+            }
+            // Without a type, a block that is all padding is a hole in the image. With one, GNU ld would store zeros.
+            if rule.fill.is_some() && !is_export {
+                section.syntax.kind = SectionKind::ReadOnly(Some(u64::from(object::elf::SHT_PROGBITS.0).into()));
             }
         } else if is_left_alone {
             self.section(&name, subregion, Storage::Reserved, [first, bytes, zeros, last].concat());
