@@ -7,7 +7,7 @@ use anstyle::Style;
 use anyhow::{Context, Result};
 use firmld_analysis::names::grouped;
 use firmld_analysis::report::Report;
-use firmld_analysis::stack::{self, Analysis, Declarations, Doubt, Root, Summary};
+use firmld_analysis::stack::{self, Analysis, Declarations, Doubt, Root, Summary, TaskUse};
 use firmld_boards::StackFile;
 
 use super::document::Cell;
@@ -43,7 +43,7 @@ pub fn show(subject: &Subject, setup: Option<&Setup>, file: Option<&PathBuf>, is
     let table = if setup.is_some() { MANIFEST_TABLE } else { "[stack-depth]" };
     let mut text: String = analysis.roots.iter().map(|each| root(&some_of(&each.vectors, ", "), each, None)).collect();
     for task in &analysis.tasks {
-        text += &root(&format!("task {}", printable(&task.name)), &task.root, Some(task.stack));
+        text += &root(&format!("task {}", printable(&task.name)), &task.root, Some(task));
     }
     Ok(text + &open_questions(&analysis, &declarations, table) + &totals(&analysis))
 }
@@ -115,19 +115,19 @@ fn verdict(depth: u64, room: Option<u64>, is_lower_bound: bool) -> String {
     }
 }
 
-/// A root with its deepest path. Only a task has a `stack` of its own.
-fn root(title: &str, root: &Root, stack: Option<u64>) -> String {
+/// A root with its deepest path. A `task` has a stack of its own.
+fn root(title: &str, root: &Root, task: Option<&TaskUse>) -> String {
     let is_lower_bound = !root.doubts.is_empty();
     let mut text = format!("{BOLD}{title}:{BOLD:#} {}", bytes(root.depth, is_lower_bound));
-    if let Some(size) = stack {
-        text += &format!(" of {}{}", grouped(size), verdict(root.depth, stack, is_lower_bound));
+    if let Some(size) = task.and_then(|task| task.stack) {
+        text += &format!(" of {}{}", grouped(size), verdict(root.depth, Some(size), is_lower_bound));
     }
     if root.panics != 0 {
         text += &format!(" ({} of them due to panics)", grouped(root.panics));
     }
     text += "\n";
     if root.exception_frame != 0 {
-        let what = if stack.is_some() { "saved registers" } else { "exception frame" };
+        let what = if task.is_some() { "saved registers" } else { "exception frame" };
         text += &format!("{:>9}  ({what})\n", root.exception_frame);
     }
     for step in &root.path {

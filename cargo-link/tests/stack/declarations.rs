@@ -63,7 +63,8 @@ fn a_budget_covers_every_task() {
     let firmware = Firmware::build(Thumbv7m, "rtos.c", "gcc -Os -DLOG_WORDS=256 -DVARIES");
     let remedy = "task.NAME = { entry = \"FUNCTION\", stack = BYTES, created-in = \"start_late\" }";
     firmware.refuses(budget, &[], remedy);
-    assert!(firmware.stack("out.elf").contains(remedy));
+    let text = firmware.stack("out.elf");
+    assert!(text.contains(remedy) && text.contains("task late: "), "{text}");
     let filled = |bytes| remedy.replace("NAME", "slow").replace("FUNCTION", "late").replace("BYTES", bytes);
     firmware.refuses(&format!("{budget}[stack-depth]\n{}", filled("32")), &[], "the task `slow` needs ");
     firmware.accepts(&format!("{budget}[stack-depth]\n{}", filled("'1K'")), &[]);

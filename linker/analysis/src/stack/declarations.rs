@@ -38,8 +38,8 @@ pub struct Task {
     pub name: String,
     /// The function that it starts in.
     pub entry: String,
-    /// The size of its stack in bytes.
-    pub stack: u64,
+    /// The size of its stack in bytes, unless that is known only at run time.
+    pub stack: Option<u64>,
 }
 
 impl Declarations {
@@ -61,7 +61,7 @@ impl Declarations {
         self.accepted.extend(table.accept.iter().map(ToString::to_string));
         for (name, task) in table.task.iter() {
             self.tasks.retain(|earlier| earlier.name != name.value);
-            self.tasks.push(Task { name: name.to_string(), entry: task.entry.clone(), stack: task.stack.0 });
+            self.tasks.push(Task { name: name.to_string(), entry: task.entry.clone(), stack: Some(task.stack.0) });
             self.task_creators.extend(task.created_in.clone());
         }
     }

@@ -85,8 +85,8 @@ pub struct Root {
 pub struct TaskUse {
     /// Its name.
     pub name: String,
-    /// The size of its stack.
-    pub stack: u64,
+    /// The size of its stack, if it is known.
+    pub stack: Option<u64>,
     /// What it needs. Its exception frame includes the registers that an RTOS saves.
     pub root: Root,
 }

@@ -79,7 +79,7 @@ impl Summary {
             depth: root.depth,
             certain: root.certain,
             lower_bound: !root.doubts.is_empty(),
-            room: Some(stack),
+            room: stack,
         };
         let roots = analysis.roots.iter().chain(analysis.tasks.iter().map(|task| &task.root));
         let mut remedies: Vec<_> = roots.flat_map(|root| &root.doubts).map(Place::remedy).collect();

@@ -19,9 +19,9 @@ const LONGEST_NAME: u64 = 64;
 /// The tasks that an image creates.
 #[derive(Default)]
 pub struct Created {
-    /// Those whose entry and stack size are constants.
+    /// Those whose entry is a constant.
     pub tasks: Vec<Task>,
-    /// The functions that may create others.
+    /// The functions that may create others, or one whose stack size is no constant.
     pub unknown_in: BTreeSet<u64>,
 }
 
@@ -47,11 +47,9 @@ pub fn created(code: &Code) -> Created {
         let mut are_constant = true;
         let is_whole = runner.explore(&function.range, |known| {
             let Some(creator) = creators.get(&known.cpu.pc) else { return false };
-            match creator.and_then(|creator| task(code, &runner, known, creator)) {
-                Some(task) if created.tasks.contains(&task) => {}
-                Some(task) => created.tasks.push(task),
-                None => are_constant = false,
-            }
+            let task = creator.and_then(|creator| task(code, &runner, known, creator));
+            are_constant &= task.as_ref().is_some_and(|task| task.stack.is_some());
+            created.tasks.extend(task.filter(|task| !created.tasks.contains(task)));
             true
         });
         created.unknown_in.extend((!is_whole || !are_constant).then_some(address));
@@ -68,7 +66,7 @@ fn task(code: &Code, runner: &Runner, known: &Known, creator: &TaskCreator) -> O
         }
     };
     let entry = Some(value(creator.entry)? & !1).filter(|entry| code.functions.contains_key(entry))?;
-    let stack = value(creator.size)?.checked_mul(if creator.counts_words { code.word } else { 1 })?;
+    let stack = value(creator.size).and_then(|size| size.checked_mul(if creator.counts_words { code.word } else { 1 }));
     let name = creator.name.and_then(value).and_then(|address| text(code, address));
     Some(Task { name: name.unwrap_or_else(|| code.name(entry)), entry: format!("{entry:#x}"), stack })
 }
