@@ -45,6 +45,7 @@ pub const CHECKS: &[&str] = &[
 const OTHER_ADVICE: &[&str] = &[
     "back-reference",
     "relaxation-undone",
+    "rewriting-undone",
     "shared-memory",
     "attributes",
     "elf-headers",

@@ -64,6 +64,8 @@ pub enum Cause {
     OutOfRange,
     /// Relaxation was turned off because a reference did not reach.
     RelaxationUndone,
+    /// Rewritten code could not be shown to behave as its original, so none is rewritten.
+    RewritingUndone,
     /// An address is unknown, or cannot be written down. Not even `--noinhibit-exec` then gives an image.
     NoAddress,
     /// A region is too small. A later stage adds what fills it.
@@ -101,6 +103,7 @@ impl Diagnostic {
             Cause::UndefinedSymbol => "undefined-symbol",
             Cause::OutOfRange => "out-of-range",
             Cause::RelaxationUndone => "relaxation-undone",
+            Cause::RewritingUndone => "rewriting-undone",
             Cause::NoAddress => "script",
             Cause::Overflow(_) => "region-overflow",
         };

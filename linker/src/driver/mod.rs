@@ -1,6 +1,8 @@
 //! The whole link, from top to bottom.
 
 mod retry;
+#[cfg(test)]
+mod tests;
 
 pub use self::retry::link;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
@@ -19,6 +21,7 @@ use crate::passes::synthetic::Synthesized;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
 use crate::stable::{self, Earlier};
+use crate::verify::equivalence::{self, Originals, Snapshot};
 use crate::verify::report::Measured;
 use crate::verify::{account, advice, banks, check, report};
 
@@ -34,6 +37,8 @@ struct Attempt<'a> {
     relaxes: bool,
     /// A warning about what this attempt gives up.
     concession: Option<&'a Diagnostic>,
+    /// Why no code is rewritten, if an earlier attempt could not vouch for its own.
+    doubt: Option<&'a Diagnostic>,
     /// Whether `.data` is compressed.
     packing: Packing,
 }
@@ -56,14 +61,15 @@ impl<'a> Attempt<'a> {
             return self.publish(partial::link(plan, &mut program, store, log, report)?, done);
         }
         let (mut sections, inputs, scans) = passes::select(&mut plan, program, store, log)?;
-        self.concession.into_iter().for_each(|warning| log.warn(warning.clone()));
+        self.concession.into_iter().chain(self.doubt).for_each(|warning| log.warn(warning.clone()));
         let strings = StringInputs::find(&plan, &mut sections.program, &inputs, &sections.contents, scans, store)?;
         // A second thread merges the debug strings until the output needs them.
         let outcome = strings.merging_meanwhile(|| {
-            let (section_map, synthesized) = self.arrange(&mut plan, &mut sections, inputs, earlier.as_ref())?;
+            let (section_map, synthesized, originals) =
+                self.arrange(&mut plan, &mut sections, inputs, earlier.as_ref())?;
             let Sections { program, matches, contents } = &sections;
             let layout = Layout::new(&plan, program, contents, &synthesized, &section_map).converge(self.relaxes)?;
-            self.emit(layout, matches, &board, earlier.as_ref(), &strings)
+            self.emit(layout, originals.as_ref(), matches, &board, earlier.as_ref(), &strings)
         });
         match outcome? {
             Outcome::Linked(file) => self.publish(file, done),
@@ -78,26 +84,32 @@ impl<'a> Attempt<'a> {
         sections: &mut Sections<'a>,
         mut inputs: RuleInputs,
         earlier: Option<&Earlier>,
-    ) -> Result<(SectionMap<'a>, Synthesized)> {
+    ) -> Result<(SectionMap<'a>, Synthesized, Option<Originals<'a>>)> {
         let Self { options, store, log, relaxes, .. } = self;
         let synthesized = passes::fill(plan, sections, &mut inputs, store, log)?;
         if let Packing::Into { saved, .. } = self.packing {
             sections.contents.record_saving("compressed data", saved);
         }
         let mut section_map = layout::arrange(plan, sections, inputs, &synthesized, relaxes, log)?;
-        if options.optimize_size && !options.emit_relocs && (relaxes || options.no_relax) {
+        let mut originals = None;
+        if options.optimize_size && !options.emit_relocs && (relaxes || options.no_relax) && self.doubt.is_none() {
+            let before = Snapshot::of(&sections.contents);
             size::code::shrink(plan, sections, &synthesized, &mut section_map, store);
+            #[cfg(test)]
+            tests::after_rewriting(sections);
+            originals = Some(before.originals(&sections.program, &mut sections.contents));
         }
         if let Some(earlier) = earlier {
             stable::pin(earlier, plan, sections, &synthesized, &mut section_map, relaxes, (store, log))?;
         }
-        Ok((section_map, synthesized))
+        Ok((section_map, synthesized, originals))
     }
 
     /// Relocates the image, checks it and writes it. The reports are written even if it cannot work.
     fn emit(
         self,
         mut layout: Layout,
+        originals: Option<&Originals>,
         matches: &Matches,
         board: &BoardStartUp,
         earlier: Option<&Earlier>,
@@ -114,6 +126,9 @@ impl<'a> Attempt<'a> {
         }
         let mut measured = Measured::default();
         let written = built.and_then(|(mut image, symbols)| {
+            #[cfg(test)]
+            tests::after_relocating(originals, &layout, &mut image);
+            originals.map_or(Ok(()), |originals| equivalence::check(originals, &layout, &image))?;
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
             banks::check(board, &layout, log)?;

@@ -1,8 +1,8 @@
 //! Links again, differently, where the cause of a failure says that this may help.
 //!
-//! Neither remedy can be chosen earlier. A back-reference matters only if the section that makes it survives garbage
+//! No remedy can be chosen earlier. A back-reference matters only if the section that makes it survives garbage
 //! collection, and loading the member regardless would change an image that GNU ld links. Whether relaxation has put
-//! a target out of reach shows only when the relocations are applied.
+//! a target out of reach shows only when the relocations are applied, and so does whether rewritten code is right.
 
 use super::{Attempt, Outcome};
 use crate::base::diagnostic::{Cause, Diagnostic, Log, Result};
@@ -18,20 +18,28 @@ pub fn link(options: &Options, store: &FileStore, log: &Log, done: &dyn Fn()) ->
     log.allow(&options.allowed);
     // With `--noinhibit-exec`, no failure would call for the second search.
     let (searches_again, relaxes) = (options.tolerates_errors, !options.no_relax);
-    let mut attempt =
-        Attempt { options, store, log, searches_again, relaxes, concession: None, packing: Packing::Untried };
-    let Err(mut failure) = pack(attempt, done) else { return Ok(()) };
+    let mut attempt = Attempt {
+        options,
+        store,
+        log,
+        searches_again,
+        relaxes,
+        concession: None,
+        doubt: None,
+        packing: Packing::Untried,
+    };
+    let Err(mut failure) = vouch(attempt, done) else { return Ok(()) };
 
     if failure.caused_by(Cause::UndefinedSymbol).is_some() && !searches_again && !options.dialect.archives_stay_open() {
         attempt.searches_again = true;
         log.clear();
-        let Err(again) = pack(attempt, done) else { return Ok(()) };
+        let Err(again) = vouch(attempt, done) else { return Ok(()) };
         failure = again;
     }
     if let Some(too_far) = failure.caused_by(Cause::OutOfRange).filter(|_| relaxes) {
         let warning = relaxation_undone(too_far);
         log.clear();
-        match pack(Attempt { relaxes: false, concession: Some(&warning), ..attempt }, done) {
+        match vouch(Attempt { relaxes: false, concession: Some(&warning), ..attempt }, done) {
             Ok(()) => return Ok(()),
             Err(denied) if denied.caused_by(Cause::RelaxationUndone).is_some() => return Err(denied),
             Err(_) => drop(log.escalate(|warning| warning.cause == Some(Cause::RelaxationUndone))),
@@ -39,6 +47,14 @@ pub fn link(options: &Options, store: &FileStore, log: &Log, done: &dyn Fn()) ->
     }
     report::run_error_script(options, &failure, log);
     Err(failure)
+}
+
+/// Links, and again without rewriting if the rewritten code cannot be shown to be right.
+fn vouch(attempt: Attempt, done: &dyn Fn()) -> Result<()> {
+    let Err(failure) = pack(attempt, done) else { return Ok(()) };
+    let Some(doubt) = failure.caused_by(Cause::RewritingUndone) else { return Err(failure) };
+    attempt.log.clear();
+    pack(Attempt { doubt: Some(doubt), ..attempt }, done)
 }
 
 /// Links until the room for compressed `.data` is right, and without compression if that fails.

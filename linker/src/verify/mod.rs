@@ -4,4 +4,5 @@ pub(crate) mod account;
 pub(crate) mod advice;
 pub(crate) mod banks;
 pub(crate) mod check;
+pub(crate) mod equivalence;
 pub(crate) mod report;
