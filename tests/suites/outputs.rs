@@ -1,6 +1,7 @@
 //! Outputs that another tool reads: partial links, emitted relocations and compressed debug sections.
 
 use std::fmt::Write;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use firmld_tests::arch::Arch;
@@ -32,7 +33,14 @@ fn compiled(arch: Arch, flags: &[&str]) -> Result<Folder> {
 }
 
 fn firmld(folder: &Folder, arch: Arch, arguments: &str) -> Result<()> {
-    folder.run(Dialect::Gnu.firmld(arch).args(arguments.split(' ')))?.silent_success()
+    folder.run(linker_under_test(arch).args(arguments.split(' ')))?.silent_success()
+}
+
+/// The program never runs, so it has no start-up code to set `gp`.
+fn linker_under_test(arch: Arch) -> Command {
+    let mut command = Dialect::Gnu.firmld(arch);
+    command.arg("--allow=global-pointer");
+    command
 }
 
 /// The debug information as text, which is the same only if every relocation had the same effect.
@@ -47,7 +55,7 @@ fn every_linker_makes_the_same_image_from_a_partial_link_as_from_its_inputs() ->
     for arch in [Arch::Thumbv7m, Arch::Rv32, Arch::Rv64] {
         let folder = compiled(arch, &["-ffunction-sections", "-fdata-sections"])?;
         firmld(&folder, arch, "-r a.o b.o -o part.o")?;
-        for linker in [|arch| Dialect::Gnu.firmld(arch), |arch| Dialect::Gnu.oracle(arch), |a| Dialect::Lld.oracle(a)] {
+        for linker in [linker_under_test, |arch| Dialect::Gnu.oracle(arch), |a| Dialect::Lld.oracle(a)] {
             for arguments in ["a.o b.o -o direct.elf", "part.o -o staged.elf"] {
                 folder.run(linker(arch).args(["-T", "link.ld"]).args(arguments.split(' ')))?.silent_success()?;
             }

@@ -43,8 +43,9 @@ pub enum Verdict {
 }
 
 /// The image checks that random bytes fail, since they are not firmware that could start.
-const ALLOWED: [&str; 9] = [
+const ALLOWED: [&str; 10] = [
     "never-copied",
+    "never-zeroed",
     "loaded-into-ram",
     "dropped-values",
     "empty-image",

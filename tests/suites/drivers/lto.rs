@@ -59,7 +59,9 @@ const LINK: &str = "-Os -nostdlib -T link.ld more.ld first.o main.o plain.o seco
 
 fn same_as_gnu(project: &Project, link: &str) -> Result<Image> {
     project.gcc(&format!("{link} -o gnu.elf"))?.success()?;
-    project.gcc(&format!("{link} {} -o out.elf", project.switch()?))?.silent_success()?;
+    // The programs never run, so they have no start-up code.
+    let allowed = "-Wl,--allow=never-copied,--allow=never-zeroed";
+    project.gcc(&format!("{link} {} {allowed} -o out.elf", project.switch()?))?.silent_success()?;
     let [image, wanted] = ["out.elf", "gnu.elf"].map(|name| Image::read(&project.folder.join(name)));
     let image = image?;
     require_none(&image.differences(&wanted?, &[]))?;

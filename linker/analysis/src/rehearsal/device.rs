@@ -31,6 +31,7 @@ impl<'a> Stored<'a> {
 }
 
 /// A device at reset.
+#[derive(Clone)]
 pub struct Device<'a> {
     /// Its instruction set.
     pub decoder: Decoder,

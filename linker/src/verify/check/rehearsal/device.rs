@@ -15,10 +15,7 @@ pub(super) fn describe<'a>(subject: &Subject<'a>) -> Option<Device<'a>> {
         // Reset code that sets its own stack leaves 0 here.
         Some([stack, reset]) => (Some(stack).filter(|&stack| stack != 0), reset),
         None if layout.entry().1 => (None, first_instruction(subject, layout.entry().0)?),
-        None => {
-            let code = subject.outputs().filter(|&id| layout.shape_of(id).is_executable());
-            (None, code.map(|id| layout.addresses.outputs[id].address).min().filter(|_| !arch.abi().has_vector_table)?)
-        }
+        None => (None, first_code(subject)?),
     };
     let attributes = &layout.synthesized.attributes;
     let needs_alignment = match arch.machine {
@@ -50,6 +47,14 @@ pub(super) fn describe<'a>(subject: &Subject<'a>) -> Option<Device<'a>> {
     }
     let decoder = arch.decoder_for(&attributes.bytes);
     Some(Device { decoder, contents, ram, copied_code, needs_alignment, entry, stack_pointer })
+}
+
+/// The code that is stored first, on a machine that starts at a fixed address and not from a vector table.
+pub(super) fn first_code(subject: &Subject) -> Option<u64> {
+    let layout = subject.layout;
+    let code = subject.outputs().filter(|&id| layout.shape_of(id).is_executable());
+    let first = code.map(|id| layout.addresses.outputs[id]).min_by_key(|placed| placed.load_address)?;
+    (!layout.program.arch.abi().has_vector_table).then_some(first.address)
 }
 
 /// The entry point, unless that is a header for a boot ROM. Then it is the first function that the header names.

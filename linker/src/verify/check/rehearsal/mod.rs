@@ -17,10 +17,10 @@ mod scene;
 mod variables;
 mod verdict;
 
-use firmld_analysis::rehearsal::{Ending, Rehearsal};
+use firmld_analysis::rehearsal::{Device, Ending, Rehearsal};
 use firmld_analysis::report::RehearsalOutcome;
 
-use self::scene::Scene;
+use self::scene::{Fault, Scene};
 use self::verdict::Verdict;
 use super::{Findings, Subject};
 
@@ -42,11 +42,29 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) -> Option<Rehear
     if subject.any_vector_table.is_none() && main == Some(device.entry & !1) {
         return None;
     }
-    let (mut rehearsal, mut verdict) = (Rehearsal::new(&device), Verdict::default());
+    let mut rehearsal = Rehearsal::new(&device);
+    let (mut outcome, mut faults) = try_paths(subject, &mut rehearsal, main);
+    // A core with no vector table starts at a fixed address, and never reads the ELF's entry point. So where the first
+    // code of the image runs into the entry point, that code is part of start-up.
+    let first = device::first_code(subject).filter(|&first| first != device.entry && !faults.is_empty());
+    if let Some(earlier) = first.map(|entry| Device { entry, ..device.clone() }) {
+        let mut rehearsal = Rehearsal::new(&earlier);
+        let result = try_paths(subject, &mut rehearsal, main);
+        if rehearsal.trace().blocks.iter().any(|block| block.contains(&device.entry)) {
+            (outcome, faults) = result;
+        }
+    }
+    findings.extend(faults.into_iter().map(|fault| fault.into_finding(subject)));
+    Some(outcome)
+}
+
+/// Follows paths until one acquits the image, or none is left, or the budget is spent.
+fn try_paths(subject: &Subject, rehearsal: &mut Rehearsal, main: Option<u64>) -> (RehearsalOutcome, Vec<Fault>) {
+    let mut verdict = Verdict::default();
     let mut is_exhausted = false;
     for _ in 0..MOST_PATHS {
-        let ending = follow(subject, &mut rehearsal, main);
-        verdict.hear(&Scene::new(subject, &rehearsal), &ending, main.is_some());
+        let ending = follow(subject, rehearsal, main);
+        verdict.hear(&Scene::new(subject, rehearsal), &ending, main.is_some());
         if !verdict.is_accused() && matches!(ending, Ending::Arrived | Ending::Yielded) {
             break;
         }
@@ -56,10 +74,7 @@ pub(super) fn check(subject: &Subject, findings: &mut Findings) -> Option<Rehear
             break;
         }
     }
-    let outcome = verdict.outcome.clone();
-    findings
-        .extend(verdict.into_faults(rehearsal.trace(), is_exhausted).into_iter().map(|own| own.into_finding(subject)));
-    Some(outcome)
+    (verdict.outcome.clone(), verdict.into_faults(rehearsal.trace(), is_exhausted))
 }
 
 /// Follows the current path to its end. Without a `main`, it has arrived once its variables are initialised.
