@@ -136,6 +136,8 @@ fn handlers_have_their_vendors_names() {
         ("pico", "UART0_IRQ_Handler", 20),
         ("pico", "isr_irq20", 20),
         ("feather-m0", "SERCOM0_Handler", 9),
+        ("CH32V003", "USART1_IRQHandler", 32),
+        ("CH32V307VCT6", "SysTick_Handler", 12),
     ] {
         let found = handlers(&named(name).unwrap()).into_iter().find(|own| own.name == handler);
         assert_eq!(found.map(|own| own.number), Some(number), "{name}");

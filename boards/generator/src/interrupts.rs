@@ -5,9 +5,6 @@ use crate::witnesses::st::{Parts, arduino_parts};
 use crate::witnesses::{headers::microchip_headers, scripts::nordic_device};
 use std::path::{Path, PathBuf};
 
-/// The entries before the first interrupt's, on Cortex-M and on WCH's cores alike.
-const EXCEPTIONS: usize = 16;
-
 /// The beginning of a chip's name and its start-up file, as ch32-data assigns them. The first that matches counts.
 const WCH: &[(&str, &str)] = &[
     ("CH32V003", "startup_ch32v00x.S"),
@@ -57,6 +54,14 @@ impl Sources {
         tables.iter().filter(|table| table.iter().any(Option::is_some)).map(row).collect()
     }
 
+    /// The vendor's own CSRs that a start-up file writes, as `CSR=VALUE`, if its table holds addresses.
+    pub fn set_up(&self, chip: &str) -> Option<String> {
+        let text = without_comments(&read(self.start_up_file(chip).filter(|_| chip.starts_with("CH32"))?));
+        let writes = pattern!(r"li\s+t0,\s*0x0*(\w+)\s+csrw\s+0x(\w+),\s*t0").captures_iter(&text);
+        let writes: Vec<_> = writes.map(|found| format!("{}={}", &found[2], &found[1])).collect();
+        pattern!(r"ori\s+t0,\s*t0,\s*3\s+csrw\s+mtvec").is_match(&text).then(|| writes.join(","))
+    }
+
     fn start_up_file(&self, chip: &str) -> Option<&PathBuf> {
         if let Some(device) = nordic_device(chip) {
             return Some(&self.other_files.iter().find(|file| file.0 == format!("GCC_STARTUP_{device}"))?.1);
@@ -103,16 +108,17 @@ fn numbered(names: impl Iterator<Item = (usize, String)>) -> Table {
     table
 }
 
-/// The interrupts in an assembly file's table. They follow SysTick's entry, which is the last of the exceptions on
-/// Cortex-M and the fourth from last on WCH's cores.
+/// The entries of an assembly file's table: on Cortex-M those after SysTick's, and on WCH's cores all.
 fn assembled(path: &Path) -> Table {
     let text = without_comments(&read(path));
     let entry = pattern!(r"^\s*(?:\.word|\.long|j)\s+(\w+)\s*$");
-    let lines = text.lines().filter(|line| !line.trim().is_empty());
-    let lines = lines.skip_while(|line| !entry.captures(line).is_some_and(|found| &found[1] == "SysTick_Handler"));
-    let system_tick = if text.contains("mtvec") { 12 } else { 15 };
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let is_system_tick = |line: &&str| entry.captures(line).is_some_and(|found| &found[1] == "SysTick_Handler");
+    let Some(system_tick) = lines.iter().position(is_system_tick) else { return Table::new() };
+    // SysTick is WCH's number 12.
+    let first = if text.contains("mtvec") { system_tick - 12 } else { system_tick + 1 };
     let mut table = Table::new();
-    for line in lines.skip(EXCEPTIONS - system_tick) {
+    for line in &lines[first..] {
         assert!(!line.trim_start().starts_with('#'), "{} has a conditional table", path.display());
         let Some(found) = entry.captures(line) else { break };
         table.push(found[1].ends_with("Handler").then(|| found[1].to_owned()));
@@ -125,7 +131,7 @@ fn assembled(path: &Path) -> Table {
 /// The ending that the names share, and then each without it. `-` stands for nothing.
 fn row(table: &Table) -> String {
     let is_shared = |ending: &&str| table.iter().flatten().all(|name| name.ends_with(ending));
-    let ending = ["_IRQHandler", "_Handler"].into_iter().find(is_shared);
+    let ending = ["_IRQHandler", "_Handler", "Handler"].into_iter().find(is_shared);
     let stems = table.iter().map(|name| name.as_deref().map(|name| &name[..name.len() - ending.map_or(0, str::len)]));
     [ending].into_iter().chain(stems).map(|word| word.unwrap_or("-")).collect::<Vec<_>>().join(" ")
 }

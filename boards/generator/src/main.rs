@@ -85,6 +85,7 @@ fn chip(sources: &Sources, family: &probe::Family, variant: &probe::Variant) -> 
         confirmed_by,
         core,
         secure_offsets: claims.iter().find_map(|found| found.1.secure_offsets),
+        interrupt_set_up: sources.interrupts.set_up(&capitals),
         interrupts: sources.interrupts.rows(&capitals),
     })
 }

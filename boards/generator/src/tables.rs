@@ -15,6 +15,7 @@ pub struct Chip {
     pub confirmed_by: Option<&'static str>,
     pub core: Core,
     pub secure_offsets: Option<[u64; 2]>,
+    pub interrupt_set_up: Option<String>,
     pub interrupts: Vec<String>,
 }
 
@@ -36,7 +37,14 @@ pub fn write(chips: &[Chip], folder: &Path) -> Result<()> {
     let interrupts_number = share(&paths[2], chips.iter().flat_map(|chip| chip.interrupts.clone()))?;
     let traits = |chip: &Chip| {
         let secure = chip.secure_offsets.map(|[flash, ram]| format!("{flash:x},{ram:x}"));
-        let facts = [chip.confirmed_by, chip.core.architecture, chip.core.fpu, chip.core.lacks, secure.as_deref()];
+        let facts = [
+            chip.confirmed_by,
+            chip.core.architecture,
+            chip.core.fpu,
+            chip.core.lacks,
+            secure.as_deref(),
+            chip.interrupt_set_up.as_deref(),
+        ];
         let facts = facts.map(|fact| fact.unwrap_or("-").to_owned());
         facts.into_iter().chain(chip.interrupts.iter().map(&interrupts_number)).collect::<Vec<_>>().join(" ")
     };

@@ -141,6 +141,7 @@ impl Chip {
     }
 
     /// The chip as a board file, so that its values have lines to point at like any others.
+    ///
     /// Its flash and its RAM lie higher by the `offsets`, if those of an alias are given.
     pub fn toml(self, offsets: [u64; 2]) -> String {
         let (target, banks) = self.memory();

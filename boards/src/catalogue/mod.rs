@@ -147,6 +147,11 @@ pub fn handlers(board: &Board) -> Vec<Handler> {
     base(board).map(|chip| chip.traits().handlers()).unwrap_or_default()
 }
 
+/// The CSRs that WCH's start-up file writes for a table of addresses, each with its value. Other chips have none.
+pub fn interrupt_set_up(board: &Board) -> Vec<(u32, u32)> {
+    base(board).map(|chip| chip.traits().interrupt_set_up()).unwrap_or_default()
+}
+
 /// Explains why `word` names nothing.
 pub(crate) fn unknown(word: &str) -> Mistake {
     const SHOWN: usize = 8;

@@ -13,6 +13,7 @@ pub(super) struct Traits {
     fpu: Option<&'static str>,
     lacks: Option<&'static str>,
     secure_offsets: Option<&'static str>,
+    interrupt_set_up: Option<&'static str>,
     /// The numbers of rows of `interrupts.txt`, one for each way in which the vendor names the handlers.
     interrupts: std::str::Split<'static, char>,
 }
@@ -20,7 +21,7 @@ pub(super) struct Traits {
 /// A vendor's name for an interrupt's handler.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Handler {
-    /// The interrupt's number, which is 0 for the first after the exceptions.
+    /// The interrupt's number, as the vendor counts: after the exceptions on Arm, and with them on RISC-V.
     pub number: u32,
     /// The symbol.
     pub name: String,
@@ -33,8 +34,9 @@ fn given(field: &'static str) -> Option<&'static str> {
 impl Traits {
     pub fn numbered(number: &str) -> Self {
         let mut fields = row(TRAITS, number);
-        let [confirmed_by, architecture, fpu, lacks, secure_offsets] = [(); 5].map(|()| fields.next().and_then(given));
-        Self { confirmed_by, architecture, fpu, lacks, secure_offsets, interrupts: fields }
+        let [confirmed_by, architecture, fpu, lacks, secure_offsets, interrupt_set_up] =
+            [(); 6].map(|()| fields.next().and_then(given));
+        Self { confirmed_by, architecture, fpu, lacks, secure_offsets, interrupt_set_up, interrupts: fields }
     }
 
     /// The board's `[core]` table.
@@ -51,6 +53,12 @@ impl Traits {
     pub fn secure_offsets(&self) -> Option<[u64; 2]> {
         let (flash, ram) = self.secure_offsets?.split_once(',')?;
         Some([flash, ram].map(|offset| u64::from_str_radix(offset, 16).expect("the table's offsets are hexadecimal")))
+    }
+
+    pub fn interrupt_set_up(&self) -> Vec<(u32, u32)> {
+        let number = |digits| u32::from_str_radix(digits, 16).expect("the table's CSRs and values are hexadecimal");
+        let writes = self.interrupt_set_up.iter().flat_map(|writes| writes.split(','));
+        writes.filter_map(|write| write.split_once('=')).map(|(csr, value)| (number(csr), number(value))).collect()
     }
 
     pub fn handlers(self) -> Vec<Handler> {

@@ -1,4 +1,4 @@
-//! Every catalogue entry links a minimal program.
+//! Every catalogue entry links a minimal program, and a CH32 gets its vector table.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use firmld_linker::board::{Board, Runtime, script};
@@ -20,7 +20,44 @@ const PROGRAM: &str = r#"
 const SHARES: usize = 2;
 
 pub fn trials() -> Vec<Trial> {
-    (0..SHARES).map(|share| trial(format!("catalogue::{share}"), move || link_each(share))).collect()
+    let shares = (0..SHARES).map(|share| trial(format!("catalogue::{share}"), move || link_each(share)));
+    shares.chain([trial("catalogue::ch32-vectors", ch32_vectors)]).collect()
+}
+
+/// QEMU has no such core, so the table and the code after it are held against the same text from the assembler.
+fn ch32_vectors() -> Result<()> {
+    const EXPECTED: &str = "
+        .option norelax
+        table: j 1f
+        .rept 31; .word spin; .endr
+        .word USART1_IRQHandler
+        .rept 6; .word spin; .endr
+        spin: j .
+        1: lla t0, table + 3; csrw mtvec, t0; li t0, 3; csrw 0x804, t0; csrsi mstatus, 8
+    ";
+    let (folder, arch) = (Folder::new()?, Arch::Rv32);
+    folder
+        .write("main.c", "__attribute__((interrupt)) void USART1_IRQHandler(void) {} int main(void) { return 0; }")?;
+    folder.write("expected.s", format!("{EXPECTED}\n"))?;
+    folder.tool(arch.compiler("gcc").args(["-march=rv32e_zicsr", "-mabi=ilp32e", "-c", "main.c", "expected.s"]))?;
+    super::c::link(&folder, arch, &["main.o".into(), "--gc-sections".into()], "CH32V003")?;
+    folder.tool(arch.tool("ld").args([
+        "-melf32lriscv",
+        "-Ttext=0",
+        "-e0",
+        "-R",
+        "out.elf",
+        "expected.o",
+        "-o",
+        "expected.elf",
+    ]))?;
+    let bytes = |name: &str| -> Result<Vec<u8>> {
+        folder.tool(arch.tool("objcopy").args(["-O", "binary", name, "flat"]))?;
+        Ok(std::fs::read(folder.join("flat"))?)
+    };
+    let expected = bytes("expected.elf")?;
+    ensure!(expected.len() == 46 * 4 && bytes("out.elf")?.starts_with(&expected));
+    Ok(())
 }
 
 fn link_each(share: usize) -> Result<()> {

@@ -52,6 +52,8 @@ pub(crate) struct Needs {
     pub named_handlers: Vec<Handler>,
     /// The chip's number of interrupts, if there are such handlers.
     pub chip_interrupts: u32,
+    /// The CSRs and their values that make a RISC-V core use a table of those handlers. Without them there is none.
+    pub interrupt_set_up: Vec<(u32, u32)>,
     pub orphans: Vec<Orphan>,
     /// The bytes that `.data` takes, if it is compressed.
     pub packed_room: Option<u64>,
@@ -101,6 +103,7 @@ impl Needs {
             high_interrupts: Vec::new(),
             named_handlers: Vec::new(),
             chip_interrupts: 0,
+            interrupt_set_up: Vec::new(),
             orphans: Vec::new(),
             packed_room: None,
         }
@@ -160,6 +163,7 @@ impl Needs {
             high_interrupts: interrupts.filter(|number| (USUAL_INTERRUPTS..MOST_INTERRUPTS).contains(number)).collect(),
             named_handlers: Vec::new(),
             chip_interrupts: 0,
+            interrupt_set_up: Vec::new(),
             orphans: Vec::new(),
         }
     }

@@ -23,7 +23,9 @@ pub(super) fn power_of_two(value: Expr) -> Expr {
 impl Lowering<'_> {
     /// What the chip starts from.
     pub(super) fn head(&mut self) {
-        self.lowered.commands.extend(self.needs.entry.map(|entry| Command::Entry(entry.into())));
+        // A debugger starts at the entry point, and must not skip the code that comes with a RISC-V table.
+        let entry = if self.needs.interrupt_set_up.is_empty() { self.needs.entry } else { Some("__firmld_vectors") };
+        self.lowered.commands.extend(entry.map(|entry| Command::Entry(entry.into())));
         if !self.needs.runtime.is_crate {
             // A start-up file may lie in an archive.
             self.require(RESET_SYMBOLS);
@@ -36,6 +38,9 @@ impl Lowering<'_> {
 
     fn first_code(&mut self) {
         let mut body = vec![label("__firmld_vectors")];
+        if !self.needs.interrupt_set_up.is_empty() {
+            body.extend(self.qingke_vectors());
+        }
         if self.needs.supplies_reset() {
             body.extend(self.reset());
         }

@@ -9,6 +9,7 @@ mod content;
 mod export;
 mod head;
 mod memory;
+mod qingke;
 mod rules;
 mod stack;
 mod start_up;
