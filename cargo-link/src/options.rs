@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use firmld_boards::{Budget, List, StackDepth};
+use firmld_linker::options::Technique;
 use serde::Deserialize;
 
 use crate::terminal;
@@ -23,6 +24,9 @@ pub struct LinkOptions {
     pub stack_guard: Option<bool>,
     /// Whether the link spends time to save flash.
     pub optimize_size: Option<bool>,
+    /// The techniques that it leaves out.
+    #[serde(deserialize_with = "one_or_many")]
+    pub size_without: Vec<String>,
     /// The checks that are switched off.
     #[serde(deserialize_with = "one_or_many")]
     pub allow: Vec<String>,
@@ -91,6 +95,12 @@ impl LinkOptions {
         Self::board_arguments().into_iter().chain([
             flag("stack-guard", ArgAction::SetTrue).help("Put the stack below the statics, so that an overflow faults"),
             flag("optimize-size", ArgAction::SetTrue).help("Fold, order and outline code, to use less flash"),
+            flag("size-without", ArgAction::Append)
+                .value_name("NAME")
+                .value_delimiter(',')
+                .value_parser(PossibleValuesParser::new(Technique::ALL.iter().map(|(name, _)| name)))
+                .hide_possible_values(true)
+                .help("Leave out a technique of --optimize-size, such as outlining"),
             flag("allow", ArgAction::Append)
                 .value_name("CHECK")
                 .value_parser(PossibleValuesParser::new(firmld_linker::advice::names()))
@@ -118,6 +128,7 @@ impl LinkOptions {
         Self {
             stack_guard: matches.get_flag("stack-guard").then_some(true),
             optimize_size: matches.get_flag("optimize-size").then_some(true),
+            size_without: all("size-without"),
             allow: all("allow"),
             link_arg: all("link-arg"),
             ..Self::from_board_matches(matches)
@@ -147,6 +158,7 @@ impl LinkOptions {
             partition: self.partition.or(base.partition),
             stack_guard: self.stack_guard.or(base.stack_guard),
             optimize_size: self.optimize_size.or(base.optimize_size),
+            size_without: [base.size_without, self.size_without].concat(),
             allow: [base.allow, self.allow].concat(),
             link_arg: [base.link_arg, self.link_arg].concat(),
             budget: if self.budget == Budget::default() { base.budget } else { self.budget },

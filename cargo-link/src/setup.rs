@@ -59,6 +59,7 @@ impl Setup {
         arguments.extend(options.partition.iter().map(|name| format!("--partition={name}")));
         arguments.extend((options.stack_guard == Some(true)).then(|| "--stack-guard".to_owned()));
         arguments.extend((options.optimize_size == Some(true)).then(|| "--optimize-size".to_owned()));
+        arguments.extend(options.size_without.iter().map(|name| format!("--size-without={name}")));
         arguments.extend(options.allow.iter().map(|check| format!("--allow={check}")));
         arguments.extend(options.link_arg.iter().cloned());
         Ok(arguments)

@@ -38,6 +38,7 @@ pub use crate::emit::formats;
 pub mod options {
     pub use crate::config::options::{Request, parse, version};
     pub use crate::model::options::{Input, Options};
+    pub use crate::model::techniques::Technique;
 }
 
 /// Boards as linker scripts.

@@ -325,7 +325,11 @@ fn manifest(package: &Package, given: LinkOptions) -> Result<Change> {
             manifest.set(TABLE, key, switch)?;
         }
     }
-    for (key, old, new) in [("allow", own.allow, given.allow), ("link-arg", own.link_arg, given.link_arg)] {
+    for (key, old, new) in [
+        ("size-without", own.size_without, given.size_without),
+        ("allow", own.allow, given.allow),
+        ("link-arg", own.link_arg, given.link_arg),
+    ] {
         match manifest.array(TABLE, key) {
             Some(array) => array.extend(new),
             None if new.is_empty() => {}

@@ -77,6 +77,7 @@ fn optimizes_size_by_flag_or_key(project: &Project) {
     let manifest = project.read("Cargo.toml");
     project.write("Cargo.toml", &manifest.replace("metadata.link]", "metadata.link]\noptimize-size = true"));
     assert_eq!(end(""), optimized);
+    assert!(end("--size-without outlining,shared-tails,pooled-literals,order") > optimized);
     project.write("Cargo.toml", &manifest);
 }
 

@@ -5,6 +5,7 @@ use firmld_isa::Machine;
 use super::write::Image;
 use crate::config::board::{BoardStartUp, PACKED_SECTION, Packing};
 use crate::layout::Layout;
+use crate::model::techniques::Technique;
 use crate::passes::size::compression::compress;
 
 impl BoardStartUp {
@@ -13,7 +14,8 @@ impl BoardStartUp {
     pub(crate) fn better_packing(&self, layout: &Layout, image: Option<&Image>, present: Packing) -> Option<Packing> {
         // Each new thread copies its variables from flash, and start-up copies them together with `.data`.
         let has_template = layout.output_named(".tdata").is_some_and(|id| layout.addresses.outputs[id].size != 0);
-        if !self.can_pack || !layout.program.options.optimize_size || present == Packing::Never || has_template {
+        let is_wanted = layout.program.options.uses(Technique::CompressedData);
+        if !self.can_pack || !is_wanted || present == Packing::Never || has_template {
             return None;
         }
         let (data, arch) = (layout.output_named(".data")?, layout.program.arch);

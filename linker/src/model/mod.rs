@@ -12,3 +12,4 @@ pub(crate) mod reference;
 pub(crate) mod symbols;
 pub(crate) mod syntax;
 pub(crate) mod synthetic;
+pub(crate) mod techniques;

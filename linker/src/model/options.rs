@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::dialect::Dialect;
 use crate::base::names::os_string;
+use crate::model::techniques::Technique;
 
 /// The settings of one link.
 #[derive(Clone, Debug, Default)]
@@ -162,6 +163,8 @@ pub struct Options {
     pub emit_relocs: bool,
     /// `--optimize-size`
     pub optimize_size: bool,
+    /// `--size-without`
+    pub size_without: Vec<Technique>,
     /// `--stable-from`
     pub stable_from: Option<PathBuf>,
     /// `--erase-page`
@@ -229,6 +232,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the link applies one of the techniques of `--optimize-size`.
+    pub fn uses(&self, technique: Technique) -> bool {
+        self.optimize_size && !self.size_without.contains(&technique)
+    }
+
     /// Whether the command line names a script.
     pub fn has_script(&self) -> bool {
         self.inputs.iter().any(|input| matches!(input, Input::Script(_)))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::names::os_string;
 use crate::model::options::BuildId;
+use crate::model::techniques::Technique;
 
 /// An option's value, which is empty where none was given.
 #[derive(Clone, Copy)]
@@ -30,6 +31,11 @@ impl Value<'_> {
     /// The name of a check, or of other advice.
     pub(super) fn advice(self) -> Result<&'static str, String> {
         self.choice(&Vec::from_iter(crate::base::advice::names().map(|name| (name, name))))
+    }
+
+    /// The names of size techniques, with commas between them.
+    pub(super) fn techniques(self) -> Result<Vec<Technique>, String> {
+        self.0.split(|&byte| byte == b',').map(|name| Value(name).choice(Technique::ALL)).collect()
     }
 
     /// A number as C writes it.

@@ -21,6 +21,7 @@ use super::place::RuleInputs;
 use crate::base::diagnostic::Log;
 use crate::base::store::FileStore;
 use crate::model::plan::Plan;
+use crate::model::techniques::Technique;
 
 /// Merges equal constants, and with `--icf` folds identical sections. With `--optimize-size`, it also drops unused
 /// unwind tables, pools literals and reorders sections.
@@ -35,19 +36,26 @@ pub(crate) fn share<'a>(
     let Some(eligibility) = Eligibility::find(plan, sections, inputs) else {
         return merge::merge_constants(plan, &sections.program, inputs, &mut sections.contents, store);
     };
-    let optimizes = sections.program.options.optimize_size;
-    let pointer = optimizes.then(|| global_pointer::proven(plan, &sections.program, &sections.contents)).flatten();
-    if optimizes {
+    let options = sections.program.options;
+    let proven = || global_pointer::proven(plan, &sections.program, &sections.contents);
+    let pointer = options.uses(Technique::GlobalPointer).then(proven).flatten();
+    if options.uses(Technique::UnwindTables) {
         unwinding::drop_unread(plan, sections, inputs, &eligibility);
+    }
+    if options.uses(Technique::PooledLiterals) {
         pool::pool_literals(sections, inputs, store, &eligibility, pointer.is_some());
     }
     let Sections { program, contents, .. } = sections;
     merge::merge_constants(plan, program, inputs, contents, store);
     contents.follow_moves();
-    fold::fold(program, contents, &eligibility, log);
+    if options.fold.is_some() || options.uses(Technique::Folding) {
+        fold::fold(program, contents, &eligibility, log);
+    }
     contents.follow_moves();
-    if optimizes {
+    if options.optimize_size {
         inputs.iter_mut().for_each(|inputs| inputs.retain(|&id| contents.is_live(id)));
+    }
+    if options.uses(Technique::Order) {
         order::reorder(program, inputs, contents, &eligibility);
         let code = contents.live().filter(|&id| program.sections[id].shape.is_executable());
         contents.rewritable = code.filter(|&id| eligibility.rule_group(id).is_some()).collect();

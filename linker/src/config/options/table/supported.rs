@@ -134,6 +134,8 @@ pub(super) const LAYOUT: &[Row] = rows! {
         |p, _| p.options.start_stop_gc = Some(false);
     "--optimize-size" => "Spend link time, and a little run time, to save flash",
         |p, _| p.options.optimize_size = true;
+    "--size-without" ("NAME,...") => "Leave out these techniques of --optimize-size, such as outlining",
+        |p, v| p.options.size_without.extend(v.techniques()?);
     "--icf" ("MODE") => "Fold identical code: none, safe or all",
         |p, v| p.options.fold =
             v.choice(&[("none", None), ("safe", Some(Fold::Safe)), ("all", Some(Fold::All))])?;

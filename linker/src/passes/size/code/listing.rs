@@ -15,6 +15,7 @@ use crate::base::ranks::Ranks;
 use crate::model::contents::Contents;
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
+use crate::model::techniques::Technique;
 
 /// A section's instructions.
 pub(super) struct Listing<'a> {
@@ -78,7 +79,8 @@ impl<'a> Listing<'a> {
         listing.tables = account.branch_tables;
         listing.mark_table_targets(program, marks, &account.address_tables)?;
         // Every distance has a reference by now, so calls can relax even though the compiler did not prepare for that.
-        for call in listing.references.iter_mut().filter(|reference| arch.part_of(reference.kind) == Some(Part::Call)) {
+        let calls = listing.references.iter_mut().filter(|reference| arch.part_of(reference.kind) == Some(Part::Call));
+        for call in calls.filter(|_| program.options.uses(Technique::UnmarkedCalls)) {
             listing.has_unmarked_calls |= !std::mem::replace(&mut call.is_relaxable, true);
         }
         for line in listing.lines.iter_mut().filter(|line| arch.abi().relaxes && line.instruction.length >= 4) {

@@ -19,6 +19,7 @@ use crate::base::parallel;
 use crate::model::input::RawSymbol;
 use crate::model::program::Program;
 use crate::model::reference::{Reference, Target};
+use crate::model::techniques::Technique;
 
 /// The most tokens in a sequence. A longer repeat is taken in several parts.
 const LONGEST: usize = 64;
@@ -112,7 +113,8 @@ pub(super) fn choose(
         let sequence = |place: usize| (&tokens[place], &tokens[place + candidate.length - 1]);
         let role = sequence(first).1.role;
         let gain = finder.gain(role, places.len(), candidate.size);
-        if gain < LEAST_GAIN {
+        let technique = if role == Role::Leaves { Technique::SharedTails } else { Technique::Outlining };
+        if gain < LEAST_GAIN || !program.options.uses(technique) {
             continue;
         }
         // Gains only fall as places are taken, so one that is still the best can be used at once.

@@ -1,0 +1,39 @@
+//! The techniques of `--optimize-size`, by the names that `--size-without` takes.
+
+/// A way in which `--optimize-size` saves flash. `docs/size.md` describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Technique {
+    /// `--icf=safe`, unless `--icf` asks for folding by itself.
+    Folding,
+    /// Literals share one pool.
+    PooledLiterals,
+    /// Sections change places within a rule.
+    Order,
+    /// RISC-V code relies on `gp`, which points where it gains most.
+    GlobalPointer,
+    /// Unwind tables that nothing reads are dropped.
+    UnwindTables,
+    /// Functions that end alike share their ending.
+    SharedTails,
+    /// Repeated sequences become functions.
+    Outlining,
+    /// RISC-V calls relax without `R_RISCV_RELAX`.
+    UnmarkedCalls,
+    /// Initial values are stored compressed.
+    CompressedData,
+}
+
+impl Technique {
+    /// Every technique, with its name.
+    pub const ALL: &[(&str, Self)] = &[
+        ("folding", Self::Folding),
+        ("pooled-literals", Self::PooledLiterals),
+        ("order", Self::Order),
+        ("gp", Self::GlobalPointer),
+        ("unwind-tables", Self::UnwindTables),
+        ("shared-tails", Self::SharedTails),
+        ("outlining", Self::Outlining),
+        ("unmarked-calls", Self::UnmarkedCalls),
+        ("compressed-data", Self::CompressedData),
+    ];
+}
