@@ -11,6 +11,7 @@ pub mod relaxation;
 mod relocation;
 pub mod rewriting;
 pub mod riscv;
+pub mod routines;
 mod site;
 
 pub use self::abi::Abi;

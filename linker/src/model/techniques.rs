@@ -21,6 +21,8 @@ pub enum Technique {
     UnmarkedCalls,
     /// Initial values are stored compressed.
     CompressedData,
+    /// Small memory routines replace the toolchain's fast ones.
+    CompactRoutines,
 }
 
 impl Technique {
@@ -35,5 +37,6 @@ impl Technique {
         ("outlining", Self::Outlining),
         ("unmarked-calls", Self::UnmarkedCalls),
         ("compressed-data", Self::CompressedData),
+        ("compact-routines", Self::CompactRoutines),
     ];
 }

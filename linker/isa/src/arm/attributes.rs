@@ -21,6 +21,7 @@ const OPTIMISATION_GOALS: [u64; 2] = [30, 31];
 
 const HALF_FORMAT: u64 = 38;
 const MVE_ARCH: u64 = 48;
+const BTI_USE: u64 = 74;
 
 const SINGLE_PRECISION_ONLY: u64 = 1;
 const STATIC_BASE: u64 = 1;
@@ -90,6 +91,11 @@ pub fn is_compiled(tags: &Tags) -> bool {
 /// Whether code with these attributes may use the M-profile vector extension.
 pub fn has_vector_extension(tags: &Tags) -> bool {
     tags.number(MVE_ARCH) != 0
+}
+
+/// Whether code with these attributes marks the targets of indirect branches.
+pub fn has_landing_pads(tags: &Tags) -> bool {
+    tags.number(BTI_USE) != 0
 }
 
 /// The first way in which the objects cannot work together, by the "Addenda to the ABI for the Arm Architecture".

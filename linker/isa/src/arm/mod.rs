@@ -7,13 +7,14 @@ mod encoding;
 pub mod gateway;
 mod relocation;
 mod rewriting;
+pub(crate) mod routines;
 mod veneer;
 
 use object::elf;
 
 pub(crate) use self::apply::apply;
 pub use self::attributes::{ARM_INSTRUCTIONS, Core, PROFILE, float_width, is_compiled};
-pub(crate) use self::attributes::{conflict, has_vector_extension, merge_attributes, type_sizes};
+pub(crate) use self::attributes::{conflict, has_landing_pads, has_vector_extension, merge_attributes, type_sizes};
 pub use self::decode::is_floating_point;
 pub use self::encoding::{read_prel31, write_prel31};
 pub use self::relocation::long_branch_bits;

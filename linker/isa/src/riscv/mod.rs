@@ -7,6 +7,7 @@ pub(crate) mod decode;
 pub mod relaxation;
 mod relocation;
 mod rewriting;
+pub(crate) mod routines;
 
 use object::elf;
 

@@ -10,6 +10,7 @@ mod merge;
 mod order;
 mod packing;
 mod pool;
+pub(crate) mod routines;
 mod significance;
 mod unwinding;
 
@@ -33,10 +34,13 @@ pub(crate) fn share<'a>(
     log: &Log,
 ) {
     drop_loaded_signature(plan, sections, inputs);
+    let options = sections.program.options;
+    if options.uses(Technique::CompactRoutines) {
+        routines::replace(plan, sections, inputs, store);
+    }
     let Some(eligibility) = Eligibility::find(plan, sections, inputs) else {
         return merge::merge_constants(plan, &sections.program, inputs, &mut sections.contents, store);
     };
-    let options = sections.program.options;
     let proven = || global_pointer::proven(plan, &sections.program, &sections.contents);
     let pointer = options.uses(Technique::GlobalPointer).then(proven).flatten();
     if options.uses(Technique::UnwindTables) {

@@ -13,7 +13,7 @@ use crate::passes::Sections;
 use crate::passes::place::RuleInputs;
 
 /// The functions through which an unwinder starts, or learns of the tables.
-const UNWINDERS: [&str; 6] = [
+pub(super) const UNWINDERS: [&str; 6] = [
     "_Unwind_RaiseException",
     "_Unwind_ForcedUnwind",
     "_Unwind_Backtrace",

@@ -16,6 +16,7 @@ use crate::base::names::text;
 use crate::layout::Layout;
 use crate::model::input::{Object, ObjectName};
 use crate::passes::size::code::OUTLINED_SECTION;
+use crate::passes::size::routines;
 
 /// The owner of each node.
 pub(super) fn assign(owners: &mut Owners, layout: &Layout, graph: &SectionGraph) -> Vec<Claim> {
@@ -68,6 +69,8 @@ fn linker_part(layout: &Layout, node: &Node) -> Option<&'static str> {
         Some("(veneers)")
     } else if section.name == OUTLINED_SECTION {
         Some("(outlined code)")
+    } else if section.name == routines::NAME {
+        Some("(compact routines)")
     } else if section.shape.is_unwind_index() || section.is_eh_frame() {
         Some("(unwind tables)")
     } else {

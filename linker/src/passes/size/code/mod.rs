@@ -42,6 +42,7 @@ use std::convert::Infallible;
 use self::listing::Listing;
 pub(crate) use self::outlined::NAME as OUTLINED_SECTION;
 use self::outlined::Outlined;
+pub(super) use self::outlined::describe_frames;
 use crate::base::ids::{RuleId, SectionId};
 use crate::base::parallel;
 use crate::base::store::FileStore;

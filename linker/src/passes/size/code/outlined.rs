@@ -117,7 +117,7 @@ impl Outlined {
 }
 
 /// Adds call frame information for the outlined sections: one CIE, and for each an FDE that says that it has no frame.
-pub(super) fn describe_frames<'a>(
+pub(crate) fn describe_frames<'a>(
     outlined: &[SectionId],
     sections: &mut Sections<'a>,
     store: &'a FileStore,
