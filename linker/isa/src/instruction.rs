@@ -395,6 +395,11 @@ impl Instruction {
         };
         operand.constant(address).filter(|_| matches!(operand, Operand::Relative(_) | Operand::Aligned(_)))
     }
+
+    /// Whether what it does depends on where it lies, apart from the return address of a call.
+    pub fn uses_its_address(&self) -> bool {
+        self.target(0).is_some() || matches!(self.operation, Operation::Compute { left: Operand::Relative(_), .. })
+    }
 }
 
 impl Operation {

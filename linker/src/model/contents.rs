@@ -38,6 +38,8 @@ pub struct Contents<'a> {
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
     /// The sections of code that neither the script nor their own flags protect from rewriting, in load order.
     pub rewritable: Vec<SectionId>,
+    /// The unused functions that were cut out of live sections, by their offsets in the input. Sorted.
+    pub dead_code: Vec<(SectionId, Range<u32>)>,
     /// The name of each size optimisation, with the bytes that it saved.
     pub savings: Vec<(&'static str, u64)>,
     /// Whether RISC-V's `gp` is known to hold `__global_pointer$` wherever code could use it.
@@ -191,6 +193,12 @@ impl<'a> Contents<'a> {
     /// Whether distances in a section's code may differ from those that its compiler wrote down.
     pub fn was_shrunk(&self, section: SectionId) -> bool {
         self.moved[section].is_some_and(|id| self.moves[id.index()].is_shrinkage)
+    }
+
+    /// Whether a byte of an input section belongs to a function that was cut out as unused.
+    pub fn is_dead_code(&self, section: SectionId, offset: u64) -> bool {
+        let next = self.dead_code.partition_point(|(own, bytes)| (*own, bytes.end.into()) <= (section, offset));
+        self.dead_code.get(next).is_some_and(|(own, bytes)| *own == section && u64::from(bytes.start) <= offset)
     }
 
     /// Appends the new offset of each byte of a shrunk section, and of its end. This is faster than `locate` for a

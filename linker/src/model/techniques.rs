@@ -23,6 +23,8 @@ pub enum Technique {
     CompressedData,
     /// Small memory routines replace the toolchain's fast ones.
     CompactRoutines,
+    /// Unused functions leave the sections that they share with others.
+    DeadFunctions,
 }
 
 impl Technique {
@@ -38,5 +40,6 @@ impl Technique {
         ("unmarked-calls", Self::UnmarkedCalls),
         ("compressed-data", Self::CompressedData),
         ("compact-routines", Self::CompactRoutines),
+        ("dead-functions", Self::DeadFunctions),
     ];
 }

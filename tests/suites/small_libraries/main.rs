@@ -1,5 +1,6 @@
-//! What `--optimize-size` does to prebuilt libraries: compact memory routines.
+//! What `--optimize-size` does to prebuilt libraries: compact memory routines, and the removal of dead functions.
 
+mod dead;
 mod routines;
 
 use std::process::{Command, ExitCode};
@@ -12,7 +13,7 @@ use firmld_tests::linker::Dialect;
 use firmld_tests::run_trials;
 
 fn main() -> ExitCode {
-    run_trials(routines::trials())
+    run_trials(routines::trials().into_iter().chain(dead::trials()).collect())
 }
 
 /// A folder with start-up code and a script.

@@ -98,7 +98,8 @@ pub(crate) fn for_each_symbol(layout: &Layout, mut each: impl FnMut(OutputSymbol
 /// The section, address and size of what an input symbol names, unless it was dropped.
 #[inline]
 fn locate(layout: &Layout, section: SectionId, offset: u64, size: u64) -> Option<Location> {
-    let (now, at) = layout.contents.locate(section, offset)?;
+    let (now, at) =
+        layout.contents.locate(section, offset).filter(|_| !layout.contents.is_dead_code(section, offset))?;
     let address = layout.address_in(now, at);
     if size == 0 || !(layout.relaxations.affects(now) || layout.contents.was_shrunk(now)) {
         return Some((OutputSymbolSection::Input(now), address, size));

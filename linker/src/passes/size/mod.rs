@@ -3,6 +3,7 @@
 mod calls;
 pub(crate) mod code;
 pub(crate) mod compression;
+mod dead;
 mod eligibility;
 mod fold;
 mod global_pointer;
@@ -41,6 +42,9 @@ pub(crate) fn share<'a>(
     let Some(eligibility) = Eligibility::find(plan, sections, inputs) else {
         return merge::merge_constants(plan, &sections.program, inputs, &mut sections.contents, store);
     };
+    if options.uses(Technique::DeadFunctions) {
+        dead::collect(sections, &eligibility, store);
+    }
     let proven = || global_pointer::proven(plan, &sections.program, &sections.contents);
     let pointer = options.uses(Technique::GlobalPointer).then(proven).flatten();
     if options.uses(Technique::UnwindTables) {
