@@ -42,6 +42,10 @@ pub struct Board {
     pub image: ImageSettings,
     /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
     pub stamps: Named<Stamp>,
+    /// The bytes at the end of a region that boot code overwrites, by the region's name.
+    pub boot_scratch: Named<Located<Bytes>>,
+    /// Functions, each with the handlers that it stands in for.
+    pub default_handlers: Named<List<String>>,
     /// Limits that fail the build.
     pub budget: Budget,
     /// What the user declares about the depth of the stack.
@@ -101,17 +105,51 @@ impl Board {
             vectors: file.vectors,
             image: file.image,
             stamps,
+            boot_scratch: file.boot_scratch,
+            default_handlers: file.default_handlers,
             budget: file.budget,
             stack_depth: file.stack_depth,
             qemu: file.qemu,
         };
         catalogue::boot_code::yield_to_user(&mut board, sources);
+        board.demote_second_stage(sources);
         Ok(board)
+    }
+
+    /// Lets an RP2040 image that lies behind a bootloader begin with its vector table. The boot ROM reads a second
+    /// stage only from the start of flash, so the catalogue's rule then puts it at the image's end, as plain data.
+    pub fn demote_second_stage(&mut self, sources: &[Source]) {
+        let is_built_in = |name: &Located<String>| sources[name.origin.file].path.is_none();
+        let is_checksum = |own: &(_, Stamp)| *own.1.kind == StampKind::Rp2040Boot2 && is_built_in(&own.0);
+        let Some(checksum) = self.stamps.iter().position(is_checksum) else { return };
+        let flash = self.regions.iter().find(|region| *region.kind == Kind::Flash);
+        let starts_flash = |own: &BoardRegion| self.free_ranges(own).iter().any(|free| free.start == *own.area.origin);
+        if flash.is_none_or(starts_flash) {
+            return;
+        }
+        self.stamps.0.remove(checksum);
+        for (name, rule) in &mut self.rules.0 {
+            let is_first =
+                |own: &&Located<Position>| ***own == Position::Start && sources[own.origin.file].path.is_none();
+            if rule.position.as_ref().filter(is_first).is_some() {
+                *rule =
+                    Rule { section: rule.section.clone(), position: Some(name.with(Position::End)), ..Rule::default() };
+            }
+        }
     }
 
     /// The region of this name.
     pub fn region(&self, name: &str) -> Option<&BoardRegion> {
         self.regions.iter().find(|region| *region.area.name == name)
+    }
+
+    /// A name for a further rule, which is `wanted` unless a rule has that.
+    pub fn unused_rule_name(&self, wanted: &str) -> String {
+        let mut name = wanted.to_owned();
+        while self.rules.iter().any(|(taken, _)| **taken == name) {
+            name.push('_');
+        }
+        name
     }
 
     /// The partition that the image is linked into.

@@ -33,6 +33,10 @@ pub(crate) struct BoardFile {
     pub rule: Named<Rule>,
     /// Lengths and checksums to write into the image.
     pub stamp: Named<Stamp>,
+    /// The bytes at the end of a region that boot code overwrites. Variables that must survive a reset stay below.
+    pub boot_scratch: Named<Located<Bytes>>,
+    /// Functions, each with the handlers that it stands in for where the program does not define them.
+    pub default_handlers: Named<List<String>>,
     pub core: Core,
     pub place: Place,
     pub stack: Stack,

@@ -29,6 +29,9 @@ pub(crate) fn board(board: &Board) -> Checked {
     stack_and_heap(board)?;
     image(board)?;
     board.stamps.iter().try_for_each(|(name, entry)| stamp(board, name, entry))?;
+    // The catalogue's entry stands even if the board has removed its region.
+    let mut scratch = board.boot_scratch.iter().filter(|(name, _)| name.origin.file == 0);
+    scratch.try_for_each(|(name, _)| memory::find(&board.regions, name).map(drop))?;
     board.budget.region.iter().try_for_each(|(name, _)| memory::find(&board.regions, name).map(drop))
 }
 

@@ -10,6 +10,8 @@ mod export;
 mod rust;
 #[path = "boards/stamps.rs"]
 mod stamps;
+#[path = "boards/tools.rs"]
+mod tools;
 
 use anyhow::{Result, ensure};
 use firmld_linker::board::Board;
@@ -19,7 +21,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let groups = [catalogue::trials(), rust::trials(), c::trials(), export::trials(), stamps::trials()];
+    let groups =
+        [catalogue::trials(), rust::trials(), c::trials(), export::trials(), stamps::trials(), tools::trials()];
     firmld_tests::run_trials(groups.into_iter().flatten().collect())
 }
 

@@ -12,6 +12,7 @@ pub(super) const BOARDS: &[(&str, &str)] = boards! {
     "pico" "pico2" "pico2-riscv" "qemu-lm3s6965evb" "qemu-microbit" "qemu-mps2-an385" "qemu-mps2-an386"
     "qemu-mps2-an500" "qemu-mps2-an505" "qemu-netduinoplus2" "qemu-sifive-e" "qemu-virt-rv32" "qemu-virt-rv64"
     "stm32f3-discovery" "stm32f4-discovery"
+    "nrf52832-s132" "nrf52833-s113" "nrf52833-s140" "nrf52840-s113" "nrf52840-s140" "nrf52840-s140-v6"
 };
 
 /// Finds a board however its name is capitalised and punctuated: `Pico 2`, `blackpill`, `micro:bit v2`.

@@ -26,6 +26,8 @@ const VECTOR_SECTIONS: &[(&str, KnownTo)] = &[
     (".intvecs", KnownTo::Both),
     (".data.init.enter", KnownTo::Boards),
     (".interrupts", KnownTo::Both),
+    (".fixed_vectors", KnownTo::Boards),
+    (".application_vectors", KnownTo::Boards),
 ];
 
 /// The sections that `user` takes for a vector table.
@@ -72,7 +74,14 @@ pub const BOARD_VECTOR_TABLE: &str = ".vector_table";
 pub const FIXED_SECTIONS: Names = ".init .fini .got .eh_frame .ARM";
 
 /// The code that a RISC-V core starts in, after `.init`.
-pub const FIRST_CODE_SECTIONS: [Names; 2] = [".init.* .text.init .text.init.* .reset", ".vector .vectors"];
+pub const FIRST_CODE_SECTIONS: [Names; 3] =
+    [".handle_reset", ".init.* .text.init .text.init.* .reset", ".vector .vectors"];
+
+/// The code that qingke-rt copies to RAM behind its vector table, if its feature `highcode` is on.
+pub const HIGH_CODE_SECTIONS: Names = ".highcode .highcode.*";
+
+/// The code that cortex-m-rt 0.6 starts in on Armv6-M, which must lie within a short branch of `Reset`.
+pub const RESET_TRAMPOLINE: &str = ".PreResetTrampoline";
 
 /// cortex-m-rt's fault handler, which must lie within a short branch of its trampoline.
 pub const FAULT_SECTIONS: [Names; 2] = [".HardFaultTrampoline", ".HardFault.*"];
@@ -84,6 +93,40 @@ pub const TRAP_SECTIONS: [Names; 6] =
 /// The variables that start-up code leaves alone.
 pub const UNINITIALISED_SECTIONS: Names = ".uninit .uninit.* .noinit .noinit.*";
 
+/// Whether a section's name says that start-up code must leave its variables alone. A compiler that gives each
+/// variable a section puts the variable's name after a standard one, and that says nothing.
+pub fn is_uninitialised(name: &str) -> bool {
+    let mut parts = name.trim_start_matches('.').split('.');
+    let is_standard = |first| ["text", "rodata", "srodata", "data", "sdata", "bss", "sbss", "gnu"].contains(&first);
+    let says_so = |part: &str| {
+        part == "preserve" || ["noinit", "no_init", "uninit"].iter().any(|word| part.to_lowercase().contains(word))
+    };
+    !parts.clone().next().is_some_and(is_standard) && parts.any(says_so)
+}
+
+/// A bank of memory that sections are commonly named for.
+pub struct Bank {
+    /// What vendors, HALs and the catalogue call it, in lower case and without `_`.
+    pub names: Names,
+    /// Its address, for a bank that a board knows as its main RAM.
+    pub address: Option<u64>,
+}
+
+/// The banks that have several names, or whose name is so usual that a board without them is worth a warning.
+pub const BANKS: &[Bank] = &[
+    Bank { names: "ccm ccmram ccram ccmsram", address: None },
+    Bank { names: "dtcm dtcmram", address: None },
+    Bank { names: "itcm itcmram", address: None },
+    Bank { names: "axisram axiram ramd1", address: Some(0x2400_0000) },
+    Bank { names: "sram1 ramd2 ahbsram", address: None },
+    Bank { names: "sram2 ram2", address: None },
+    Bank { names: "sram3 ram3", address: None },
+    Bank { names: "sram4 ramd3", address: None },
+];
+
+/// What may follow a bank's name in a section's, as in `.dtcm_bss`.
+pub const BANK_SUFFIXES: Names = "text code func rodata data bss noinit";
+
 /// The stack that a start-up file reserves for itself.
 pub const STACK_SECTIONS: Names = ".stack .stack.* .stack_dummy";
 
@@ -94,7 +137,7 @@ pub fn content_sections(shape: Shape) -> &'static [Names] {
         Shape::Code => &[".text .text.* .gnu.linkonce.t.* .glue_7 .glue_7t"],
         Shape::Rodata => &[".srodata .srodata.* .rodata .rodata.* .gnu.linkonce.r.*"],
         Shape::Data => &[
-            ".ramfunc .ramfunc.* .RamFunc .RamFunc.* .time_critical.*",
+            ".ramfunc .ramfunc.* .RamFunc .RamFunc.* .time_critical.* .ram_code .fast .fast.* CodeQuickAccess",
             ".data .data.* .gnu.linkonce.d.*",
             ".sdata .sdata.* .sdata2 .sdata2.*",
         ],

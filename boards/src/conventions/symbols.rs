@@ -4,7 +4,7 @@ use self::Value::{Distance, LoadAddress, Size, Symbol};
 use super::Names;
 
 /// What start-up files call their reset code. The first is CMSIS's name.
-pub const RESET_SYMBOLS: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR"];
+pub const RESET_SYMBOLS: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR", "ResetHandler"];
 
 /// What start-up code calls the initial stack pointer, in order of preference.
 pub const STACK_TOP_SYMBOLS: &[&str] =
@@ -14,6 +14,18 @@ pub const STACK_TOP_SYMBOLS: &[&str] =
 pub const CRATE_STACK_TOP: &str = "_stack_start";
 /// The lowest address of a crate's stack.
 pub const CRATE_STACK_END: &str = "_stack_end";
+/// The address at which a crate's script starts the code.
+pub const CRATE_TEXT_START: &str = "_stext";
+/// The size of riscv-rt's heap.
+pub const CRATE_HEAP_SIZE: &str = "_heap_size";
+/// The start of a crate's heap.
+pub const CRATE_HEAP_START: &str = "__sheap";
+/// The start of a crate's `.data`, which nrf-softdevice takes for the start of the application's RAM.
+pub const CRATE_DATA_START: &str = "__sdata";
+/// The bounds of what qingke-rt copies to the start of RAM, and where that is stored.
+pub const HIGH_CODE_SYMBOLS: [&str; 3] = ["_highcode_vma_start", "_highcode_vma_end", "_highcode_lma"];
+/// The word of NXP's vector tables that makes the first eight add up to zero.
+pub const LPC_CHECKSUM: &str = "__valid_user_code_checksum";
 /// The regions that a crate's script puts the stack in, in order of preference.
 pub const CRATE_STACK_REGIONS: [&str; 2] = ["REGION_STACK", "RAM"];
 
@@ -76,8 +88,8 @@ pub enum Value {
 pub type Aliases = &'static [(Value, Names)];
 
 pub(super) const RUST_SYMBOLS: Aliases = &[
-    (LoadAddress(".data"), "__sidata _sidata"),
-    (Symbol("__firmld_data_start"), "__sdata _sdata"),
+    (LoadAddress(".data"), "__sidata _sidata _data_lma"),
+    (Symbol("__firmld_data_start"), "__sdata _sdata _data_vma"),
     (Symbol("__firmld_data_end"), "__edata _edata"),
     (Symbol("__firmld_bss_start"), "__sbss _sbss"),
     (Symbol("__firmld_bss_end"), "__ebss _ebss"),
@@ -91,37 +103,55 @@ pub(super) const RUST_SYMBOLS: Aliases = &[
     (Symbol("__heap_start"), "__sheap _sheap"),
     (Symbol("__heap_end"), "__eheap _eheap"),
     (Distance("__heap_start", "__heap_end"), "_heap_size"),
-    (Symbol("__stack"), "__sstack"),
-    (Symbol("__stack_limit"), "__estack"),
+    (Symbol("__stack"), "__sstack _sstack"),
+    (Symbol("__stack_limit"), "__estack _estack"),
 ];
 
-/// For newlib, picolibc, and the start-up files of CMSIS, CubeMX, libopencm3, SiFive and WCH.
+/// For newlib, picolibc, and the start-up files of CMSIS, CubeMX, Infineon, libopencm3, Microchip, Nordic, Nuclei, NXP,
+/// SiFive, TI and WCH.
 pub(super) const C_SYMBOLS: Aliases = &[
-    (LoadAddress(".data"), "_sidata __etext _etext __data_source _data_loadaddr _data_lma"),
-    (Symbol("__firmld_data_start"), "_sdata __data_start__ __data_start _data _data_vma"),
-    (Symbol("__firmld_data_end"), "_edata __data_end__ __data_end"),
+    (
+        LoadAddress(".data"),
+        "_sidata __etext _etext __data_source _data_loadaddr _data_lma __data_load_start __data_load __data_load__",
+    ),
+    (Symbol("__firmld_data_start"), "_sdata __data_start__ __data_start _data _data_vma _srelocate"),
+    (Symbol("__firmld_data_end"), "_edata __data_end__ __data_end _erelocate"),
     (Distance("__firmld_data_start", "__firmld_data_end"), "__data_size"),
-    (Symbol("__firmld_bss_start"), "_sbss __bss_start__ __bss_start"),
-    (Symbol("__firmld_bss_end"), "_ebss __bss_end__ __bss_end"),
+    (Symbol("__firmld_bss_start"), "_sbss __bss_start__ __bss_start _szero"),
+    (Symbol("__firmld_bss_end"), "_ebss __bss_end__ __bss_end _ezero"),
     (Distance("__firmld_bss_start", "__firmld_bss_end"), "__bss_size"),
     (Symbol("__firmld_uninit_start"), "__preserve_start__ __noinit_start"),
     (Symbol("__firmld_uninit_end"), "__preserve_end__ __noinit_end"),
-    (Symbol("__heap_start"), "end _end __end __end__ __HeapBase"),
-    (Symbol("__heap_end"), "__HeapLimit _heap_end"),
+    (Symbol("__heap_start"), "end _end __end __end__ __HeapBase __heap_start__ _pvHeapStart Heap_Bank1_Start"),
+    (Symbol("__heap_end"), "__HeapLimit _heap_end __heap_end__ Heap_Bank1_End"),
     (Distance("__heap_start", "__heap_end"), "__heap_size _Min_Heap_Size"),
-    (Symbol("__stack"), "_estack __StackTop _stack _sp _eusrstack"),
+    (Symbol("__stack"), "_estack __StackTop _stack _sp _eusrstack __initial_sp _vStackTop"),
+    (Symbol("__firmld_vectors"), "_sfixed"),
     (Symbol("__stack_limit"), "__StackLimit _sstack"),
     // CubeMX's `_sbrk` ends the heap at `_estack - _Min_Stack_Size`, wherever the stack is.
     (Value::HeapEndToStackTop, "_Min_Stack_Size"),
     (Symbol("__firmld_tls_start"), "__tls_base __tdata_start"),
-    (Symbol("__firmld_tls_end"), "__tls_end"),
-    (LoadAddress(".tdata"), "__tdata_source"),
+    (Symbol("__firmld_tls_end"), "__tls_end __tbss_end __tbss_end__"),
+    (Symbol("__firmld_data_end"), "__tdata_end"),
+    (Symbol("__firmld_tbss_start"), "__tbss_start __tbss_start__"),
+    (LoadAddress(".tdata"), "__tdata_source __tdata_load_start"),
     (Size(".tdata"), "__tdata_size"),
     (Size(".tbss"), "__tbss_size"),
     (Distance("__firmld_tls_start", "__firmld_tbss_start"), "__tbss_offset"),
     (Distance("__firmld_tls_start", "__firmld_tls_end"), "__tls_size"),
     (Value::TlsAlign, "__tls_align"),
     (Value::TlsOffset, "__arm32_tls_tcb_offset"),
+    // Further ranges that start-up files copy or zero. They are empty, since what they would hold is part of `.data`
+    // or `.bss`, or is initialised with the further banks.
+    (
+        Symbol("__firmld_data_start"),
+        "__sdata_start __sdata_end __sdata_load_start __sbss_start __sbss_end __fast_start __fast_end \
+         __fast_load_start __ramfunct_start__ __ramfunct_end__ __ramfunct_load__ __ram_code_start __ram_code_end \
+         __ram_code_load __data2_start __data2_load __data3_start __data3_load __bss2_start __bss3_start \
+         USB_RAM_start ETH_RAM_start _text _text_lma __sbss_start__ __sbss_end__ __ram_function_start__ \
+         __ram_function_end__ __noncachedata_start__ __noncachedata_init_end__ __noncachedata_end__",
+    ),
+    (Value::Zero, "__ram_code_size __data2_size __data3_size __bss2_size __bss3_size USB_RAM_size ETH_RAM_size"),
 ];
 
 pub(super) const CORTEX_M_RT_DEFAULTS: Aliases = &[
@@ -158,4 +188,16 @@ pub(super) const RISCV_RT_DEFAULTS: Aliases = &[
     ),
     (Value::Zero, "_max_hart_id"),
     (Value::StackPerHart("_max_hart_id"), "_hart_stack_size"),
+];
+
+pub(super) const QINGKE_RT_DEFAULTS: Aliases = &[
+    (
+        Symbol("ExceptionHandler"),
+        "InstructionMisaligned InstructionFault IllegalInstruction Breakpoint LoadMisaligned LoadFault StoreMisaligned \
+         StoreFault UserEnvCall MachineEnvCall",
+    ),
+    (Symbol("DefaultHandler"), "NonMaskableInt SysTick Software"),
+    (Symbol("_exception_handler"), "Exception"),
+    (Symbol("DefaultInterruptHandler"), "DefaultHandler"),
+    (Symbol("DefaultExceptionHandler"), "ExceptionHandler"),
 ];

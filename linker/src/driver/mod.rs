@@ -132,7 +132,7 @@ impl<'a> Attempt<'a> {
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
             banks::check(board, &layout, log)?;
-            stamps::write(&layout, &mut image)?;
+            stamps::write(&layout, &mut image, log)?;
             let (checked, rehearsal) = check::run(&layout, &image, matches, store, log);
             measured = Measured { update: earlier.map(|earlier| stable::measure(earlier, &layout, &image)), rehearsal };
             checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;

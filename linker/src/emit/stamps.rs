@@ -1,12 +1,14 @@
 //! Lengths and checksums, which are written into the image before any file is.
 
+use std::ops::Range;
+
 use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
 use firmld_boards::{Located, Point, StampKind};
 use sha2::{Digest, Sha256};
 
 use super::formats::Flat;
 use super::write::Image;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Log, Result};
 use crate::config::board::lower::{IMAGE_START, stamp_symbol};
 use crate::layout::Layout;
 
@@ -16,7 +18,7 @@ const MPEG_2: Crc<u32> = Crc::<u32>::new(&CRC_32_MPEG_2);
 const LONGEST_RANGE: u64 = 256 << 20;
 
 /// Writes the board's stamps, in its order, so that a checksum may cover an earlier stamp.
-pub(crate) fn write(layout: &Layout, image: &mut Image) -> Result<()> {
+pub(crate) fn write(layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
     let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
     let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
@@ -46,6 +48,11 @@ pub(crate) fn write(layout: &Layout, image: &mut Image) -> Result<()> {
         if *stamp.kind == StampKind::Crc32Stm32 && !length.is_multiple_of(4) {
             return Err(refuse(format!("covers {length} bytes, which are not whole words")).into());
         }
+        if let Some(hole) = first_hole(&flat, &range).filter(|_| *stamp.kind != StampKind::Length) {
+            let warning = refuse(format!("covers {hole:#x}, where the image has no bytes"));
+            let note = format!("it is right only if flash holds {:#04x} there", flat.gap_fill);
+            log.warn(warning.note(note).help("give `from` and `to`, or pass that byte to objcopy's --gap-fill"));
+        }
         let value = value_of(*stamp.kind, flat.bytes_in(range.clone()));
         if *stamp.kind != StampKind::Length && at < range.end && range.start < at.saturating_add(value.len() as u64) {
             return Err(refuse(format!("at {at:#x} would cover itself")).into());
@@ -60,6 +67,14 @@ pub(crate) fn write(layout: &Layout, image: &mut Image) -> Result<()> {
         image.sections[output][offset..][..value.len()].copy_from_slice(&value);
     }
     Ok(())
+}
+
+/// The first address of a range that no section fills.
+fn first_hole(flat: &Flat, range: &Range<u64>) -> Option<u64> {
+    let filled_to = |next: u64, &(address, bytes): &(u64, &[u8])| {
+        if address <= next { next.max(address.saturating_add(bytes.len() as u64)) } else { next }
+    };
+    Some(flat.runs.iter().fold(range.start, filled_to)).filter(|&next| next < range.end)
 }
 
 /// Where a symbol's bytes are in the flashed image, which for a variable is its initial value.

@@ -22,15 +22,24 @@ pub(crate) fn load<'a>(
     search_again: bool,
     packing: Packing,
 ) -> Result<(Plan<'a>, Program<'a>, BoardStartUp)> {
-    let resolve_with = |commands: &[&'a Command]| -> Result<_> {
+    let resolve_for = |commands: &[&'a Command], machine| -> Result<_> {
         resolve::reading_ahead(options, store, || {
-            let (mut plan, mut steps) = script::load(options, store, log, commands)?;
+            let (mut plan, mut steps) = script::load(options, store, log, commands, machine)?;
             if options.stack_guard && options.loaded_board.is_none() {
                 guard::lower_the_stack(&mut plan, &mut steps, store, log)?;
             }
             let program = resolve::resolve(options, store, log, (&plan, &steps), search_again)?;
             Ok((plan, program))
         })
+    };
+    let resolve_with = |commands: &[&'a Command]| -> Result<_> {
+        let (plan, program) = resolve_for(commands, None)?;
+        // Archives and bitcode show their machine only once they are resolved, which needs a layout.
+        if plan.default_layout_machine.is_some_and(|assumed| assumed != program.arch.machine) {
+            log.clear();
+            return resolve_for(commands, Some(program.arch.machine));
+        }
+        Ok((plan, program))
     };
     let Some(loaded) = options.loaded_board.as_deref() else {
         return resolve_with(&[]).map(|(plan, program)| (plan, program, BoardStartUp::default()));

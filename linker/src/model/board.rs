@@ -1,7 +1,7 @@
 //! The board of a link.
 
 use firmld_boards::{Board, Origin};
-use firmld_grammar::Span;
+use firmld_grammar::{Command, InputRule, Span};
 
 use crate::base::diagnostic::Diagnostic;
 
@@ -12,6 +12,19 @@ pub struct LoadedBoard {
     pub board: Board,
     /// The id of the first of its files among the link's sources.
     pub first_source: u32,
+    /// What the scripts that it replaces say, and it cannot.
+    pub leftovers: Leftovers,
+}
+
+/// What remains of the scripts that a board replaces, once the board has taken over all that it can.
+#[derive(Clone, Debug, Default)]
+pub struct Leftovers {
+    /// The commands that the link still reads, such as assignments.
+    pub commands: Vec<Command>,
+    /// The input sections whose place no rule of the board gives, each with the error for a link that has them.
+    pub unplaced: Vec<(Vec<InputRule>, Diagnostic)>,
+    /// Warnings of what the board cannot follow.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The declarations and budgets of `--stack-file`.

@@ -39,6 +39,8 @@ pub struct Plan<'a> {
     pub classes: HashMap<RuleId, &'a str>,
     /// Whether the built-in layout is used.
     pub has_default_layout: bool,
+    /// The machine that the built-in layout was chosen for.
+    pub default_layout_machine: Option<firmld_isa::Machine>,
     /// The names under which rules match the sections that have an `InputSection::stand_in`.
     pub stand_ins: Vec<&'a [u8]>,
     /// `OUTPUT`

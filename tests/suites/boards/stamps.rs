@@ -13,13 +13,15 @@ const PROGRAM: &str = r#"
     __attribute__((section(".boot2"), used)) const char boot2[100] = "second stage";
     __attribute__((section(".header"))) const volatile unsigned header[2];
     _Alignas(64) const char far[] = "aligned";
-    char variable[] = "initial";
+    __attribute__((section(".table"))) _Alignas(256) const char table[] = "orphan";
+    _Alignas(32) char variable[] = "initial";
     int main(void) { return *(const volatile char *)far + variable[1]; }
 "#;
 
 pub fn trials() -> Vec<Trial> {
     vec![
         trial("stamps::at-the-end", at_the_end),
+        trial("stamps::gaps", gaps),
         trial("stamps::padded", padded),
         trial("stamps::boot-roms", boot_roms),
     ]
@@ -73,6 +75,17 @@ fn at_the_end() -> Result<()> {
     );
     ensure!(word(&image, stamps + 8) == mpeg_2(image[4..header].iter().copied()));
     ensure!(image[stamps + 12..] == Sha256::digest(&image[..stamps + 12])[..]);
+    Ok(())
+}
+
+/// The gap before a block at a fixed address is in the ELF file, so objcopy's own filler does not show.
+fn gaps() -> Result<()> {
+    let board = "extends = 'microbit-v1'\n\
+        rule.header = { section = '.header', address = 0x800 }\n\
+        stamp.crc.kind = 'crc32'";
+    let image = image(board, 0)?;
+    ensure!(image[0x400..0x800].iter().all(|&byte| byte == 0xff));
+    ensure!(word(&image, image.len() - 4) == zlib(&image[..image.len() - 4]));
     Ok(())
 }
 

@@ -29,7 +29,11 @@ pub(crate) fn choose_scripts(options: &mut Options, store: &FileStore) {
     }
 }
 
-fn searched<'a>(options: &'a Options, store: &'a FileStore, name: &'a str) -> impl Iterator<Item = &'a InputFile> {
+pub(super) fn searched<'a>(
+    options: &'a Options,
+    store: &'a FileStore,
+    name: &'a str,
+) -> impl Iterator<Item = &'a InputFile> {
     let paths = options.search_dirs.iter().map(move |folder| folder.join(name));
     paths.chain([PathBuf::from(name)]).filter_map(|path| store.open(&path).ok())
 }
@@ -60,13 +64,18 @@ pub(crate) struct RustRuntime<'a> {
     pub defaults: Vec<&'a Command>,
 }
 
+/// The crate whose `link.x` a file is.
+pub(super) fn runtime_of(file: &InputFile) -> Option<Runtime> {
+    let is_marked = |runtime: &Runtime| memmem::find(file.bytes(), runtime.script_mark.as_bytes()).is_some();
+    Runtime::ALL.iter().copied().filter(|runtime| runtime.is_crate).find(is_marked)
+}
+
+pub(super) fn runtime_script<'a>(options: &'a Options, store: &'a FileStore) -> Option<(&'a InputFile, Runtime)> {
+    searched(options, store, "link.x").find_map(|file| Some((file, runtime_of(file)?)))
+}
+
 pub(crate) fn rust_runtime<'a>(options: &'a Options, store: &'a FileStore) -> Result<Option<RustRuntime<'a>>> {
-    let found = searched(options, store, "link.x").find_map(|file| {
-        let is_named =
-            |runtime: &Runtime| memmem::find(file.bytes(), format!("({})", runtime.name).as_bytes()).is_some();
-        Some((file, Runtime::ALL.iter().copied().filter(|runtime| runtime.is_crate).find(is_named)?))
-    });
-    let Some((file, runtime)) = found else { return Ok(None) };
+    let Some((file, runtime)) = runtime_script(options, store) else { return Ok(None) };
     let is_default = |command: &&Command| match command {
         Command::Entry(_) | Command::Extern(_) => true,
         Command::Include(name) => name.text != "memory.x",
@@ -80,7 +89,7 @@ pub(crate) fn rust_runtime<'a>(options: &'a Options, store: &'a FileStore) -> Re
     Ok(Some(RustRuntime { runtime, path: &file.path, defaults }))
 }
 
-fn parse(name: &str, bytes: &[u8], store: &FileStore) -> Result<Vec<Command>> {
+pub(super) fn parse(name: &str, bytes: &[u8], store: &FileStore) -> Result<Vec<Command>> {
     let (id, text) = store.add_source(name, bytes);
     let parsed = firmld_grammar::parse_script(Source { text, id, leading_zero_is_octal: false });
     Ok(parsed.map_err(|error| Diagnostic::error("syntax", error.message).at(error.span))?)

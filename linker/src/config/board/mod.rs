@@ -9,7 +9,9 @@ pub(crate) mod inputs;
 pub(crate) mod interrupts;
 pub(crate) mod lower;
 pub(crate) mod needs;
+mod passed_over;
 mod print;
+pub(crate) mod references;
 #[cfg(test)]
 mod tests;
 
@@ -85,7 +87,9 @@ fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> 
     if options.stack_guard {
         board.stack.position = Some(Located { value: StackPosition::Bottom, origin: Origin::default() });
     }
-    let loaded = LoadedBoard { first_source: register(&board.sources, store), board };
+    let first_source = register(&board.sources, store);
+    let leftovers = passed_over::adopt(&mut board, first_source, options, store)?;
+    let loaded = LoadedBoard { board, first_source, leftovers };
     let (board, mut options) = (&loaded.board, options.clone());
     for name in board.allow.iter() {
         let known = crate::base::advice::names().find(|known| *known == name.as_str()).ok_or_else(|| {

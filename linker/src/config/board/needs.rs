@@ -3,13 +3,14 @@
 use firmld_analysis::report::owners::file_name;
 use firmld_boards::catalogue::Handler;
 use firmld_boards::conventions::{self, FALLBACK_VECTOR_TABLE, HOOKS, Hook, KnownTo, RESET_SYMBOLS, Runtime};
+use firmld_boards::conventions::{CRATE_DATA_START, CRATE_HEAP_START, CRATE_STACK_TOP, HIGH_CODE_SYMBOLS};
 use firmld_boards::{Board, Shape, routines};
 use firmld_isa::{Arch, Machine, Tags};
 use memchr::memmem;
 
-use super::inputs;
+use super::{inputs, references};
 use crate::base::diagnostic::Result;
-use crate::base::ids::ObjectId;
+use crate::base::ids::{ObjectId, SectionId};
 use crate::base::names::text;
 use crate::base::store::FileStore;
 use crate::model::board::LoadedBoard;
@@ -27,6 +28,20 @@ const MOST_INTERRUPTS: u32 = 480;
 pub(crate) struct Orphan {
     pub name: String,
     pub shape: Shape,
+    /// Whether the name says that start-up code must leave them alone.
+    pub is_kept: bool,
+}
+
+/// What a program assumes of the order of things in RAM.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RamOrder {
+    Any,
+    /// Reset code paints everything from the heap's start to the stack's top, as cortex-m-rt 0.7.5 does.
+    StackAboveHeap,
+    /// The program gives away all RAM below `.data`, as nrf-softdevice does.
+    DataFirst,
+    /// The vector table is copied to the start of RAM, as qingke-rt's feature `highcode` has it.
+    VectorsFirst,
 }
 
 /// Everything apart from the board that decides the layout.
@@ -54,7 +69,14 @@ pub(crate) struct Needs {
     pub chip_interrupts: u32,
     /// The CSRs and their values that make a RISC-V core use a table of those handlers. Without them there is none.
     pub interrupt_set_up: Vec<(u32, u32)>,
+    pub ram_order: RamOrder,
     pub orphans: Vec<Orphan>,
+    /// Whether start-up code copies instructions to RAM.
+    pub copies_code: bool,
+    /// Whether any variable must survive a reset.
+    pub has_kept_variables: bool,
+    /// The rules that take such variables among others.
+    pub keeping_rules: Vec<usize>,
     /// The bytes that `.data` takes, if it is compressed.
     pub packed_room: Option<u64>,
 }
@@ -62,6 +84,13 @@ pub(crate) struct Needs {
 fn board_arch(board: &Board) -> Option<Arch> {
     let triple = board.target.as_ref().filter(|triple| !triple.ends_with(".json"))?;
     Some(Arch::of_triple(triple).expect("a valid board's target is one that firmld links for"))
+}
+
+pub(crate) fn refuse_other_arch(loaded: &LoadedBoard, arch: Arch) -> Result<()> {
+    let board = &loaded.board;
+    board.target.as_ref().filter(|_| board_arch(board).is_some_and(|own| own != arch)).map_or(Ok(()), |triple| {
+        Err(loaded.error(triple.origin, format!("the board is {triple}, and the objects are for {arch}")).into())
+    })
 }
 
 /// Whether there are routines to replace newlib's `_sbrk` and `_stack_init`.
@@ -76,7 +105,8 @@ impl Needs {
     /// The needs of the usual program on a runtime.
     pub(crate) fn typical(board: &Board, runtime: Runtime) -> Self {
         let arch = board_arch(board).or(Arch::of_triple(runtime.target));
-        Self::on(board, runtime, arch.expect("each runtime is for a target that firmld links for"))
+        let usual = Self::on(board, runtime, arch.expect("each runtime is for a target that firmld links for"));
+        Self { copies_code: true, ..usual }
     }
 
     fn on(board: &Board, runtime: Runtime, arch: Arch) -> Self {
@@ -104,7 +134,11 @@ impl Needs {
             named_handlers: Vec::new(),
             chip_interrupts: 0,
             interrupt_set_up: Vec::new(),
+            ram_order: RamOrder::Any,
             orphans: Vec::new(),
+            copies_code: false,
+            has_kept_variables: false,
+            keeping_rules: Vec::new(),
             packed_room: None,
         }
     }
@@ -120,11 +154,7 @@ impl Needs {
         let found = inputs::files(options, store).find_map(|file| Arch::of_elf(file.bytes()).ok());
         let target = found.or(options.emulation.as_deref().and_then(Arch::of_emulation)).or(board_arch(board));
         let target = target.unwrap_or(Arch { machine: Machine::Arm, is_64: false });
-        if let Some(triple) = board.target.as_ref().filter(|_| board_arch(board).is_some_and(|own| own != target)) {
-            return Err(loaded
-                .error(triple.origin, format!("the board is {triple}, and the objects are for {target}"))
-                .into());
-        }
+        refuse_other_arch(loaded, target)?;
         let is_newlib =
             options.inputs.iter().any(|input| matches!(input, Input::Library(name, _) if is_system_library(name)));
         Ok(Self::on(board, rust.unwrap_or(if is_newlib { Runtime::NEWLIB } else { Runtime::PICOLIBC }), target))
@@ -135,7 +165,7 @@ impl Needs {
         let is_wanted =
             |name: &str| program.symbols.find(name).is_some_and(|id| program.symbols[id].demand != Demand::None);
         if self.runtime.is_crate {
-            return Self { uses_heap: self.runtime.heap_symbols.split(' ').any(is_wanted), ..self.clone() };
+            return self.revised_for_crate(program);
         }
         let can_replace = has_newlib_routines(program.arch);
         let object_of = |name| program.definer(name).map(|id| &program.objects[id]);
@@ -150,9 +180,7 @@ impl Needs {
         };
         let skips_crt0 = matches!(hook, Some(Hook::Preinit | Hook::Before("main")));
         Self {
-            packed_room: None,
             arch: program.arch,
-            runtime: self.runtime,
             entry,
             hook,
             has_vectors: table.is_some(),
@@ -161,11 +189,29 @@ impl Needs {
             replaces_sbrk: can_replace && is_wanted("_sbrk") && object_of("_sbrk").is_none_or(is_from_system_library),
             restores_stack: can_replace && !skips_crt0 && object_of(routines::STACK).is_some_and(is_crt0),
             high_interrupts: interrupts.filter(|number| (USUAL_INTERRUPTS..MOST_INTERRUPTS).contains(number)).collect(),
-            named_handlers: Vec::new(),
-            chip_interrupts: 0,
-            interrupt_set_up: Vec::new(),
-            orphans: Vec::new(),
+            ..self.clone()
         }
+    }
+
+    fn revised_for_crate(&self, program: &Program) -> Self {
+        let reset = self.entry.and_then(|entry| program.section_defining(entry));
+        let users = |name| references::uses(program, name).into_iter().map(|found| found.0);
+        let reset_uses = |name| users(name).any(|user| Some(user) == reset);
+        let paints = reset_uses(CRATE_HEAP_START) && reset_uses(CRATE_STACK_TOP);
+        let is_program = |user: SectionId| Some(user) != reset;
+        let is_code = |user: &SectionId| program.sections[*user].shape.is_executable();
+        let ram_order = if users(HIGH_CODE_SYMBOLS[0]).next().is_some() {
+            RamOrder::VectorsFirst
+        } else if program.arch.abi().has_vector_table && users(CRATE_DATA_START).filter(is_code).any(is_program) {
+            RamOrder::DataFirst
+        } else if paints {
+            RamOrder::StackAboveHeap
+        } else {
+            RamOrder::Any
+        };
+        let is_heap_user = |user| !paints || is_program(user);
+        let uses_heap = self.runtime.heap_symbols.split(' ').flat_map(users).any(is_heap_user);
+        Self { arch: program.arch, ram_order, uses_heap, ..self.clone() }
     }
 
     pub(crate) fn supplies_reset(&self) -> bool {
@@ -196,8 +242,11 @@ fn is_crt0(object: &Object) -> bool {
 
 fn uses_fpu(object: &Object, machine: Machine) -> bool {
     const FP_ARCH: u64 = 10;
+    // The vector instructions are gated by the same bits of CPACR, even those that only handle integers.
+    const MVE_ARCH: u64 = 48;
     match machine {
-        Machine::Arm => Tags::parse(object.attributes, machine).is_ok_and(|tags| tags.number(FP_ARCH) != 0),
+        Machine::Arm => Tags::parse(object.attributes, machine)
+            .is_ok_and(|tags| tags.number(FP_ARCH) != 0 || tags.number(MVE_ARCH) != 0),
         Machine::RiscV => memmem::find(object.attributes, b"_f2p").is_some(),
     }
 }
@@ -209,13 +258,27 @@ fn start_up_parts(program: &Program) -> (Option<ObjectId>, Option<(&'static str,
         let own_start = defined("_start").filter(|found| !is_crt0(&program.objects[found.1]));
         return (None, own_start.or(defined(RESET_SYMBOLS[0])));
     }
+    let table = named_vector_table(program).or_else(|| unnamed_vector_table(program));
+    (table.map(|id| program.sections[id].object), RESET_SYMBOLS.iter().copied().find_map(defined))
+}
+
+pub(crate) fn named_vector_table(program: &Program) -> Option<SectionId> {
     let fallback = program.definer(FALLBACK_VECTOR_TABLE);
-    let table = program.sections.iter().find(|section| {
+    program.sections.position(|section| {
         section.size != 0
             && Some(section.object) != fallback
             && conventions::vector_sections(KnownTo::Boards).any(|name| name.as_bytes() == section.name)
-    });
-    (table.map(|section| section.object), RESET_SYMBOLS.iter().copied().find_map(defined))
+    })
+}
+
+/// The vector table, if no section has a usual name for one: the section whose second word is the reset code's address.
+pub(crate) fn unnamed_vector_table(program: &Program) -> Option<SectionId> {
+    if !program.arch.abi().has_vector_table || named_vector_table(program).is_some() {
+        return None;
+    }
+    let mut uses = RESET_SYMBOLS.iter().flat_map(|name| references::uses(program, name));
+    let found = uses.find(|(_, own)| own.offset == 4 && own.kind == program.arch.address_relocation());
+    found.map(|found| found.0)
 }
 
 /// The objects of the start-up code, whose call of a [`Hook::Before`] function is wrapped.

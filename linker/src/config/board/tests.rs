@@ -28,7 +28,7 @@ const SETTINGS: [&str; 3] = [
 fn board(base: &str, settings: &str) -> LoadedBoard {
     let text = format!("extends = '{base}'\n{settings}");
     let board: Board = firmld_boards::load("board.toml", |_| Ok(text.clone().into_bytes())).unwrap();
-    LoadedBoard { board, first_source: 0 }
+    LoadedBoard { board, first_source: 0, leftovers: Default::default() }
 }
 
 /// A tree's debug form, without what only says where and how it was written.
@@ -55,7 +55,7 @@ fn a_printed_tree_parses_to_the_same_tree() {
             for &runtime in Runtime::ALL {
                 let typical = Needs::typical(&loaded.board, runtime);
                 let orphans = [(".gnu.sgstubs", Shape::Code), ("table", Shape::Data), ("pool", Shape::Bss)];
-                let orphans = orphans.map(|(name, shape)| Orphan { name: name.into(), shape }).into();
+                let orphans = orphans.map(|(name, shape)| Orphan { name: name.into(), shape, is_kept: false }).into();
                 let unusual = Needs { orphans, packed_room: Some(40), high_interrupts: vec![40], ..typical.clone() };
                 for needs in [typical, unusual] {
                     let built = lower(&loaded, &needs).commands;

@@ -28,6 +28,8 @@ struct Loader<'a> {
     /// The scripts being read, outermost first.
     open_scripts: Vec<&'a std::path::Path>,
     script_bytes: usize,
+    /// The machine of the objects, if an earlier resolution has shown it.
+    machine: Option<Machine>,
     /// `TARGET(binary)` holds for the files that scripts name.
     script_inputs_are_binary: bool,
     /// Where the latest `SECTIONS` starts among the statements.
@@ -47,6 +49,7 @@ pub(crate) fn load<'a>(
     store: &'a FileStore,
     log: &Log,
     given: &[&'a firmld_grammar::Command],
+    machine: Option<Machine>,
 ) -> Result<(Plan<'a>, Vec<Step<'a>>)> {
     let mut loader = Loader {
         options,
@@ -58,6 +61,7 @@ pub(crate) fn load<'a>(
         objects: Default::default(),
         open_scripts: Vec::new(),
         script_bytes: 0,
+        machine,
         script_inputs_are_binary: false,
         block_start: 0,
         layouts: 0,
@@ -115,7 +119,9 @@ pub(crate) fn apply_section_start<'a>(output: &mut Output<'a>, options: &Options
 
 impl<'a> Loader<'a> {
     fn add_default_layout(&mut self) -> Result<()> {
-        let (start, base) = match self.first_machine().unwrap_or(Machine::Arm) {
+        let machine = self.machine.or_else(|| self.first_machine()).unwrap_or(Machine::Arm);
+        self.plan.default_layout_machine = Some(machine);
+        let (start, base) = match machine {
             Machine::RiscV => (include_str!("default/riscv.ld"), 0x10000),
             Machine::Arm => (include_str!("default/arm.ld"), 0x8000),
         };

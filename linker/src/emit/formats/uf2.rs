@@ -8,12 +8,15 @@ const PAGE: usize = 256;
 const BLOCK: usize = 512;
 /// The RP2040's boot ROM loses track of an erase sector that is only partly written, unless it is the last.
 const SECTOR: u64 = 4096;
+const RP2040: u32 = 0xe48b_ff56;
 const MAGIC: [u32; 3] = [0x0a32_4655, 0x9e5d_5157, 0x0ab1_6f30];
 const HAS_FAMILY: u32 = 0x2000;
 
 pub(super) fn blocks(flat: &Flat) -> Vec<u8> {
     let mut pages: BTreeMap<u64, [u8; PAGE]> = BTreeMap::new();
-    let first = flat.runs.first().map_or(0, |run| run.0 & !(PAGE as u64 - 1));
+    // That ROM erases the whole of the first sector anyway. Other bootloaders may keep what lies before the image.
+    let unit = if flat.uf2_family == Some(RP2040) { SECTOR } else { PAGE as u64 };
+    let first = flat.runs.first().map_or(0, |run| run.0 & !(unit - 1));
     for &(start, bytes) in &flat.runs {
         let end = start + bytes.len() as u64;
         for page in ((start & !(SECTOR - 1)).max(first)..end.next_multiple_of(SECTOR).min(flat.end())).step_by(PAGE) {

@@ -107,6 +107,13 @@ pub(crate) fn map_sections<'a>(
     section_map.outputs = plan.outputs.iter().map(|output| describer.facts(output, &section_map)).collect();
     if program.options.dialect == Dialect::Lld {
         inherit_flags(plan, &mut section_map);
+        if program.options.loaded_board.is_some() || program.options.stack_guard {
+            // Tools would count the stack and the heap as constants if they were not writable.
+            for (id, _) in plan.outputs.iter_enumerated().filter(|(_, output)| *output.kind == SectionKind::NoLoad) {
+                let facts = &mut section_map.outputs[id];
+                facts.shape = facts.shape.with(elf::SHF_WRITE, facts.shape.is_writable() || !facts.has_inputs);
+            }
+        }
     }
     for (id, output) in plan.outputs.iter_enumerated() {
         if section_map.outputs[id].presence != Presence::Absent {

@@ -13,11 +13,18 @@ pub(super) struct Routine {
     riscv: &'static [(u32, u32, &'static str)],
 }
 
+/// The instruction that only a core with Zifencei has, and what takes its place where no code is copied.
+const FENCE_I: u32 = 0x0000_100f;
+const NOP: u32 = 0x0000_0013;
+
 impl Routine {
     /// Its instructions for an architecture: the width in bytes, the encoding and the text of each.
-    pub(super) fn instructions(&self, arch: Arch) -> Vec<(u8, u32, &'static str)> {
+    pub(super) fn instructions(&self, arch: Arch, copies_code: bool) -> Vec<(u8, u32, &'static str)> {
         let thumb = |&(bits, text)| (if bits > 0xffff { 4 } else { 2 }, bits, text);
-        let riscv = |&(narrow, wide, text)| (4, if arch.is_64 { wide } else { narrow }, text);
+        let riscv = |&(narrow, wide, text)| match narrow {
+            FENCE_I if !copies_code => (4, NOP, "4: nop"),
+            _ => (4, if arch.is_64 { wide } else { narrow }, text),
+        };
         match arch.machine {
             Machine::Arm => self.thumb.iter().map(thumb).collect(),
             Machine::RiscV => self.riscv.iter().map(riscv).collect(),

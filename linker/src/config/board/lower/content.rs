@@ -4,11 +4,11 @@ use firmld_boards::conventions::{Hook, UNINITIALISED_SECTIONS, content_sections}
 use firmld_boards::routines::BANKS;
 use firmld_boards::{Init, List, Shape, Stamp, StampKind};
 use firmld_grammar::build::*;
-use firmld_grammar::{Assignment, BinaryOp, Expr, Query, SectionItem, Sort, UnaryOp};
+use firmld_grammar::{Assignment, BinaryOp, Query, SectionItem, Sort, UnaryOp};
 
-use super::stack::largest;
 use super::symbols::tls_align;
-use super::{Body, InitRange, Lowering, Storage, stamp_symbol};
+use super::{Body, InitRange, Lowering, START_UP_DATA, START_UP_ZEROS, Storage, stamp_symbol};
+use crate::config::board::needs::RamOrder;
 use crate::config::board::{ERASED, PACKED_SECTION};
 
 fn inputs_of(shape: Shape) -> Body {
@@ -75,7 +75,7 @@ impl Lowering<'_> {
 
     /// Each keeps its name and size, which `__start_` and `__stop_` symbols and other tools rely on.
     fn orphans(&mut self, shapes: &[Shape], subregion: usize, storage: Storage) {
-        for orphan in self.needs.orphans.iter().filter(|orphan| shapes.contains(&orphan.shape)) {
+        for orphan in self.needs.orphans.iter().filter(|orphan| shapes.contains(&orphan.shape) && !orphan.is_kept) {
             let mut body = vec![inputs(&orphan.name)];
             if orphan.name == ".gnu.sgstubs" {
                 body.insert(0, provided_label("__veneer_base"));
@@ -96,7 +96,13 @@ impl Lowering<'_> {
         if needs.arch.abi().has_global_pointer {
             body.insert(body.len() - 1, assign("__global_pointer$", symbol(".") + hex(0x800)));
         }
+        if parts.len() > 1 {
+            body.insert(0, inputs(START_UP_DATA));
+        }
         body.insert(0, label("__firmld_data_start"));
+        if needs.ram_order == RamOrder::DataFirst {
+            self.refuse_anything_below(subregion);
+        }
         if needs.runtime.is_crate {
             body.extend([align_to(self.word), label("__firmld_data_end")]);
             self.section(".data", subregion, Storage::Copied, body);
@@ -148,6 +154,9 @@ impl Lowering<'_> {
         let follows_tls = previous.is_some_and(|last| last.syntax.name.text == ".tbss_space");
         let tls = self.ranges.iter_mut().rfind(|own| follows_tls && own.subregion == subregion && own.source.is_none());
         let mut body = inputs_of(Shape::Bss);
+        if parts.len() > 1 {
+            body.insert(0, inputs(START_UP_ZEROS));
+        }
         body.insert(0, assign("__firmld_bss_start", tls.as_ref().map_or(".", |range| &range.start)));
         tls.into_iter().for_each(|range| range.is_main = true);
         body.push(align_to(self.word));
@@ -168,6 +177,47 @@ impl Lowering<'_> {
             label("__firmld_uninit_end"),
         ]);
         self.section(".uninit", subregion, Storage::Reserved, body);
+        for orphan in self.needs.orphans.iter().filter(|orphan| orphan.is_kept) {
+            self.section(&orphan.name, subregion, Storage::Reserved, vec![inputs(&orphan.name)]);
+        }
+        self.keep_clear_of_boot_code(subregion);
+    }
+
+    /// Keeps the variables that must survive a reset out of the end of RAM that boot code overwrites.
+    fn keep_clear_of_boot_code(&mut self, subregion: usize) {
+        let own = &self.memory[subregion];
+        let scratch = self.board.boot_scratch.iter().find(|row| row.0 == own.region.area.name).map_or(0, |row| row.1.0);
+        let overwritten = own.range.end.saturating_sub(own.region.area.range().end.saturating_sub(scratch));
+        if !self.needs.has_kept_variables || overwritten == 0 {
+            return;
+        }
+        let (limit, origin) = (own.range.end.saturating_sub(overwritten), own.region.area.name.origin);
+        // A stack on top uses those bytes itself.
+        let has_stack_below =
+            self.sections.iter().any(|own| own.subregion == subregion && own.syntax.name.text == ".stack");
+        let mut body = vec![label("__firmld_kept_end")];
+        body.extend(has_stack_below.then(|| reserve(overwritten)));
+        self.section(".boot_scratch", subregion, Storage::Reserved, body);
+        let is_clear = binary(BinaryOp::LessOrEqual, absolute("__firmld_kept_end"), hex(limit));
+        self.assert(
+            is_clear,
+            "variables that must survive a reset reach the RAM that boot code overwrites",
+            Some(origin),
+        );
+    }
+
+    /// Refuses a layout in which the program has anything in the RAM below `.data`, which it gives away.
+    fn refuse_anything_below(&mut self, subregion: usize) {
+        let (own, place) = (&self.memory[subregion], &self.board.place);
+        let is_below = |&other: &usize| {
+            self.memory[other].region == own.region && self.memory[other].range.start < own.range.start
+        };
+        let lists = [&place.code, &place.rodata, &place.data, &place.bss].into_iter();
+        let listed = lists.chain(self.board.rules.iter().map(|(_, rule)| &rule.region)).flat_map(|list| list.iter());
+        if let Some(name) = listed.into_iter().find(|name| self.memory.of(name).iter().any(is_below)) {
+            let message = format!("the program gives away the RAM below `__sdata`, so reserve that part of {name}");
+            self.lowered.refusals.push((name.origin, message));
+        }
     }
 
     /// Pads the image to its length, and makes room for the stamps at its end.
@@ -192,23 +242,6 @@ impl Lowering<'_> {
         }
         if !body.is_empty() {
             self.section(".image_end", self.memory.tail, Storage::Constant, body).is_paddable = false;
-        }
-    }
-
-    /// Pads each section in flash up to the next one, if a checksum covers the gaps. A tool that flashes the ELF file
-    /// may write anything between two sections, and the checksum would then be wrong.
-    pub(super) fn close_gaps(&mut self) {
-        let covers_gaps = |kind| !matches!(kind, StampKind::Length | StampKind::LpcVectors | StampKind::Rp2040Boot2);
-        if !self.board.stamps.iter().any(|(_, stamp)| covers_gaps(*stamp.kind)) {
-            return;
-        }
-        let mut later = vec![vec![Expr::from(self.word)]; self.memory.subregions.len()];
-        for section in self.sections.iter_mut().rev() {
-            if section.is_paddable && self.memory[section.subregion].is_flash() {
-                let aligns = &mut later[section.subregion];
-                section.syntax.body.push(align_to(largest(aligns)));
-                aligns.push(query(Query::AlignOf, section.syntax.name.clone()));
-            }
         }
     }
 }

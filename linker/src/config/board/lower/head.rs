@@ -5,12 +5,12 @@ use firmld_boards::conventions::{
     self, BOARD_VECTOR_TABLE, CRATE_STACK_TOP, EXCEPTION_HANDLERS, KnownTo, RESET_SYMBOLS,
 };
 use firmld_boards::routines::{HALT, RESET};
-use firmld_grammar::build::{absolute, binary, keep, keep_sorted, label, max, unary};
-use firmld_grammar::{BinaryOp, Command, Expr, Sort, UnaryOp};
+use firmld_grammar::build::{absolute, align_to, binary, inputs, keep, keep_sorted, label, max, query, unary};
+use firmld_grammar::{BinaryOp, Command, Expr, Query, Sort, UnaryOp};
 use firmld_isa::Machine;
 
 use super::{Body, FIRST_CODE, Lowering, Storage};
-use crate::config::board::needs::USUAL_INTERRUPTS;
+use crate::config::board::needs::{RamOrder, USUAL_INTERRUPTS};
 
 /// VTOR ignores an address's low seven bits.
 const VTOR_ALIGN: u64 = 128;
@@ -45,8 +45,27 @@ impl Lowering<'_> {
             body.extend(self.reset());
         }
         body.extend([keep(FIRST_CODE), keep_sorted(Sort::Never, ".init")]);
+        // The jump in `.init` is the first word of qingke-rt's vector table.
+        let vectors: Body = self.needs.runtime.vector_sections.split_whitespace().map(keep).collect();
+        let is_in_ram = self.needs.ram_order == RamOrder::VectorsFirst;
+        let is_in_flash = !vectors.is_empty() && !is_in_ram;
+        body.extend([align_to(4)].into_iter().chain(vectors.clone()).filter(|_| is_in_flash));
         body.extend(conventions::FIRST_CODE_SECTIONS.map(keep));
+        body.extend(is_in_flash.then(|| inputs(conventions::HIGH_CODE_SECTIONS)));
         self.section(".init", self.memory.head, Storage::InPlace, body);
+        if is_in_ram {
+            self.high_code(vectors);
+        }
+    }
+
+    /// The vector table and the handlers that qingke-rt copies to RAM. They come first there, which aligns the table.
+    fn high_code(&mut self, vectors: Body) {
+        let [start, end, stored] = conventions::HIGH_CODE_SYMBOLS;
+        let mut body = [vec![label(start), self.address(self.needs.entry.unwrap_or(RESET))], vectors].concat();
+        body.extend(conventions::TRAP_SECTIONS.map(inputs));
+        body.extend([inputs(conventions::HIGH_CODE_SECTIONS), align_to(4), label(end)]);
+        self.section(".highcode", self.memory.listed(&self.board.place.data)[0], Storage::Copied, body);
+        self.define(stored, query(Query::LoadAddr, ".highcode"));
     }
 
     fn vector_table(&mut self) {

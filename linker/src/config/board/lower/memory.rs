@@ -2,7 +2,7 @@
 
 use std::ops::{Index, Range};
 
-use firmld_boards::{Board, BoardRegion, Init, Kind, Located, Origin, Room};
+use firmld_boards::{Area, Board, BoardRegion, Init, Kind, Located, Origin, Room};
 use firmld_grammar::build::{hex, padded_hex, quoted};
 use firmld_grammar::{Command, Expr, MemoryItem, Name, RegionDeclaration};
 
@@ -163,8 +163,9 @@ impl Lowering<'_> {
         let declare = |own: &Subregion| {
             let limit = self.board.image.length.as_ref().filter(|_| own.region == self.memory[self.memory.head].region);
             let partition = self.board.partition().filter(|area| area.range().contains(&own.range.start));
-            let span =
-                self.span(limit.map_or(partition.unwrap_or(&own.region.area).length.origin, |limit| limit.origin));
+            let is_tail = |area: &&Area| area.range() == (own.range.end..own.region.area.range().end);
+            let bound = partition.or(self.board.reserved.iter().find(is_tail)).unwrap_or(&own.region.area);
+            let span = self.span(limit.map_or(bound.length.origin, |limit| limit.origin));
             MemoryItem::Region(RegionDeclaration {
                 name: Name { span, ..quoted(&own.name) },
                 attributes: if own.is_flash() { "rx" } else { "rwx" }.into(),

@@ -7,6 +7,7 @@
 mod code;
 mod content;
 mod export;
+mod gaps;
 mod head;
 mod memory;
 mod qingke;
@@ -22,11 +23,11 @@ use firmld_grammar::{SectionsItem, Span, UnaryOp};
 
 pub(crate) use self::export::export;
 use self::memory::Memory;
-pub(crate) use self::rules::stand_in;
+pub(crate) use self::rules::{Part, stand_in};
 pub(crate) use self::stack::{STATICS_SIZE, largest, stack_top};
 use self::start_up::Wrap;
 use super::BoardStartUp;
-use super::needs::Needs;
+use super::needs::{Needs, RamOrder};
 use crate::model::board::{LoadedBoard, span_of};
 
 /// The symbol at the image's first byte.
@@ -35,6 +36,11 @@ pub(crate) const IMAGE_START: &str = "__image_start";
 pub(crate) const FIRST_CODE: &str = ".text.init.enter";
 /// An input section that stays with the start-up code.
 pub(crate) const START_UP_CODE: &str = ".Reset";
+
+/// An input section with variables that stays in the first region of `.data`, since start-up code uses it.
+pub(crate) const START_UP_DATA: &str = ".start_up_data";
+/// The same for `.bss`.
+pub(crate) const START_UP_ZEROS: &str = ".start_up_bss";
 
 /// The symbol at a stamp that lies at the end of the image.
 pub(crate) fn stamp_symbol(index: usize) -> String {
@@ -128,9 +134,15 @@ impl<'b> Lowering<'b> {
         self.fixed_rules();
         let start_up = self.start_up_section();
         let stack = self.stack_below();
+        let is_data_first = self.needs.ram_order == RamOrder::DataFirst;
+        if is_data_first {
+            self.data();
+        }
         self.region_rules();
         self.code_and_constants();
-        self.data();
+        if !is_data_first {
+            self.data();
+        }
         self.rules_at(Position::End);
         self.tail();
         self.zeros();

@@ -9,13 +9,22 @@ use super::{Body, Lowering, Storage, export, identifier, user_symbol};
 
 /// The output sections of the layout itself. A rule with one of these names gets a prefix.
 const TAKEN: &str = "vector_table init startup text rodata init_array got data tdata tbss tbss_space bss uninit heap \
-    stack image_end eh_frame eh_frame_hdr gcc_except_table defmt comment";
+    stack image_end eh_frame eh_frame_hdr gcc_except_table defmt comment highcode boot_scratch";
 /// The smallest region of an MPU.
 const SMALLEST_MPU_REGION: u64 = 32;
 
-/// The name under which the link's script sees a rule's sections: those with bytes, or those with only zeros.
-pub(crate) fn stand_in(rule: usize, zeros: bool) -> String {
-    format!(".rule.{rule}.{}", if zeros { "zeros" } else { "bytes" })
+/// The parts of a block, which start-up code treats differently in RAM.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Part {
+    Bytes,
+    Zeros,
+    /// Variables that must survive a reset.
+    Kept,
+}
+
+/// The name under which the link's script sees a part of a rule's sections.
+pub(crate) fn stand_in(rule: usize, part: Part) -> String {
+    format!(".rule.{rule}.{part:?}").to_lowercase()
 }
 
 fn is_set(flag: &Option<Located<bool>>) -> bool {
@@ -55,12 +64,12 @@ impl<'b> Lowering<'b> {
         }
     }
 
-    fn selectors(&self, index: usize, zeros: bool) -> Body {
+    fn selectors(&self, index: usize, part: Part) -> Body {
         let rule = &self.board.rules[index].1;
         let rules = if self.is_export() {
-            export::patterns(rule, zeros)
+            export::patterns(rule, part == Part::Zeros)
         } else {
-            vec![input_rule("*", &stand_in(index, zeros))]
+            vec![input_rule("*", &stand_in(index, part))]
         };
         rules.into_iter().map(|own| SectionItem::Inputs(InputRule { keep: is_set(&rule.keep), ..own })).collect()
     }
@@ -102,8 +111,8 @@ impl<'b> Lowering<'b> {
             let padding = self.section(&format!("{name}.align"), subregion, Storage::Reserved, vec![align_to(align)]);
             padding.origin = Some(rule_name.origin);
         }
-        let (bytes, zeros) = (self.selectors(index, false), self.selectors(index, true));
         let (opening, is_export) = (self.sections.len(), self.is_export());
+        let (bytes, zeros) = (self.selectors(index, Part::Bytes), self.selectors(index, Part::Zeros));
         if is_flash {
             let section = self.section(&name, subregion, Storage::Constant, [first, bytes, zeros, last].concat());
             section.syntax.align = align.or(section.syntax.align.take());
@@ -122,6 +131,14 @@ impl<'b> Lowering<'b> {
                 self.lowered.refusals.push((rule_name.origin, message));
             }
             self.initialised_section(&name, subregion, Storage::Copied, [first, bytes].concat());
+            if self.needs.keeping_rules.contains(&index) {
+                self.section(
+                    &format!("{name}.noinit"),
+                    subregion,
+                    Storage::Reserved,
+                    self.selectors(index, Part::Kept),
+                );
+            }
             self.initialised_section(&format!("{name}.bss"), subregion, Storage::Reserved, [zeros, last].concat());
         }
         self.sections[opening..].iter_mut().for_each(|section| section.origin = Some(rule_name.origin));

@@ -7,6 +7,7 @@ use firmld_grammar::{BinaryOp, Expr, Query, UnaryOp};
 use firmld_isa::Machine;
 
 use super::{Lowering, Storage};
+use crate::config::board::needs::RamOrder;
 
 /// The symbol that holds the size of everything above a stack that takes the rest of its region.
 pub(crate) const STATICS_SIZE: &str = "__firmld_statics_size";
@@ -47,8 +48,33 @@ impl Lowering<'_> {
     /// Adds an empty section for the stack at the bottom of its region, unless the stack is on top or the image starts
     /// there. Returns its index.
     pub(super) fn stack_below(&mut self) -> Option<usize> {
-        let is_on_top = self.board.stack.position.as_deref() == Some(&StackPosition::Top);
+        let is_on_top = self.is_stack_on_top();
         (!is_on_top && !self.memory.is_loaded_in_place(self.stack_subregion())).then(|| self.stack_section())
+    }
+
+    /// The board's choice or, without one, what the program assumes. A choice that breaks the program is refused.
+    fn is_stack_on_top(&mut self) -> bool {
+        let (board, stack) = (self.board, self.stack_subregion());
+        let is_with_data = self.memory[stack].region == self.memory[self.memory.listed(&board.place.data)[0]].region;
+        let paints = "the runtime's `paint-stack` fills all from the heap's start to the stack's top";
+        let reason = match self.needs.ram_order {
+            RamOrder::StackAboveHeap => Some(paints),
+            RamOrder::DataFirst if is_with_data => Some("the program gives away the RAM below `__sdata`"),
+            _ => None,
+        };
+        let is_apart =
+            self.needs.ram_order == RamOrder::StackAboveHeap && self.memory.main(board.heap.region.as_ref()) != stack;
+        if let Some(region) = board.stack.region.as_ref().filter(|_| is_apart) {
+            self.lowered.refusals.push((region.origin, format!("{paints}, so they need the same region")));
+        }
+        let Some(position) = &board.stack.position else {
+            // Below the statics, an overflow would not fault but run over the vector table.
+            return reason.is_some() || (self.needs.ram_order == RamOrder::VectorsFirst && is_with_data);
+        };
+        if let Some(reason) = reason.filter(|_| **position == StackPosition::Bottom) {
+            self.lowered.refusals.push((position.origin, format!("{reason}, so `stack.position` must be \"top\"")));
+        }
+        **position == StackPosition::Top
     }
 
     fn stack_section(&mut self) -> usize {

@@ -1,7 +1,7 @@
 //! The reset code, and the routines that initialise further banks.
 
 use firmld_boards::Init;
-use firmld_boards::conventions::{FAULT_SECTIONS, Hook, TRAP_SECTIONS};
+use firmld_boards::conventions::{FAULT_SECTIONS, Hook, RESET_TRAMPOLINE, TRAP_SECTIONS};
 use firmld_boards::routines::{BANKS, CALLS, HALT, INIT_PREFIX, RESET, RETURN, SBRK, STACK, UNPACK};
 use firmld_grammar::build::*;
 use firmld_grammar::{BinaryOp, Expr, ExprKind, Query, SectionItem, Sort, UnaryOp};
@@ -53,7 +53,7 @@ impl Lowering<'_> {
     fn routine(&self, name: &str, routine: &Routine, words: impl IntoIterator<Item = Expr>) -> Body {
         let address = if self.needs.arch.abi().has_thumb_bit { symbol(".") + 1 } else { symbol(".") };
         let mut body = vec![align_to(self.word), assign(name, address)];
-        for (width, bits, text) in routine.instructions(self.needs.arch) {
+        for (width, bits, text) in routine.instructions(self.needs.arch, self.needs.copies_code) {
             body.extend([SectionItem::Data(width, padded_hex(bits.into(), 2 * width)), SectionItem::Comment(text)]);
         }
         body.push(SectionItem::Comment("9:"));
@@ -94,7 +94,7 @@ impl Lowering<'_> {
 
     /// Adds the section for the code that must run from flash and stay together. Returns its index.
     pub(super) fn start_up_section(&mut self) -> usize {
-        let mut body = vec![inputs(START_UP_CODE)];
+        let mut body = vec![inputs(RESET_TRAMPOLINE), inputs(START_UP_CODE)];
         match self.needs.arch.machine {
             Machine::Arm => {
                 body.extend(FAULT_SECTIONS.map(inputs).into_iter().chain([keep_sorted(Sort::Never, ".init")]))
@@ -162,6 +162,7 @@ impl Lowering<'_> {
                 body.extend(self.initialiser(BANKS, &at_reset, self.unpacker(RETURN, no_harts, &mut packed), no_harts));
             }
             Some(Hook::Tables) => body.extend(self.cmsis_tables(&at_reset)),
+            Some(Hook::SectionTables) => body.extend(self.section_tables(&at_reset)),
             Some(Hook::Preinit) => body.extend(self.initialiser(BANKS, &further, RETURN, no_harts)),
             Some(Hook::Before(_)) if further.is_empty() && needs.packed_room.is_none() => {}
             Some(Hook::Before(from)) => {
@@ -226,15 +227,27 @@ impl Lowering<'_> {
 
     /// CMSIS's tables, whose lengths count words.
     fn cmsis_tables(&self, ranges: &[&InitRange]) -> Body {
+        let bounds = [["__copy_table_start__", "__copy_table_end__"], ["__zero_table_start__", "__zero_table_end__"]];
+        self.tables(ranges, bounds, 4)
+    }
+
+    /// MCUXpresso's tables, whose lengths count bytes.
+    fn section_tables(&self, ranges: &[&InitRange]) -> Body {
+        let copies = ["__data_section_table", "__data_section_table_end"];
+        self.tables(ranges, [copies, ["__bss_section_table", "__bss_section_table_end"]], 1)
+    }
+
+    /// A table of the ranges to copy, directly followed by one of those to zero, each between two symbols.
+    fn tables(&self, ranges: &[&InitRange], bounds: [[&str; 2]; 2], unit: u64) -> Body {
         let mut body = vec![align_to(self.word)];
-        for (table, copies) in [("copy", true), ("zero", false)] {
-            body.push(label(format!("__{table}_table_start__")));
+        for ([start, end], copies) in bounds.into_iter().zip([true, false]) {
+            body.push(label(start));
             for range in ranges.iter().filter(|range| range.source.is_some() == copies) {
-                let words = (absolute(&*range.end) - absolute(&*range.start)) / 4;
-                let entry = range.load_address().into_iter().chain([symbol(&range.start), words]);
+                let length = (absolute(&*range.end) - absolute(&*range.start)) / unit;
+                let entry = range.load_address().into_iter().chain([symbol(&range.start), length]);
                 body.extend(entry.map(|word| self.address(word)));
             }
-            body.push(label(format!("__{table}_table_end__")));
+            body.push(label(end));
         }
         body
     }

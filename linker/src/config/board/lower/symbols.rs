@@ -1,7 +1,7 @@
 //! The symbols that runtimes and programs expect.
 
-use firmld_boards::Point;
-use firmld_boards::conventions::{Aliases, Value};
+use firmld_boards::conventions::{Aliases, LPC_CHECKSUM, Value};
+use firmld_boards::{Point, StampKind};
 use firmld_grammar::build::{absolute, assignment, hex, max, provide, query, symbol};
 use firmld_grammar::{Expr, Name, Query};
 
@@ -42,6 +42,16 @@ impl Lowering<'_> {
         let (board, runtime) = (self.board, &self.needs.runtime);
         self.provide_all(runtime.symbols);
         runtime.tool_symbols.iter().for_each(|&(value, name)| self.define(name, self.value(value)));
+        for (default, handlers) in board.default_handlers.iter() {
+            for handler in handlers.iter() {
+                let alias = provide(user_symbol(handler), symbol(&user_symbol(default).text));
+                self.assign(alias, Some(handler.origin));
+            }
+        }
+        // The stamp overwrites the word.
+        if board.stamps.iter().any(|(_, stamp)| *stamp.kind == StampKind::LpcVectors) {
+            self.assign(provide(LPC_CHECKSUM, 0), None);
+        }
         let ram = &self.memory[self.memory.listed(&board.place.bss)[0]];
         let (bounds, origin) = ([ram.range.start, ram.range.end], ram.region.area.name.origin);
         for (name, address) in runtime.ram_bounds.split_whitespace().zip(bounds) {
