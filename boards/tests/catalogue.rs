@@ -104,7 +104,12 @@ fn ram_ends_below_what_boot_code_uses() {
         let board = named(name).unwrap();
         assert_eq!(board.free_ranges(board.region("RAM").unwrap()).last().unwrap().end, end, "{name}");
     }
-    for (name, bank) in [("LPC54608J512BD208", "SRAM1"), ("STM32H743ZI", "SRAM1"), ("STM32H7R3L8", "AHB_SRAM1")] {
+    for (name, bank) in [
+        ("LPC54608J512BD208", "SRAM1"),
+        ("LPC54102J512BD64", "SRAM2"),
+        ("STM32H743ZI", "SRAM1"),
+        ("STM32H7R3L8", "AHB_SRAM1"),
+    ] {
         assert_eq!(*named(name).unwrap().region(bank).unwrap().init, Init::Call, "{name}");
     }
 }

@@ -66,6 +66,10 @@ pub fn mark_unclocked(chip: &str, regions: &mut Vec<Region>) {
         let rest = Region { name: "SRAM1".into(), start: ram.end, end, detail: Some("call".into()) };
         regions.push(rest);
     }
+    // NXP's SystemInit enables this one.
+    for region in regions.iter_mut().filter(|region| begins(chip, "LPC5410") && region.name == "SRAM2") {
+        region.detail = Some("call".into());
+    }
     // ST's headers give these an enable bit in RCC_AHB2ENR or RCC_AHB4ENR, which SystemInit sets only on request.
     let has_gated_sram4 = begins(chip, "STM32H7A") || begins(chip, "STM32H7B");
     for region in regions.iter_mut().filter(|_| begins(chip, "STM32H7")) {

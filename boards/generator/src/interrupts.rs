@@ -23,12 +23,14 @@ const WCH: &[(&str, &str)] = &[
 /// A handler's name for each interrupt, or nothing where the number is reserved.
 type Table = Vec<Option<String>>;
 
+type FindHeader = Box<dyn Fn(&str) -> Option<PathBuf>>;
+
 pub struct Sources {
     root: PathBuf,
     st_parts: Parts<(u64, u64, String)>,
     st_files: Vec<(String, PathBuf)>,
     other_files: Vec<(String, PathBuf)>,
-    microchip_header: Box<dyn Fn(&str) -> Option<PathBuf>>,
+    microchip_header: FindHeader,
 }
 
 impl Sources {

@@ -42,8 +42,10 @@ impl Claim {
 /// Looks a chip up by its name in capitals.
 pub type Witness = Box<dyn Fn(&str) -> Option<Claim>>;
 
+type Reader = fn(&Path) -> Witness;
+
 /// Each source's folder, which is also its name in the tables, and its reader.
-const READERS: &[(&str, fn(&Path) -> Witness)] = &[
+const READERS: &[(&str, Reader)] = &[
     ("modm-devices", databases::modm),
     ("cmsis-h7rs", st::stm32h7rs),
     ("stm32duino", st::stm32duino),
