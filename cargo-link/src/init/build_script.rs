@@ -101,11 +101,13 @@ fn lines(arguments: &[String], files: &[PathBuf]) -> String {
     let mut lines = vec![
         FIRST_LINE.to_owned(),
         r#"if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "none") {"#.to_owned(),
+        "    #[rustfmt::skip]".to_owned(),
         format!("    let arguments = {arguments:?};"),
         "    for argument in &arguments {".to_owned(),
         r#"        println!("cargo:rustc-link-arg={argument}");"#.to_owned(),
         "    }".to_owned(),
-        format!(r#"    println!("cargo:rustc-env={}={{}}", arguments.join("\t"));"#, Request::REPLACED),
+        r#"    let list = arguments.join("\t");"#.to_owned(),
+        format!(r#"    println!("cargo:rustc-env={}={{list}}");"#, Request::REPLACED),
     ];
     let watch = |file| format!("    const _: &[u8] = include_bytes!({file:?}); // Cargo then notices an edit.");
     lines.extend(files.iter().map(watch));

@@ -96,6 +96,7 @@ fn plain_cargo_then_uses_firmld() {
     project.link("init --board qemu-lm3s6965evb");
     project.cargo("run").says("plain text");
     assert!(project.is_firmlds(APP));
+    Printed::by(project.command("rustfmt").args(["--check", "build.rs"]), 0);
     project.link("run --board stm32f205rg").says("-machine netduino2").says("plain text");
 
     project.link("init --board qemu-mps2-an385");
