@@ -4,6 +4,7 @@
 DEMO_TARGETS := thumbv7m-none-eabi
 TEST_TARGETS := $(DEMO_TARGETS) thumbv7em-none-eabihf riscv32imac-unknown-none-elf
 ALL_TARGETS := $(TEST_TARGETS) riscv32imc-unknown-none-elf
+CHIP_TARGETS := thumbv6m-none-eabi thumbv8m.main-none-eabihf
 MAP := cargo-link/src/inspect/html
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET_DIR)/debug
@@ -18,7 +19,7 @@ test:
 	cargo test --locked --workspace --no-fail-fast
 
 test-workloads:
-	scripts/setup $(ALL_TARGETS)
+	scripts/setup $(ALL_TARGETS) $(CHIP_TARGETS)
 	cargo test --locked -p firmld-tests --test large-workloads
 	cargo test --locked -p cargo-link --test stack -- --ignored
 

@@ -86,6 +86,11 @@ impl Job {
         linker
     }
 
+    /// The response file that holds its arguments.
+    pub fn arguments(&self) -> PathBuf {
+        self.folder.join("args")
+    }
+
     /// Whether its arguments ask for a map.
     pub fn has_map(&self) -> Result<bool> {
         Ok(fs::read_to_string(self.folder.join("args"))?.lines().any(|argument| argument.starts_with("-Map")))

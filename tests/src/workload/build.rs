@@ -156,11 +156,12 @@ fn rebuild(package: &str, profile: &str) -> Result<Command> {
     let config: toml::Table = toml::from_str(&fs::read_to_string(source(package).join(".cargo/config.toml"))?)?;
     let target = config["build"]["target"].as_str().context("the target is not a string")?;
     let build_folder = cache("cargo")?;
+    let name = package.rsplit('/').next().unwrap_or(package);
     let cargo = |subcommand| {
         let mut cargo = cargo(&source(package));
         // These would replace the flags in the package's configuration.
         cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-        cargo.args([subcommand, "--quiet", "--locked", "--package", package]);
+        cargo.args([subcommand, "--quiet", "--locked", "--package", name]);
         cargo.args(["--profile", profile, "--target", target, "--target-dir"]).arg(&build_folder);
         cargo
     };

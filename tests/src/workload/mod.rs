@@ -2,6 +2,7 @@
 
 mod build;
 mod checks;
+pub mod chips;
 
 pub use checks::trials;
 
