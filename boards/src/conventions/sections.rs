@@ -86,9 +86,9 @@ pub const RESET_TRAMPOLINE: &str = ".PreResetTrampoline";
 /// cortex-m-rt's fault handler, which must lie within a short branch of its trampoline.
 pub const FAULT_SECTIONS: [Names; 2] = [".HardFaultTrampoline", ".HardFault.*"];
 
-/// riscv-rt's trap entry, in its order.
-pub const TRAP_SECTIONS: [Names; 6] =
-    [".trap.vector", ".trap.start", ".trap.start.*", ".trap.continue", ".trap.rust", ".trap .trap.*"];
+/// riscv-rt's trap entry, in its order. In 0.12 the entry is `.trap`, which is aligned only by coming first.
+pub const TRAP_SECTIONS: [Names; 7] =
+    [".trap.vector", ".trap.start", ".trap.start.*", ".trap.continue", ".trap", ".trap.rust", ".trap.*"];
 
 /// The variables that start-up code leaves alone.
 pub const UNINITIALISED_SECTIONS: Names = ".uninit .uninit.* .noinit .noinit.*";

@@ -103,7 +103,7 @@ pub(super) const RUST_SYMBOLS: Aliases = &[
     (Symbol("__heap_start"), "__sheap _sheap"),
     (Symbol("__heap_end"), "__eheap _eheap"),
     (Distance("__heap_start", "__heap_end"), "_heap_size"),
-    (Symbol("__stack"), "__sstack _sstack"),
+    (Symbol("__stack"), "__sstack _sstack _stack_top"),
     (Symbol("__stack_limit"), "__estack _estack"),
 ];
 

@@ -1,5 +1,6 @@
 //! A script's output sections, each of which becomes a rule.
 
+use firmld_boards::conventions::{self, KnownTo};
 use firmld_boards::{Bytes, Kind, List, Position, Rule};
 use firmld_grammar::{
     Command, ExprKind, InputRule, Name, OutputSection, SectionItem, SectionKind, SectionsItem, UnaryOp,
@@ -23,6 +24,12 @@ fn is_by_name(inputs: &InputRule) -> bool {
         && inputs.excluded_files.is_empty()
         && inputs.with_flags | inputs.without_flags == 0
         && inputs.patterns.iter().all(is_plain)
+}
+
+/// Whether a description takes what the core reads at reset. A rule would move that from the start of the image.
+fn takes_start_of_image(inputs: &InputRule) -> bool {
+    let takes = |name: &str| inputs.patterns.iter().any(|own| glob::matches(own.glob.as_bytes(), name.as_bytes()));
+    inputs.file == "*" && conventions::vector_sections(KnownTo::Boards).chain([".init"]).any(takes)
 }
 
 /// A rule as a board file has it.
@@ -93,6 +100,10 @@ impl Adoption<'_> {
         }
         if section.kind == SectionKind::NotAllocated {
             self.leftovers.commands.push(Command::Sections(vec![SectionsItem::Section(Box::new(section.clone()))]));
+            return Ok(());
+        }
+        if inputs.iter().any(takes_start_of_image) {
+            self.leftovers.unplaced.push((inputs, beyond_a_board(section.name.span)));
             return Ok(());
         }
         let (name, span) = (self.board.unused_rule_name(&plain(&section.name.text)), section.name.span);
