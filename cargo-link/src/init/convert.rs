@@ -205,7 +205,7 @@ impl Converter {
     }
 
     fn board(&self, target: &str, warnings: &[String]) -> String {
-        let mut text = "# Converted from memory.x, whose place it takes.\n".to_owned();
+        let mut text = "# Converted from memory.x. Keep that file until this one says all that it does.\n".to_owned();
         text.extend(warnings.iter().map(|warning| format!("# {}\n", warning.replace(char::is_control, " "))));
         text += &format!("target = {}\n", Value::from(target));
         for Bank { name, kind, origin, length } in &self.banks {
