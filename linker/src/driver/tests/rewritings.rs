@@ -5,11 +5,12 @@ use super::{ARM, RISC_V, Sabotage, link};
 use crate::model::contents::Piece;
 use crate::passes::Sections;
 
-/// Claims that the function `old` has become `new`.
+/// Claims that the function `old` has become `new`, or starts at `shifted` in it.
 fn substitute(Sections { program, contents, .. }: &mut Sections) {
     let [old, new] = ["old", "new"].map(|name| program.section_defining(name).unwrap());
+    let start = program.defined("shifted").map_or(0, |symbol| program.symbols[symbol].value as u32);
     contents.rewrite(old, &[], []);
-    contents.record_shrinkage(old, vec![Piece { from: 0, to: Some((new, 0)) }]);
+    contents.record_shrinkage(old, vec![Piece { from: 0, to: Some((new, start)) }]);
     contents.follow_moves();
 }
 
@@ -18,15 +19,18 @@ fn verdict(compiler: &str, old: &str, new: &str) -> Option<String> {
     let (header, others) = if compiler == ARM {
         (
             ".syntax unified; .thumb",
-            "f: bx lr; g: movs r0, #1; bx lr; reads_link: mov r0, lr; pop {r4, pc}; pops: pop {r4, pc}",
+            "f: bx lr; g: movs r0, #1; bx lr; reads_link: mov r0, lr; pop {r4, pc}; pops: pop {r4, pc}
+             panics: bl f; bl 1f; bx lr; 1: b 1b",
         )
     } else {
         ("", "f: ret; g: li a0, 1; ret; reads_link: addi sp, sp, 16; ret; pops: lw ra, 12(sp); addi sp, sp, 16; ret")
     };
+    let align = if compiler == ARM { ".balign 4" } else { ".option push; .option norelax; .balign 4; .option pop" };
     let function = |name: &str, body: &str| {
-        format!(".section .text.{name}, \"ax\"; .balign 4; .globl {name}; .type {name}, %function\n{name}: {body}\n")
+        format!(".section .text.{name}, \"ax\"; {align}; .globl {name}; .type {name}, %function\n{name}: {body}\n")
     };
-    let types = ["f", "g", "reads_link", "pops", "far"].map(|name| format!(".type {name}, %function\n")).concat();
+    let types =
+        ["f", "g", "reads_link", "pops", "panics", "far"].map(|name| format!(".type {name}, %function\n")).concat();
     let source = format!(
         "{header}\n{types}.text; .globl start; start: {others}\n.section .far, \"ax\"; far: nop\n\
          .data; x: .word 0; y: .word 0\n.weak missing\n{}{}",
@@ -183,4 +187,30 @@ fn halves_of_addresses() {
         ("tail far", "tail f", "leads elsewhere"),
     ];
     check(RISC_V, old, old, &bugs);
+}
+
+#[test]
+fn a_shared_call_that_does_not_return() {
+    let old =
+        |callee| format!("push {{lr}}; cbz r0, 1f; bl {callee}; movs r0, #1; 1: bl {callee}; movs r0, #2; pop {{pc}}");
+    let new = |callee| format!("push {{lr}}; cbz r0, 1f; b 1f; 1: bl {callee}; movs r0, #2; pop {{pc}}");
+    check(ARM, &old("panics"), &new("panics"), &[]);
+    refuse(ARM, &old("f"), &new("f"), "differ");
+}
+
+#[test]
+fn a_table_after_a_call() {
+    let function = "push {r4, lr}; bl reads_link; .byte 1, 2; nop; pop {r4, pc}";
+    refuse(ARM, function, function, "followed by data");
+}
+
+#[test]
+fn an_aligned_symbol() {
+    let old = ".option norelax; .option norvc; ret; handler: mret";
+    check(
+        RISC_V,
+        old,
+        ".option norvc; ret; mret",
+        &[("ret;", ".2byte 1; .globl shifted; shifted: ret;", "less aligned")],
+    );
 }

@@ -10,6 +10,8 @@ use crate::layout::Layout;
 
 /// The most instructions that a question about other code may look at.
 const LONGEST_SEARCH: usize = 4096;
+/// The most nested calls that it may follow.
+const DEEPEST_SEARCH: u8 = 8;
 
 /// The image, by address.
 pub(super) struct MachineCode<'a> {
@@ -53,6 +55,15 @@ pub(super) fn temporaries(arch: Arch) -> u32 {
         Machine::Arm => 0,
         // `t0` and `t1`
         Machine::RiscV => 1 << 5 | 1 << 6,
+    }
+}
+
+/// A mask of the register that the psABI's `tail` overwrites unless it is relaxed.
+pub(super) fn far_jump_register(arch: Arch) -> u32 {
+    match arch.machine {
+        Machine::Arm => 0,
+        // `t1`
+        Machine::RiscV => 1 << 6,
     }
 }
 
@@ -162,6 +173,50 @@ impl<'a> MachineCode<'a> {
             }
         }
         true
+    }
+
+    /// False only if every path through the function at an address is shown to loop, to trap, or to call another such.
+    pub(super) fn may_return(&self, home: Span<'a>, function: u64) -> bool {
+        self.may_return_within(home, function, DEEPEST_SEARCH, &mut HashMap::default())
+    }
+
+    fn may_return_within(&self, home: Span<'a>, function: u64, depth: u8, known: &mut HashMap<u64, bool>) -> bool {
+        if depth == 0 || known.contains_key(&function) {
+            return known.get(&function).copied().unwrap_or(true);
+        }
+        // A recursive call is taken to return.
+        known.insert(function, true);
+        let (mut open, mut seen) = (vec![(function, 0u8)], HashSet::default());
+        while let Some((address, governed)) = open.pop() {
+            let address = self.veneer_at(address).unwrap_or(address);
+            if !seen.insert((address, governed)) {
+                continue;
+            }
+            let Some(instruction) = self.instruction(home, address).filter(|_| seen.len() <= LONGEST_SEARCH) else {
+                return true;
+            };
+            let next = address.wrapping_add(instruction.length.into());
+            if governed != 0 {
+                open.push((next, governed - 1));
+            }
+            match (self.hop(home, &instruction, address), instruction.flow) {
+                (Some(Hop { to, link: None, .. }), _) => open.push((to, 0)),
+                (Some(Hop { to, next, .. }), _) => {
+                    open.extend(self.may_return_within(home, to, depth - 1, known).then_some((next, 0)));
+                }
+                (None, Flow::Next | Flow::Nop | Flow::IndirectCall) => open.push((next, governed.saturating_sub(1))),
+                (None, Flow::Predicate(count)) => open.push((next, count)),
+                (None, Flow::Branch) => {
+                    open.extend(
+                        [Some(next), self.target(&instruction, address)].into_iter().flatten().map(|to| (to, 0)),
+                    );
+                }
+                _ if instruction.operation == Operation::System(System::Trap) => {}
+                _ => return true,
+            }
+        }
+        known.insert(function, false);
+        false
     }
 
     /// Whether the function at an address starts by computing with its return address, as one does that finds a table

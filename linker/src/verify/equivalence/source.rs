@@ -135,7 +135,9 @@ fn add_entries(source: &mut Source, incoming: &Incoming, originals: &Originals, 
     let value = layout.target_address(present);
     let address = value.wrapping_add(bias(program.arch, present)) & program.arch.last_address();
     source.entries.push(Entry { offset, address, kind });
-    if present.kind == program.arch.address_relocation() && layout.is_allocated(*holder) {
+    // A loader fills in the words of a module.
+    let is_stored = !program.options.pie && layout.output_of[*holder].is_some_and(|id| layout.shape_of(id).is_loaded());
+    if present.kind == program.arch.address_relocation() && is_stored {
         let kind = EntryKind::Word { holder: *holder, offset: present.offset, value: address };
         source.entries.push(Entry { offset, address, kind });
     }
