@@ -97,7 +97,7 @@ impl<'a> Attempt<'a> {
             size::code::shrink(plan, sections, &synthesized, &mut section_map, store);
             #[cfg(test)]
             tests::after_rewriting(sections);
-            originals = Some(before.originals(&sections.program, &mut sections.contents));
+            originals = Some(before.originals(&sections.program, &sections.contents));
         }
         if let Some(earlier) = earlier {
             stable::pin(earlier, plan, sections, &synthesized, &mut section_map, relaxes, (store, log))?;

@@ -151,6 +151,8 @@ fn tables() {
 
     let offsets = "adr r1, 0f; ldr r0, [r1, r0, lsl 2]; add r1, r0; bx r1; .balign 4; 0: .word 1f + 1 - 0b; 1: bx lr";
     refuse(ARM, offsets, offsets, "no relocation describes");
+    let computed = "add r0, r1; bx r0; movs r0, #1; bx lr";
+    refuse(ARM, computed, computed, "no label leads");
 }
 
 #[test]

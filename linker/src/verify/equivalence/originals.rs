@@ -24,12 +24,13 @@ pub(crate) struct Originals<'a> {
     /// For each section that changed, its index in `sections`.
     pub(super) indices: IndexVec<SectionId, Option<u32>>,
     pub(super) incoming: Vec<Incoming>,
+    pub(super) references: Vec<Reference>,
 }
 
 pub(super) struct Original<'a> {
     pub(super) id: SectionId,
     pub(super) bytes: &'a [u8],
-    /// Its range of `Contents::references`.
+    /// Its range of `Originals::references`.
     pub(super) references: Range<usize>,
 }
 
@@ -50,9 +51,8 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Finds what has changed since, by comparison. The old references are added to `contents`, where no section owns
-    /// them, so that they follow the constants which `--stable-from` moves later.
-    pub(crate) fn originals(self, program: &Program, contents: &mut Contents) -> Originals<'a> {
+    /// Finds what has changed since, by comparison.
+    pub(crate) fn originals(self, program: &Program, contents: &Contents) -> Originals<'a> {
         let references_of = |id: SectionId| {
             let range = &self.bodies[id].references;
             &self.references[range.start as usize..range.end as usize]
@@ -61,10 +61,9 @@ impl<'a> Snapshot<'a> {
         for &id in self.live.iter().filter(|&&id| program.sections[id].shape.is_executable()) {
             let (before, after) = (&self.bodies[id], &contents.bodies[id]);
             if !std::ptr::eq(before.bytes, after.bytes) || before.references != after.references {
-                let start = contents.references.len();
-                contents.references.extend_from_slice(references_of(id));
+                let references = before.references.start as usize..before.references.end as usize;
                 indices[id] = Some(sections.len() as u32);
-                sections.push(Original { id, bytes: before.bytes, references: start..contents.references.len() });
+                sections.push(Original { id, bytes: before.bytes, references });
             }
         }
         let mut incoming = Vec::new();
@@ -83,7 +82,7 @@ impl<'a> Snapshot<'a> {
                 }
             }
         }
-        Originals { sections, indices, incoming }
+        Originals { sections, indices, incoming, references: self.references }
     }
 }
 

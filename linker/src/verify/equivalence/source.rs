@@ -55,12 +55,12 @@ pub(super) enum EntryKind {
 }
 
 /// Describes each rewritten section, in the order of `Originals::sections`.
-pub(super) fn gather<'a>(originals: &Originals<'a>, layout: &Layout<'a>) -> Vec<Source<'a>> {
+pub(super) fn gather<'a>(originals: &'a Originals<'a>, layout: &Layout) -> Vec<Source<'a>> {
     let program = layout.program;
     let sources = originals.sections.iter().map(|original| Source {
         id: original.id,
         bytes: original.bytes,
-        references: &layout.contents.references[original.references.clone()],
+        references: &originals.references[original.references.clone()],
         data: Vec::new(),
         functions: Vec::new(),
         entries: Vec::new(),

@@ -5,6 +5,7 @@ mod silent;
 mod transfers;
 
 use std::collections::hash_map::Entry as Slot;
+use std::ops::Range;
 
 use firmld_isa::Machine;
 use firmld_isa::instruction::Operation::Load;
@@ -42,6 +43,8 @@ pub(super) struct Scratch {
     /// The `stale` and `derived` masks with which each pair has been opened.
     seen: HashMap<(u32, u64, PendingCall), (u32, u32)>,
     halves: Halves,
+    /// The runs of the original that have been compared.
+    compared: Vec<Range<u32>>,
     /// The constants that only the original has loaded so far, and those that only the image has.
     constants: [Vec<(Register, i32)>; 2],
 }
@@ -50,6 +53,9 @@ struct Walk<'a> {
     sides: Sides<'a>,
     scratch: &'a mut Scratch,
     at: Pair,
+    /// The end of the last instruction that was read from the original.
+    end: u32,
+    has_indirect_jump: bool,
     /// A mask of the link register.
     link: u32,
     temporaries: u32,
@@ -71,11 +77,14 @@ pub(super) fn compare<'a>(
     scratch.seen.clear();
     scratch.seen.shrink_to(source.bytes.len().max(256));
     scratch.open.clear();
+    scratch.compared.clear();
     let (link, temporaries) = (mask(Some(arch.registers().link)), temporaries(arch));
     let mut walk = Walk {
         sides,
         scratch,
         at: Pair::default(),
+        end: 0,
+        has_indirect_jump: false,
         link,
         temporaries,
         far_jump_register: far_jump_register(arch),
@@ -92,8 +101,13 @@ impl Walk<'_> {
     fn run(&mut self) -> Checked {
         self.sides.source.entries.iter().try_for_each(|entry| self.enter(entry))?;
         while let Some(pair) = self.scratch.open.pop() {
-            self.at = pair;
+            (self.at, self.end) = (pair, pair.offset);
             self.follow()?;
+            self.scratch.compared.push(pair.offset..self.end);
+        }
+        if let Some(offset) = self.has_indirect_jump.then(|| self.first_unreached()).flatten() {
+            (self.at.offset, self.at.address) = (offset, self.sides.claim(offset));
+            return Err("no label leads to this code, so an indirect jump may compute its address");
         }
         let Some(offset) = self.sides.unmatched_half(&mut self.scratch.halves) else { return Ok(()) };
         (self.at.offset, self.at.address) = (offset, self.sides.claim(offset));
@@ -182,6 +196,7 @@ impl Walk<'_> {
             }
             let line = self.line_with(self.at.offset, &mut references)?;
             let old = &line.instruction;
+            self.end = line.offset + u32::from(old.length);
             let is_conditional = governed != 0;
             governed = if let Flow::Predicate(count) = old.flow { count } else { governed.saturating_sub(1) };
             if old.flow == Flow::Nop

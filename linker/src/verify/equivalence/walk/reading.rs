@@ -59,6 +59,26 @@ impl<'a> Walk<'a> {
         if end >= boundary { Some(end) } else { marked_end }
     }
 
+    /// The first instruction that has not been compared, apart from the no-ops and traps that fill gaps.
+    pub(super) fn first_unreached(&mut self) -> Option<u32> {
+        let Sides { source, code, .. } = self.sides;
+        let known = &mut self.scratch.compared;
+        known.extend(source.data.iter().cloned());
+        known.push(source.size()..source.size());
+        known.sort_unstable_by_key(|run| run.start);
+        let mut offset = 0;
+        for run in known {
+            while offset < run.start {
+                match decode(code.decoder, &source.bytes[offset as usize..]) {
+                    Some(Instruction { flow: Flow::Nop | Flow::Stop, length, .. }) => offset += u32::from(length),
+                    _ => return Some(offset),
+                }
+            }
+            offset = offset.max(run.end);
+        }
+        None
+    }
+
     pub(super) fn is_literal(&mut self, offset: u32) -> bool {
         self.literals().iter().any(|&(start, end)| (start..end).contains(&offset.next_multiple_of(4)))
     }

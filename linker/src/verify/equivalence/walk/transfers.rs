@@ -29,6 +29,7 @@ impl Walk<'_> {
         if is_far {
             old = decode(code.decoder, &source.bytes[next as usize..]).ok_or("a call is cut short")?;
             next += u32::from(old.length);
+            self.end = next;
         }
         let is_direct = is_far || matches!(old.flow, Flow::Jump | Flow::Call | Flow::Branch);
         let destination = is_direct.then(|| self.destination(line)).transpose()?;
@@ -207,6 +208,7 @@ impl Walk<'_> {
         self.require_inputs(old)?;
         let is_computed = old.reads & self.at.derived != 0 && !matches!(old.operation, Load(..));
         require(!is_computed, "it jumps by a distance that no relocation describes")?;
+        self.has_indirect_jump |= old.flow == Flow::IndirectJump && old.reads & popped == 0;
         self.execute(line, false)?;
         self.require_arguments()?;
         match (old.flow, old.operation) {
