@@ -16,8 +16,17 @@ const FIRMLD: &str = env!("CARGO_BIN_EXE_firmld");
 const BOTH: &[Arch] = &[Thumbv7m, Rv32];
 
 /// A name with an extension is a file in `c/`, and any other a binary of the package.
-const PROGRAMS: &[(&str, &[Arch])] =
-    &[("embassy", BOTH), ("rtic", &[Thumbv7m]), ("sensors", BOTH), ("drivers.c", BOTH), ("widgets.cpp", BOTH)];
+const PROGRAMS: &[(&str, &[Arch])] = &[
+    ("embassy", BOTH),
+    ("rtic", &[Thumbv7m]),
+    ("sensors", BOTH),
+    ("drivers.c", BOTH),
+    ("widgets.cpp", BOTH),
+    ("shell", BOTH),
+    ("radio", BOTH),
+    ("protocol.c", BOTH),
+    ("storage.cpp", BOTH),
+];
 
 /// One way to build one program.
 #[derive(Clone, Copy)]
