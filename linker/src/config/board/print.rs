@@ -39,6 +39,8 @@ fn section(item: &SectionsItem) -> String {
         SectionKind::Normal => "",
         SectionKind::NoLoad => " (NOLOAD)",
         SectionKind::ReadOnly(None) => " (READONLY)",
+        // The only type that a board gives is SHT_PROGBITS.
+        SectionKind::ReadOnly(Some(_)) => " (READONLY (TYPE = SHT_PROGBITS))",
         other => unreachable!("a board has no {other:?}"),
     };
     let mut text = format!("  {}", name(&section.name));
