@@ -10,6 +10,10 @@ pub const RESET_SYMBOLS: &[&str] = &["Reset_Handler", "reset_handler", "ResetISR
 pub const STACK_TOP_SYMBOLS: &[&str] =
     &["_stack_start", "__stack", "_estack", "__StackTop", "_stack_top", "__stack_top"];
 
+/// cortex-m-rt's reset handler.
+pub const CRATE_RESET: &str = "Reset";
+/// The start and the end of a crate's `.data`, and where its initial values are stored.
+pub const CRATE_DATA_BOUNDS: [&str; 3] = ["__sdata", "__edata", "__sidata"];
 /// The initial stack pointer of a crate.
 pub const CRATE_STACK_TOP: &str = "_stack_start";
 /// The lowest address of a crate's stack.

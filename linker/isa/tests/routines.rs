@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use firmld_isa::arm::unpacking;
 use firmld_isa::execute::{Bus, Cpu, Step, Value};
 use firmld_isa::instruction::{Instruction, Register};
-use firmld_isa::routines::{Routine, Routines};
+use firmld_isa::routines::{Listing, Routine, Routines};
 use firmld_isa::{Arch, Machine};
 
 const ARM: Arch = Arch { machine: Machine::Arm, is_64: false };
@@ -126,25 +127,37 @@ fn every_choice_of_routines_works_by_itself() {
 
 #[test]
 fn the_encodings_are_those_of_the_text() {
-    let targets: [(_, _, _, &[_]); 3] = [
-        (ARM, "arm-none-eabi", ".syntax unified; .thumb", &["-march=armv6-m"]),
-        (RV32, "riscv64-unknown-elf", ".option norelax", &["-march=rv32ec", "-mabi=ilp32e"]),
-        (RV64, "riscv64-unknown-elf", ".option norelax", &["-march=rv64ic", "-mabi=lp64"]),
+    let targets: [(_, _, &[_]); 3] = [
+        (ARM, ".syntax unified; .thumb", &["-march=armv6-m"]),
+        (RV32, ".option norelax", &["-march=rv32ec", "-mabi=ilp32e"]),
+        (RV64, ".option norelax", &["-march=rv64ic", "-mabi=lp64"]),
     ];
-    for (arch, triple, heading, flags) in targets {
-        let (folder, mut text) = (tempfile::tempdir().unwrap(), format!("{heading}\n"));
-        for routine in routines_of(arch) {
-            text += &format!("{}:\n", routine.name());
-            routine.listing(arch.machine).iter().for_each(|(_, line)| text += &format!("{line}\n"));
-        }
-        std::fs::write(folder.path().join("a.s"), text).unwrap();
-        let run = |tool: &str, arguments: &[&str]| {
-            let status = Command::new(format!("{triple}-{tool}")).args(arguments).current_dir(&folder).status();
-            assert!(status.expect("binutils should be installed: run scripts/setup").success());
-        };
-        run("as", &[flags, &["a.s", "-o", "a.o"]].concat());
-        run("objcopy", &["-Obinary", "-j.text", "a.o", "a.bin"]);
-        let assembled = std::fs::read(folder.path().join("a.bin")).unwrap();
-        assert_eq!(assembled, arch.compact_routines(&routines_of(arch)).bytes, "{flags:?}");
+    for (arch, heading, flags) in targets {
+        let routines = routines_of(arch);
+        let text =
+            routines.iter().map(|routine| format!("{}:\n{}", routine.name(), text_of(routine.listing(arch.machine))));
+        let assembled = assemble(arch, flags, &format!("{heading}\n{}", String::from_iter(text)));
+        assert_eq!(assembled, arch.compact_routines(&routines).bytes, "{flags:?}");
     }
+    let (arch, heading, flags) = targets[0];
+    for listing in [unpacking::COPY_LOOP, unpacking::DECODER] {
+        assert_eq!(assemble(arch, flags, &format!("{heading}\n{}", text_of(listing))), unpacking::encode(listing));
+    }
+}
+
+fn text_of(listing: Listing) -> String {
+    listing.iter().map(|(_, line)| format!("{line}\n")).collect()
+}
+
+fn assemble(arch: Arch, flags: &[&str], text: &str) -> Vec<u8> {
+    let (folder, triple) =
+        (tempfile::tempdir().unwrap(), if arch == ARM { "arm-none-eabi" } else { "riscv64-unknown-elf" });
+    std::fs::write(folder.path().join("a.s"), text).unwrap();
+    let run = |tool: &str, arguments: &[&str]| {
+        let status = Command::new(format!("{triple}-{tool}")).args(arguments).current_dir(&folder).status();
+        assert!(status.expect("binutils should be installed: run scripts/setup").success());
+    };
+    run("as", &[flags, &["a.s", "-o", "a.o"]].concat());
+    run("objcopy", &["-Obinary", "-j.text", "a.o", "a.bin"]);
+    std::fs::read(folder.path().join("a.bin")).unwrap()
 }

@@ -17,6 +17,7 @@ use crate::load::rules::Matches;
 use crate::model::options::Options;
 use crate::model::plan::Plan;
 use crate::passes::place::{RuleInputs, SectionMap};
+use crate::passes::size::copy_loop::CopyLoop;
 use crate::passes::synthetic::Synthesized;
 use crate::passes::synthetic::debug_strings::StringInputs;
 use crate::passes::{self, Sections, size};
@@ -87,8 +88,11 @@ impl<'a> Attempt<'a> {
     ) -> Result<(SectionMap<'a>, Synthesized, Option<Originals<'a>>)> {
         let Self { options, store, log, relaxes, .. } = self;
         let synthesized = passes::fill(plan, sections, &mut inputs, store, log)?;
-        if let Packing::Into { saved, .. } = self.packing {
+        if let Packing::Into { room, saved } = self.packing {
             sections.contents.record_saving("compressed data", saved);
+            if let Some(copy) = CopyLoop::find(plan, &sections.program, &sections.contents) {
+                copy.replace(room, plan, sections, &mut inputs, store);
+            }
         }
         let mut section_map = layout::arrange(plan, sections, inputs, &synthesized, relaxes, log)?;
         let mut originals = None;

@@ -40,6 +40,8 @@ pub struct Contents<'a> {
     pub rewritable: Vec<SectionId>,
     /// The unused functions that were cut out of live sections, by their offsets in the input. Sorted.
     pub dead_code: Vec<(SectionId, Range<u32>)>,
+    /// The section that ends with room for compressed `.data`, where no board has made one.
+    pub data_decoder: Option<SectionId>,
     /// The name of each size optimisation, with the bytes that it saved.
     pub savings: Vec<(&'static str, u64)>,
     /// Whether RISC-V's `gp` is known to hold `__global_pointer$` wherever code could use it.

@@ -1,5 +1,6 @@
-//! What `--optimize-size` does to prebuilt libraries: compact memory routines, and the removal of dead functions.
+//! What `--optimize-size` does to libraries: compact memory routines, dead functions, and cortex-m-rt's data.
 
+mod data;
 mod dead;
 mod routines;
 
@@ -13,7 +14,7 @@ use firmld_tests::linker::Dialect;
 use firmld_tests::run_trials;
 
 fn main() -> ExitCode {
-    run_trials(routines::trials().into_iter().chain(dead::trials()).collect())
+    run_trials(routines::trials().into_iter().chain(dead::trials()).chain(data::trials()).collect())
 }
 
 /// A folder with start-up code and a script.

@@ -8,6 +8,7 @@ pub mod gateway;
 mod relocation;
 mod rewriting;
 pub(crate) mod routines;
+pub mod unpacking;
 mod veneer;
 
 use object::elf;

@@ -3,10 +3,12 @@
 mod calls;
 pub(crate) mod code;
 pub(crate) mod compression;
+pub(crate) mod copy_loop;
 mod dead;
 mod eligibility;
 mod fold;
 mod global_pointer;
+mod insertion;
 mod merge;
 mod order;
 mod packing;

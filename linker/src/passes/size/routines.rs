@@ -14,7 +14,7 @@ use firmld_isa::{Tags, Usage, arm};
 use foldhash::{HashMap, HashSet};
 use object::elf;
 
-use super::code::describe_frames;
+use super::insertion::{describe_leaves, insert_after};
 use super::unwinding::UNWINDERS;
 use crate::base::ids::{RuleId, SectionId, SymbolId};
 use crate::base::store::FileStore;
@@ -58,9 +58,6 @@ pub(super) fn replace<'a>(plan: &Plan, sections: &mut Sections<'a>, inputs: &mut
         return;
     }
     let referrers = find_referrers(sections, &mut originals);
-    let is_frames = |&id: &SectionId| sections.program.sections[id].name == b".debug_frame";
-    let frame_rule = inputs.iter_enumerated().rfind(|(_, members)| members.last().is_some_and(is_frames));
-    let frame_rule = frame_rule.map(|(rule, _)| rule);
 
     let (mut added, mut saved) = (Vec::new(), 0);
     originals.sort_by_key(|original| original.rule);
@@ -70,9 +67,7 @@ pub(super) fn replace<'a>(plan: &Plan, sections: &mut Sections<'a>, inputs: &mut
         added.push(install(sections, inputs, &chosen, &freed, store));
         saved += gain;
     }
-    if let Some(rule) = frame_rule {
-        inputs[rule].extend(describe_frames(&added, sections, store));
-    }
+    describe_leaves(&added, sections, inputs, store);
     inputs.iter_mut().for_each(|members| members.retain(|&id| sections.contents.is_live(id)));
     sections.contents.record_saving("compact memory routines", saved);
 }
@@ -285,13 +280,4 @@ fn install<'a>(
         }
     }
     section
-}
-
-/// Gives a new section the place after an old one, in whichever rule has that.
-fn insert_after(inputs: &mut RuleInputs, old: SectionId, new: SectionId) {
-    for members in inputs {
-        if let Some(position) = members.iter().position(|&member| member == old) {
-            return members.insert(position + 1, new);
-        }
-    }
 }

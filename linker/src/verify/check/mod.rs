@@ -61,6 +61,11 @@ pub(crate) fn run(
     let vector_table = any_vector_table.clone().filter(|table| !table.sections.is_empty());
     let subject =
         Subject { layout, image, matches, store, any_vector_table, vector_table, is_referenced: OnceCell::new() };
+    if layout.contents.data_decoder.is_some() && !rehearsal::unpacked::holds_initial_values(&subject) {
+        // Nobody reads this. A failure makes the link run again, with the plain copy.
+        let doubt = Diagnostic::error("never-copied", "the rehearsal does not show that `.data` is expanded");
+        return (Err(doubt.into()), None);
+    }
     let checks = [
         dropped_values::check,
         loading::check,

@@ -14,6 +14,7 @@ mod device;
 mod heap;
 mod registers;
 mod scene;
+pub(super) mod unpacked;
 mod variables;
 mod verdict;
 
