@@ -3,7 +3,7 @@
 use firmld_isa::arm::NOP;
 
 use super::Splits;
-use super::split::{ENTRY_SIZE, Split, offset_meant};
+use super::split::{ENTRY_SIZE, Split, offset_meant, within};
 use crate::base::ids::SectionId;
 use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece, SyntheticSymbol};
@@ -50,7 +50,7 @@ fn cut_code<'a>(program: &Program, contents: &mut Contents<'a>, id: SectionId, s
         let shift = range.start - bytes.len() as u32;
         pieces.push(Piece { from: range.start, to: Some((id, bytes.len() as u32)) });
         bytes.extend(&old[range.start as usize..range.end as usize]);
-        let own = contents.references_of(id).iter().filter(|reference| range.contains(&reference.offset));
+        let own = within(contents.references_of(id), &range).iter();
         references.extend(own.map(|reference| Reference { offset: reference.offset - shift, ..*reference }));
         if range.start != 0 {
             // The mapping symbol that covered this function may have gone with the one before.
@@ -71,7 +71,7 @@ fn cut_unwind_index<'a>(contents: &mut Contents<'a>, index: SectionId, split: &S
     let (mut bytes, mut references) = (Vec::new(), Vec::new());
     for (start, _) in (0..).step_by(ENTRY_SIZE as usize).zip(&split.parts).filter(|(_, part)| part.is_used) {
         let shift = start - bytes.len() as u32;
-        let own = contents.references_of(index).iter().filter(|own| (start..start + ENTRY_SIZE).contains(&own.offset));
+        let own = within(contents.references_of(index), &(start..start + ENTRY_SIZE)).iter();
         references.extend(own.map(|reference| Reference { offset: reference.offset - shift, ..*reference }));
         bytes.extend(&contents.bodies[index].bytes[start as usize..][..ENTRY_SIZE as usize]);
     }

@@ -138,7 +138,7 @@ impl<'c> Graph<'c> {
                 for index in wanted.map_or(0..split.parts.len(), |index| index..index + 1) {
                     if !std::mem::replace(&mut split.parts[index].is_used, true) {
                         let part = &split.parts[index];
-                        let own = references.iter().filter(|reference| part.bytes.contains(&reference.offset));
+                        let own = split::within(references, &part.bytes).iter();
                         needs.extend(own.filter_map(need));
                         needs.extend(split.parts[part.needs.clone()].iter().map(|other| (id, Some(other.bytes.start))));
                     }

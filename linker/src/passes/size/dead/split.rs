@@ -51,6 +51,12 @@ pub(super) fn offset_meant(program: &Program, reference: &Reference) -> Option<u
     Some(offset).filter(|_| reference.target.value & 1 == 0 || addend == 0)
 }
 
+/// Those of a section's references that lie in these bytes.
+pub(super) fn within<'r>(references: &'r [Reference], bytes: &Range<u32>) -> &'r [Reference] {
+    let [start, end] = [bytes.start, bytes.end].map(|offset| references.partition_point(|own| own.offset < offset));
+    &references[start..end]
+}
+
 /// Splits each section of a compiled archive member that has several functions and is understood.
 pub(super) fn split_all(program: &Program, contents: &Contents, eligibility: &Eligibility) -> Splits {
     let mut splits = Splits::default();
@@ -85,7 +91,7 @@ fn split(program: &Program, contents: &Contents, object: &Object, id: SectionId)
     let part = |(index, (function, end)): (usize, (&Range<u32>, u32))| {
         let padding = section.bytes.get(function.end as usize..end as usize)?;
         let is_padding = padding.chunks(2).all(|half| [[0, 0], arm::NOP, [0x00, 0xbf]].iter().any(|fill| half == fill));
-        let is_bare = !references.iter().any(|reference| (function.end..end).contains(&reference.offset));
+        let is_bare = within(references, &(function.end..end)).is_empty();
         (is_padding && is_bare && (padding.len() as u64) < section.align()).then_some(())?;
         Some(Part { bytes: function.start..end, needs: index..index + 1, is_used: false })
     };
@@ -169,7 +175,7 @@ impl Code<'_> {
             (instruction.operation != Operation::Unknown && instruction.unit != Unit::Vector).then_some(())?;
             let end = at + u32::from(instruction.length);
             let is_relocated =
-                self.references.iter().any(|own| own.offset == at && self.arch.width_of(own.kind) != Some(0));
+                within(self.references, &(at..end)).iter().any(|own| self.arch.width_of(own.kind) != Some(0));
             match (instruction.flow, instruction.target(at.into())) {
                 (Flow::Table(size), _) => reached.extend(self.table_targets(end, size)),
                 (Flow::Call | Flow::Jump | Flow::Branch, Some(_)) if is_relocated => {}
