@@ -156,6 +156,14 @@ impl Arch {
         }
     }
 
+    /// Whether a relocation makes an entry of a jump table that holds distances, as position-independent code has.
+    pub fn is_distance(self, kind: RelocationType) -> bool {
+        match self.machine {
+            Machine::Arm => false,
+            Machine::RiscV => matches!(kind, elf::R_RISCV_ADD32 | elf::R_RISCV_32_PCREL),
+        }
+    }
+
     /// The relocation that stores 32 bits.
     pub fn word_relocation(self) -> RelocationType {
         Self { is_64: false, ..self }.address_relocation()

@@ -1,6 +1,8 @@
 //! Code that `--optimize-size` has rewritten runs as before, and a debugger still understands it.
 
+mod differential;
 mod promises;
+mod sources;
 
 use std::process::{Command, ExitCode};
 
@@ -8,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use firmld_tests::arch::Arch;
 use firmld_tests::folder::Folder;
 use firmld_tests::image::Image;
-use firmld_tests::{debug_addresses, linker, run_trials, trial};
+use firmld_tests::{debug_addresses, linker, run_trials, seeds, trial};
 
-fn main() -> ExitCode {
+fn main() -> Result<ExitCode> {
     let builds = [
         (Arch::Thumbv6m, "gcc", "-Os -g -ffunction-sections"),
         (Arch::Thumbv7m, "gcc", "-O2 -gdwarf-4"),
@@ -30,15 +32,19 @@ fn main() -> ExitCode {
             trials.push(trial(format!("promise {arch:?} {}", promise.0), move || promises::check(arch, promise)));
         }
     }
-    run_trials(trials)
+    trials.extend(seeds(0..4)?.map(|seed| trial(format!("seed {seed}"), move || differential::check(seed))));
+    Ok(run_trials(trials))
 }
 
 fn check(arch: Arch, compiler: &str, flags: &str) -> Result<()> {
     let folder = Folder::new()?;
     folder.write("program.c", include_str!("program.c"))?;
-    let headers =
-        format!("/usr/lib/picolibc/{}/include", if arch.is_arm() { "arm-none-eabi" } else { "riscv64-unknown-elf" });
-    folder.tool(arch.compiler(compiler).args(flags.split(' ')).args(["-isystem", &headers, "-c", "program.c"]))?;
+    folder.tool(arch.compiler(compiler).args(flags.split(' ')).args([
+        "-isystem",
+        &headers(arch),
+        "-c",
+        "program.c",
+    ]))?;
     let [plain, small] = ["plain.elf", "small.elf"].map(|name| folder.join(name));
     link(&folder, arch, &["-o", "plain.elf"])?;
     link(&folder, arch, &["-o", "small.elf", "-Wl,--optimize-size"])?;
@@ -55,6 +61,10 @@ fn check(arch: Arch, compiler: &str, flags: &str) -> Result<()> {
     let compared = debug_addresses::compare(arch, &plain, &small)?;
     ensure!(compared > 1000, "only {compared} addresses were compared");
     check_backtraces(&folder, arch, &after)
+}
+
+fn headers(arch: Arch) -> String {
+    format!("/usr/lib/picolibc/{}/include", if arch.is_arm() { "arm-none-eabi" } else { "riscv64-unknown-elf" })
 }
 
 fn link(folder: &Folder, arch: Arch, arguments: &[&str]) -> Result<()> {

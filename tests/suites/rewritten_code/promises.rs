@@ -47,11 +47,7 @@ pub const ON_ARM: &[Promise] = &[
     ("a branch table", "cmp r0, #1; bhi 2f; tbb [pc, r0]; 1: .byte 1, (2f - 1b) / 2; movs r0, #1; 2: leave", Rewritten),
     ("a short branch table", "cmp r0, #2; bhi 2f; tbb [pc, r0]; .byte 1, 1; 2: leave", Untouched),
     ("a long branch table", "cmp r0, #1; bhi 2f; tbb [pc, r0]; .byte 2, 2, 2, 2; 2: leave", Untouched),
-    (
-        "a table of addresses",
-        "bl callee; adr r1, 1f; ldr pc, [r1, r0, lsl #2]; .balign 4; 1: .word 2f + 1; 2: leave",
-        Rewritten,
-    ),
+    ("a table of addresses", "adr r1, 1f; ldr pc, [r1, r0, lsl #2]; .balign 4; 1: .word 2f + 1; 2: leave", Rewritten),
     (
         "a table of distances",
         "cbz r0, 2f; adr r1, 1f; ldr r0, [r1, r0, lsl #2]; add r1, r0; bx r1; .balign 4; 1: .word 2f + 1 - 1b; 2: leave",
@@ -68,8 +64,13 @@ pub const ON_RISCV: &[Promise] = &[
     ("a label's address", "la a0, 1f; jr a0; 1: leave", Untouched),
     (
         "a jump table",
-        "call callee; la a1, 1f; lw a1, 0(a1); jr a1; 2: leave; .pushsection .rodata; 1: .word 2b; .popsection",
+        "la a1, 1f; add a1, a1, a0; lw a1, 0(a1); jr a1; 2: leave; .pushsection .rodata; 1: .word 2b, 2b; .popsection",
         Rewritten,
+    ),
+    (
+        "a jump that adds to a label",
+        "la a1, 1f; lw a1, 0(a1); add a1, a1, a0; jr a1; 2: leave; .pushsection .rodata; 1: .word 2b, 2b; .popsection",
+        Untouched,
     ),
     ("a jump that passes ra on", "tail callee", Untouched),
 ];

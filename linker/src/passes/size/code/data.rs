@@ -95,7 +95,7 @@ struct Reader<'l> {
 
 impl Reader<'_> {
     fn instruction(&self, index: usize) -> Option<Instruction> {
-        self.arch.decoder().decode(&self.listing.bytes[self.listing.lines.get(index)?.offset as usize..])
+        self.listing.instruction(self.arch, index)
     }
 
     /// The instruction on a line that runs whenever the line before does, and at no other time.

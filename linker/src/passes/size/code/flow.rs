@@ -1,9 +1,11 @@
 //! Follows control through a section, to show that all of its code is reached in known ways, and to find where a call
 //! to outlined code does no harm.
 
+use firmld_isa::Arch;
 use firmld_isa::instruction::Flow;
 use firmld_isa::rewriting::LinkUse;
 
+use super::dispatch;
 use super::listing::{Line, Listing};
 
 /// The most instructions from the saving of the return address to the end of a prologue.
@@ -17,9 +19,9 @@ struct Graph {
 }
 
 /// Sets `may_call`. Fails if an instruction is not reached, since something must then compute its address, or if a
-/// label's address is taken and its function has no indirect jump.
-pub(super) fn follow(listing: &mut Listing) -> Option<()> {
-    let graph = graph_of(listing)?;
+/// label's address is taken for any purpose but a jump through a table.
+pub(super) fn follow(arch: Arch, listing: &mut Listing) -> Option<()> {
+    let graph = graph_of(arch, listing)?;
     let mut is_reached: Vec<_> = listing.lines.iter().map(|line| line.starts_function).collect();
     spread(&mut is_reached, graph.edges.iter().copied());
     let is_filler = |line: &Line| matches!(line.instruction.flow, Flow::Nop | Flow::Stop);
@@ -30,14 +32,16 @@ pub(super) fn follow(listing: &mut Listing) -> Option<()> {
     Some(())
 }
 
-fn graph_of(listing: &Listing) -> Option<Graph> {
+fn graph_of(arch: Arch, listing: &Listing) -> Option<Graph> {
     let lines = &listing.lines;
     let (mut edges, mut exits) = (Vec::with_capacity(lines.len() * 5 / 4), Vec::with_capacity(lines.len()));
     for function in lines.chunk_by(|_, next| !next.starts_function) {
         let indices = exits.len()..exits.len() + function.len();
         let address_taken: Vec<_> = indices.clone().filter(|&index| lines[index].is_address_taken).collect();
-        let jumps_indirectly = || function.iter().any(|line| line.instruction.flow == Flow::IndirectJump);
-        (address_taken.is_empty() || jumps_indirectly()).then_some(())?;
+        let jumps = indices.clone().filter(|&index| lines[index].instruction.flow == Flow::IndirectJump);
+        let dispatches = if address_taken.is_empty() { 0 } else { jumps.clone().count() };
+        let is_dispatch = |jump| dispatch::is_through_table(arch, listing, jump);
+        (address_taken.is_empty() || (dispatches != 0 && jumps.clone().all(is_dispatch))).then_some(())?;
         for (index, line) in indices.clone().zip(function) {
             let flow = line.instruction.flow;
             let next = Some(index + 1).filter(|next| indices.contains(next) && lines[*next].offset == line.end());
@@ -58,7 +62,8 @@ fn graph_of(listing: &Listing) -> Option<Graph> {
                 }
                 Flow::IndirectJump => {
                     edges.extend(address_taken.iter().map(|&target| (index, target)));
-                    true
+                    // Of several, any one may be a tail call through a table of functions.
+                    dispatches != 1
                 }
                 _ => false,
             };

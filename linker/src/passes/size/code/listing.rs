@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use firmld_isa::instruction::Flow;
+use firmld_isa::instruction::{Flow, Instruction};
 use firmld_isa::relaxation::{Addressing, Part};
 use firmld_isa::rewriting::{LinkUse, Mobility, Summary};
 use firmld_isa::{Arch, Machine};
@@ -30,6 +30,8 @@ pub(super) struct Listing<'a> {
     pub(super) anchors: Vec<u32>,
     /// Its branch tables, each with the size of an entry.
     pub(super) tables: Vec<(Range<u32>, u8)>,
+    /// Whether no table holds the address of one of its labels, but at most a relocated distance to it.
+    pub(super) has_distance_tables: bool,
     /// Whether it has RISC-V calls that lack only an `R_RISCV_RELAX`.
     pub(super) has_unmarked_calls: bool,
 }
@@ -67,8 +69,17 @@ impl<'a> Listing<'a> {
     ) -> Option<Self> {
         let (arch, bytes, own) = (program.arch, contents.bodies[section].bytes, contents.references_of(section));
         let (lines, starts, references, anchors, tables) = Default::default();
-        let mut listing =
-            Self { section, bytes, lines, starts, references, anchors, tables, has_unmarked_calls: false };
+        let mut listing = Self {
+            section,
+            bytes,
+            lines,
+            starts,
+            references,
+            anchors,
+            tables,
+            has_distance_tables: false,
+            has_unmarked_calls: false,
+        };
         let data = data_ranges(arch, marks, bytes.len() as u32)?;
         listing.decode(arch, own, &data)?;
         listing.mark_functions(program, marks)?;
@@ -95,13 +106,18 @@ impl<'a> Listing<'a> {
                 _ => {}
             }
         }
-        flow::follow(&mut listing)?;
+        flow::follow(arch, &mut listing)?;
         Some(listing)
     }
 
     /// Whether an instruction other than a function's first starts at an offset.
     pub(super) fn is_inner_code(&self, offset: u32) -> bool {
         self.line_at(offset).is_some_and(|line| !self.lines[line].starts_function)
+    }
+
+    /// The instruction on a line, in full.
+    pub(super) fn instruction(&self, arch: Arch, line: usize) -> Option<Instruction> {
+        arch.decoder().decode(&self.bytes[self.lines.get(line)?.offset as usize..])
     }
 
     /// The index of the line at an offset.
@@ -264,16 +280,21 @@ impl<'a> Listing<'a> {
             let symbol = program.object_of(self.section).symbol(reference.symbol)?;
             (symbol.kind() == elf::STT_FUNC && starts_function(to)).then_some(())?;
         }
+        let mut has_distance_tables = taken.is_empty();
         for &(offset, mark) in marks {
             match mark {
                 _ if offset as usize == self.bytes.len() || starts_function(offset) => {}
-                Mark::Entry(table) if self.references.iter().any(|own| own.target.section() == Some(table)) => {
+                Mark::Entry { table, is_distance }
+                    if self.references.iter().any(|own| own.target.section() == Some(table)) =>
+                {
+                    has_distance_tables &= is_distance;
                     taken.push(offset);
                 }
-                Mark::Entry(_) | Mark::Label => return None,
+                Mark::Entry { .. } | Mark::Label => return None,
                 Mark::Code | Mark::Data | Mark::Function(_) => {}
             }
         }
+        self.has_distance_tables = has_distance_tables;
         taken.into_iter().try_for_each(|offset| self.label(offset).map(|line| line.is_address_taken = true))
     }
 

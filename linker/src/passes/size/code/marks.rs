@@ -26,8 +26,8 @@ pub(super) enum Mark {
     Function(u32),
     /// A symbol names this place, or a reference from another section that cannot be a jump table leads here.
     Label,
-    /// A reference from this section of data leads here.
-    Entry(SectionId),
+    /// An entry of a table in this section leads here. It holds either the address or a distance.
+    Entry { table: SectionId, is_distance: bool },
 }
 
 /// The marks of each section that may be rewritten, sorted by offset.
@@ -69,7 +69,18 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &
     let holders: Vec<_> = holders.filter(|&id| !program.sections[id].is_eh_frame()).collect();
     for holder in holders {
         let (section, indices) = (&program.sections[holder], contents.indices_of(holder));
-        for reference in &mut contents.references[indices] {
+        for index in indices.clone() {
+            // A label's address on its own may be the base of a computation.
+            let has_neighbour = || {
+                let around =
+                    &contents.references[index.saturating_sub(2).max(indices.start)..indices.end.min(index + 3)];
+                let own = &contents.references[index];
+                around.iter().any(|other| {
+                    other.target.referent == own.target.referent && matches!(other.offset.abs_diff(own.offset), 4 | 8)
+                })
+            };
+            let is_in_table = section.shape.is_allocated() && !section.shape.is_executable() && has_neighbour();
+            let reference = &mut contents.references[index];
             // An exception table holds offsets in its function, and no relocations for them.
             if section.shape.is_unwind_index() && reference.offset % 8 == 4 {
                 section.parent.into_iter().for_each(|function| marks[function] = None);
@@ -91,11 +102,9 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &
             }
             // A section's references to itself are examined along with its instructions.
             if let Some(marks) = marks[target].as_mut().filter(|_| holder != target) {
-                let is_data = section.shape.is_allocated() && !section.shape.is_executable();
-                marks.push((
-                    reference.target.value as u32 & !1,
-                    if is_data { Mark::Entry(holder) } else { Mark::Label },
-                ));
+                let is_distance = program.arch.is_distance(reference.kind);
+                let mark = if is_in_table { Mark::Entry { table: holder, is_distance } } else { Mark::Label };
+                marks.push((reference.target.value as u32 & !1, mark));
             }
         }
     }

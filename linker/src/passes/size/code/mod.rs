@@ -29,6 +29,7 @@
 //! RISC-V ELF psABI. The link register's part is in "Subroutine Calls" of AAPCS32.
 
 mod data;
+mod dispatch;
 mod flow;
 pub(crate) mod frames;
 mod listing;
