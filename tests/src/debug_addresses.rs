@@ -33,7 +33,7 @@ pub fn compare(arch: Arch, plain: &Path, rewritten: &Path) -> Result<usize> {
             ensure!(
                 now.what == then.what
                     || (now.what.is_some() && now.may_differ && !at_end)
-                    || then.what.as_deref() == Some("nop"),
+                    || matches!(then.what.as_deref(), Some("nop" | "movt")),
                 "{key:?}: {:?} at {:#x} became {:?} at {:#x}",
                 then.what,
                 then.address,
@@ -62,7 +62,7 @@ fn uses(arch: Arch, path: &Path) -> Result<Uses> {
     }
     let mut name_counts: BTreeMap<&str, usize> = BTreeMap::new();
     functions.values().flatten().for_each(|symbol| *name_counts.entry(&symbol.name).or_default() += 1);
-    let is_transfer = |mnemonic: &&str| ["bl", "b.w", "jal", "j", "nop"].contains(mnemonic);
+    let is_transfer = |mnemonic: &&str| ["bl", "b.w", "b.n", "jal", "j", "nop"].contains(mnemonic);
     let mut uses = Uses::new();
     for (kind, addresses) in address_lists(&image)? {
         let Some((&start, symbols)) = addresses.first().and_then(|first| functions.range(..=first).next_back()) else {
@@ -87,6 +87,9 @@ fn uses(arch: Arch, path: &Path) -> Result<Uses> {
 fn plain_mnemonic(mnemonic: &str) -> &str {
     match mnemonic {
         "mv" | "li" => "add",
+        // A load of a literal may stand for `movw`.
+        "movw" | "ldr.w" => "ldr",
+        _ if mnemonic.starts_with('b') && mnemonic.len() == "beq.w".len() && mnemonic.contains('.') => &mnemonic[..3],
         _ if mnemonic.starts_with('.') => "data",
         _ => mnemonic,
     }

@@ -6,7 +6,7 @@
 
 use object::elf::{self, RelocationType};
 
-use crate::instruction::{Flow, Instruction, Mode, Operation, Unit, mask};
+use crate::instruction::{Flow, Instruction, Mode, Operation, Register, Unit, mask};
 use crate::relaxation::Addressing::Absolute;
 use crate::relaxation::Part;
 use crate::{Arch, Machine, Tags, arm, riscv};
@@ -20,6 +20,8 @@ pub struct Summary {
     pub flow: Flow,
     /// What it does with the link register.
     pub link: LinkUse,
+    /// Whether it reads or writes the alternate link register.
+    pub names_alternate_link: bool,
     /// Where else it could run.
     pub mobility: Mobility,
     /// Whether it may be part of a prologue's saving of registers.
@@ -62,10 +64,37 @@ pub type Distance = (RelocationType, i64);
 pub enum Transfer {
     /// A call to code nearby.
     Call,
+    /// The same, through the alternate link register if the machine has one.
+    AlternateCall,
     /// A jump to code nearby.
     Jump,
     /// A jump to a function anywhere.
     TailCall,
+}
+
+/// A new instruction, which lacks only a distance.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoding {
+    code: [u8; 4],
+    length: u8,
+    /// The relocation that fills in the distance.
+    pub kind: RelocationType,
+    /// How far from the instruction's start its target may lie, whatever the direction and the alignment.
+    pub reach: u32,
+}
+
+impl Encoding {
+    /// Takes an instruction of two or four bytes.
+    pub fn new(bytes: &[u8], kind: RelocationType, reach: u32) -> Self {
+        let mut code = [0; 4];
+        code[..bytes.len()].copy_from_slice(bytes);
+        Self { code, length: bytes.len() as u8, kind, reach }
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.code[..self.length.into()]
+    }
 }
 
 /// What a machine adds to the rules.
@@ -118,7 +147,19 @@ impl Arch {
         let saves_registers =
             matches!(operation, Operation::Store(..)) && saved.is_some_and(|saved| reads & saved != 0);
         let distance = field.and_then(|kind| Some((kind, instruction.target(offset as u64)? as i64)));
-        Some((Summary { length, flow, link, mobility, saves_registers, is_relative: field.is_some() }, distance))
+        let names_alternate_link = (reads | writes) & mask(self.alternate_link()) != 0;
+        Some((
+            Summary {
+                length,
+                flow,
+                link,
+                names_alternate_link,
+                mobility,
+                saves_registers,
+                is_relative: field.is_some(),
+            },
+            distance,
+        ))
     }
 
     /// Whether code with these attributes may use a jump of four bytes, which Armv6-M lacks.
@@ -188,12 +229,30 @@ impl Arch {
         (bytes, kind, is_relaxable)
     }
 
-    /// The return from outlined code: `bx lr`, `c.ret` or `ret`.
-    pub fn outlined_return(self, has_short_instructions: bool) -> &'static [u8] {
+    /// The two-byte form of the four-byte branch, jump or call that `bytes` start with, given its object's `e_flags`.
+    pub fn short_branch(self, bytes: &[u8], object_flags: u32) -> Option<Encoding> {
+        let operation = self.decoder().decode(bytes).filter(|instruction| instruction.length == 4)?.operation;
+        match self.machine {
+            Machine::Arm => arm::short_branch(operation),
+            Machine::RiscV if object_flags & self.abi().compressed_flag == 0 => None,
+            Machine::RiscV => riscv::short_branch(operation, self.is_64),
+        }
+    }
+
+    /// The register through which millicode is called, so that the link register keeps its value.
+    pub fn alternate_link(self) -> Option<Register> {
+        match self.machine {
+            Machine::Arm => None,
+            Machine::RiscV => Some(riscv::T0),
+        }
+    }
+
+    /// The return from outlined code through a register: `bx`, `c.jr` or `jr`.
+    pub fn outlined_return(self, link: Register, has_short_instructions: bool) -> Vec<u8> {
         match (self.machine, has_short_instructions) {
-            (Machine::Arm, _) => &[0x70, 0x47],
-            (Machine::RiscV, true) => &[0x82, 0x80],
-            (Machine::RiscV, false) => &[0x67, 0x80, 0x00, 0x00],
+            (Machine::Arm, _) => (0x4700 | u16::from(link) << 3).to_le_bytes().into(),
+            (Machine::RiscV, true) => (0x8002 | u16::from(link) << 7).to_le_bytes().into(),
+            (Machine::RiscV, false) => (0x67 | u32::from(link) << 15).to_le_bytes().into(),
         }
     }
 }

@@ -17,6 +17,12 @@ pub enum Technique {
     SharedTails,
     /// Repeated sequences become functions.
     Outlining,
+    /// RISC-V functions share the stores that save their registers.
+    SharedPrologues,
+    /// Arm's `movw` and `movt` become the load of a literal.
+    LiteralLoads,
+    /// Branches take two bytes where that reaches.
+    ShortBranches,
     /// RISC-V calls relax without `R_RISCV_RELAX`.
     UnmarkedCalls,
     /// Initial values are stored compressed.
@@ -37,6 +43,9 @@ impl Technique {
         ("unwind-tables", Self::UnwindTables),
         ("shared-tails", Self::SharedTails),
         ("outlining", Self::Outlining),
+        ("shared-prologues", Self::SharedPrologues),
+        ("literal-loads", Self::LiteralLoads),
+        ("short-branches", Self::ShortBranches),
         ("unmarked-calls", Self::UnmarkedCalls),
         ("compressed-data", Self::CompressedData),
         ("compact-routines", Self::CompactRoutines),

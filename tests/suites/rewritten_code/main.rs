@@ -3,6 +3,7 @@
 mod differential;
 mod promises;
 mod sources;
+mod techniques;
 
 use std::process::{Command, ExitCode};
 
@@ -32,6 +33,11 @@ fn main() -> Result<ExitCode> {
             trials.push(trial(format!("promise {arch:?} {}", promise.0), move || promises::check(arch, promise)));
         }
     }
+    trials.extend(
+        techniques::SAMPLES
+            .iter()
+            .map(|sample| trial(format!("technique {}", sample.name), || techniques::check(sample))),
+    );
     trials.extend(seeds(0..4)?.map(|seed| trial(format!("seed {seed}"), move || differential::check(seed))));
     Ok(run_trials(trials))
 }

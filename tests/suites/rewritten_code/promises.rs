@@ -123,7 +123,9 @@ pub fn check(arch: Arch, (name, ending, expected): Promise) -> Result<()> {
     let sizes = |options: &[&str]| -> Result<[u64; 2]> {
         let entry = if name == "the entry point" { "subject" } else { "callee" };
         let roots = "-u a -u b -u c -u d -u e -u f -u subject --gc-sections -T link.ld a.o -o out.elf".split(' ');
-        folder.tool(Dialect::Gnu.firmld(arch).args(["-e", entry]).args(roots).args(options))?;
+        folder.tool(
+            Dialect::Gnu.firmld(arch).args(["-e", entry, "--size-without=short-branches"]).args(roots).args(options),
+        )?;
         let image = Image::read(&folder.join("out.elf"))?;
         Ok(["subject", "c"].map(|name| image.symbols.iter().find(|own| own.name == name).map_or(0, |own| own.size)))
     };

@@ -23,8 +23,8 @@ pub(crate) use self::relocation::{
     add_to_addend, current_name, debug_use, implicit_addend, meaning_of, takes_any_addend, usage_of, use_of, width_of,
     write_debug,
 };
-pub use self::rewriting::NOP;
-pub(crate) use self::rewriting::{assume, bias_of, is_absolute_half, transfer};
+pub use self::rewriting::{Half, NOP, half_move, literal_load};
+pub(crate) use self::rewriting::{assume, bias_of, is_absolute_half, short_branch, transfer};
 pub use self::veneer::VeneerStyle;
 pub(crate) use self::veneer::stub;
 use crate::Abi;

@@ -3,12 +3,13 @@
 use object::elf::{self, RelocationType};
 
 use super::decode::{LR, PC, SP, decode, is_floating_point};
+use super::encoding::Field;
 use super::relocation::WIDE_LITERAL;
 use crate::instruction::Operand::{Aligned, Relative};
 use crate::instruction::Operation::*;
 use crate::instruction::System::Call;
-use crate::instruction::{Address, Data, Flow, Instruction, Operator, Unit, field};
-use crate::rewriting::{Assumptions, Transfer};
+use crate::instruction::{Address, Data, Flow, Instruction, Operation, Operator, Register, Unit, field};
+use crate::rewriting::{Assumptions, Encoding, Transfer};
 
 /// `mov r8, r8`, which does nothing on every core.
 pub const NOP: [u8; 2] = [0xc0, 0x46];
@@ -32,8 +33,49 @@ pub fn is_absolute_half(kind: RelocationType) -> bool {
 
 pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     match transfer {
-        Transfer::Call => (&[0x00, 0xf0, 0x00, 0xf8], elf::R_ARM_THM_PC22),
+        Transfer::Call | Transfer::AlternateCall => (&[0x00, 0xf0, 0x00, 0xf8], elf::R_ARM_THM_PC22),
         Transfer::Jump | Transfer::TailCall => (&[0x00, 0xf0, 0x00, 0xb8], elf::R_ARM_THM_JUMP24),
+    }
+}
+
+/// `b` and `b<cond>`. The program counter reads four bytes ahead, which shortens their reach backwards.
+pub(crate) fn short_branch(operation: Operation) -> Option<Encoding> {
+    match operation {
+        Jump { base: Relative(_), link: None, .. } => Some(Encoding::new(&[0, 0xe0], elf::R_ARM_THM_PC11, 2044)),
+        Branch { condition, compared: None, .. } => {
+            Some(Encoding::new(&[0, 0xd0 | condition.0], elf::R_ARM_THM_PC9, 252))
+        }
+        _ => None,
+    }
+}
+
+/// Which half of a register an instruction sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    /// `movw`, which clears the other.
+    Lower,
+    /// `movt`
+    Upper,
+}
+
+/// The register and the immediate of a `movw` or `movt`.
+pub fn half_move(bytes: &[u8]) -> Option<(Half, Register, u16)> {
+    let bits = u32::from_le_bytes(bytes.try_into().ok()?);
+    let half = match bits & 0x8000_fbf0 {
+        0xf240 => Half::Lower,
+        0xf2c0 => Half::Upper,
+        _ => return None,
+    };
+    let register = field(bits, 24, 4);
+    (register != SP && register != PC).then(|| (half, register, Field::Move(0).read(bytes) as u16))
+}
+
+/// The load of a literal that follows. It has 16 bits only for a low register, and only a core with Thumb-2 has 32.
+pub fn literal_load(register: Register, is_far: bool) -> Encoding {
+    if register < 8 && !is_far {
+        Encoding::new(&[0, 0x48 | register], elf::R_ARM_THM_PC8, 1020)
+    } else {
+        Encoding::new(&[0xdf, 0xf8, 0, register << 4], elf::R_ARM_THM_PC12, 4092)
     }
 }
 

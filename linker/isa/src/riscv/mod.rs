@@ -17,7 +17,7 @@ pub(crate) use self::code::stub;
 pub use self::code::{padding_for, write_padding};
 pub use self::relocation::{add_side, is_upper_half_for};
 pub(crate) use self::relocation::{as_written, debug_use, names_upper_half, usage_of, use_of, width_of, write_data};
-pub(crate) use self::rewriting::{assume, transfer};
+pub(crate) use self::rewriting::{T0, assume, short_branch, transfer};
 use crate::Abi;
 
 pub(crate) const ABI: Abi = Abi {

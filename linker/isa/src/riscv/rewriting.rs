@@ -4,26 +4,40 @@ use object::elf::{self, RelocationType};
 
 use super::decode::{RA, SP, decode};
 use super::relaxation::part_of;
-use crate::instruction::Operand::{Reg, Relative};
+use crate::instruction::Operand::{Imm, Reg, Relative};
 use crate::instruction::Operation::*;
 use crate::instruction::System::Nop;
-use crate::instruction::{self, Flow, Instruction, Unit};
+use crate::instruction::{self, Condition, Flow, Instruction, Operation, Unit};
 use crate::relaxation::Part;
-use crate::rewriting::{Assumptions, Transfer};
+use crate::rewriting::{Assumptions, Encoding, Transfer};
 
 /// `s0` to `s11`.
 const CALLEE_SAVED: u32 = 0x0ffc_0300;
 /// The link register of millicode.
-const T0: u8 = 5;
+pub(crate) const T0: u8 = 5;
 
 pub fn transfer(transfer: Transfer) -> (&'static [u8], RelocationType) {
     match transfer {
-        // `jal ra` and `j`
+        // `jal ra`, `jal t0` and `j`
         Transfer::Call => (&[0xef, 0, 0, 0], elf::R_RISCV_JAL),
+        Transfer::AlternateCall => (&[0xef, 0x02, 0, 0], elf::R_RISCV_JAL),
         Transfer::Jump => (&[0x6f, 0, 0, 0], elf::R_RISCV_JAL),
         // `auipc t1` and `jr t1`
         Transfer::TailCall => (&[0x17, 0x03, 0, 0, 0x67, 0, 0x03, 0], elf::R_RISCV_CALL_PLT),
     }
+}
+
+/// `c.j`, `c.jal`, `c.beqz` and `c.bnez`.
+pub(crate) fn short_branch(operation: Operation, is_64: bool) -> Option<Encoding> {
+    let (code, kind, reach): (u16, _, _) = match operation {
+        Jump { base: Relative(_), link: None, .. } => (0xa001, elf::R_RISCV_RVC_JUMP, 2046),
+        Jump { base: Relative(_), link: Some(RA), .. } if !is_64 => (0x2001, elf::R_RISCV_RVC_JUMP, 2046),
+        Branch {
+            condition: Condition(is_unequal @ (0 | 1)), compared: Some([Reg(register @ 8..16), Imm(0)]), ..
+        } => (0xc001 | u16::from(is_unequal) << 13 | u16::from(register - 8) << 7, elf::R_RISCV_RVC_BRANCH, 254),
+        _ => return None,
+    };
+    Some(Encoding::new(&code.to_le_bytes(), kind, reach))
 }
 
 /// Decodes an instruction and adds the assumptions, unless its section has to be left alone.

@@ -54,11 +54,12 @@ impl Block<'_> {
     /// Whether it loads from the sum of two registers.
     fn is_indexed_load(&self, operation: Operation, line: usize) -> bool {
         match operation {
-            Operation::Load(_, Address { base, offset: Imm(0), .. }) => matches!(
-                self.source(base, line),
-                Some((_, Operation::Compute { operator: Operator::Add | Operator::ShiftAdd(_), left: Reg(_), right, .. }))
-                    if right.reads() != 0
-            ),
+            Operation::Load(_, Address { base, offset: Imm(0), .. }) => match self.source(base, line) {
+                Some((_, Operation::Compute { operator, left: Reg(_), right, .. })) => {
+                    matches!(operator, Operator::Add | Operator::ShiftAdd(_)) && right.reads() != 0
+                }
+                _ => false,
+            },
             Operation::Load(_, Address { offset, .. }) => offset.reads() != 0,
             _ => false,
         }

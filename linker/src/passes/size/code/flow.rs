@@ -3,7 +3,7 @@
 
 use firmld_isa::Arch;
 use firmld_isa::instruction::Flow;
-use firmld_isa::rewriting::LinkUse;
+use firmld_isa::rewriting::{LinkUse, Mobility};
 
 use super::dispatch;
 use super::listing::{Line, Listing};
@@ -28,6 +28,9 @@ pub(super) fn follow(arch: Arch, listing: &mut Listing) -> Option<()> {
     listing.lines.iter().zip(&is_reached).all(|(line, &is_reached)| is_reached || is_filler(line)).then_some(())?;
     if listing.lines.iter().any(|line| line.instruction.link == LinkUse::Saved) {
         mark_call_sites(&mut listing.lines, &graph);
+        if arch.alternate_link().is_some() {
+            mark_alternate_call_sites(&mut listing.lines, &graph);
+        }
     }
     Some(())
 }
@@ -110,6 +113,27 @@ fn mark_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph) {
     for (index, line) in lines.iter_mut().enumerate() {
         line.may_call = !is_unsaved[index] && !is_in_prologue[index] && !is_needed[index];
     }
+}
+
+/// Sets `is_alternate_link_free` where no path names that register before a call, in functions that leave only by
+/// returning. The calling convention lets a callee change it, so a function that makes a call cannot have promised to
+/// keep it.
+fn mark_alternate_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph) {
+    let is_call = |line: &Line| matches!(line.instruction.flow, Flow::Call | Flow::IndirectCall);
+    // These include the return from a trap, whose handler must keep every register.
+    let is_system =
+        |line: &Line| line.instruction.mobility == Mobility::Fixed && line.instruction.link == LinkUse::Read;
+    let mut is_needed = Vec::with_capacity(lines.len());
+    for function in lines.chunk_by(|_, next| !next.starts_function) {
+        let only_returns = !exits[is_needed.len()..][..function.len()].contains(&true);
+        let is_ordinary = only_returns && function.iter().any(is_call) && !function.iter().any(is_system);
+        is_needed.extend(function.iter().map(|line| !is_ordinary || line.instruction.names_alternate_link));
+    }
+    spread(
+        &mut is_needed,
+        edges.iter().rev().map(|&(from, to)| (to, from)).filter(|&(_, from)| !is_call(&lines[from])),
+    );
+    lines.iter_mut().zip(is_needed).for_each(|(line, is_needed)| line.is_alternate_link_free = !is_needed);
 }
 
 /// Sets `holds` for every node that can be reached along the edges from one for which it is set.

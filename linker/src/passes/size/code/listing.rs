@@ -30,6 +30,8 @@ pub(super) struct Listing<'a> {
     pub(super) anchors: Vec<u32>,
     /// Its branch tables, each with the size of an entry.
     pub(super) tables: Vec<(Range<u32>, u8)>,
+    /// Whether the program has its address and could run a copy of it elsewhere, as flash drivers do.
+    pub(super) may_be_copied: bool,
     /// Whether no table holds the address of one of its labels, but at most a relocated distance to it.
     pub(super) has_distance_tables: bool,
     /// Whether it has RISC-V calls that lack only an `R_RISCV_RELAX`.
@@ -51,6 +53,8 @@ pub(super) struct Line {
     pub(super) is_conditional: bool,
     /// Whether a call to outlined code can be put before it without harm.
     pub(super) may_call: bool,
+    /// Whether the same holds for a call through the alternate link register.
+    pub(super) is_alternate_link_free: bool,
 }
 
 impl Line {
@@ -77,6 +81,7 @@ impl<'a> Listing<'a> {
             references,
             anchors,
             tables,
+            may_be_copied: false,
             has_distance_tables: false,
             has_unmarked_calls: false,
         };
@@ -107,6 +112,14 @@ impl<'a> Listing<'a> {
             }
         }
         flow::follow(arch, &mut listing)?;
+        let branches_out = |line: &Line| {
+            matches!(line.instruction.flow, Flow::Call | Flow::Jump | Flow::Branch)
+                && listing.reference_of(line).is_some_and(|to| listing.own_target(to).is_none())
+        };
+        // Under `--no-relax`, another link of the same code may take addresses that this one does not.
+        let is_address_taken = program.options.no_relax
+            || marks.iter().any(|&(offset, mark)| mark == Mark::Address && !listing.is_inner_code(offset));
+        listing.may_be_copied = is_address_taken && !listing.lines.iter().any(branches_out);
         Some(listing)
     }
 
@@ -193,6 +206,7 @@ impl<'a> Listing<'a> {
                 starts_function,
                 is_conditional: left_in_it_block != 0,
                 may_call,
+                is_alternate_link_free: false,
             });
             left_in_it_block =
                 if let Flow::Predicate(count) = instruction.flow { count } else { left_in_it_block.saturating_sub(1) };
@@ -291,7 +305,7 @@ impl<'a> Listing<'a> {
                     taken.push(offset);
                 }
                 Mark::Entry { .. } | Mark::Label => return None,
-                Mark::Code | Mark::Data | Mark::Function(_) => {}
+                Mark::Code | Mark::Data | Mark::Function(_) | Mark::Address => {}
             }
         }
         self.has_distance_tables = has_distance_tables;

@@ -1,7 +1,7 @@
 //! Finds the sections that may be rewritten, and what symbols and references say about their insides.
 
-use firmld_isa::Machine;
 use firmld_isa::relaxation::Part;
+use firmld_isa::{Machine, Usage};
 use object::elf;
 
 use crate::base::ids::{IndexVec, SectionId, index_vec};
@@ -26,6 +26,8 @@ pub(super) enum Mark {
     Function(u32),
     /// A symbol names this place, or a reference from another section that cannot be a jump table leads here.
     Label,
+    /// The address is taken for something other than a branch.
+    Address,
     /// An entry of a table in this section leads here. It holds either the address or a distance.
     Entry { table: SectionId, is_distance: bool },
 }
@@ -104,9 +106,15 @@ pub(super) fn collect(program: &Program, contents: &mut Contents, synthesized: &
             if let Some(marks) = marks[target].as_mut().filter(|_| holder != target) {
                 let is_distance = program.arch.is_distance(reference.kind);
                 let mark = if is_in_table { Mark::Entry { table: holder, is_distance } } else { Mark::Label };
-                marks.push((reference.target.value as u32 & !1, mark));
+                let offset = reference.target.value as u32 & !1;
+                marks.push((offset, mark));
+                let is_branch = matches!(program.arch.usage_of(reference.kind), Usage::Nothing | Usage::Call);
+                marks.extend((!is_branch && !section.shape.is_unwind_index()).then_some((offset, Mark::Address)));
             }
         }
+    }
+    for named in program.named_symbols().filter_map(|id| program.symbols[id].section()) {
+        marks[named].iter_mut().for_each(|marks| marks.push((0, Mark::Address)));
     }
     for marks in marks.iter_mut().flatten() {
         marks.sort_unstable();

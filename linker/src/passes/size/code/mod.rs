@@ -1,4 +1,4 @@
-//! Makes compiled code smaller by rewriting it: outlining, shared tails, and the relaxation of unmarked calls.
+//! Makes compiled code smaller by rewriting it: outlining, shared tails, literal loads and shorter branches.
 //!
 //! **The problem.** Compilers emit the same few instructions in many places, and see only one object at a time. The
 //! linker sees them all, but only as bytes. It may remove some only if it can correct every distance that spans them,
@@ -7,11 +7,13 @@
 //! **The method.** `marks` picks the sections that a compiler made, and notes where their functions, labels and data
 //! start. `listing` decodes each one whole, and turns every distance in it into a reference. That alone lets RISC-V
 //! calls relax in objects without `R_RISCV_RELAX`, such as rustc's. `data` accounts for the bytes that are no
-//! instructions. `flow` shows how each instruction is reached, and finds where the link register is free.
-//! `repeats` then finds the sequences that occur more than once, and greedily takes those that save most. A sequence
+//! instructions. `flow` shows how each instruction is reached, and finds where the link register is free. `repeats`
+//! then finds the sequences of `tokens` that occur more than once, and greedily takes those that save most. A sequence
 //! that ends its function is a shared tail: one copy stays, and the others become jumps to it. Any other is outlined:
-//! it moves to a new function in the `outlined` section, and each copy becomes a call. `rewrite` makes these edits, and
-//! records where each byte went, so that symbols and debug information can follow.
+//! it moves to a new function in the `outlined` section, and each copy becomes a call. `prologues` does the same for
+//! RISC-V's saving of registers. `literals` and `nearby` add edits whose instructions have a short reach, within the
+//! bounds that `distances` gives. All these go into a `draft`. `rewrite` makes its edits, and records where each byte
+//! went, so that symbols and debug information can follow.
 //!
 //! **Invariants.**
 //! - A section is left alone unless every byte is accounted for: each literal by the load that reads it, each table
@@ -19,7 +21,7 @@
 //!   table of that function.
 //! - No choice depends on an address, so links that differ only in their data rewrite alike.
 //! - Control enters a sequence only at its start, and an `IT` block is never split.
-//! - A call is added only where the link register holds nothing that is needed, and the return address is on the stack.
+//! - A call is added only where its link register holds nothing that is needed, and the return address stays safe.
 //!   Outlined code does not move the stack pointer, so it needs no frame and backtraces still work.
 //! - No part of a section grows, so every branch still reaches, and every distance in the debug information still fits
 //!   its field. Literal pools stay aligned.
@@ -30,16 +32,27 @@
 
 mod data;
 mod dispatch;
+mod distances;
+mod draft;
 mod flow;
 pub(crate) mod frames;
 mod listing;
+mod literals;
 mod marks;
+mod nearby;
 mod outlined;
+mod prologues;
 mod repeats;
 mod rewrite;
+mod tokens;
 
 use std::convert::Infallible;
 
+use firmld_isa::Machine;
+use foldhash::HashSet;
+
+use self::distances::Distances;
+use self::draft::Draft;
 use self::listing::Listing;
 pub(crate) use self::outlined::NAME as OUTLINED_SECTION;
 use self::outlined::Outlined;
@@ -50,6 +63,7 @@ use crate::base::store::FileStore;
 use crate::model::contents::Contents;
 use crate::model::plan::Plan;
 use crate::model::program::Program;
+use crate::model::techniques::Technique;
 use crate::passes::Sections;
 use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Synthesized;
@@ -61,6 +75,15 @@ const DECODING_COST: usize = 16;
 /// An outlined section costs padding and an unwind entry, so a smaller gain than this is not taken.
 const LEAST_GAIN: i64 = 24;
 
+/// The techniques that edit code, with their names in the report.
+const SAVINGS: [(Technique, &str); 5] = [
+    (Technique::SharedTails, "shared function tails"),
+    (Technique::Outlining, "outlining"),
+    (Technique::SharedPrologues, "shared prologues"),
+    (Technique::LiteralLoads, "literal loads"),
+    (Technique::ShortBranches, "short branches"),
+];
+
 /// Rewrites the code of each rule. Outlined code joins the rule of its callers, so it lies in the same memory.
 pub(crate) fn shrink<'a>(
     plan: &Plan,
@@ -70,8 +93,9 @@ pub(crate) fn shrink<'a>(
     store: &'a FileStore,
 ) {
     let marks = marks::collect(&sections.program, &mut sections.contents, synthesized);
-    let (mut saved_by_tails, mut saved_by_outlining) = (0, 0);
-    let mut outlined_sections = Vec::new();
+    let mut saved = [0; SAVINGS.len()];
+    let (mut outlined_sections, mut prologue_sections) = (Vec::new(), Vec::new());
+    let high_sections = literals::sections_above_64_kib(plan, section_map);
     for (rule, members) in section_map.inputs.iter_mut_enumerated() {
         let shape = section_map.outputs[plan.rules[rule].output].shape;
         if !shape.is_loaded() || !shape.is_executable() {
@@ -89,39 +113,133 @@ pub(crate) fn shrink<'a>(
                 new_members.extend(window);
                 continue;
             }
-            let mut outlined = Outlined::new(program, synthesized, &listings);
-            let mut edits = repeats::choose(program, &listings, &mut outlined, threads);
-            listings.iter().zip(&mut edits).for_each(|(listing, edits)| rewrite::keep_anchors_aligned(listing, edits));
-            let (by_tails, by_outlining) = rewrite::gains(&edits, &outlined);
-            if by_tails + by_outlining < LEAST_GAIN {
-                edits.iter_mut().for_each(Vec::clear);
-                outlined.clear();
-            } else {
-                saved_by_tails += by_tails;
-                saved_by_outlining += by_outlining;
+            let mut window = Window { members: window.to_vec(), costs: Vec::new() };
+            let tokens = tokens::tokenise(program, &listings);
+            let mut draft = Draft::new(&listings, &tokens);
+            outlined_sections.extend(window.share_repeats(sections, synthesized, &mut draft, threads, store));
+            prologue_sections.extend(window.share_prologues(sections, synthesized, &mut draft, store));
+            // `SUBALIGN` overrides the alignments from which distances are bounded.
+            if plan.outputs[plan.rules[rule].output].subalign.is_none() {
+                window.use_short_reach(sections, synthesized, &high_sections, &mut draft, store);
             }
-            for (listing, edits) in listings.iter().zip(&edits) {
-                rewrite::apply(program.arch, contents, listing, edits, store);
+            for (listing, edits) in listings.iter().zip(&mut draft.edits) {
+                rewrite::keep_anchors_aligned(listing, edits);
+                rewrite::apply(&mut sections.contents, listing, edits, store);
             }
-            new_members.extend(window);
-            if let Some(section) = outlined.install(sections, store) {
-                // It follows its last caller and not the rule's last member, which may have to stay last.
-                let last_user = listings.last().map(|listing| listing.section);
-                let position = new_members.iter().rposition(|&member| Some(member) == last_user);
-                new_members.insert(position.map_or(new_members.len(), |position| position + 1), section);
-                outlined_sections.push(section);
+            for (saved, (technique, _)) in saved.iter_mut().zip(SAVINGS) {
+                let costs = window.costs.iter().filter(|cost| cost.0 == technique);
+                *saved += draft.gain(technique) - costs.map(|cost| cost.1).sum::<i64>();
             }
+            new_members.extend(window.members);
         }
         *members = new_members;
     }
     if let Some(rule) = frame_rule(plan, section_map) {
         section_map.inputs[rule].extend(outlined::describe_frames(&outlined_sections, sections, store));
+        if let Some(link) = sections.program.arch.alternate_link() {
+            section_map.inputs[rule].extend(outlined::describe_frames_through(
+                link,
+                &prologue_sections,
+                sections,
+                store,
+            ));
+        }
     }
     let Sections { program, contents, .. } = sections;
     frames::remember_frames(program, contents);
     contents.follow_moves();
-    contents.record_saving("shared function tails", saved_by_tails.max(0) as u64);
-    contents.record_saving("outlining", saved_by_outlining.max(0) as u64);
+    for (saved, (_, name)) in saved.into_iter().zip(SAVINGS) {
+        contents.record_saving(name, saved.max(0) as u64);
+    }
+}
+
+/// A run of a rule's members, and the sections that rewriting adds to it.
+struct Window {
+    members: Vec<SectionId>,
+    /// The bytes that techniques have added.
+    costs: Vec<(Technique, i64)>,
+}
+
+impl Window {
+    fn share_repeats<'a>(
+        &mut self,
+        sections: &mut Sections<'a>,
+        synthesized: &Synthesized,
+        draft: &mut Draft,
+        threads: usize,
+        store: &'a FileStore,
+    ) -> Option<SectionId> {
+        let link = sections.program.arch.registers().link;
+        let mut outlined = Outlined::new(&sections.program, synthesized, draft.listings, link);
+        repeats::choose(&sections.program, draft, &mut outlined, threads);
+        if draft.gain(Technique::SharedTails) + draft.gain(Technique::Outlining) - outlined.size() < LEAST_GAIN {
+            *draft = Draft::new(draft.listings, draft.tokens);
+            return None;
+        }
+        self.add(Technique::Outlining, outlined, sections, draft, store)
+    }
+
+    fn share_prologues<'a>(
+        &mut self,
+        sections: &mut Sections<'a>,
+        synthesized: &Synthesized,
+        draft: &mut Draft,
+        store: &'a FileStore,
+    ) -> Option<SectionId> {
+        let program = &sections.program;
+        let link = program.arch.alternate_link().filter(|_| program.options.uses(Technique::SharedPrologues))?;
+        let mut outlined = Outlined::new(program, synthesized, draft.listings, link);
+        prologues::share(program, draft, &mut outlined);
+        self.add(Technique::SharedPrologues, outlined, sections, draft, store)
+    }
+
+    /// Outlined code follows its last caller and not the rule's last member, which may have to stay last.
+    fn add<'a>(
+        &mut self,
+        technique: Technique,
+        mut outlined: Outlined,
+        sections: &mut Sections<'a>,
+        draft: &Draft,
+        store: &'a FileStore,
+    ) -> Option<SectionId> {
+        self.costs.push((technique, outlined.size()));
+        let last_user = draft.listings.last()?.section;
+        let position = self.members.iter().rposition(|&member| member == last_user)?;
+        let section = outlined.install(sections, store)?;
+        self.members.insert(position + 1, section);
+        Some(section)
+    }
+
+    /// The pools come first, since nothing may be added once a short branch relies on a distance.
+    fn use_short_reach<'a>(
+        &mut self,
+        sections: &mut Sections<'a>,
+        synthesized: &Synthesized,
+        high_sections: &HashSet<SectionId>,
+        draft: &mut Draft,
+        store: &'a FileStore,
+    ) {
+        let options = sections.program.options;
+        let has_literals = match sections.program.arch.machine {
+            // A module's table of words to relocate is complete by now.
+            Machine::Arm => !options.pie,
+            Machine::RiscV => false,
+        };
+        if has_literals && options.uses(Technique::LiteralLoads) {
+            self.costs.push((
+                Technique::LiteralLoads,
+                literals::pool(sections, synthesized, high_sections, &mut self.members, draft, store),
+            ));
+        }
+        let Sections { program, contents, .. } = sections;
+        let distances = Distances::new(program, contents, &self.members, draft);
+        if options.uses(Technique::SharedTails) {
+            nearby::share_tails(program, draft, &distances);
+        }
+        if options.uses(Technique::ShortBranches) {
+            nearby::shorten_branches(program, draft, &distances);
+        }
+    }
 }
 
 /// Splits a rule's members into runs that are no longer than `WINDOW`.

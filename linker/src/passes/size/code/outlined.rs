@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use firmld_isa::Arch;
 use firmld_isa::arm::EXECUTE_ONLY;
+use firmld_isa::instruction::Register;
 use firmld_isa::rewriting::Transfer;
 use object::elf;
 
@@ -26,6 +27,8 @@ pub(super) struct Outlined {
     /// The id that its section will have.
     section: SectionId,
     shape: Shape,
+    /// The register that its functions return through.
+    link: Register,
     /// Whether the core has the jump that shared tails and outlined calls need.
     pub(super) has_long_jump: bool,
     has_short_instructions: bool,
@@ -35,12 +38,13 @@ pub(super) struct Outlined {
 }
 
 impl Outlined {
-    pub(super) fn new(program: &Program, synthesized: &Synthesized, listings: &[Listing]) -> Self {
+    pub(super) fn new(program: &Program, synthesized: &Synthesized, listings: &[Listing], link: Register) -> Self {
         let shapes = || listings.iter().map(|listing| program.sections[listing.section].shape);
         let attributes = |listing: &Listing| synthesized.attributes.of(program.sections[listing.section].object);
         let is_execute_only = shapes().all(|shape| shape.has(EXECUTE_ONLY));
         Self {
             arch: program.arch,
+            link,
             section: program.sections.next_idx(),
             shape: Shape::CODE.with(EXECUTE_ONLY, is_execute_only),
             has_long_jump: listings.iter().any(|listing| program.arch.has_long_jump(attributes(listing))),
@@ -55,16 +59,12 @@ impl Outlined {
     }
 
     pub(super) fn return_size(&self) -> i64 {
-        self.arch.outlined_return(self.has_short_instructions).len() as i64
+        self.arch.outlined_return(self.link, self.has_short_instructions).len() as i64
     }
 
     /// Its size once its tail calls are relaxed.
     pub(super) fn size(&self) -> i64 {
         self.bytes.len() as i64 - 4 * self.references.iter().filter(|reference| reference.is_relaxable).count() as i64
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.functions.clear();
     }
 
     /// Copies a sequence, and ends it with a return, or with a jump to the function that it called last.
@@ -79,7 +79,7 @@ impl Outlined {
         }));
         self.bytes.extend_from_slice(&listing.bytes[range.start as usize..range.end as usize]);
         match call {
-            None => self.bytes.extend(self.arch.outlined_return(self.has_short_instructions)),
+            None => self.bytes.extend(self.arch.outlined_return(self.link, self.has_short_instructions)),
             Some(call) => {
                 let (bytes, jump) = Reference::of_transfer(
                     self.arch,
@@ -122,11 +122,21 @@ pub(crate) fn describe_frames<'a>(
     sections: &mut Sections<'a>,
     store: &'a FileStore,
 ) -> Option<SectionId> {
+    describe_frames_through(sections.program.arch.registers().link, outlined, sections, store)
+}
+
+/// The same, for functions that return through any register.
+pub(super) fn describe_frames_through<'a>(
+    link: Register,
+    outlined: &[SectionId],
+    sections: &mut Sections<'a>,
+    store: &'a FileStore,
+) -> Option<SectionId> {
     outlined.first()?;
     let (arch, own) = (sections.program.arch, sections.program.sections.next_idx());
     let (mut bytes, mut references) = ([12, u32::MAX].map(u32::to_le_bytes).concat(), Vec::new());
     // Version 1, no augmentation, code and data alignment of 1 and -4, and `DW_CFA_def_cfa sp, 0`.
-    bytes.extend([1, 0, 1, 0x7c, arch.registers().link, 0x0c, arch.registers().stack, 0]);
+    bytes.extend([1, 0, 1, 0x7c, link, 0x0c, arch.registers().stack, 0]);
     let word = arch.word_size() as usize;
     for &section in outlined {
         let (start, end) =

@@ -1,37 +1,13 @@
 //! Applies the edits of one section.
 
-use std::ops::Range;
-
-use firmld_isa::Arch;
 use firmld_isa::arm::NOP;
 use firmld_isa::instruction::Flow;
-use firmld_isa::rewriting::Transfer;
 
+use super::draft::Edit;
 use super::listing::Listing;
-use super::outlined::Outlined;
 use crate::base::store::FileStore;
 use crate::model::contents::{Contents, Piece};
-use crate::model::reference::{Reference, Target};
-
-/// Instructions that are replaced by a shorter one, or by none.
-pub(super) struct Edit {
-    pub(super) range: Range<u32>,
-    /// The size that they would have had once relaxed.
-    pub(super) size: i64,
-    pub(super) transfer: Option<(Transfer, Target)>,
-    /// Whether a no-op follows the transfer.
-    pub(super) is_padded: bool,
-}
-
-impl Edit {
-    fn new_size(&self) -> u32 {
-        4 * u32::from(self.transfer.is_some()) + 2 * u32::from(self.is_padded)
-    }
-
-    fn removed(&self) -> u32 {
-        self.range.len() as u32 - self.new_size()
-    }
-}
+use crate::model::reference::Reference;
 
 /// Makes the bytes removed before each anchor a multiple of four, without making any part of
 /// the section longer: by dropping the no-op that aligned it, or else by giving back two bytes.
@@ -46,33 +22,17 @@ pub(super) fn keep_anchors_aligned(listing: &Listing, edits: &mut Vec<Edit>) {
         }
         let last = listing.line_at(anchor - 2).map(|index| &listing.lines[index]);
         if last.is_some_and(|line| line.instruction.flow == Flow::Nop && !line.is_label && !line.is_conditional) {
-            edits.insert(before, Edit { range: anchor - 2..anchor, size: 2, transfer: None, is_padded: false });
+            edits.insert(before, Edit::new(anchor - 2..anchor, 2, edits[before - 1].technique, None));
             counted += 1;
         } else {
-            edits[before - 1].is_padded = true;
+            let shorter = edits[..before].iter_mut().rfind(|edit| edit.removed() != 0);
+            shorter.expect("an edit has removed bytes").is_padded = true;
         }
     }
 }
 
-/// The bytes that shared tails save, and those that outlining does.
-pub(super) fn gains(edits: &[Vec<Edit>], outlined: &Outlined) -> (i64, i64) {
-    let (mut by_tails, mut by_outlining) = (0, -outlined.size());
-    for edit in edits.iter().flatten() {
-        let is_tail = matches!(edit.transfer, Some((Transfer::Jump, _)));
-        let total = if is_tail { &mut by_tails } else { &mut by_outlining };
-        *total += edit.size - i64::from(edit.new_size());
-    }
-    (by_tails, by_outlining)
-}
-
 /// Gives a section its new bytes and references, corrects its branch tables, and records where its bytes went.
-pub(super) fn apply<'a>(
-    arch: Arch,
-    contents: &mut Contents<'a>,
-    listing: &Listing<'a>,
-    edits: &[Edit],
-    store: &'a FileStore,
-) {
+pub(super) fn apply<'a>(contents: &mut Contents<'a>, listing: &Listing<'a>, edits: &[Edit], store: &'a FileStore) {
     if edits.is_empty() && !listing.has_unmarked_calls {
         return;
     }
@@ -89,11 +49,12 @@ pub(super) fn apply<'a>(
         bytes.extend_from_slice(&listing.bytes[copied as usize..end as usize]);
         let Some(edit) = edit else { break };
         while old.next_if(|reference| reference.offset < edit.range.end).is_some() {}
-        if let Some((transfer, target)) = edit.transfer {
-            let (code, reference) = Reference::of_transfer(arch, transfer, target, 0);
-            references.push(Reference { offset: bytes.len() as u32, ..reference });
-            bytes.extend(code);
-            // An address within the old sequence must not be translated to the middle of the new instruction.
+        if let Some(patch) = edit.patch {
+            references.push(Reference { offset: bytes.len() as u32, ..patch.reference });
+            bytes.extend(patch.encoding.bytes());
+        }
+        if edit.range.len() > 2 {
+            // An address within the old sequence must not be translated to the middle of an instruction.
             pieces.push(Piece { from: edit.range.start + 2, to: None });
         }
         bytes.extend(NOP.iter().filter(|_| edit.is_padded));
