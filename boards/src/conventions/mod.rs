@@ -4,6 +4,7 @@
 //! a vendor's name for a section or symbol is one more word in a list. Where the order of a list shows in an image,
 //! the list is shared by the runtimes rather than put together from their rows.
 
+mod calls;
 mod files;
 mod runtimes;
 mod sections;
@@ -11,6 +12,7 @@ mod start_up;
 mod symbols;
 mod tasks;
 
+pub use calls::*;
 pub use files::*;
 pub use runtimes::*;
 pub use sections::*;

@@ -139,6 +139,7 @@ fn root(title: &str, root: &Root, task: Option<&TaskUse>) -> String {
             Doubt::DynamicFrame => "a frame of varying size in",
             Doubt::StackSwitch => "a change of stack in",
             Doubt::UnknownFrame => "code outside the image at",
+            Doubt::UnknownInstruction => "an unknown instruction in",
             Doubt::IndirectCall => "indirect calls in",
         };
         let mut functions: Vec<_> = places.iter().map(|place| printable(&place.function)).collect();

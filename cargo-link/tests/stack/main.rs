@@ -166,6 +166,24 @@ fn says_where_it_is_a_lower_bound() {
 }
 
 #[test]
+fn calls_through_pointers_reach_their_targets() {
+    for route in ["LAYERS", "BYTES", "TABLE", "ARGUMENTS", "EMBEDDED"] {
+        for (arch, compiler) in
+            [(Thumbv6m, "gcc -Os"), (Thumbv7m, "gcc -O0"), (Thumbv7m, "clang -O2"), (Rv32, "gcc -O2")]
+        {
+            let firmware = Firmware::build(arch, "pointers.c", &format!("{compiler} -ffreestanding -D{route}"));
+            let (painted, analysis) = (firmware.painted(), firmware.analysis("out.json"));
+            let is_right = analysis["total"].as_u64().unwrap() >= painted && analysis["lower_bound"] == false;
+            assert!(
+                is_right && painted > 2000,
+                "{route} {arch:?} {compiler}: {painted}\n{}",
+                firmware.stack("out.json")
+            );
+        }
+    }
+}
+
+#[test]
 fn says_when_there_is_no_room() {
     let firmware = Firmware::build(Thumbv7m, "work.c", "gcc -Os -DLARGE=20000");
     assert!(firmware.stack("out.elf").contains("more than there is room for"));

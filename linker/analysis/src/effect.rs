@@ -3,12 +3,12 @@
 //! Both follow constants and pointers into the frame through the registers, but only through the few computations with
 //! which compilers size a frame or build an address. Any other result is taken to be unknown.
 
+use firmld_isa::Machine;
 use firmld_isa::instruction::Operand::{Aligned, Imm, Reg};
 use firmld_isa::instruction::Operation::*;
 use firmld_isa::instruction::{
-    Address, Data, Decoder, Flow, Instruction, Mode, Operand, Operator, Register, Shift, Sign, System,
+    Address, Data, Decoder, Flow, Instruction, Mode, Operand, Operator, Register, Shift, Sign, System, Unit,
 };
-use firmld_isa::{Machine, arm};
 
 use self::Input::{Any, Constant};
 
@@ -76,22 +76,26 @@ pub struct Effect {
     /// The base and offset of a RISC-V load, store or `addi`, which may complete an address.
     pub lower_half: Option<(Register, i64)>,
     pub control: Control,
-    /// Whether it uses Arm's floating-point unit, which enlarges exception frames.
+    /// Whether it uses Arm's floating-point unit or vector extension, which enlarge exception frames.
     pub floats: bool,
 }
 
 impl Effect {
     /// The effect of the instruction that `bytes` start with, unless they end before it does.
     pub fn of(decoder: Decoder, address: u64, bytes: &[u8]) -> Option<Self> {
-        let instruction = decoder.decode(bytes)?;
+        Some(Self::of_decoded(decoder, address, decoder.decode(bytes)?, bytes))
+    }
+
+    /// The same, given that instruction.
+    pub fn of_decoded(decoder: Decoder, address: u64, instruction: Instruction, bytes: &[u8]) -> Self {
         let (placed, size) = (Placed { decoder, address, instruction }, instruction.length.into());
         let effect = Self { size, ..placed.effect() };
-        Some(match decoder.arch.machine {
+        match decoder.arch.machine {
             Machine::Arm if size == 2 => placed.narrow_thumb(effect, &bytes[2..]),
-            Machine::Arm => Self { floats: arm::is_floating_point(&instruction), ..effect },
+            Machine::Arm => Self { floats: matches!(instruction.unit, Unit::Float | Unit::Vector), ..effect },
             Machine::RiscV if size == 4 => Self { lower_half: placed.lower_half(), ..effect },
             Machine::RiscV => effect,
-        })
+        }
     }
 
     fn assign(register: Register, computation: Computation, left: Input, right: Input) -> Self {
@@ -141,6 +145,9 @@ impl Placed {
             (_, Flow::Return) => Control::Return,
             (Load(Data::List(_), from), Flow::IndirectJump) if from.base == Reg(registers.stack) => Control::Return,
             (TableJump { link, .. }, _) => link.map_or(Control::Jump(Any, 0), |link| Control::Call(Any, 0, link)),
+            (Compute { operator: Operator::Move, right: Reg(from), .. }, Flow::IndirectJump) => {
+                Control::Jump(Input::Register(from), 0)
+            }
             (TableBranch { .. }, _) | (Compute { .. }, Flow::IndirectJump) => Control::Table,
             (Branch { distance, .. }, _) => Control::Branch(self.address.wrapping_add_signed(distance.into())),
             (IfThen { count, inverted, .. }, _) => Control::If(inverted ^ ((2 << count) - 1)),
@@ -285,6 +292,12 @@ mod tests {
         assert_eq!(effect(THUMB, [0xb510, 0]).assignment, Effect::adjust(13, -8).assignment);
         assert_eq!(effect(THUMB, [0xed2d, 0x8b04]), Effect { size: 4, floats: true, ..Effect::adjust(13, -16) });
         assert_eq!(effect(RV32, [0xb856, 0]).assignment, Effect::adjust(2, -32).assignment);
+    }
+
+    #[test]
+    fn half_precision_and_vectors_enlarge_exception_frames() {
+        // `vadd.f16 s0, s0, s0` and `vadd.i32 q0, q0, q0`
+        assert!(effect(THUMB, [0xee30, 0x0900]).floats && effect(THUMB, [0xef20, 0x0840]).floats);
     }
 
     #[test]

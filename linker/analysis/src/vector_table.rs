@@ -1,9 +1,12 @@
 //! The slots of a Cortex-M's vector table.
 
 /// The most that a table can have.
-const MOST: u64 = 512;
+pub const MOST: u64 = 512;
 /// The index of the first that belongs to the chip rather than the core.
 const FIRST_INTERRUPT: u64 = 16;
+
+/// What erased flash reads as, with which some tables fill their reserved slots.
+const ERASED: u64 = 0xffff_ffff;
 
 #[rustfmt::skip]
 const CORE: [&str; FIRST_INTERRUPT as usize] = [
@@ -36,6 +39,9 @@ pub fn guess<'a>(
     let mut slots: Vec<(u64, u64)> = Vec::new();
     for (index, word) in (0..MOST).zip(words(bytes)) {
         let is_listed = |word| slots.iter().skip(1).any(|earlier| earlier.1 == word);
+        if index >= FIRST_INTERRUPT && word == ERASED {
+            continue;
+        }
         // A core's slot may hold anything: some chips keep a checksum in a reserved one.
         let is_plausible = index < FIRST_INTERRUPT || word == 0 || is_function(word) || is_listed(word);
         if !is_plausible || is_listed(start.wrapping_add(4 * index) | 1) {

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use crate::names::{demangle, unnumbered};
 use anyhow::{Result, anyhow, ensure};
+use firmld_boards::conventions::OUTLINED_PREFIXES;
 use firmld_boards::routines::is_routine;
-use firmld_isa::Arch;
-use firmld_isa::instruction::{Decoder, Registers};
+use firmld_isa::instruction::{Decoder, Instruction, Registers};
+use firmld_isa::{Arch, Machine};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind, elf};
 
 use crate::effect::{Control, Effect, Input, little_endian};
@@ -27,12 +28,20 @@ impl<'a> AllocatedSection<'a> {
     }
 }
 
+/// A variable or constant, or a label among them, which has no size.
+pub struct Datum<'a> {
+    pub name: &'a [u8],
+    pub range: Range<u64>,
+}
+
 /// A function, or a label in assembly.
 pub struct Function<'a> {
     pub name: &'a [u8],
     pub range: Range<u64>,
     /// Whether the symbol gives its end. Otherwise it runs up to the next one.
     pub is_sized: bool,
+    /// Whether the symbol says that it is a function.
+    pub is_typed: bool,
     /// Whether it is a local label, which a branch may reach without leaving its routine.
     pub is_label: bool,
     /// Whether it is a routine of a board, with its constants.
@@ -42,7 +51,13 @@ pub struct Function<'a> {
 impl Function<'_> {
     /// Whether it has a frame of its own, unlike a label or RISC-V's millicode.
     pub fn is_called(&self) -> bool {
-        !self.is_label && !self.name.starts_with(b"__riscv_save_") && !self.name.starts_with(b"__riscv_restore_")
+        let is_millicode = self.name.starts_with(b"__riscv_save_") || self.name.starts_with(b"__riscv_restore_");
+        !self.is_label && !is_millicode && !self.is_outlined()
+    }
+
+    /// Whether it was cut out of other functions.
+    pub fn is_outlined(&self) -> bool {
+        OUTLINED_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix.as_bytes()))
     }
 }
 
@@ -52,7 +67,15 @@ pub struct Code<'a> {
     /// Sorted by address.
     pub sections: Vec<AllocatedSection<'a>>,
     /// The variables and constants.
-    pub objects: Vec<Range<u64>>,
+    pub objects: Vec<Datum<'a>>,
+    /// The symbols that mark an address and say no more, as a script's do.
+    pub labels: Vec<Datum<'a>>,
+    /// The addresses outside the image that have names, in order. Functions in ROM are among them.
+    pub external: Vec<u64>,
+    /// Where the thread-local variables start.
+    pub thread_data: Option<u64>,
+    /// The value of RISC-V's `gp`.
+    pub global_pointer: Option<u64>,
     pub functions: BTreeMap<u64, Function<'a>>,
     /// Whether data starts at each mapping symbol.
     mapping: BTreeMap<u64, bool>,
@@ -72,18 +95,48 @@ impl<'a> Code<'a> {
         ensure!(file.kind() != ObjectKind::Relocatable, "it is an object file, not a linked image");
         let mut code = Self {
             sections: sections(&file)?,
+            thread_data: file
+                .sections()
+                .find(|section| has_flag(section, elf::SHF_TLS))
+                .map(|section| section.address()),
             word: arch.word_size(),
             file,
             objects: Vec::new(),
+            labels: Vec::new(),
+            external: Vec::new(),
+            global_pointer: None,
             functions: BTreeMap::new(),
             mapping: BTreeMap::new(),
             decoder,
             arch,
             registers: arch.registers(),
         };
+        code.read_labels()?;
         code.read_symbols()?;
         ensure!(!code.functions.is_empty(), "it has no function symbols\nhelp: do not strip it");
         Ok(code)
+    }
+
+    fn read_labels(&mut self) -> Result<()> {
+        let thumb_bit = u64::from(self.arch.abi().has_thumb_bit);
+        for symbol in self.file.symbols().filter(|symbol| !symbol.is_undefined() && symbol.size() == 0) {
+            let (name, address) = (symbol.name_bytes()?, symbol.address());
+            let section = symbol.section_index().and_then(|index| self.file.section_by_index(index).ok());
+            match (symbol.kind(), name) {
+                (SymbolKind::File | SymbolKind::Section, _) | (_, [] | [b'$', ..] | [b'.', b'L', ..]) => {}
+                (_, b"__global_pointer$") => self.global_pointer = Some(address),
+                _ if section.as_ref().is_some_and(|section| !has_flag(section, elf::SHF_ALLOC)) => {}
+                (kind, _) => {
+                    self.labels.extend((kind != SymbolKind::Text).then_some(Datum { name, range: address..address }));
+                    let may_be_code = kind == SymbolKind::Text || kind != SymbolKind::Data && address & 1 == thumb_bit;
+                    if may_be_code && section.is_none() && self.section_at(address).is_none() {
+                        self.external.push(address);
+                    }
+                }
+            }
+        }
+        self.external.sort_unstable();
+        Ok(())
     }
 
     fn read_symbols(&mut self) -> Result<()> {
@@ -98,13 +151,15 @@ impl<'a> Code<'a> {
             let (is_executable, limit) = (section.is_executable, section.range.end);
             match (symbol.kind(), name) {
                 (_, [b'$', kind @ (b'a' | b'd' | b't' | b'x'), ..]) => _ = self.mapping.insert(address, *kind == b'd'),
-                (SymbolKind::Data, _) => self.objects.push(address..address.saturating_add(symbol.size())),
+                (SymbolKind::Data, _) => {
+                    self.objects.push(Datum { name, range: address..address.saturating_add(symbol.size()) })
+                }
                 (_, [] | [b'.', b'L', ..]) => {}
                 (kind, _) if kind == SymbolKind::Text || is_executable || is_routine(name) => {
                     let (start, is_typed, is_sized) = (address & !1, kind == SymbolKind::Text, symbol.size() != 0);
                     let end = if is_sized { start.saturating_add(symbol.size()).min(limit) } else { limit };
                     let (is_label, is_supplied) = (!is_typed && symbol.is_local(), !is_typed && is_routine(name));
-                    let function = Function { name, range: start..end, is_sized, is_label, is_supplied };
+                    let function = Function { name, range: start..end, is_sized, is_typed, is_label, is_supplied };
                     self.mapping.extend(is_supplied.then_some((start, false)));
                     // Of a handler's names, its own is not weak, and has a size.
                     let rank = (start, !is_typed, !is_supplied, !is_sized, symbol.is_weak(), symbol.is_local());
@@ -131,6 +186,14 @@ impl<'a> Code<'a> {
         value & self.arch.last_address()
     }
 
+    /// The registers in which the calling convention passes arguments. The first two also take results.
+    pub fn arguments(&self) -> Range<u32> {
+        match self.arch.machine {
+            Machine::Arm => 0..4,
+            Machine::RiscV => 10..18,
+        }
+    }
+
     pub fn section_at(&self, address: u64) -> Option<&AllocatedSection<'a>> {
         self.sections.iter().find(|section| section.range.contains(&address))
     }
@@ -142,6 +205,11 @@ impl<'a> Code<'a> {
 
     pub fn function_at(&self, address: u64) -> Option<&Function<'a>> {
         self.functions.range(..=address).next_back().map(|found| found.1).filter(|found| address < found.range.end)
+    }
+
+    /// Whether a symbol names this address, and it lies outside the image.
+    pub fn is_external(&self, address: u64) -> bool {
+        address != 0 && self.external.binary_search(&address).is_ok()
     }
 
     /// Whether the program cannot change what lies at an address.
@@ -180,11 +248,27 @@ impl<'a> Code<'a> {
 
     /// The instruction at an address, unless that is data or outside the image.
     pub fn decode(&self, address: u64) -> Option<Effect> {
-        let section = self.section_at(address)?;
-        if self.mapping.range(section.range.start..=address).next_back().is_some_and(|(_, &is_data)| is_data) {
-            return None;
-        }
-        Effect::of(self.decoder, address, section.bytes_from(address)?)
+        self.instruction(address).map(|found| found.1)
+    }
+
+    /// The same in full.
+    pub fn instruction(&self, address: u64) -> Option<(Instruction, Effect)> {
+        let bytes = self.section_at(address).filter(|_| !self.is_data(address))?.bytes_from(address)?;
+        let instruction = self.decoder.decode(bytes)?;
+        Some((instruction, Effect::of_decoded(self.decoder, address, instruction, bytes)))
+    }
+
+    /// Whether a label may mark data: it follows a whole function, and no mapping symbol says that code goes on.
+    pub fn follows_code(&self, label: u64) -> bool {
+        let mapped = self.mapping.range(..=label).next_back().map_or(0, |found| *found.0);
+        let previous = self.functions.range(..label).rev().find(|found| found.1.is_typed);
+        previous.is_some_and(|(_, function)| function.is_sized && mapped < function.range.end)
+    }
+
+    /// Whether a mapping symbol says that an address holds data.
+    pub fn is_data(&self, address: u64) -> bool {
+        let start = self.section_at(address).map_or(address, |section| section.range.start);
+        self.mapping.range(start..=address).next_back().is_some_and(|(_, &is_data)| is_data)
     }
 
     /// The instructions of a range in order, less literal pools, jump tables and padding.
@@ -221,6 +305,10 @@ impl<'a> Code<'a> {
         }
         falls_off
     }
+}
+
+fn has_flag(section: &object::Section, flag: elf::SectionFlags) -> bool {
+    matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(flag))
 }
 
 fn sections<'a>(file: &object::File<'a>) -> Result<Vec<AllocatedSection<'a>>> {

@@ -18,6 +18,8 @@ pub enum Source {
     StackSizes,
     Cfi,
     Code,
+    /// The user.
+    Declared,
 }
 
 /// A stated frame.

@@ -1,9 +1,20 @@
 //! How deep the stack can get. `docs/stack.md` is the manual.
+//!
+//! `routine` finds each function's frame and calls, and `flow` what it does with addresses. From that `pointers` finds
+//! the targets of calls through pointers, `graph` narrows them by the calling context, and `search` finds the deepest
+//! chain. `measure` and `handlers` make the figures.
 
 mod code;
 mod constants;
 mod declarations;
 mod declared;
+mod flow;
+mod graph;
+mod handlers;
+mod lending;
+mod measure;
+mod pointers;
+mod roles;
 mod roots;
 mod routine;
 mod search;
@@ -13,7 +24,9 @@ mod supplied;
 mod tasks;
 mod walk;
 
-use crate::names::demangle;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::report::Report;
 use anyhow::Result;
 use firmld_isa::Machine;
@@ -23,10 +36,14 @@ use serde::Serialize;
 use self::code::Code;
 pub use self::declarations::{Declarations, Task};
 use self::declared::Source;
+use self::graph::{Graph, Program};
+use self::handlers::Handler;
+use self::measure::Measure;
+use self::pointers::Given;
+use self::roles::Roles;
 pub use self::roots::Room;
 pub use self::routine::Doubt;
 use self::routine::Walker;
-use self::search::{Graph, Reach};
 
 pub use self::summary::{Fault, Need, Summary};
 
@@ -57,7 +74,7 @@ pub struct Analysis {
     pub unknown_tasks: Vec<String>,
     /// The addresses that the stack may take, if the image shows them.
     pub room: Option<Room>,
-    /// If there are indirect calls, the deepest functions that no direct call reaches. No total has them.
+    /// If a call's targets are not known, the deepest functions that no call reaches. No total has them.
     pub pointer_targets: Vec<Root>,
 }
 
@@ -108,14 +125,12 @@ pub struct Assumption {
 pub enum Assumed {
     /// A cycle that only calls through pointers close is gone round a limited number of times.
     PointerCycle,
-    /// A value that is being formatted holds no other of its own type.
+    /// A value is formatted only below the function that passes it to `core::fmt`.
     Formatting,
     /// An executor polls its tasks one at a time, and nothing else polls them.
     Executor,
     /// The panic handler does not panic.
     Panic,
-    /// A function is called only through pointers of its own type.
-    Types,
 }
 
 /// A function in a chain of calls.
@@ -149,86 +164,102 @@ pub fn analyse(elf: &[u8], report: &Report, declarations: &Declarations) -> Resu
 }
 
 fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Result<Analysis> {
-    let mut graph = Graph::new(Walker::new(code, declared::frames(code)?));
     let table = roots::vectors(code, report);
-    let reset = graph.search(table.reset.unwrap_or(code.file.entry() & !1), true);
-    let room = roots::room(code, report, reset.top.or(table.stack));
+    let reset = table.reset.unwrap_or(code.file.entry() & !1);
+    let recursion = by_address(code, &declarations.recursion, |&times| Ok(u64::from(times).max(1)))?;
+    let frames = by_address(code, &declarations.frames, |&bytes| Ok(bytes))?;
+    let addresses =
+        |names: &Vec<String>| Ok(names.iter().map(|name| code.named(name)).collect::<Result<Vec<_>>>()?.concat());
+    let declared_calls = by_address(code, &declarations.calls, addresses)?;
+    let task_entries = addresses(&declarations.tasks.iter().map(|task| task.entry.clone()).collect())?;
 
-    let mut handlers: Vec<(u64, Vec<String>, Reach)> = Vec::new();
-    let mut add = |graph: &mut Graph, vector, address| match handlers.iter_mut().find(|known| known.0 == address) {
-        Some(known) => known.1.push(vector),
-        None => handlers.push((address, vec![vector], graph.search(address, false))),
+    let entries = [reset].into_iter().chain(table.handlers.iter().map(|handler| handler.1));
+    let entries = entries.chain(declared_calls.values().flatten().chain(frames.keys()).chain(&task_entries).copied());
+    let routines = Walker::new(code, declared::frames(code)?).routines(entries, &frames);
+    let roles = Roles::new(code);
+    let supervisors = table.handlers.iter().filter(|handler| handler.0 == "SVCall").map(|handler| handler.1);
+    let supervisors = supervisors.chain(roots::trap_returners(code)).collect();
+    let given = Given {
+        supervisors,
+        calls: &declared_calls,
+        has_hidden_callers: !task_entries.is_empty(),
+        vectors: table.range,
+        reset,
     };
-    let traps = reset.traps.iter().flat_map(|&vector| roots::traps(code, vector));
-    for (vector, address) in table.handlers.into_iter().chain(traps) {
-        add(&mut graph, vector, address);
-    }
-    for address in roots::trap_returners(code) {
-        if !graph.routines.contains_key(&address) {
-            add(&mut graph, "trap".to_owned(), address);
-        }
-    }
+    let pointers = pointers::analyse(code, report, &routines, &roles, &given);
+    let program =
+        Program { code, routines: &routines, roles: &roles, pointers: &pointers, declared_calls: &declared_calls };
 
-    let exception_frame = match (code.arch.machine, graph.routines.values().any(|routine| routine.floats)) {
+    let mut graph = Graph::new(&program);
+    let reset = graph.add_root(reset);
+    let start_up = graph.reach(reset, |edge| edge.depth == 0);
+    let top = start_up.iter().rev().find_map(|&node| routines.get(&graph.nodes[node].entry)?.top);
+    let handlers = handlers::find(&program, &mut graph, table.handlers);
+    let task_nodes: Vec<_> = task_entries.iter().map(|&entry| graph.add_root(entry)).collect();
+
+    // Any code at all may have left the floating-point registers in use.
+    let exception_frame = match (code.arch.machine, routines.values().any(|routine| routine.floats)) {
         (Machine::RiscV, _) => 0,
         (Machine::Arm, false) => BASIC_EXCEPTION_FRAME,
         (Machine::Arm, true) => EXTENDED_EXCEPTION_FRAME,
     };
-    let mut roots = vec![root(code, &graph, vec!["reset".to_owned()], &reset, 0)];
-    roots.extend(handlers.into_iter().map(|(_, vectors, reach)| root(code, &graph, vectors, &reach, exception_frame)));
-    roots[1..].sort_by_key(|root| std::cmp::Reverse(root.depth));
-    let sum = |count| roots.iter().take(count).map(|root| root.depth).fold(0, u64::saturating_add);
-    let lower_bound = roots.iter().any(|root| !root.doubts.is_empty());
-    let mut pointer_targets = Vec::new();
-    if roots.iter().flat_map(|root| &root.doubts).any(|doubt| doubt.kind == Doubt::IndirectCall) {
-        let functions = code
-            .functions
-            .values()
-            .filter(|function| function.is_sized && function.is_called())
-            .map(|function| function.range.start);
-        for entry in graph.uncalled(functions).into_iter().take(POINTER_TARGETS_SHOWN) {
-            let reach = graph.search(entry, false);
-            pointer_targets.push(root(code, &graph, Vec::new(), &reach, 0));
-        }
-    }
-    let mut tasks = Vec::new();
-    for task in &declarations.tasks {
-        let reach = graph.search(code.named(&task.entry)?[0], false);
-        let root = root(code, &graph, vec![task.name.clone()], &reach, exception_frame);
-        tasks.push(TaskUse { name: task.name.clone(), stack: task.stack, root });
-    }
+    let measure = Measure::new(&program, &graph, &recursion);
+    let reset = measure.root(reset, vec!["reset".to_owned()], 0, &start_up);
+    let root_of = |handler: &Handler| measure.root(handler.node, handler.vectors.clone(), exception_frame, &[]);
+    let mut roots: Vec<_> = handlers.iter().map(root_of).collect();
+    let halts = |handler| handlers::halts(&graph, &routines, handler);
+    let nesting = handlers.iter().zip(&roots).map(|(handler, root)| (handler.entry, root, halts(handler)));
+    let total = reset.depth.saturating_add(handlers::nested(code, declarations, nesting));
+    roots.sort_by_key(|root| Reverse(root.depth));
+    let unnested = reset.depth.saturating_add(roots.first().map_or(0, |root| root.depth));
+    roots.insert(0, reset);
+
+    let tasks = declarations.tasks.iter().zip(task_nodes).map(|(task, node)| TaskUse {
+        name: task.name.clone(),
+        stack: task.stack,
+        root: measure.root(node, vec![task.name.clone()], exception_frame, &[]),
+    });
+    let (tasks, assumptions) = (tasks.collect(), measure.assumptions());
+    drop(measure);
+    let has_lost_calls = roots.iter().flat_map(|root| &root.doubts).any(|doubt| doubt.kind == Doubt::IndirectCall);
     Ok(Analysis {
         version: 1,
-        unknown_tasks: Vec::new(),
-        assumptions: Vec::new(),
+        unnested,
+        total,
+        lower_bound: roots.iter().any(|root| !root.doubts.is_empty()),
+        assumptions,
         tasks,
-        unnested: sum(2),
-        total: sum(roots.len()),
-        lower_bound,
-        room,
+        unknown_tasks: Vec::new(),
+        room: roots::room(code, report, top.or(table.stack)),
         roots,
-        pointer_targets,
+        pointer_targets: if has_lost_calls { unreached(&program, graph, &recursion) } else { Vec::new() },
     })
 }
 
-fn root(code: &Code, graph: &Graph, vectors: Vec<String>, reach: &Reach, exception_frame: u64) -> Root {
-    let step = |&(address, bytes)| Step {
-        function: code.name(address),
-        address,
-        bytes,
-        source: graph.routines[&address].source,
-    };
-    let place = |&(kind, address)| {
-        let function = code.function_at(address).map_or_else(|| code.name(address), |function| demangle(function.name));
-        Place { kind, function, address }
-    };
-    Root {
-        vectors,
-        depth: reach.depth().saturating_add(exception_frame),
-        certain: reach.depth().saturating_add(exception_frame),
-        panics: 0,
-        exception_frame,
-        path: reach.path.iter().map(step).collect(),
-        doubts: reach.doubts.iter().map(place).collect(),
+/// A table of declarations, by the address of each function that a key names.
+fn by_address<T, U>(
+    code: &Code,
+    table: &BTreeMap<String, T>,
+    read: impl Fn(&T) -> Result<U>,
+) -> Result<BTreeMap<u64, U>> {
+    let mut resolved = BTreeMap::new();
+    for (name, value) in table {
+        for address in code.named(name)? {
+            resolved.insert(address, read(value)?);
+        }
     }
+    Ok(resolved)
+}
+
+/// The deepest functions that the graph does not reach, and that no other calls.
+fn unreached<'a>(program: &'a Program<'a>, mut graph: Graph<'a>, recursion: &BTreeMap<u64, u64>) -> Vec<Root> {
+    let called = program.routines.values().flat_map(|routine| &routine.calls).filter_map(|call| call.target);
+    let known: BTreeSet<_> = graph.nodes.iter().map(|node| node.entry).chain(called).collect();
+    let functions = program.code.functions.iter().filter(|(_, function)| function.is_sized && function.is_called());
+    let entries = functions.map(|(&entry, _)| entry).filter(|entry| !known.contains(entry));
+    let mut nodes: Vec<_> = entries.map(|entry| graph.add_root(entry)).collect();
+    let measure = Measure::new(program, &graph, recursion);
+    nodes.retain(|&node| measure.depth(node) != 0);
+    nodes.sort_by_key(|&node| Reverse(measure.depth(node)));
+    nodes.into_iter().take(POINTER_TARGETS_SHOWN).map(|node| measure.root(node, Vec::new(), 0, &[])).collect()
 }

@@ -1,7 +1,9 @@
 //! Where execution starts, and the room that the stack has.
 
+use std::ops::Range;
+
 use crate::report::Report;
-use firmld_boards::conventions::STACK_TOP_SYMBOLS;
+use firmld_boards::conventions::{MIXED_SECTIONS, STACK_TOP_SYMBOLS};
 use object::{Object, ObjectSymbol};
 use serde::Serialize;
 
@@ -14,6 +16,8 @@ use crate::vector_table as slots;
 pub struct Vectors {
     pub stack: Option<u64>,
     pub reset: Option<u64>,
+    /// Its addresses, up to the last slot that is in use.
+    pub range: Range<u64>,
     /// Each exception's name and handler.
     pub handlers: Vec<(String, u64)>,
 }
@@ -39,12 +43,16 @@ pub fn vectors(code: &Code, report: &Report) -> Vectors {
         .iter()
         .filter(|_| code.arch.abi().has_vector_table)
         .map(|section| (section.range.start, section.bytes));
-    let guessed = slots::guess(sections, code.file.entry(), is_handler).map(|table| table.1).unwrap_or_default();
+    let (position, guessed) = slots::guess(sections, code.file.entry(), is_handler).unzip();
+    let (start, guessed) = (position.map(|position| code.sections[position].range.start), guessed.unwrap_or_default());
     let mut vectors = Vectors { stack: guessed.first().map(|slot| slot.1), ..Vectors::default() };
     let mut entries: Vec<_> = report.vectors.iter().map(|vector| (vector.index.into(), vector.address)).collect();
     if entries.is_empty() {
         entries.extend(guessed.into_iter().filter(|slot| is_handler(slot.1)));
     }
+    entries.extend(later_slots(code, start, &entries).into_iter().filter(|slot| is_handler(slot.1)));
+    let slots = entries.iter().map(|entry| entry.0 + 1).max().unwrap_or(0);
+    vectors.range = start.map_or(0..0, |start| start..start + 4 * slots);
     for (index, address) in entries.into_iter().filter(|entry| entry.1 & 1 == 1) {
         match index {
             0 => {}
@@ -53,6 +61,31 @@ pub fn vectors(code: &Code, report: &Report) -> Vectors {
         }
     }
     vectors
+}
+
+/// The words after the known slots of the table at `start`. A reserved slot may hold anything, so it is the arrays of
+/// which the table is made that end it, or its section if that holds nothing else.
+fn later_slots(code: &Code, start: Option<u64>, known: &[(u64, u64)]) -> Vec<(u64, u64)> {
+    let (Some(start), Some(last)) = (start, known.iter().map(|slot| slot.0).max()) else { return Vec::new() };
+    let Some(section) = code.section_at(start) else { return Vec::new() };
+    let is_alone = section.range.end - start <= 4 * slots::MOST && !MIXED_SECTIONS.contains(&section.name);
+    let first_function =
+        code.functions.range(start..).find(|found| found.1.is_typed).map_or(u64::MAX, |found| *found.0);
+    let mut end =
+        if is_alone && first_function >= section.range.end { section.range.end } else { start + 4 * last + 4 };
+    loop {
+        // Empty slots and erased flash may lie between the arrays, or start one.
+        let array = code.objects.iter().filter(|object| object.range.contains(&(end - 1)));
+        let is_blank =
+            matches!(code.read(end, 4), Some(0 | 0xffff_ffff)) && end < first_function.min(section.range.end);
+        match array.map(|object| object.range.end).max().filter(|&further| further > end) {
+            Some(further) => end = further,
+            None if is_blank && end < start + 4 * slots::MOST => end += 4,
+            None => break,
+        }
+    }
+    let indices = last + 1..((end - start) / 4).min(slots::MOST);
+    indices.filter_map(|index| Some((index, code.read(start + 4 * index, 4)?))).collect()
 }
 
 /// The handlers behind a value of RISC-V's trap vector. In vectored mode that is a row of jumps.
@@ -96,8 +129,11 @@ pub fn room(code: &Code, report: &Report, top: Option<u64>) -> Option<Room> {
         if !is_in_reach(section.range.start, section.is_writable) {
         } else if is_reserve || section.range.end >= top {
             // The stack may be an array among other variables.
-            let objects =
-                code.objects.iter().filter(|object| section.range.contains(&object.start) && object.start < top);
+            let objects = code
+                .objects
+                .iter()
+                .map(|object| &object.range)
+                .filter(|object| section.range.contains(&object.start) && object.start < top);
             let bottom = objects.map(|object| if object.end >= top { object.start } else { object.end }).max();
             floors.push(match bottom {
                 Some(bottom) if !is_reserve => (bottom, format!("other variables in {}", section.name)),

@@ -49,7 +49,9 @@ impl Place {
         match self.kind {
             Doubt::Recursion => format!("recursion.{function} = TIMES"),
             Doubt::IndirectCall => format!("calls.{function} = [\"FUNCTION\"]"),
-            Doubt::DynamicFrame | Doubt::StackSwitch | Doubt::UnknownFrame => format!("frame.{function} = BYTES"),
+            Doubt::DynamicFrame | Doubt::StackSwitch | Doubt::UnknownFrame | Doubt::UnknownInstruction => {
+                format!("frame.{function} = BYTES")
+            }
         }
     }
 }
