@@ -101,6 +101,7 @@ fn a_declaration_that_names_nothing_is_an_error() {
         ("priority.work = 1", "`work`"),
         ("task.one = { entry = 'absent', stack = 64 }", "`absent`"),
         ("task.one = { entry = 'work', stack = 64, created-in = 'absent' }", "`absent`"),
+        ("accept = 'anything'", "`anything`, expected one of"),
         ("frames.work = 8", "did you mean `frame`?"),
     ] {
         firmware.refuses(&format!("[stack-depth]\n{line}"), &[], words);
@@ -109,4 +110,28 @@ fn a_declaration_that_names_nothing_is_an_error() {
     }
     firmware.accepts("[stack-depth]\npriority.SVCall = 1", &[]);
     firmware.accepts("[stack-depth]\npriority.handler = 1", &[]);
+}
+
+#[test]
+fn the_printed_lines_settle_every_doubt() {
+    for arch in [Thumbv7m, Rv32] {
+        let firmware = Firmware::build(arch, "doubts.c", "gcc -O2 -g");
+        firmware.refuses("budget.stack = '8K'", &[], "the figure is incomplete");
+        let text = firmware.stack("out.elf");
+        let lines = text.lines().skip_while(|line| line.trim() != "[stack-depth]").take_while(|line| !line.is_empty());
+        let table = Vec::from_iter(lines).join("\n").replace("FUNCTION", "pointed_to").replace("TIMES", "3");
+        let file = |bytes| format!("budget.stack = '8K'\n{}", table.replace("BYTES", bytes));
+        firmware.accepts(&file("100"), &[]);
+        firmware.refuses(&file("'8K'"), &[], "over its budget");
+    }
+}
+
+#[test]
+fn a_budget_needs_its_assumptions_accepted() {
+    let firmware = Firmware::build(Thumbv7m, "chain.c", "gcc -O1");
+    let acceptance = "accept = [\"pointer-cycle\"]";
+    firmware.refuses("budget.stack = '8K'", &[], acceptance);
+    firmware.refuses("budget.stack = '8K'\nstack-depth.accept = 'panic'", &[], acceptance);
+    firmware.accepts(&format!("budget.stack = '8K'\n[stack-depth]\n{acceptance}"), &[]);
+    assert!(firmware.stack("out.elf --stack-file stack.toml").contains("pointer-cycle (accepted): "));
 }

@@ -28,6 +28,13 @@ const PROGRAMS: &[(&str, &[Arch])] = &[
     ("storage.cpp", BOTH),
 ];
 
+/// The C library's `qsort` calls itself, so this one needs a declaration to be complete.
+const RECURSIVE: &str = "drivers.c";
+/// A call of `dyn Write` is also given a `dyn FnMut` closure, which closes a false cycle.
+const LOOSE: &str = "shell";
+/// These gain false cycles with `--optimize-size`.
+const LOOSE_WHEN_SHRUNK: [(&str, Arch); 2] = [("radio", Thumbv7m), ("protocol.c", Rv32)];
+
 /// One way to build one program.
 #[derive(Clone, Copy)]
 struct Variant {
@@ -173,12 +180,23 @@ fn measure(is_chosen: impl Fn(Variant) -> bool) -> Vec<Figure> {
     figures
 }
 
+fn geometric_mean<'a>(figures: impl Iterator<Item = &'a Figure>) -> f64 {
+    let logarithms: Vec<_> = figures.map(|figure| figure.ratio().ln()).collect();
+    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
+
 fn judge(figures: &[Figure]) {
-    let mean = (figures.iter().map(|figure| figure.ratio().ln()).sum::<f64>() / figures.len() as f64).exp();
-    println!("geometric mean {mean:.2}");
+    let is_tight = |figure: &&Figure| ![RECURSIVE, LOOSE].contains(&figure.variant.program);
+    let mean = geometric_mean(figures.iter().filter(is_tight));
+    println!("geometric mean {:.2}, and {mean:.2} without {RECURSIVE} and {LOOSE}", geometric_mean(figures.iter()));
     for figure in figures {
         assert!(figure.total >= figure.painted || !figure.is_complete, "too low: {figure}");
+        assert!(figure.is_complete || figure.variant.program == RECURSIVE, "{figure}");
+        let Variant { program, arch, optimizes_size, .. } = figure.variant;
+        let is_excused = !is_tight(&figure) || optimizes_size && LOOSE_WHEN_SHRUNK.contains(&(program, arch));
+        assert!(figure.ratio() <= 1.5 || is_excused, "too high: {figure}");
     }
+    assert!(mean <= 1.2);
 }
 
 /// Rust is slow to compile, so each of its programs has LTO on one architecture only.

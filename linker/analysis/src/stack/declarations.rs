@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use firmld_boards::StackDepth;
 use serde::{Deserialize, Serialize};
 
 use super::code::Code;
-use super::{roots, tasks};
+use super::{Assumed, roots, tasks};
 use crate::report::Report;
 
 /// Facts that the image does not show. A function is named by its symbol, by its demangled name, or by an address
@@ -70,6 +70,9 @@ impl Declarations {
     /// tasks which are neither found nor declared.
     pub(super) fn completed(&self, code: &Code, report: &Report) -> Result<(Self, Vec<String>)> {
         let (mut all, mut created) = (self.clone(), tasks::created(code));
+        for kind in &self.accepted {
+            serde_json::from_value::<Assumed>(kind.as_str().into()).context("`accept` takes kinds of assumption")?;
+        }
         // Only a frame, and a call that leads to one, can lie outside the image.
         for name in self.recursion.keys().chain(self.calls.keys()) {
             inside(code, name)?;

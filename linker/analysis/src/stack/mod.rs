@@ -120,7 +120,7 @@ pub struct Assumption {
 }
 
 /// A kind of [`Assumption`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Assumed {
     /// A cycle that only calls through pointers close is gone round a limited number of times.
