@@ -103,6 +103,8 @@ fn reach(
         contents.live().filter(|&id| is_kept(&id) || !program.sections[id].shape.is_allocated()).collect();
     let mut is_needed = index_vec![false; program.sections.len()];
     unvisited.iter().for_each(|&id| is_needed[id] = true);
+    // Garbage collection followed these too: a second link reaches its interrupt handlers only through them.
+    unvisited.extend(&contents.discarded_referrers);
     while let Some(id) = unvisited.pop() {
         let targets = contents.references_of(id).iter().filter_map(|reference| reference.target.section());
         unvisited.extend(targets.filter(|&id| contents.is_live(id) && !std::mem::replace(&mut is_needed[id], true)));
