@@ -40,6 +40,8 @@ pub struct Board {
     pub vectors: Vectors,
     /// The flash image.
     pub image: ImageSettings,
+    /// The symbols to define, each after those of the board that it reads.
+    pub symbols: Named<Located<Expression>>,
     /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
     pub stamps: Named<Stamp>,
     /// The bytes at the end of a region that boot code overwrites, by the region's name.
@@ -104,6 +106,7 @@ impl Board {
             heap,
             vectors: file.vectors,
             image: file.image,
+            symbols: file.symbols,
             stamps,
             boot_scratch: file.boot_scratch,
             default_handlers: file.default_handlers,
@@ -113,6 +116,7 @@ impl Board {
         };
         catalogue::boot_code::yield_to_user(&mut board, sources);
         board.demote_second_stage(sources);
+        symbols::resolve(&mut board)?;
         Ok(board)
     }
 

@@ -2,8 +2,8 @@
 //!
 //! Stored files must open in every later release: add keys, but never rename one or change what it means.
 
-use crate::Located;
-use crate::values::{Anchor, Bytes, Limit, List, Named, Pages, Point, Room, Uf2Family};
+use crate::values::{Anchor, Bytes, Limit, List, Named, Pages, Room, Uf2Family};
+use crate::{Expression, Located};
 use serde::{Deserialize, Serialize};
 
 /// A firmld board: the memory of a chip, and what goes where.
@@ -31,6 +31,8 @@ pub(crate) struct BoardFile {
     pub partition: Named<AreaTable>,
     /// Rules for particular sections. The first that matches wins.
     pub rule: Named<Rule>,
+    /// Symbols to define, such as `app_offset = "start of app - start of FLASH"`.
+    pub symbols: Named<Located<Expression>>,
     /// Lengths and checksums to write into the image.
     pub stamp: Named<Stamp>,
     /// The bytes at the end of a region that boot code overwrites. Variables that must survive a reset stay below.
@@ -308,11 +310,11 @@ pub struct Stamp {
     /// What it holds.
     pub kind: Located<StampKind>,
     /// The first byte covered. By default the start of the image.
-    pub from: Option<Located<Point>>,
+    pub from: Option<Located<Expression>>,
     /// The end of the bytes covered, exclusive. By default a checksum's own place, or for a length the image's end.
-    pub to: Option<Located<Point>>,
+    pub to: Option<Located<Expression>>,
     /// Where the value goes. By default the end of the image.
-    pub at: Option<Located<Point>>,
+    pub at: Option<Located<Expression>>,
 }
 
 /// What a stamp holds. Numbers are stored little-endian.

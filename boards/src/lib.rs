@@ -10,6 +10,7 @@ mod board;
 pub mod catalogue;
 mod chain;
 pub mod conventions;
+mod expression;
 mod format;
 mod memory;
 mod origin;
@@ -18,10 +19,12 @@ pub mod routines;
 mod schema;
 mod size;
 mod stack_depth;
+mod symbols;
 mod validate;
 mod values;
 
 pub use board::Board;
+pub use expression::{Bound, Expression, Operator};
 pub use format::{
     Budget, Core, CoreArchitecture, Fpu, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule,
     Shape, Stack, StackPosition, Stamp, StampKind, Vectors,
@@ -30,7 +33,7 @@ pub use memory::{Area, BoardRegion};
 pub use origin::{Located, Mistake, Origin, Source};
 pub use size::{format_size, parse_size};
 pub use stack_depth::{StackDepth, StackFile, TaskTable};
-pub use values::{Bytes, Limit, List, Named, Pages, Point, Room, Uf2Family};
+pub use values::{Bytes, Limit, List, Named, Pages, Room, Uf2Family};
 
 use std::{io, path::Path};
 

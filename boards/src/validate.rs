@@ -44,6 +44,11 @@ fn target(board: &Board) -> Checked {
         return Err(Mistake::new(target.origin, message).suggest(target, common));
     }
     let narrow = target.starts_with("thumb") || target.starts_with("riscv32");
+    for (name, value) in board.symbols.iter() {
+        if let Expression::Number(wide @ 0x1_0000_0000..) = **value {
+            ensure(!narrow, value.origin, format!("`{name}` is {wide:#x}, and a symbol has 32 bits"))?;
+        }
+    }
     board.regions.iter().try_for_each(|BoardRegion { area, .. }| {
         ensure(
             !narrow || area.range().end <= 1 << 32,
@@ -202,12 +207,12 @@ fn stamp(board: &Board, name: &Located<String>, stamp: &Stamp) -> Checked {
     for (point, is_end) in [(from, false), (to, true), (at, false)] {
         let Some(point) = point else { continue };
         ensure(!fixed, point.origin, "the boot ROM fixes this stamp's range and place")?;
-        if let Point::Address(address) = **point {
+        if let Expression::Number(address) = **point {
             memory::holder(&board.regions, &point.with(address.saturating_sub(is_end.into())))?;
         }
     }
-    let address = |point: &Option<Located<Point>>| match point {
-        Some(Located { value: Point::Address(address), origin }) => Some((*address, *origin)),
+    let address = |point: &Option<Located<Expression>>| match point {
+        Some(Located { value: Expression::Number(address), origin }) => Some((*address, *origin)),
         _ => None,
     };
     let (Some((from, _)), Some((to, origin))) = (address(from), address(to)) else { return Ok(()) };

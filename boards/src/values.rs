@@ -1,6 +1,6 @@
 //! The values that can be written in more than one way.
 
-use crate::{Located, parse_size};
+use crate::{Expression, Located, parse_size};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use std::{fmt, marker::PhantomData};
 
@@ -78,18 +78,7 @@ scalar!(Limit, "a size, or a share such as \"90%\"", Limit::Bytes, |text| match 
     None => parse_size(text).map(Limit::Bytes),
 });
 
-/// A place in the linked image.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Point {
-    /// An address.
-    Address(u64),
-    /// The address of a symbol.
-    Symbol(String),
-}
-scalar!(Point, "an address or a symbol's name", Point::Address, |text| match text.chars().next() {
-    None | Some('0'..='9') => parse_size(text).map(Point::Address),
-    _ => Ok(Point::Symbol(text.into())),
-});
+scalar!(Expression, "a number, a symbol, or arithmetic such as \"end of app - 4\"", Expression::Number, Expression::parse);
 
 /// Where a partition or reserved range begins.
 #[derive(Clone, Debug, PartialEq)]

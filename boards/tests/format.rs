@@ -40,7 +40,7 @@ fn stored_board_keeps_its_meaning() {
     assert_eq!(*board.region("SDRAM").unwrap().init, Init::Call);
     assert_eq!(names(&board.rules), ["fast", "frames", "crash-log", "header"]);
     assert_eq!(names(&board.stamps), ["length", "crc", "digest"]);
-    assert_eq!(board.stamps[0].1.at.as_deref(), Some(&Point::Symbol("image_length".into())));
+    assert_eq!(board.stamps[0].1.at.as_deref(), Some(&Expression::Symbol("image_length".into())));
     assert_eq!(board.stack.size.as_deref(), Some(&Room::Bytes(8192)));
     assert_eq!(*board.budget.region[0].1, Limit::Percent(90.0));
     assert_eq!(board.image.uf2_family.as_deref(), Some(&Uf2Family(0x5775_5a57)));
@@ -101,6 +101,29 @@ fn board_without_flash_runs_from_ram() {
 }
 
 #[test]
+fn expressions_are_worked_out() {
+    let partitions = "partition.boot-1 = { origin = 'start of FLASH', length = '32K' }\n\
+        partition.app.origin = 'after boot-1'\nreserved.box = { origin = 'end of RAM', length = 16 }";
+    for (text, value) in [
+        ("start of app - start of FLASH", 0x8000),
+        ("end of boot-1 -4", 0x0800_7ffc),
+        ("length of box+2*3", 22),
+        ("(1 + 2) * 1.5 KiB / 5", 921),
+        ("100 - 10 - 1 - 8 / 4 / 2", 88),
+        ("4 - later + 1K", 1014),
+    ] {
+        let board = load_text(format!("extends = 'STM32F407VG'\n{partitions}\n[symbols]\na = '{text}'\nlater = 14"));
+        let symbols = board.unwrap().symbols;
+        assert_eq!(*symbols.iter().find(|own| *own.0 == "a").unwrap().1, Expression::Number(value), "{text}");
+    }
+    let board = load_text("extends = 'pico'\n[symbols]\na = 'b + length'\nb = 'end'").unwrap();
+    assert_eq!(names(&board.symbols), ["b", "a"]);
+    assert_eq!(board.symbols[1].1.symbols(), ["b", "length"]);
+    let nested = load_text(format!("extends = 'pico'\nsymbols.a = '{}'", "(".repeat(100_000)));
+    assert!(nested.unwrap_err().message.contains("at most 100"));
+}
+
+#[test]
 fn circles_are_refused() {
     let mistake = load_files(&[("a.toml", b"extends = 'b.toml'"), ("b.toml", b"\nextends = './a.toml'")]);
     assert_eq!(mistake.unwrap_err().line(), Some(("b.toml", 2)));
@@ -145,6 +168,17 @@ fn mistakes_point_at_the_value_and_offer_the_fix() {
         ("image.length = '2M'", "'2M'", "does not fit"),
         ("image.uf2-family = 'rp2041'", "'rp2041'", "did you mean `rp2040`?"),
         ("stamp.a = { kind = 'crc32', from = 0x08000000, to = 0x08000100, at = 0x080000fc }", "0x080000fc", "cover itself"),
+        ("stamp.a = { kind = 'crc32', at = 'end of FLASH' }", "'end of FLASH'", "in no region"),
+        ("symbols.a = 'start of FLAHS'", "'start of FLAHS'", "did you mean `FLASH`?"),
+        ("symbols.a = 'end of FLASH-4'", "'end of FLASH-4'", "put a space"),
+        ("symbols.a = 'size of RAM'", "'size of RAM'", "before `of RAM`"),
+        ("symbols.a = '(1 + 2'", "'(1 + 2'", "expected `)` at the end"),
+        ("symbols.a = '1 - length of RAM'", "'1 - length of RAM'", "negative: -0x1ffff"),
+        ("symbols.a = '1 / (2 - 2)'", "'1 / (2 - 2)'", "division by zero"),
+        ("symbols.a = '4G'", "'4G'", "32 bits"),
+        ("symbols.a = 'a + 1'", "'a + 1'", "by itself"),
+        ("symbols.'.' = 1", "'.'", "cannot be defined"),
+        ("reserved.RAM.origin = 0x20010000\nsymbols.a = 'end of RAM'", "'end of RAM'", "both a region"),
         ("budget.region.FLAHS = '9%'", "FLAHS", "did you mean `FLASH`?"),
     ];
     for (text, culprit, advice) in cases {

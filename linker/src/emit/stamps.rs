@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
-use firmld_boards::{Located, Point, StampKind};
+use firmld_boards::{Expression, Located, StampKind};
 use sha2::{Digest, Sha256};
 
 use super::formats::Flat;
@@ -23,13 +23,11 @@ pub(crate) fn write(layout: &Layout, image: &mut Image, log: &Log) -> Result<()>
     let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
         let refuse = |why: String| loaded.error(name.origin, format!("the stamp {name} {why}"));
-        let locate = |point: &Option<Located<Point>>, is_end| -> Result<Option<u64>> {
+        let locate = |point: &Option<Located<Expression>>, is_end| -> Result<Option<u64>> {
             let Some(point) = point else { return Ok(None) };
-            Ok(Some(match &**point {
-                Point::Address(address) => *address,
-                Point::Symbol(symbol) => stored_at(layout, symbol, is_end)
-                    .ok_or_else(|| loaded.error(point.origin, format!("`{symbol}` is not defined")))?,
-            }))
+            let address = point.evaluate(&|name| layout.symbol_named(name));
+            let address = address.map_err(|why| loaded.error(point.origin, why))?;
+            Ok(Some(if point.symbols().is_empty() { address } else { stored_at(layout, address, is_end) }))
         };
         let flat = Flat::of(layout, image);
         let (range, at) = match *stamp.kind {
@@ -77,14 +75,13 @@ fn first_hole(flat: &Flat, range: &Range<u64>) -> Option<u64> {
     Some(flat.runs.iter().fold(range.start, filled_to)).filter(|&next| next < range.end)
 }
 
-/// Where a symbol's bytes are in the flashed image, which for a variable is its initial value.
-fn stored_at(layout: &Layout, symbol: &str, is_end: bool) -> Option<u64> {
-    let address = layout.symbol_named(symbol)?;
+/// Where the bytes at a symbol's address are in the flashed image, which for a variable is its initial value.
+fn stored_at(layout: &Layout, address: u64, is_end: bool) -> u64 {
     let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
     let holder = loaded
         .map(|id| layout.addresses.outputs[id])
         .find(|placed| (placed.address..placed.end()).contains(&address.wrapping_sub(is_end.into())));
-    Some(holder.map_or(address, |placed| placed.load_address + (address - placed.address)))
+    holder.map_or(address, |placed| placed.load_address + (address - placed.address))
 }
 
 fn value_of(kind: StampKind, mut bytes: Vec<u8>) -> Vec<u8> {

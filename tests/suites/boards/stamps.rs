@@ -22,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial("stamps::at-the-end", at_the_end),
         trial("stamps::gaps", gaps),
+        trial("stamps::expressions", expressions),
         trial("stamps::padded", padded),
         trial("stamps::boot-roms", boot_roms),
     ]
@@ -86,6 +87,22 @@ fn gaps() -> Result<()> {
     let image = image(board, 0)?;
     ensure!(image[0x400..0x800].iter().all(|&byte| byte == 0xff));
     ensure!(word(&image, image.len() - 4) == zlib(&image[..image.len() - 4]));
+    Ok(())
+}
+
+fn expressions() -> Result<()> {
+    let board = "extends = 'microbit-v1'\n\
+        partition.app = { origin = 'start of FLASH', length = '4K' }\n\
+        image = { partition = 'app', length = '4K' }\n\
+        rule.header = { section = '.header', position = 'after-vectors' }\n\
+        symbols.footer = 'end of app - 4'\n\
+        [stamp]\n\
+        length = { kind = 'length', at = 'header + 4', from = 'variable', to = 'variable + 7' }\n\
+        text = { kind = 'crc32', at = 'footer - 4', from = 'variable + 2', to = 'variable + 6' }\n\
+        all = { kind = 'crc32', at = 'footer', from = 'start of app + 8' }";
+    let image = image(board, 0xff)?;
+    ensure!(word(&image, 49 * 4) == 7 && word(&image, 4088) == zlib(b"itia"));
+    ensure!(word(&image, 4092) == zlib(&image[8..4092]));
     Ok(())
 }
 

@@ -14,6 +14,7 @@ const SETTINGS: [&str; 3] = [
     "",
     "stack = { size = '2K', position = 'top' }
      heap.size = 512
+     symbols = { ALIGN = '(main - (start of FLASH - 4)) / 2', alias = 'main' }
      image = { length = '64K', fill = 0xa5 }
      stamp.sum.kind = 'crc32'
      rule.header = { section = '.header', position = 'start', keep = true, length = 64 }",

@@ -1,7 +1,7 @@
 //! Fills the gaps that a checksum covers. A tool that flashes the ELF file, or makes a raw image of it, may put
 //! anything between two sections, and the checksum would then be wrong.
 
-use firmld_boards::{Point, Stamp, StampKind};
+use firmld_boards::{Expression, Stamp, StampKind};
 use firmld_grammar::build::{advance_to, align_to, fill, hex, max, query};
 use firmld_grammar::{Expr, Query, SectionItem, SectionKind};
 use object::elf;
@@ -14,7 +14,7 @@ use crate::config::board::ERASED;
 fn reach(stamp: &Stamp) -> Option<u64> {
     match (*stamp.kind, stamp.to.as_deref().or(stamp.at.as_deref())) {
         (StampKind::Length | StampKind::LpcVectors | StampKind::Rp2040Boot2, _) => None,
-        (_, Some(Point::Address(address))) => Some(*address),
+        (_, Some(Expression::Number(address))) => Some(*address),
         _ => Some(u64::MAX),
     }
 }

@@ -149,6 +149,7 @@ impl<'b> Lowering<'b> {
         self.heap_and_stack(stack);
         self.routines(start_up);
         self.symbols();
+        self.own_symbols();
         self.close_gaps();
         self
     }

@@ -1,15 +1,37 @@
 //! The symbols that runtimes and programs expect.
 
 use firmld_boards::conventions::{Aliases, LPC_CHECKSUM, Value};
-use firmld_boards::{Point, StampKind};
-use firmld_grammar::build::{absolute, assignment, hex, max, provide, query, symbol};
-use firmld_grammar::{Expr, Name, Query};
+use firmld_boards::{Expression, Operator, StampKind};
+use firmld_grammar::build::{absolute, assignment, binary, hex, max, provide, query, symbol};
+use firmld_grammar::{BinaryOp, Command, Expr, Name, Query, SectionItem};
 
 use super::{IMAGE_START, Lowering, identifier, user_symbol};
 
 /// The alignment of the thread-local block.
 pub(super) fn tls_align() -> Expr {
     max(query(Query::AlignOf, ".tdata"), query(Query::AlignOf, ".tbss"))
+}
+
+/// A board's expression as a script's. Arithmetic is on addresses, and not on offsets into sections.
+fn expression(written: &Expression) -> Expr {
+    match written {
+        Expression::Number(number) => hex(*number),
+        Expression::Symbol(name) => symbol(&user_symbol(name).text),
+        Expression::Bound(..) => unreachable!("a board has worked out its bounds"),
+        Expression::Binary(operator, operands) => {
+            let [left, right] = operands.each_ref().map(|operand| match operand {
+                Expression::Symbol(_) => absolute(expression(operand)),
+                _ => expression(operand),
+            });
+            let operator = match operator {
+                Operator::Add => BinaryOp::Add,
+                Operator::Subtract => BinaryOp::Subtract,
+                Operator::Multiply => BinaryOp::Multiply,
+                Operator::Divide => BinaryOp::Divide,
+            };
+            binary(operator, left, right)
+        }
+    }
 }
 
 impl Lowering<'_> {
@@ -68,9 +90,29 @@ impl Lowering<'_> {
             }
         }
         for point in board.stamps.iter().flat_map(|(_, stamp)| [&stamp.from, &stamp.to, &stamp.at]).flatten() {
-            if let Point::Symbol(name) = &**point {
+            for name in point.symbols() {
                 self.require([Name { span: self.span(point.origin), ..user_symbol(name) }]);
             }
         }
+    }
+
+    /// Defines the board's `[symbols]`. They replace what the layout merely provides, but not what it is built on.
+    pub(super) fn own_symbols(&mut self) {
+        for (name, value) in self.board.symbols.iter() {
+            if self.is_assigned(name) {
+                let message = format!("the board's layout already defines `{name}`");
+                self.lowered.refusals.push((name.origin, message));
+            } else {
+                self.assign(assignment(user_symbol(name), expression(value)), Some(value.origin));
+            }
+        }
+    }
+
+    fn is_assigned(&self, name: &str) -> bool {
+        let items = self.sections.iter().flat_map(|section| &section.syntax.body);
+        let inside = items.filter_map(|item| if let SectionItem::Assign(own) = item { Some(own) } else { None });
+        let commands = self.lowered.commands.iter();
+        let outside = commands.filter_map(|command| if let Command::Assign(own) = command { Some(own) } else { None });
+        inside.chain(outside).any(|own| !own.provide && own.target.text == name)
     }
 }
