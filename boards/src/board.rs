@@ -42,6 +42,9 @@ pub struct Board {
     pub image: ImageSettings,
     /// The symbols to define, each after those of the board that it reads.
     pub symbols: Named<Located<Expression>>,
+    /// What partitions of embassy-boot's usual names offer to a program that lacks its symbols: their values, or the
+    /// rule that the partitions break. With an `[embassy-boot]` table, they are among [`Self::symbols`] instead.
+    pub embassy_boot: Option<Result<Named<Located<u64>>, Mistake>>,
     /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
     pub stamps: Named<Stamp>,
     /// The bytes at the end of a region that boot code overwrites, by the region's name.
@@ -107,6 +110,7 @@ impl Board {
             vectors: file.vectors,
             image: file.image,
             symbols: file.symbols,
+            embassy_boot: None,
             stamps,
             boot_scratch: file.boot_scratch,
             default_handlers: file.default_handlers,
@@ -116,6 +120,7 @@ impl Board {
         };
         catalogue::boot_code::yield_to_user(&mut board, sources);
         board.demote_second_stage(sources);
+        embassy_boot::resolve(&mut board, file.embassy_boot, sources)?;
         symbols::resolve(&mut board)?;
         Ok(board)
     }

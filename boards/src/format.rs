@@ -45,6 +45,7 @@ pub(crate) struct BoardFile {
     pub heap: Heap,
     pub vectors: Vectors,
     pub image: ImageSettings,
+    pub embassy_boot: Option<Located<crate::embassy_boot::EmbassyBoot>>,
     pub budget: Budget,
     pub stack_depth: crate::StackDepth,
     pub qemu: Option<Qemu>,

@@ -10,6 +10,7 @@ mod board;
 pub mod catalogue;
 mod chain;
 pub mod conventions;
+mod embassy_boot;
 mod expression;
 mod format;
 mod memory;
@@ -24,6 +25,7 @@ mod validate;
 mod values;
 
 pub use board::Board;
+pub use embassy_boot::EMBASSY_BOOT_SYMBOLS;
 pub use expression::{Bound, Expression, Operator};
 pub use format::{
     Budget, Core, CoreArchitecture, Fpu, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule,

@@ -75,6 +75,15 @@ impl BoardRegion {
         }
         None
     }
+
+    /// The size of the largest erase page in a range, if the pages are known.
+    pub(crate) fn largest_page(&self, range: Range<u64>) -> Option<u64> {
+        let starts = self.erase_pages.iter().scan(*self.area.origin, |next, run| {
+            Some(std::mem::replace(next, next.saturating_add(run.count.saturating_mul(run.size))))
+        });
+        let inside = starts.filter(|start| range.contains(start)).chain([range.start]);
+        inside.filter_map(|address| self.page_at(address)).map(|page| page.end - page.start).max()
+    }
 }
 
 /// Names become parts of symbols and section names.
@@ -87,6 +96,13 @@ pub(crate) fn find<'a>(regions: &'a [BoardRegion], name: &Located<String>) -> Re
     regions.iter().find(|region| region.area.name == *name).ok_or_else(|| {
         let names = regions.iter().map(|region| region.area.name.as_str());
         Mistake::new(name.origin, format!("there is no region `{name}`")).suggest(name, names)
+    })
+}
+
+pub(crate) fn partition<'a>(partitions: &'a [Area], name: &Located<String>) -> Result<&'a Area, Mistake> {
+    partitions.iter().find(|area| area.name == *name).ok_or_else(|| {
+        let names = partitions.iter().map(|area| area.name.as_str());
+        Mistake::new(name.origin, format!("there is no partition `{name}`")).suggest(name, names)
     })
 }
 

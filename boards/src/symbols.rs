@@ -95,7 +95,8 @@ impl<'b> Resolver<'b> {
         let areas = regions.iter().map(|region| &region.area).chain(reserved).chain(partitions);
         let mut named = areas.clone().filter(|area| *area.name == **name);
         let area = named.next().ok_or_else(|| {
-            let mistake = Mistake::new(name.origin, format!("there is no region, partition or reserved range `{name}`"));
+            let mistake =
+                Mistake::new(name.origin, format!("there is no region, partition or reserved range `{name}`"));
             let is_minuend = |other: &str| name.strip_prefix(other).is_some_and(|rest| rest.starts_with('-'));
             if areas.clone().any(|area| is_minuend(&area.name)) {
                 return mistake.help("to subtract, put a space before the `-`");

@@ -81,10 +81,7 @@ fn partitions(board: &Board) -> Checked {
         }
     }
     let Some(name) = &board.image.partition else { return Ok(()) };
-    let area = board.partition().ok_or_else(|| {
-        let names = board.partitions.iter().map(|area| area.name.as_str());
-        Mistake::new(name.origin, format!("there is no partition `{name}`")).suggest(name, names)
-    })?;
+    let area = memory::partition(&board.partitions, name)?;
     let arm = board.target.as_ref().is_some_and(|target| target.starts_with("thumb"));
     let align = board.vectors.align.as_ref().map_or(if arm { VTOR_ALIGN } else { 4 }, |align| align.0);
     let message = format!("the partition {area} begins with a vector table, so it must be aligned to {align} bytes");

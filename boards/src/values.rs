@@ -78,7 +78,12 @@ scalar!(Limit, "a size, or a share such as \"90%\"", Limit::Bytes, |text| match 
     None => parse_size(text).map(Limit::Bytes),
 });
 
-scalar!(Expression, "a number, a symbol, or arithmetic such as \"end of app - 4\"", Expression::Number, Expression::parse);
+scalar!(
+    Expression,
+    "a number, a symbol, or arithmetic such as \"end of app - 4\"",
+    Expression::Number,
+    Expression::parse
+);
 
 /// Where a partition or reserved range begins.
 #[derive(Clone, Debug, PartialEq)]

@@ -79,6 +79,12 @@ static CAUSES: &[KnownCause] = &[
         "use a matching version of embassy-executor, or turn on a `generic-queue-N` feature of embassy-time",
     ),
     KnownCause::new(
+        "__bootloader_active_* __bootloader_dfu_* __bootloader_state_*",
+        "embassy-boot reads the bounds of its partitions from it",
+        "give the board partitions called `active`, `dfu` and `state`, or name others under [embassy-boot]; without a \
+         board, define it in memory.x",
+    ),
+    KnownCause::new(
         "__pender",
         "embassy-executor has no platform",
         "turn on its feature for your processor, and `executor-thread` or `executor-interrupt`",

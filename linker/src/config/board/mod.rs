@@ -38,6 +38,11 @@ fn register(sources: &[Source], store: &FileStore) -> u32 {
 
 fn explain(mistake: Mistake, store: &FileStore) -> Diagnostic {
     let first_source = register(&mistake.sources, store);
+    diagnose(mistake, first_source)
+}
+
+/// The error for a mistake in files that are registered already.
+fn diagnose(mistake: Mistake, first_source: u32) -> Diagnostic {
     let span = mistake.origin.map(|origin| span_of(first_source, origin)).unwrap_or_default();
     mistake.help.into_iter().fold(Diagnostic::error("board", mistake.message).at(span), Diagnostic::help)
 }

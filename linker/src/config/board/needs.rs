@@ -4,7 +4,7 @@ use firmld_analysis::report::owners::file_name;
 use firmld_boards::catalogue::Handler;
 use firmld_boards::conventions::{self, FALLBACK_VECTOR_TABLE, HOOKS, Hook, KnownTo, RESET_SYMBOLS, Runtime};
 use firmld_boards::conventions::{CRATE_DATA_START, CRATE_HEAP_START, CRATE_STACK_TOP, HIGH_CODE_SYMBOLS};
-use firmld_boards::{Board, Shape, routines};
+use firmld_boards::{Board, EMBASSY_BOOT_SYMBOLS, Shape, routines};
 use firmld_isa::{Arch, Machine, Tags};
 use memchr::memmem;
 
@@ -91,6 +91,20 @@ pub(crate) fn refuse_other_arch(loaded: &LoadedBoard, arch: Arch) -> Result<()> 
     board.target.as_ref().filter(|_| board_arch(board).is_some_and(|own| own != arch)).map_or(Ok(()), |triple| {
         Err(loaded.error(triple.origin, format!("the board is {triple}, and the objects are for {arch}")).into())
     })
+}
+
+/// Refuses a program that needs embassy-boot's symbols from partitions that break its rules.
+pub(crate) fn refuse_broken_embassy_boot(loaded: &LoadedBoard, program: &Program) -> Result<()> {
+    let is_lacking = |name: &&str| {
+        let symbol = program.symbols.find(name).map(|id| &program.symbols[id]);
+        symbol.is_some_and(|symbol| symbol.demand != Demand::None && !symbol.is_defined())
+    };
+    match &loaded.board.embassy_boot {
+        Some(Err(mistake)) if EMBASSY_BOOT_SYMBOLS.iter().any(is_lacking) => {
+            Err(super::diagnose(mistake.clone(), loaded.first_source).into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Whether there are routines to replace newlib's `_sbrk` and `_stack_init`.

@@ -59,6 +59,7 @@ pub(super) fn resolve_for_board<'a>(
     if let Some((origin, message)) = lowered.refusals.first() {
         return Err(loaded.error(*origin, message).into());
     }
+    needs::refuse_broken_embassy_boot(loaded, &program)?;
     // Resolving again may have loaded other members.
     let selection = if was_guess_right { selection } else { select::choose(&loaded.board, &program, &needs) };
     select::refuse_losses(loaded, first_implied, &program, &selection)?;

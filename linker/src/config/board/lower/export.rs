@@ -53,6 +53,8 @@ pub(crate) fn export(board: &Board, needs: &Needs) -> String {
             notes.push(format!("The rule {name} finds its symbols only with -ffunction-sections and -fdata-sections."));
         }
     }
+    let broken = board.embassy_boot.iter().filter_map(|offer| offer.as_ref().err());
+    notes.extend(broken.map(|mistake| format!("It has no symbols for embassy-boot: {}.", mistake.message)));
     notes.extend(board.stamps.iter().map(|(name, _)| format!("A script cannot compute the stamp {name}.")));
     notes.push(
         "A script cannot copy or zero a section of a name that it does not list, and has no image checks.".into(),

@@ -89,6 +89,9 @@ impl Lowering<'_> {
                 self.assign(provide(name, hex(address)), Some(area.name.origin));
             }
         }
+        for (name, offset) in board.embassy_boot.iter().flatten().flat_map(|offsets| offsets.iter()) {
+            self.assign(provide(name.as_str(), hex(**offset)), Some(name.origin));
+        }
         for point in board.stamps.iter().flat_map(|(_, stamp)| [&stamp.from, &stamp.to, &stamp.at]).flatten() {
             for name in point.symbols() {
                 self.require([Name { span: self.span(point.origin), ..user_symbol(name) }]);
