@@ -47,12 +47,7 @@ impl ImageOptions {
             "`-o` names one file, and this build makes {} executables\nhelp: choose one with `--bin` or `--example`",
             images.len()
         );
-        let extension = match self.format {
-            Format::Binary => "bin",
-            Format::Ihex => "hex",
-            Format::Srec => "srec",
-            Format::Uf2 => "uf2",
-        };
+        let extension = self.format.extensions()[0];
         for image in images {
             let path = self.output.clone().unwrap_or_else(|| image.path.with_added_extension(extension));
             let is_the_elf = path.canonicalize().ok() == Some(image.path.canonicalize()?);

@@ -77,3 +77,54 @@ fn a_raw_image_of_two_distant_memories_is_refused() -> Result<()> {
     assert!(outcome.stderr.contains("536,870,916 bytes") && !folder.join("image").exists(), "{}", outcome.stderr);
     Ok(())
 }
+
+#[test]
+fn one_link_gives_the_elf_and_each_flat_image() -> Result<()> {
+    let folder = program(0x0800_0000)?;
+    let images = [("a.bin", "binary"), ("a b.HEX", "ihex"), ("a.s19", "srec"), ("a.uf2", "uf2")];
+    let flags = images.map(|(name, _)| format!("--flat-image={name}"));
+    assert_eq!(link(&folder, &flags.each_ref().map(String::as_str))?, link(&folder, &[])?);
+    for (name, format) in images {
+        let beside = folder.read(name)?;
+        link(&folder, &["--oformat", format, "-o", name])?;
+        assert_eq!(beside, folder.read(name)?, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_link_leaves_every_output_as_it_was() -> Result<()> {
+    let folder = program(0)?;
+    folder.write("far.ld", "SECTIONS { .text 0 : { *(.text) } .data 0x20000000 : { *(.data) } }")?;
+    folder.write("input.bin", "data")?;
+    std::fs::create_dir(folder.join("folder.hex"))?;
+    let outputs = ["a.elf", "a.hex", "implib.o"];
+    outputs.iter().try_for_each(|name| folder.write(name, "earlier"))?;
+    let count = || std::fs::read_dir(folder.join(".")).map(Iterator::count);
+    let files = count()?;
+    for (arguments, complaint) in [
+        ("-T link.ld --flat-image=a.txt", "says no format"),
+        ("-T link.ld --flat-image=missing/b.hex", "cannot write missing/b.hex"),
+        ("-T link.ld --flat-image=folder.hex", "cannot write folder.hex"),
+        (&format!("-T link.ld --flat-image={}.hex", "n".repeat(300)), "cannot write nnn"),
+        ("-T link.ld --flat-image=folder.hex/../a.hex", "two outputs"),
+        ("-T link.ld -Map=a.hex", "two outputs"),
+        ("-T link.ld -b binary input.bin --flat-image=input.bin", "also the input"),
+        ("-T link.ld -e missing --fatal-warnings", "missing"),
+        ("-T far.ld --flat-image=a.bin", "536,870,916 bytes"),
+        ("-r", "-r gives none"),
+    ] {
+        let common = ["a.o", "-o", "a.elf", "--flat-image=a.hex", "--flat-image=new.srec", "--out-implib=implib.o"];
+        let outcome = folder.run(Dialect::Gnu.firmld(ARCH).args(common).args(arguments.split(' ')))?;
+        assert!(
+            outcome.status.code() == Some(1) && outcome.stderr.contains(complaint),
+            "{arguments}: {}",
+            outcome.stderr
+        );
+        for name in outputs {
+            assert_eq!(folder.read(name)?, b"earlier", "{arguments}: {name}");
+        }
+        assert_eq!(count()?, files, "{arguments}");
+    }
+    Ok(())
+}

@@ -41,10 +41,16 @@ enum Draft {
 
 /// Writes a small file whole.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
-    let file = OutputFile::create(path, false)?;
-    file.reserve(0..bytes.len() as u64);
-    file.put(0, bytes)?;
-    file.finish()
+    OutputFile::holding(path, bytes)?.finish()
+}
+
+/// The file that writing to `path` would replace, however the path spells it. A device has none.
+pub(crate) fn destination(path: &Path) -> Option<PathBuf> {
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return None;
+    }
+    let target = final_target(path).ok()??;
+    Some(fs::canonicalize(folder_of(&target)).ok()?.join(target.file_name()?))
 }
 
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
@@ -128,7 +134,11 @@ mod unnamed {
 impl OutputFile {
     /// Starts the file that will take this path.
     pub(crate) fn create(path: &Path, is_executable: bool) -> Result<Self, Diagnostic> {
-        let existing = fs::metadata(path);
+        let existing = match fs::metadata(path) {
+            // Otherwise only the rename would find this out.
+            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => return Err(unwritable(path)(error)),
+            existing => existing,
+        };
         let is_device = existing.as_ref().is_ok_and(|existing| !existing.is_file());
         let target = if is_device { None } else { final_target(path).map_err(unwritable(path))? };
         let (file, draft) = match &target {
@@ -138,6 +148,14 @@ impl OutputFile {
         .map_err(unwritable(path))?;
         let path = target.unwrap_or_else(|| path.to_owned());
         Ok(Self { path, file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
+    }
+
+    /// A file with these bytes, which has yet to take this path.
+    pub(crate) fn holding(path: &Path, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let file = Self::create(path, false)?;
+        file.reserve(0..bytes.len() as u64);
+        file.put(0, bytes)?;
+        Ok(file)
     }
 
     /// Starts a file that is only to be read back.
@@ -202,34 +220,68 @@ impl OutputFile {
 
     /// Gives the file its name.
     pub(crate) fn finish(mut self) -> Result<(), Diagnostic> {
-        if let Some(whole) = self.whole.take().flatten() {
-            self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner))?;
+        self.flush()?;
+        #[cfg(target_os = "linux")]
+        if matches!(self.draft, Draft::Unnamed { .. })
+            && !self.replaces
+            && unnamed::give_name(&self.file, &self.path).is_ok()
+        {
+            return Ok(());
         }
-        let mut file = self.file;
-        let replace = |file: File, draft: TempPath| {
-            drop(file);
-            draft.persist(&self.path).map_err(|failed| failed.error)
-        };
-        match self.draft {
-            #[cfg(target_os = "linux")]
-            Draft::Unnamed { .. } if !self.replaces && unnamed::give_name(&file, &self.path).is_ok() => Ok(()),
+        self.complete()?.map_or(Ok(()), Complete::rename)
+    }
+
+    /// Gives several files their names. All that a full disk or a wrong path can fail comes before the first rename,
+    /// so that such a failure replaces none of the old files.
+    pub(crate) fn finish_all(mut files: Vec<Self>) -> Result<(), Diagnostic> {
+        if files.len() == 1 {
+            return files.remove(0).finish();
+        }
+        // What is written to a device cannot be taken back.
+        files.sort_by_key(|file| matches!(file.draft, Draft::ForDevice));
+        let complete: Vec<_> = files.into_iter().map(Self::complete).collect::<Result<_, _>>()?;
+        complete.into_iter().flatten().try_for_each(Complete::rename)
+    }
+
+    fn flush(&mut self) -> Result<(), Diagnostic> {
+        let whole = self.whole.take().flatten();
+        whole.map_or(Ok(()), |whole| self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// Does all but the rename. A device needs none, and gets its bytes now.
+    fn complete(mut self) -> Result<Option<Complete>, Diagnostic> {
+        self.flush()?;
+        let (mut file, path) = (self.file, self.path);
+        let draft = match self.draft {
             // Only a rename replaces a file in one step, so it needs another name first.
             #[cfg(target_os = "linux")]
             Draft::Unnamed { mode } => {
-                match draft_names().make_in(folder_of(&self.path), |name| unnamed::give_name(&file, name)) {
-                    Ok(named) => replace(file, named.into_temp_path()),
-                    Err(_) => start_named(folder_of(&self.path), mode)
-                        .and_then(|(mut copy, name)| io::copy(&mut file, &mut copy).and_then(|_| replace(copy, name))),
+                match draft_names().make_in(folder_of(&path), |name| unnamed::give_name(&file, name)) {
+                    Ok(named) => Ok(Some(named.into_temp_path())),
+                    Err(_) => start_named(folder_of(&path), mode)
+                        .and_then(|(mut copy, name)| io::copy(&mut file, &mut copy).map(|_| Some(name))),
                 }
             }
-            Draft::Named(draft) => replace(file, draft),
+            Draft::Named(draft) => Ok(Some(draft)),
             Draft::ForDevice => {
                 // What the build has already printed to a redirected stream must stay.
-                let open = || File::options().write(true).append(self.path.is_file()).open(&self.path);
-                file.rewind().and_then(|()| io::copy(&mut file, &mut open()?)).map(drop)
+                let open = || File::options().write(true).append(path.is_file()).open(&path);
+                file.rewind().and_then(|()| io::copy(&mut file, &mut open()?)).map(|_| None)
             }
-        }
-        .map_err(unwritable(&self.path))
+        };
+        Ok(draft.map_err(unwritable(&path))?.map(|draft| Complete { draft, path }))
+    }
+}
+
+/// A file that is written and closed, beside the one that it will replace.
+struct Complete {
+    draft: TempPath,
+    path: PathBuf,
+}
+
+impl Complete {
+    fn rename(self) -> Result<(), Diagnostic> {
+        self.draft.persist(&self.path).map_err(|failed| unwritable(&self.path)(failed.error))
     }
 }
 

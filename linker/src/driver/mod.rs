@@ -55,11 +55,11 @@ impl<'a> Attempt<'a> {
     fn run(self, done: &dyn Fn()) -> Result<Outcome<()>> {
         let Self { options, store, log, .. } = self;
         let (mut plan, mut program, board) = load::load(options, store, log, self.searches_again, self.packing)?;
-        output::refuse_to_overwrite_inputs(options, &plan, store)?;
+        output::check_names(options, &plan, store)?;
         let earlier = Earlier::open(&program, output_path(options, &plan), store, log)?;
         if options.relocatable {
             let report = |layout: &Layout| report::write_all(layout, Measured::default(), store, log);
-            return self.publish(partial::link(plan, &mut program, store, log, report)?, done);
+            return self.publish(vec![partial::link(plan, &mut program, store, log, report)?], done);
         }
         let (mut sections, inputs, scans) = passes::select(&mut plan, program, store, log)?;
         self.concession.into_iter().chain(self.doubt).for_each(|warning| log.warn(warning.clone()));
@@ -73,7 +73,7 @@ impl<'a> Attempt<'a> {
             self.emit(layout, originals.as_ref(), matches, &board, earlier.as_ref(), &strings)
         });
         match outcome? {
-            Outcome::Linked(file) => self.publish(file, done),
+            Outcome::Linked(files) => self.publish(files, done),
             Outcome::Repack(packing) => Ok(Outcome::Repack(packing)),
         }
     }
@@ -118,7 +118,7 @@ impl<'a> Attempt<'a> {
         board: &BoardStartUp,
         earlier: Option<&Earlier>,
         strings: &StringInputs,
-    ) -> Result<Outcome<OutputFile>> {
+    ) -> Result<Outcome<Vec<OutputFile>>> {
         let Self { options, store, log, .. } = self;
         let valid = layout::validate(&layout)
             .or_else(|failure| layout::tolerate(&layout, account::explain_overflow(&layout, failure), log));
@@ -144,13 +144,13 @@ impl<'a> Attempt<'a> {
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });
         let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, measured, store, log));
-        written.and_then(|file| reported.map(|()| Outcome::Linked(file)))
+        written.and_then(|files| reported.map(|()| Outcome::Linked(files)))
     }
 
-    /// Gives the file its name, unless a warning fails the link.
-    fn publish(self, file: OutputFile, done: &dyn Fn()) -> Result<Outcome<()>> {
+    /// Gives the files their names, unless a warning fails the link.
+    fn publish(self, files: Vec<OutputFile>, done: &dyn Fn()) -> Result<Outcome<()>> {
         advice::enforce(self.options, self.log)?;
-        file.finish()?;
+        OutputFile::finish_all(files)?;
         done();
         Ok(Outcome::Linked(()))
     }

@@ -37,6 +37,8 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// `--oformat`, as given.
     pub output_format: Option<String>,
+    /// `--flat-image`
+    pub flat_images: Vec<PathBuf>,
     /// `-EL`
     pub asks_little_endian: bool,
     /// `--gap-fill`

@@ -81,8 +81,8 @@ pub fn localise(options: &mut Options) {
     (options.reproduce, options.error_script) = (None, None);
     // This overrides a script's `OUTPUT`.
     options.output.get_or_insert_with(|| "a.out".into());
-    let Options { output, map, report, dependency_file, out_implib, .. } = options;
-    for path in [output, map, report, dependency_file, out_implib].into_iter().flatten() {
+    let Options { output, map, report, dependency_file, out_implib, flat_images, .. } = options;
+    for path in [output, map, report, dependency_file, out_implib].into_iter().flatten().chain(flat_images) {
         *path = path.file_name().unwrap_or(".".as_ref()).into();
     }
 }

@@ -5,6 +5,7 @@ mod uf2;
 
 use firmld_isa::Arch;
 use std::ops::Range;
+use std::path::Path;
 
 use super::write::Image;
 use crate::base::diagnostic::Diagnostic;
@@ -34,6 +35,26 @@ impl Format {
     pub fn named(name: &str) -> Option<Self> {
         let names = [("binary", Self::Binary), ("ihex", Self::Ihex), ("srec", Self::Srec), ("uf2", Self::Uf2)];
         names.into_iter().find(|known| known.0 == name).map(|found| found.1)
+    }
+
+    /// The extensions of its files, the usual one first.
+    pub fn extensions(self) -> &'static [&'static str] {
+        match self {
+            Self::Binary => &["bin"],
+            Self::Ihex => &["hex", "ihex"],
+            Self::Srec => &["srec", "s19", "s28", "s37", "mot"],
+            Self::Uf2 => &["uf2"],
+        }
+    }
+
+    /// The format that a file's extension stands for, in any case.
+    pub fn of_file(path: &Path) -> Result<Self, Diagnostic> {
+        let (all, own) = ([Self::Binary, Self::Ihex, Self::Srec, Self::Uf2], path.extension().unwrap_or_default());
+        let is_own = |format: &Self| format.extensions().iter().any(|known| own.eq_ignore_ascii_case(known));
+        all.into_iter().find(is_own).ok_or_else(|| {
+            Diagnostic::error("option", format!("the name {} says no format of flat image", path.display()))
+                .help("end it in .bin, .hex, .srec or .uf2")
+        })
     }
 
     /// The format that the options or a script ask for; none for ELF.

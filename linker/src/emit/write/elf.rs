@@ -5,7 +5,7 @@ use object::write::elf::{ProgramHeader, SectionHeader};
 
 use super::streams::Sink;
 use super::symbols::section_indices;
-use super::{Image, SectionTable, SymbolTable, compress, debug, import_library, relocations};
+use super::{Image, SectionTable, SymbolTable, compress, debug, relocations};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::ids::{IndexVec, OutputId, index_vec};
 use crate::base::output_file::OutputFile;
@@ -35,12 +35,7 @@ pub(crate) fn write_elf(
     file: &OutputFile,
     log: &Log,
 ) -> Result<()> {
-    let options = layout.program.options;
-    write_file(layout, image, (symbols, !options.strip_symbols), strings, file, log)?;
-    if let Some(path) = &options.out_implib {
-        import_library::write(layout, path)?;
-    }
-    Ok(())
+    write_file(layout, image, (symbols, !layout.program.options.strip_symbols), strings, file, log)
 }
 
 /// The bytes of the ELF file for an analysis to read, even if the output is stripped or flat.

@@ -13,7 +13,7 @@ use crate::load::resolve::gateways;
 use crate::model::input::plain_symbol;
 
 /// Writes the secure entry functions or, without `--cmse-implib`, all global symbols that objects define.
-pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
+pub(crate) fn write(layout: &Layout, path: &Path) -> Result<OutputFile, Diagnostic> {
     let (program, arch) = (layout.program, layout.program.arch);
     let entries: foldhash::HashSet<_> = gateways::entry_functions(&program.symbols).filter_map(|f| f.entry).collect();
     let mut exported = Vec::new();
@@ -36,5 +36,5 @@ pub(super) fn write(layout: &Layout, path: &Path) -> Result<(), Diagnostic> {
     let mut table = SectionTable::new(arch, arch.encoder().file_header_size());
     table.add_symbols(&symbols);
     file.put(0, &table.finish_object(layout.synthesized.attributes.flags, &file)?)?;
-    file.finish()
+    Ok(file)
 }

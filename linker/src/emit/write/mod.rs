@@ -6,7 +6,7 @@ mod debug_relocations;
 mod debug_symbols;
 mod elf;
 mod image;
-mod import_library;
+pub(crate) mod import_library;
 mod relocations;
 mod sections;
 mod streams;

@@ -232,6 +232,8 @@ pub(super) const OUTPUT: &[Row] = rows! {
         |p, v| p.options.output = Some(v.path());
     "--oformat" ("FORMAT") => "Set the output's format: elf, binary, ihex, srec or uf2",
         |p, v| p.options.output_format = Some(v.text());
+    "--flat-image" ("FILE") => "Also write a .bin, .hex, .srec or .uf2 image; may be repeated",
+        |p, v| p.options.flat_images.push(v.path());
     "-EL" => "Take the last of OUTPUT_FORMAT's three names, rather than the first",
         |p, _| p.options.asks_little_endian = true;
     "--stable-from" ("FILE") => "Keep what has not changed at its address in this earlier ELF file",
