@@ -152,6 +152,13 @@ impl Board {
         self.regions.iter().find(|region| *region.area.name == name)
     }
 
+    /// Where the chip starts: at FLASH, or else at the lowest flash, or in a board without flash where its code goes.
+    pub fn boot_address(&self) -> u64 {
+        let named = self.regions.iter().find(|region| region.area.name.eq_ignore_ascii_case("FLASH"));
+        let flash = named.or(self.regions.iter().find(|region| *region.kind == Kind::Flash));
+        flash.or(self.region(&self.place.code[0])).map_or(0, |region| *region.area.origin)
+    }
+
     /// A name for a further rule, which is `wanted` unless a rule has that.
     pub fn unused_rule_name(&self, wanted: &str) -> String {
         let mut name = wanted.to_owned();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
+use firmld_linker::merge::Source;
 
 use crate::flags::CargoFlags;
 use crate::image::ImageOptions;
@@ -13,7 +14,7 @@ use crate::inspect::Inspection;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
 use crate::script::ScriptOptions;
-use crate::stable;
+use crate::{product, stable};
 
 /// What was asked for.
 pub enum Action {
@@ -46,6 +47,8 @@ pub struct BuildOptions {
     pub stable_from: Option<PathBuf>,
     /// The flat image to write.
     pub image: Option<ImageOptions>,
+    /// Files that join the executables in the image that is written or booted.
+    pub merge: Vec<Source>,
     /// How to boot the firmware, if at all.
     pub run: Option<RunOptions>,
     /// What to explain about the firmware, if anything.
@@ -67,6 +70,7 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
             link: LinkOptions::from_matches(matches),
             stable_from: matches.get_one("stable-from").cloned(),
             image: matches!(name, "" | "run").then(|| ImageOptions::from_matches(matches)).flatten(),
+            merge: if matches!(name, "" | "run") { product::further_files(matches) } else { Vec::new() },
             run: (name == "run").then(|| run_options(matches)),
             inspect: Inspection::from_matches(name, matches),
         })),
@@ -99,6 +103,7 @@ pub fn completions(shell: Shell) -> String {
 fn building(command: Command) -> Command {
     command
         .args(ImageOptions::arguments())
+        .arg(product::argument())
         .args(LinkOptions::arguments())
         .arg(stable::argument())
         .args(CargoFlags::arguments(|_| true))
@@ -138,12 +143,16 @@ fn command() -> Command {
         .args_conflicts_with_subcommands(true);
     let link = LinkOptions::arguments().chain([stable::argument()]);
     let inspections = Inspection::commands(link.chain(CargoFlags::arguments(|_| true)).collect());
-    building(main).subcommand(building(run)).subcommands(inspections).subcommands([
-        boards,
-        init,
-        script,
-        Command::new("schema").about("Print the JSON Schema of board files, for an editor"),
-        boot,
-        completions,
-    ])
+    building(main)
+        .mut_arg("merge", |merge| merge.requires("output"))
+        .subcommand(building(run))
+        .subcommands(inspections)
+        .subcommands([
+            boards,
+            init,
+            script,
+            Command::new("schema").about("Print the JSON Schema of board files, for an editor"),
+            boot,
+            completions,
+        ])
 }

@@ -113,6 +113,11 @@ impl CargoFlags {
         self.0.iter().any(|(given, _)| *given == name)
     }
 
+    /// Whether the flags name executables, so that no `default-run` applies.
+    pub fn selects_executables(&self) -> bool {
+        ["bin", "example", "test", "bench"].iter().any(|flag| self.has(flag))
+    }
+
     /// The values given for this flag, in order.
     pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let uses = self.0.iter().filter(move |(given, _)| *given == name);

@@ -9,6 +9,7 @@ mod image;
 mod init;
 mod inspect;
 mod options;
+mod product;
 mod record;
 mod regions;
 mod run;
@@ -33,6 +34,7 @@ use crate::cli::{Action, BuildOptions};
 use crate::config::Config;
 use crate::flags::CargoFlags;
 use crate::inspect::Subject;
+use crate::product::Product;
 use crate::record::Settings;
 use crate::setup::Setups;
 
@@ -85,7 +87,7 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     {
         flags.add("target", &target);
     }
-    if options.run.is_some() || options.inspect.is_some() {
+    if options.run.is_some() && !product::is_asked_for(&flags, &setups, &options.merge) || options.inspect.is_some() {
         run::select_default_binary(&metadata, &mut flags);
     }
     let (build, quiet) = (build::build(&flags, config, &metadata, &setups)?, flags.has("quiet"));
@@ -120,10 +122,32 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
          help: select a binary or an example, and name a board with `--board` or a bare-metal target with `--target`"
     );
     inspect::budget::enforce(&build, &setups, &stacks)?;
-    if let Some(image) = &options.image {
-        image.write(&build.images, &setups, quiet)?;
+    deliver(options, &build, &flags, &setups, config)
+}
+
+/// Writes the flat images of a finished build, and boots it.
+fn deliver(
+    options: &BuildOptions,
+    build: &Build,
+    flags: &CargoFlags,
+    setups: &Setups,
+    config: &Config,
+) -> Result<ExitCode> {
+    let quiet = flags.has("quiet");
+    let one_file = options.image.as_ref().and_then(|image| Some((image.output.as_deref()?, image.format)));
+    let product = match one_file.is_some() || options.run.is_some() {
+        true => Product::of(&build.images, flags, setups, &options.merge)?,
+        false => None,
+    };
+    if let (Some(product), Some((path, format))) = (&product, one_file) {
+        product.write(path, format, quiet)?;
+    } else if let Some(image) = &options.image {
+        image.write(&build.images, setups, quiet)?;
     }
     let Some(run) = &options.run else { return Ok(ExitCode::SUCCESS) };
+    if let Some(product) = &product {
+        return run::product::run(product, run, one_file.is_some(), quiet).map(exit_code);
+    }
     let image = run::only_image(&build.images)?;
     let board = setups.of(&image.manifest).and_then(|setup| setup.board.as_ref());
     let emulator = board.and_then(|board| board.qemu.as_ref());

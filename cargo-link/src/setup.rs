@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{fs, path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cargo_metadata::{Metadata, Package};
 use firmld_boards::Board;
+use firmld_linker::options::{self, Options};
 
 use crate::config::Config;
 use crate::flags::CargoFlags;
@@ -63,6 +64,16 @@ impl Setup {
         arguments.extend(options.allow.iter().map(|check| format!("--allow={check}")));
         arguments.extend(options.link_arg.iter().cloned());
         Ok(arguments)
+    }
+
+    /// What firmld makes of the further arguments and the allowed checks.
+    pub fn linker_options(&self) -> Result<Options> {
+        let allowed = self.options.allow.iter().map(|check| format!("--allow={check}"));
+        let arguments = allowed.chain(["input.o".into()]).chain(self.options.link_arg.iter().cloned());
+        match options::parse(arguments.map(Into::into)).map_err(|message| anyhow!(message))? {
+            options::Request::Link(given) => Ok(*given),
+            _ => bail!("these link arguments ask for no link"),
+        }
     }
 
     /// What the wrapper of rustc has to know.

@@ -35,10 +35,11 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     Ok(unless_closed(io::stdout().write_all(text.as_ref()))?)
 }
 
-/// An error of the linker's that points at no script.
+/// An error or warning of the linker's that points at no script.
 pub fn plain(diagnostic: Diagnostic) -> anyhow::Error {
+    let notes: String = diagnostic.notes.iter().map(|note| format!("\nnote: {note}")).collect();
     let help = diagnostic.help.as_ref().map_or(String::new(), |help| format!("\nhelp: {help}"));
-    anyhow::anyhow!("{}{help}", diagnostic.message)
+    anyhow::anyhow!("{}{notes}{help}", diagnostic.message)
 }
 
 /// `FILE:LINE` for an offset into the file's text.
@@ -47,9 +48,13 @@ pub fn line_of(path: &Path, text: &str, offset: usize) -> String {
 }
 
 /// A path as seen from the current folder, if it lies below it.
+pub fn shortened(path: &Path) -> &Path {
+    path.strip_prefix(env::current_dir().unwrap_or_default()).unwrap_or(path)
+}
+
+/// The same, as text.
 pub fn relative(path: &Path) -> String {
-    let here = env::current_dir().unwrap_or_default();
-    path.strip_prefix(here).unwrap_or(path).display().to_string()
+    shortened(path).display().to_string()
 }
 
 /// Forgives a failed write whose reader has left, as `head` does.

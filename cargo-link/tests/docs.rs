@@ -116,6 +116,7 @@ struct Tools<'a> {
     folder: &'a Path,
     /// Each subcommand of `cargo link` with its help. The first has no name.
     helps: Vec<(String, String)>,
+    merge_help: String,
 }
 
 impl<'a> Tools<'a> {
@@ -128,7 +129,9 @@ impl<'a> Tools<'a> {
         let (_, main) = help("");
         let rows = main.lines().skip_while(|line| *line != "Commands:").skip(1);
         let names = rows.map_while(|row| row.split_whitespace().next());
-        Self { folder, helps: [""].into_iter().chain(names).map(help).collect() }
+        let merge = Command::new(env!("CARGO_BIN_EXE_firmld")).args(["merge", "--help"]).output().unwrap();
+        let merge_help = String::from_utf8(merge.stdout).unwrap();
+        Self { folder, helps: [""].into_iter().chain(names).map(help).collect(), merge_help }
     }
 
     fn check(&self, code: &str) -> Result<(), String> {
@@ -142,6 +145,7 @@ impl<'a> Tools<'a> {
             ["cargo-link", "->", ..] => Ok(()),
             ["cargo-link", ref rest @ ..] => self.cargo_link(rest),
             ["firmld", "ar" | "ranlib", ..] => Ok(()),
+            ["firmld", "merge", ref rest @ ..] => lists_all(&self.merge_help, rest),
             ["firmld", ref rest @ ..] => self.firmld(rest),
             [option, ..] if option.starts_with("--") && option != "--" && !FOREIGN.contains(&name(option)) => {
                 if self.helps.iter().any(|(_, help)| lists(help, option)) { Ok(()) } else { self.firmld(&[option]) }
@@ -153,8 +157,7 @@ impl<'a> Tools<'a> {
     fn cargo_link(&self, words: &[&str]) -> Result<(), String> {
         let subcommand = words.first().copied().filter(|word| !word.starts_with('-')).unwrap_or_default();
         let (_, help) = self.helps.iter().find(|(name, _)| name == subcommand).ok_or("no such subcommand")?;
-        let unknown = words.iter().find(|word| word.starts_with('-') && **word != "--" && !lists(help, word));
-        unknown.map_or(Ok(()), |flag| Err(format!("no flag {flag}")))
+        lists_all(help, words)
     }
 
     /// Tries each option alone, since firmld stops at the first mistake, which may be a placeholder for a value.
@@ -174,6 +177,11 @@ impl<'a> Tools<'a> {
 /// An option without its value.
 fn name(option: &str) -> &str {
     option.split(['=', '[']).next().unwrap()
+}
+
+fn lists_all(help: &str, words: &[&str]) -> Result<(), String> {
+    let unknown = words.iter().find(|word| word.starts_with('-') && **word != "--" && !lists(help, word));
+    unknown.map_or(Ok(()), |flag| Err(format!("no flag {flag}")))
 }
 
 /// Whether a help text has a row for this flag.

@@ -29,6 +29,8 @@ mod driver;
 
 pub mod ar;
 
+pub mod merge;
+
 pub use crate::base::output_file::write_whole;
 pub use crate::base::{advice, diagnostic, names, store};
 pub use crate::driver::link;
@@ -43,5 +45,5 @@ pub mod options {
 
 /// Boards as linker scripts.
 pub mod board {
-    pub use crate::config::board::{Board, Runtime, fill_and_family, script};
+    pub use crate::config::board::{Board, ERASED, Runtime, fill_and_family, script};
 }

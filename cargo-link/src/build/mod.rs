@@ -6,6 +6,7 @@
 mod discard;
 mod pass;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
@@ -39,6 +40,13 @@ pub struct Executable {
     pub manifest: PathBuf,
     /// The summary of its link.
     pub record: Record,
+}
+
+impl Executable {
+    /// The name of its file.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
 }
 
 /// A link, and what it was for.

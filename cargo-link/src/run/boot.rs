@@ -35,12 +35,12 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
         None => regions_of_elf(elf)?,
     };
     let machine = setup.board.as_ref().and_then(|board| board.qemu.as_ref());
-    let mut command = qemu::command(&triple, &regions, machine, options)?;
+    let mut command = qemu::for_elf(&triple, &regions, machine, options)?;
     command.arg(elf).args(&options.arguments);
-    start(command, elf, true)
+    start(command, &[elf], true)
 }
 
-fn regions_of_board(board: &Board) -> Vec<RegionUse> {
+pub(super) fn regions_of_board(board: &Board) -> Vec<RegionUse> {
     let first_choices = [&board.place.code[0], &board.place.data[0]];
     let regions = board.regions.iter().map(|region| RegionUse {
         origin: *region.area.origin,

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
-use defmt_decoder::{DecodeError, Encoding, Frame, Table};
+use defmt_decoder::{DecodeError, Encoding};
 
-use super::rzcobs;
+use super::decoder::{Decoder, Reading};
 use crate::terminal::{ERROR, GOOD, WARNING};
 
 /// How long bytes that look like text are held, in case they begin a frame.
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 const LOOK_BACK: usize = 256;
 
 /// Copies `input` to standard output until it ends.
-pub fn show(table: &Table, mut input: impl Read + Send + 'static) -> io::Result<()> {
+pub fn show(decoder: &Decoder, mut input: impl Read + Send + 'static) -> io::Result<()> {
     let (sender, chunks) = mpsc::sync_channel(16);
     thread::spawn(move || {
         let mut buffer = [0; 4096];
@@ -27,7 +27,7 @@ pub fn show(table: &Table, mut input: impl Read + Send + 'static) -> io::Result<
         {}
     });
     let mut printer = Printer {
-        table,
+        decoder,
         out: io::stdout().lock(),
         color: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
         held: Vec::new(),
@@ -49,7 +49,7 @@ pub fn show(table: &Table, mut input: impl Read + Send + 'static) -> io::Result<
 }
 
 struct Printer<'t> {
-    table: &'t Table,
+    decoder: &'t Decoder,
     out: io::StdoutLock<'static>,
     color: bool,
     /// What has come since the last frame.
@@ -62,7 +62,7 @@ struct Printer<'t> {
 
 impl Printer<'_> {
     fn receive(&mut self, chunk: &[u8]) -> io::Result<()> {
-        if self.table.encoding() == Encoding::Raw {
+        if self.decoder.encoding == Encoding::Raw {
             self.held.extend(chunk);
             return self.decode_raw();
         }
@@ -71,10 +71,10 @@ impl Printer<'_> {
                 self.held.push(byte);
                 continue;
             }
-            match rzcobs::last_frame(self.table, &self.held) {
-                Some((start, frame)) => {
+            match self.decoder.last_frame(&self.held) {
+                Some((start, readings)) => {
                     self.pass_through(start)?;
-                    self.print(&frame)?;
+                    readings.iter().try_for_each(|reading| self.print(reading))?;
                 }
                 None => self.pass_through(self.held.len())?,
             }
@@ -87,10 +87,10 @@ impl Printer<'_> {
     fn decode_raw(&mut self) -> io::Result<()> {
         let mut start = 0;
         loop {
-            match self.table.decode(&self.held[start..]) {
-                Ok((frame, length)) => {
+            match self.decoder.first_frame(&self.held[start..]) {
+                Ok((readings, length)) => {
                     self.pass_through(start)?;
-                    self.print(&frame)?;
+                    readings.iter().try_for_each(|reading| self.print(reading))?;
                     self.forget(start + length);
                     start = 0;
                 }
@@ -128,7 +128,8 @@ impl Printer<'_> {
         self.aged = self.aged.saturating_sub(count);
     }
 
-    fn print(&mut self, frame: &Frame) -> io::Result<()> {
+    fn print(&mut self, Reading { label, frame }: &Reading) -> io::Result<()> {
+        self.out.write_all(label.as_bytes())?;
         if let Some(timestamp) = frame.display_timestamp() {
             write!(self.out, "{timestamp} ")?;
         }

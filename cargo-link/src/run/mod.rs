@@ -1,21 +1,23 @@
 //! `cargo link run`: boots an image and shows what it prints.
 
 mod boot;
+mod decoder;
 mod logs;
+pub mod product;
 mod qemu;
 mod rzcobs;
 
 use std::ffi::OsString;
+use std::iter;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
-use std::{fs, iter};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use cargo_metadata::Metadata;
-use defmt_decoder::Table;
 use firmld_boards::Qemu;
 
 pub use self::boot::{BOOT_RUNNER, boot};
+use self::decoder::Decoder;
 use crate::build::Executable;
 use crate::flags::CargoFlags;
 use crate::{setup, terminal};
@@ -33,7 +35,7 @@ pub struct RunOptions {
 
 /// Selects the manifest's `default-run` when the flags select no executable, as `cargo run` does.
 pub fn select_default_binary(metadata: &Metadata, flags: &mut CargoFlags) {
-    if ["bin", "example", "test", "bench"].iter().any(|flag| flags.has(flag)) {
+    if flags.selects_executables() {
         return;
     }
     let packages = setup::selected(metadata, flags);
@@ -71,17 +73,17 @@ pub fn run(
     let is_own = |runner: &Command| iter::once(runner.get_program()).chain(runner.get_args()).eq(BOOT_RUNNER);
     let mut command = match runner {
         Some(runner) if !is_own(&runner) => runner,
-        _ => qemu::command(&image.record.triple, &image.record.regions, board, options)?,
+        _ => qemu::for_elf(&image.record.triple, &image.record.regions, board, options)?,
     };
     command.arg(terminal::relative(&image.path)).args(&options.arguments);
     command.envs(image.manifest.parent().map(|folder| ("CARGO_MANIFEST_DIR", folder)));
-    start(command, &image.path, quiet)
+    start(command, &[&image.path], quiet)
 }
 
-/// Runs a command that boots `elf`, and decodes its logs.
-fn start(mut command: Command, elf: &Path, quiet: bool) -> Result<ExitStatus> {
-    let table = if is_interactive(&command) { None } else { defmt_table(elf)? };
-    if table.is_some() {
+/// Runs a command that boots these images, and decodes their logs.
+fn start(mut command: Command, elves: &[&Path], quiet: bool) -> Result<ExitStatus> {
+    let decoder = if is_interactive(&command) { None } else { Decoder::of(elves)? };
+    if decoder.is_some() {
         command.stdout(Stdio::piped());
     }
     if !quiet {
@@ -96,8 +98,8 @@ fn start(mut command: Command, elf: &Path, quiet: bool) -> Result<ExitStatus> {
             command.get_program().display()
         )
     })?;
-    if let (Some(table), Some(output)) = (table, child.stdout.take())
-        && let Err(error) = logs::show(&table, output)
+    if let (Some(decoder), Some(output)) = (decoder, child.stdout.take())
+        && let Err(error) = logs::show(&decoder, output)
     {
         // Firmware seldom ends by itself, and nobody is listening any more.
         child.kill()?;
@@ -109,9 +111,4 @@ fn start(mut command: Command, elf: &Path, quiet: bool) -> Result<ExitStatus> {
 fn is_interactive(command: &Command) -> bool {
     let name = Path::new(command.get_program()).file_name().unwrap_or_default();
     INTERACTIVE.iter().any(|tool| name.to_string_lossy().contains(tool))
-}
-
-fn defmt_table(path: &Path) -> Result<Option<Table>> {
-    let parse = || Table::parse(&fs::read(path)?);
-    parse().with_context(|| format!("cannot read the defmt table of {}", path.display()))
 }

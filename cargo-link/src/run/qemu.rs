@@ -60,7 +60,14 @@ fn choose(architecture: Architecture, regions: &[RegionUse]) -> Option<&'static 
         .map(|machine| machine.name)
 }
 
-/// The QEMU command for a link, short of the image's path.
+/// The QEMU command for a link, short of the ELF file's path.
+pub fn for_elf(triple: &str, regions: &[RegionUse], board: Option<&Qemu>, options: &RunOptions) -> Result<Command> {
+    let mut qemu = command(triple, regions, board, options)?;
+    qemu.arg("-kernel");
+    Ok(qemu)
+}
+
+/// The QEMU command for a machine that has nothing in its memory yet.
 pub fn command(triple: &str, regions: &[RegionUse], board: Option<&Qemu>, options: &RunOptions) -> Result<Command> {
     let board = board.filter(|_| options.machine.is_none());
     let machine = options.machine.as_deref().or(board.map(|board| board.machine.as_str()));
@@ -84,7 +91,7 @@ pub fn command(triple: &str, regions: &[RegionUse], board: Option<&Qemu>, option
     qemu.args(further);
     // Unlike `-nographic`, this leaves Ctrl-C working.
     qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
-    qemu.args(["-semihosting-config", "enable=on,target=native", "-kernel"]);
+    qemu.args(["-semihosting-config", "enable=on,target=native"]);
     Ok(qemu)
 }
 

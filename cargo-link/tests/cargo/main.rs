@@ -6,6 +6,7 @@ mod examples;
 mod freshness;
 mod images;
 mod init;
+mod products;
 mod project;
 mod reports;
 mod running;

@@ -52,6 +52,8 @@ const OTHER_ADVICE: &[&str] = &[
     "stack-guard",
     "board",
     "budget",
+    "first-stage",
+    "other-chip",
 ];
 
 /// The checks of fixed addresses, which are turned off for a module, since it has none.

@@ -6,6 +6,7 @@ pub(crate) mod contents;
 pub(crate) mod frames;
 pub(crate) mod input;
 pub(crate) mod options;
+pub(crate) mod partition_table;
 pub(crate) mod plan;
 pub(crate) mod program;
 pub(crate) mod reference;

@@ -5,7 +5,9 @@ mod console;
 mod gcc_dir;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
+mod merge;
 mod reproduce;
+mod subcommands;
 
 use std::panic;
 use std::process::{ExitCode, exit};
@@ -22,7 +24,7 @@ fn main() -> ExitCode {
     heap::reserve();
     #[cfg(unix)]
     survive_file_size_limit();
-    if let Some(status) = archiver::run_if_requested() {
+    if let Some(status) = subcommands::run_if_requested() {
         return status;
     }
     let answer = match options::parse(std::env::args_os().skip(1)) {

@@ -29,7 +29,7 @@ use crate::model::board::{LoadedBoard, LoadedStackFile, span_of};
 use crate::model::options::Options;
 
 /// What erased flash reads as.
-const ERASED: u8 = 0xff;
+pub const ERASED: u8 = 0xff;
 
 fn register(sources: &[Source], store: &FileStore) -> u32 {
     let ids: Vec<_> = sources.iter().map(|source| store.add_source(&source.name, source.text.as_bytes()).0).collect();
@@ -83,12 +83,21 @@ fn with_stack_file<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a
     Ok(store.keep(Options { loaded_stack_file: Some(Arc::new(loaded)), ..options.clone() }))
 }
 
-fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> Result<&'a Options> {
+/// Reads a board, and chooses one of its partitions.
+pub(crate) fn read(
+    name: &std::path::Path,
+    partition: Option<&str>,
+    store: &FileStore,
+) -> std::result::Result<Board, Diagnostic> {
     let mut board = firmld_boards::load(name, |path| Ok(store.open(path)?.bytes().to_vec()));
-    if let Some(partition) = &options.partition {
+    if let Some(partition) = partition {
         board = board.and_then(|board| board.with_partition(partition));
     }
-    let mut board = board.map_err(|mistake| explain(mistake, store))?;
+    board.map_err(|mistake| explain(mistake, store))
+}
+
+fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> Result<&'a Options> {
+    let mut board = read(name, options.partition.as_deref(), store)?;
     if options.stack_guard {
         board.stack.position = Some(Located { value: StackPosition::Bottom, origin: Origin::default() });
     }

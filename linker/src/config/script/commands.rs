@@ -217,8 +217,22 @@ impl<'a> Loader<'a> {
             constraint: section.constraint,
             ..Output::plain(section.name.text.as_bytes())
         });
-        section.body.iter().try_for_each(|item| self.add_item(output, item))?;
+        let skip = (section.name.text == ".defmt").then(|| self.log_numbers_to_skip()).filter(|&count| count != 0);
+        let skip = skip.map(|count| self.store.keep(build::reserve(count)));
+        let first_rule = section.body.iter().position(|item| matches!(item, SectionItem::Inputs(_)));
+        let (before, rest) = section.body.split_at(first_rule.unwrap_or(section.body.len()));
+        before.iter().chain(skip).chain(rest).try_for_each(|item| self.add_item(output, item))?;
         Ok(output)
+    }
+
+    /// A defmt frame names its string by an address in `.defmt`, and says nothing of its image. So the images of one
+    /// product can share a log only if their numbers differ. The lower half of the 16-bit numbers is shared out among
+    /// the partitions in order of address, which leaves even the last one room for 32,000 strings.
+    fn log_numbers_to_skip(&self) -> u64 {
+        let board = self.options.loaded_board.as_deref().map(|loaded| &loaded.board);
+        let Some((board, own)) = board.and_then(|board| Some((board, board.partition()?))) else { return 0 };
+        let earlier = board.partitions.iter().filter(|other| *other.origin < *own.origin).count();
+        (0x8000 / board.partitions.len() * earlier) as u64
     }
 
     fn add_item(&mut self, output: OutputId, item: &'a SectionItem) -> Result<()> {

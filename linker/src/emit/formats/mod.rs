@@ -31,10 +31,13 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format of this name, as `--oformat` spells it.
+    const ALL: [Self; 4] = [Self::Binary, Self::Ihex, Self::Srec, Self::Uf2];
+    /// The formats, as `--oformat` spells them.
+    pub const NAMES: [&str; 4] = ["binary", "ihex", "srec", "uf2"];
+
+    /// The format of this name.
     pub fn named(name: &str) -> Option<Self> {
-        let names = [("binary", Self::Binary), ("ihex", Self::Ihex), ("srec", Self::Srec), ("uf2", Self::Uf2)];
-        names.into_iter().find(|known| known.0 == name).map(|found| found.1)
+        Self::NAMES.iter().position(|known| *known == name).map(|index| Self::ALL[index])
     }
 
     /// The extensions of its files, the usual one first.
@@ -49,9 +52,9 @@ impl Format {
 
     /// The format that a file's extension stands for, in any case.
     pub fn of_file(path: &Path) -> Result<Self, Diagnostic> {
-        let (all, own) = ([Self::Binary, Self::Ihex, Self::Srec, Self::Uf2], path.extension().unwrap_or_default());
+        let own = path.extension().unwrap_or_default();
         let is_own = |format: &Self| format.extensions().iter().any(|known| own.eq_ignore_ascii_case(known));
-        all.into_iter().find(is_own).ok_or_else(|| {
+        Self::ALL.into_iter().find(is_own).ok_or_else(|| {
             Diagnostic::error("option", format!("the name {} says no format of flat image", path.display()))
                 .help("end it in .bin, .hex, .srec or .uf2")
         })
@@ -111,6 +114,14 @@ impl<'a> Flat<'a> {
             Format::Ihex => records::intel_hex(self),
             Format::Srec => records::s_records(self, name),
             Format::Uf2 => uf2::blocks(self),
+        })
+    }
+
+    /// The warning for a UF2 image that no bootloader would take.
+    pub fn lacks_family(&self, format: Format) -> Option<Diagnostic> {
+        (format == Format::Uf2 && self.uf2_family.is_none()).then(|| {
+            Diagnostic::warning("output", "this UF2 image names no family, and most bootloaders ignore such a file")
+                .help("set `image.uf2-family` in the board, or pass `--uf2-family=NUMBER` to firmld")
         })
     }
 

@@ -12,6 +12,8 @@ use crate::base::output_file::OutputFile;
 use crate::layout::Layout;
 use crate::layout::module;
 use crate::layout::segments::{Segment, segments};
+use crate::model::options::Options;
+use crate::model::partition_table::{self, PartitionTable};
 use crate::passes::synthetic::debug_strings::DebugStrings;
 
 /// Section indices from here up have special meanings.
@@ -77,6 +79,7 @@ fn write_file(
     if keeps_symbols {
         table.add_symbols(symbols);
     }
+    add_partition_table(program.options, &mut table);
     let kind = if program.options.pie { elf::ET_DYN } else { elf::ET_EXEC };
     let facts = (kind, entry(layout, log) & program.arch.last_address(), layout.synthesized.attributes.flags);
     let mut head = table.finish(facts, segments.len(), file)?;
@@ -94,6 +97,16 @@ fn write_file(
         debug::write_debug(layout, strings, Sink { origins: &map.offsets, put: &put })?;
     }
     Ok(())
+}
+
+/// Records the board that the image is for, which `firmld merge` compares.
+fn add_partition_table(options: &Options, table: &mut SectionTable) {
+    let Some(loaded) = &options.loaded_board else { return };
+    let partitions = PartitionTable::of(&loaded.board, (options.gap_fill, options.uf2_family), &options.allowed);
+    let bytes = serde_json::to_vec(&partitions).expect("names and numbers are JSON");
+    let header = SectionHeader { sh_type: elf::SHT_PROGBITS, sh_addralign: 1, ..SectionHeader::default() };
+    let offset = table.append(partition_table::SECTION.as_bytes(), header, bytes.len() as u64);
+    table.hold(offset, bytes);
 }
 
 fn entry(layout: &Layout, log: &Log) -> u64 {
