@@ -17,6 +17,16 @@
 #define FIRMLD_RESERVED(name) FIRMLD_EXTERN char __reserved_##name##_start[], __reserved_##name##_end[]
 #define FIRMLD_REGION(name) FIRMLD_EXTERN char __region_##name##_start[], __region_##name##_end[]
 
+/* FIRMLD_STAMP(NAME); defines the place of a stamp that has at = "NAME", in one source file, and FIRMLD_SHA256_STAMP that
+ * of a hash. FIRMLD_READ_STAMP(NAME, 0) is its first word. Read in any other way, the compiler may fold it to the 0 that
+ * it has before the link. */
+#define FIRMLD_STAMP_OF(name, words) \
+    FIRMLD_EXTERN const __UINT32_TYPE__ name[words]; \
+    __attribute__((used, section(".rodata." #name))) const __UINT32_TYPE__ name[words] = {0}
+#define FIRMLD_STAMP(name) FIRMLD_STAMP_OF(name, 1)
+#define FIRMLD_SHA256_STAMP(name) FIRMLD_STAMP_OF(name, 8)
+#define FIRMLD_READ_STAMP(name, word) (((const volatile __UINT32_TYPE__ *)(name))[word])
+
 /* FIRMLD_EXPORTS(name, FIRMLD_EXPORT(function), FIRMLD_EXPORT(variable)); is a table of what a host offers to its
  * modules. The loader takes it through Export::table. */
 struct firmld_export {

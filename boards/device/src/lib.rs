@@ -12,8 +12,11 @@
 #![no_std]
 
 pub mod loader;
+mod stamp;
 
 use core::ops::Range;
+
+pub use self::stamp::{Stamp, StampValue};
 
 /// Copies and zeroes a bank that has `init = "call"`.
 ///

@@ -10,6 +10,7 @@ use firmld_tests::linker::{CARGO_JSON, cargo, cargo_executable, firmld};
 use firmld_tests::process::{run, words};
 use firmld_tests::{cache, trial};
 use libtest_mimic::Trial;
+use sha2::{Digest, Sha256};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -26,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
     for (name, arch) in [("arm", Arch::Thumbv7m), ("riscv", Arch::Rv32)] {
         trials.push(trial(format!("rust::banks::{name}"), move || banks(arch)));
         trials.push(trial(format!("rust::overflow::{name}"), move || overflow(arch)));
+        trials.push(trial(format!("rust::stamps::{name}"), move || stamps(arch)));
     }
     trials
 }
@@ -91,6 +93,34 @@ fn banks(arch: Arch) -> Result<()> {
     let image = Image::read(&folder.join("out.elf"))?;
     ensure!(image.section(".own")?.size > 200 && image.section(".text")?.size > 200, "the crate is not set apart");
     boot_in_dirty_ram(&folder, arch)
+}
+
+fn stamps(arch: Arch) -> Result<()> {
+    let (folder, (flash, ram)) = (Folder::new()?, arch.flash_and_ram());
+    let board = format!(
+        "memory.FLASH = {{ kind = 'flash', origin = {flash}, length = '256K' }}\n\
+         memory.RAM = {{ kind = 'ram', origin = {ram}, length = '16K' }}\n\
+         partition.app.origin = 'start of FLASH'\n\
+         image.partition = 'app'\n\
+         rule.crc = {{ symbol = 'IMAGE_CRC', position = 'end' }}\n\
+         [stamp]\n\
+         length = {{ kind = 'length', at = 'IMAGE_LENGTH' }}\n\
+         plain = {{ kind = 'length', at = 'PLAIN' }}\n\
+         hash = {{ kind = 'sha256', at = 'IMAGE_HASH' }}\n\
+         crc = {{ kind = 'crc32', at = 'IMAGE_CRC' }}"
+    );
+    folder.write("board.toml", board)?;
+    let arguments = build(&folder, &workload("banks"), "stamps", arch, &folder.join("board.toml"))?;
+    // Blank stamps are equal constants, which must not be folded into one.
+    for more in ["", "--optimize-size --icf=all"] {
+        relink(&folder, &arguments, &format!("--board=board.toml {more}"))?;
+        folder.tool(arch.tool("objcopy").args(["-Obinary", "out.elf", "out.bin"]))?;
+        let covered = Image::read(&folder.join("out.elf"))?.symbol("IMAGE_HASH")? - u64::from(flash);
+        let hash = hex::encode(Sha256::digest(&folder.read("out.bin")?[..covered as usize]));
+        let printed = arch.board().boot(&folder.join("out.elf"))?.text();
+        ensure!(printed == hash, "it read the hash {printed:?}, and not {hash}");
+    }
+    Ok(())
 }
 
 fn overflow(arch: Arch) -> Result<()> {

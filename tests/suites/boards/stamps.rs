@@ -25,6 +25,7 @@ pub fn trials() -> Vec<Trial> {
         trial("stamps::expressions", expressions),
         trial("stamps::padded", padded),
         trial("stamps::boot-roms", boot_roms),
+        trial("stamps::read-from-c", read_from_c),
     ]
 }
 
@@ -120,5 +121,34 @@ fn boot_roms() -> Result<()> {
     ensure!(word(&pico, 256) >> 20 == 0x200, "the vector table does not follow the second stage");
     let lpc = image("extends = 'LPC802M001JDH16'", 0xff)?;
     ensure!(word(&lpc, 28) != 0 && (0..8).fold(0u32, |sum, index| sum.wrapping_add(word(&lpc, 4 * index))) == 0);
+    Ok(())
+}
+
+/// The header's macros, under an optimiser that folds every constant that it can.
+fn read_from_c() -> Result<()> {
+    let (folder, arch) = (Folder::new()?, Arch::Thumbv7m);
+    let stamps = "length = { kind = 'length', from = 0, to = 100, at = 'LENGTH' }\n\
+        hash = { kind = 'sha256', from = 32, to = 44, at = 'HASH' }";
+    folder.write("board.toml", format!("extends = 'qemu-mps2-an385'\n[stamp]\n{stamps}"))?;
+    // Those three vectors are reserved, and so are zeros.
+    let last = word(&Sha256::digest([0; 12]), 28);
+    let program = format!(
+        r#"#include "firmld.h"
+        FIRMLD_STAMP(LENGTH);
+        FIRMLD_SHA256_STAMP(HASH);
+        int main(void) {{
+            int is_right = FIRMLD_READ_STAMP(LENGTH, 0) == 100 && FIRMLD_READ_STAMP(HASH, 7) == {last}u;
+            __asm__ volatile("mov r1, %0; movs r0, #0x18; bkpt 0xab" : : "r"(is_right ? 0x20026 : 0) : "r0", "r1");
+            return 0;
+        }}"#
+    );
+    folder.write("main.c", program)?;
+    for language in ["-xc", "-xc++"] {
+        let mut compiler = arch.compiler("gcc");
+        compiler.arg("-I").arg(firmld_tests::root().join("../boards/device"));
+        folder.tool(compiler.args(["-O2", "-Wall", "-Werror", "-c", language, "main.c"]))?.silent_success()?;
+        folder.run(Dialect::Gnu.firmld(arch).args(["--board=board.toml", "main.o", "-oout.elf"]))?.silent_success()?;
+        arch.board().boot(&folder.join("out.elf"))?;
+    }
     Ok(())
 }
