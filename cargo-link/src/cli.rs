@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 use firmld_linker::merge::Source;
@@ -56,7 +57,7 @@ pub struct BuildOptions {
 }
 
 /// Parses what follows `cargo link`. Exits on a mistake or a request for help.
-pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
+pub fn parse(arguments: &[OsString]) -> Result<(Action, CargoFlags)> {
     let all = command().get_matches_from(arguments);
     let (name, matches) = all.subcommand().unwrap_or(("", &all));
     let action = match name {
@@ -69,13 +70,13 @@ pub fn parse(arguments: &[OsString]) -> (Action, CargoFlags) {
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
             stable_from: matches.get_one("stable-from").cloned(),
-            image: matches!(name, "" | "run").then(|| ImageOptions::from_matches(matches)).flatten(),
+            image: if matches!(name, "" | "run") { ImageOptions::from_matches(matches)? } else { None },
             merge: if matches!(name, "" | "run") { product::further_files(matches) } else { Vec::new() },
             run: (name == "run").then(|| run_options(matches)),
             inspect: Inspection::from_matches(name, matches),
         })),
     };
-    (action, CargoFlags::from_matches(matches))
+    Ok((action, CargoFlags::from_matches(matches)))
 }
 
 fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> T {

@@ -25,17 +25,32 @@ impl ImageOptions {
     /// The flags.
     pub fn arguments() -> [Arg; 2] {
         let format = Arg::new("oformat").long("oformat").value_name("FORMAT");
-        let output = Arg::new("output").short('o').long("output").value_name("FILE").requires("oformat");
+        let output = Arg::new("output").short('o').long("output").value_name("FILE");
         [
             format.value_parser(Format::NAMES).help("Also write this image beside the ELF"),
-            output.value_parser(value_parser!(PathBuf)).help("Write the image here; with --workspace, the merged one"),
+            output.value_parser(value_parser!(PathBuf)).help(
+                "Write the image here, by default in the format of its extension; with --workspace, the merged one",
+            ),
         ]
     }
 
     /// What [`Self::arguments`] matched, if an image was asked for.
-    pub fn from_matches(matches: &ArgMatches) -> Option<Self> {
-        let format = Format::named(matches.get_one::<String>("oformat")?)?;
-        Some(Self { format, output: matches.get_one("output").cloned() })
+    pub fn from_matches(matches: &ArgMatches) -> Result<Option<Self>> {
+        let output: Option<PathBuf> = matches.get_one("output").cloned();
+        let format = match (matches.get_one::<String>("oformat"), &output) {
+            (Some(name), _) => Format::named(name),
+            (None, Some(path)) => Some(Format::of_file(path).map_err(terminal::plain)?),
+            (None, None) => None,
+        };
+        Ok(format.map(|format| Self { format, output }))
+    }
+
+    /// Refuses to write the image over a file of a board.
+    pub fn spare_boards(&self, setups: &Setups) -> Result<()> {
+        let Some(output) = self.output.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+        let mut files = setups.0.iter().flat_map(|(_, setup)| setup.board_files());
+        ensure!(!files.any(|file| file.canonicalize().is_ok_and(|file| file == output)), "`-o` names a board file");
+        Ok(())
     }
 
     /// Writes each executable's image.
@@ -64,7 +79,7 @@ impl ImageOptions {
         let mut flat = Part::of_elf(terminal::relative(elf), &bytes).map_err(terminal::plain)?.into_flat();
         let (fill, family) = fill_and_family(&setup.linker_options()?, setup.board.as_ref());
         (flat.gap_fill, flat.uf2_family) = (fill.unwrap_or(0), family);
-        flat.lacks_family(self.format).into_iter().map(terminal::plain).for_each(terminal::warning);
+        flat.doubts(self.format, path).into_iter().map(terminal::plain).for_each(terminal::warning);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let written = flat.encode(self.format, &name).and_then(|file| firmld_linker::write_whole(path, &file));
         written.map_err(terminal::plain)

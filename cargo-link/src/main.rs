@@ -57,7 +57,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
-    let (action, flags) = cli::parse(arguments);
+    let (action, flags) = cli::parse(arguments)?;
     let config = Config::load(&flags)?;
     config.color(&flags).write_global();
     match action {
@@ -82,6 +82,7 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     let mut link = options.link.clone();
     link.link_arg.extend(options.stable_from.as_deref().map(|old| stable::link_argument(old, &metadata)).transpose()?);
     let setups = Setups::load(&metadata, &flags, &link)?;
+    options.image.iter().try_for_each(|image| image.spare_boards(&setups))?;
     if !flags.has("target")
         && let Some(target) = setups.target(config)?
     {
@@ -154,7 +155,7 @@ fn deliver(
     // A machine that the command line chooses, by name or through a board, overrides the project's runner.
     let overridden = run.machine.is_some() || (emulator.is_some() && options.link.board.is_some());
     let runner = config.runner(&image.record.triple)?.filter(|_| !overridden);
-    run::run(image, runner, emulator, run, quiet).map(exit_code)
+    run::run(image, runner, board, run, quiet).map(exit_code)
 }
 
 /// Prints the linker's warnings, which rustc hides, and a table for each link.

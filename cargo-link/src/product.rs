@@ -1,6 +1,7 @@
 //! Which executables of a build make one product, and their merge. `docs/products.md` is the manual.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use firmld_linker::diagnostic::{Diagnostic, Log};
 use firmld_linker::formats::Format;
 use firmld_linker::merge::{self, ALLOWABLE, Settings, Source};
 use firmld_linker::store::FileStore;
+use object::elf::ELFMAG;
 
 use crate::build::Executable;
 use crate::flags::CargoFlags;
@@ -93,6 +95,13 @@ impl<'a> Product<'a> {
             merge::Product::merge(&self.sources, &self.settings, &store, &log).and_then(|merged| use_it(&merged, &log));
         log.warnings().into_iter().filter(|_| warns).map(terminal::plain).for_each(terminal::warning);
         outcome.map_err(terminal::plain)
+    }
+
+    /// The parts that may have defmt tables.
+    pub fn elf_files(&self) -> Vec<&Path> {
+        let is_elf = |path: &&Path| fs::read(path).is_ok_and(|bytes| bytes.starts_with(&ELFMAG));
+        let unplaced = self.sources.iter().filter(|source| source.place.is_none());
+        unplaced.map(|source| source.path.as_path()).filter(is_elf).collect()
     }
 
     /// Writes the factory image.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use firmld_analysis::report::{RegionUse, Report};
 use firmld_boards::Board;
 
-use super::{RunOptions, qemu, start};
+use super::{RunOptions, qemu, start, warn_of_later_stage};
 use crate::config;
 use crate::flags::CargoFlags;
 use crate::options::LinkOptions;
@@ -34,6 +34,7 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
         Some(board) => regions_of_board(board),
         None => regions_of_elf(elf)?,
     };
+    setup.board.iter().for_each(warn_of_later_stage);
     let machine = setup.board.as_ref().and_then(|board| board.qemu.as_ref());
     let mut command = qemu::for_elf(&triple, &regions, machine, options)?;
     command.arg(elf).args(&options.arguments);

@@ -14,7 +14,7 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Result, anyhow, bail};
 use cargo_metadata::Metadata;
-use firmld_boards::Qemu;
+use firmld_boards::Board;
 
 pub use self::boot::{BOOT_RUNNER, boot};
 use self::decoder::Decoder;
@@ -65,7 +65,7 @@ pub fn only_image(images: &[Executable]) -> Result<&Executable> {
 pub fn run(
     image: &Executable,
     runner: Option<Command>,
-    board: Option<&Qemu>,
+    board: Option<&Board>,
     options: &RunOptions,
     quiet: bool,
 ) -> Result<ExitStatus> {
@@ -73,11 +73,26 @@ pub fn run(
     let is_own = |runner: &Command| iter::once(runner.get_program()).chain(runner.get_args()).eq(BOOT_RUNNER);
     let mut command = match runner {
         Some(runner) if !is_own(&runner) => runner,
-        _ => qemu::for_elf(&image.record.triple, &image.record.regions, board, options)?,
+        _ => {
+            board.into_iter().for_each(warn_of_later_stage);
+            let machine = board.and_then(|board| board.qemu.as_ref());
+            qemu::for_elf(&image.record.triple, &image.record.regions, machine, options)?
+        }
     };
     command.arg(terminal::relative(&image.path)).args(&options.arguments);
     command.envs(image.manifest.parent().map(|folder| ("CARGO_MANIFEST_DIR", folder)));
     start(command, &[&image.path], quiet)
+}
+
+/// QEMU would only lock up. This is no error, since QEMU's own arguments may load the first stage.
+fn warn_of_later_stage(board: &Board) {
+    if let Some(partition) = board.partition().filter(|own| !own.range().contains(&board.boot_address())) {
+        terminal::warning(format_args!(
+            "the chip does not start in the partition {}, so this image does not boot alone\n\
+             help: boot it with its first stage, by `cargo link run --workspace` or `--merge FILE`",
+            *partition.name
+        ));
+    }
 }
 
 /// Runs a command that boots these images, and decodes their logs.

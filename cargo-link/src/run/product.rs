@@ -39,7 +39,7 @@ pub fn run(product: &Product, options: &RunOptions, is_checked: bool, quiet: boo
     // The machine starts from its own reset, as the chip does, and not from an ELF file's entry.
     command.args(["-device", &format!("loader,file={}", terminal::relative(&file).replace(',', ",,"))]);
     command.args(&options.arguments);
-    start(command, &Vec::from_iter(product.images.iter().map(|(image, _)| image.path.as_path())), quiet)
+    start(command, &product.elf_files(), quiet)
 }
 
 fn flash_partitions(board: &Board) -> impl Iterator<Item = Range<u64>> {

@@ -27,7 +27,8 @@ fn images_agree_with_objcopy_and_need_no_link() {
         assert_eq!(project.link(&format!("--oformat {format}")).rebuilt(), [""; 0]);
         assert_eq!(flatten(format, &format!("{APP}.{extension}")), expected, "{format}");
     }
-    project.link("--oformat uf2 -o app.uf2");
+    project.link_exits(1, "--oformat ihex -o board.toml").says("a board file");
+    project.link("-o app.uf2");
     assert_eq!(bytes("app.uf2")[28..36], [&0x1234_u32.to_le_bytes(), &expected[..4]].concat());
     project.link("--oformat binary -o app.bin --link-arg --gap-fill=3");
     assert_eq!(bytes("app.bin")[0x3fff], 3);
@@ -41,6 +42,8 @@ fn refuses_a_doubtful_output() {
     let project = Project::new();
     project.link("--oformat uf2").says("names no family");
     project.link_exits(1, &format!("--oformat binary -o {APP}")).says("the ELF itself");
+    project.link("--oformat ihex -o app.bin").says("end it in .hex");
+    project.link_exits(1, "-o app.elf").says("says no format");
     project.link_exits(1, "--oformat binary -o no/such/folder").says("cannot write");
     project.write("src/bin/second.rs", &project.read("src/main.rs"));
     project.link_exits(1, "--oformat binary -o app.bin").says("2 executables");

@@ -42,14 +42,13 @@ pub(super) fn is_within_bounds(part: &Part, tables: &[Witness], log: &Log) {
         return;
     }
     let warn = |what: String| log.warn(Diagnostic::warning("merge", format!("{} {what}", part.name)));
-    let ranges = || part.runs.iter().map(|&(start, bytes)| start..start + bytes.len() as u64);
     let areas = || tables.iter().flat_map(|witness| witness.table.areas());
-    let crossed = |area: &&Area| ranges().any(|run| run.start < area.range.end && area.range.end < run.end);
+    let crossed = |area: &&Area| part.ranges().any(|run| run.start < area.range.end && area.range.end < run.end);
     let known = || areas().chain(tables.iter().flat_map(|witness| &witness.table.regions));
     let is_unknown = |address: &u64| !known().any(|area| area.range.contains(address));
     // A vendor's file often sets option bytes too, which lie in no region. So one run within the board is enough.
     let stray = |run: Range<u64>| [run.start, run.end - 1].into_iter().find(is_unknown);
-    let strays: Option<Vec<_>> = ranges().map(stray).collect();
+    let strays: Option<Vec<_>> = part.ranges().map(stray).collect();
     if let Some(area) = areas().find(crossed) {
         warn(format!("runs past the end of {area}"));
     } else if let Some([address, ..]) = strays.as_deref() {
@@ -60,7 +59,7 @@ pub(super) fn is_within_bounds(part: &Part, tables: &[Witness], log: &Log) {
 pub(super) fn no_overlap(parts: &[Part]) -> Result<()> {
     let mut runs = Vec::new();
     for (index, part) in parts.iter().enumerate() {
-        runs.extend(part.runs.iter().map(|&(start, bytes)| (start, start + bytes.len() as u64, index)));
+        runs.extend(part.ranges().map(|range| (range.start, range.end, index)));
     }
     runs.sort_unstable();
     let Some(&[(_, end, low), (start, other_end, high)]) = runs.windows(2).find(|pair| pair[0].1 > pair[1].0) else {
@@ -77,7 +76,10 @@ pub(super) fn no_overlap(parts: &[Part]) -> Result<()> {
 pub(super) fn has_first_stage(parts: &[Part], tables: &[Witness], log: &Log) -> Result<()> {
     if tables.is_empty() {
         let message = "no image names a board, so it is unknown whether the chip finds a first stage";
-        log.warn(Diagnostic::warning(FIRST_STAGE, message).help(format!("pass --board, or --allow={FIRST_STAGE}")));
+        log.warn(
+            Diagnostic::warning(FIRST_STAGE, message)
+                .help(format!("name the board, or pass --allow={FIRST_STAGE} if it does")),
+        );
     }
     for Witness { table, .. } in tables {
         let is_empty = |&address: &u64| !parts.iter().any(|part| part.holds(address));

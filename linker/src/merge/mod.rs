@@ -124,7 +124,7 @@ impl<'a> Product<'a> {
                 return Err(Diagnostic::error("output", format!("{} is the name of two outputs", path.display())));
             }
             let flat = self.flat(format)?;
-            flat.lacks_family(format).into_iter().for_each(|warning| log.warn(warning));
+            flat.doubts(format, path).into_iter().for_each(|warning| log.warn(warning));
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             files.push(OutputFile::holding(path, &flat.encode(format, &name)?)?);
         }

@@ -1,11 +1,12 @@
 //! One input of a merge: an ELF file, a file of records, or raw bytes.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use firmld_analysis::segments::load_address;
 use firmld_boards::parse_size;
-use object::elf::{ELFMAG, ET_DYN, ET_EXEC, FileHeader32, FileHeader64, SHF_ALLOC};
+use object::elf::{ELFMAG, EM_ARM, EM_RISCV, ET_DYN, ET_EXEC, FileHeader32, FileHeader64, SHF_ALLOC};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{FileKind, LittleEndian as Le};
 
@@ -135,9 +136,15 @@ impl<'a> Part<'a> {
         Ok(())
     }
 
+    /// The addresses that it fills, with runs that touch joined.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let end = |&(start, bytes): &(u64, &[u8])| start + bytes.len() as u64;
+        self.runs.chunk_by(move |low, high| end(low) == high.0).map(move |runs| runs[0].0..end(&runs[runs.len() - 1]))
+    }
+
     /// Whether it has a byte at this address.
     pub(super) fn holds(&self, address: u64) -> bool {
-        self.runs.iter().any(|&(start, bytes)| (start..start + bytes.len() as u64).contains(&address))
+        self.ranges().any(|range| range.contains(&address))
     }
 }
 
@@ -152,6 +159,9 @@ fn read_elf<Elf: FileHeader<Endian = Le>>(
 ) -> std::result::Result<(Flat<'_>, Option<PartitionTable>), Box<dyn std::error::Error>> {
     let header = Elf::parse(bytes)?;
     let (segments, sections) = (header.program_headers(header.endian()?, bytes)?, header.sections(Le, bytes)?);
+    if ![EM_ARM, EM_RISCV].contains(&header.e_machine(Le)) {
+        return Err("it is neither for Arm nor for RISC-V".into());
+    }
     if segments.is_empty() && header.e_type(Le) != ET_EXEC {
         return Err("it has not been linked".into());
     }

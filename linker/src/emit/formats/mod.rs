@@ -117,12 +117,20 @@ impl<'a> Flat<'a> {
         })
     }
 
-    /// The warning for a UF2 image that no bootloader would take.
-    pub fn lacks_family(&self, format: Format) -> Option<Diagnostic> {
-        (format == Format::Uf2 && self.uf2_family.is_none()).then(|| {
-            Diagnostic::warning("output", "this UF2 image names no family, and most bootloaders ignore such a file")
-                .help("set `image.uf2-family` in the board, or pass `--uf2-family=NUMBER` to firmld")
-        })
+    /// The warnings for a file that a flashing tool would misread or ignore.
+    pub fn doubts(&self, format: Format, path: &Path) -> Vec<Diagnostic> {
+        let mut doubts = Vec::new();
+        if Format::of_file(path).is_ok_and(|named| named != format) {
+            let message =
+                format!("{} has the extension of another format, which a flashing tool may go by", path.display());
+            doubts.push(Diagnostic::warning("output", message).help(format!("end it in .{}", format.extensions()[0])));
+        }
+        if format == Format::Uf2 && self.uf2_family.is_none() {
+            let message = "this UF2 image names no family, and most bootloaders ignore such a file";
+            let help = "set `image.uf2-family` in the board, or pass `--uf2-family=NUMBER` to firmld";
+            doubts.push(Diagnostic::warning("output", message).help(help));
+        }
+        doubts
     }
 
     fn end(&self) -> u64 {
