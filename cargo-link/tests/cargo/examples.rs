@@ -24,11 +24,12 @@ fn main() -> ! {
 static LONG: &str = match str::from_utf8(&[b'x'; 200]) { Ok(text) => text, Err(_) => "" };
 "#;
 
-/// One test, so that the example's dependencies are compiled once.
+/// One test, so that the dependencies, which `examples/product` shares, are compiled once.
 #[test]
 fn the_rust_example() {
     let project = Project::example("rust-hello", &["Cargo.toml", "Cargo.lock", "src/main.rs"]);
     boots_on_its_board_and_another(&project);
+    crate::products::the_example_checks_its_application(&project);
     optimizes_size_by_flag_or_key(&project);
     let source = project.read("src/main.rs");
     project.write("src/main.rs", MIXED);

@@ -76,6 +76,14 @@ fn the_factory_image_holds_each_part_as_objcopy_gives_it() {
         assert_eq!(flash[..expected.len()], expected);
     }
     project.link_exits(5, "run --workspace").says("-machine netduino2");
+    project.link_exits(1, "run -p app").says("does not boot alone");
+}
+
+#[test]
+fn a_risc_v_product_starts_at_its_first_stage() {
+    let project = workspace();
+    project.write("board.toml", &BOARD.replace("STM32F205RG", "qemu-virt-rv32"));
+    project.link_exits(5, "run --workspace");
 }
 
 #[test]
@@ -119,6 +127,7 @@ fn merge_refuses_parts_that_do_not_fit_together() {
     project.write("board.toml", &BOARD.replace("image.", "image.fill = 0\nimage."));
     project.link("-p app");
     project.write("other.toml", &BOARD.replace("settings", "state"));
+    project.write("chip.toml", &BOARD.replace("STM32F205RG", "STM32F207ZG"));
     project.write("small.bin", "1234");
     project.write("large.bin", &"x".repeat((16 << 10) + 1));
     project.write("empty.bin", "");
@@ -126,6 +135,13 @@ fn merge_refuses_parts_that_do_not_fit_together() {
     project.write("far.hex", ":0100000001FE\n:00000001FF");
     project.write("twice.hex", ":0100000001FE\n:0100000002FD\n:00000001FF");
     fs::write(project.path("cut.elf"), &bytes(&project, "app.elf")[..200]).unwrap();
+    let patched = |name, offset: usize, value| {
+        let mut file = bytes(&project, "boot.elf");
+        file[offset] = value;
+        fs::write(project.path(name), file).unwrap();
+    };
+    patched("x86.elf", 18, object::elf::EM_386.0 as u8);
+    patched("module.elf", 16, object::elf::ET_DYN.0 as u8);
     project.write("f.hex", "earlier");
     for (arguments, complaint) in [
         ("app.elf", "nothing is at 0x08000000"),
@@ -133,6 +149,7 @@ fn merge_refuses_parts_that_do_not_fit_together() {
         ("boot.elf small.bin@0x07fffffd", "overlap at 0x08000000..0x08000001"),
         ("boot.elf twice.hex", "twice.hex gives the bytes at 0x00000000..0x00000001 twice"),
         ("boot.elf --board=other.toml", "boot.elf has no partition state"),
+        ("boot.elf --board=chip.toml", "--allow=other-chip"),
         ("boot.elf --board=missing.toml", "missing.toml"),
         ("boot.elf large.bin@settings", "16,385 bytes of large.bin do not fit in settings"),
         ("boot.elf small.bin", "small.bin@ADDRESS"),
@@ -144,6 +161,7 @@ fn merge_refuses_parts_that_do_not_fit_together() {
         ("boot.elf empty.bin@app", "no bytes"),
         ("boot.elf cut.hex", "cut.hex:1: the file is cut short"),
         ("boot.elf cut.elf", "cannot read cut.elf"),
+        ("boot.elf x86.elf", "neither for Arm"),
         ("boot.elf missing.elf", "cannot read missing.elf"),
         (&format!("boot.elf {APP} -o f.bin"), "the gap-fill of boot.elf is 0xff"),
         ("boot.elf small.bin@settings -o small.bin", "also the input"),
@@ -163,7 +181,54 @@ fn merge_refuses_parts_that_do_not_fit_together() {
     ] {
         run(&project, 0, "firmld", &format!("merge -o f.hex {arguments}")).says(warning);
     }
-    for arguments in ["app.elf --allow=first-stage", &format!("boot.elf {APP} --oformat=binary --gap-fill=0xff")] {
-        assert_eq!(run(&project, 0, "firmld", &format!("merge -o f.hex {arguments}")).err, "");
+    for arguments in [
+        &format!("boot.elf {APP} --gap-fill=0xff"),
+        "boot.elf --board=chip.toml --allow=other-chip",
+        "module.elf@0x1000 --allow=first-stage",
+    ] {
+        assert_eq!(run(&project, 0, "firmld", &format!("merge -o f.dat --oformat=binary {arguments}")).err, "");
     }
+    assert_eq!(bytes(&project, "f.dat"), bytes(&project, "module.elf"));
+}
+
+/// `examples/product`, built in the target folder of a project that has compiled the same dependencies.
+pub fn the_example_checks_its_application(warm: &Project) {
+    let sources = ["boot/Cargo.toml", "boot/src/main.rs", "app/Cargo.toml", "app/src/main.rs"];
+    let project = Project::example("product", &[&sources[..], &["Cargo.toml", "Cargo.lock", "board.toml"]].concat());
+    let device = format!("'{}/boards/device'", env!("CARGO_MANIFEST_DIR"));
+    project.write("Cargo.toml", &project.read("Cargo.toml").replace("\"../../boards/device\"", &device));
+    project.write(".cargo/config.toml", &format!("build.target-dir = '{}'", warm.path("target").display()));
+
+    let logs = project.link("run --workspace --locked --oformat binary -o factory.bin").out;
+    let factory = bytes(&project, "factory.bin");
+    let word = |offset: usize| u32::from_le_bytes(*factory[offset..].first_chunk().unwrap());
+    let [boot, app] = [0, 64 << 10].map(|start| word(start + word(start + 32) as usize - 4));
+    let greeting = format!("[boot] bootloader {boot:08x}\n");
+    let started = format!("{greeting}[boot] starting application {app:08x}\n[app] application {app:08x}\n");
+    assert_eq!(logs, format!("{started}[app] no serial number\n"));
+    fs::create_dir(project.path("given")).unwrap();
+    fs::copy(warm.path(BOOT), project.path("given/boot")).unwrap();
+    assert_eq!(project.link("run -p app --merge given/boot").out, logs);
+    project.write("serial.bin", "1234");
+    project.link("run --workspace --merge serial.bin@settings").shows("[app] serial number 34333231\n");
+
+    for (offset, why) in [(1000, "its CRC is wrong"), (35, "its length is wrong")] {
+        let mut damaged = factory[64 << 10..].to_vec();
+        damaged[offset] ^= 1;
+        fs::write(project.path("damaged.bin"), damaged).unwrap();
+        let logs = project.link_exits(2, "run -p boot --merge damaged.bin@app").out;
+        assert_eq!(logs, format!("bootloader {boot:08x}\nERROR refusing the application: {why}\n"));
+    }
+    project.link_exits(2, "run --workspace --exclude app").shows("its partition is erased");
+
+    // A copy of the bootloader has the same numbers, so either may have sent a frame.
+    let copy = ["--change-section-lma=*+0x20000", "given/boot", "twin"];
+    Printed::by(project.command("arm-none-eabi-objcopy").args(copy), 0);
+    let readings = format!("[boot?] bootloader {boot:08x}\n[twin?] bootloader {boot:08x}\n");
+    project.link_exits(2, "run -p boot --merge twin").shows(&readings);
+
+    // An update keeps the numbers of the application's strings.
+    fs::copy(warm.path(APP), project.path("earlier.elf")).unwrap();
+    assert!(!project.link("-p app --stable-from earlier.elf --oformat binary -o app.bin").err.contains("warning"));
+    assert_eq!(bytes(&project, "app.bin"), factory[64 << 10..]);
 }
