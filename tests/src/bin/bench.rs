@@ -12,7 +12,8 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// Replays link jobs with firmld, GNU ld and rust-lld in turn.
 #[derive(Parser)]
@@ -23,6 +24,9 @@ struct Arguments {
     /// Timed runs of each linker, of which the median counts
     #[arg(long, default_value = "11")]
     runs: NonZeroUsize,
+    /// Seconds to wait before each link. A build's link meets cold caches and fresh memory, as it does after a pause
+    #[arg(long, default_value = "0")]
+    pause: u64,
     /// Job folders
     #[arg(required_unless_present = "all")]
     jobs: Vec<PathBuf>,
@@ -47,7 +51,7 @@ fn main() -> Result<()> {
     print_row("job", MEASURES.map(|_| cells(LINKERS.map(String::from), "ratio")));
     let mut rows = Vec::new();
     for job in &jobs {
-        let row = race(job, arguments.runs.get())?;
+        let row = race(job, arguments.runs.get(), Duration::from_secs(arguments.pause))?;
         print_row(&job.name(), [0, 1, 2].map(|measure| measure_cells(&row, measure)));
         rows.push(row);
     }
@@ -116,7 +120,7 @@ fn own_jobs() -> Result<Vec<Job>> {
 }
 
 /// The linkers take turns, so that a change in the machine's load affects them alike.
-fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
+fn race(job: &Job, runs: usize, pause: Duration) -> Result<[Figures; 3]> {
     let folder = Folder::new()?;
     let output = folder.join("out.elf");
     let incumbent = |dialect: Dialect| job.replay(dialect.oracle(job.arch), &output);
@@ -140,6 +144,7 @@ fn race(job: &Job, runs: usize) -> Result<[Figures; 3]> {
     for _ in 0..runs {
         for linker in (0..LINKERS.len()).filter(|&linker| sizes[linker].is_ok()) {
             [&output, &map].into_iter().filter(|old| old.exists()).try_for_each(fs::remove_file)?;
+            thread::sleep(pause);
             let start = Instant::now();
             let status = commands[linker].stdout(Stdio::null()).stderr(Stdio::null()).status()?;
             times[linker].push(start.elapsed().as_secs_f64() * 1000.0);

@@ -3,6 +3,7 @@
 
 use firmld_boards::catalogue;
 use firmld_boards::conventions::{EXCEPTION_HANDLERS, RISCV_VECTOR_SECTIONS};
+use firmld_isa::Usage;
 use object::elf;
 
 use super::{Findings, Subject, finding};
@@ -49,7 +50,10 @@ fn replaceable_handlers(subject: &Subject) -> Vec<SymbolId> {
     let mut handlers = Vec::new();
     for table in tables(subject) {
         let object = &program.objects[program.sections[table].object];
-        handlers.extend(layout.contents.references_of(table).iter().filter_map(|entry| object.global(entry.symbol)));
+        // An entry is an address or a single jump. A table may share its section with code that calls `memcpy`.
+        let references = layout.contents.references_of(table).iter();
+        let entries = references.filter(|reference| program.arch.usage_of(reference.kind) != Usage::Call);
+        handlers.extend(entries.filter_map(|entry| object.global(entry.symbol)));
     }
     handlers.retain(|&id| {
         let symbol = &program.symbols[id];
