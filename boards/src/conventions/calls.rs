@@ -44,6 +44,42 @@ pub const REALLOCATORS: &[(&str, u8)] = &[("realloc", 0), ("_realloc_r", 1)];
 /// Functions that take it back.
 pub const DEALLOCATORS: &[&str] = &["free", "_free_r", "vPortFree", "__rust_dealloc", "__rustc::__rust_dealloc"];
 
+/// How the names of a compiler's routines for division and floating point start, and how others end that start with
+/// `__`. Like the instructions that they stand for, they give no address.
+pub const ARITHMETIC: (&[&str], &[&str]) = (
+    &["__aeabi_uldiv", "__aeabi_ldiv", "__aeabi_uidiv", "__aeabi_idiv", "__aeabi_d", "__aeabi_f"],
+    &["divsi3", "modsi3", "divdi3", "moddi3", "divmoddi4", "sf2", "sf3", "df2", "df3", "tf2", "tf3"],
+);
+
+/// A function of newlib or picolibc that calls itself.
+pub struct LibraryRecursion {
+    /// Its symbol.
+    pub function: &'static str,
+    /// How often it can be on the stack at once.
+    pub times: u64,
+    /// A function of that name with fewer words in its frame is another implementation.
+    pub least_words: u64,
+    /// Why, as the end of a sentence.
+    pub reason: &'static str,
+}
+
+const fn quicksort(function: &'static str) -> LibraryRecursion {
+    // It goes on with the smaller part, keeps eight larger ones in its frame, and only then calls itself. So each call
+    // has at most a 512th of its caller's elements.
+    let reason = "as newlib's and picolibc's is for fewer than 2^27 elements";
+    LibraryRecursion { function, times: 3, least_words: 16, reason }
+}
+
+/// Those whose depth does not depend on the program.
+pub const LIBRARY_RECURSION: &[LibraryRecursion] = &[
+    quicksort("qsort"),
+    quicksort("qsort_r"),
+    LibraryRecursion { function: "__sfp", times: 2, least_words: 0, reason: "since newlib sets up its streams once" },
+];
+
+/// How the labels end that bound the tables of constructors and destructors. No code changes those.
+pub const FIXED_TABLE_SUFFIXES: &[&str] = &["_array_start", "_array_end"];
+
 /// The output sections that hold unrelated things, so that a label at the start of one does not mark a table.
 pub const MIXED_SECTIONS: &[&str] = &[".text", ".rodata", ".data", ".sdata", ".bss", ".sbss", "bss", "datas", "noinit"];
 
@@ -105,6 +141,9 @@ pub const TEXT_FUNCTIONS: &[&str] = &[
     "__sfvwrite_r",
     "__swrite",
     "_write",
+    "__ultoa_invert",
+    "__dtoa_engine",
+    "__ftoa_engine",
     "strlen",
     "strnlen",
     "strcpy",

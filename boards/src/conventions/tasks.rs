@@ -40,5 +40,26 @@ pub const TASK_CREATORS: &[TaskCreator] = &[
     zephyr("z_setup_new_thread", Some(9)),
 ];
 
+/// The kernels' own functions that only those call, directly or through each other.
+pub const TASK_CREATION_STEPS: &[&str] = &[
+    "prvCreateTask",
+    "prvCreateStaticTask",
+    "prvCreateRestrictedTask",
+    "prvCreateRestrictedStaticTask",
+    "prvInitialiseNewTask",
+    "prvAddNewTaskToReadyList",
+    "pxPortInitialiseStack",
+    "arch_new_thread",
+];
+
+/// The variable that points to FreeRTOS's running task. Assembly reads it, so LTO keeps it.
+pub const CURRENT_TASK: &str = "pxCurrentTCB";
+
+/// The function in which each of Zephyr's threads starts.
+pub const THREAD_TRAMPOLINE: &str = "z_thread_entry";
+
+/// The functions that set that variable or name that function, and create nothing.
+pub const TASK_SWITCHERS: &[&str] = &["vTaskSwitchContext", "arch_switch_to_main_thread"];
+
 /// What the names hold that RTIC generates. It sets every priority in `main`, and none changes afterwards.
 pub const RTIC_MARK: &str = "__rtic_";

@@ -73,6 +73,21 @@ fn a_budget_covers_every_task() {
 }
 
 #[test]
+fn a_task_whose_creator_was_inlined_is_a_doubt() {
+    let budget = "budget.stack = '1K'\n";
+    let task = "[stack-depth]\ntask.blink = { entry = 'blink', stack = 256, created-in = 'start' }";
+    for arch in [Thumbv7m, Rv32] {
+        for flags in ["-DSTEP=noipa", "-DSTEP=always_inline", "-DSTEP=noipa -DZEPHYR", "-DSTEP=always_inline -DZEPHYR"]
+        {
+            let firmware = Firmware::build(arch, "inlined.c", &format!("gcc -Os {flags}"));
+            assert_eq!(firmware.analysis("out.elf")["unknown_tasks"], serde_json::json!(["start"]), "{arch:?} {flags}");
+            firmware.refuses(budget, &[], "created-in = \"start\"");
+            firmware.accepts(&format!("{budget}{task}"), &[]);
+        }
+    }
+}
+
+#[test]
 fn a_plain_link_enforces_the_budget_in_any_format() {
     for arch in [Thumbv7m, Rv32] {
         let firmware = Firmware::build(arch, "work.c", "gcc -Os -g");
@@ -129,7 +144,7 @@ fn the_printed_lines_settle_every_doubt() {
 #[test]
 fn a_budget_needs_its_assumptions_accepted() {
     let firmware = Firmware::build(Thumbv7m, "chain.c", "gcc -O1");
-    let acceptance = "accept = [\"pointer-cycle\"]";
+    let acceptance = "accept = [\"pointer-cycle\", \"pointer-flow\"]";
     firmware.refuses("budget.stack = '8K'", &[], acceptance);
     firmware.refuses("budget.stack = '8K'\nstack-depth.accept = 'panic'", &[], acceptance);
     firmware.accepts(&format!("budget.stack = '8K'\n[stack-depth]\n{acceptance}"), &[]);

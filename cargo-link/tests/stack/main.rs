@@ -167,7 +167,7 @@ fn says_where_it_is_a_lower_bound() {
 
 #[test]
 fn calls_through_pointers_reach_their_targets() {
-    for route in ["LAYERS", "BYTES", "TABLE", "ARGUMENTS", "EMBEDDED"] {
+    for route in ["LAYERS", "BYTES", "VARIABLE", "TABLE", "ARGUMENTS", "EMBEDDED"] {
         for (arch, compiler) in
             [(Thumbv6m, "gcc -Os"), (Thumbv7m, "gcc -O0"), (Thumbv7m, "clang -O2"), (Rv32, "gcc -O2")]
         {
@@ -180,6 +180,25 @@ fn calls_through_pointers_reach_their_targets() {
                 firmware.stack("out.json")
             );
         }
+    }
+}
+
+#[test]
+fn a_pointer_that_is_not_followed_is_a_doubt_or_an_assumption() {
+    for arch in [Thumbv7m, Rv32] {
+        for route in ["SCRAMBLED", "TEXT", "PERIPHERAL", "OUTSIDE"] {
+            let firmware = Firmware::build(arch, "pointers.c", &format!("gcc -O2 -ffreestanding -D{route}"));
+            let text = firmware.stack("out.json");
+            assert!(firmware.painted() > 2000, "{route} {arch:?}");
+            assert!(
+                text.contains("pointer-flow: ") || text.starts_with("reset: at least "),
+                "{route} {arch:?}\n{text}"
+            );
+        }
+        // Nothing can come between a constant table and its call.
+        let analysis = Firmware::build(arch, "pointers.c", "gcc -O2 -ffreestanding -DCONSTANT").analysis("out.json");
+        assert!(analysis["total"].as_u64().unwrap() > 2000 && analysis["lower_bound"] == false, "{analysis}");
+        assert_eq!(analysis["assumptions"], serde_json::json!([]));
     }
 }
 

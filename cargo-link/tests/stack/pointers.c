@@ -50,6 +50,25 @@ void work(void) {
   received.done();
 }
 
+#elif defined VARIABLE
+// As BYTES, but the message holds a pointer to a variable, which holds the function.
+struct job { action *run; } slow, quick;
+struct message { int kind; char text[8]; struct job *job; };
+static volatile char queue[64];
+KEEP void post(const void *from, int size) { for (int i = 0; i < size * one; i++) queue[i] = ((const char *)from)[i]; }
+KEEP void fetch(void *to, int size) { for (int i = 0; i < size * one; i++) ((char *)to)[i] = queue[i]; }
+KEEP void name(char *text) { text[0] = sink; }
+void work(void) {
+  struct message sent, received;
+  slow.run = large, quick.run = small;
+  sent.job = &slow;
+  received.job = &quick;
+  name(sent.text);
+  post(&sent, sizeof sent);
+  fetch(&received, sizeof received);
+  received.job->run();
+}
+
 #elif defined TABLE
 struct command { const char *name; action *help, *run; } commands[3];
 KEEP void add(int at, action *run) { commands[at].run = run; }
@@ -81,4 +100,57 @@ void work(void) {
   expire();
   first = &idle.node;
 }
+
+// The analysis does not follow the next four, and must say so.
+#elif defined SCRAMBLED
+static volatile unsigned long hidden;
+void work(void) {
+  hidden = (unsigned long)large * 3 * one;
+  action *run = one ? (action *)(hidden * 0xaaaaaaab * one) : small;
+  // The compiler must not make two calls of this one.
+  __asm__ volatile("" : "+r"(run));
+  run();
+}
+
+#elif defined TEXT
+KEEP static void my_puts(volatile char *to, const char *from) { for (int i = 0; i < 4 * one; i++) to[i] = from[i]; }
+static action *volatile from, *volatile to;
+void work(void) {
+  from = large, to = small;
+  my_puts((volatile char *)&to, (const char *)&from);
+  to();
+}
+
+#elif defined PERIPHERAL
+#ifdef __arm__
+#define REGISTER (*(action *volatile *)0x40000008)
+#else
+#define REGISTER (*(action *volatile *)0x02004000)
+#endif
+void work(void) {
+  action *volatile run = small;
+  REGISTER = large;
+  if (one) run = REGISTER;
+  run();
+}
+
+#elif defined OUTSIDE
+#ifdef __arm__
+#define MAILBOX ((action **)0x21800000)
+#else
+#define MAILBOX ((action **)0x86000000)
+#endif
+static action *volatile run;
+KEEP void post(action **box) { *box = large; }
+KEEP void fetch(action **box) { run = *box; }
+void work(void) {
+  action **volatile box = MAILBOX;
+  run = small;
+  post(box), fetch(box);
+  run();
+}
+
+#elif defined CONSTANT
+action *const actions[] = {small, large};
+void work(void) { actions[one](); }
 #endif

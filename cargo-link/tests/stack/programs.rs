@@ -16,24 +16,19 @@ const FIRMLD: &str = env!("CARGO_BIN_EXE_firmld");
 const BOTH: &[Arch] = &[Thumbv7m, Rv32];
 
 /// A name with an extension is a file in `c/`, and any other a binary of the package.
-const PROGRAMS: &[(&str, &[Arch])] = &[
-    ("embassy", BOTH),
-    ("rtic", &[Thumbv7m]),
-    ("sensors", BOTH),
-    ("drivers.c", BOTH),
-    ("widgets.cpp", BOTH),
-    ("shell", BOTH),
-    ("radio", BOTH),
-    ("protocol.c", BOTH),
-    ("storage.cpp", BOTH),
+/// Each has the most that its total may be over its paint.
+const PROGRAMS: &[(&str, &[Arch], f64)] = &[
+    ("embassy", BOTH, 1.35),
+    ("rtic", &[Thumbv7m], 1.2),
+    ("sensors", BOTH, 1.15),
+    ("drivers.c", BOTH, 1.45),
+    ("widgets.cpp", BOTH, 1.05),
+    ("shell", BOTH, 1.3),
+    ("radio", BOTH, 1.15),
+    ("protocol.c", BOTH, 1.15),
+    ("storage.cpp", BOTH, 1.05),
 ];
-
-/// The C library's `qsort` calls itself, so this one needs a declaration to be complete.
-const RECURSIVE: &str = "drivers.c";
-/// A call of `dyn Write` is also given a `dyn FnMut` closure, which closes a false cycle.
-const LOOSE: &str = "shell";
-/// These gain false cycles with `--optimize-size`.
-const LOOSE_WHEN_SHRUNK: [(&str, Arch); 2] = [("radio", Thumbv7m), ("protocol.c", Rv32)];
+const MOST_IN_THE_MEAN: f64 = 1.15;
 
 /// One way to build one program.
 #[derive(Clone, Copy)]
@@ -165,7 +160,7 @@ fn measure(is_chosen: impl Fn(Variant) -> bool) -> Vec<Figure> {
     static RUN: Mutex<()> = Mutex::new(());
     let _only_run = RUN.lock();
     let mut figures = Vec::new();
-    for &(program, arches) in PROGRAMS {
+    for &(program, arches, _) in PROGRAMS {
         for (&arch, has_lto) in arches.iter().flat_map(|arch| [(arch, false), (arch, true)]) {
             let variant = Variant { program, arch, has_lto, optimizes_size: false };
             if is_chosen(variant) {
@@ -180,23 +175,16 @@ fn measure(is_chosen: impl Fn(Variant) -> bool) -> Vec<Figure> {
     figures
 }
 
-fn geometric_mean<'a>(figures: impl Iterator<Item = &'a Figure>) -> f64 {
-    let logarithms: Vec<_> = figures.map(|figure| figure.ratio().ln()).collect();
-    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
-}
-
 fn judge(figures: &[Figure]) {
-    let is_tight = |figure: &&Figure| ![RECURSIVE, LOOSE].contains(&figure.variant.program);
-    let mean = geometric_mean(figures.iter().filter(is_tight));
-    println!("geometric mean {:.2}, and {mean:.2} without {RECURSIVE} and {LOOSE}", geometric_mean(figures.iter()));
+    let mean = (figures.iter().map(|figure| figure.ratio().ln()).sum::<f64>() / figures.len() as f64).exp();
+    println!("geometric mean {mean:.2}");
     for figure in figures {
-        assert!(figure.total >= figure.painted || !figure.is_complete, "too low: {figure}");
-        assert!(figure.is_complete || figure.variant.program == RECURSIVE, "{figure}");
-        let Variant { program, arch, optimizes_size, .. } = figure.variant;
-        let is_excused = !is_tight(&figure) || optimizes_size && LOOSE_WHEN_SHRUNK.contains(&(program, arch));
-        assert!(figure.ratio() <= 1.5 || is_excused, "too high: {figure}");
+        let most = PROGRAMS.iter().find(|program| program.0 == figure.variant.program).unwrap().2;
+        assert!(figure.is_complete, "{figure}");
+        assert!(figure.total >= figure.painted, "too low: {figure}");
+        assert!(figure.ratio() <= most, "too high: {figure}");
     }
-    assert!(mean <= 1.2);
+    assert!(mean <= MOST_IN_THE_MEAN);
 }
 
 /// Rust is slow to compile, so each of its programs has LTO on one architecture only.

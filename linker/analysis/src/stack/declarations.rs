@@ -1,6 +1,6 @@
 //! What only the user knows about the stack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use firmld_boards::StackDepth;
@@ -67,14 +67,14 @@ impl Declarations {
     }
 
     /// Checks the names, and adds the tasks and priorities that the image shows. Also gives the functions that create
-    /// tasks which are neither found nor declared.
-    pub(super) fn completed(&self, code: &Code, report: &Report) -> Result<(Self, Vec<String>)> {
+    /// tasks which are not found.
+    pub(super) fn completed(&self, code: &Code, report: &Report) -> Result<(Self, BTreeSet<u64>)> {
         let (mut all, mut created) = (self.clone(), tasks::created(code));
         for kind in &self.accepted {
             serde_json::from_value::<Assumed>(kind.as_str().into()).context("`accept` takes kinds of assumption")?;
         }
         // Only a frame, and a call that leads to one, can lie outside the image.
-        for name in self.recursion.keys().chain(self.calls.keys()) {
+        for name in self.recursion.keys().chain(self.calls.keys()).chain(&self.task_creators) {
             inside(code, name)?;
         }
         for name in self.frames.keys().chain(self.calls.values().flatten()) {
@@ -89,9 +89,6 @@ impl Declarations {
                 task.entry
             );
             created.tasks.retain(|found| found.entry != format!("{:#x}", entries[0]));
-        }
-        for name in &self.task_creators {
-            inside(code, name)?.iter().for_each(|address| _ = created.unknown_in.remove(address));
         }
         all.tasks.extend(created.tasks);
 
@@ -111,7 +108,7 @@ impl Declarations {
             }
             all.priorities.retain(|name, _| is_vector(name) || self.priorities.contains_key(name));
         }
-        Ok((all, created.unknown_in.into_iter().map(|address| code.name(address)).collect()))
+        Ok((all, created.unknown_in))
     }
 }
 

@@ -7,11 +7,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use firmld_boards::conventions::FIXED_TABLE_SUFFIXES;
 use foldhash::{HashMap, HashSet};
 
 use super::Assumed;
-use super::code::Code;
-use super::flow::{Transfer, Value};
+use super::code::{Code, Datum};
+use super::flow::{Fact, Transfer, Value};
 use super::lending::Lending;
 use super::pointers::{Pointers, Targets};
 use super::roles::Roles;
@@ -91,6 +92,8 @@ struct Site {
     tasks: Vec<u64>,
     is_certain: bool,
     is_doubtful: bool,
+    /// Whether the targets rest on the points-to analysis, and not on a declaration or a constant table.
+    is_inferred: bool,
 }
 
 pub struct Graph<'a> {
@@ -152,6 +155,45 @@ impl<'a> Graph<'a> {
         self.program.roles.of(entry).is_executor || is_own_field
     }
 
+    /// Whether a call's pointer can only be a constant, or an entry of a table that the routine names and nothing changes.
+    fn is_from_fixed_table(&self, entry: u64, call: &Transfer) -> bool {
+        let (code, flow) = (self.program.code, &self.program.routines[&entry].flow);
+        let is_bound =
+            |label: &Datum| FIXED_TABLE_SUFFIXES.iter().any(|suffix| label.name.ends_with(suffix.as_bytes()));
+        let is_fixed = |address| {
+            code.is_constant(address) || code.labels.iter().any(|label| label.range.start == address && is_bound(label))
+        };
+        // Each value comes with whether it is the address of the pointer, and not the pointer.
+        let (mut open, mut seen) = (vec![(call.pointer, false)], HashSet::default());
+        while let Some((value, is_address)) = open.pop() {
+            match value {
+                Value::Address(address) if !is_address || is_fixed(address) => {}
+                Value::Variable(variable, _) if !seen.insert((variable, is_address)) => {}
+                Value::Variable(variable, _) if !flow.computed.contains(&variable) => {
+                    let known = open.len();
+                    for fact in &flow.facts {
+                        match *fact {
+                            Fact::Index(to, ..) if to == variable && !is_address => return false,
+                            Fact::Copy(to, from) | Fact::Join(to, from) | Fact::Index(to, from, _)
+                                if to == variable =>
+                            {
+                                open.push((from, is_address))
+                            }
+                            Fact::Load(to, ..) if to == variable && is_address => return false,
+                            Fact::Load(to, from, _) if to == variable => open.push((from, true)),
+                            _ => {}
+                        }
+                    }
+                    if open.len() == known {
+                        return false;
+                    }
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
     fn sort_targets(&mut self) {
         let Program { roles, pointers, routines, declared_calls, .. } = *self.program;
         let none = Targets::default();
@@ -168,7 +210,8 @@ impl<'a> Graph<'a> {
         let is_library_pure = writers.len() != 1 || !self.lending.writers.keys().any(has_sites);
         for (entry, call) in self.indirect_calls() {
             let (targets, role) = (targets_of(entry, call), roles.of(entry));
-            let mut site = Site { is_doubtful: targets.is_outside, ..Site::default() };
+            let is_inferred = !self.is_from_fixed_table(entry, call);
+            let mut site = Site { is_doubtful: targets.is_outside, is_inferred, ..Site::default() };
             let may_format = self.lending.may_format(entry, call);
             let is_formatting = is_library_pure && (role.builds || role.prints)
                 || role.formats && self.lending.calls_writer(entry, call);
@@ -280,6 +323,8 @@ impl<'a> Graph<'a> {
         };
         if site.is_doubtful && !call.may_be_switch {
             self.nodes[id].doubts.push((Doubt::IndirectCall, call.site));
+        } else if site.is_inferred {
+            self.assume(Assumed::PointerFlow, Some(entry));
         }
         for &target in &site.others {
             self.call(id, call, transfer, target, context, (Way::Pointer, site.is_certain));
@@ -306,6 +351,7 @@ impl<'a> Graph<'a> {
             self.add_edge(id, call, formatter, inner, lent);
         }
         for &method in &site.writers {
+            self.assume(Assumed::Formatting, None);
             let table = self.lending.writers[&method];
             let count = |tables: &[u64]| tables.iter().filter(|&&other| other == table).count();
             // The user's writers may be anywhere, even in a static, but each of the library's lives in one frame.
@@ -316,7 +362,10 @@ impl<'a> Graph<'a> {
             {
                 let mut inner = context.clone();
                 if self.program.roles.of(method).hands_on {
-                    self.call(id, call, transfer, method, context, (Way::Pointer, false));
+                    // It makes a `dyn Write` of the writer that it is called on, which is no new one.
+                    let own = inner.writers_made.iter().position(|&made| made == table);
+                    own.into_iter().for_each(|index| _ = inner.writers_made.remove(index));
+                    self.call(id, call, transfer, method, &inner, (Way::Pointer, false));
                     continue;
                 }
                 inner.formatters.clear();

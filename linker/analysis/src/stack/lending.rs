@@ -40,6 +40,8 @@ pub struct Lending<'a> {
     pub kept: BTreeSet<u64>,
     /// The vtable of each method of a writer.
     pub writers: HashMap<u64, u64>,
+    /// Whether the image has formatters and no `core::fmt::write`, so that it is not known where that was inlined.
+    is_driver_inlined: bool,
     /// The routines that may have a `Formatter`.
     formatting: HashSet<u64>,
     /// For each routine that borrows, a mask of the parameters through which it does.
@@ -49,7 +51,9 @@ pub struct Lending<'a> {
 impl<'a> Lending<'a> {
     pub fn new(code: &'a Code<'a>, routines: &'a Routines, roles: &'a Roles, pointers: &'a Pointers) -> Self {
         let (made, kept, writers, formatting, borrowed) = Default::default();
-        let mut lending = Self { code, routines, roles, pointers, made, kept, writers, formatting, borrowed };
+        let is_driver_inlined = roles.any(|role| role.formats) && !roles.any(|role| role.drives);
+        let mut lending =
+            Self { code, routines, roles, pointers, made, kept, writers, is_driver_inlined, formatting, borrowed };
         for (&table, methods) in &pointers.vtables {
             if methods.iter().any(|&method| roles.of(method).writes) {
                 // The destructor comes first, and may be any type's.
@@ -61,7 +65,9 @@ impl<'a> Lending<'a> {
         }
         lending.find_formatting();
         lending.find_makers();
-        lending.find_borrowers();
+        if roles.any(|role| role.formats) {
+            lending.find_borrowers();
+        }
         lending
     }
 
@@ -72,12 +78,9 @@ impl<'a> Lending<'a> {
     /// Whether a call through a pointer may go to a formatter.
     pub fn may_format(&self, routine: u64, call: &Transfer) -> bool {
         let (role, flow) = (self.roles.of(routine), &self.routines[&routine].flow);
-        // Without `core::fmt::write`, the routines into which it is inlined are not known.
-        let is_driver = || {
-            let is_second_word =
-                matches!(flow.source_of(call.pointer), Some(Value::Variable(_, at)) if at as u64 == self.code.word);
-            is_second_word && !self.roles.any(|role| role.drives)
-        };
+        let is_second_word =
+            || matches!(flow.source_of(call.pointer), Some(Value::Variable(_, at)) if at as u64 == self.code.word);
+        let is_driver = || self.is_driver_inlined && is_second_word();
         (self.formatting.contains(&routine) || is_driver()) && !role.prints && !self.calls_writer(routine, call)
     }
 
@@ -271,7 +274,7 @@ impl<'a> Lending<'a> {
         let mut in_frame = Vec::new();
         for fact in &flow.facts {
             match *fact {
-                Fact::Copy(to, from) | Fact::Index(to, from, _) | Fact::Load(to, from, _) => {
+                Fact::Copy(to, from) | Fact::Join(to, from) | Fact::Index(to, from, _) | Fact::Load(to, from, _) => {
                     sources.entry(to).or_default().push(from)
                 }
                 Fact::Store(Value::Frame(offset), value, _)
@@ -319,7 +322,7 @@ impl<'a> Lending<'a> {
 fn constants_among(flow: &Flow, mut values: Vec<Value>) -> BTreeSet<u64> {
     let mut copies = HashMap::<Variable, Vec<Value>>::default();
     for fact in &flow.facts {
-        if let Fact::Copy(to, from) = *fact {
+        if let Fact::Copy(to, from) | Fact::Join(to, from) = *fact {
             copies.entry(to).or_default().push(from);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use firmld_boards::conventions::TASK_POOL_SUFFIX;
+use firmld_boards::conventions::{LibraryRecursion, TASK_POOL_SUFFIX};
 
 use super::declared::Source;
 use super::graph::{Edge, Graph, NodeId, Program, Way};
@@ -31,7 +31,9 @@ impl<'a> Measure<'a> {
         // A function that calls itself through data needs a pointer to itself for each time.
         let holders = |entry| program.pointers.holders.get(&entry).map_or(1, |words| words.len() as u64);
         let limit = move |edge: &Edge| {
-            declared.get(&target(edge)).copied().or_else(|| (edge.way == Way::Pointer).then(|| holders(target(edge))))
+            let stated = declared.get(&target(edge)).copied();
+            let stated = stated.or_else(|| library_recursion(program, target(edge)).map(|known| known.times));
+            stated.or_else(|| (edge.way == Way::Pointer).then(|| holders(target(edge))))
         };
         let is_calm = move |edge: &Edge| program.roles.of(target(edge)).panic_stage.is_none();
         let depths = |rules| Depths::new(&graph.nodes, rules);
@@ -118,7 +120,14 @@ impl<'a> Measure<'a> {
             let text = match kind {
                 Assumed::Executor => "only an executor polls tasks, and never from within a task",
                 Assumed::Panic => "the panic handler does not panic",
-                _ => "a value is formatted only below the function that passes it to `core::fmt`",
+                Assumed::PointerFlow => {
+                    "no pointer on its way to a call is scrambled, or passes through a peripheral, DMA, \
+                     a function for text or memory outside the image"
+                }
+                _ => {
+                    "a value is formatted only below the function that passes it to `core::fmt`, \
+                     and a writer wraps others of its type only as often as the callers make one"
+                }
             };
             let functions = functions.iter().map(|&function| self.name(function)).collect();
             assumptions.insert(Assumption { kind, functions, text: text.to_owned() });
@@ -126,9 +135,23 @@ impl<'a> Measure<'a> {
         for (function, limit) in self.worst.limited().filter(|limited| !self.declared.contains_key(&limited.0)) {
             let (name, times) =
                 (self.name(function), if limit == 1 { "once".to_owned() } else { format!("{limit} times") });
-            let text = format!("`{name}`, which may reach itself through a pointer, is on the stack at most {times}");
-            assumptions.insert(Assumption { kind: Assumed::PointerCycle, functions: vec![name], text });
+            let (kind, text) = match library_recursion(self.program, function) {
+                Some(known) => {
+                    (Assumed::Library, format!("`{name}` is on the stack at most {times}, {}", known.reason))
+                }
+                None => (
+                    Assumed::PointerCycle,
+                    format!("`{name}`, which may reach itself through a pointer, is on the stack at most {times}"),
+                ),
+            };
+            assumptions.insert(Assumption { kind, functions: vec![name], text });
         }
         assumptions.into_iter().collect()
     }
+}
+
+/// What is known of a function's recursion, if it is the C library's.
+fn library_recursion(program: &Program, entry: u64) -> Option<&'static LibraryRecursion> {
+    let known = program.roles.of(entry).recursion?;
+    (program.routines.get(&entry)?.frame >= known.least_words * program.code.word).then_some(known)
 }

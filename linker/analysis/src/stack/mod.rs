@@ -123,6 +123,8 @@ pub struct Assumption {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Assumed {
+    /// A pointer on its way to a call goes only where the analysis follows it.
+    PointerFlow,
     /// A cycle that only calls through pointers close is gone round a limited number of times.
     PointerCycle,
     /// A value is formatted only below the function that passes it to `core::fmt`.
@@ -131,6 +133,8 @@ pub enum Assumed {
     Executor,
     /// The panic handler does not panic.
     Panic,
+    /// A function of the C library calls itself no more often than its source allows.
+    Library,
 }
 
 /// A function in a chain of calls.
@@ -157,13 +161,19 @@ pub struct Place {
 /// Analyses an ELF. The report adds the vector table and the regions, if it has them.
 pub fn analyse(elf: &[u8], report: &Report, declarations: &Declarations) -> Result<Analysis> {
     let code = Code::parse(elf)?;
-    let (declarations, unknown_tasks) = declarations.completed(&code, report)?;
-    let mut analysis = analyse_code(&code, report, &declarations)?;
+    let (declarations, unknown_in) = declarations.completed(&code, report)?;
+    let mut analysis = analyse_code(&code, report, &declarations, unknown_in)?;
     analysis.tasks.iter_mut().for_each(|task| tasks::add_saved_context(&code, &mut task.root));
-    Ok(Analysis { unknown_tasks, ..analysis })
+    Ok(analysis)
 }
 
-fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Result<Analysis> {
+/// `unknown_in` has the functions that are already known to create tasks which were not found.
+fn analyse_code(
+    code: &Code,
+    report: &Report,
+    declarations: &Declarations,
+    mut unknown_in: BTreeSet<u64>,
+) -> Result<Analysis> {
     let table = roots::vectors(code, report);
     let reset = table.reset.unwrap_or(code.file.entry() & !1);
     let recursion = by_address(code, &declarations.recursion, |&times| Ok(u64::from(times).max(1)))?;
@@ -176,13 +186,15 @@ fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Re
     let entries = [reset].into_iter().chain(table.handlers.iter().map(|handler| handler.1));
     let entries = entries.chain(declared_calls.values().flatten().chain(frames.keys()).chain(&task_entries).copied());
     let routines = Walker::new(code, declared::frames(code)?).routines(entries, &frames);
+    unknown_in.extend(tasks::inlined_creators(code, &routines));
+    addresses(&declarations.task_creators)?.iter().for_each(|settled| _ = unknown_in.remove(settled));
     let roles = Roles::new(code);
     let supervisors = table.handlers.iter().filter(|handler| handler.0 == "SVCall").map(|handler| handler.1);
     let supervisors = supervisors.chain(roots::trap_returners(code)).collect();
     let given = Given {
         supervisors,
         calls: &declared_calls,
-        has_hidden_callers: !task_entries.is_empty(),
+        has_hidden_callers: !task_entries.is_empty() || !unknown_in.is_empty(),
         vectors: table.range,
         reset,
     };
@@ -229,7 +241,7 @@ fn analyse_code(code: &Code, report: &Report, declarations: &Declarations) -> Re
         lower_bound: roots.iter().any(|root| !root.doubts.is_empty()),
         assumptions,
         tasks,
-        unknown_tasks: Vec::new(),
+        unknown_tasks: unknown_in.into_iter().map(|address| code.name(address)).collect(),
         room: roots::room(code, report, top.or(table.stack)),
         roots,
         pointer_targets: if has_lost_calls { unreached(&program, graph, &recursion) } else { Vec::new() },

@@ -15,7 +15,8 @@ pub enum Memory {
     Allocate,
     /// With the position of the argument that points to the old memory.
     Resize(u8),
-    Free,
+    /// Nothing that matters: it frees memory, or only computes.
+    Leave,
 }
 
 /// What the names of one function say. A function that stands for several equal ones has all their parts.
@@ -44,6 +45,7 @@ pub struct Role {
     pub hands_on: bool,
     pub polls_task: bool,
     pub is_executor: bool,
+    pub recursion: Option<&'static names::LibraryRecursion>,
 }
 
 pub struct Roles(HashMap<u64, Role>);
@@ -94,6 +96,7 @@ impl Role {
         self.panic_stage = self.panic_stage.max(names::PANIC_ENTRIES.iter().position(|&entry| entry == name));
         self.hands_on |= self.writes && method == "write_fmt";
         self.polls_task |= plain.starts_with(names::TASK_POLL.0) && plain.ends_with(names::TASK_POLL.1);
+        self.recursion = self.recursion.or(names::LIBRARY_RECURSION.iter().find(|known| known.function == name));
         self.is_executor |= starts(names::EXECUTORS);
     }
 }
@@ -103,8 +106,12 @@ fn memory(name: &str) -> Option<Memory> {
         (names::COPIERS, Memory::Copy),
         (names::FILLERS, Memory::Fill),
         (names::ALLOCATORS, Memory::Allocate),
-        (names::DEALLOCATORS, Memory::Free),
+        (names::DEALLOCATORS, Memory::Leave),
     ];
     let resizer = names::REALLOCATORS.iter().find(|known| known.0 == name).map(|known| Memory::Resize(known.1));
-    lists.into_iter().find(|list| list.0.contains(&name)).map(|list| list.1).or(resizer)
+    let (starts, ends) = names::ARITHMETIC;
+    let computes = starts.iter().any(|start| name.starts_with(start))
+        || name.starts_with("__") && ends.iter().any(|end| name.ends_with(end));
+    let listed = lists.into_iter().find(|list| list.0.contains(&name)).map(|list| list.1);
+    listed.or(resizer).or(computes.then_some(Memory::Leave))
 }

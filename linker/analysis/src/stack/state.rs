@@ -39,6 +39,10 @@ impl State {
     pub fn value(&self, code: &Code, input: Input) -> Value {
         match input {
             Input::Register(register) if register == code.registers.stack => Value::Stack(self.depth),
+            // Relaxation reaches constants, such as a jump table, through it.
+            Input::Register(register) if Some(register) == code.registers.global => {
+                code.global_pointer.map_or(self.registers[register as usize], Value::Constant)
+            }
             Input::Register(register) => self.registers[register as usize],
             Input::Constant(value) => Value::Constant(code.wrap(value as u64)),
             Input::Any => Value::Unknown,

@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use firmld_boards::conventions::{RTIC_MARK, TASK_CREATORS, TaskCreator};
+use firmld_boards::conventions::{
+    CURRENT_TASK, RTIC_MARK, TASK_CREATION_STEPS, TASK_CREATORS, TASK_SWITCHERS, THREAD_TRAMPOLINE, TaskCreator,
+};
 use firmld_isa::Machine;
 use object::{FileFlags, Object, ObjectSymbol, elf};
 
 use super::code::Code;
 use super::constants::{Known, Runner};
+use super::flow::{Fact, Value};
+use super::routine::{Routine, Routines};
 use super::{Root, Task};
 use crate::vector_table;
 
@@ -30,7 +34,7 @@ pub fn created(code: &Code) -> Created {
     // A compiler's copy, such as `xTaskCreate.constprop.0`, may take other arguments.
     let mut creators: HashMap<u64, Option<&TaskCreator>> = HashMap::new();
     for (&address, function) in &code.functions {
-        let stem = function.name.split(|&byte| byte == b'.').next().unwrap_or_default();
+        let stem = stem(function.name);
         if let Some(creator) = TASK_CREATORS.iter().find(|creator| creator.function.as_bytes() == stem) {
             creators.insert(address, (stem == function.name).then_some(creator));
         }
@@ -55,6 +59,35 @@ pub fn created(code: &Code) -> Created {
         created.unknown_in.extend((!is_whole || !are_constant).then_some(address));
     }
     created
+}
+
+/// A name without what a compiler adds to that of a copy.
+fn stem(name: &[u8]) -> &[u8] {
+    name.split(|&byte| byte == b'.').next().unwrap_or_default()
+}
+
+/// The functions into which a creator was inlined, as LTO does. Its arguments are gone, but not what it does: it calls
+/// the kernel's next step, or else holds that step too, which makes the first task current or names the trampoline.
+pub fn inlined_creators(code: &Code, routines: &Routines) -> Vec<u64> {
+    let is_among = |entry: u64, names: &[&str]| {
+        code.functions
+            .get(&entry)
+            .is_some_and(|function| names.iter().any(|name| name.as_bytes() == stem(function.name)))
+    };
+    let current = code.objects.iter().find(|object| stem(object.name) == CURRENT_TASK.as_bytes());
+    let current = current.map(|object| Value::Address(object.range.start));
+    let steps: Vec<_> = routines.keys().copied().filter(|&entry| is_among(entry, TASK_CREATION_STEPS)).collect();
+    let trampoline = routines.keys().copied().find(|&entry| is_among(entry, &[THREAD_TRAMPOLINE]));
+    let trampoline = trampoline.map(|entry| Value::Address(entry | u64::from(code.arch.abi().has_thumb_bit)));
+    let creates = |routine: &Routine| {
+        let sets_current = |fact: &Fact| matches!(*fact, Fact::Store(to, ..) if Some(to) == current);
+        routine.calls.iter().any(|call| call.target.is_some_and(|target| steps.contains(&target)))
+            || current.is_some() && routine.flow.facts.iter().any(sets_current)
+            || trampoline.is_some_and(|trampoline| routine.flow.values().any(|value| value == trampoline))
+    };
+    let creators: Vec<_> = TASK_CREATORS.iter().map(|creator| creator.function).collect();
+    let is_kernel = |entry| [&creators, TASK_CREATION_STEPS, TASK_SWITCHERS].iter().any(|names| is_among(entry, names));
+    routines.iter().filter(|(entry, routine)| creates(routine) && !is_kernel(**entry)).map(|found| *found.0).collect()
 }
 
 fn task(code: &Code, runner: &Runner, known: &Known, creator: &TaskCreator) -> Option<Task> {

@@ -35,7 +35,9 @@ pub fn prune(mut flows: BTreeMap<u64, &mut Flow>, conventional: u64) {
     for flow in flows.values_mut() {
         let live = live_variables(flow, |call| used_by(&used, call));
         flow.facts.retain(|fact| match *fact {
-            Fact::Copy(to, _) | Fact::Index(to, _, _) | Fact::Load(to, ..) | Fact::Unknown(to) => live[to as usize],
+            Fact::Copy(to, _) | Fact::Join(to, _) | Fact::Index(to, _, _) | Fact::Load(to, ..) | Fact::Unknown(to) => {
+                live[to as usize]
+            }
             _ => true,
         });
         for call in &mut flow.transfers {
@@ -51,7 +53,7 @@ fn live_variables(flow: &Flow, used_by: impl Fn(&Transfer) -> u64) -> Vec<bool> 
     let (mut open, mut sources) = (Vec::new(), Vec::new());
     for fact in &flow.facts {
         match *fact {
-            Fact::Copy(to, from) | Fact::Index(to, from, _) | Fact::Load(to, from, _) => {
+            Fact::Copy(to, from) | Fact::Join(to, from) | Fact::Index(to, from, _) | Fact::Load(to, from, _) => {
                 sources.extend(from.variable().map(|from| (to, from)))
             }
             Fact::Store(one, other, _) | Fact::Return([one, other]) => {

@@ -72,6 +72,8 @@ pub fn common_stride(one: u32, other: u32) -> u32 {
 pub enum Fact {
     /// The variable may be the value.
     Copy(Variable, Value),
+    /// The same, where the value may be a piece of a pointer that is being put together.
+    Join(Variable, Value),
     /// The variable may be the value plus any multiple of a stride.
     Index(Variable, Value, u32),
     /// The variable may be what so many bytes at an address hold.
@@ -125,6 +127,8 @@ pub struct Flow {
     pub taken: Vec<i64>,
     /// The variables that may be another plus one of several offsets. A load through one may read any slot of a vtable.
     pub displaced: Vec<Variable>,
+    /// The variables that may also be a value which is not followed, such as a product.
+    pub computed: Vec<Variable>,
     /// Whether it takes a variable number of arguments.
     pub is_variadic: bool,
 }
@@ -133,9 +137,11 @@ impl Flow {
     /// Every value that it uses.
     pub fn values(&self) -> impl Iterator<Item = Value> {
         let of_facts = self.facts.iter().flat_map(|fact| match *fact {
-            Fact::Copy(_, value) | Fact::Index(_, value, _) | Fact::Load(_, value, _) | Fact::Escape(value) => {
-                [value, Value::Nothing]
-            }
+            Fact::Copy(_, value)
+            | Fact::Join(_, value)
+            | Fact::Index(_, value, _)
+            | Fact::Load(_, value, _)
+            | Fact::Escape(value) => [value, Value::Nothing],
             Fact::Store(one, other, _) | Fact::Return([one, other]) => [one, other],
             Fact::Unknown(_) => [Value::Nothing; 2],
         });
@@ -158,7 +164,9 @@ impl Flow {
                     Fact::Load(to, Value::Variable(base, offset), _) if to == variable => {
                         origins.push(Origin::Load(base, offset))
                     }
-                    Fact::Copy(to, _) | Fact::Index(to, ..) if to == variable => origins.push(Origin::Other),
+                    Fact::Copy(to, _) | Fact::Join(to, _) | Fact::Index(to, ..) if to == variable => {
+                        origins.push(Origin::Other)
+                    }
                     _ => {}
                 }
             }

@@ -200,9 +200,19 @@ impl Tracer<'_> {
         }
         let variable = self.made(which);
         let stride = values.iter().map(|&value| stride_of(value)).max().unwrap_or(1);
-        for &value in values.iter().filter(counts) {
+        for &value in values.iter().filter(|value| !is_indexed || counts(value)) {
             self.note(if is_indexed { Fact::Index(variable, value, stride) } else { Fact::Copy(variable, value) });
         }
+        Value::Variable(variable, 0)
+    }
+
+    /// A variable that may be either of two values, or the pointer that one of them is a piece of.
+    fn join(&mut self, which: u32, values: [Value; 2]) -> Value {
+        if !values.iter().any(|value| value.may_point()) {
+            return Value::Nothing;
+        }
+        let variable = self.made(which);
+        values.into_iter().for_each(|value| self.note(Fact::Join(variable, value)));
         Value::Variable(variable, 0)
     }
 
@@ -278,13 +288,13 @@ impl Tracer<'_> {
                     _ => self.mix(COMPUTED, &[left], true),
                 }
             }
-            // These also choose between pointers without a branch, and put one together from its bytes.
+            // These put a pointer together from its bytes.
+            (Operator::Or | Operator::Insert(..), ..) => self.join(COMPUTED, [left, right]),
+            // Like those, these also choose between pointers without a branch.
             (
                 Operator::And
                 | Operator::AndNot
-                | Operator::Or
                 | Operator::Xor
-                | Operator::Insert(..)
                 | Operator::Select(..)
                 | Operator::Minimum(_)
                 | Operator::Maximum(_),
@@ -378,7 +388,9 @@ impl Tracer<'_> {
             _ => {}
         }
         let variable = self.made(which);
-        self.note(Fact::Copy(variable, own));
+        if own.may_point() {
+            self.note(Fact::Copy(variable, own));
+        }
         self.note(Fact::Load(variable, address, size));
         sized(Value::Variable(variable, 0))
     }
@@ -388,10 +400,11 @@ impl Tracer<'_> {
         if let Value::Frame(offset) = address {
             // Of a pointer that is stored in pieces, the first stands for all.
             let slot = offset - offset.rem_euclid(word);
-            if slot == offset && (i64::from(size) >= word || value.may_point()) {
+            if slot == offset && i64::from(size) >= word {
                 values.set_slot(slot, value);
             } else if value.may_point() || !values.slot(slot, word).may_point() {
-                let both = self.mix(COMPUTED, &[values.slot(slot, word), value], false);
+                let rest = if slot == offset { Value::Nothing } else { values.slot(slot, word) };
+                let both = self.join(COMPUTED, [rest, value]);
                 values.set_slot(slot, both);
             }
         }

@@ -310,13 +310,19 @@ impl<'a> Tracer<'a> {
 
     pub fn note(&mut self, fact: Fact) {
         let is_idle = match fact {
-            Fact::Copy(_, value) | Fact::Index(_, value, _) | Fact::Store(_, value, _) | Fact::Escape(value) => {
-                !value.may_point()
-            }
+            Fact::Copy(_, value)
+            | Fact::Join(_, value)
+            | Fact::Index(_, value, _)
+            | Fact::Store(_, value, _)
+            | Fact::Escape(value) => !value.may_point(),
             _ => false,
         };
-        if self.is_recording && !is_idle {
-            self.flow.facts.push(fact);
+        match fact {
+            _ if !self.is_recording => {}
+            _ if !is_idle => self.flow.facts.push(fact),
+            Fact::Copy(_, Value::Number(0)) => {}
+            Fact::Copy(to, _) | Fact::Join(to, _) => self.flow.computed.push(to),
+            _ => {}
         }
     }
 

@@ -292,8 +292,9 @@ impl<'a> Memory<'a> {
         }
         let (Some(drop), Some(size), Some(align)) = (word(0), word(1), word(2)) else { return false };
         let has_layout = align.is_power_of_two() && align <= LARGEST_ALIGNMENT && size % align == 0;
-        has_layout
-            && (is_rust(drop) || drop == 0 && (3..6).filter_map(word).find(|&word| word != 0).is_some_and(is_rust))
+        // A destructor that does nothing may have been merged with any such function.
+        let has_method = || (3..6).filter_map(word).find(|&word| word != 0).is_some_and(is_rust);
+        has_layout && (is_rust(drop) || (drop == 0 || self.function(drop).is_some()) && has_method())
     }
 
     /// Widens the extents of the blocks at which a script's tables start.

@@ -192,6 +192,10 @@ impl<'a> Builder<'a> {
             match fact {
                 Fact::Load(.., size) | Fact::Store(.., size) if moves_text && u64::from(size) < self.code.word => {}
                 Fact::Copy(to, from) => self.add(routine, from, Rule::Copy(set_of(to))),
+                Fact::Join(to, from) => {
+                    self.add(routine, from, Rule::Copy(set_of(to)));
+                    self.add(routine, from, Rule::Join(set_of(to)));
+                }
                 // The index comes first, so that the pointer keeps the extent that it started in.
                 Fact::Index(to, Value::Variable(from, offset), stride) if offset != 0 => {
                     let indexed = self.solver.add_sets(1);
@@ -328,7 +332,7 @@ impl<'a> Builder<'a> {
         let result = caller.variables + call.results[0];
         match service {
             Service::Copy => self.copy(caller, first, second, third),
-            Service::Fill | Service::Free => {}
+            Service::Fill | Service::Leave => {}
             Service::Allocate => {
                 let address = self.solver.memory.add_allocation();
                 self.solver.insert(result, Pointer::Named(address));

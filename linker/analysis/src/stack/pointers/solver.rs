@@ -1,5 +1,7 @@
 //! Sets of pointers, the rules between them, and the memory that they point into.
 
+use std::mem::{Discriminant, discriminant};
+
 use foldhash::{HashMap, HashSet};
 
 use super::memory::{BlockId, Kind, Memory};
@@ -10,7 +12,9 @@ use crate::stack::flow::common_stride;
 pub type SetId = u32;
 
 /// A set that would hold more pointers to data becomes [`Pointer::Escaped`].
-const LARGEST_SET: u32 = 96;
+const LARGEST_SET: u32 = 256;
+/// A set with more members gets a hash table.
+const LONGEST_SEARCH: usize = 6;
 /// After so many steps, all that would join a set escapes instead. Each step takes some tens of nanoseconds.
 const WORK_BUDGET: u64 = 1_000_000;
 /// How often an offset may be added to a pointer before only its block is kept.
@@ -19,6 +23,8 @@ const MOST_HOPS: u8 = 3;
 const MOST_ELEMENTS: u64 = 16;
 /// A Cortex-M's ROM lies below this. A larger odd constant is more likely a pattern, as for painting a stack.
 const END_OF_CODE_REGION: u64 = 0x2000_0000;
+/// The set that holds [`Pointer::Escaped`] alone.
+const POOL: SetId = 0;
 /// Stands for every slot of a vtable.
 pub const ANY_SLOT: u32 = u32::MAX;
 
@@ -40,6 +46,10 @@ pub enum Pointer {
     Within(BlockId),
     /// The same, but it started at the block's start, which is also the end of the one before.
     Edge(BlockId),
+    /// Some bytes of what a set holds. They point nowhere until they are stored as bytes, or joined with others.
+    Piece(SetId),
+    /// What this set had no room for, and all that can be reached from that. It escapes only once it matters.
+    Surplus(SetId),
     /// Any pointer that has escaped.
     Escaped,
     /// The method in this slot of any vtable that has escaped.
@@ -67,13 +77,17 @@ pub enum Rule {
     Keep(SetId),
     /// A copy to another routine.
     Pass(SetId),
+    /// A copy to memory, or to a register, in which pieces may become whole again.
+    Join(SetId),
+    /// The first set holds pieces of the second, which has this rule.
+    Split(SetId, SetId),
     Offset(SetId, i64),
     Index(SetId, u32),
     Load(SetId, i64, Width),
     Store(SetId, i64, Width),
     Escape,
-    /// A copy of the functions, and of the pointers to constants, which may lead to functions.
-    CopyConstant(SetId),
+    /// It is stored through the surplus of this set, which then matters.
+    Release(SetId),
     /// It is called by the site with this index.
     Call(u32),
 }
@@ -85,6 +99,23 @@ struct Set {
     seen: usize,
     data_members: u32,
     rules: Vec<Rule>,
+    /// All that it has been offered, once the members are too many to search.
+    offered: Option<Box<HashSet<Pointer>>>,
+}
+
+impl Set {
+    fn is_new(&mut self, pointer: Pointer) -> bool {
+        let key = |pointer| match pointer {
+            Pointer::Exact(address, block, _) => Pointer::Exact(address, block, 0),
+            Pointer::Column(address, block, _, stride) => Pointer::Column(address, block, 0, stride),
+            _ => pointer,
+        };
+        let mut keys = self.members.iter().copied().map(key);
+        if self.members.len() <= LONGEST_SEARCH {
+            return !keys.any(|member| member == key(pointer));
+        }
+        self.offered.get_or_insert_with(|| Box::new(keys.collect())).insert(key(pointer))
+    }
 }
 
 /// The sets for what a block holds.
@@ -110,12 +141,13 @@ pub struct Solver<'a> {
     code: &'a Code<'a>,
     pub memory: Memory<'a>,
     sets: Vec<Set>,
-    members: HashSet<(SetId, Pointer)>,
-    /// The copies that there are, and whether each is only of constants.
-    copies: HashSet<(SetId, SetId, bool)>,
+    /// The copies that there are.
+    copies: HashSet<(SetId, SetId, Discriminant<Rule>)>,
     pending: std::collections::VecDeque<SetId>,
     /// The rules that have yet to see a set's earlier members, each with how many those are.
     new_rules: Vec<(SetId, Rule, usize)>,
+    /// What each full set had no room for, or nothing once that has escaped.
+    surplus: HashMap<SetId, Option<Vec<Pointer>>>,
     escaping: Vec<Pointer>,
     escaped: HashSet<Pointer>,
     contents: HashMap<BlockId, Contents>,
@@ -132,13 +164,16 @@ pub struct Solver<'a> {
 
 impl<'a> Solver<'a> {
     pub fn new(code: &'a Code<'a>, memory: Memory<'a>) -> Self {
-        let (sets, members, copies, pending, new_rules, escaping, escaped) = Default::default();
+        let (sets, copies, pending, new_rules, surplus, escaping, escaped) = Default::default();
         let (contents, extents, words, events, escaped_functions, escaped_methods) = Default::default();
         #[rustfmt::skip]
-        return Self {
-            code, memory, sets, members, copies, pending, new_rules, escaping, escaped,
+        let mut solver = Self {
+            code, memory, sets, copies, pending, new_rules, surplus, escaping, escaped,
             contents, extents, words, events, escaped_functions, escaped_methods, work: 0,
         };
+        solver.add_sets(1);
+        solver.insert(POOL, Pointer::Escaped);
+        solver
     }
 
     /// Adds some empty sets, and returns the first.
@@ -159,15 +194,10 @@ impl<'a> Solver<'a> {
 
     pub fn insert(&mut self, id: SetId, pointer: Pointer) {
         self.work += 1;
-        let key = match pointer {
-            Pointer::Exact(address, block, _) => Pointer::Exact(address, block, 0),
-            Pointer::Column(address, block, _, stride) => Pointer::Column(address, block, 0, stride),
-            _ => pointer,
-        };
-        if !self.members.insert((id, key)) {
+        let set = &mut self.sets[id as usize];
+        if !set.is_new(pointer) {
             return;
         }
-        let set = &mut self.sets[id as usize];
         let is_data = matches!(
             pointer,
             Pointer::Named(_)
@@ -176,11 +206,18 @@ impl<'a> Solver<'a> {
                 | Pointer::Column(..)
                 | Pointer::Within(_)
                 | Pointer::Edge(_)
+                | Pointer::Piece(1..)
         );
-        let is_spent = self.work > WORK_BUDGET && (is_data || matches!(pointer, Pointer::Function(_)));
-        if is_spent && !set.members.is_empty() || is_data && set.data_members >= LARGEST_SET {
-            self.escaping.push(pointer);
-            return self.insert(id, Pointer::Escaped);
+        let is_spent = self.work > WORK_BUDGET && !set.members.is_empty();
+        if is_spent && (is_data || matches!(pointer, Pointer::Function(_) | Pointer::Surplus(_))) {
+            return self.pool(id, pointer);
+        }
+        if is_data && set.data_members >= LARGEST_SET {
+            let Some(surplus) = self.surplus.entry(id).or_insert(Some(Vec::new())) else {
+                return self.pool(id, pointer);
+            };
+            surplus.push(pointer);
+            return self.insert(id, Pointer::Surplus(id));
         }
         set.data_members += u32::from(is_data);
         if set.seen == set.members.len() {
@@ -189,10 +226,21 @@ impl<'a> Solver<'a> {
         set.members.push(pointer);
     }
 
+    /// Lets a pointer escape, and gives a set what stands for it.
+    fn pool(&mut self, id: SetId, pointer: Pointer) {
+        self.escaping.push(pointer);
+        self.insert(id, if matches!(pointer, Pointer::Piece(_)) { Pointer::Piece(POOL) } else { Pointer::Escaped });
+    }
+
     pub fn add_rule(&mut self, id: SetId, rule: Rule) {
         self.work += 1;
-        if let Rule::Copy(to) | Rule::Keep(to) | Rule::Pass(to) | Rule::CopyConstant(to) = rule
-            && (to == id || !self.copies.insert((id, to, matches!(rule, Rule::CopyConstant(_)))))
+        if let Rule::Copy(to)
+        | Rule::Keep(to)
+        | Rule::Pass(to)
+        | Rule::Join(to)
+        | Rule::Split(to, _)
+        | Rule::Release(to) = rule
+            && !self.copies.insert((id, to, discriminant(&rule)))
         {
             return;
         }
@@ -213,7 +261,9 @@ impl<'a> Solver<'a> {
             if let Some(pointer) = self.escaping.pop() {
                 self.let_escape(pointer);
             } else if let Some((id, rule, seen)) = self.new_rules.pop() {
-                (0..seen).for_each(|member| self.apply(rule, self.sets[id as usize].members[member]));
+                for member in 0..seen {
+                    self.apply(rule, self.sets[id as usize].members[member]);
+                }
             } else if let Some(id) = self.pending.pop_front() {
                 let set = &mut self.sets[id as usize];
                 let (members, rules) = (set.seen..set.members.len(), set.rules.len());
@@ -232,6 +282,19 @@ impl<'a> Solver<'a> {
 
     pub fn apply(&mut self, rule: Rule, pointer: Pointer) {
         match (rule, pointer) {
+            (Rule::Release(full), _) => self.escape(Pointer::Surplus(full)),
+            (Rule::Store(from, ..), Pointer::Surplus(full)) => self.add_rule(from, Rule::Release(full)),
+            (Rule::Call(_), Pointer::Surplus(_)) => self.escape(pointer),
+            (Rule::Load(to, ..) | Rule::Split(to, _), Pointer::Surplus(_)) => self.insert(to, pointer),
+            (Rule::Join(_), Pointer::Piece(whole)) => self.add_rule(whole, rule),
+            (Rule::Split(to, _), Pointer::Piece(_)) => self.insert(to, pointer),
+            (Rule::Split(to, _), Pointer::Escaped) => self.insert(to, Pointer::Piece(POOL)),
+            (Rule::Split(to, whole), _) => self.insert(to, Pointer::Piece(whole)),
+            (Rule::Join(to), _) => self.apply(Rule::Keep(to), pointer),
+            (
+                Rule::Offset(..) | Rule::Index(..) | Rule::Load(..) | Rule::Store(..) | Rule::Call(_),
+                Pointer::Piece(_),
+            ) => {}
             // A compiler loads a method to call it, and keeps it only where `flow` follows it.
             (Rule::Keep(_) | Rule::Escape, Pointer::Slot(_) | Pointer::Method(_)) => {}
             (Rule::Keep(_) | Rule::Pass(_), _) if self.is_dead_end(pointer) => {}
@@ -249,6 +312,7 @@ impl<'a> Solver<'a> {
             (Rule::Index(..), _) if self.kind_of(pointer) == Some(Kind::Outside) => {}
             (Rule::Index(to, _), _) if self.kind_of(pointer) == Some(Kind::Vtable) => self.insert(to, pointer),
             (Rule::Index(to, stride), _) => self.insert(to, self.indexed(pointer, stride)),
+            (Rule::Load(to, _, Width::Bytes), Pointer::Escaped) => self.insert(to, Pointer::Piece(POOL)),
             (Rule::Load(to, offset, width), Pointer::Escaped) => {
                 self.insert(to, Pointer::Escaped);
                 match (width, u32::try_from(offset / self.code.word as i64)) {
@@ -264,13 +328,6 @@ impl<'a> Solver<'a> {
                 self.places(pointer, offset).into_iter().for_each(|place| self.store(from, place, width));
             }
             (Rule::Escape, _) => self.escaping.push(pointer),
-            (Rule::CopyConstant(to), _) => {
-                if matches!(pointer, Pointer::Function(_))
-                    || matches!(self.kind_of(pointer), Some(Kind::Constant | Kind::Vtable))
-                {
-                    self.apply(Rule::Keep(to), pointer);
-                }
-            }
             (Rule::Call(site), _) => self.events.push(Event::Call(site, pointer)),
         }
     }
@@ -464,7 +521,7 @@ impl<'a> Solver<'a> {
             return;
         };
         let (block, word) = (self.memory.block(id), self.code.word);
-        let (kind, is_alone) = (block.kind, block.extent.len() == 1);
+        let kind = block.kind;
         if block.has_empty_table && width != Width::Bytes {
             self.insert(to, Pointer::Absent);
         }
@@ -483,6 +540,10 @@ impl<'a> Solver<'a> {
                 let pointers = &self.memory.block(id).pointers;
                 let first = pointers.partition_point(|held| held.0 + word <= address);
                 match pointers.get(first).filter(|held| held.0 <= address) {
+                    Some(_) if width == Width::Bytes => {
+                        let all = self.all(id);
+                        self.read(all, to, width);
+                    }
                     Some(held) => self.insert(to, self.confined(self.constant(held.1))),
                     None if kind != Kind::Writable && width != Width::Bytes => match self.code.read(address, word) {
                         Some(0) => self.insert(to, Pointer::Absent),
@@ -496,31 +557,27 @@ impl<'a> Solver<'a> {
                 }
                 if kind == Kind::Writable {
                     for from in [self.word(aligned), self.anywhere(id)] {
-                        self.add_rule(from, Rule::Copy(to));
+                        self.read(from, to, width);
                     }
                 }
             }
-            // Most bytes are text, which would carry off every pointer in the frame above it. So beyond their own block
-            // they carry only what leads straight to functions.
-            (_, None) if width == Width::Bytes && !is_alone => {
-                let (own, all) = (self.all(id), self.extent(id, false));
-                self.add_rule(own, Rule::Copy(to));
-                if kind == Kind::Writable {
-                    self.add_rule(all, Rule::CopyConstant(to));
-                } else if !self.memory.block(id).pointers.is_empty() {
-                    self.add_rule(all, Rule::Copy(to));
-                }
-            }
+            // Nameless constants are mostly text, whose bytes are not those of the tables beside it.
+            (Kind::Constant, None) if width == Width::Bytes && self.memory.block(id).pointers.is_empty() => {}
             (_, None) => {
                 let all = self.extent(id, false);
-                self.add_rule(all, Rule::Copy(to));
+                self.read(all, to, width);
             }
         }
     }
 
+    /// Makes a set hold what some memory does, or pieces of that.
+    fn read(&mut self, from: SetId, to: SetId, width: Width) {
+        self.add_rule(from, if width == Width::Bytes { Rule::Split(to, from) } else { Rule::Copy(to) });
+    }
+
     fn store(&mut self, from: SetId, pointer: Pointer, width: Width) {
         if pointer == Pointer::Escaped {
-            if self.copies.insert((from, SetId::MAX, false)) {
+            if self.copies.insert((from, SetId::MAX, discriminant(&Rule::Escape))) {
                 self.add_rule(from, Rule::Escape);
             }
             return;
@@ -529,14 +586,9 @@ impl<'a> Solver<'a> {
         if self.memory.block(block).kind == Kind::Writable {
             let to = match address {
                 Some(address) => self.word(address - address % self.code.word),
-                None if width == Width::Bytes && self.memory.block(block).extent.len() > 1 => {
-                    let beyond = self.extent(block, true);
-                    self.add_rule(from, Rule::CopyConstant(beyond));
-                    self.anywhere(block)
-                }
                 None => self.extent(block, true),
             };
-            self.add_rule(from, Rule::Keep(to));
+            self.add_rule(from, if width == Width::Bytes { Rule::Join(to) } else { Rule::Keep(to) });
         }
     }
 
@@ -610,6 +662,13 @@ impl<'a> Solver<'a> {
         if let Pointer::Function(function) = pointer {
             self.escaped_functions.push(function);
             return self.events.push(Event::Escaped(function));
+        }
+        if let Pointer::Piece(whole) = pointer {
+            return self.add_rule(whole, Rule::Escape);
+        }
+        if let Pointer::Surplus(full) = pointer {
+            let surplus = self.surplus.insert(full, None).flatten();
+            return surplus.into_iter().flatten().for_each(|pointer| self.pool(full, pointer));
         }
         let Some(block) = self.block_of(pointer) else { return };
         match (self.memory.block(block).kind, pointer) {
