@@ -45,6 +45,8 @@ pub struct Board {
     /// What partitions of embassy-boot's usual names offer to a program that lacks its symbols: their values, or the
     /// rule that the partitions break. With an `[embassy-boot]` table, they are among [`Self::symbols`] instead.
     pub embassy_boot: Option<Result<Named<Located<u64>>, Mistake>>,
+    /// How the image is prepared for MCUboot. [`Self::slot`] says whether that applies to its partition.
+    pub mcuboot: Option<Mcuboot>,
     /// The stamps in the order to compute them: lengths, then inherited checksums, then the board's own.
     pub stamps: Named<Stamp>,
     /// The bytes at the end of a region that boot code overwrites, by the region's name.
@@ -111,6 +113,7 @@ impl Board {
             image: file.image,
             symbols: file.symbols,
             embassy_boot: None,
+            mcuboot: file.mcuboot,
             stamps,
             boot_scratch: file.boot_scratch,
             default_handlers: file.default_handlers,

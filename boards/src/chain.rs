@@ -68,7 +68,7 @@ fn open(name: &Path, from: Option<&Source>, read_file: ReadFile) -> Result<Sourc
     }
 }
 
-fn parse(text: &str, file: usize) -> Result<DeTable<'_>, Mistake> {
+pub(crate) fn parse(text: &str, file: usize) -> Result<DeTable<'_>, Mistake> {
     let table = DeTable::parse(text).map_err(|error| {
         let span = error.span().unwrap_or_default();
         let mistake = Mistake::new(Origin { file, start: span.start, end: span.end }, error.message());

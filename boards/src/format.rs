@@ -46,6 +46,7 @@ pub(crate) struct BoardFile {
     pub vectors: Vectors,
     pub image: ImageSettings,
     pub embassy_boot: Option<Located<crate::embassy_boot::EmbassyBoot>>,
+    pub mcuboot: Option<crate::Mcuboot>,
     pub budget: Budget,
     pub stack_depth: crate::StackDepth,
     pub qemu: Option<Qemu>,

@@ -13,6 +13,7 @@ pub mod conventions;
 mod embassy_boot;
 mod expression;
 mod format;
+mod mcuboot;
 mod memory;
 mod origin;
 pub mod routines;
@@ -20,6 +21,7 @@ pub mod routines;
 mod schema;
 mod size;
 mod stack_depth;
+mod stamp_file;
 mod symbols;
 mod validate;
 mod values;
@@ -31,10 +33,12 @@ pub use format::{
     Budget, Core, CoreArchitecture, Fpu, Heap, ImageSettings, Init, Kind, OwnerBudget, Place, Position, Qemu, Rule,
     Shape, Stack, StackPosition, Stamp, StampKind, Vectors,
 };
+pub use mcuboot::{HEADER_SIZES, ImageVersion, Mcuboot, Slot};
 pub use memory::{Area, BoardRegion};
 pub use origin::{Located, Mistake, Origin, Source};
 pub use size::{format_size, parse_size};
 pub use stack_depth::{StackDepth, StackFile, TaskTable};
+pub use stamp_file::load_stamp_file;
 pub use values::{Bytes, Limit, List, Named, Pages, Room, Uf2Family};
 
 use std::{io, path::Path};

@@ -32,7 +32,9 @@ fn committed_schema_is_current() {
         entry["properties"]["remove"] = json!({ "const": true, "description": "Drops the inherited entry." });
         entry.as_object_mut().unwrap().remove("required");
     }
-    schema["properties"]["qemu"].as_object_mut().unwrap().remove("required");
+    for table in ["qemu", "mcuboot"] {
+        schema["properties"][table].as_object_mut().unwrap().remove("required");
+    }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/board.schema.json");
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         std::fs::write(path, format!("{schema:#}\n")).unwrap();

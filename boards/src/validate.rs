@@ -28,6 +28,7 @@ pub(crate) fn board(board: &Board) -> Checked {
     board.rules.iter().try_for_each(|(name, entry)| rule(board, name, entry))?;
     stack_and_heap(board)?;
     image(board)?;
+    mcuboot::validate(board)?;
     board.stamps.iter().try_for_each(|(name, entry)| stamp(board, name, entry))?;
     // The catalogue's entry stands even if the board has removed its region.
     let mut scratch = board.boot_scratch.iter().filter(|(name, _)| name.origin.file == 0);

@@ -15,6 +15,7 @@ use crate::inspect::Inspection;
 use crate::options::LinkOptions;
 use crate::run::RunOptions;
 use crate::script::ScriptOptions;
+use crate::signing::Signing;
 use crate::{product, stable};
 
 /// What was asked for.
@@ -46,6 +47,8 @@ pub struct BuildOptions {
     pub link: LinkOptions,
     /// The earlier image whose addresses are kept.
     pub stable_from: Option<PathBuf>,
+    /// How to sign, if at all.
+    pub signing: Option<Signing>,
     /// The flat image to write.
     pub image: Option<ImageOptions>,
     /// Files that join the executables in the image that is written or booted.
@@ -70,6 +73,7 @@ pub fn parse(arguments: &[OsString]) -> Result<(Action, CargoFlags)> {
         _ => Action::Build(Box::new(BuildOptions {
             link: LinkOptions::from_matches(matches),
             stable_from: matches.get_one("stable-from").cloned(),
+            signing: Signing::from_matches(matches),
             image: if matches!(name, "" | "run") { ImageOptions::from_matches(matches)? } else { None },
             merge: if matches!(name, "" | "run") { product::further_files(matches) } else { Vec::new() },
             run: (name == "run").then(|| run_options(matches)),
@@ -107,6 +111,7 @@ fn building(command: Command) -> Command {
         .arg(product::argument())
         .args(LinkOptions::arguments())
         .arg(stable::argument())
+        .args(Signing::arguments())
         .args(CargoFlags::arguments(|_| true))
 }
 
@@ -142,7 +147,7 @@ fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Build firmware with firmld and show each memory region's use")
         .args_conflicts_with_subcommands(true);
-    let link = LinkOptions::arguments().chain([stable::argument()]);
+    let link = LinkOptions::arguments().chain([stable::argument()]).chain(Signing::arguments());
     let inspections = Inspection::commands(link.chain(CargoFlags::arguments(|_| true)).collect());
     building(main)
         .mut_arg("merge", |merge| merge.requires("output"))

@@ -77,7 +77,7 @@ impl ImageOptions {
     fn write_one(&self, elf: &Path, path: &Path, setup: &Setup) -> Result<()> {
         let bytes = fs::read(elf)?;
         let mut flat = Part::of_elf(terminal::relative(elf), &bytes).map_err(terminal::plain)?.into_flat();
-        let (fill, family) = fill_and_family(&setup.linker_options()?, setup.board.as_ref());
+        let (fill, family) = fill_and_family(&setup.linker_options()?, setup.stamping());
         (flat.gap_fill, flat.uf2_family) = (fill.unwrap_or(0), family);
         flat.doubts(self.format, path).into_iter().map(terminal::plain).for_each(terminal::warning);
         let name = path.file_name().unwrap_or_default().to_string_lossy();

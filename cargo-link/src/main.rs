@@ -15,6 +15,7 @@ mod regions;
 mod run;
 mod script;
 mod setup;
+mod signing;
 mod stable;
 mod table;
 mod target;
@@ -81,7 +82,8 @@ fn build_firmware(options: &BuildOptions, mut flags: CargoFlags, config: &Config
     let metadata = config::metadata(&flags)?;
     let mut link = options.link.clone();
     link.link_arg.extend(options.stable_from.as_deref().map(|old| stable::link_argument(old, &metadata)).transpose()?);
-    let setups = Setups::load(&metadata, &flags, &link)?;
+    let mut setups = Setups::load(&metadata, &flags, &link)?;
+    options.signing.iter().try_for_each(|signing| signing.apply(&mut setups))?;
     options.image.iter().try_for_each(|image| image.spare_boards(&setups))?;
     if !flags.has("target")
         && let Some(target) = setups.target(config)?

@@ -20,6 +20,8 @@ pub struct LinkOptions {
     pub board: Option<PathBuf>,
     /// The board's partition to link into.
     pub partition: Option<String>,
+    /// The stamps and `[mcuboot]` of a package that keeps its scripts.
+    pub stamp_file: Option<PathBuf>,
     /// Whether the stack goes below the statics.
     pub stack_guard: Option<bool>,
     /// Whether the link spends time to save flash.
@@ -93,6 +95,10 @@ impl LinkOptions {
     pub fn arguments() -> impl Iterator<Item = Arg> {
         let flag = |name, action| Arg::new(name).long(name).action(action).help_heading(HEADING);
         Self::board_arguments().into_iter().chain([
+            flag("stamp-file", ArgAction::Set)
+                .value_name("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .help("Read stamps and [mcuboot] for a package that keeps its scripts"),
             flag("stack-guard", ArgAction::SetTrue).help("Put the stack below the statics, so that an overflow faults"),
             flag("optimize-size", ArgAction::SetTrue).help("Fold, order and outline code, to use less flash"),
             flag("size-without", ArgAction::Append)
@@ -126,6 +132,7 @@ impl LinkOptions {
     pub fn from_matches(matches: &ArgMatches) -> Self {
         let all = |name| matches.get_many(name).into_iter().flatten().cloned().collect();
         Self {
+            stamp_file: matches.get_one("stamp-file").cloned(),
             stack_guard: matches.get_flag("stack-guard").then_some(true),
             optimize_size: matches.get_flag("optimize-size").then_some(true),
             size_without: all("size-without"),
@@ -146,7 +153,8 @@ impl LinkOptions {
             Table::Package => manifest.package,
             Table::Workspace => manifest.workspace,
         };
-        Ok(Self { folder: path.with_file_name(""), ..owner.metadata.link })
+        let (folder, link) = (path.with_file_name(""), owner.metadata.link);
+        Ok(Self { stamp_file: link.stamp_file.as_ref().map(|file| folder.join(file)), folder, ..link })
     }
 
     /// Lays these options over `base`: a value replaces, and a list adds.
@@ -156,6 +164,7 @@ impl LinkOptions {
             board,
             folder,
             partition: self.partition.or(base.partition),
+            stamp_file: self.stamp_file.or(base.stamp_file),
             stack_guard: self.stack_guard.or(base.stack_guard),
             optimize_size: self.optimize_size.or(base.optimize_size),
             size_without: [base.size_without, self.size_without].concat(),

@@ -47,7 +47,7 @@ impl Settings {
 pub struct Request {
     /// Further arguments for firmld.
     pub arguments: Vec<String>,
-    /// The board's files, so that an edit changes the text.
+    /// The board's files and the key's, so that an edit changes the text.
     pub board_files: Vec<FileVersion>,
     /// Whether the manifest says `stack-guard = false`.
     pub refuses_stack_guard: bool,

@@ -20,20 +20,38 @@ pub struct Setup {
     pub options: LinkOptions,
     /// The board, with its partition chosen.
     pub board: Option<Board>,
+    /// The stamp file, likewise.
+    pub stamp_file: Option<Board>,
+    /// The key that signs the image, or that checks its signature.
+    pub key_file: Option<PathBuf>,
 }
 
 impl Setup {
     /// Loads the board that the options name.
     pub fn load(options: LinkOptions) -> Result<Self> {
+        if let Some(file) = &options.stamp_file {
+            ensure!(
+                options.board.is_none(),
+                "a stamp file is for a link with scripts\nhelp: move its tables into the board"
+            );
+            let partition = options.partition.as_deref();
+            let stamp_file = firmld_boards::load_stamp_file(&path::absolute(file)?, partition, |path| fs::read(path))?;
+            return Ok(Self { options, stamp_file: Some(stamp_file), ..Self::default() });
+        }
         let Some(name) = &options.board else {
             ensure!(options.partition.is_none(), "a partition needs a board\nhelp: name one with `--board`");
-            return Ok(Self { options, board: None });
+            return Ok(Self { options, ..Self::default() });
         };
         let mut board = firmld_boards::load(name, |path| fs::read(options.folder.join(path)))?;
         if let Some(partition) = &options.partition {
             board = board.with_partition(partition)?;
         }
-        Ok(Self { options, board: Some(board) })
+        Ok(Self { options, board: Some(board), ..Self::default() })
+    }
+
+    /// What gives the stamps and `[mcuboot]`: the board, or the stamp file.
+    pub fn stamping(&self) -> Option<&Board> {
+        self.board.as_ref().or(self.stamp_file.as_ref())
     }
 
     /// The board's own file, unless it comes from the catalogue.
@@ -41,9 +59,9 @@ impl Setup {
         Some(self.options.folder.join(self.board.as_ref()?.sources.first()?.path.as_ref()?))
     }
 
-    /// The board's file and the files that it extends.
+    /// The board's file or the stamp file, and the files that it extends.
     pub fn board_files(&self) -> impl Iterator<Item = PathBuf> {
-        let sources = self.board.iter().flat_map(|board| &board.sources);
+        let sources = self.stamping().into_iter().flat_map(|board| &board.sources);
         sources.filter_map(|source| Some(self.options.folder.join(source.path.as_ref()?)))
     }
 
@@ -53,10 +71,12 @@ impl Setup {
     }
 
     /// firmld's arguments, with `locate` spelling the path of a board file.
-    pub fn arguments(&self, locate: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<Vec<String>> {
+    pub fn arguments(&self, locate: impl Fn(&Path) -> Result<PathBuf>) -> Result<Vec<String>> {
         let options = &self.options;
         let board = self.board_file().map(|file| locate(&file)).transpose()?.or_else(|| options.board.clone());
         let mut arguments = Vec::from_iter(board.map(|board| format!("--board={}", board.display())));
+        let stamp_file = options.stamp_file.as_deref().map(locate).transpose()?;
+        arguments.extend(stamp_file.map(|file| format!("--stamp-file={}", file.display())));
         arguments.extend(options.partition.iter().map(|name| format!("--partition={name}")));
         arguments.extend((options.stack_guard == Some(true)).then(|| "--stack-guard".to_owned()));
         arguments.extend((options.optimize_size == Some(true)).then(|| "--optimize-size".to_owned()));
@@ -80,7 +100,11 @@ impl Setup {
     pub fn request(&self) -> Result<Request> {
         Ok(Request {
             arguments: self.arguments(|file| Ok(path::absolute(file)?))?,
-            board_files: self.board_files().map(|file| FileVersion::of(&file)).collect::<Result<_>>()?,
+            board_files: self
+                .board_files()
+                .chain(self.key_file.clone())
+                .map(|file| FileVersion::of(&file))
+                .collect::<Result<_>>()?,
             refuses_stack_guard: self.options.stack_guard == Some(false),
         })
     }

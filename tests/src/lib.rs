@@ -8,6 +8,7 @@ pub mod debug_addresses;
 pub mod folder;
 pub mod generate;
 pub mod image;
+pub mod imgtool;
 pub mod job;
 pub mod linker;
 pub mod process;

@@ -117,6 +117,7 @@ pub fn init(InitOptions { link: mut given, convert, accepted }: InitOptions, fla
     if given.board.is_some() || converted.is_some() {
         given.board = setup.board_file().map(|file| relative(&file, folder)).transpose()?.or(given.board);
     }
+    given.stamp_file = given.stamp_file.map(|file| relative(&file, folder)).transpose()?;
     work.changes
         .extend(converted.iter().map(|converted| Change::new(folder.join(BOARD_FILE), converted.board.clone())));
     work.changes.push(manifest(project.package, given)?);
@@ -305,7 +306,7 @@ fn load_converted(converted: &Converted, folder: &Path, options: LinkOptions) ->
         board = board.with_partition(partition)?;
     }
     let options = LinkOptions { board: Some(BOARD_FILE.into()), folder: folder.to_owned(), ..options };
-    Ok(Setup { options, board: Some(board) })
+    Ok(Setup { options, board: Some(board), ..Setup::default() })
 }
 
 /// Adds the options to `[package.metadata.link]`.
@@ -314,8 +315,8 @@ fn manifest(package: &Package, given: LinkOptions) -> Result<Change> {
     let path = package.manifest_path.as_std_path();
     let own = LinkOptions::from_manifest(path, Table::Package)?;
     let mut manifest = Document::open(path)?;
-    for (key, value) in [("board", given.board.map(|path| path.display().to_string())), ("partition", given.partition)]
-    {
+    let [board, stamp_file] = [given.board, given.stamp_file].map(|path| Some(path?.display().to_string()));
+    for (key, value) in [("board", board), ("partition", given.partition), ("stamp-file", stamp_file)] {
         if let Some(value) = value {
             manifest.set(TABLE, key, value)?;
         }

@@ -10,3 +10,4 @@ mod products;
 mod project;
 mod reports;
 mod running;
+mod signing;

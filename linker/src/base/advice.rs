@@ -39,6 +39,8 @@ pub const CHECKS: &[&str] = &[
     "shadowed-script",
     "defmt-index",
     "reaches-flash",
+    "outside-slot",
+    "slot-entry",
 ];
 
 /// The advice that does not come from a check of the finished image.

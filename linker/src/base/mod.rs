@@ -11,4 +11,5 @@ pub mod names;
 pub(crate) mod output_file;
 pub(crate) mod parallel;
 pub(crate) mod ranks;
+pub(crate) mod signing;
 pub mod store;

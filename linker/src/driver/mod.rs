@@ -9,8 +9,9 @@ use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::OutputFile;
 use crate::base::store::FileStore;
 use crate::config::board::{BoardStartUp, Packing};
+use crate::emit::extent::Extent;
 use crate::emit::output::{self, output_path};
-use crate::emit::{map, partial, stamps, write};
+use crate::emit::{additions, map, mcuboot, partial, stamps, write};
 use crate::layout::{self, Layout};
 use crate::load;
 use crate::load::rules::Matches;
@@ -106,6 +107,11 @@ impl<'a> Attempt<'a> {
         if let Some(earlier) = earlier {
             stable::pin(earlier, plan, sections, &synthesized, &mut section_map, relaxes, (store, log))?;
         }
+        if options.adds_sections() {
+            let trial = Layout::new(plan, &sections.program, &sections.contents, &synthesized, &section_map);
+            let wanted = additions::wanted(&trial.converge(relaxes)?);
+            additions::add(wanted, options.gap_fill.unwrap_or(0), plan, &mut section_map, store);
+        }
         Ok((section_map, synthesized, originals))
     }
 
@@ -120,8 +126,8 @@ impl<'a> Attempt<'a> {
         strings: &StringInputs,
     ) -> Result<Outcome<Vec<OutputFile>>> {
         let Self { options, store, log, .. } = self;
-        let valid = layout::validate(&layout)
-            .or_else(|failure| layout::tolerate(&layout, account::explain_overflow(&layout, failure), log));
+        let explain = |failure| mcuboot::explain_overflow(&layout, account::explain_overflow(&layout, failure));
+        let valid = layout::validate(&layout).or_else(|failure| layout::tolerate(&layout, explain(failure), log));
         layout::warn_of_overlap(&layout, log);
         let built = valid.and_then(|()| write::build(&layout));
         if let Some(packing) = board.better_packing(&layout, built.as_ref().ok().map(|(image, _)| image), self.packing)
@@ -136,11 +142,23 @@ impl<'a> Attempt<'a> {
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
             banks::check(board, &layout, log)?;
-            stamps::write(&layout, &mut image, log)?;
+            let extent = Extent::of(&layout)?;
+            mcuboot::write_header(&layout, &mut image, extent.as_ref())?;
+            stamps::write(&layout, &mut image, extent.as_ref(), log)?;
             let (checked, rehearsal) = check::run(&layout, &image, matches, store, log);
+            // Only an image that has passed is signed.
+            let finished = checked
+                .or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))
+                .and_then(|()| {
+                    account::budget::enforce(
+                        &layout,
+                        || write::elf_with_symbols(&layout, &image, strings.merged()),
+                        log,
+                    )
+                })
+                .and_then(|()| mcuboot::write_tlvs(&mut layout, &mut image, extent.as_ref()));
             measured = Measured { update: earlier.map(|earlier| stable::measure(earlier, &layout, &image)), rehearsal };
-            checked.or_else(|failure| log.fail_unless_tolerated(failure.0, options.tolerates_errors))?;
-            account::budget::enforce(&layout, || write::elf_with_symbols(&layout, &image, strings.merged()), log)?;
+            finished?;
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });
         let reported = map::write_map(&layout, strings.merged()).and(report::write_all(&layout, measured, store, log));

@@ -6,40 +6,63 @@ use crc::{CRC_32_ISO_HDLC, CRC_32_MPEG_2, Crc};
 use firmld_boards::{Expression, Located, StampKind};
 use sha2::{Digest, Sha256};
 
+use super::extent::{self, Extent};
 use super::formats::Flat;
+use super::mcuboot::TLV_ROOM;
 use super::write::Image;
 use crate::base::diagnostic::{Log, Result};
 use crate::config::board::lower::{IMAGE_START, stamp_symbol};
 use crate::layout::Layout;
+use crate::model::board::LoadedBoard;
 
 const ZLIB: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 const MPEG_2: Crc<u32> = Crc::<u32>::new(&CRC_32_MPEG_2);
 /// The most that a stamp covers. A longer range is a mistake: its ends lie in two different memories.
-const LONGEST_RANGE: u64 = 256 << 20;
+pub(super) const LONGEST_RANGE: u64 = 256 << 20;
 
-/// Writes the board's stamps, in its order, so that a checksum may cover an earlier stamp.
-pub(crate) fn write(layout: &Layout, image: &mut Image, log: &Log) -> Result<()> {
-    let Some(loaded) = layout.program.options.loaded_board.as_deref() else { return Ok(()) };
-    let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
+/// The addresses that a stamp covers, and its own.
+fn place(layout: &Layout, loaded: &LoadedBoard, extent: Option<&Extent>, index: usize) -> Result<(Range<u64>, u64)> {
+    let locate = |point: &Option<Located<Expression>>, is_end| -> Result<Option<u64>> {
+        let Some(point) = point else { return Ok(None) };
+        let address = point.evaluate(&|name| layout.symbol_named(name));
+        let address = address.map_err(|why| loaded.error(point.origin, why))?;
+        Ok(Some(if point.symbols().is_empty() { address } else { stored_at(layout, address, is_end) }))
+    };
+    let Range { start, end } = extent.map_or_else(
+        || {
+            let start = layout.symbol_named(IMAGE_START).unwrap_or(0);
+            start..extent::stored(layout).last().map_or(start, |(_, range)| range.end)
+        },
+        |extent| extent.start..extent.end,
+    );
+    let stamp = &loaded.board.stamps[index].1;
+    Ok(match *stamp.kind {
+        StampKind::LpcVectors => (start..start + 28, start + 28),
+        StampKind::Rp2040Boot2 => (start..start + 252, start + 252),
+        kind => {
+            // A board's script has a symbol there.
+            let at_the_end = layout.symbol_named(&stamp_symbol(index));
+            let at_the_end = at_the_end.or(extent.map(|extent| extent.place_of_stamp(loaded, index)));
+            let at = locate(&stamp.at, false)?.or(at_the_end).unwrap_or(0);
+            let to = locate(&stamp.to, true)?.unwrap_or(if kind == StampKind::Length { end } else { at });
+            (locate(&stamp.from, false)?.unwrap_or(start)..to, at)
+        }
+    })
+}
+
+/// The addresses that checksums cover. A stamp that has no place is reported when it is written.
+pub(super) fn covered(layout: &Layout, loaded: &LoadedBoard, extent: &Extent) -> Vec<Range<u64>> {
+    let checksums =
+        (0..loaded.board.stamps.len()).filter(|&index| *loaded.board.stamps[index].1.kind != StampKind::Length);
+    checksums.filter_map(|index| Some(place(layout, loaded, Some(extent), index).ok()?.0)).collect()
+}
+
+/// Writes the stamps, in the board's order, so that a checksum may cover an earlier stamp.
+pub(crate) fn write(layout: &Layout, image: &mut Image, extent: Option<&Extent>, log: &Log) -> Result<()> {
+    let Some(loaded) = layout.program.options.stamping() else { return Ok(()) };
     for (index, (name, stamp)) in loaded.board.stamps.iter().enumerate() {
         let refuse = |why: String| loaded.error(name.origin, format!("the stamp {name} {why}"));
-        let locate = |point: &Option<Located<Expression>>, is_end| -> Result<Option<u64>> {
-            let Some(point) = point else { return Ok(None) };
-            let address = point.evaluate(&|name| layout.symbol_named(name));
-            let address = address.map_err(|why| loaded.error(point.origin, why))?;
-            Ok(Some(if point.symbols().is_empty() { address } else { stored_at(layout, address, is_end) }))
-        };
-        let flat = Flat::of(layout, image);
-        let (range, at) = match *stamp.kind {
-            StampKind::LpcVectors => (start..start + 28, start + 28),
-            StampKind::Rp2040Boot2 => (start..start + 252, start + 252),
-            kind => {
-                let at = locate(&stamp.at, false)?.or(layout.symbol_named(&stamp_symbol(index))).unwrap_or(0);
-                let end = flat.runs.last().map_or(start, |(address, bytes)| address + bytes.len() as u64);
-                let to = locate(&stamp.to, true)?.unwrap_or(if kind == StampKind::Length { end } else { at });
-                (locate(&stamp.from, false)?.unwrap_or(start)..to, at)
-            }
-        };
+        let ((range, at), flat) = (place(layout, loaded, extent, index)?, Flat::of(layout, image));
         let Some(length) = range.end.checked_sub(range.start).filter(|&length| length <= LONGEST_RANGE) else {
             return Err(refuse(format!("cannot cover {:#x} to {:#x}", range.start, range.end)).into());
         };
@@ -55,20 +78,24 @@ pub(crate) fn write(layout: &Layout, image: &mut Image, log: &Log) -> Result<()>
         if *stamp.kind != StampKind::Length && at < range.end && range.start < at.saturating_add(value.len() as u64) {
             return Err(refuse(format!("at {at:#x} would cover itself")).into());
         }
-        let holder = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|id| {
-            let offset = usize::try_from(at.checked_sub(layout.addresses.outputs[id].load_address)?).ok()?;
-            image.sections[id].get(offset..)?.get(..value.len()).map(|_| (id, offset))
-        });
-        let (output, offset) = holder.ok_or_else(|| {
+        // The hash and the signature come last, so a stamp can neither cover them nor lie among them.
+        let tlvs = extent.filter(|_| loaded.board.slot().is_some()).map_or(0..0, |own| own.end..own.end + TLV_ROOM);
+        let meets_tlvs = |own: &Range<u64>| own.start.max(tlvs.start) < own.end.min(tlvs.end);
+        if meets_tlvs(&(at..at.saturating_add(value.len() as u64)))
+            || (*stamp.kind != StampKind::Length && meets_tlvs(&range))
+        {
+            return Err(refuse(format!("reaches MCUboot's hash and signature, at {:#x}", tlvs.start)).into());
+        }
+        let room = image.stored_at(layout, at, value.len()).ok_or_else(|| {
             refuse(format!("has no room at {at:#x}")).help(format!("put {} bytes of constant data there", value.len()))
         })?;
-        image.sections[output][offset..][..value.len()].copy_from_slice(&value);
+        room.copy_from_slice(&value);
     }
     Ok(())
 }
 
 /// The first address of a range that no section fills.
-fn first_hole(flat: &Flat, range: &Range<u64>) -> Option<u64> {
+pub(super) fn first_hole(flat: &Flat, range: &Range<u64>) -> Option<u64> {
     let filled_to = |next: u64, &(address, bytes): &(u64, &[u8])| {
         if address <= next { next.max(address.saturating_add(bytes.len() as u64)) } else { next }
     };

@@ -93,6 +93,9 @@ impl Walk<'_, '_> {
             }
             return;
         }
+        if let Some(address) = facts.added_at {
+            return self.place_addition(id, address);
+        }
         if let Some(region) = facts.region.filter(|_| facts.is_spare) {
             return self.place_spare(id, region);
         }
@@ -162,6 +165,16 @@ impl Walk<'_, '_> {
         self.advance(Some(region), self.dot);
     }
 
+    /// Places a section that was added after a trial layout, and moves nothing else.
+    fn place_addition(&mut self, id: OutputId, address: u64) {
+        let clauses = Clauses { address: None, explicit_align: 1, subalign: None, align: 1, follows_in_overlay: false };
+        let dot = self.dot;
+        self.walk_from(id, address, &clauses);
+        self.dot = dot;
+        let placed = &mut self.layout.addresses.outputs[id];
+        (placed.load_address, placed.is_allocated) = (address, true);
+    }
+
     /// GNU ld aligns the first thread-local section as strictly as any in the run that it starts, since the TLS segment
     /// has one alignment. Returns that alignment, or 1 for any other section.
     fn thread_block_align(&mut self, id: OutputId) -> u64 {
@@ -172,8 +185,10 @@ impl Walk<'_, '_> {
             return 1;
         }
         let later = plan.outputs_in_order().skip_while(|&other| other != id);
-        let block = later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_tls);
-        block.fold(1, |align, id| {
+        let later = later.filter(|&id| !self.layout.is_added(id));
+        let block: Vec<_> =
+            later.filter(|&id| section_map.outputs[id].presence != Presence::Absent).take_while(is_tls).collect();
+        block.into_iter().fold(1, |align, id| {
             align.max(section_map.outputs[id].input_align).max(self.alignment(plan.outputs[id].align).unwrap_or(1))
         })
     }

@@ -96,6 +96,11 @@ impl Layout<'_> {
         self.outputs().filter(|&id| self.addresses.outputs[id].is_allocated && self.addresses.outputs[id].size != 0)
     }
 
+    /// Whether an output section was added after a trial layout. Nothing else's address may depend on such a one.
+    pub fn is_added(&self, output: OutputId) -> bool {
+        self.section_map.outputs[output].added_at.is_some()
+    }
+
     /// The input sections of an output section, in order.
     pub fn inputs(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
         self.section_map.inputs_of(&self.plan.outputs[output])
@@ -118,7 +123,7 @@ impl Layout<'_> {
         let region = self.addresses.regions[region];
         let own =
             self.outputs().filter(|&id| self.shape_of(id).is_allocated() && !self.section_map.outputs[id].is_spare);
-        let ends = own.flat_map(|id| {
+        let ends = own.filter(|&id| !self.is_added(id)).flat_map(|id| {
             let placed = self.addresses.outputs[id];
             let starts =
                 [placed.address].into_iter().chain(self.shape_of(id).has_bytes().then_some(placed.load_address));
@@ -147,8 +152,8 @@ impl Layout<'_> {
     pub fn static_base(&self, target: Target) -> u64 {
         let Some(output) = target.section().and_then(|section| self.output_of[section]) else { return 0 };
         let kind = |id: OutputId| (self.shape_of(id).is_writable(), self.section_map.outputs[id].region);
-        let earlier =
-            self.outputs().rev().filter(|&id| self.addresses.outputs[id].is_allocated).skip_while(|&id| id != output);
+        let is_own = |&id: &OutputId| self.addresses.outputs[id].is_allocated && !self.is_added(id);
+        let earlier = self.outputs().rev().filter(is_own).skip_while(|&id| id != output);
         self.addresses.outputs[earlier.take_while(|&id| kind(id) == kind(output)).last().unwrap_or(output)].address
     }
 

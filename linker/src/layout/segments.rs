@@ -70,7 +70,7 @@ pub(super) fn apply_load_addresses(layout: &mut Layout) {
         let is_held = |&id: &OutputId| {
             layout.addresses.outputs[id].is_allocated && layout.section_map.outputs[id].program_headers.contains(&index)
         };
-        let held: Vec<_> = layout.outputs().filter(is_held).collect();
+        let held: Vec<_> = layout.outputs().filter(|&id| !layout.is_added(id)).filter(is_held).collect();
         let base = held.first().map_or(0, |&first| layout.addresses.outputs[first].address);
         for id in held {
             let placed = &mut layout.addresses.outputs[id];

@@ -136,6 +136,7 @@ fn misplacement(layout: &Layout, id: OutputId, is_explicit: bool) -> Option<Diag
             format!("{name} lies at {address:#x}, below its region {}", layout.plan.regions[region].name())
         }
         None if !is_explicit
+            && !layout.is_added(id)
             && output.placement.address.is_none()
             && output.overlay.is_none()
             && !layout.plan.regions.is_empty() =>

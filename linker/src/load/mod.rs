@@ -42,7 +42,10 @@ pub(crate) fn load<'a>(
         Ok((plan, program))
     };
     let Some(loaded) = options.loaded_board.as_deref() else {
-        return resolve_with(&[]).map(|(plan, program)| (plan, program, BoardStartUp::default()));
+        let (mut plan, program) = resolve_with(&[])?;
+        let stamp_files = options.loaded_stamp_file.iter().flat_map(|loaded| &loaded.board.sources);
+        plan.scripts.extend(stamp_files.filter_map(|source| source.path.as_deref()));
+        return Ok((plan, program, BoardStartUp::default()));
     };
     board::resolve_for_board(loaded, (options, store, log), packing, &resolve_with)
 }

@@ -10,6 +10,8 @@ use foldhash::HashMap;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::dialect::Dialect;
 use crate::base::names::os_string;
+use crate::base::signing::Signer;
+use crate::model::board::LoadedBoard;
 use crate::model::techniques::Technique;
 
 /// The settings of one link.
@@ -26,11 +28,19 @@ pub struct Options {
     /// `--stack-guard`
     pub stack_guard: bool,
     /// What `--board` names, once the link has loaded it.
-    pub loaded_board: Option<std::sync::Arc<crate::model::board::LoadedBoard>>,
+    pub loaded_board: Option<std::sync::Arc<LoadedBoard>>,
     /// `--stack-file`
     pub stack_file: Option<PathBuf>,
     /// What `--stack-file` names, once the link has loaded it.
     pub loaded_stack_file: Option<std::sync::Arc<crate::model::board::LoadedStackFile>>,
+    /// `--stamp-file`
+    pub stamp_file: Option<PathBuf>,
+    /// What `--stamp-file` names, once the link has loaded it.
+    pub loaded_stamp_file: Option<std::sync::Arc<LoadedBoard>>,
+    /// How to sign.
+    pub signing: Signing,
+    /// What signs, once the link has loaded its key.
+    pub signer: Option<std::sync::Arc<Signer>>,
     /// `--no-stack-check`
     pub no_stack_check: bool,
     /// `-o`
@@ -227,7 +237,7 @@ pub struct Options {
     pub reproduce: Option<PathBuf>,
     /// `--replay`
     pub replay: Option<PathBuf>,
-    /// The command line, with its response files expanded.
+    /// The command line, with its response files expanded, and without the options of signing, which may hold secrets.
     pub arguments: Vec<OsString>,
     /// `--threads`; unset means as many as the size of the link justifies.
     pub threads: Option<usize>,
@@ -237,6 +247,21 @@ impl Options {
     /// Whether the link applies one of the techniques of `--optimize-size`.
     pub fn uses(&self, technique: Technique) -> bool {
         self.optimize_size && !self.size_without.contains(&technique)
+    }
+
+    /// What gives the stamps and `[mcuboot]`: the board, or the stamp file.
+    pub fn stamping(&self) -> Option<&LoadedBoard> {
+        self.loaded_board.as_deref().or(self.loaded_stamp_file.as_deref())
+    }
+
+    /// The slot, if the image is for MCUboot.
+    pub fn slot(&self) -> Option<firmld_boards::Slot<'_>> {
+        self.stamping()?.board.slot()
+    }
+
+    /// Whether the image may need sections that its script or board does not describe.
+    pub fn adds_sections(&self) -> bool {
+        self.loaded_stamp_file.is_some() || self.slot().is_some()
     }
 
     /// Whether the command line names a script.
@@ -291,6 +316,17 @@ impl Options {
             }
         }
     }
+}
+
+/// The options of signing.
+#[derive(Clone, Debug, Default)]
+pub struct Signing {
+    /// `--signing-key`
+    pub key: Option<PathBuf>,
+    /// `--signing-command`, split into words.
+    pub command: Option<Vec<OsString>>,
+    /// `--public-key`
+    pub public_key: Option<PathBuf>,
 }
 
 /// An argument whose position matters.

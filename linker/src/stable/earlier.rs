@@ -11,6 +11,7 @@ use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind
 use super::{LOG_STRINGS, jumps};
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::store::{FileStore, is_same_file};
+use crate::emit::mcuboot::HEADER_SECTION;
 use crate::layout::Layout;
 use crate::model::contents::Contents;
 use crate::model::input::InputSection;
@@ -143,8 +144,11 @@ impl<'a> Earlier<'a> {
     pub(super) fn starts_like(&self, layout: &Layout) -> bool {
         let loaded = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded());
         let placed = loaded.map(|id| layout.addresses.outputs[id]).filter(|placed| placed.size != 0);
+        // MCUboot's header is not yet in the layout.
+        let after_header = self.section(HEADER_SECTION.as_bytes()).map(|header| header.range.end);
+        let own_start = after_header.or(self.runs.first().map(|run| run.0));
         // A first section that is more aligned than it was starts a little later.
-        let is_near = |start: u64| self.runs.first().is_some_and(|run| run.0.abs_diff(start) < 64);
+        let is_near = |start: u64| own_start.is_some_and(|own| own.abs_diff(start) < 64);
         placed.map(|placed| placed.load_address).min().is_none_or(is_near)
     }
 

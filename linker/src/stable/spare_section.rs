@@ -99,7 +99,7 @@ fn may_leave(layout: &Layout, zone: &Zone, bounds: Option<(u64, u64)>) -> bool {
 /// section may be meant to be last, or if the firmware uses the image's length, its end or an address beyond that.
 fn has_free_end(layout: &Layout, id: RegionId, zoned: &HashSet<OutputId>, used: &HashSet<SlotId>) -> bool {
     let (region, end) = (layout.addresses.regions[id], layout.end_of_use(id));
-    let is_stamped = layout.program.options.loaded_board.as_ref().is_some_and(|loaded| !loaded.board.stamps.is_empty());
+    let is_stamped = layout.program.options.stamping().is_some_and(|loaded| !loaded.board.stamps.is_empty());
     let is_in_the_way = |output: OutputId| {
         let (placed, shape) = (layout.addresses.outputs[output], layout.shape_of(output));
         let is_copied = placed.load_address != placed.address;

@@ -110,6 +110,19 @@ impl Program {
         self.link(self.dialect.oracle(self.arch), &self.write()?, "oracle.elf")
     }
 
+    fn firmld(&self) -> Command {
+        let mut firmld = self.dialect.firmld(self.arch);
+        firmld.args(ALLOWED.map(|check| format!("--allow={check}")));
+        firmld
+    }
+
+    /// firmld's image, with further arguments.
+    pub fn firmld_image(&self, further: &[&str]) -> Result<Image> {
+        let mut firmld = self.firmld();
+        firmld.args(further);
+        self.link(firmld, &self.write()?, "firmld.elf")
+    }
+
     /// Links with the incumbent and with firmld.
     pub fn judge(&self) -> Result<Verdict> {
         let folder = self.write()?;
@@ -117,9 +130,7 @@ impl Program {
             Ok(image) => image,
             Err(error) => return Ok(Verdict::Invalid(format!("{error:#}"))),
         };
-        let mut firmld = self.dialect.firmld(self.arch);
-        firmld.args(ALLOWED.map(|check| format!("--allow={check}")));
-        let image = match self.link(firmld, &folder, "firmld.elf") {
+        let image = match self.link(self.firmld(), &folder, "firmld.elf") {
             Ok(image) => image,
             Err(error) => {
                 let message = format!("{error:#}");

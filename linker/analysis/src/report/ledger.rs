@@ -14,6 +14,8 @@ const FULL_WITHIN: u64 = 64;
 pub struct Ledger {
     /// Data that a script itself writes: its section, address and size.
     pub script_data: Vec<(Index, u64, u64)>,
+    /// The sections that the linker has made for one purpose, each with the name of its owner.
+    pub whole_sections: Vec<(Index, &'static str)>,
     /// Each section's alignment. A smaller gap before it is padding, and a larger one is free.
     pub alignments: HashMap<Index, u64>,
 }
@@ -39,6 +41,14 @@ impl Ledger {
         let mut holdings: Vec<Vec<Holding>> = vec![Vec::new(); report.sections.len()];
         for part in report.parts.iter().filter(|part| part.size != 0) {
             holdings[part.section as usize].push((part.address, part.size, part.owner, part.approximate));
+        }
+        for &(section, name) in &self.whole_sections {
+            let owner = report.owners.iter().position(|owner| owner.name == name).unwrap_or_else(|| {
+                report.owners.push(Owner { name: name.into(), ..Owner::default() });
+                report.owners.len() - 1
+            });
+            let own = &report.sections[section as usize];
+            holdings[section as usize].push((own.address, own.size, owner as Index, false));
         }
         for &(section, address, size) in &self.script_data {
             holdings[section as usize].push((address, size, script, false));

@@ -32,6 +32,8 @@ pub struct FileStore {
     /// Under `--replay`, the folder of the unpacked link, which stands in for the file system.
     pack: Option<PathBuf>,
     watcher: Option<Watcher>,
+    /// The contents of the keys that were read.
+    secrets: FrozenVec<Vec<u8>>,
 }
 
 /// A text that spans point into.
@@ -65,6 +67,15 @@ impl FileStore {
         Ok(file)
     }
 
+    /// Reads a key. It is among the link's inputs, but the watcher never sees it. From now on, a file with the same
+    /// contents cannot be read in any other way, since a message might quote it.
+    pub(crate) fn open_secret(&self, path: &Path) -> io::Result<&InputFile> {
+        let file = self.read_any(path)?;
+        self.secrets.push(file.bytes().to_vec());
+        self.paths.push(path.to_owned());
+        Ok(file)
+    }
+
     /// As `open`, for a file that the link cannot do without.
     pub(crate) fn require(&self, path: &Path) -> Result<&InputFile, Diagnostic> {
         self.open(path).map_err(|error| unreadable(path, &error))
@@ -76,6 +87,12 @@ impl FileStore {
     }
 
     fn read(&self, path: &Path) -> io::Result<&InputFile> {
+        let file = self.read_any(path)?;
+        let is_secret = self.secrets.iter().any(|secret| secret == file.bytes());
+        if is_secret { Err(io::Error::other("it is the signing key")) } else { Ok(file) }
+    }
+
+    fn read_any(&self, path: &Path) -> io::Result<&InputFile> {
         match self.by_path.get(path.as_os_str()) {
             Some(file) => Ok(file),
             None => Ok(self

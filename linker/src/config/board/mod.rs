@@ -12,6 +12,7 @@ pub(crate) mod needs;
 mod passed_over;
 mod print;
 pub(crate) mod references;
+mod signing;
 #[cfg(test)]
 mod tests;
 
@@ -59,7 +60,7 @@ pub fn fill_and_family(options: &Options, board: Option<&Board>) -> (Option<u8>,
     (options.gap_fill.or(fill), options.uf2_family.or(family))
 }
 
-/// The options with `--stack-file` and `--board` loaded, and the board's settings applied.
+/// The options with `--stack-file`, `--stamp-file`, `--board` and the keys loaded, and the board's settings applied.
 pub(crate) fn configure<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a Options> {
     let misuse = |message: &str| Err(Diagnostic::error("option", message).into());
     if options.relocatable && (options.board.is_some() || options.stack_guard) {
@@ -68,11 +69,17 @@ pub(crate) fn configure<'a>(options: &'a Options, store: &'a FileStore) -> Resul
     if options.relocatable && options.stack_file.is_some() {
         return misuse("--stack-file is about a whole image, and -r makes none");
     }
-    let options = with_stack_file(options, store)?;
-    let Some(name) = &options.board else {
-        return if options.partition.is_some() { misuse("--partition needs --board") } else { Ok(options) };
+    // The key comes first, so that nothing else can read it by mistake.
+    let options = signing::with_signer(options, store)?;
+    let options = signing::with_stamp_file(with_stack_file(options, store)?, store)?;
+    let options = match &options.board {
+        Some(name) => load(name, options, store)?,
+        None if options.partition.is_some() && options.stamp_file.is_none() => {
+            return misuse("--partition needs --board or --stamp-file");
+        }
+        None => options,
     };
-    load(name, options, store)
+    signing::require_slot(options).map(|()| options)
 }
 
 fn with_stack_file<'a>(options: &'a Options, store: &'a FileStore) -> Result<&'a Options> {

@@ -55,6 +55,8 @@ pub(crate) struct Needs {
     pub hook: Option<Hook>,
     /// Whether an input brings a vector table.
     pub has_vectors: bool,
+    /// The size of that table.
+    brought_table_size: u64,
     pub uses_fpu: bool,
     pub uses_heap: bool,
     /// newlib's `_sbrk` assumes a stack above the heap, or has no limit at all.
@@ -140,6 +142,7 @@ impl Needs {
             entry: runtime.entry.or(Some(usual_entry)),
             hook: runtime.hook,
             has_vectors: runtime.hook.is_some(),
+            brought_table_size: 0,
             uses_fpu: board.target.as_ref().is_some_and(|triple| has_fpu(triple)),
             uses_heap: !runtime.is_crate,
             replaces_sbrk: is_newlib,
@@ -198,6 +201,7 @@ impl Needs {
             entry,
             hook,
             has_vectors: table.is_some(),
+            brought_table_size: brought_table_size(program, self.runtime),
             uses_fpu: program.objects.iter().any(|object| uses_fpu(object, program.arch.machine)),
             uses_heap: Runtime::all(|runtime| runtime.heap_symbols).any(is_wanted),
             replaces_sbrk: can_replace && is_wanted("_sbrk") && object_of("_sbrk").is_none_or(is_from_system_library),
@@ -225,7 +229,8 @@ impl Needs {
         };
         let is_heap_user = |user| !paints || is_program(user);
         let uses_heap = self.runtime.heap_symbols.split(' ').flat_map(users).any(is_heap_user);
-        Self { arch: program.arch, ram_order, uses_heap, ..self.clone() }
+        let brought_table_size = brought_table_size(program, self.runtime);
+        Self { arch: program.arch, ram_order, uses_heap, brought_table_size, ..self.clone() }
     }
 
     pub(crate) fn supplies_reset(&self) -> bool {
@@ -238,6 +243,16 @@ impl Needs {
 
     pub(crate) fn supplies_vectors(&self) -> bool {
         self.arch.abi().has_vector_table && !self.has_vectors
+    }
+
+    /// The number of interrupts in a vector table that the link supplies.
+    pub(crate) fn supplied_interrupts(&self) -> u32 {
+        self.high_interrupts.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1).max(self.chip_interrupts)
+    }
+
+    /// The bytes of Arm's vector table.
+    pub(crate) fn vector_table_size(&self) -> u64 {
+        if self.supplies_vectors() { 4 * (16 + u64::from(self.supplied_interrupts())) } else { self.brought_table_size }
     }
 }
 
@@ -274,6 +289,25 @@ fn start_up_parts(program: &Program) -> (Option<ObjectId>, Option<(&'static str,
     }
     let table = named_vector_table(program).or_else(|| unnamed_vector_table(program));
     (table.map(|id| program.sections[id].object), RESET_SYMBOLS.iter().copied().find_map(defined))
+}
+
+/// The size of the vector table that the inputs bring. Only the header before an image for MCUboot depends on it.
+fn brought_table_size(program: &Program, runtime: Runtime) -> u64 {
+    if program.options.slot().is_none() {
+        return 0;
+    }
+    let size = |id: SectionId| u64::from(program.sections[id].size);
+    let total = |names: Vec<&str>| -> u64 {
+        let is_part = |&id: &SectionId| names.iter().any(|name| name.as_bytes() == program.sections[id].name);
+        program.sections.indices().filter(is_part).map(size).sum()
+    };
+    if runtime.vector_sections.is_empty() {
+        unnamed_vector_table(program)
+            .map_or_else(|| total(conventions::vector_sections(KnownTo::Boards).collect()), size)
+    } else {
+        // The script writes the stack's top itself.
+        4 + total(runtime.vector_sections.split(' ').collect())
+    }
 }
 
 pub(crate) fn named_vector_table(program: &Program) -> Option<SectionId> {

@@ -8,7 +8,7 @@ use super::response::{self, Quoting};
 use super::table::{Effect, Takes};
 use super::value::Value;
 use crate::base::dialect::Dialect;
-use crate::model::options::{Input, InputMode, Options, Response};
+use crate::model::options::{Input, InputMode, Options, Response, Signing};
 
 /// What the arguments so far have said.
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub(super) struct Parser {
     pub has_version_script: bool,
     pub exports_dynamic: bool,
     pub ignore_unresolved: bool,
+    /// Whether the latest option is one of signing.
+    is_secret: bool,
 }
 
 /// Reads a command line, without the program's name. An error is a whole message.
@@ -34,7 +36,9 @@ pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Request, String
         parser.options.dialect = Dialect::Lld;
     }
     let mut args = expanded.iter().map(|arg| arg.as_encoded_bytes());
+    let mut secrets = Vec::new();
     while let Some(arg) = args.next() {
+        let start = expanded.len() - args.len() - 1;
         match arg {
             b"--" => args.by_ref().for_each(|path| parser.add_file(path)),
             [b'-', _, ..] => {
@@ -44,8 +48,12 @@ pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Request, String
             }
             _ => parser.add_file(arg),
         }
+        if std::mem::take(&mut parser.is_secret) {
+            secrets.push(start..expanded.len() - args.len());
+        }
     }
     parser.options.arguments = expanded;
+    secrets.into_iter().rev().for_each(|secret| drop(parser.options.arguments.drain(secret)));
     parser.finish()
 }
 
@@ -94,6 +102,12 @@ impl Parser {
 
     fn add_file(&mut self, path: &[u8]) {
         self.options.inputs.push(Input::File(Value(path).path(), self.mode));
+    }
+
+    /// The options of signing, for one of them to set. That argument is left out of [`Options::arguments`].
+    pub(super) fn signing(&mut self) -> &mut Signing {
+        self.is_secret = true;
+        &mut self.options.signing
     }
 
     pub(super) fn start_group(&mut self) {

@@ -90,7 +90,7 @@ fn without_byte_order_mark(bytes: Vec<u8>) -> Vec<u8> {
 }
 
 /// Splits a text into arguments. Returns `None` if it ends inside quotes.
-fn split(mut text: &[u8], quoting: Quoting) -> Option<Vec<OsString>> {
+pub(super) fn split(mut text: &[u8], quoting: Quoting) -> Option<Vec<OsString>> {
     let mut args = Vec::new();
     loop {
         text = text.trim_ascii_start();

@@ -1,7 +1,9 @@
 //! The values that options take.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::response::{self, Quoting};
 use crate::base::names::os_string;
 use crate::model::options::BuildId;
 use crate::model::techniques::Technique;
@@ -17,6 +19,12 @@ impl Value<'_> {
 
     pub(super) fn text(self) -> String {
         String::from_utf8_lossy(self.0).into_owned()
+    }
+
+    /// A command's words, quoted as in a response file. An error repeats none of them.
+    pub(super) fn words(self) -> Result<Vec<OsString>, String> {
+        let words = response::split(self.0, Quoting::Posix).ok_or("it ends inside quotes")?;
+        if words.is_empty() { Err("it is empty".to_owned()) } else { Ok(words) }
     }
 
     /// The meaning of one out of a few words. The empty word stands for no value.

@@ -83,6 +83,15 @@ impl Image {
         self.sections[output].get_mut(offset as usize..).filter(|bytes| !bytes.is_empty())
     }
 
+    /// The bytes that are stored at a load address, if one section holds them all.
+    pub(crate) fn stored_at(&mut self, layout: &Layout, address: u64, length: usize) -> Option<&mut [u8]> {
+        let (output, offset) = layout.outputs().filter(|&id| layout.shape_of(id).is_loaded()).find_map(|id| {
+            let offset = usize::try_from(address.checked_sub(layout.addresses.outputs[id].load_address)?).ok()?;
+            self.sections[id].get(offset..)?.get(..length).map(|_| (id, offset))
+        })?;
+        Some(&mut self.sections[output][offset..][..length])
+    }
+
     /// Writes what the script itself puts in sections: `LONG` and the like, strings, and fill patterns.
     fn write_literals(&mut self, layout: &Layout) {
         for (output, literal) in

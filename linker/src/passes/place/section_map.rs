@@ -61,6 +61,8 @@ pub struct OutputFacts {
     pub takes_room: bool,
     /// Whether `--stable-from` has added it, after everything else in its region.
     pub is_spare: bool,
+    /// Its address, if it was added after a trial layout, as MCUboot's header is.
+    pub added_at: Option<u64>,
     /// The region of its address.
     pub region: Option<RegionId>,
     /// The region of its load address.
@@ -196,6 +198,7 @@ impl Describer<'_, '_> {
             may_reserve,
             takes_room,
             is_spare: false,
+            added_at: None,
             region,
             load_region,
             program_headers,

@@ -16,6 +16,7 @@ pub(crate) use self::overflow::explain_overflow;
 use super::check::VectorTable;
 use crate::base::ids::{IndexVec, OutputId, RegionId, index_vec};
 use crate::base::names::text;
+use crate::emit::mcuboot;
 use crate::layout::memory::{Kind, kind_at, region_at};
 use crate::layout::{Layout, Literal};
 
@@ -67,8 +68,15 @@ pub(crate) fn report(layout: &Layout) -> Report {
 
     let mut ledger = Ledger::default();
     for (output, literal) in &layout.addresses.literals {
-        if let (Some(section), Some((offset, size))) = (indices[*output], literal.data_extent()) {
+        let section = indices[*output].filter(|_| !layout.is_added(*output));
+        if let (Some(section), Some((offset, size))) = (section, literal.data_extent()) {
             ledger.script_data.push((section, layout.addresses.outputs[*output].address.wrapping_add(offset), size));
+        }
+    }
+    for (id, section) in indices.iter_enumerated().filter_map(|(id, index)| Some((id, (*index)?))) {
+        let name = &*report.sections[section as usize].name;
+        if layout.is_added(id) && (name == mcuboot::HEADER_SECTION || name == mcuboot::TLV_SECTION) {
+            ledger.whole_sections.push((section, "(mcuboot)"));
         }
     }
     ledger.alignments.extend(
@@ -116,7 +124,23 @@ fn add_regions_and_sections(layout: &Layout, report: &mut Report) -> IndexVec<Ou
             ..RegionUse::default()
         });
     }
+    let additions = layout.occupied_outputs().filter(|&id| layout.is_added(id));
+    additions.filter_map(|id| indices[id]).for_each(|section| widen_region(report, section as usize));
     indices
+}
+
+/// Widens the region that an added section adjoins or sticks out of. MCUboot's header lies just before the script's
+/// flash, and would otherwise count as a memory of its own.
+fn widen_region(report: &mut Report, section: usize) {
+    let section = &mut report.sections[section];
+    let (start, end) = (section.address, section.address + section.size);
+    let end_of = |region: &RegionUse| region.origin.saturating_add(region.length);
+    let adjoining = || report.regions.iter().position(|region| region.origin == end || end_of(region) == start);
+    section.region = section.region.or_else(|| Some(adjoining()? as Index));
+    if let Some(region) = section.region.map(|index| &mut report.regions[index as usize]) {
+        let origin = region.origin.min(start);
+        (region.origin, region.length) = (origin, end_of(region).max(end) - origin);
+    }
 }
 
 fn vectors(layout: &Layout, symbols: &[Symbol]) -> Vec<Vector> {

@@ -15,6 +15,7 @@ mod ram_only;
 mod rehearsal;
 mod reserved;
 mod search_path;
+mod slot;
 mod unallocated;
 mod unwinding;
 mod vector_table;
@@ -80,6 +81,7 @@ pub(crate) fn run(
         search_path::check,
         defmt::check,
         ram_only::check,
+        slot::check,
     ];
     let mut findings = Findings::new();
     let outcome = rehearsal::check(&subject, &mut findings);
@@ -98,9 +100,9 @@ fn finding(is_error: bool, code: &'static str, message: String) -> Diagnostic {
 }
 
 impl<'a> Subject<'a> {
-    /// The output sections that take addresses on the device.
+    /// The program's output sections that take addresses on the device.
     fn outputs(&self) -> impl Iterator<Item = OutputId> {
-        self.layout.occupied_outputs()
+        self.layout.occupied_outputs().filter(|&id| !self.layout.is_added(id))
     }
 
     /// The output sections that a flash tool is given, each with its load addresses.

@@ -46,7 +46,8 @@ impl VectorTable {
     /// they name the entry point.
     fn in_bytes(layout: &Layout, image: &Image) -> Option<Self> {
         let (placed, (entry, is_named)) = (&layout.addresses.outputs, layout.entry());
-        let mut loaded: Vec<_> = layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes()).collect();
+        let mut loaded: Vec<_> =
+            layout.occupied_outputs().filter(|&id| layout.shape_of(id).has_bytes() && !layout.is_added(id)).collect();
         loaded.sort_by_key(|&id| placed[id].load_address);
         let holds = |id: OutputId, word| {
             layout.shape_of(id).is_executable() && (placed[id].address..placed[id].end()).contains(&word)

@@ -247,7 +247,7 @@ impl Lowering<'_> {
 }
 
 /// The bytes that a stamp takes at the end of the image, if that is its place.
-fn room_at_end(stamp: &Stamp) -> Option<u64> {
+pub(crate) fn room_at_end(stamp: &Stamp) -> Option<u64> {
     match *stamp.kind {
         _ if stamp.at.is_some() => None,
         StampKind::LpcVectors | StampKind::Rp2040Boot2 => None,

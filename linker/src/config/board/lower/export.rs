@@ -56,6 +56,10 @@ pub(crate) fn export(board: &Board, needs: &Needs) -> String {
     let broken = board.embassy_boot.iter().filter_map(|offer| offer.as_ref().err());
     notes.extend(broken.map(|mistake| format!("It has no symbols for embassy-boot: {}.", mistake.message)));
     notes.extend(board.stamps.iter().map(|(name, _)| format!("A script cannot compute the stamp {name}.")));
+    if let Some((slot, body)) = board.slot().zip(super::slot::body(board, needs)) {
+        let size = body.start - *slot.area.origin;
+        notes.push(format!("A script cannot write MCUboot's header. It leaves {size:#x} bytes for one."));
+    }
     notes.push(
         "A script cannot copy or zero a section of a name that it does not list, and has no image checks.".into(),
     );

@@ -105,8 +105,7 @@ impl Lowering<'_> {
         handlers
             .extend(EXCEPTION_HANDLERS.map(|names| (!names.is_empty()).then(|| self.first_defined(names, DEFAULT))));
         let (high, named) = (&self.needs.high_interrupts, &self.needs.named_handlers);
-        let count = high.iter().max().map_or(USUAL_INTERRUPTS, |last| last + 1).max(self.needs.chip_interrupts);
-        for number in 0..count {
+        for number in 0..self.needs.supplied_interrupts() {
             let name = format!("Interrupt{number}_Handler");
             handlers.push(Some(match (named.iter().find(|handler| handler.number == number), number) {
                 (Some(handler), _) => self.first_defined(&handler.name, DEFAULT),

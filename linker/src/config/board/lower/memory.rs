@@ -58,12 +58,13 @@ fn image_region(board: &Board) -> &BoardRegion {
 }
 
 impl<'b> Memory<'b> {
-    pub(super) fn divide(board: &'b Board) -> Self {
+    /// `body` is what an image for MCUboot may use of its partition.
+    pub(super) fn divide(board: &'b Board, body: Option<Range<u64>>) -> Self {
         let mut memory = Self { subregions: Vec::new(), head: 0, load: 0, tail: 0 };
         let image = image_region(board);
         for region in &board.regions {
             let limit = board.image.length.as_ref().filter(|_| region == image && *region.kind == Kind::Flash);
-            memory.add(board, region, limit.map(|length| length.0));
+            memory.add(board, region, body.as_ref().filter(|_| region == image), limit.map(|length| length.0));
         }
         let own = memory.of(&image.area.name);
         memory.head = own.iter().copied().min().unwrap_or(0);
@@ -84,8 +85,12 @@ impl<'b> Memory<'b> {
         full.map(|name| (name.origin, format!("all of {name} is reserved or in other partitions"))).collect()
     }
 
-    fn add(&mut self, board: &Board, region: &'b BoardRegion, limit: Option<u64>) {
+    fn add(&mut self, board: &Board, region: &'b BoardRegion, body: Option<&Range<u64>>, limit: Option<u64>) {
         let mut free = board.free_ranges(region);
+        if let Some(body) = body {
+            free.iter_mut().for_each(|range| *range = range.start.max(body.start)..range.end.min(body.end));
+            free.retain(|range| !range.is_empty());
+        }
         if let Some(end) = free.first().zip(limit).map(|(first, limit)| first.start + limit.max(1)) {
             free.retain(|range| range.start < end);
             free.iter_mut().for_each(|range| range.end = range.end.min(end));

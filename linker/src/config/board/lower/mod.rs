@@ -12,6 +12,7 @@ mod head;
 mod memory;
 mod qingke;
 mod rules;
+mod slot;
 mod stack;
 mod start_up;
 mod symbols;
@@ -21,6 +22,7 @@ use firmld_grammar::build::{assign, assignment, fill, inputs, label, quoted, una
 use firmld_grammar::{Assignment, Command, Expr, ExprKind, Name, OutputSection, Placement, SectionItem, SectionKind};
 use firmld_grammar::{SectionsItem, Span, UnaryOp};
 
+pub(crate) use self::content::room_at_end;
 pub(crate) use self::export::export;
 use self::memory::Memory;
 pub(crate) use self::rules::{Part, stand_in};
@@ -121,7 +123,7 @@ pub(crate) fn lower(loaded: &LoadedBoard, needs: &Needs) -> Lowered {
 
 impl<'b> Lowering<'b> {
     fn new(board: &'b Board, first_source: Option<u32>, needs: &'b Needs) -> Self {
-        let memory = Memory::divide(board);
+        let memory = Memory::divide(board, slot::body(board, needs));
         let lowered = Lowered { refusals: memory.refusals(board), ..Lowered::default() };
         let (sections, ranges, pad_aligns) = Default::default();
         Self { board, first_source, needs, memory, word: needs.arch.word_size(), sections, ranges, pad_aligns, lowered }

@@ -234,6 +234,14 @@ pub(super) const OUTPUT: &[Row] = rows! {
         |p, v| p.options.output_format = Some(v.text());
     "--flat-image" ("FILE") => "Also write a .bin, .hex, .srec or .uf2 image; may be repeated",
         |p, v| p.options.flat_images.push(v.path());
+    "--stamp-file" ("FILE") => "Read stamps and [mcuboot] for a link with scripts",
+        |p, v| p.options.stamp_file = Some(v.path());
+    "--signing-key" ("FILE") => "Sign an image for MCUboot with this Ed25519 or ECDSA P-256 key",
+        |p, v| p.signing().key = Some(v.path());
+    "--signing-command" ("COMMAND") => "Have this command sign the image's digest",
+        |p, v| p.signing().command = Some(v.words()?);
+    "--public-key" ("FILE") => "Name the key that checks the signing command's signatures",
+        |p, v| p.signing().public_key = Some(v.path());
     "-EL" => "Take the last of OUTPUT_FORMAT's three names, rather than the first",
         |p, _| p.options.asks_little_endian = true;
     "--stable-from" ("FILE") => "Keep what has not changed at its address in this earlier ELF file",
