@@ -2,9 +2,9 @@
 .PHONY: demo test test-workloads bench lint lint-fuzz
 
 DEMO_TARGETS := thumbv7m-none-eabi
-TEST_TARGETS := $(DEMO_TARGETS) thumbv6m-none-eabi thumbv7em-none-eabihf riscv32imac-unknown-none-elf
+TEST_TARGETS := $(DEMO_TARGETS) thumbv6m-none-eabi thumbv7em-none-eabihf thumbv8m.main-none-eabihf \
+	riscv32imac-unknown-none-elf
 ALL_TARGETS := $(TEST_TARGETS) riscv32imc-unknown-none-elf
-CHIP_TARGETS := thumbv8m.main-none-eabihf
 MAP := cargo-link/src/inspect/html
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET_DIR)/debug
@@ -19,7 +19,7 @@ test:
 	cargo test --locked --workspace --no-fail-fast
 
 test-workloads:
-	scripts/setup $(ALL_TARGETS) $(CHIP_TARGETS)
+	scripts/setup $(ALL_TARGETS)
 	cargo test --locked -p firmld-tests --test large-workloads
 	cargo test --locked -p cargo-link --test stack -- --ignored
 

@@ -28,6 +28,8 @@ pub struct Board {
     pub reserved: Vec<Area>,
     /// The partitions.
     pub partitions: Vec<Area>,
+    /// The security of the partitions that state one.
+    pub security: Named<Located<Security>>,
     /// Where content goes that no rule takes. No list is empty.
     pub place: Place,
     /// The rules in order of precedence. Each has a selector and exactly one of `region`, `address` and `position`.
@@ -62,8 +64,9 @@ pub struct Board {
 }
 
 impl Board {
-    pub(crate) fn resolve(file: BoardFile, sources: &[Source]) -> Result<Self, Mistake> {
-        let regions = memory::regions(&file.memory, sources)?;
+    pub(crate) fn resolve(mut file: BoardFile, sources: &[Source]) -> Result<Self, Mistake> {
+        let mut regions = memory::regions(&file.memory, sources)?;
+        trustzone::choose_alias(&mut file, &mut regions)?;
         let tables: Vec<_> = file.reserved.iter().chain(file.partition.iter()).collect();
         let mut reserved = memory::areas(&tables, &regions)?;
         let partitions = reserved.split_off(file.reserved.len());
@@ -105,6 +108,9 @@ impl Board {
             regions,
             reserved,
             partitions,
+            security: Named(
+                file.partition.0.into_iter().filter_map(|(name, own)| Some((name, own.security?))).collect(),
+            ),
             place,
             rules: file.rule,
             stack,
@@ -125,6 +131,7 @@ impl Board {
         board.demote_second_stage(sources);
         embassy_boot::resolve(&mut board, file.embassy_boot, sources)?;
         symbols::resolve(&mut board)?;
+        trustzone::move_stamps(&mut board);
         Ok(board)
     }
 
@@ -159,7 +166,9 @@ impl Board {
     pub fn boot_address(&self) -> u64 {
         let named = self.regions.iter().find(|region| region.area.name.eq_ignore_ascii_case("FLASH"));
         let flash = named.or(self.regions.iter().find(|region| *region.kind == Kind::Flash));
-        flash.or(self.region(&self.place.code[0])).map_or(0, |region| *region.area.origin)
+        flash
+            .or(self.region(&self.place.code[0]))
+            .map_or(0, |region| region.alias_for(Security::Secure, *region.area.origin))
     }
 
     /// A name for a further rule, which is `wanted` unless a rule has that.
@@ -186,18 +195,25 @@ impl Board {
     }
 
     /// The parts of a region that the image may use, in order: without reserved ranges and other partitions, and in
-    /// the region of the image's own partition, only that.
+    /// the region of the image's own partition, only that. A partition of RAM with the image's security is not another's,
+    /// and a non-secure image has nothing outside partitions.
     pub fn free_ranges(&self, region: &BoardRegion) -> Vec<Range<u64>> {
         let own = self.partition().filter(|partition| partition.overlaps(&region.area));
-        let bounds = own.unwrap_or(&region.area).range();
-        let others = self.partitions.iter().filter(|&partition| Some(partition) != own);
+        let is_usable = |partition: &&Area| match own {
+            Some(own) => *partition == own,
+            None => partition.overlaps(&region.area) && self.is_own_ram(partition, region),
+        };
+        let (usable, others): (Vec<_>, Vec<_>) = self.partitions.iter().partition(is_usable);
+        let mut bounds = if own.is_some() || self.is_non_secure() { usable } else { vec![&region.area] };
+        bounds.sort_by_key(|area| *area.origin);
         let mut taken: Vec<_> = self.reserved.iter().chain(others).map(Area::range).collect();
         taken.sort_by_key(|range| range.start);
-        taken.push(bounds.end..bounds.end);
-        let (mut free, mut start) = (Vec::new(), bounds.start);
-        for range in taken {
-            free.push(start..range.start.min(bounds.end));
-            start = start.max(range.end);
+        let mut free = Vec::new();
+        for Range { mut start, end } in bounds.into_iter().map(Area::range) {
+            for range in taken.iter().chain([&(end..end)]) {
+                free.push(start..range.start.min(end));
+                start = start.max(range.end);
+            }
         }
         free.retain(|range| !range.is_empty());
         free

@@ -75,7 +75,7 @@ pub(crate) fn resolve(
 /// A partition in one of embassy-boot's three roles.
 struct Slot<'b> {
     role: &'static str,
-    area: &'b Area,
+    area: Area,
     region: &'b BoardRegion,
     offset_from: Option<&'b Located<Expression>>,
 }
@@ -91,7 +91,7 @@ fn slots<'b>(board: &'b Board, table: &'b Located<EmbassyBoot>) -> Result<[Slot<
             })?,
         };
         let region = memory::holder(&board.regions, &area.origin)?;
-        Ok(Slot { role, area, region, offset_from: offset_from.as_ref() })
+        Ok(Slot { role, area: board.with_gateways(area), region, offset_from: offset_from.as_ref() })
     };
     let EmbassyBoot { active, dfu, state, offset_from, .. } = &table.value;
     Ok([
@@ -112,7 +112,7 @@ fn offsets(
     check_sizes(slots, write_size)?;
     let mut offsets = Vec::new();
     for (slot, names) in slots.iter().zip(EMBASSY_BOOT_SYMBOLS.chunks(2)) {
-        let (area, start) = (slot.area, slot.offset(board, sources)?);
+        let (area, start) = (&slot.area, slot.offset(board, sources)?);
         for (name, offset) in names.iter().zip([start, start + *area.length]) {
             offsets.push((area.name.with((*name).to_owned()), area.name.with(offset)));
         }
@@ -126,7 +126,7 @@ fn check_roles(board: &Board, slots: &[Slot; 3]) -> Result<(), Mistake> {
             let message = format!("{} cannot be both embassy-boot's `{}` and its `{role}`", area.name, other.role);
             return Err(Mistake::new(area.name.origin, message));
         }
-        if index != 0 && board.partition() == Some(area) {
+        if index != 0 && board.partition().is_some_and(|own| own.name == area.name) {
             let message = format!("embassy-boot runs no image from {}, its `{role}` partition", area.name);
             let help = format!("link the application, and each update of it, into {}", slots[0].area.name);
             return Err(Mistake::new(area.name.origin, message).help(help));
@@ -138,7 +138,7 @@ fn check_roles(board: &Board, slots: &[Slot; 3]) -> Result<(), Mistake> {
 fn check_sizes([active, dfu, state]: &[Slot; 3], write_size: u64) -> Result<(), Mistake> {
     let page = active.erase_size()?.max(dfu.erase_size()?);
     for (slot, page) in [(active, page), (dfu, page), (state, state.erase_size()?)] {
-        let Area { name, length, .. } = slot.area;
+        let Area { name, length, .. } = &slot.area;
         let message = format!("embassy-boot needs {name} to be whole pages of {}", format_size(page));
         ensure(length.is_multiple_of(page), length.origin, message)?;
     }
@@ -148,7 +148,7 @@ fn check_sizes([active, dfu, state]: &[Slot; 3], write_size: u64) -> Result<(), 
         (dfu, active.area.length.saturating_add(page), format!("a page more than {}", active.area.name)),
         (state, progress, "room to record the progress of a swap".into()),
     ] {
-        let Area { name, length, .. } = slot.area;
+        let Area { name, length, .. } = &slot.area;
         if **length < least {
             let enough = least.checked_next_multiple_of(slot.erase_size()?).unwrap_or(least);
             let message = format!("{name} is {}, and embassy-boot needs {why}", format_size(**length));
@@ -173,7 +173,7 @@ impl Slot<'_> {
     fn offset(&self, board: &Board, sources: &[Source]) -> Result<u64, Mistake> {
         let Self { role, area, region, .. } = self;
         let base = match self.offset_from {
-            Some(given) => given.with(symbols::constant(board, given)?),
+            Some(given) => given.with(region.same_alias(symbols::constant(board, given)?)),
             None => area.origin.with(start_of_flash(board, region, sources).ok_or_else(|| {
                 let message = format!("embassy-boot needs to know where the driver of {} counts from", area.name);
                 let toml = format!("[embassy-boot]\noffset-from.{role} = \"start of {}\"", region.area.name);
@@ -198,6 +198,6 @@ fn start_of_flash(board: &Board, region: &BoardRegion, sources: &[Source]) -> Op
     let Some(chip) = sources.last().filter(|source| source.path.is_none()) else { return Some(*region.area.origin) };
     let file = chain::merge(std::slice::from_ref(chip)).ok()?;
     let (_, flash) = file.memory.iter().find(|(name, _)| **name == "FLASH")?;
-    let (start, length) = (flash.origin.as_ref()?.0, flash.length.as_ref()?.0);
+    let (start, length) = (region.same_alias(flash.origin.as_ref()?.0), flash.length.as_ref()?.0);
     (start..start + length).contains(&region.area.origin).then_some(start)
 }

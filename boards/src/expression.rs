@@ -70,6 +70,15 @@ impl Expression {
         }
     }
 
+    /// The ranges whose start or end it reads.
+    pub(crate) fn addressed_areas(&self) -> Vec<&str> {
+        match self {
+            Self::Number(_) | Self::Symbol(_) | Self::Bound(Bound::Length, _) => Vec::new(),
+            Self::Bound(_, name) => vec![name],
+            Self::Binary(_, operands) => operands.iter().flat_map(Self::addressed_areas).collect(),
+        }
+    }
+
     /// Its value, given those of the symbols, or why it has none.
     pub fn evaluate(&self, symbol: &dyn Fn(&str) -> Option<u64>) -> Result<u64, String> {
         let value = self.signed(symbol)?;

@@ -121,6 +121,7 @@ pub(crate) struct MemoryTable {
     /// The erase page, or the pages in order, of which the last size repeats.
     pub erase_page: List<Pages>,
     pub init: Option<Located<Init>>,
+    pub secure_alias: Option<Located<crate::SecureAlias>>,
 }
 
 /// What a region is made of.
@@ -156,6 +157,7 @@ pub(crate) struct AreaTable {
     pub origin: Option<Located<Anchor>>,
     /// The size. Without it, up to the next such range or the end of the region.
     pub length: Option<Located<Bytes>>,
+    pub security: Option<Located<crate::Security>>,
 }
 
 /// Where content goes that no rule takes: a region, or a list that fills in order.

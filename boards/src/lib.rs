@@ -23,6 +23,7 @@ mod size;
 mod stack_depth;
 mod stamp_file;
 mod symbols;
+mod trustzone;
 mod validate;
 mod values;
 
@@ -39,6 +40,7 @@ pub use origin::{Located, Mistake, Origin, Source};
 pub use size::{format_size, parse_size};
 pub use stack_depth::{StackDepth, StackFile, TaskTable};
 pub use stamp_file::load_stamp_file;
+pub use trustzone::{SecureAlias, Security};
 pub use values::{Bytes, Limit, List, Named, Pages, Room, Uf2Family};
 
 use std::{io, path::Path};

@@ -3,7 +3,7 @@
 use crate::format::{AreaTable, MemoryTable};
 use crate::origin::{ensure, nearest};
 use crate::values::Anchor;
-use crate::{Init, Kind, List, Located, Mistake, Named, Origin, Pages, Source, format_size};
+use crate::{Init, Kind, List, Located, Mistake, Named, Origin, Pages, SecureAlias, Source, format_size};
 use std::ops::Range;
 
 /// A named range of addresses, never empty.
@@ -59,6 +59,8 @@ pub struct BoardRegion {
     pub erase_pages: List<Pages>,
     /// When its contents are copied and zeroed.
     pub init: Located<Init>,
+    /// How its secure addresses differ from its non-secure ones, if that is known and the board has TrustZone.
+    pub secure_alias: Option<Located<SecureAlias>>,
 }
 
 impl BoardRegion {
@@ -137,6 +139,7 @@ pub(crate) fn regions(tables: &Named<MemoryTable>, sources: &[Source]) -> Result
             kind: kind.clone(),
             erase_pages: table.erase_page.clone(),
             init: table.init.clone().unwrap_or(name.with(Init::Reset)),
+            secure_alias: table.secure_alias.clone(),
         });
     }
     // A user's region displaces the catalogue's further banks, so that a better catalogue breaks no stored board.

@@ -81,7 +81,9 @@ impl<'b> Resolver<'b> {
         let value = match part {
             Expression::Number(_) => None,
             Expression::Symbol(name) => self.symbol(name, depth)?,
-            Expression::Bound(bound, name) => Some(self.bound(*bound, &whole.with(name))?),
+            Expression::Bound(bound, name) => {
+                Some(self.bound(*bound, &whole.with(name), self.is_in_one_alias(whole))?)
+            }
             Expression::Binary(_, operands) => {
                 return operands.iter_mut().try_for_each(|operand| self.substitute(operand, whole, depth));
             }
@@ -90,7 +92,18 @@ impl<'b> Resolver<'b> {
         Ok(())
     }
 
-    fn bound(&self, bound: Bound, name: &Located<&str>) -> Result<u64, Mistake> {
+    /// Whether all the addresses that an expression names are of partitions or reserved ranges in one security state.
+    /// They are then at that state's alias. Otherwise all are at the image's, so that distances come out right.
+    fn is_in_one_alias(&self, expression: &Expression) -> bool {
+        let state = |name: &str| {
+            let area = self.board.partitions.iter().chain(&self.board.reserved).find(|area| *area.name == name)?;
+            Some(self.board.security_at(*area.origin)?.is_secure())
+        };
+        let states: Vec<_> = expression.addressed_areas().into_iter().map(state).collect();
+        states.iter().all(|state| state.is_some() && *state == states[0])
+    }
+
+    fn bound(&self, bound: Bound, name: &Located<&str>, is_in_own_alias: bool) -> Result<u64, Mistake> {
         let Board { regions, reserved, partitions, .. } = self.board;
         let areas = regions.iter().map(|region| &region.area).chain(reserved).chain(partitions);
         let mut named = areas.clone().filter(|area| *area.name == **name);
@@ -104,6 +117,7 @@ impl<'b> Resolver<'b> {
             mistake.suggest(name, areas.map(|area| area.name.as_str()))
         })?;
         ensure(named.next().is_none(), name.origin, format!("{name} is both a region and a part of one"))?;
+        let area = if is_in_own_alias { &self.board.in_own_alias(area) } else { area };
         Ok(match bound {
             Bound::Start => *area.origin,
             Bound::End => area.range().end,

@@ -24,6 +24,7 @@ pub(crate) fn board(board: &Board) -> Checked {
     target(board)?;
     board.vectors.align.iter().try_for_each(alignment)?;
     partitions(board)?;
+    trustzone::validate(board)?;
     place(board)?;
     board.rules.iter().try_for_each(|(name, entry)| rule(board, name, entry))?;
     stack_and_heap(board)?;
@@ -73,7 +74,7 @@ fn partitions(board: &Board) -> Checked {
         {
             let page =
                 region.page_at(address).filter(|page| page.start != address && address != region.area.range().end);
-            if let Some(Range { start, end }) = page {
+            if let Some(Range { start, end }) = page.filter(|_| !board.starts_gateways(address)) {
                 let message =
                     format!("the partition {area} {edge} inside an erase page of {}", format_size(end - start));
                 return Err(Mistake::new(origin, message)
@@ -190,7 +191,7 @@ fn image(board: &Board) -> Checked {
     }
     let Some(length) = &board.image.length else { return Ok(()) };
     let region = memory::find(&board.regions, &board.place.code[0])?;
-    let area: &Area = board.partition().unwrap_or(&region.area);
+    let area: Area = board.partition().map_or(region.area.clone(), |own| board.with_gateways(own));
     ensure(
         length.0 <= *area.length,
         length.origin,

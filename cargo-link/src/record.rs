@@ -51,6 +51,10 @@ pub struct Request {
     pub board_files: Vec<FileVersion>,
     /// Whether the manifest says `stack-guard = false`.
     pub refuses_stack_guard: bool,
+    /// Whether the image has TrustZone's gateways, and so writes an import library.
+    pub has_gateways: bool,
+    /// A hash of each import library among the arguments, so that a change to one changes the text.
+    pub import_libraries: Vec<u64>,
 }
 
 impl Request {
@@ -97,6 +101,8 @@ pub struct Record {
     pub regions: Vec<RegionUse>,
     /// The whole report.
     pub report: FileVersion,
+    /// The import library that the link wrote.
+    pub import_library: Option<FileVersion>,
     /// How the image differs from an earlier one.
     pub update: Option<Update>,
     /// The scripts that were read.

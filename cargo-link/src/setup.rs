@@ -106,6 +106,8 @@ impl Setup {
                 .map(|file| FileVersion::of(&file))
                 .collect::<Result<_>>()?,
             refuses_stack_guard: self.options.stack_guard == Some(false),
+            has_gateways: self.board.as_ref().is_some_and(|board| board.gateways().is_some()),
+            import_libraries: Vec::new(),
         })
     }
 }
@@ -147,7 +149,8 @@ pub fn only_selected<'a>(metadata: &'a Metadata, flags: &CargoFlags) -> Result<&
     }
 }
 
-fn is_named(package: &Package, spec: &str) -> bool {
+/// Whether a value of `--package` names this one.
+pub fn is_named(package: &Package, spec: &str) -> bool {
     let pattern = spec.rsplit('#').next().and_then(|tail| tail.split(['@', ':']).next()).unwrap_or(spec);
     spec == package.id.repr || glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&package.name))
 }

@@ -12,6 +12,8 @@ mod rust;
 mod stamps;
 #[path = "boards/tools.rs"]
 mod tools;
+#[path = "boards/trustzone.rs"]
+mod trustzone;
 
 use anyhow::{Result, ensure};
 use firmld_linker::board::Board;
@@ -21,8 +23,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let groups =
-        [catalogue::trials(), rust::trials(), c::trials(), export::trials(), stamps::trials(), tools::trials()];
+    let groups = [
+        catalogue::trials(),
+        rust::trials(),
+        c::trials(),
+        export::trials(),
+        stamps::trials(),
+        tools::trials(),
+        trustzone::trials(),
+    ];
     firmld_tests::run_trials(groups.into_iter().flatten().collect())
 }
 

@@ -146,6 +146,7 @@ impl Chip {
     pub fn toml(self, offsets: [u64; 2]) -> String {
         let (target, banks) = self.memory();
         let mut text = format!("chip = \"{}\"\ntarget = \"{target}\"\n", self.name()) + &self.traits().core_toml();
+        let aliases = self.traits().secure_offsets();
         for bank in banks {
             let (kind, offset) = if bank.is_flash() { ("flash", offsets[0]) } else { ("ram", offsets[1]) };
             let (name, origin, length) = (bank.name, bank.origin + offset, bank.length);
@@ -155,6 +156,10 @@ impl Chip {
                 Some(init) => writeln!(text, "init = \"{init}\""),
                 None => Ok(()),
             };
+            let distance = aliases.map(|[flash, ram]| if bank.is_flash() { flash } else { ram });
+            if let Some(bit) = distance.filter(|bit| bit.is_power_of_two() && bank.origin & bit == 0) {
+                _ = writeln!(text, "secure-alias = \"bit {} set\"", bit.ilog2());
+            }
         }
         for (prefixes, family) in FAMILIES {
             if prefixes.iter().any(|prefix| self.0.starts_with(prefix)) {

@@ -5,18 +5,19 @@
 
 mod discard;
 mod pass;
+mod secure;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Result, bail};
-use cargo_metadata::{Artifact, Metadata, PackageId, Target, TargetKind};
+use cargo_metadata::{Artifact, Metadata, Package, PackageId, Target, TargetKind};
 
 use self::pass::Pass;
 use crate::config::Config;
 use crate::flags::CargoFlags;
-use crate::record::{Record, Settings};
+use crate::record::{Record, Request, Settings};
 use crate::setup::Setups;
 use crate::terminal;
 
@@ -74,24 +75,43 @@ impl Unit {
 
 /// Builds what the flags select.
 pub fn build(flags: &CargoFlags, config: &Config, metadata: &Metadata, setups: &Setups) -> Result<Build> {
-    let settings = Settings::new(config.rustc_wrapper())?;
-    let mut outcome = pass::run(Pass::First, &config.folder, flags, &settings, setups)?;
-    if outcome.needs_relink() {
-        for outdated in &outcome.outdated {
-            if !flags.has("quiet") {
-                terminal::status("Relinking", format_args!("{} with firmld", outdated.name));
+    let builder = Builder { folder: &config.folder, metadata, settings: Settings::new(config.rustc_wrapper())? };
+    if let Some(build) = secure::build(&builder, flags, setups)? {
+        return Ok(build);
+    }
+    let requests = setups.0.iter().map(|(package, setup)| Ok((*package, setup.request()?)));
+    builder.run(flags, &requests.collect::<Result<Vec<_>>>()?, true)
+}
+
+/// What all runs of Cargo in one build have in common.
+struct Builder<'a> {
+    folder: &'a Path,
+    metadata: &'a Metadata,
+    settings: Settings,
+}
+
+impl Builder<'_> {
+    /// Runs Cargo until firmld has linked every executable. Unless `is_last`, more of the build follows.
+    fn run(&self, flags: &CargoFlags, requests: &[(&Package, Request)], is_last: bool) -> Result<Build> {
+        let run = |pass| pass::run(pass, self.folder, flags, &self.settings, requests, is_last);
+        let mut outcome = run(Pass::First)?;
+        if outcome.needs_relink() {
+            for outdated in &outcome.outdated {
+                if !flags.has("quiet") {
+                    terminal::status("Relinking", format_args!("{} with firmld", outdated.name));
+                }
+                discard::discard(outdated, self.metadata)?;
             }
-            discard::discard(outdated, metadata)?;
+            outcome = run(Pass::Relink)?;
         }
-        outcome = pass::run(Pass::Relink, &config.folder, flags, &settings, setups)?;
+        if outcome.needs_relink() {
+            bail!(
+                "Cargo did not link {} with firmld\nhelp: `cargo clean` makes it start afresh",
+                terminal::relative(&outcome.outdated[0].path)
+            );
+        }
+        let mut build = outcome.build;
+        build.images.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(build)
     }
-    if outcome.needs_relink() {
-        bail!(
-            "Cargo did not link {} with firmld\nhelp: `cargo clean` makes it start afresh",
-            terminal::relative(&outcome.outdated[0].path)
-        );
-    }
-    let mut build = outcome.build;
-    build.images.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(build)
 }

@@ -7,14 +7,13 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use cargo_metadata::diagnostic::DiagnosticLevel;
-use cargo_metadata::{Artifact, Message, PackageId, Target};
+use cargo_metadata::{Artifact, Message, Package, PackageId, Target};
 use serde::Deserialize;
 
 use super::discard::Outdated;
 use super::{Build, Executable, Link, Unit};
 use crate::flags::CargoFlags;
-use crate::record::{FileVersion, RecordMessage, Request, Settings};
-use crate::setup::Setups;
+use crate::record::{FileVersion, Record, RecordMessage, Request, Settings};
 use crate::{target, terminal};
 
 /// Which run of Cargo this is.
@@ -42,13 +41,21 @@ impl Outcome {
 }
 
 /// Runs Cargo in a folder, with this program as its wrapper of rustc.
-pub fn run(pass: Pass, folder: &Path, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Outcome> {
+pub fn run(
+    pass: Pass,
+    folder: &Path,
+    flags: &CargoFlags,
+    settings: &Settings,
+    requests: &[(&Package, Request)],
+    is_last: bool,
+) -> Result<Outcome> {
     let mut cargo =
-        command(pass, flags, settings, setups)?.current_dir(folder).spawn().context("cannot start cargo")?;
+        command(pass, flags, settings, requests)?.current_dir(folder).spawn().context("cannot start cargo")?;
     let lines = BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n');
     let mut reader = Reader {
         pass,
         json: flags.wants_json(),
+        is_last,
         links: Vec::new(),
         images: Vec::new(),
         artifacts: Vec::new(),
@@ -63,7 +70,7 @@ pub fn run(pass: Pass, folder: &Path, flags: &CargoFlags, settings: &Settings, s
     Ok(reader.finish(cargo.wait()?))
 }
 
-fn command(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups) -> Result<Command> {
+fn command(pass: Pass, flags: &CargoFlags, settings: &Settings, requests: &[(&Package, Request)]) -> Result<Command> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.arg("build").args(flags.spell(|name| name != "message-format"));
     cargo.arg(format!("--message-format={}", message_format(pass, flags)));
@@ -75,8 +82,8 @@ fn command(pass: Pass, flags: &CargoFlags, settings: &Settings, setups: &Setups)
     cargo.arg(format!("--config=build.rustc-wrapper={wrapper}"));
     cargo.env_remove("RUSTC_WRAPPER");
     cargo.env(Settings::VARIABLE, serde_json::to_string(settings)?);
-    for (package, setup) in &setups.0 {
-        cargo.env(Request::variable(&package.name), serde_json::to_string(&setup.request()?)?);
+    for (package, request) in requests {
+        cargo.env(Request::variable(&package.name), serde_json::to_string(request)?);
     }
     cargo.stdout(Stdio::piped());
     Ok(cargo)
@@ -108,6 +115,8 @@ struct Reader {
     pass: Pass,
     /// Whether the user asked for Cargo's messages. The passes then add up to one stream.
     json: bool,
+    /// Whether the build ends with these packages.
+    is_last: bool,
     /// The links whose executables Cargo has not announced.
     links: Vec<Link>,
     images: Vec<Executable>,
@@ -134,7 +143,7 @@ impl Reader {
                 }
                 first || error
             }
-            Ok(Message::BuildFinished(end)) => !(first && end.success) || self.outdated.is_empty(),
+            Ok(Message::BuildFinished(end)) => !end.success || self.is_last && (!first || self.outdated.is_empty()),
             Ok(_) => first,
             Err(_) => match serde_json::from_slice::<Envelope>(line) {
                 Ok(envelope) => {
@@ -165,7 +174,8 @@ impl Reader {
         let record = position.map(|position| self.links.remove(position).record);
         // Cargo notices only a script that is newer than the link, not an older one moved in.
         let current = |scripts: &[FileVersion]| scripts.iter().all(FileVersion::is_current);
-        match record.filter(|record| !artifact.fresh || current(&record.scripts) && record.report.is_current()) {
+        let is_whole = |record: &Record| record.report.is_current() && current(record.import_library.as_slice());
+        match record.filter(|record| !artifact.fresh || current(&record.scripts) && is_whole(record)) {
             Some(record) => self.images.push(Executable { path, manifest: artifact.manifest_path.into(), record }),
             None => self.outdated.push(Outdated { name: unit.name, path, triple }),
         }

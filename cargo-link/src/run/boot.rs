@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use firmld_analysis::report::{RegionUse, Report};
-use firmld_boards::Board;
+use firmld_boards::{Board, Security};
 
 use super::{RunOptions, qemu, start, warn_of_later_stage};
 use crate::config;
@@ -44,7 +44,7 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
 pub(super) fn regions_of_board(board: &Board) -> Vec<RegionUse> {
     let first_choices = [&board.place.code[0], &board.place.data[0]];
     let regions = board.regions.iter().map(|region| RegionUse {
-        origin: *region.area.origin,
+        origin: region.alias_for(Security::Secure, *region.area.origin),
         length: *region.area.length,
         used: first_choices.contains(&&region.area.name).into(),
         ..RegionUse::default()

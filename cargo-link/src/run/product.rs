@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use firmld_boards::{Board, Kind};
+use firmld_boards::{Board, Kind, Security};
 use firmld_linker::board::ERASED;
 use firmld_linker::formats::{Flat, Format};
 
@@ -21,7 +21,7 @@ pub fn run(product: &Product, options: &RunOptions, is_checked: bool, quiet: boo
     let boards: Vec<_> = product.images.iter().filter_map(|(_, setup)| (*setup)?.board.as_ref()).collect();
     let file = first.path.with_file_name("cargo-link-product.hex");
     product.merged(!is_checked, |merged, _| {
-        let flat = merged.flat(Format::Ihex)?;
+        let flat = Flat { runs: merged.unaliased_runs(), ..merged.flat(Format::Ihex)? };
         // QEMU's flash starts as zeros, which a bootloader would take for a stored state.
         let gaps = gaps(&flat, boards.first().into_iter().flat_map(|board| flash_partitions(board)));
         let erased = vec![ERASED; gaps.iter().map(|gap| gap.end - gap.start).max().unwrap_or(0) as usize];
@@ -43,12 +43,11 @@ pub fn run(product: &Product, options: &RunOptions, is_checked: bool, quiet: boo
 }
 
 fn flash_partitions(board: &Board) -> impl Iterator<Item = Range<u64>> {
-    let is_ram = |address: &u64| {
-        board.regions.iter().any(|region| *region.kind == Kind::Ram && region.area.range().contains(address))
-    };
-    let partitions =
-        board.partitions.iter().filter(move |area| *area.length <= LARGEST_ERASED && !is_ram(&area.origin));
-    partitions.map(|area| area.range())
+    board.partitions.iter().filter(|area| *area.length <= LARGEST_ERASED).filter_map(|area| {
+        let mut flash = board.regions.iter().filter(|region| *region.kind == Kind::Flash);
+        let region = flash.find(|region| region.area.range().contains(&area.origin))?;
+        Some(region.seen_from(Security::Secure, area).range())
+    })
 }
 
 /// The parts of these ranges for which the image has no bytes.

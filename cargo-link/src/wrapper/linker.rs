@@ -56,12 +56,19 @@ impl Linker {
             Self::Gcc => vec![format!("-Clink-arg=-B{}", gcc_folder(firmld)?)],
             Self::Clang => vec![format!("-Clink-arg=--ld-path={}", firmld.display())],
         };
+        arguments.extend(self.passing(further));
+        Ok(arguments)
+    }
+
+    /// The arguments that make rustc pass these to firmld.
+    pub fn passing(&self, further: &[String]) -> Vec<String> {
+        let mut arguments = Vec::new();
         for argument in further {
             // Unlike `-Wl,`, `-Xlinker` does not split a path at its commas.
             arguments.extend(matches!(self, Self::Gcc | Self::Clang).then(|| "-Clink-arg=-Xlinker".to_owned()));
             arguments.push(format!("-Clink-arg={argument}"));
         }
-        Ok(arguments)
+        arguments
     }
 
     /// Says what is lost by the replacement.

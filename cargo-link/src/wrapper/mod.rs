@@ -63,6 +63,12 @@ fn link_firmware(settings: &Settings, mut command_line: Vec<OsString>, link: Fir
     if request.is_some() {
         drop_replaced(&mut command_line);
     }
+    if request.as_ref().is_some_and(|request| request.has_gateways) {
+        // It comes first, so that an `--out-implib` of the project's own overrides it.
+        let argument = format!("--out-implib={}", link.beside_output("gateways.o").display());
+        let first = command_line.iter().take_while(|word| !word.to_string_lossy().starts_with(['-', '@'])).count();
+        command_line.splice(first..first, linker.passing(&[argument]).into_iter().map(OsString::from));
+    }
     let (mut request, mut rustc) = (request.unwrap_or_default(), compiler(settings, &command_line)?);
     if linker == Linker::FlipLink && !request.refuses_stack_guard {
         request.arguments.push("--stack-guard".to_owned());
@@ -95,6 +101,7 @@ fn link_firmware(settings: &Settings, mut command_line: Vec<OsString>, link: Fir
         test: link.test,
         regions: report.regions,
         report: FileVersion::of(&report_path)?,
+        import_library: report.import_library.and_then(|path| FileVersion::of(&path).ok()),
         update: report.update,
         scripts,
         warnings: report.warnings,

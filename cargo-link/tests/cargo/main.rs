@@ -11,3 +11,4 @@ mod project;
 mod reports;
 mod running;
 mod signing;
+mod trustzone;

@@ -25,7 +25,7 @@ use crate::passes::{self, Sections, size};
 use crate::stable::{self, Earlier};
 use crate::verify::equivalence::{self, Originals, Snapshot};
 use crate::verify::report::Measured;
-use crate::verify::{account, advice, banks, check, report};
+use crate::verify::{account, advice, banks, check, report, trustzone};
 
 /// One try at a link. `retry` says when there is another.
 #[derive(Clone, Copy)]
@@ -145,6 +145,7 @@ impl<'a> Attempt<'a> {
             let extent = Extent::of(&layout)?;
             mcuboot::write_header(&layout, &mut image, extent.as_ref())?;
             stamps::write(&layout, &mut image, extent.as_ref(), log)?;
+            trustzone::check(&layout, &image)?;
             let (checked, rehearsal) = check::run(&layout, &image, matches, store, log);
             // Only an image that has passed is signed.
             let finished = checked

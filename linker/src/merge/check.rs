@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FIRST_STAGE, OTHER_CHIP, Part, Result, Witness, error};
+use super::{FIRST_STAGE, OTHER_CHIP, Part, Result, Witness, error, unaliased};
 use crate::base::diagnostic::{Diagnostic, Log};
 use crate::model::partition_table::Area;
 
@@ -42,13 +42,15 @@ pub(super) fn is_within_bounds(part: &Part, tables: &[Witness], log: &Log) {
         return;
     }
     let warn = |what: String| log.warn(Diagnostic::warning("merge", format!("{} {what}", part.name)));
+    let ranges = || part.ranges(tables);
     let areas = || tables.iter().flat_map(|witness| witness.table.areas());
-    let crossed = |area: &&Area| part.ranges().any(|run| run.start < area.range.end && area.range.end < run.end);
+    let last = |area: &Area| unaliased(tables, area.range.end.saturating_sub(1));
+    let crossed = |area: &&Area| ranges().any(|run| run.start <= last(area) && last(area) < run.end - 1);
     let known = || areas().chain(tables.iter().flat_map(|witness| &witness.table.regions));
     let is_unknown = |address: &u64| !known().any(|area| area.range.contains(address));
     // A vendor's file often sets option bytes too, which lie in no region. So one run within the board is enough.
     let stray = |run: Range<u64>| [run.start, run.end - 1].into_iter().find(is_unknown);
-    let strays: Option<Vec<_>> = part.ranges().map(stray).collect();
+    let strays: Option<Vec<_>> = ranges().map(stray).collect();
     if let Some(area) = areas().find(crossed) {
         warn(format!("runs past the end of {area}"));
     } else if let Some([address, ..]) = strays.as_deref() {
@@ -56,10 +58,10 @@ pub(super) fn is_within_bounds(part: &Part, tables: &[Witness], log: &Log) {
     }
 }
 
-pub(super) fn no_overlap(parts: &[Part]) -> Result<()> {
+pub(super) fn no_overlap(parts: &[Part], tables: &[Witness]) -> Result<()> {
     let mut runs = Vec::new();
     for (index, part) in parts.iter().enumerate() {
-        runs.extend(part.ranges().map(|range| (range.start, range.end, index)));
+        runs.extend(part.ranges(tables).map(|range| (range.start, range.end, index)));
     }
     runs.sort_unstable();
     let Some(&[(_, end, low), (start, other_end, high)]) = runs.windows(2).find(|pair| pair[0].1 > pair[1].0) else {
@@ -82,7 +84,7 @@ pub(super) fn has_first_stage(parts: &[Part], tables: &[Witness], log: &Log) -> 
         );
     }
     for Witness { table, .. } in tables {
-        let is_empty = |&address: &u64| !parts.iter().any(|part| part.holds(address));
+        let is_empty = |&address: &u64| !parts.iter().any(|part| part.holds(address, tables));
         let Some(address) = table.boot_address.filter(is_empty) else { continue };
         let holder = table.areas().find(|area| area.range.contains(&address));
         let what = holder.map_or("the bootloader".into(), |area| format!("the image for {}", area.name));

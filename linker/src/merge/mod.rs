@@ -58,6 +58,13 @@ struct Witness {
     table: PartitionTable,
 }
 
+/// The one address of a byte that TrustZone gives two, which is the secure one.
+fn unaliased(tables: &[Witness], address: u64) -> u64 {
+    let mut aliases = tables.iter().flat_map(|witness| &witness.table.aliases);
+    let alias = aliases.find(|alias| alias.non_secure.contains(&address));
+    alias.and_then(|alias| alias.secure.checked_add(address - alias.non_secure.start)).unwrap_or(address)
+}
+
 impl<'a> Product<'a> {
     /// Reads the parts, and checks them against one another.
     pub fn merge(sources: &[Source], settings: &'a Settings, store: &'a FileStore, log: &Log) -> Result<Self> {
@@ -78,16 +85,24 @@ impl<'a> Product<'a> {
             part.place(source, &tables)?;
             check::is_within_bounds(part, &tables, log);
         }
-        check::no_overlap(&parts)?;
+        check::no_overlap(&parts, &tables)?;
         if !settings.allowed.contains(&FIRST_STAGE) {
             check::has_first_stage(&parts, &tables, log)?;
         }
         let boot_address = tables.iter().find_map(|witness| witness.table.boot_address);
-        let starts_chip = |part: &&Part| boot_address.is_some_and(|address| part.holds(address));
+        let starts_chip = |part: &&Part| boot_address.is_some_and(|address| part.holds(address, &tables));
         let first = parts.iter().find(starts_chip).or(parts.iter().min_by_key(|part| part.runs[0].0));
         let mut runs: Vec<_> = parts.iter().flat_map(|part| part.runs.iter().copied()).collect();
         runs.sort_by_key(|run| run.0);
         Ok(Self { runs, entry: first.map_or(0, |part| part.entry), tables, settings, store })
+    }
+
+    /// Every part's bytes as they lie in the memory, whichever of TrustZone's aliases it was linked for.
+    pub fn unaliased_runs(&self) -> Vec<(u64, &'a [u8])> {
+        let mut runs: Vec<_> =
+            self.runs.iter().map(|&(start, bytes)| (unaliased(&self.tables, start), bytes)).collect();
+        runs.sort_by_key(|run| run.0);
+        runs
     }
 
     /// The product as a format needs it. A setting that the format does not use may differ between the parts.
@@ -95,6 +110,9 @@ impl<'a> Product<'a> {
         let mut flat = Flat { runs: self.runs.clone(), entry: self.entry, gap_fill: ERASED, uf2_family: None };
         if matches!(format, Format::Binary | Format::Uf2) {
             flat.gap_fill = self.agreed(self.settings.gap_fill, "gap-fill", |table| table.gap_fill)?.unwrap_or(ERASED);
+        }
+        if format == Format::Binary {
+            flat.runs = self.unaliased_runs();
         }
         if format == Format::Uf2 {
             flat.uf2_family = self.agreed(self.settings.uf2_family, "uf2-family", |table| table.uf2_family)?;

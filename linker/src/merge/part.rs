@@ -10,7 +10,7 @@ use object::elf::{ELFMAG, EM_ARM, EM_RISCV, ET_DYN, ET_EXEC, FileHeader32, FileH
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{FileKind, LittleEndian as Le};
 
-use super::{Result, Witness, error, records};
+use super::{Result, Witness, error, records, unaliased};
 use crate::base::names::{grouped, os_string};
 use crate::base::store::FileStore;
 use crate::emit::formats::{Flat, Format};
@@ -136,15 +136,18 @@ impl<'a> Part<'a> {
         Ok(())
     }
 
-    /// The addresses that it fills, with runs that touch joined.
-    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+    /// The addresses that it fills, without aliases, and with runs that touch joined.
+    pub(super) fn ranges(&self, tables: &[Witness]) -> impl Iterator<Item = Range<u64>> {
         let end = |&(start, bytes): &(u64, &[u8])| start + bytes.len() as u64;
-        self.runs.chunk_by(move |low, high| end(low) == high.0).map(move |runs| runs[0].0..end(&runs[runs.len() - 1]))
+        self.runs.chunk_by(move |low, high| end(low) == high.0).map(move |runs| {
+            let start = unaliased(tables, runs[0].0);
+            start..start.saturating_add(end(&runs[runs.len() - 1]) - runs[0].0)
+        })
     }
 
-    /// Whether it has a byte at this address.
-    pub(super) fn holds(&self, address: u64) -> bool {
-        self.ranges().any(|range| range.contains(&address))
+    /// Whether it has a byte at this address, or at its alias.
+    pub(super) fn holds(&self, address: u64, tables: &[Witness]) -> bool {
+        self.ranges(tables).any(|range| range.contains(&address))
     }
 }
 

@@ -6,3 +6,4 @@ pub(crate) mod banks;
 pub(crate) mod check;
 pub(crate) mod equivalence;
 pub(crate) mod report;
+pub(crate) mod trustzone;

@@ -45,7 +45,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// Links with GNU ld and the script of `board.toml`, passing the options that its first comment asks for.
-fn link_with_gnu(
+pub fn link_with_gnu(
     folder: &Folder,
     arch: Arch,
     runtime: Runtime,

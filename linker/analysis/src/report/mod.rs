@@ -68,6 +68,9 @@ pub struct Report {
     pub unconfirmed_chip: Option<String>,
     /// Every linker script and board file that was read.
     pub scripts: Vec<PathBuf>,
+    /// The file that `--out-implib` names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import_library: Option<PathBuf>,
     /// The link's warnings, rendered for a terminal.
     pub warnings: Vec<String>,
     /// What a report that was worked out from an ELF cannot tell. The linker's own has none.

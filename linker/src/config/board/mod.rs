@@ -121,6 +121,7 @@ fn load<'a>(name: &std::path::Path, options: &Options, store: &'a FileStore) -> 
     }
     (options.gap_fill, options.uf2_family) = fill_and_family(&options, Some(board));
     options.optimize_size |= board.optimize_size.as_deref() == Some(&true);
+    options.cmse |= board.gateways().is_some();
     inputs::choose_scripts(&mut options, store);
     options.loaded_board = Some(Arc::new(loaded));
     Ok(store.keep(options))

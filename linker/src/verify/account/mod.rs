@@ -30,6 +30,7 @@ pub(crate) fn report(layout: &Layout) -> Report {
         unconfirmed_chip: (program.options.loaded_board.as_deref())
             .and_then(|loaded| Some(firmld_boards::catalogue::unconfirmed(&loaded.board)?.to_string())),
         scripts: plan.scripts.iter().map(|path| path.to_path_buf()).collect(),
+        import_library: program.options.out_implib.clone(),
         ..Report::default()
     };
     let indices = add_regions_and_sections(layout, &mut report);

@@ -5,6 +5,7 @@ use firmld_boards::routines::BANKS;
 use firmld_boards::{Init, List, Shape, Stamp, StampKind};
 use firmld_grammar::build::*;
 use firmld_grammar::{Assignment, BinaryOp, Query, SectionItem, Sort, UnaryOp};
+use firmld_isa::arm::gateway;
 
 use super::symbols::tls_align;
 use super::{Body, InitRange, Lowering, START_UP_DATA, START_UP_ZEROS, Storage, stamp_symbol};
@@ -16,7 +17,7 @@ fn inputs_of(shape: Shape) -> Body {
 }
 
 /// `PROVIDE(name = .);`
-fn provided_label(name: &str) -> SectionItem {
+pub(super) fn provided_label(name: &str) -> SectionItem {
     SectionItem::Assign(provide(name, "."))
 }
 
@@ -77,9 +78,8 @@ impl Lowering<'_> {
     fn orphans(&mut self, shapes: &[Shape], subregion: usize, storage: Storage) {
         for orphan in self.needs.orphans.iter().filter(|orphan| shapes.contains(&orphan.shape) && !orphan.is_kept) {
             let mut body = vec![inputs(&orphan.name)];
-            if orphan.name == ".gnu.sgstubs" {
-                body.insert(0, provided_label("__veneer_base"));
-                body.extend([align_to(32), provided_label("__veneer_limit")]);
+            if orphan.name == gateway::SECTION {
+                body = super::gateways::bounded(body);
             }
             let section = match storage {
                 Storage::InPlace => self.section(&orphan.name, subregion, storage, body),

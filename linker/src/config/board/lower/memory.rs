@@ -13,7 +13,7 @@ pub(super) struct Subregion<'b> {
     pub name: String,
     pub region: &'b BoardRegion,
     pub range: Range<u64>,
-    /// Whether it lies in a reserved range, and is only for the rule that gives its address.
+    /// Whether it is only for the gateways, or lies in a reserved range and is only for the rule that gives its address.
     is_private: bool,
 }
 
@@ -72,6 +72,15 @@ impl<'b> Memory<'b> {
         let listed = board.place.code.iter().chain(board.place.rodata.iter()).flat_map(|name| memory.of(name));
         let listed = listed.filter(|&subregion| board.image.length.is_none() && memory[subregion].is_flash());
         memory.tail = listed.chain(own.iter().copied()).max().unwrap_or(0);
+        // The image ends with its gateways, so that a checksum at its end covers them.
+        if let Some(gateways) = board.gateways() {
+            let Range { start, end } = gateways.range();
+            let limit = board.image.length.as_ref().map(|length| memory[memory.head].range.start + length.0);
+            let (name, range) =
+                (format!("{}.{}", image.area.name, gateways.name), start..end.min(limit.unwrap_or(end)));
+            memory.tail = memory.subregions.len();
+            memory.subregions.push(Subregion { name, region: image, range, is_private: true });
+        }
         memory
     }
 
@@ -167,7 +176,9 @@ impl Lowering<'_> {
     pub(super) fn memory_command(&self) -> Command {
         let declare = |own: &Subregion| {
             let limit = self.board.image.length.as_ref().filter(|_| own.region == self.memory[self.memory.head].region);
-            let partition = self.board.partition().filter(|area| area.range().contains(&own.range.start));
+            let is_own = |area: &&Area| Some(*area) == self.board.partition() || self.board.security_of(area).is_some();
+            let partition =
+                self.board.partitions.iter().filter(is_own).find(|area| area.range().contains(&own.range.start));
             let is_tail = |area: &&Area| area.range() == (own.range.end..own.region.area.range().end);
             let bound = partition.or(self.board.reserved.iter().find(is_tail)).unwrap_or(&own.region.area);
             let span = self.span(limit.map_or(bound.length.origin, |limit| limit.origin));

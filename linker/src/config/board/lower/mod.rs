@@ -8,6 +8,7 @@ mod code;
 mod content;
 mod export;
 mod gaps;
+mod gateways;
 mod head;
 mod memory;
 mod qingke;
@@ -145,6 +146,7 @@ impl<'b> Lowering<'b> {
         if !is_data_first {
             self.data();
         }
+        self.gateways();
         self.rules_at(Position::End);
         self.tail();
         self.zeros();

@@ -81,9 +81,10 @@ impl Lowering<'_> {
         }
         let head = &self.memory[self.memory.head];
         self.assign(assignment(IMAGE_START, hex(head.range.start)), Some(head.region.area.name.origin));
-        let regions = board.regions.iter().map(|region| ("region", &region.area));
-        let reserved = board.reserved.iter().map(|area| ("reserved", area));
-        for (kind, area) in regions.chain(reserved).chain(board.partitions.iter().map(|area| ("partition", area))) {
+        let regions = board.regions.iter().map(|region| ("region", region.area.clone()));
+        let reserved = board.reserved.iter().map(|area| ("reserved", board.in_own_alias(area)));
+        let partitions = board.partitions.iter().map(|area| ("partition", board.in_own_alias(area)));
+        for (kind, area) in regions.chain(reserved).chain(partitions) {
             for (bound, address) in [("start", area.range().start), ("end", area.range().end)] {
                 let name = format!("__{kind}_{}_{bound}", identifier(&area.name));
                 self.assign(provide(name, hex(address)), Some(area.name.origin));
