@@ -30,8 +30,11 @@ pub fn compare(arch: Arch, plain: &Path, rewritten: &Path) -> Result<usize> {
         ensure!(then.len() == now.len(), "{key:?} has {} addresses, and had {}", now.len(), then.len());
         for (then, now) in then.iter().zip(now).filter(|(then, _)| then.what.is_some()) {
             let at_end = then.what.as_deref() == Some("end");
+            // A literal pool may go altogether, and what followed it then has its address.
+            let was_pool = then.what.as_deref() == Some("data");
             ensure!(
                 now.what == then.what
+                    || (now.what.is_some() && was_pool)
                     || (now.what.is_some() && now.may_differ && !at_end)
                     || matches!(then.what.as_deref(), Some("nop" | "movt")),
                 "{key:?}: {:?} at {:#x} became {:?} at {:#x}",

@@ -170,6 +170,11 @@ impl Arch {
         }
     }
 
+    /// Whether the instruction set has a call of two bytes, as RV32's compressed instructions do.
+    pub fn has_short_call(self) -> bool {
+        self.short_branch(self.transfer(Transfer::Call).0, self.abi().compressed_flag).is_some()
+    }
+
     /// Whether code with these attributes may be rewritten. Arm's vector extension predicates blocks of instructions in
     /// a way that is not decoded.
     pub fn can_rewrite(self, attributes: &Tags) -> bool {

@@ -66,6 +66,8 @@ pub enum Cause {
     RelaxationUndone,
     /// Rewritten code could not be shown to behave as its original, so none is rewritten.
     RewritingUndone,
+    /// The image is larger with `--optimize-size` than without. The link runs again, and nobody sees this.
+    Grown,
     /// An address is unknown, or cannot be written down. Not even `--noinhibit-exec` then gives an image.
     NoAddress,
     /// A region is too small. A later stage adds what fills it.
@@ -105,7 +107,7 @@ impl Diagnostic {
             Cause::RelaxationUndone => "relaxation-undone",
             Cause::RewritingUndone => "rewriting-undone",
             Cause::NoAddress => "script",
-            Cause::Overflow(_) => "region-overflow",
+            Cause::Overflow(_) | Cause::Grown => "region-overflow",
         };
         let mut error = Self::error(code, message);
         error.cause = Some(cause);

@@ -1,9 +1,11 @@
 //! The whole link, from top to bottom.
 
+mod ceiling;
 mod retry;
 #[cfg(test)]
 mod tests;
 
+use self::ceiling::FlashUse;
 pub use self::retry::link;
 use crate::base::diagnostic::{Diagnostic, Log, Result};
 use crate::base::output_file::OutputFile;
@@ -43,6 +45,8 @@ struct Attempt<'a> {
     doubt: Option<&'a Diagnostic>,
     /// Whether `.data` is compressed.
     packing: Packing,
+    /// The flash that the link takes without `--optimize-size`.
+    ceiling: Option<FlashUse>,
 }
 
 /// What an attempt comes to, unless it fails.
@@ -141,6 +145,7 @@ impl<'a> Attempt<'a> {
             originals.map_or(Ok(()), |originals| equivalence::check(originals, &layout, &image))?;
             earlier.into_iter().for_each(|earlier| stable::fill_holes(earlier, &layout, &mut image));
             self.packing.apply(&mut layout, &mut image);
+            self.ceiling.map_or(Ok(()), |ceiling| ceiling.enforce(&layout))?;
             banks::check(board, &layout, log)?;
             let extent = Extent::of(&layout)?;
             mcuboot::write_header(&layout, &mut image, extent.as_ref())?;

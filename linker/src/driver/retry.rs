@@ -4,7 +4,7 @@
 //! collection, and loading the member regardless would change an image that GNU ld links. Whether relaxation has put
 //! a target out of reach shows only when the relocations are applied, and so does whether rewritten code is right.
 
-use super::{Attempt, Outcome};
+use super::{Attempt, Outcome, ceiling};
 use crate::base::diagnostic::{Cause, Diagnostic, Log, Result};
 use crate::base::store::FileStore;
 use crate::config::board::{self, Packing};
@@ -27,19 +27,20 @@ pub fn link(options: &Options, store: &FileStore, log: &Log, done: &dyn Fn()) ->
         concession: None,
         doubt: None,
         packing: Packing::Untried,
+        ceiling: None,
     };
-    let Err(mut failure) = vouch(attempt, done) else { return Ok(()) };
+    let Err(mut failure) = compare(attempt, done) else { return Ok(()) };
 
     if failure.caused_by(Cause::UndefinedSymbol).is_some() && !searches_again && !options.dialect.archives_stay_open() {
         attempt.searches_again = true;
         log.clear();
-        let Err(again) = vouch(attempt, done) else { return Ok(()) };
+        let Err(again) = compare(attempt, done) else { return Ok(()) };
         failure = again;
     }
     if let Some(too_far) = failure.caused_by(Cause::OutOfRange).filter(|_| relaxes) {
         let warning = relaxation_undone(too_far);
         log.clear();
-        match vouch(Attempt { relaxes: false, concession: Some(&warning), ..attempt }, done) {
+        match compare(Attempt { relaxes: false, concession: Some(&warning), ..attempt }, done) {
             Ok(()) => return Ok(()),
             Err(denied) if denied.caused_by(Cause::RelaxationUndone).is_some() => return Err(denied),
             Err(_) => drop(log.escalate(|warning| warning.cause == Some(Cause::RelaxationUndone))),
@@ -47,6 +48,21 @@ pub fn link(options: &Options, store: &FileStore, log: &Log, done: &dyn Fn()) ->
     }
     report::run_error_script(options, &failure, log);
     Err(failure)
+}
+
+/// Links, and again without `--optimize-size` if that takes less flash, or fits where this does not.
+fn compare(attempt: Attempt, done: &dyn Fn()) -> Result<()> {
+    let Some(options) = ceiling::plain_options(attempt.options) else { return vouch(attempt, done) };
+    let plain = Attempt { options: &options, ..attempt };
+    let ceiling = ceiling::measure(plain);
+    let is_too_large = |error: &Diagnostic| matches!(error.cause, Some(Cause::Grown | Cause::Overflow(_)));
+    match vouch(Attempt { ceiling, ..attempt }, done) {
+        Err(failure) if ceiling.is_some() && failure.0.iter().any(is_too_large) => {
+            attempt.log.clear();
+            vouch(plain, done)
+        }
+        result => result,
+    }
 }
 
 /// Links, and again without rewriting if the rewritten code cannot be shown to be right.

@@ -14,7 +14,7 @@ use super::reference::{Reference, Referent, Target};
 use crate::base::ids::{IndexVec, SectionId, SlotId};
 
 /// The bytes and references of the live sections.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Contents<'a> {
     /// Every section's state.
     pub bodies: IndexVec<SectionId, Body<'a>>,
@@ -38,7 +38,7 @@ pub struct Contents<'a> {
     pub frames_before_shrinking: Vec<(SectionId, Vec<FramePlace>)>,
     /// The sections of code that neither the script nor their own flags protect from rewriting, in load order.
     pub rewritable: Vec<SectionId>,
-    /// The unused functions that were cut out of live sections, by their offsets in the input. Sorted.
+    /// The unused functions and literal pools that were cut out of live sections, by their offsets in the input. Sorted.
     pub dead_code: Vec<(SectionId, Range<u32>)>,
     /// The section that ends with room for compressed `.data`, where no board has made one.
     pub data_decoder: Option<SectionId>,
@@ -55,6 +55,7 @@ pub struct Contents<'a> {
 type FramePlace = (u32, Option<(SectionId, u64)>);
 
 /// A local symbol that no object has.
+#[derive(Clone)]
 pub struct SyntheticSymbol {
     /// Its name.
     pub name: String,
@@ -81,6 +82,7 @@ impl SyntheticSymbol {
 }
 
 /// Where the parts of one input section went.
+#[derive(Clone)]
 pub struct Move {
     pieces: Vec<Piece>,
     round: u32,
@@ -197,7 +199,7 @@ impl<'a> Contents<'a> {
         self.moved[section].is_some_and(|id| self.moves[id.index()].is_shrinkage)
     }
 
-    /// Whether a byte of an input section belongs to a function that was cut out as unused.
+    /// Whether a byte of an input section belongs to a function or a pool that was cut out as unused.
     pub fn is_dead_code(&self, section: SectionId, offset: u64) -> bool {
         let next = self.dead_code.partition_point(|(own, bytes)| (*own, bytes.end.into()) <= (section, offset));
         self.dead_code.get(next).is_some_and(|(own, bytes)| *own == section && u64::from(bytes.start) <= offset)

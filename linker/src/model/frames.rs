@@ -4,6 +4,7 @@ use crate::base::ids::SectionId;
 use std::ops::Range;
 
 /// An `.eh_frame` section.
+#[derive(Clone)]
 pub struct FrameSection {
     /// The section.
     pub section: SectionId,
@@ -12,6 +13,7 @@ pub struct FrameSection {
 }
 
 /// A CIE, which holds what several functions share, or an FDE, which describes one.
+#[derive(Clone)]
 pub struct Record {
     /// Its bytes in the section.
     pub bytes: Range<usize>,

@@ -17,10 +17,14 @@ pub enum Technique {
     SharedTails,
     /// Repeated sequences become functions.
     Outlining,
+    /// RV32's calls to a distant function take two bytes, and go by way of a jump nearby.
+    Springboards,
     /// RISC-V functions share the stores that save their registers.
     SharedPrologues,
     /// Arm's `movw` and `movt` become the load of a literal.
     LiteralLoads,
+    /// Neighbouring Arm functions share the words of their literal pools.
+    SharedLiterals,
     /// Branches take two bytes where that reaches.
     ShortBranches,
     /// RISC-V calls relax without `R_RISCV_RELAX`.
@@ -43,8 +47,10 @@ impl Technique {
         ("unwind-tables", Self::UnwindTables),
         ("shared-tails", Self::SharedTails),
         ("outlining", Self::Outlining),
+        ("springboards", Self::Springboards),
         ("shared-prologues", Self::SharedPrologues),
         ("literal-loads", Self::LiteralLoads),
+        ("shared-literals", Self::SharedLiterals),
         ("short-branches", Self::ShortBranches),
         ("unmarked-calls", Self::UnmarkedCalls),
         ("compressed-data", Self::CompressedData),

@@ -44,6 +44,24 @@ const PROLOGUE: Sample = Sample {
     saved: 6 * 4,
 };
 
+const SHARED_LITERAL: Sample = Sample {
+    name: "shared literals",
+    arch: Arch::Thumbv6m,
+    technique: "shared-literals",
+    flags: "ax",
+    body: r"ldr r0, =variable; movs r1, #\n; bl _start; .ltorg",
+    saved: 5 * 4,
+};
+
+const SPRINGBOARD: Sample = Sample {
+    name: "springboards",
+    arch: Arch::Rv32,
+    technique: "springboards",
+    flags: "ax",
+    body: r"li a0, \n; call distant; ret",
+    saved: 6 * 2,
+};
+
 pub const SAMPLES: &[Sample] = &[
     TAIL,
     Sample {
@@ -80,13 +98,46 @@ pub const SAMPLES: &[Sample] = &[
         ..LITERAL
     },
     Sample {
+        name: "a pool after a wide no-op",
+        technique: "short-branches",
+        body: r"ldr r1, 1f; beq.w _start; movs r0, #\n; b.w _start; nop.w; .balign 4; 1: .word \n",
+        saved: 6 * 4,
+        ..LITERAL
+    },
+    Sample {
         name: "RISC-V branches",
         technique: "short-branches",
         body: r"li a0, \n; jal f\n; ret",
         saved: 6 * 2,
         ..PROLOGUE
     },
+    SHARED_LITERAL,
+    Sample {
+        name: "a pool whose address is taken",
+        body: r"adr r0, 1f; ldr r1, 1f; movs r2, #\n; bl _start; .balign 4; 1: .word variable",
+        saved: 0,
+        ..SHARED_LITERAL
+    },
+    Sample {
+        name: "shared literals out of reach",
+        body: r"ldr r0, =variable; bl _start; b 1f; .ltorg; 1: nop; .rept 520; movs r2, #\n; .endr; bx lr",
+        saved: 0,
+        ..SHARED_LITERAL
+    },
+    SPRINGBOARD,
+    Sample { name: "no springboards on RV64", arch: Arch::Rv64, saved: 0, ..SPRINGBOARD },
     PROLOGUE,
+    Sample {
+        name: "a prologue before a jump through a pointer",
+        body: r"sw ra, 12(sp); sw s0, 8(sp); sw s1, 4(sp); sw s2, 0(sp); li a0, \n; call _start; jr a0",
+        ..PROLOGUE
+    },
+    Sample {
+        name: "a prologue before a tail call",
+        body: r"sw ra, 12(sp); sw s0, 8(sp); sw s1, 4(sp); sw s2, 0(sp); li a0, \n; call _start; tail _start",
+        saved: 0,
+        ..PROLOGUE
+    },
     Sample {
         name: "a prologue while t0 is in use",
         body: r"sw ra, 12(sp); sw s0, 8(sp); sw s1, 4(sp); sw s2, 0(sp); addi a0, t0, \n; call _start; ret",
@@ -108,7 +159,8 @@ pub fn check(&Sample { arch, technique, flags, body, saved, .. }: &Sample) -> Re
         r#"{syntax}
         .ident "a compiler"
         .bss; variable: .word 0
-        .text; .globl _start; .type _start, %function
+        .text; distant: .skip 4096
+        .globl _start; .type _start, %function
         _start: .irp n, 1, 2, 3, 4, 5, 6; {call} f\n; .endr
         .irp n, 1, 2, 3, 4, 5, 6
         .section .text.f\n, "{flags}"; .type f\n, %function; f\n: {body}; .size f\n, . - f\n
@@ -119,7 +171,15 @@ pub fn check(&Sample { arch, technique, flags, body, saved, .. }: &Sample) -> Re
     folder.write("link.ld", "SECTIONS { .text 0x1000 : { *(.text .text.*) } .bss 0x20000000 : { *(.bss) } }")?;
     folder.tool(arch.compiler("gcc").args(["-c", "a.s"]))?;
     let size = |is_used: bool| -> Result<u64> {
-        let all = ["shared-tails", "outlining", "shared-prologues", "literal-loads", "short-branches"];
+        let all = [
+            "shared-tails",
+            "outlining",
+            "shared-prologues",
+            "literal-loads",
+            "shared-literals",
+            "springboards",
+            "short-branches",
+        ];
         let off =
             all.into_iter().filter(|&name| !is_used || name != technique).map(|name| format!("--size-without={name}"));
         let options = [OPTIMIZE_SIZE, "--deny=rewriting-undone", "-T", "link.ld", "a.o", "-o", "out.elf"];

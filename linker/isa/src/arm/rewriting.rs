@@ -13,6 +13,8 @@ use crate::rewriting::{Assumptions, Encoding, Transfer};
 
 /// `mov r8, r8`, which does nothing on every core.
 pub const NOP: [u8; 2] = [0xc0, 0x46];
+/// `nop.w`, with its first halfword in the low bits.
+const WIDE_NOP: u32 = 0x8000_f3af;
 
 /// What a relocation's addend lacks of the offset that it means, if the addend holds nothing else.
 pub fn bias_of(kind: RelocationType) -> Option<i64> {
@@ -127,6 +129,8 @@ fn widen(instruction: &mut Instruction) -> bool {
     let Instruction { bits, unit, operation, writes, .. } = *instruction;
     let names_link = |places: &[u32]| places.iter().any(|&at| field(bits, at, 4) == LR);
     let (may_read_link, is_fixed) = match (bits & 0xffff, operation) {
+        // Assemblers pad with `nop.w` before a pool of doubles.
+        _ if bits == WIDE_NOP => (false, true),
         // Pointer authentication hides among the system instructions, and uses `lr`.
         (0xf000..0xf800, System(_) | Special { .. } | Opaque { .. }) if bits >> 31 != 0 => {
             instruction.flow = Flow::Next;

@@ -139,6 +139,43 @@ fn literals() {
 }
 
 #[test]
+fn an_address_below_64_kib() {
+    let (old, new) = ("movw r0, #0x1234; movt r0, #0; bx lr", "ldr r0, 1f; bx lr; .balign 4; 1: .word 0x1234");
+    check(ARM, old, new, &[("0x1234", "0x11234", "has changed")]);
+    refuse(ARM, &old.replace("movt r0, #0", "movt r0, #1"), new, "has changed");
+    refuse(ARM, &old.replace("movt", "add r0, r1; movt"), &new.replace("bx lr", "add r0, r1; bx lr"), "differ");
+}
+
+#[test]
+fn shared_literals() {
+    let old = "ldr r0, =x; it eq; ldreq r1, =0x12345678; bx lr; .ltorg";
+    let new = "ldr r0, 2f; it eq; ldreq r1, 3f; bx lr; .balign 4; 1: .word y; 2: .word x; 3: .word 0x12345678, 0";
+    let bugs = [
+        ("ldr r0, 2f", "ldr r0, 1f", "has changed"),
+        ("ldr r0", "ldr r2", "has changed"),
+        ("r1, 3f", "r1, 3f + 4", "differ"),
+        ("2: .word x;", "2:", "has changed"),
+    ];
+    check(ARM, old, new, &bugs);
+}
+
+#[test]
+fn springboards() {
+    let frame = |calls: &str| format!("addi sp, sp, -16; sw ra, 12(sp); {calls}; j pops");
+    let old = frame("call f; li a0, 1; call far");
+    let new = frame("c.jal 1f; c.jal 2f") + "; 1: j f; 2: li a0, 1; j 3f; 3: tail far";
+    let bugs = [
+        ("j f", "j g", "leads elsewhere"),
+        ("j f", "jal f", "would not come back"),
+        ("j f", "li s0, 0; j f", "register"),
+        ("c.jal 1f", "c.j 1f", "would not come back"),
+        ("c.jal 1f", "c.jal 3f", "leads elsewhere"),
+        ("j 3f", "ret", "leads elsewhere"),
+    ];
+    check(RISC_V, &old, &new, &bugs);
+}
+
+#[test]
 fn tables() {
     let function = |first: &str| {
         format!(

@@ -45,7 +45,7 @@ pub(crate) fn share<'a>(
         return merge::merge_constants(plan, &sections.program, inputs, &mut sections.contents, store);
     };
     if options.uses(Technique::DeadFunctions) {
-        dead::collect(sections, &eligibility, store);
+        dead::collect(sections, &eligibility, store, log);
     }
     let proven = || global_pointer::proven(plan, &sections.program, &sections.contents);
     let pointer = options.uses(Technique::GlobalPointer).then(proven).flatten();

@@ -116,8 +116,8 @@ fn mark_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph) {
 }
 
 /// Sets `is_alternate_link_free` where no path names that register before a call, in functions that leave only by
-/// returning. The calling convention lets a callee change it, so a function that makes a call cannot have promised to
-/// keep it.
+/// returning or through a pointer, which leads to no millicode. The calling convention lets a callee change it, so a
+/// function that makes a call cannot have promised to keep it.
 fn mark_alternate_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph) {
     let is_call = |line: &Line| matches!(line.instruction.flow, Flow::Call | Flow::IndirectCall);
     // These include the return from a trap, whose handler must keep every register.
@@ -125,8 +125,9 @@ fn mark_alternate_call_sites(lines: &mut [Line], Graph { edges, exits }: &Graph)
         |line: &Line| line.instruction.mobility == Mobility::Fixed && line.instruction.link == LinkUse::Read;
     let mut is_needed = Vec::with_capacity(lines.len());
     for function in lines.chunk_by(|_, next| !next.starts_function) {
-        let only_returns = !exits[is_needed.len()..][..function.len()].contains(&true);
-        let is_ordinary = only_returns && function.iter().any(is_call) && !function.iter().any(is_system);
+        let mut leaving = function.iter().zip(&exits[is_needed.len()..]).filter(|(_, exits)| **exits);
+        let leaves_plainly = leaving.all(|(line, _)| line.instruction.flow == Flow::IndirectJump);
+        let is_ordinary = leaves_plainly && function.iter().any(is_call) && !function.iter().any(is_system);
         is_needed.extend(function.iter().map(|line| !is_ordinary || line.instruction.names_alternate_link));
     }
     spread(

@@ -26,6 +26,8 @@ pub(super) struct Listing<'a> {
     starts: Ranks,
     /// Its references, and one more for each distance that the assembler filled in, sorted by offset.
     pub(super) references: Vec<Reference>,
+    /// Its runs of data.
+    pub(super) data: Vec<Range<u32>>,
     /// The offsets that may move only by whole words: the starts of its literal pools and of its aligned functions.
     pub(super) anchors: Vec<u32>,
     /// Its branch tables, each with the size of an entry.
@@ -72,13 +74,14 @@ impl<'a> Listing<'a> {
         marks: &[(u32, Mark)],
     ) -> Option<Self> {
         let (arch, bytes, own) = (program.arch, contents.bodies[section].bytes, contents.references_of(section));
-        let (lines, starts, references, anchors, tables) = Default::default();
+        let (lines, starts, references, data, anchors, tables) = Default::default();
         let mut listing = Self {
             section,
             bytes,
             lines,
             starts,
             references,
+            data,
             anchors,
             tables,
             may_be_copied: false,
@@ -90,6 +93,7 @@ impl<'a> Listing<'a> {
         listing.mark_functions(program, marks)?;
         listing.mark_branch_targets()?;
         let account = data::account(arch, &listing, &data)?;
+        listing.data = data;
         listing.anchors.extend(account.pools);
         listing.anchors.sort_unstable();
         listing.tables = account.branch_tables;

@@ -3,11 +3,10 @@
 //! The pair takes eight bytes. A load takes two, or four if it is far from its pool or writes a high register, and each
 //! distinct value takes four more. A pool is a section of its own after the code that uses it, so no function grows.
 
-use firmld_grammar::ExprKind;
 use firmld_isa::arm::{self, Core, EXECUTE_ONLY, Half};
 use firmld_isa::instruction::Register;
 use firmld_isa::rewriting::Encoding;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use object::elf;
 
 use super::distances::Distances;
@@ -17,12 +16,10 @@ use crate::base::ids::SectionId;
 use crate::base::store::FileStore;
 use crate::model::contents::SyntheticSymbol;
 use crate::model::input::{InputSection, Shape};
-use crate::model::plan::Plan;
 use crate::model::program::Program;
-use crate::model::reference::{Reference, Target};
+use crate::model::reference::{Reference, Referent, Target};
 use crate::model::techniques::Technique;
 use crate::passes::Sections;
-use crate::passes::place::SectionMap;
 use crate::passes::synthetic::Synthesized;
 
 /// The name of each pool's section.
@@ -55,37 +52,18 @@ enum Value {
     Address(Destination),
 }
 
-/// The sections that the script plainly puts above 64 KiB. Only their addresses become literals: a smaller one equals
-/// its lower half, and the check of rewritten code then matches the load with the `movw` and misses the `movt`.
-pub(super) fn sections_above_64_kib(plan: &Plan, section_map: &SectionMap) -> HashSet<SectionId> {
-    let outputs = plan.outputs.iter_enumerated().filter(|&(id, output)| {
-        let region = output.placement.region.as_ref().and_then(|name| plan.region_names.get(name.text.as_str()));
-        let start = region.map(|&region| &plan.regions[region].declared.origin).or(output.placement.address.as_ref());
-        section_map.outputs[id].shape.is_allocated()
-            && start.is_some_and(|start| matches!(start.kind, ExprKind::Number(0x1_0000..)))
-    });
-    outputs.flat_map(|(_, output)| output.rules()).flat_map(|rule| &section_map.inputs[rule]).copied().collect()
-}
-
 /// Makes the edits, and adds the pools to the link and to `members`. Returns the bytes that the pools may take.
 pub(super) fn pool<'a>(
     sections: &mut Sections<'a>,
     synthesized: &Synthesized,
-    high_sections: &HashSet<SectionId>,
     members: &mut Vec<SectionId>,
     draft: &mut Draft,
     store: &'a FileStore,
 ) -> i64 {
     let distances = Distances::new(&sections.program, &sections.contents, members, draft);
-    let mut pairs: Vec<_> = (0..draft.tokens.len())
+    let pairs: Vec<_> = (0..draft.tokens.len())
         .filter_map(|index| pair_at(&sections.program, synthesized, draft, &distances, index))
         .collect();
-    pairs.retain(|pair| match pair.value {
-        Value::Number(number) => number > u16::MAX.into(),
-        Value::Address(_) => {
-            pair.reference.and_then(|to| to.target.section()).is_some_and(|to| high_sections.contains(&to))
-        }
-    });
     let (tokens, listings) = (draft.tokens, draft.listings);
     let section_of = |pair: &Pair| listings[tokens[pair.halves[0]].listing as usize].section;
     let (mut rest, mut pools, mut cost) = (&pairs[..], HashMap::default(), 0);
@@ -151,9 +129,11 @@ fn pair_at(
     let (_, _, high) = arm::half_move(bytes(upper)).filter(|half| (half.0, half.1) == (Half::Upper, register))?;
     let value = match (reference(lower), reference(upper)) {
         (None, None) => Value::Number(u32::from(high) << 16 | u32::from(low)),
+        // The error about an undefined symbol should name the function, and not a pool.
         (Some(one), Some(other))
             if [one.kind, other.kind] == [elf::R_ARM_THM_MOVW_ABS_NC, elf::R_ARM_THM_MOVT_ABS]
-                && (one.target, one.addend) == (other.target, other.addend) =>
+                && (one.target, one.addend) == (other.target, other.addend)
+                && !matches!(one.target.referent, Referent::Undefined(_)) =>
         {
             Value::Address(Destination::of(program, listing, one))
         }

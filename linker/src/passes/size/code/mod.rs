@@ -11,9 +11,9 @@
 //! then finds the sequences of `tokens` that occur more than once, and greedily takes those that save most. A sequence
 //! that ends its function is a shared tail: one copy stays, and the others become jumps to it. Any other is outlined:
 //! it moves to a new function in the `outlined` section, and each copy becomes a call. `prologues` does the same for
-//! RISC-V's saving of registers. `literals` and `nearby` add edits whose instructions have a short reach, within the
-//! bounds that `distances` gives. All these go into a `draft`. `rewrite` makes its edits, and records where each byte
-//! went, so that symbols and debug information can follow.
+//! RISC-V's saving of registers. `islands`, `literals`, `pools` and `nearby` add edits whose instructions have a short
+//! reach, within the bounds that `distances` gives. All these go into a `draft`. `rewrite` makes its edits, and records
+//! where each byte went, so that symbols and debug information can follow.
 //!
 //! **Invariants.**
 //! - A section is left alone unless every byte is accounted for: each literal by the load that reads it, each table
@@ -36,11 +36,13 @@ mod distances;
 mod draft;
 mod flow;
 pub(crate) mod frames;
+mod islands;
 mod listing;
 mod literals;
 mod marks;
 mod nearby;
 mod outlined;
+mod pools;
 mod prologues;
 mod repeats;
 mod rewrite;
@@ -49,7 +51,6 @@ mod tokens;
 use std::convert::Infallible;
 
 use firmld_isa::Machine;
-use foldhash::HashSet;
 
 use self::distances::Distances;
 use self::draft::Draft;
@@ -76,11 +77,13 @@ const DECODING_COST: usize = 16;
 const LEAST_GAIN: i64 = 24;
 
 /// The techniques that edit code, with their names in the report.
-const SAVINGS: [(Technique, &str); 5] = [
+const SAVINGS: [(Technique, &str); 7] = [
     (Technique::SharedTails, "shared function tails"),
     (Technique::Outlining, "outlining"),
+    (Technique::Springboards, "springboards"),
     (Technique::SharedPrologues, "shared prologues"),
     (Technique::LiteralLoads, "literal loads"),
+    (Technique::SharedLiterals, "shared literals"),
     (Technique::ShortBranches, "short branches"),
 ];
 
@@ -95,7 +98,6 @@ pub(crate) fn shrink<'a>(
     let marks = marks::collect(&sections.program, &mut sections.contents, synthesized);
     let mut saved = [0; SAVINGS.len()];
     let (mut outlined_sections, mut prologue_sections) = (Vec::new(), Vec::new());
-    let high_sections = literals::sections_above_64_kib(plan, section_map);
     for (rule, members) in section_map.inputs.iter_mut_enumerated() {
         let shape = section_map.outputs[plan.rules[rule].output].shape;
         if !shape.is_loaded() || !shape.is_executable() {
@@ -113,14 +115,16 @@ pub(crate) fn shrink<'a>(
                 new_members.extend(window);
                 continue;
             }
-            let mut window = Window { members: window.to_vec(), costs: Vec::new() };
+            // `SUBALIGN` overrides the alignments from which distances are bounded.
+            let has_distances = plan.outputs[plan.rules[rule].output].subalign.is_none();
+            let last = listings[listings.len() - 1].section;
+            let mut window = Window { members: window.to_vec(), last, has_distances, costs: Vec::new() };
             let tokens = tokens::tokenise(program, &listings);
             let mut draft = Draft::new(&listings, &tokens);
             outlined_sections.extend(window.share_repeats(sections, synthesized, &mut draft, threads, store));
             prologue_sections.extend(window.share_prologues(sections, synthesized, &mut draft, store));
-            // `SUBALIGN` overrides the alignments from which distances are bounded.
-            if plan.outputs[plan.rules[rule].output].subalign.is_none() {
-                window.use_short_reach(sections, synthesized, &high_sections, &mut draft, store);
+            if has_distances {
+                window.use_short_reach(sections, synthesized, &mut draft, store);
             }
             for (listing, edits) in listings.iter().zip(&mut draft.edits) {
                 rewrite::keep_anchors_aligned(listing, edits);
@@ -156,6 +160,10 @@ pub(crate) fn shrink<'a>(
 /// A run of a rule's members, and the sections that rewriting adds to it.
 struct Window {
     members: Vec<SectionId>,
+    /// The last member that is rewritten, or the island after that.
+    last: SectionId,
+    /// Whether `Distances` are bounds.
+    has_distances: bool,
     /// The bytes that techniques have added.
     costs: Vec<(Technique, i64)>,
 }
@@ -168,15 +176,28 @@ impl Window {
         draft: &mut Draft,
         threads: usize,
         store: &'a FileStore,
-    ) -> Option<SectionId> {
-        let link = sections.program.arch.registers().link;
-        let mut outlined = Outlined::new(&sections.program, synthesized, draft.listings, link);
-        repeats::choose(&sections.program, draft, &mut outlined, threads);
-        if draft.gain(Technique::SharedTails) + draft.gain(Technique::Outlining) - outlined.size() < LEAST_GAIN {
-            *draft = Draft::new(draft.listings, draft.tokens);
-            return None;
+    ) -> Vec<SectionId> {
+        let Sections { program, contents, .. } = sections;
+        let mut outlined = Outlined::new(program, synthesized, draft.listings, program.arch.registers().link);
+        let has_islands = self.has_distances && program.arch.has_short_call();
+        let distances = has_islands.then(|| Distances::new(program, contents, &self.members, draft));
+        distances.iter().for_each(|distances| outlined.use_islands(islands::place(program, draft, distances)));
+        repeats::choose(program, draft, &mut outlined, distances.as_ref(), threads);
+        let without_springboards = outlined.size() - draft.gain(Technique::Outlining);
+        if has_islands && program.options.uses(Technique::Springboards) {
+            let distances = Distances::new(program, contents, &self.members, draft);
+            islands::add_springboards(program, draft, &mut outlined, &distances);
         }
-        self.add(Technique::Outlining, outlined, sections, draft, store)
+        let techniques = [Technique::SharedTails, Technique::Outlining, Technique::Springboards];
+        let least_gain = if has_islands { 1 } else { LEAST_GAIN };
+        if techniques.map(|technique| draft.gain(technique)).iter().sum::<i64>() - outlined.size() < least_gain {
+            *draft = Draft::new(draft.listings, draft.tokens);
+            return Vec::new();
+        }
+        // Springboards also shorten the calls of outlining, and that gain is theirs.
+        let outlining = without_springboards + draft.gain(Technique::Outlining);
+        self.costs.extend([(Technique::Outlining, outlining), (Technique::Springboards, outlined.size() - outlining)]);
+        self.add(outlined, sections, store)
     }
 
     fn share_prologues<'a>(
@@ -185,29 +206,29 @@ impl Window {
         synthesized: &Synthesized,
         draft: &mut Draft,
         store: &'a FileStore,
-    ) -> Option<SectionId> {
+    ) -> Vec<SectionId> {
         let program = &sections.program;
-        let link = program.arch.alternate_link().filter(|_| program.options.uses(Technique::SharedPrologues))?;
+        let link = program.arch.alternate_link().filter(|_| program.options.uses(Technique::SharedPrologues));
+        let Some(link) = link else { return Vec::new() };
         let mut outlined = Outlined::new(program, synthesized, draft.listings, link);
         prologues::share(program, draft, &mut outlined);
-        self.add(Technique::SharedPrologues, outlined, sections, draft, store)
+        self.costs.push((Technique::SharedPrologues, outlined.size()));
+        self.add(outlined, sections, store)
     }
 
-    /// Outlined code follows its last caller and not the rule's last member, which may have to stay last.
-    fn add<'a>(
-        &mut self,
-        technique: Technique,
-        mut outlined: Outlined,
-        sections: &mut Sections<'a>,
-        draft: &Draft,
-        store: &'a FileStore,
-    ) -> Option<SectionId> {
-        self.costs.push((technique, outlined.size()));
-        let last_user = draft.listings.last()?.section;
-        let position = self.members.iter().rposition(|&member| member == last_user)?;
-        let section = outlined.install(sections, store)?;
-        self.members.insert(position + 1, section);
-        Some(section)
+    /// A far shelf follows the last caller and not the rule's last member, which may have to stay last. Nothing may
+    /// come between an island and the member that it follows.
+    fn add<'a>(&mut self, outlined: Outlined, sections: &mut Sections<'a>, store: &'a FileStore) -> Vec<SectionId> {
+        let mut shelves = outlined.install(sections, store);
+        shelves.sort_by_key(|(_, anchor)| anchor.is_none());
+        for &(section, anchor) in &shelves {
+            let before = self.members.iter().rposition(|&member| member == anchor.unwrap_or(self.last));
+            self.members.insert(before.expect("a listing is of a member") + 1, section);
+            if anchor == Some(self.last) {
+                self.last = section;
+            }
+        }
+        shelves.into_iter().map(|(section, _)| section).collect()
     }
 
     /// The pools come first, since nothing may be added once a short branch relies on a distance.
@@ -215,7 +236,6 @@ impl Window {
         &mut self,
         sections: &mut Sections<'a>,
         synthesized: &Synthesized,
-        high_sections: &HashSet<SectionId>,
         draft: &mut Draft,
         store: &'a FileStore,
     ) {
@@ -228,11 +248,15 @@ impl Window {
         if has_literals && options.uses(Technique::LiteralLoads) {
             self.costs.push((
                 Technique::LiteralLoads,
-                literals::pool(sections, synthesized, high_sections, &mut self.members, draft, store),
+                literals::pool(sections, synthesized, &mut self.members, draft, store),
             ));
         }
         let Sections { program, contents, .. } = sections;
         let distances = Distances::new(program, contents, &self.members, draft);
+        if has_literals && options.uses(Technique::SharedLiterals) {
+            contents.dead_code.extend(pools::share(program, draft, &distances));
+            contents.dead_code.sort_by_key(|(section, bytes)| (*section, bytes.start));
+        }
         if options.uses(Technique::SharedTails) {
             nearby::share_tails(program, draft, &distances);
         }

@@ -20,7 +20,7 @@ const SHORT: u32 = 2;
 const MOST_NEIGHBOURS: usize = 16;
 
 /// The short form of an instruction, if it has one that the listing's object may use.
-fn short_form(program: &Program, listing: &Listing, bytes: &[u8]) -> Option<Encoding> {
+pub(super) fn short_form(program: &Program, listing: &Listing, bytes: &[u8]) -> Option<Encoding> {
     program.arch.short_branch(bytes, program.object_of(listing.section).flags)
 }
 

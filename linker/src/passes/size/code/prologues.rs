@@ -47,7 +47,8 @@ pub(super) fn share(program: &Program, draft: &mut Draft, outlined: &mut Outline
             if alike.len() as i64 * (size - CALL) <= size + outlined.return_size() {
                 continue;
             }
-            let target = outlined.add(&listings[first.listing as usize], first.start..first.start + size as u32, None);
+            let target =
+                outlined.add(None, &listings[first.listing as usize], first.start..first.start + size as u32, None);
             let patch = Patch::transfer(program.arch, Transfer::AlternateCall, target);
             alike
                 .iter()

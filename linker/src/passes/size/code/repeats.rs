@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use firmld_isa::rewriting::Transfer;
 
+use super::distances::Distances;
 use super::draft::{Draft, Fate, Patch};
+use super::islands::SHORT_CALL;
 use super::outlined::Outlined;
 use super::tokens::{Role, Token};
 use crate::base::parallel;
@@ -20,6 +22,12 @@ const LONGEST: usize = 64;
 const TRANSFER: i64 = 4;
 /// The least that a sequence must save, since alignment can take back a smaller gain.
 const LEAST_GAIN: i64 = 4;
+/// The same on an island, where nothing is aligned.
+const LEAST_NEAR_GAIN: i64 = 2;
+/// The shortest sequence on an island. Two bytes are not worth a call and a return.
+const SHORTEST_NEAR: i64 = 6;
+/// Stands for no island.
+const FAR: u32 = u32::MAX;
 
 /// A sequence that repeats.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -29,22 +37,41 @@ struct Candidate {
     /// Its range of the sorted positions.
     places: (usize, usize),
     size: i64,
+    /// The island that would hold it, for the places that this serves.
+    island: u32,
 }
 
-/// Replaces the sequences by calls and jumps of four bytes.
-pub(super) fn choose(program: &Program, draft: &mut Draft, outlined: &mut Outlined, threads: usize) {
+/// Replaces the sequences by calls and jumps. `distances` are needed only if there are islands.
+pub(super) fn choose(
+    program: &Program,
+    draft: &mut Draft,
+    outlined: &mut Outlined,
+    distances: Option<&Distances>,
+    threads: usize,
+) {
     let (tokens, listings) = (draft.tokens, draft.listings);
-    let mut finder = Finder::of(tokens, outlined, threads);
+    let mut island_of = vec![FAR; if outlined.islands.is_empty() { 0 } else { tokens.len() }];
+    outlined.islands.iter().zip(0..).for_each(|(island, index)| island_of[island.tokens.clone()].fill(index));
+    let mut finder = Finder::of(tokens, &island_of, outlined, threads);
     let mut candidates = BinaryHeap::from(std::mem::take(&mut finder.candidates));
     let mut places = Vec::new();
     while let Some(mut candidate) = candidates.pop() {
+        let island = Some(candidate.island as usize).filter(|_| candidate.island != FAR);
+        if island.is_some_and(|island| !outlined.islands[island].has_room(candidate.size)) {
+            continue;
+        }
         finder.free_places(&candidate, &draft.fates, &mut places);
         let Some(&first) = places.first() else { continue };
-        let sequence = |place: usize| (&tokens[place], &tokens[place + candidate.length - 1]);
-        let role = sequence(first).1.role;
-        let gain = finder.gain(role, places.len(), candidate.size);
+        let (head, last) = (&tokens[first], &tokens[first + candidate.length - 1]);
+        let (role, model) = (last.role, &listings[head.listing as usize]);
+        let call = model.reference_of(&model.lines[last.first_line as usize]).filter(|_| role == Role::Calls);
+        let gain = finder.gain(role, places.len(), candidate.size, candidate.island);
         let technique = if role == Role::Leaves { Technique::SharedTails } else { Technique::Outlining };
-        if gain < LEAST_GAIN || !program.options.uses(technique) {
+        let is_in_window = |call| distances.and_then(|distances| distances.of_target(program, call)).is_some();
+        if gain < least_gain(candidate.island)
+            || !program.options.uses(technique)
+            || (island.is_some() && !call.is_none_or(is_in_window))
+        {
             continue;
         }
         // Gains only fall as places are taken, so one that is still the best can be used at once.
@@ -53,17 +80,16 @@ pub(super) fn choose(program: &Program, draft: &mut Draft, outlined: &mut Outlin
             candidates.push(candidate);
             continue;
         }
-        let (head, last) = sequence(first);
-        let model = &listings[head.listing as usize];
-        let (transfer, target) = match role {
-            Role::Leaves => (Transfer::Jump, draft.share(first..first + candidate.length)),
-            Role::Calls => (
-                Transfer::Call,
-                outlined.add(model, head.start..last.start, model.reference_of(&model.lines[last.first_line as usize])),
-            ),
-            _ => (Transfer::Call, outlined.add(model, head.start..last.end, None)),
+        let patch = if role == Role::Leaves {
+            Patch::transfer(program.arch, Transfer::Jump, draft.share(first..first + candidate.length))
+        } else {
+            let end = if call.is_some() { last.start } else { last.end };
+            let target = outlined.add(island, model, head.start..end, call);
+            match island {
+                Some(island) => Patch::new(program.arch, outlined.islands[island].call, target),
+                None => Patch::transfer(program.arch, Transfer::Call, target),
+            }
         };
-        let patch = Patch::transfer(program.arch, transfer, target);
         for &place in &places[usize::from(role == Role::Leaves)..] {
             draft.replace(place..place + candidate.length, technique, Some(patch));
         }
@@ -71,8 +97,14 @@ pub(super) fn choose(program: &Program, draft: &mut Draft, outlined: &mut Outlin
     draft.sort();
 }
 
+fn least_gain(island: u32) -> i64 {
+    if island == FAR { LEAST_GAIN } else { LEAST_NEAR_GAIN }
+}
+
 struct Finder<'t> {
     tokens: &'t [Token],
+    /// The island that serves each token. It is empty if there are none.
+    island_of: &'t [u32],
     /// Each has the index of a token in its low 32 bits, and in its high ones the code that it was last sorted by.
     positions: Vec<u64>,
     candidates: Vec<Candidate>,
@@ -82,7 +114,7 @@ struct Finder<'t> {
 
 impl<'t> Finder<'t> {
     /// Finds the candidates. Those that start with low codes and with high ones are searched side by side.
-    fn of(tokens: &'t [Token], outlined: &Outlined, threads: usize) -> Self {
+    fn of(tokens: &'t [Token], island_of: &'t [u32], outlined: &Outlined, threads: usize) -> Self {
         let (return_size, has_long_jump) = (outlined.return_size(), outlined.has_long_jump);
         let mut sample: Vec<u64> = tokens.iter().step_by(61).map(|token| token.code.into()).collect();
         sample.sort_unstable();
@@ -90,7 +122,7 @@ impl<'t> Finder<'t> {
         let half = |is_low: bool| {
             let mut positions: Vec<_> = (0..tokens.len() as u64).collect();
             positions.retain(|&position| (u64::from(tokens[position as usize].code) < middle) == is_low);
-            let mut finder = Self { tokens, positions, candidates: Vec::new(), return_size, has_long_jump };
+            let mut finder = Self { tokens, island_of, positions, candidates: Vec::new(), return_size, has_long_jump };
             finder.search(0..finder.positions.len(), 0, 0, true);
             finder
         };
@@ -103,8 +135,8 @@ impl<'t> Finder<'t> {
     }
 
     /// The bytes saved by replacing so many places with transfers, less those of the copy that has to stay.
-    fn gain(&self, last: Role, places: usize, size: i64) -> i64 {
-        let shortened = places as i64 * (size - TRANSFER);
+    fn gain(&self, last: Role, places: usize, size: i64, island: u32) -> i64 {
+        let shortened = places as i64 * (size - if island == FAR { TRANSFER } else { SHORT_CALL });
         shortened
             - match last {
                 Role::Leaves => size - TRANSFER,
@@ -135,9 +167,28 @@ impl<'t> Finder<'t> {
             if !self.has_long_jump && token.role != Role::Anywhere {
                 continue;
             }
-            let gain = self.gain(token.role, count, size);
-            if gain >= LEAST_GAIN && (can_outline || token.role == Role::Leaves) {
-                self.candidates.push(Candidate { gain, length: length + 1, places: (places.start, places.end), size });
+            let offer = |finder: &mut Self, count: usize, island: u32| {
+                let gain = finder.gain(token.role, count, size, island);
+                let candidate =
+                    Candidate { gain, length: length + 1, places: (places.start, places.end), size, island };
+                finder.candidates.extend((gain >= least_gain(island)).then_some(candidate));
+            };
+            if can_outline || token.role == Role::Leaves {
+                offer(self, count, FAR);
+            }
+            if can_outline && token.role != Role::Leaves && size >= SHORTEST_NEAR && !self.island_of.is_empty() {
+                // The places are in order, so those of an island lie together.
+                let mut rest = places.clone();
+                while rest.len() > 1 {
+                    let islands =
+                        self.positions[rest.clone()].iter().map(|&entry| self.island_of[entry as u32 as usize]);
+                    let island = islands.clone().next().unwrap_or(FAR);
+                    let count = islands.take_while(|&other| other == island).count();
+                    if island != FAR {
+                        offer(self, count, island);
+                    }
+                    rest.start += count;
+                }
             }
             if count > 1 && length + 1 < LONGEST && token.role.goes_on() {
                 self.search(places, length + 1, size, can_outline);
@@ -148,8 +199,9 @@ impl<'t> Finder<'t> {
     /// The places of a candidate that are still whole, do not overlap, and can make its transfer.
     fn free_places(&self, candidate: &Candidate, fates: &[Fate], places: &mut Vec<usize>) {
         let is_usable = |&place: &usize| {
-            let needs_register = self.tokens[place + candidate.length - 1].role == Role::Anywhere;
-            (!needs_register || self.tokens[place].may_call)
+            let needs_register = || self.tokens[place + candidate.length - 1].role == Role::Anywhere;
+            (candidate.island == FAR || self.island_of[place] == candidate.island)
+                && (!needs_register() || self.tokens[place].may_call)
                 && fates[place..place + candidate.length].iter().all(|&fate| fate == Fate::Free)
         };
         places.clear();

@@ -7,7 +7,8 @@
 //! **The method.** `split` cuts a section into parts, one for each function, and decodes them all. Each part lists the
 //! parts that it needs besides those that its relocations name: the ones that it branches to, loads from or runs on
 //! into, and all that lie between. Marking is then repeated over parts and whole sections together. `cut` removes the
-//! parts that were not reached, and the sections that only they used go too.
+//! parts that were not reached, and the sections that only they used go too. All this is done to a copy of the contents,
+//! which counts only if `check` finds that nothing has changed for what stays.
 //!
 //! **Invariants.**
 //! - A section is split only if functions cover it, every instruction decodes, and every reference to it means a known
@@ -17,13 +18,17 @@
 //!
 //! Only Thumb code is split, as mapping symbols tell its instructions from its data.
 
+mod check;
 mod cut;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use foldhash::HashMap;
 
 use self::split::Split;
 use super::Eligibility;
+use crate::base::diagnostic::{Cause, Diagnostic, Log};
 use crate::base::ids::{IndexVec, SectionId, index_vec};
 use crate::base::store::FileStore;
 use crate::model::contents::Contents;
@@ -37,7 +42,7 @@ const LEAST_SHARE: u32 = 12;
 
 type Splits = HashMap<SectionId, Split>;
 
-pub(super) fn collect<'a>(sections: &mut Sections<'a>, eligibility: &Eligibility, store: &'a FileStore) {
+pub(super) fn collect<'a>(sections: &mut Sections<'a>, eligibility: &Eligibility, store: &'a FileStore, log: &Log) {
     let Sections { program, contents, .. } = sections;
     let options = program.options;
     // A module's tables and a secure image's gateways name functions without a reference.
@@ -60,15 +65,30 @@ pub(super) fn collect<'a>(sections: &mut Sections<'a>, eligibility: &Eligibility
         }
     };
 
-    let mut saved = 0;
-    for id in contents.live().filter(|&id| !is_reached[id]).collect::<Vec<_>>() {
-        let shape = program.sections[id].shape;
-        saved += if shape.is_loaded() && !shape.is_unwind_index() { contents.bodies[id].size } else { 0 };
-        contents.remove(id);
-    }
+    let unreached: Vec<_> = contents.live().filter(|&id| !is_reached[id]).collect();
     splits.retain(|&id, _| is_reached[id]);
-    saved += cut::apply(program, contents, &splits, store);
-    contents.record_saving("dead functions", saved.into());
+    if splits.is_empty() && unreached.is_empty() {
+        return;
+    }
+
+    let (mut after, mut saved) = (contents.clone(), 0);
+    for id in unreached {
+        let shape = program.sections[id].shape;
+        saved += if shape.is_loaded() && !shape.is_unwind_index() { after.bodies[id].size } else { 0 };
+        after.remove(id);
+    }
+    saved += cut::apply(program, &mut after, &splits, store);
+    after.record_saving("dead functions", saved.into());
+    match check::check(program, contents, &after) {
+        Ok(()) => *contents = after,
+        Err(check::Doubt { section, offset, reason }) => {
+            let message = "no dead function is cut, since that could not be shown to be harmless";
+            let warning = Diagnostic::of(Cause::RewritingUndone, message)
+                .note(format!("at offset {offset:#x} of {}: {reason}", program.describe(section)))
+                .help("the image is right, but larger; --size-without=dead-functions gives it without this warning");
+            log.warn(warning);
+        }
+    }
 }
 
 /// What keeps what alive, as in garbage collection.

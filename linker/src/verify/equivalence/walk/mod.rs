@@ -220,6 +220,9 @@ impl Walk<'_> {
                 if is_copy || self.find(&line, is_conditional)? {
                     self.require_inputs(old)?;
                     self.execute(&line, is_conditional)?;
+                    if !is_copy && !is_conditional {
+                        self.note_common_constant(&line);
+                    }
                 }
                 popped = match old.operation {
                     Load(data, address) if address.moves(code.decoder.arch.registers().stack) => data.mask(),

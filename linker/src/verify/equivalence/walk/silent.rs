@@ -1,5 +1,6 @@
 //! The steps that one side takes alone: no-ops, direct jumps and calls, their returns, and the loading of constants.
 
+use firmld_isa::Machine;
 use firmld_isa::instruction::Operand::{Imm, Reg};
 use firmld_isa::instruction::Operation::{Compute, Jump};
 use firmld_isa::instruction::{Flow, Instruction, Mode, Operation, Operator, Register};
@@ -104,6 +105,16 @@ impl Walk<'_> {
         self.load_constant(IMAGE, loaded);
         self.at.address += u64::from(new.length);
         true
+    }
+
+    /// Remembers a constant that both sides have just loaded. If it is all of an address below 64 KiB, the original's
+    /// `movt` then changes nothing, and the image needs none.
+    pub(super) fn note_common_constant(&mut self, line: &Line) {
+        let is_arm = self.sides.code.decoder.arch.machine == Machine::Arm;
+        let computation = self.sides.original_computation(line).filter(|_| is_arm);
+        if let Some(loaded) = computation.and_then(|old| self.constant_of(ORIGINAL, old)) {
+            self.scratch.constants.iter_mut().for_each(|side| side.push(loaded));
+        }
     }
 
     /// The register and the constant that a computation on one side puts in it.
