@@ -56,7 +56,7 @@ pub(crate) struct Needs {
     /// Whether an input brings a vector table.
     pub has_vectors: bool,
     /// The size of that table.
-    brought_table_size: u64,
+    pub(super) brought_table_size: u64,
     pub uses_fpu: bool,
     pub uses_heap: bool,
     /// newlib's `_sbrk` assumes a stack above the heap, or has no limit at all.
