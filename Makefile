@@ -21,7 +21,7 @@ test:
 test-workloads:
 	scripts/setup $(ALL_TARGETS)
 	cargo test --locked -p firmld-tests --test large-workloads
-	cargo test --locked -p cargo-link --test stack -- --ignored
+	cargo test --locked -p cargo-link --test sources --test stack -- --ignored
 
 bench:
 	scripts/setup $(ALL_TARGETS)

@@ -1,15 +1,25 @@
-//! `cargo link boards`: lists the catalogue.
+//! The command `boards`, which lists the catalogue.
 
 use anyhow::{Result, ensure};
+use clap::{Arg, ArgMatches, Command};
 use firmld_boards::catalogue::{self, Entry};
 use firmld_boards::{Kind, format_size};
 
 use crate::{table, terminal};
 
-/// Prints the chips and boards that match `word`.
-pub fn list(word: &str, json: bool) -> Result<()> {
+/// Adds its description and arguments to the command.
+pub fn describe(command: Command) -> Command {
+    command.about("List the chips and boards that `--board` knows").args([
+        Arg::new("word").value_name("WORD").default_value("").hide_default_value(true).help("Search for this"),
+        Arg::new("format").long("format").value_parser(["text", "json"]).default_value("text"),
+    ])
+}
+
+/// Prints the chips and boards that match the word.
+pub fn list(matches: &ArgMatches) -> Result<()> {
+    let [word, format] = ["word", "format"].map(|name| matches.get_one::<String>(name).expect("it has a default"));
     let entries = catalogue::entries(word);
-    if json {
+    if format == "json" {
         return terminal::print(serde_json::to_string_pretty(&entries)? + "\n");
     }
     ensure!(!entries.is_empty(), "no chip or board matches `{word}`\nhelp: try a shorter word, such as `stm32f4`");

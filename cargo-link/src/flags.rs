@@ -13,6 +13,10 @@ enum Takes {
     OptionalValue(&'static str),
 }
 
+/// The flags that choose among a package's targets.
+pub const TARGETS: [&str; 10] =
+    ["lib", "bin", "bins", "example", "examples", "test", "tests", "bench", "benches", "all-targets"];
+
 /// Cargo's one flag that has no long form.
 const UNSTABLE: &str = "Z";
 
@@ -58,6 +62,7 @@ const FLAGS: &[(&str, Option<char>, Takes, &str)] = &[
 ];
 
 /// The flags that were given, by their long names. Cargo is left to judge them.
+#[derive(Clone, Default)]
 pub struct CargoFlags(Vec<(&'static str, Option<String>)>);
 
 impl CargoFlags {
@@ -101,6 +106,11 @@ impl CargoFlags {
     /// Adds a flag as if it had been given.
     pub fn add(&mut self, name: &'static str, value: &str) {
         self.0.push((name, Some(value.to_owned())));
+    }
+
+    /// The same for one that takes no value.
+    pub fn switch_on(&mut self, name: &'static str) {
+        self.0.push((name, None));
     }
 
     /// The flags whose names pass `keep`.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, path};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use cargo_metadata::{Metadata, Package};
 use firmld_boards::Board;
 use firmld_linker::options::{self, Options};
@@ -184,6 +184,6 @@ impl<'a> Setups<'a> {
                  help: build one at a time with `-p`"
             );
         }
-        config.target_for_board(target).map(Some).context("cannot read the configured target")
+        Ok(Some(config.target_for_board(target)))
     }
 }

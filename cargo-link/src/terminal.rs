@@ -4,6 +4,7 @@ use std::env;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use firmld_linker::diagnostic::Diagnostic;
@@ -23,6 +24,12 @@ pub fn status(verb: &str, subject: impl Display) {
 /// Prints an error.
 pub fn error(message: impl Display) {
     anstream::eprintln!("{ERROR}error{ERROR:#}: {message}");
+}
+
+/// Prints the error that ends a command, with its causes.
+pub fn fail(cause: anyhow::Error) -> ExitCode {
+    error(format_args!("{cause:#}"));
+    ExitCode::FAILURE
 }
 
 /// Prints a warning.

@@ -164,7 +164,7 @@ pub(crate) fn unknown(word: &str) -> Mistake {
     let longer = boards().filter(|name| name.starts_with(&lower));
     let longer: Vec<_> = longer.chain(chips::packages_of(word).map(chips::Chip::name)).collect();
     if longer.len() > 1 && !word.is_empty() {
-        let more = if longer.len() > SHOWN { format!(", or see `cargo link boards {word}`") } else { String::new() };
+        let more = if longer.len() > SHOWN { format!(", or see `firmld boards {word}`") } else { String::new() };
         return Mistake::new(None, format!("`{word}` could be any of {} chips or boards", longer.len()))
             .help(format!("choose one of `{}`{more}", longer[..longer.len().min(SHOWN)].join("`, `")));
     }
@@ -173,7 +173,7 @@ pub(crate) fn unknown(word: &str) -> Mistake {
     Mistake::new(None, format!("there is no chip or board called `{word}`")).help(
         match nearest(word, boards().chain(chips)) {
             Some(name) => format!("did you mean `{name}`?"),
-            None => "`cargo link boards WORD` searches the catalogue; the name of a board file ends in `.toml`".into(),
+            None => "`firmld boards WORD` searches the catalogue; the name of a board file ends in `.toml`".into(),
         },
     )
 }

@@ -6,6 +6,7 @@
 
 mod calls;
 mod files;
+mod libraries;
 mod runtimes;
 mod sections;
 mod start_up;
@@ -14,6 +15,7 @@ mod tasks;
 
 pub use calls::*;
 pub use files::*;
+pub use libraries::*;
 pub use runtimes::*;
 pub use sections::*;
 pub use start_up::*;

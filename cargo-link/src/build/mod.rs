@@ -39,6 +39,8 @@ pub struct Executable {
     pub path: PathBuf,
     /// The Cargo.toml of its package.
     pub manifest: PathBuf,
+    /// The binary, example or test.
+    pub unit: Unit,
     /// The summary of its link.
     pub record: Record,
 }
@@ -70,6 +72,12 @@ pub struct Unit {
 impl Unit {
     fn new(package: PackageId, target: Target) -> Self {
         Self { package, kind: target.kind, name: target.name }
+    }
+
+    /// The flag that selects it.
+    pub fn flag(&self) -> String {
+        let kind = self.kind.first().map(TargetKind::to_string).unwrap_or_default();
+        format!("--{kind}={}", self.name)
     }
 }
 

@@ -176,7 +176,9 @@ impl Reader {
         let current = |scripts: &[FileVersion]| scripts.iter().all(FileVersion::is_current);
         let is_whole = |record: &Record| record.report.is_current() && current(record.import_library.as_slice());
         match record.filter(|record| !artifact.fresh || current(&record.scripts) && is_whole(record)) {
-            Some(record) => self.images.push(Executable { path, manifest: artifact.manifest_path.into(), record }),
+            Some(record) => {
+                self.images.push(Executable { path, manifest: artifact.manifest_path.into(), unit, record })
+            }
             None => self.outdated.push(Outdated { name: unit.name, path, triple }),
         }
     }

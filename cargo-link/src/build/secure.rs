@@ -12,14 +12,13 @@ use cargo_metadata::{Metadata, Package};
 use firmld_boards::{Area, Board};
 
 use super::{Build, Builder, Executable};
-use crate::flags::CargoFlags;
+use crate::flags::{CargoFlags, TARGETS};
 use crate::options::LinkOptions;
 use crate::setup::{self, Setup, Setups};
 use crate::terminal;
 
-/// The flags of Cargo's that choose packages, their targets and their features.
+/// The flags of Cargo's that choose packages and their features.
 const PACKAGES: [&str; 4] = ["package", "workspace", "all", "exclude"];
-const TARGETS: [&str; 9] = ["lib", "bin", "example", "examples", "test", "tests", "bench", "benches", "all-targets"];
 const FEATURES: [&str; 3] = ["features", "all-features", "no-default-features"];
 
 type Member<'a> = (&'a Package, &'a Setup);
@@ -52,7 +51,7 @@ pub(super) fn build(builder: &Builder, flags: &CargoFlags, setups: &Setups) -> R
     let libraries = secure.iter().map(|&member| Library::of(member, &earlier.images)).collect::<Result<Vec<_>>>()?;
 
     // Where the flags choose targets, only Cargo can tell which of a secure package's are meant.
-    let chooses_targets = TARGETS.iter().any(|name| flags.has(name));
+    let chooses_targets = TARGETS.iter().any(|&name| name != "bins" && flags.has(name));
     let (rest, done): (Vec<Member>, Vec<Member>) =
         selected.iter().partition(|member| chooses_targets || !holds(&secure, member.0));
     for &(package, setup) in rest.iter().filter(|member| !holds(&secure, member.0)) {

@@ -61,6 +61,11 @@ impl InitOptions {
         LinkOptions::arguments().chain(own.map(|flag| flag.help_heading(HEADING))).chain(cargo)
     }
 
+    /// For a package that has no scripts to compare a board with.
+    pub fn of_new_package(link: LinkOptions) -> Self {
+        Self { link, convert: false, accepted: vec![proof::EVERYTHING.to_owned()] }
+    }
+
     /// Collects the flags that [`Self::arguments`] matched.
     pub fn from_matches(matches: &ArgMatches) -> Self {
         Self {
@@ -150,11 +155,11 @@ impl<'a> Project<'a> {
 
     /// The board's target counts, unless the package has another one that its scripts may be tied to.
     fn target(&self, asked: Option<&str>, setup: &Setup) -> Result<String> {
-        let target = match (asked, self.config.target()?, setup.target()) {
+        let target = match (asked, self.config.target(), setup.target()) {
             (Some(asked), ..) => asked.to_owned(),
             (_, Some(own), None) => own,
             (_, Some(own), _) if Architecture::of(&own).is_some() && self.is_on_scripts(&own)? => own,
-            (.., Some(boards)) => self.config.target_for_board(boards)?,
+            (.., Some(boards)) => self.config.target_for_board(boards),
             _ if setup.board.is_some() => bail!("the board has no `target`\nhelp: name one with `--target`"),
             _ => bail!(
                 "this package has no target and no board\n\
@@ -207,7 +212,7 @@ impl<'a> Project<'a> {
              help: move it, or use it with `--board {BOARD_FILE}`",
             terminal::relative(&file)
         );
-        let target = asked.map(str::to_owned).or(self.config.target()?);
+        let target = asked.map(str::to_owned).or(self.config.target());
         let target = target.context("memory.x does not say which target it is for\nhelp: name one with `--target`")?;
         convert::convert(&script, &target, self.wants_guard(&target, options)?).map(Some)
     }

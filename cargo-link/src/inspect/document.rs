@@ -1,145 +1,51 @@
-//! Headings, sentences and tables, written for a terminal or as Markdown.
-//!
-//! Names come from input files, so every cell is escaped here and nowhere else.
+//! Headings, sentences and tables. A terminal, Markdown and the HTML map all show the same document.
 
-use anstyle::{AnsiColor, Style};
 use firmld_analysis::names::grouped;
-use firmld_analysis::report::{Index, Report};
+use serde::Serialize;
 
+use super::cell::Cell;
 use crate::table;
-use crate::terminal::{GOOD, WARNING};
 
-const BOLD: Style = Style::new().bold();
-const FAINT: Style = Style::new().dimmed();
-const BAR: Style = AnsiColor::Cyan.on_default();
-const BAR_CELLS: f64 = 12.0;
-/// A generic function's name can fill a screen.
-const LONGEST_NAME: usize = 100;
-
-/// A cell of a table, or a piece of a sentence.
-#[derive(Clone, Default)]
-pub struct Cell {
-    text: String,
-    style: Style,
-    is_name: bool,
-    is_number: bool,
-}
-
-impl Cell {
-    /// Plain words.
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    /// Words of lesser weight.
-    pub fn faint(text: impl Into<String>) -> Self {
-        Self { style: FAINT, ..Self::text(text) }
-    }
-
-    /// A name, which Markdown shows as code.
-    pub fn name(name: &str) -> Self {
-        Self { is_name: true, ..Self::text(shortened(name, LONGEST_NAME)) }
-    }
-
-    /// A part's owner, marked if it is a guess.
-    pub fn owner(report: &Report, part: Index) -> Self {
-        let part = &report.parts[part as usize];
-        let mark = if part.approximate { "~" } else { "" };
-        Self::name(&format!("{mark}{}", report.owners[part.owner as usize].name))
-    }
-
-    /// A figure, which is aligned to the right.
-    pub fn figure(text: impl Into<String>) -> Self {
-        Self { is_number: true, ..Self::text(text) }
-    }
-
-    /// A count. Zero is a faint dot, so that the others stand out.
-    pub fn number(number: u64) -> Self {
-        if number == 0 { Self { style: FAINT, ..Self::figure("·") } } else { Self::figure(grouped(number)) }
-    }
-
-    /// The step from one count to another.
-    pub fn change(old: u64, new: u64) -> Self {
-        let (sign, style) = if new > old { ('+', WARNING) } else { ('-', GOOD) };
-        let step = Self { style, ..Self::figure(format!("{sign}{}", grouped(old.abs_diff(new)))) };
-        if old == new { Self::number(0) } else { step }
-    }
-
-    /// An address.
-    pub fn address(address: u64) -> Self {
-        Self::text(format!("{address:#010x}"))
-    }
-
-    /// A share as a percentage.
-    pub fn percent(part: u64, whole: u64) -> Self {
-        Self::figure(format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64))
-    }
-
-    /// A share as a bar, to an eighth of a letter.
-    pub fn bar(part: u64, whole: u64) -> Self {
-        let eighths = ((part as f64 / whole.max(1) as f64).min(1.0) * BAR_CELLS * 8.0).ceil() as usize;
-        let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-        Self { style: BAR, ..Self::text("█".repeat(eighths / 8) + tip) }
-    }
-
-    /// The text, with whatever would steer a terminal or turn a line around spelt out.
-    pub fn visible(&self) -> String {
-        let mut shown = String::new();
-        for letter in self.text.chars() {
-            if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                shown.extend(letter.escape_default());
-            } else {
-                shown.push(letter);
-            }
-        }
-        shown
-    }
-
-    fn markdown(&self, is_in_table: bool) -> String {
-        let mut text = self.visible();
-        if !self.is_name || text.is_empty() {
-            let escape = |letter| "\\`*_[]<>|&~#@$".contains(letter).then_some('\\').into_iter().chain([letter]);
-            return text.chars().flat_map(escape).collect();
-        }
-        // A table is split at its bars before code spans are found.
-        if is_in_table && text.contains('|') {
-            text = text.replace('\\', "\\\\").replace('|', "\\|");
-        }
-        match text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0) {
-            0 => format!("`{text}`"),
-            run => format!("{0} {text} {0}", "`".repeat(run + 1)),
-        }
-    }
+/// `Block` in `html/types.d.ts`.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Block {
+    Title([Cell; 2]),
+    Heading(Cell),
+    Line(Vec<Cell>),
+    /// The first row names the columns.
+    Table(Vec<Vec<Cell>>),
 }
 
 /// Output in the making.
+#[derive(Serialize)]
+#[serde(transparent)]
 pub struct Document {
-    is_markdown: bool,
     /// How many rows [`Self::ranking`] shows.
+    #[serde(skip)]
     limit: usize,
-    text: String,
+    blocks: Vec<Block>,
 }
 
 impl Document {
     /// An empty document.
-    pub fn new(is_markdown: bool, limit: usize) -> Self {
-        Self { is_markdown, limit, text: String::new() }
+    pub fn new(limit: usize) -> Self {
+        Self { limit, blocks: Vec::new() }
     }
 
     /// The first line: what it is about, and a summary.
     pub fn title(&mut self, subject: Cell, summary: &str) {
-        let cells = [Cell { style: BOLD, ..subject }, Cell::text(format!(": {summary}"))];
-        self.block(if self.is_markdown { "## " } else { "" }, &cells);
+        self.blocks.push(Block::Title([subject.bold(), Cell::text(format!(": {summary}"))]));
     }
 
     /// Starts a topic.
     pub fn heading(&mut self, heading: &str) {
-        self.block(if self.is_markdown { "### " } else { "\n" }, &[Cell { style: BOLD, ..Cell::text(heading) }]);
+        self.blocks.push(Block::Heading(Cell::text(heading).bold()));
     }
 
     /// A sentence.
     pub fn line(&mut self, cells: &[Cell]) {
-        self.block(if self.is_markdown { "" } else { "  " }, cells);
+        self.blocks.push(Block::Line(cells.to_vec()));
     }
 
     /// Remarks under a heading of their own, if there are any.
@@ -150,36 +56,18 @@ impl Document {
         }
     }
 
-    fn block(&mut self, lead: &str, cells: &[Cell]) {
-        self.text += lead;
-        for cell in cells {
-            self.text += &if self.is_markdown { cell.markdown(false) } else { styled(cell, &cell.visible()) };
-        }
-        self.text += if self.is_markdown { "\n\n" } else { "\n" };
-    }
-
     /// A table with its heading, unless it has no rows. An empty column is left out.
     pub fn table<const N: usize>(&mut self, heading: &str, columns: [&str; N], rows: impl Iterator<Item = [Cell; N]>) {
         let rows: Vec<_> = rows.collect();
         if rows.is_empty() {
             return;
         }
+        let mut head = columns.map(Cell::faint);
+        head.iter_mut().enumerate().for_each(|(at, cell)| cell.is_number = rows.iter().any(|row| row[at].is_number));
+        let shown: Vec<_> = (0..N).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+        let narrowed = [&head].into_iter().chain(&rows).map(|row| shown.iter().map(|&at| row[at].clone()).collect());
         self.heading(heading);
-        let shown: Vec<_> = (0..N).filter(|&at| rows.iter().any(|row| !row[at].text.is_empty())).collect();
-        let is_right: [bool; N] = std::array::from_fn(|at| rows.iter().any(|row| row[at].is_number));
-        let head = columns.map(Cell::faint);
-        if self.is_markdown {
-            let line = |cell: &dyn Fn(usize) -> String| {
-                shown.iter().fold("|".to_owned(), |line, &at| format!("{line} {} |", cell(at))) + "\n"
-            };
-            self.text += &line(&|at| head[at].markdown(true));
-            self.text += &line(&|at| if is_right[at] { "--:" } else { "---" }.to_owned());
-            self.text.extend(rows.iter().map(|row| line(&|at| row[at].markdown(true))));
-            return self.text.push('\n');
-        }
-        let texts = |row: &[Cell; N]| shown.iter().map(|&at| styled(&row[at], &row[at].visible())).collect();
-        let lines: Vec<_> = [&head].into_iter().chain(&rows).map(texts).collect();
-        self.text += &table::aligned("  ", &lines, &Vec::from_iter(shown.iter().map(|&at| is_right[at])));
+        self.blocks.push(Block::Table(narrowed.collect()));
     }
 
     /// A table of the first rows of many, and a count of the others.
@@ -197,22 +85,40 @@ impl Document {
     }
 
     /// The finished text, with a terminal's colours unless it is Markdown.
-    pub fn finish(self) -> String {
-        self.text.trim_end().to_owned() + "\n"
+    pub fn finish(self, is_markdown: bool) -> String {
+        let text: String = self.blocks.iter().map(if is_markdown { markdown } else { for_terminal }).collect();
+        text.trim_matches('\n').to_owned() + "\n"
     }
 }
 
-/// A name of about so many letters at most. Its middle goes, since both ends tell the most.
-pub fn shortened(name: &str, longest: usize) -> String {
-    let letters: Vec<_> = name.chars().collect();
-    if letters.len() <= longest {
-        return name.to_owned();
+fn for_terminal(block: &Block) -> String {
+    let line = |lead: &str, cells: &[Cell]| format!("{lead}{}\n", String::from_iter(cells.iter().map(Cell::styled)));
+    match block {
+        Block::Title(cells) => line("\n", cells),
+        Block::Heading(cell) => line("\n", std::slice::from_ref(cell)),
+        Block::Line(cells) => line("  ", cells),
+        Block::Table(rows) => {
+            let lines: Vec<_> = rows.iter().map(|row| row.iter().map(Cell::styled).collect()).collect();
+            table::aligned("  ", &lines, &Vec::from_iter(rows[0].iter().map(|cell| cell.is_number)))
+        }
     }
-    letters[..longest / 2].iter().chain(&['…']).chain(&letters[letters.len() - longest / 2..]).collect()
 }
 
-fn styled(cell: &Cell, text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("{0}{text}{0:#}", cell.style) }
+fn markdown(block: &Block) -> String {
+    let line = |lead: &str, cells: &[Cell]| {
+        format!("{lead}{}\n\n", String::from_iter(cells.iter().map(|cell| cell.markdown(false))))
+    };
+    match block {
+        Block::Title(cells) => line("## ", cells),
+        Block::Heading(cell) => line("### ", std::slice::from_ref(cell)),
+        Block::Line(cells) => line("", cells),
+        Block::Table(rows) => {
+            let mut texts =
+                Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(|cell| cell.markdown(true)))));
+            texts.insert(1, rows[0].iter().map(|cell| if cell.is_number { "--:" } else { "---" }.to_owned()).collect());
+            String::from_iter(texts.iter().map(|row| format!("| {} |\n", row.join(" | ")))) + "\n"
+        }
+    }
 }
 
 #[cfg(test)]
@@ -220,10 +126,10 @@ mod tests {
     use super::*;
 
     fn render(is_markdown: bool, name: &str) -> String {
-        let mut document = Document::new(is_markdown, 1);
+        let mut document = Document::new(1);
         let row = [Cell::number(1234), Cell::name(name), Cell::text(name), Cell::default()];
         document.ranking("Title", ["Size", "Name", "Words", "Empty"], [row.clone(), row].into_iter());
-        document.finish()
+        document.finish(is_markdown)
     }
 
     #[test]
@@ -236,6 +142,6 @@ mod tests {
     #[test]
     fn names_stay_text_on_a_terminal() {
         let plain = anstream::adapter::strip_str(&render(false, "\x1b[2J")).to_string();
-        assert_eq!(plain, "\nTitle\n   Size  Name       Words\n  1,234  \\u{1b}[2J  \\u{1b}[2J\n  … and 1 more\n");
+        assert_eq!(plain, "Title\n   Size  Name       Words\n  1,234  \\u{1b}[2J  \\u{1b}[2J\n  … and 1 more\n");
     }
 }

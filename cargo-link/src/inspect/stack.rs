@@ -1,19 +1,17 @@
-//! `cargo link stack`: runs the analysis on a file, and shows it on a terminal.
+//! The output of `stack`, and its tables for the HTML map.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
 
 use anstyle::Style;
-use anyhow::{Context, Result};
-use firmld_analysis::names::grouped;
-use firmld_analysis::report::Report;
-use firmld_analysis::stack::{self, Analysis, Declarations, Doubt, Root, Summary, TaskUse};
-use firmld_boards::StackFile;
+use anyhow::Result;
+use firmld_analysis::names::{demangle, grouped};
+use firmld_analysis::report::{Report, Symbol};
+use firmld_analysis::stack::{Analysis, Declarations, Doubt, Root, Step, Summary, TaskUse};
 
-use super::document::Cell;
-use super::{Subject, need};
-use crate::setup::Setup;
-use crate::terminal::{self, ERROR, GOOD, WARNING};
+use super::Subject;
+use super::cell::Cell;
+use super::document::Document;
+use crate::terminal::{ERROR, GOOD, WARNING};
 
 const BOLD: Style = Style::new().bold();
 const NAMES_SHOWN: usize = 4;
@@ -21,31 +19,52 @@ const NAMES_SHOWN: usize = 4;
 /// Where a package's declarations go.
 pub const MANIFEST_TABLE: &str = "[package.metadata.link.stack-depth]";
 
-/// Analyses the ELF that goes with a report.
-pub fn analyse(elf: Option<&Path>, report: &Report, declarations: &Declarations) -> Result<Analysis> {
-    let elf = elf.with_context(|| {
-        format!("the stack's depth is read from the ELF, and {} is missing", report.image.display())
-    })?;
-    let run = || stack::analyse(&fs::read(elf)?, report, declarations);
-    run().with_context(|| format!("cannot analyse the stack of {}", terminal::relative(elf)))
+/// The command's output.
+pub fn show(subject: &Subject) -> Result<String> {
+    let (analysis, steps) = (subject.stack()?, StepNames::of(&subject.report));
+    let table = if subject.has_manifest { MANIFEST_TABLE } else { "[stack-depth]" };
+    let mut text: String = roots(&analysis).map(|(title, each, task)| root(&title, each, task, &steps)).collect();
+    text += &open_questions(&analysis, &subject.declarations, table);
+    Ok(text + &totals(&analysis))
 }
 
-/// The command's output. The declarations in `file` come last, so they count most.
-pub fn show(subject: &Subject, setup: Option<&Setup>, file: Option<&PathBuf>, is_json: bool) -> Result<String> {
-    let mut declarations = need::declarations(setup);
-    if let Some(path) = file {
-        declarations.add(&StackFile::load(path, |path| fs::read(path))?.stack_depth);
+/// The same figures as tables.
+pub fn tables(report: &Report, analysis: &Analysis, out: &mut Document) {
+    let (summary, steps) = (Summary::of(analysis), StepNames::of(report));
+    let row = |title: &str, depth, is_lower_bound, room: Option<u64>| {
+        let bound = Cell::text(if is_lower_bound { "at least" } else { "at most" });
+        [Cell::name(title), bound, Cell::number(depth), room.map_or_else(Cell::default, Cell::number)]
+    };
+    let total = row("total", analysis.total, analysis.lower_bound, summary.main.room);
+    let rows = roots(analysis)
+        .map(|(title, root, task)| row(&title, root.depth, !root.doubts.is_empty(), task.and_then(|task| task.stack)));
+    out.table("Stack", ["From", "", "Bytes", "Room"], [total].into_iter().chain(rows));
+    for (kind, sentence) in &summary.assumptions {
+        out.line(&[Cell::text(format!("Assumed ({kind}): {sentence}."))]);
     }
-    let analysis = analyse(subject.elf.as_deref(), &subject.report, &declarations)?;
-    if is_json {
-        return Ok(serde_json::to_string(&analysis)? + "\n");
+    let path = analysis.roots.iter().max_by_key(|root| root.depth).into_iter().flat_map(|root| &root.path);
+    out.table("Deepest path", ["Bytes", "Function"], path.map(|step| [Cell::number(step.bytes), steps.cell(step)]));
+}
+
+/// The entries of the main stack and then the tasks, each with its title.
+fn roots(analysis: &Analysis) -> impl Iterator<Item = (String, &Root, Option<&TaskUse>)> {
+    let vectors = analysis.roots.iter().map(|root| (some_of(&root.vectors, ", "), root, None));
+    vectors.chain(analysis.tasks.iter().map(|task| (format!("task {}", printable(&task.name)), &task.root, Some(task))))
+}
+
+/// Gives the functions on a path the names that the other commands use.
+struct StepNames<'a>(&'a Report, HashMap<(u64, String), &'a Symbol>);
+
+impl<'a> StepNames<'a> {
+    fn of(report: &'a Report) -> Self {
+        let functions = report.symbols.iter().filter(|symbol| symbol.function);
+        Self(report, functions.map(|symbol| ((symbol.address, demangle(symbol.name.as_bytes())), symbol)).collect())
     }
-    let table = if setup.is_some() { MANIFEST_TABLE } else { "[stack-depth]" };
-    let mut text: String = analysis.roots.iter().map(|each| root(&some_of(&each.vectors, ", "), each, None)).collect();
-    for task in &analysis.tasks {
-        text += &root(&format!("task {}", printable(&task.name)), &task.root, Some(task));
+
+    fn cell(&self, step: &Step) -> Cell {
+        let symbol = self.1.get(&(step.address, step.function.clone()));
+        symbol.map_or_else(|| Cell::name(&step.function), |symbol| Cell::symbol(self.0, symbol))
     }
-    Ok(text + &open_questions(&analysis, &declarations, table) + &totals(&analysis))
 }
 
 /// The assumptions and the doubts, with the TOML that would settle them.
@@ -116,7 +135,7 @@ fn verdict(depth: u64, room: Option<u64>, is_lower_bound: bool) -> String {
 }
 
 /// A root with its deepest path. A `task` has a stack of its own.
-fn root(title: &str, root: &Root, task: Option<&TaskUse>) -> String {
+fn root(title: &str, root: &Root, task: Option<&TaskUse>, steps: &StepNames) -> String {
     let is_lower_bound = !root.doubts.is_empty();
     let mut text = format!("{BOLD}{title}:{BOLD:#} {}", bytes(root.depth, is_lower_bound));
     if let Some(size) = task.and_then(|task| task.stack) {
@@ -131,7 +150,7 @@ fn root(title: &str, root: &Root, task: Option<&TaskUse>) -> String {
         text += &format!("{:>9}  ({what})\n", root.exception_frame);
     }
     for step in &root.path {
-        text += &format!("{:>9}  {}\n", grouped(step.bytes), printable(&step.function));
+        text += &format!("{:>9}  {}\n", grouped(step.bytes), steps.cell(step).visible());
     }
     for places in root.doubts.chunk_by(|one, other| one.kind == other.kind) {
         let title = match places[0].kind {

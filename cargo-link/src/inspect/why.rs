@@ -6,7 +6,8 @@ use anyhow::Result;
 use firmld_analysis::report::{Cost, Index, Report};
 use firmld_analysis::why::Question;
 
-use super::document::{Cell, Document, shortened};
+use super::cell::{Cell, shortened};
+use super::document::Document;
 
 const HALF_A_LINE: usize = 40;
 

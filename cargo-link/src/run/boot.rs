@@ -1,14 +1,14 @@
 //! `cargo link boot`: the runner that `cargo link init` gives to plain `cargo run`.
 
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use firmld_analysis::report::{RegionUse, Report};
 use firmld_boards::{Board, Security};
 
-use super::{RunOptions, qemu, start, warn_of_later_stage};
+use super::{RunOptions, emulate, qemu, warn_of_later_stage};
 use crate::config;
 use crate::flags::CargoFlags;
 use crate::options::LinkOptions;
@@ -19,7 +19,7 @@ use crate::target;
 pub const BOOT_RUNNER: [&str; 2] = ["cargo-link", "boot"];
 
 /// Boots an ELF on the machine of its package's board, or else on one that has its memory.
-pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<ExitStatus> {
+pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<ExitCode> {
     // Cargo tells a runner whose executable it is given.
     if let (Ok(manifest), Ok(name)) = (env::var("CARGO_MANIFEST_PATH"), env::var("CARGO_PKG_NAME")) {
         flags.add("manifest-path", &manifest);
@@ -36,9 +36,13 @@ pub fn boot(elf: &Path, options: &RunOptions, mut flags: CargoFlags) -> Result<E
     };
     setup.board.iter().for_each(warn_of_later_stage);
     let machine = setup.board.as_ref().and_then(|board| board.qemu.as_ref());
-    let mut command = qemu::for_elf(&triple, &regions, machine, options)?;
-    command.arg(elf).args(&options.arguments);
-    start(command, &[elf], true)
+    emulate(qemu::for_elf(&triple, &regions, machine, options)?, elf, options, true)
+}
+
+/// Whether QEMU has a machine for a board.
+pub fn can_emulate(board: &Board, triple: &str) -> bool {
+    let options = RunOptions { machine: None, arguments: Vec::new() };
+    qemu::for_elf(triple, &regions_of_board(board), board.qemu.as_ref(), &options).is_ok()
 }
 
 pub(super) fn regions_of_board(board: &Board) -> Vec<RegionUse> {

@@ -17,8 +17,8 @@ const PATIENCE: Duration = Duration::from_millis(100);
 /// How much of the text already shown is kept, in case it began a frame after all.
 const LOOK_BACK: usize = 256;
 
-/// Copies `input` to standard output until it ends.
-pub fn show(decoder: &Decoder, mut input: impl Read + Send + 'static) -> io::Result<()> {
+/// Copies `input` to `out` until it ends.
+pub fn show(decoder: &Decoder, mut input: impl Read + Send + 'static, out: impl Write) -> io::Result<()> {
     let (sender, chunks) = mpsc::sync_channel(16);
     thread::spawn(move || {
         let mut buffer = [0; 4096];
@@ -28,7 +28,7 @@ pub fn show(decoder: &Decoder, mut input: impl Read + Send + 'static) -> io::Res
     });
     let mut printer = Printer {
         decoder,
-        out: io::stdout().lock(),
+        out,
         color: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
         held: Vec::new(),
         shown: 0,
@@ -48,9 +48,9 @@ pub fn show(decoder: &Decoder, mut input: impl Read + Send + 'static) -> io::Res
     }
 }
 
-struct Printer<'t> {
+struct Printer<'t, W> {
     decoder: &'t Decoder,
-    out: io::StdoutLock<'static>,
+    out: W,
     color: bool,
     /// What has come since the last frame.
     held: Vec<u8>,
@@ -60,7 +60,7 @@ struct Printer<'t> {
     aged: usize,
 }
 
-impl Printer<'_> {
+impl<W: Write> Printer<'_, W> {
     fn receive(&mut self, chunk: &[u8]) -> io::Result<()> {
         if self.decoder.encoding == Encoding::Raw {
             self.held.extend(chunk);

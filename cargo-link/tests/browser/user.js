@@ -60,7 +60,13 @@ try {
   shows("#trail", "RAM 16 B");
 
   check(() => all("img").length === 0 && performance.getEntriesByType("resource").length === 0);
-  document.title = "passed";
+
+  // Back leads to the tree, the search and the symbol of the step before.
+  addEventListener("popstate", () => {
+    const state = [find("#trail"), find("#details h2"), find("#count")].map((shown) => shown.textContent).join();
+    document.title = /app 293 KiB,app::m1::f1,1 of/.test(state) ? "passed" : state;
+  });
+  history.back();
 } catch (error) {
   document.title = error.message;
 }

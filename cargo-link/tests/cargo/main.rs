@@ -1,7 +1,9 @@
 //! Runs `cargo link` on small projects.
 
+mod advice;
 mod boards;
 mod building;
+mod daily;
 mod examples;
 mod freshness;
 mod images;

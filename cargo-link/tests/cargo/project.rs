@@ -82,13 +82,21 @@ pub fn manifest(name: &str, rest: &str) -> String {
 
 pub struct Project {
     folder: TempDir,
+    /// Where in it commands run, and paths start.
+    inner: PathBuf,
     /// The `cargo-link` that [`Self::link`] runs.
     pub tool: PathBuf,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: TempDir::with_prefix("a project, ").unwrap(), tool: env!("CARGO_BIN_EXE_cargo-link").into() }
+        let folder = TempDir::with_prefix("a project, ").unwrap();
+        Self { folder, inner: PathBuf::new(), tool: env!("CARGO_BIN_EXE_cargo-link").into() }
+    }
+
+    /// Goes on in a folder of the project.
+    pub fn enter(&mut self, folder: &str) {
+        self.inner.push(folder);
     }
 
     /// The package `my-app`, which builds with rust-lld and has no dependencies.
@@ -151,7 +159,7 @@ impl Project {
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.path().join(name)
+        self.folder.path().join(&self.inner).join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -172,7 +180,7 @@ impl Project {
         }
         let (tools, path) = (self.tool.with_file_name(""), env::var_os("PATH").unwrap());
         command.env("PATH", env::join_paths([tools].into_iter().chain(env::split_paths(&path))).unwrap());
-        command.current_dir(self.folder.path());
+        command.current_dir(self.path(""));
         command
     }
 

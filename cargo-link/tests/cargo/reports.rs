@@ -64,7 +64,7 @@ fn compile_c(project: &Project, driver: &str, flags: &str) {
 fn a_report_of_version_1_opens() {
     squeezed(stored().link("report old.json"))
         .shows("app: Arm, 208 bytes of flash and 16 of RAM\n")
-        .shows("RAM 0x20000000 16 256 6.2% ▊ 240 B more as stack or heap\n")
+        .shows("RAM 0x20000000 16 · 256 6.2% ▊ 240 B more as stack or heap\n")
         .shows(".data RAM 0x20000000 16 data FLASH 0x000000c0\n")
         .shows("app 1.2.3 56 16 ")
         .shows("100 .text core core::fmt::float\n")

@@ -84,7 +84,7 @@ fn gives_each_side_its_own_flags(project: &Project) {
     }
     project.link("");
     assert_eq!(project.link("--features chatty").rebuilt(), ["app"]);
-    assert_eq!(project.link("--features chatty,secure/locked").rebuilt(), ["secure"]);
+    assert_eq!(project.link("--features chatty,secure/locked").rebuilt(), ["secure", "app"]);
     project.link_exits(101, "--features chaty").says("chaty");
     project.link_exits(101, "-p app -p ap").says("`ap`");
     assert_eq!(project.link("--bin app").tables(), ["app"]);

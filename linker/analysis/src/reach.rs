@@ -37,6 +37,16 @@ impl Graph {
         Self { arrivals, ..graph }
     }
 
+    /// The parts from which everything is reached.
+    pub fn starts(&self) -> &[Index] {
+        &self.starts
+    }
+
+    /// The parts that a part refers to.
+    pub fn dependencies(&self, part: Index) -> impl Iterator<Item = Index> {
+        self.dependencies[part as usize].iter().map(|edge| edge[1])
+    }
+
     /// Visits what has not been `seen`, breadth first, and returns it in that order.
     fn walk(&self, starts: &[Index], seen: &mut [bool], mut arrive: impl FnMut(Edge)) -> Vec<Index> {
         let mut is_new = |part: Index| !std::mem::replace(&mut seen[part as usize], true);

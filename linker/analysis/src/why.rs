@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
+use crate::names::demangle;
 use crate::reach::{Edge, Graph};
 use crate::report::owners::is_made_up;
 use crate::report::{Cost, Index, Report, Symbol};
@@ -31,10 +32,15 @@ impl<'a> Question<'a> {
         let owner = report.owners.iter().position(|owner| owner.is_named(name));
         let mut is_chosen: Vec<_> = report.parts.iter().map(|part| Some(part.owner as usize) == owner).collect();
         if owner.is_none() {
-            let named: Vec<_> = report.symbols.iter().map(|symbol| (symbol.demangled(), symbol)).collect();
-            let mut found: Vec<_> = named.iter().filter(|(shown, raw)| shown == name || raw.name == name).collect();
+            let named: Vec<_> = report.symbols.iter().map(|symbol| (symbol.shown(), symbol)).collect();
+            let mut found: Vec<_> = named.iter().filter(|(shown, symbol)| is_called(symbol, shown, name)).collect();
             if found.is_empty() {
-                found.extend(named.iter().filter(|(shown, _)| shown.contains(name)));
+                // A generic function is not meant by a piece of its arguments, but a task is by its name.
+                let has_piece = |symbol: &Symbol, shown: &str| {
+                    demangle(symbol.name.as_bytes()).contains(name)
+                        || shown.starts_with("task ") && shown.contains(name)
+                };
+                found.extend(named.iter().filter(|(shown, symbol)| has_piece(symbol, shown)));
                 is_chosen = report.parts.iter().map(|part| part.name == name).collect();
             }
             found.sort_by_key(|(_, symbol)| symbol.size);
@@ -82,8 +88,8 @@ impl<'a> Question<'a> {
     pub fn label(&self, part: Index) -> String {
         match self.labels[part as usize] {
             (Some(symbol), 1) if is_made_up(symbol.name.as_bytes()) => format!("unnamed at {:#x}", symbol.address),
-            (Some(symbol), 1) => symbol.demangled(),
-            (Some(symbol), count) => format!("{} (in a section of {count} symbols)", symbol.demangled()),
+            (Some(symbol), 1) => symbol.shown(),
+            (Some(symbol), count) => format!("{} (in a section of {count} symbols)", symbol.shown()),
             (None, _) => {
                 let part = &self.report.parts[part as usize];
                 // rustc numbers its constants' sections, and the number tells nothing.
@@ -106,4 +112,9 @@ impl<'a> Question<'a> {
         uses.sort_by_key(|(_, used)| Reverse(self.size(used[0])));
         uses
     }
+}
+
+/// The name without arguments or a mark stands for all instances.
+fn is_called(symbol: &Symbol, shown: &str, name: &str) -> bool {
+    shown == name || symbol.name == name || demangle(symbol.name.as_bytes()) == name
 }

@@ -3,13 +3,11 @@
 //! Each technique saves bytes by its own count, but none knows addresses. Alignment can take back more than was saved,
 //! and a script can compute anything from a size. So the plain link is laid out too, and the smaller one is written.
 
-use super::Attempt;
-use crate::base::diagnostic::{Cause, Diagnostic, Log};
-use crate::config::board::Packing;
+use super::{Attempt, trial};
+use crate::base::diagnostic::{Cause, Diagnostic};
 use crate::layout::memory::region_at;
 use crate::layout::{self, Layout};
 use crate::model::options::Options;
-use crate::{load, passes};
 
 /// The flash that an image takes.
 #[derive(Clone, Copy)]
@@ -52,14 +50,5 @@ pub(super) fn plain_options(options: &Options) -> Option<Options> {
 
 /// Lays a link out without a word. Gives nothing if that fails, or if the image does not fit.
 pub(super) fn measure(attempt: Attempt) -> Option<FlashUse> {
-    // Debug information takes no flash, and much time.
-    let options = &Options { strip_debug: true, ..attempt.options.clone() };
-    let (store, log) = (attempt.store, &Log::default());
-    let attempt = Attempt { options, log, ..attempt };
-    let (mut plan, program, _) = load::load(options, store, log, attempt.searches_again, Packing::Untried).ok()?;
-    let (mut sections, inputs, _) = passes::select(&mut plan, program, store, log).ok()?;
-    let (section_map, synthesized, _) = attempt.arrange(&mut plan, &mut sections, inputs, None).ok()?;
-    let layout = Layout::new(&plan, &sections.program, &sections.contents, &synthesized, &section_map);
-    let layout = layout.converge(attempt.relaxes).ok()?;
-    layout::validate(&layout).ok().map(|()| FlashUse::of(&layout))
+    trial::lay_out(attempt, |layout, _| layout::validate(layout).ok().map(|()| FlashUse::of(layout)))?
 }

@@ -4,10 +4,11 @@ mod ceiling;
 mod retry;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use self::ceiling::FlashUse;
 pub use self::retry::link;
-use crate::base::diagnostic::{Diagnostic, Log, Result};
+use crate::base::diagnostic::{Cause, Diagnostic, Failure, Log, Result};
 use crate::base::output_file::OutputFile;
 use crate::base::store::FileStore;
 use crate::config::board::{BoardStartUp, Packing};
@@ -130,7 +131,13 @@ impl<'a> Attempt<'a> {
         strings: &StringInputs,
     ) -> Result<Outcome<Vec<OutputFile>>> {
         let Self { options, store, log, .. } = self;
-        let explain = |failure| mcuboot::explain_overflow(&layout, account::explain_overflow(&layout, failure));
+        let mut measured = Measured::default();
+        let mut explain = |failure: Failure| {
+            if failure.0.iter().any(|error| matches!(error.cause, Some(Cause::Overflow(_)))) {
+                measured.optimized = trial::use_if_optimized(self);
+            }
+            mcuboot::explain_overflow(&layout, account::explain_overflow(&layout, &measured.optimized, failure))
+        };
         let valid = layout::validate(&layout).or_else(|failure| layout::tolerate(&layout, explain(failure), log));
         layout::warn_of_overlap(&layout, log);
         let built = valid.and_then(|()| write::build(&layout));
@@ -138,7 +145,6 @@ impl<'a> Attempt<'a> {
         {
             return Ok(Outcome::Repack(packing));
         }
-        let mut measured = Measured::default();
         let written = built.and_then(|(mut image, symbols)| {
             #[cfg(test)]
             tests::after_relocating(originals, &layout, &mut image);
@@ -163,7 +169,8 @@ impl<'a> Attempt<'a> {
                     )
                 })
                 .and_then(|()| mcuboot::write_tlvs(&mut layout, &mut image, extent.as_ref()));
-            measured = Measured { update: earlier.map(|earlier| stable::measure(earlier, &layout, &image)), rehearsal };
+            measured.update = earlier.map(|earlier| stable::measure(earlier, &layout, &image));
+            measured.rehearsal = rehearsal;
             finished?;
             output::write(&layout, &image, (&symbols, strings.merged()), log)
         });

@@ -7,6 +7,8 @@ use std::env;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Command};
+use firmld_front::inspect::{self, Inspection, Subject};
+use firmld_front::{boards, terminal};
 
 use crate::{archiver, merge};
 
@@ -18,7 +20,24 @@ struct Subcommand {
     run: fn(&ArgMatches) -> ExitCode,
 }
 
-const ALL: &[Subcommand] = &[Subcommand { name: "merge", describe: merge::describe, run: merge::run }];
+const ALL: &[Subcommand] = &[
+    Subcommand { name: "merge", describe: merge::describe, run: merge::run },
+    Subcommand { name: "report", describe: inspect::describe, run: |matches| explain("report", matches) },
+    Subcommand { name: "why", describe: inspect::describe, run: |matches| explain("why", matches) },
+    Subcommand { name: "diff", describe: inspect::describe, run: |matches| explain("diff", matches) },
+    Subcommand { name: "stack", describe: inspect::describe, run: |matches| explain("stack", matches) },
+    Subcommand { name: "boards", describe: boards::describe, run: |matches| conclude(boards::list(matches)) },
+];
+
+fn explain(command: &str, matches: &ArgMatches) -> ExitCode {
+    let inspection = Inspection::from_matches(command, matches).expect("the command is one of them");
+    let subject = Subject::open(inspection.file().expect("the file is required"));
+    conclude(subject.and_then(|subject| inspection.run(subject)))
+}
+
+fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
+    outcome.map_or_else(terminal::fail, |()| ExitCode::SUCCESS)
+}
 
 /// Runs the tool that the command line asks for, unless that is the linker.
 pub fn run_if_requested() -> Option<ExitCode> {

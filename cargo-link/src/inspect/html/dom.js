@@ -1,4 +1,4 @@
-/* exported byId, element, link, swatch, grouped, bytes, percent, shortName, isDark, toggle */
+/* exported byId, element, elided, link, swatch, grouped, bytes, percent, shortName, isDark, toggle */
 // Names reach the page only as text nodes and attribute values, never as markup.
 
 /** @param {string} id */
@@ -18,12 +18,22 @@ function element(tag, className, ...children) {
 }
 
 /**
+ * A name that loses its middle where room is short, since its end is the part that differs.
+ * @param {string} name
+ */
+function elided(name) {
+  const cut = Math.max(name.length - 24, 0);
+  const made = element("span", "elided", element("span", "", name.slice(0, cut)), element("span", "", name.slice(cut)));
+  return Object.assign(made, { title: name });
+}
+
+/**
  * A button that looks like a link.
  * @param {string} text
  * @param {() => void} onclick
  */
 function link(text, onclick, title = text) {
-  return Object.assign(element("button", "link", text), { onclick, title });
+  return Object.assign(element("button", "link", Object.assign(elided(text), { title })), { onclick });
 }
 
 /** @param {string} colour */
@@ -63,6 +73,7 @@ function percent(part, whole) {
  * @param {string} name
  */
 function shortName(name) {
+  if (name.startsWith("task ")) return `task ${name.split("::").pop()}`;
   let plain = name.replace(/^<[&]*(?:\w+::)*(\w+).*>::(?=[\w{])/, "$1::");
   for (let last = ""; last !== plain; ) [last, plain] = [plain, plain.replace(/(?:::)?<[^<>]*>/g, "")];
   const steps = plain.replace(/(.)\(.*/, "$1").replace(/::\{+closure[^:]*/g, "{…}").split("::");

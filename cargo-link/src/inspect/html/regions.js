@@ -1,6 +1,6 @@
 /* exported drawRegions */
 
-const [LABELS, ROW, BAR] = [205, 50, 28];
+const [LABELS, ROW, BAR] = [240, 50, 28];
 
 /**
  * @param {string} tag
@@ -25,7 +25,7 @@ function drawRegions(isFitted, choose) {
   const stays = data.sections.flatMap((section) =>
     [section.run, section.load].flatMap((stay) => (stay && section.size ? [{ section, stay }] : [])));
   const spans = data.regions.map((region, index) => {
-    const inside = stays.filter(({ stay, section }) => stay.region === index && section.kind !== "filler");
+    const inside = stays.filter(({ stay, section }) => stay.region === index && !section.isFiller);
     const end = inside.reduce((end, { stay, section }) => Math.max(end, stay.offset + section.size), 0);
     return (isFitted && end) || Math.max(end, region.length, 1);
   });
@@ -37,15 +37,31 @@ function drawRegions(isFitted, choose) {
   };
 
   const bars = data.regions.flatMap((region, index) => {
-    const [y, isOver] = [index * ROW, region.used > region.length];
-    const share = isOver ? `${bytes(region.used - region.length)} over` : percent(region.used, region.length);
+    const [y, start] = [index * ROW, { region: index, offset: 0, address: "" }];
+    const share = region.excess ? `${grouped(region.excess)} B too small` : percent(region.used, region.length);
+    const rest = region.excess ? ` of ${grouped(region.length)}` : ` used, ${grouped(region.free)} free`;
+    const verdict = { y: y + 13, x: LABELS - 12, "text-anchor": "end", class: region.excess ? "name over" : "name" };
     return [
       shape("text", { y: y + 13, class: "name" }, region.name),
-      shape("text", { y: y + 13, x: LABELS - 12, "text-anchor": "end", class: isOver ? "name over" : "name" }, share),
-      shape("text", { y: y + 29, class: "quiet" }, `${bytes(region.used)} of ${bytes(region.length)}`),
-      shape("rect", { ...place({ region: index, offset: 0, address: "" }, region.length), rx: 3, class: "free" },
+      shape("text", verdict, region.isImplied ? "" : share),
+      shape("text", { y: y + 29, class: "quiet" }, `${grouped(region.used)} B${region.isImplied ? ", length unknown" : rest}`),
+      shape("rect", { ...place(start, region.length), rx: 3, class: "free" },
         shape("title", {}, `${region.name} starts at ${region.origin}`)),
     ];
+  });
+  const limits = data.regions.flatMap((region, index) => {
+    if (!region.excess) return [];
+    const box = place({ region: index, offset: region.length, address: "" }, region.excess);
+    return [
+      shape("rect", { ...box, class: "excess" }),
+      shape("text", { x: box.x - 4, y: box.y + BAR + 12, "text-anchor": "end", class: "over" }, "limit"),
+      shape("path", { d: `M${box.x},${box.y - 3}v${BAR + 16}`, class: "limit" }),
+    ];
+  });
+  const stack = (data.stack ? [data.stack] : []).flatMap(({ run, size, depth, isLowerBound }) => {
+    if (run.offset >= spans[run.region]) return [];
+    const title = `the stack needs ${isLowerBound ? "at least" : "at most"} ${grouped(depth)} bytes`;
+    return [shape("rect", { ...place(run, size), fill: "var(--stack)", class: "stack" }, shape("title", {}, title))];
   });
   const copies = data.sections.flatMap(({ run, load, size, name }) => {
     if (!run || !load || !size) return [];
@@ -74,6 +90,6 @@ function drawRegions(isFitted, choose) {
     const label = [`${name}  ${bytes(section.size)}`, name].find((text) => text.length * 7 + 10 < box.width);
     return label ? [block, shape("text", { x: box.x + 6, y: box.y + 18 }, label)] : [block];
   });
-  svg.style.height = `${Math.max(data.regions.length * ROW - 10, 0)}px`;
-  svg.replaceChildren(...bars, ...copies, ...blocks);
+  svg.style.height = `${Math.max(data.regions.length * ROW, 0)}px`;
+  svg.replaceChildren(...bars, ...copies, ...blocks, ...stack, ...limits);
 }

@@ -17,9 +17,13 @@ const COLUMNS = [
 
 /** The searchable table. Only the rows in view exist. */
 class SymbolTable {
-  /** @param {(item: Item) => void} choose */
-  constructor(choose) {
+  /**
+   * @param {(item: Item, isPassing?: boolean) => void} choose
+   * @param {(isPassing?: boolean) => void} changed hears of a new search or scope
+   */
+  constructor(choose, changed) {
     this.choose = choose;
+    this.changed = changed;
     this.scroller = byId("scroller");
     this.search = /** @type {HTMLInputElement} */ (byId("search"));
     this.column = -1;
@@ -33,7 +37,7 @@ class SymbolTable {
 
     byId("columns").append(...COLUMNS.map(([title], index) => link(title, () => this.sort(index), `Sort by ${title}`)));
     byId("scope").onclick = () => this.limit(undefined);
-    this.search.oninput = () => this.filter();
+    this.search.oninput = () => [this.filter(), changed(true)];
     this.search.onkeydown = (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
@@ -64,17 +68,17 @@ class SymbolTable {
    */
   limit(scope) {
     this.scope = scope;
-    Object.assign(byId("scope"), { hidden: !scope, textContent: scope ? `Only ${scope.name} ×` : "" });
     this.filter();
+    this.changed();
     byId("symbols").scrollIntoView({ block: "nearest" });
     this.scroller.focus();
   }
 
   filter() {
-    const [{ scope }, words] = [this, this.search.value.toLowerCase().split(/\s+/)];
-    this.shown = this.sorted.filter((item) =>
-      (!scope || item.owner === scope || item.section === scope) && words.every((word) => item.text.includes(word)));
-    byId("count").textContent = `${grouped(this.shown.length)} of ${grouped(items.length)} · ${bytes(total(this.shown))}`;
+    const [{ scope }, matches] = [this, matcher(this.search.value)];
+    this.shown = this.sorted.filter((item) => (!scope || item.owner === scope || item.section === scope) && matches(item));
+    Object.assign(byId("scope"), { hidden: !scope, textContent: scope ? `Only ${scope.name} ×` : "" });
+    byId("count").textContent = `${grouped(this.shown.length)} of ${grouped(items.length)} · ${grouped(sizeOf(this.shown))} B`;
     this.scroller.scrollTop = 0;
     this.draw();
   }
@@ -92,7 +96,7 @@ class SymbolTable {
   /** @param {number} row */
   moveTo(row) {
     const item = this.shown[Math.max(0, Math.min(row, this.shown.length - 1))];
-    if (item) this.choose(item);
+    if (item) this.choose(item, true);
   }
 
   /**
@@ -112,7 +116,7 @@ class SymbolTable {
     scroller.removeAttribute("aria-activedescendant");
     const rows = shown.slice(first, first + Math.ceil(scroller.clientHeight / LINE) + 16).map((item, index) => {
       const row = element("div", "row",
-        element("span", "mono", item.name),
+        element("span", "mono", elided(item.name)),
         element("span", "number", grouped(item.size)),
         element("span", "", ownerSwatch(item.owner), item.owner.name),
         element("span", "quiet", item.section.name),
@@ -131,5 +135,5 @@ class SymbolTable {
 
 /** @param {Owner} owner */
 function ownerSwatch(owner) {
-  return swatch(`hsl(${hueOf(owner)} 50% 60%)`);
+  return swatch(`hsl(${hueOf(owner.name)} 50% 60%)`);
 }

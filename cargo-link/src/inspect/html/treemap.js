@@ -38,9 +38,13 @@ function squarify(tiles, { x, y, width, height }) {
 
 /** A zoomable treemap on a canvas. */
 class Treemap {
-  /** @param {(item: Item) => void} choose */
-  constructor(choose) {
+  /**
+   * @param {(item: Item) => void} choose
+   * @param {() => void} moved hears of each zoom
+   */
+  constructor(choose, moved) {
     this.choose = choose;
+    this.moved = moved;
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("treemap"));
     /** The tiles alone, so that to move the selection does not draw them all again. */
     this.picture = document.createElement("canvas");
@@ -85,6 +89,7 @@ class Treemap {
     byId("trail").replaceChildren(...steps.flatMap((step) => [element("span", "quiet", "›"), step]).slice(1));
     this.describe();
     this.draw();
+    this.moved();
   }
 
   /** @param {Tile} tile */
@@ -182,13 +187,13 @@ class Treemap {
    */
   label(tile, { x, y, width, height }, isOpen, dark) {
     const { context } = this;
-    const name = tile.item ? shortName(tile.name) : tile.name;
-    context.font = `${tile.item ? 400 : 600} 11px system-ui, sans-serif`;
+    const name = tile.isFunction ? shortName(tile.name) : tile.name;
+    context.font = `${tile.isFunction ? 400 : 600} 11px system-ui, sans-serif`;
     context.fillStyle = dark ? "#eef1f6" : "#161c28";
     /** @type {(text: string) => boolean} */
     const fits = (text) => context.measureText(text).width <= width - 10;
     const steps = name.split("::");
-    const choices = [isOpen ? `${name}  ${bytes(tile.size)}` : name, name, steps[tile.item ? steps.length - 1 : 0]];
+    const choices = [isOpen ? `${name}  ${bytes(tile.size)}` : name, name, steps[tile.isFunction ? steps.length - 1 : 0]];
     let text = choices.find(fits) || `${choices[2].slice(0, width / 4)}…`;
     while (text.length > 1 && !fits(text)) text = `${text.slice(0, -2)}…`;
     context.fillText(text, x + 4, y + 13);

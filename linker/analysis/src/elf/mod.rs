@@ -37,7 +37,7 @@ fn read<Elf: FileHeader<Endian = Le>>(bytes: &[u8], arch: Arch) -> Result<Report
     let mut draft = Draft { report, ..Draft::empty(arch) };
     let mut ledger = Ledger::default();
     let indices = draft.add_sections(&file, &mut ledger)?;
-    let mut sources = Sources::from_debug_information(&file);
+    let mut sources = Sources::from_debug_information(&file)?;
     draft.add_symbols(&file, &indices, &mut sources);
     draft.add_parts();
     draft.add_vectors();
@@ -139,7 +139,8 @@ impl<'a> Draft<'a> {
                         sources.add_local(address, source);
                     }
                     let rank = (section, address, size, symbol.is_local(), !symbol.is_weak());
-                    found.push((rank, Symbol { name: name.into_owned(), address, size, part: 0, function }));
+                    found
+                        .push((rank, Symbol { name: name.into_owned(), address, size, function, ..Symbol::default() }));
                 }
                 _ => {}
             }

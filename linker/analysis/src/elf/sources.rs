@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::debug::{Bytes, Sections};
 use crate::names::text;
 use crate::report::owners::{LINK_TIME_CODE, crate_of_unit, file_name};
-use gimli::{Dwarf, EndianSlice, LittleEndian, Operation, Unit};
-use object::{Object, ObjectSection};
-
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+use gimli::{Dwarf, Operation, Unit};
+use object::Object;
 
 /// Owners by address.
 #[derive(Default)]
@@ -21,17 +20,14 @@ pub struct Sources {
 
 impl Sources {
     /// Reads the compile units. One that cannot be read leaves its addresses without an owner.
-    pub fn from_debug_information<'a>(file: &impl Object<'a>) -> Self {
-        let section = |id: gimli::SectionId| {
-            let bytes = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-            Ok::<_, std::convert::Infallible>(Bytes::new(bytes.unwrap_or_default(), LittleEndian))
-        };
-        let Ok(dwarf) = Dwarf::load(section);
+    pub fn from_debug_information<'a>(file: &impl Object<'a>) -> anyhow::Result<Self> {
+        let sections = Sections::of(file)?;
+        let dwarf = sections.dwarf();
         let (mut sources, mut headers) = (Self::default(), dwarf.units());
         while let Ok(Some(header)) = headers.next() {
             dwarf.unit(header).and_then(|unit| sources.add_unit(&dwarf, &unit)).ok();
         }
-        sources
+        Ok(sources)
     }
 
     fn add_unit(&mut self, dwarf: &Dwarf<Bytes>, unit: &Unit<Bytes>) -> gimli::Result<()> {

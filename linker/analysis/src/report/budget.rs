@@ -3,6 +3,7 @@
 use firmld_boards::{Budget, Limit, Origin};
 
 use super::Report;
+use crate::commands::Commands;
 use crate::names::grouped;
 
 /// A limit that is broken, or that limits nothing.
@@ -25,7 +26,7 @@ pub fn excess(what: &str, used: u64, limit: u64) -> Option<String> {
 }
 
 /// The findings about regions and owners. The stack's depth is not in a report.
-pub fn check(budget: &Budget, report: &Report) -> Vec<Finding> {
+pub fn check(budget: &Budget, report: &Report, commands: &Commands) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut find = |origin, is_error, message: Option<String>, help: &str| {
         findings.extend(message.map(|message| Finding { origin, is_error, message, help: help.to_owned() }));
@@ -41,19 +42,24 @@ pub fn check(budget: &Budget, report: &Report) -> Vec<Finding> {
             Limit::Bytes(bytes) => bytes,
             Limit::Percent(share) => (region.length as f64 * share / 100.0) as u64,
         };
-        find(limit.origin, true, excess(name, region.used, bytes), "`cargo link report` shows what fills it");
+        find(
+            limit.origin,
+            true,
+            excess(name, region.used, bytes),
+            &format!("{} shows what fills it", commands.spell(&["report"])),
+        );
     }
     for (name, limits) in budget.owner.iter() {
         // One budget serves all of a package's executables, and some do without the crate.
         let Some(owner) = report.owners.iter().find(|owner| owner.is_named(name)) else {
             let message = format!("there is a budget for `{name}`, which owns nothing in this image");
-            find(name.origin, false, Some(message), "`cargo link report` lists the owners");
+            find(name.origin, false, Some(message), &format!("{} lists the owners", commands.spell(&["report"])));
             continue;
         };
         for (memory, used, limit) in [("flash", owner.flash, &limits.flash), ("RAM", owner.ram, &limits.ram)] {
             let Some(limit) = limit else { continue };
             let message = excess(&format!("the {memory} of `{name}`"), used, limit.value.0);
-            find(limit.origin, true, message, &format!("`cargo link why {name}` shows what it consists of"));
+            find(limit.origin, true, message, &format!("{} shows what it consists of", commands.spell(&["why", name])));
         }
     }
     findings

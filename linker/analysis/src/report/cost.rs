@@ -31,6 +31,14 @@ impl Cost {
         regions.map(cost_in).sum()
     }
 
+    /// One of the two.
+    pub fn of_kind(self, memory: Memory) -> u64 {
+        match memory {
+            Memory::Flash => self.flash,
+            Memory::Ram => self.ram,
+        }
+    }
+
     /// Both kinds together.
     pub fn total(self) -> u64 {
         self.flash.saturating_add(self.ram)

@@ -15,10 +15,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::cost::Cost;
 pub use self::ledger::Ledger;
-use crate::names::demangle;
+use crate::names::{demangle, grouped};
 
 /// The version of the report's format.
 pub const VERSION: u32 = 1;
+
+/// The name of the parts in which `--optimize-size` pools literals.
+pub const LITERAL_POOL: &str = ".text.literals";
 
 /// An index into one of the report's lists.
 pub type Index = u32;
@@ -57,6 +60,12 @@ pub struct Report {
     pub log_statements: Vec<LogStatements>,
     /// What each way of saving flash gained.
     pub savings: Vec<Saving>,
+    /// Flash by source code, which `report --by source` works out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceUse>,
+    /// The generic functions that have several copies, likewise.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub generics: Vec<Generic>,
     /// How the image differs from the one that `--stable-from` names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update: Option<Update>,
@@ -149,6 +158,31 @@ pub struct RegionUse {
     pub filler: u64,
     /// Whether no script declares it: it only spans sections that lie in no region.
     pub implied: bool,
+    /// If it overflows, what `used` would be with `--optimize-size`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used_if_optimized: Option<u64>,
+}
+
+impl RegionUse {
+    /// By how much it is too small.
+    pub fn excess(&self) -> u64 {
+        self.used.saturating_sub(self.length)
+    }
+
+    /// What is left of it, apart from the filler.
+    pub fn free(&self) -> u64 {
+        self.length.saturating_sub(self.used).saturating_sub(self.filler)
+    }
+
+    /// Says whether `--optimize-size` would make it fit, if that was tried.
+    pub fn verdict_on_optimizing(&self) -> Option<String> {
+        let used = self.used_if_optimized?;
+        Some(match self.length.checked_sub(used) {
+            Some(spare) => format!("--optimize-size would make it fit, with {} bytes to spare", grouped(spare)),
+            None if used >= self.used => "--optimize-size would not help".to_owned(),
+            None => format!("with --optimize-size, it would still be {} bytes too small", grouped(used - self.length)),
+        })
+    }
 }
 
 /// What some bytes belong to.
@@ -264,13 +298,45 @@ pub struct Symbol {
     /// Whether it is a function.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub function: bool,
+    /// The name of a task, or of a generic function with its arguments, where debug information adds to `name`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub instance: String,
+    /// What tells it from others of the same name. It changes from build to build, and is not stored.
+    #[serde(skip)]
+    pub mark: String,
 }
 
 impl Symbol {
-    /// Its name as its source spells it.
-    pub fn demangled(&self) -> String {
-        demangle(self.name.as_bytes())
+    /// Its name as every command shows it.
+    pub fn shown(&self) -> String {
+        (if self.instance.is_empty() { demangle(self.name.as_bytes()) } else { self.instance.clone() }) + &self.mark
     }
+}
+
+/// The flash that was compiled from one function or variable, in one file.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SourceUse {
+    /// The crate, library or object.
+    pub owner: String,
+    /// The file's path as the compiler saw it, or nothing where there is no debug information.
+    pub file: String,
+    /// The function or variable.
+    pub function: String,
+    /// Its bytes, wherever they were inlined.
+    pub flash: u64,
+}
+
+/// A generic function or a template.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Generic {
+    /// Its name, without arguments.
+    pub name: String,
+    /// How many instances have a symbol of their own.
+    pub copies: u64,
+    /// What those take together.
+    pub flash: u64,
 }
 
 /// An entry of the vector table.

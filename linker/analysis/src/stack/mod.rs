@@ -142,7 +142,8 @@ pub enum Assumed {
 pub struct Step {
     /// Its name.
     pub function: String,
-    address: u64,
+    /// Its entry.
+    pub address: u64,
     /// What it holds while the next step runs.
     pub bytes: u64,
     source: Source,

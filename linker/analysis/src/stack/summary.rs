@@ -106,9 +106,10 @@ impl Summary {
         format!("accept = [{}]", kinds.join(", "))
     }
 
-    /// All that keeps a budget of `limit` bytes from passing. `table` is where this user writes declarations.
-    pub fn faults(&self, limit: u64, declarations: &Declarations, table: &str) -> Vec<Fault> {
-        let over = |message| Fault { message, help: "`cargo link stack` shows the deepest paths".to_owned() };
+    /// All that keeps a budget of `limit` bytes from passing. `table` is where this user writes declarations, and
+    /// `command` shows the analysis.
+    pub fn faults(&self, limit: u64, declarations: &Declarations, table: &str, command: &str) -> Vec<Fault> {
+        let over = |message| Fault { message, help: format!("{command} shows the deepest paths") };
         let mut faults = Vec::from_iter(excess("the stack", self.main.depth, limit).map(over));
         for (name, Need { depth, room, .. }) in &self.tasks {
             faults.extend(room.filter(|room| room < depth).map(|room| {
@@ -118,7 +119,7 @@ impl Summary {
         if !self.remedies.is_empty() {
             faults.push(Fault {
                 message: "the stack's budget cannot be checked, since the figure is incomplete".to_owned(),
-                help: format!("declare what is missing under {table}:{}", listed(self.remedies.iter())),
+                help: format!("declare what is missing under {table}:{}", listed(self.remedies.iter(), command)),
             });
         }
         let unaccepted = self.assumptions.iter().filter(|(kind, _)| !declarations.accepted.contains(kind));
@@ -127,7 +128,7 @@ impl Summary {
             faults.push(Fault {
                 message: format!(
                     "the stack's budget rests on assumptions that are not accepted:{}",
-                    listed(unaccepted.iter())
+                    listed(unaccepted.iter(), command)
                 ),
                 help: format!("if they hold, write under {table}:\n    {}", self.acceptance()),
             });
@@ -136,8 +137,8 @@ impl Summary {
     }
 }
 
-fn listed<'a>(lines: impl ExactSizeIterator<Item = &'a String>) -> String {
+fn listed<'a>(lines: impl ExactSizeIterator<Item = &'a String>, command: &str) -> String {
     let rest = lines.len().saturating_sub(LINES_SHOWN);
     let shown: String = lines.take(LINES_SHOWN).map(|line| format!("\n    {line}")).collect();
-    if rest == 0 { shown } else { format!("{shown}\n    # and {rest} more, which `cargo link stack` lists") }
+    if rest == 0 { shown } else { format!("{shown}\n    # and {rest} more: {command} lists them") }
 }

@@ -15,17 +15,31 @@ use crate::model::options::{Input, Options};
 use crate::model::plan::Plan;
 use crate::model::syntax::contains;
 
-const DEFMT: &str = "defmt.x";
+/// A crate whose script adds sections that any layout needs.
+struct CrateScript {
+    name: &'static str,
+    /// How the name of the crate's library starts.
+    library: &'static [u8],
+    /// How one of its global symbols starts.
+    symbol: &'static [u8],
+}
 
-/// Drops the scripts that the board replaces, and adds defmt's.
+const CRATE_SCRIPTS: [CrateScript; 2] = [
+    CrateScript { name: "defmt.x", library: b"libdefmt-", symbol: b"_defmt_" },
+    CrateScript { name: "embedded-test.x", library: b"libembedded_test-", symbol: b"__embedded_test_start" },
+];
+
+/// Drops the scripts that the board replaces, and adds those of the crates in the link.
 pub(crate) fn choose_scripts(options: &mut Options, store: &FileStore) {
     let is_script = |input: &Input, name: &str| matches!(input, Input::Script(path) if path.ends_with(name));
     options.inputs.retain(|input| !Runtime::all(|runtime| runtime.scripts).any(|name| is_script(input, name)));
-    if !options.inputs.iter().any(|input| is_script(input, DEFMT))
-        && searched(options, store, DEFMT).next().is_some()
-        && files(options, store).any(brings_defmt)
-    {
-        options.inputs.push(Input::Script(DEFMT.into()));
+    for script in &CRATE_SCRIPTS {
+        if !options.inputs.iter().any(|input| is_script(input, script.name))
+            && searched(options, store, script.name).next().is_some()
+            && files(options, store).any(|file| brings(file, script))
+        {
+            options.inputs.push(Input::Script(script.name.into()));
+        }
     }
 }
 
@@ -46,14 +60,14 @@ pub(crate) fn files<'a>(options: &'a Options, store: &'a FileStore) -> impl Iter
     })
 }
 
-/// Whether a file is the defmt crate, or an object into which LTO has merged it.
-fn brings_defmt(file: &InputFile) -> bool {
+/// Whether a file is a script's crate, or an object into which LTO has merged it.
+fn brings(file: &InputFile, script: &CrateScript) -> bool {
     let Ok(arch) = Arch::of_elf(file.bytes()) else {
-        return file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libdefmt-"));
+        return file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(script.library));
     };
     let name = ObjectName { path: &file.name, member: None };
     Object::parse_symbols(name, file.bytes(), arch)
-        .is_ok_and(|object| object.global_symbols().any(|symbol| object.name_starts_with(&symbol, b"_defmt_")))
+        .is_ok_and(|object| object.global_symbols().any(|symbol| object.name_starts_with(&symbol, script.symbol)))
 }
 
 /// A Rust runtime, found by the script that its build leaves on the search path.

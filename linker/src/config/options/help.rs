@@ -13,7 +13,8 @@ pub fn version() -> String {
 }
 
 pub(super) fn help() -> String {
-    let mut text = "Usage: firmld [options] file...\n       firmld ar --help\n       firmld merge --help\n\n\
+    let mut text = "Usage: firmld [options] file...\n       firmld COMMAND --help\n\n\
+        The commands are report, why, diff, stack, boards, merge and ar.\n\
         A long option takes one or two dashes, and may be cut to an unambiguous prefix.\n\
         @FILE stands for the arguments in FILE.\n"
         .to_owned();

@@ -1,30 +1,19 @@
 //! Compressed sections. Most are copies of what another object has too, so each is expanded only once it is needed.
 
 use std::borrow::Cow;
-use std::io::Read;
 
-use flate2::{Decompress, FlushDecompress, Status};
+pub(super) use firmld_analysis::compression::ALLOWANCE;
+pub(crate) use firmld_analysis::compression::Codec;
+use firmld_analysis::compression::Decompressor;
 use object::LittleEndian as Le;
 use object::elf;
 use object::read::elf::{CompressionHeader, FileHeader};
-use ruzstd::decoding::StreamingDecoder;
 
 use super::InputSection;
 
-/// How large one object's compressed sections may become together. More is damage, not debug information.
-pub(super) const ALLOWANCE: u64 = 1 << 30;
 /// Expanding a byte takes as long as copying this many.
 pub(crate) const EXPANSION_COST: usize = 4;
 pub(super) const DAMAGED: &str = "does not decompress";
-
-/// How a section's bytes are compressed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Codec {
-    /// `ELFCOMPRESS_ZLIB`, or the older `.zdebug` form.
-    Zlib,
-    /// `ELFCOMPRESS_ZSTD`
-    Zstd,
-}
 
 /// What the head of a compressed section says, and the stream that follows it.
 pub(super) struct Packed<'a> {
@@ -53,27 +42,14 @@ impl<'a> Packed<'a> {
     }
 }
 
-/// Decompresses sections. It reuses its zlib decoder, whose state is larger than most sections.
+/// Decompresses input sections.
 #[derive(Default)]
-pub(crate) struct Expander(Option<Decompress>);
+pub(crate) struct Expander(Decompressor);
 
 impl Expander {
     /// A section's contents, whether it is compressed or not, unless it is damaged.
     pub(crate) fn contents<'a>(&mut self, section: &InputSection<'a>) -> Option<Cow<'a, [u8]>> {
         let Some(codec) = section.codec else { return Some(section.bytes.into()) };
-        let (stream, size) = (section.bytes, section.size as usize);
-        let mut bytes = Vec::new();
-        // Room for one more byte reveals a stream that is longer than it claims.
-        bytes.try_reserve_exact(size + 1).ok()?;
-        let has_ended = match codec {
-            Codec::Zlib => {
-                let decoder = self.0.get_or_insert_with(|| Decompress::new(true));
-                decoder.reset(true);
-                matches!(decoder.decompress_vec(stream, &mut bytes, FlushDecompress::Finish), Ok(Status::StreamEnd))
-            }
-            Codec::Zstd => StreamingDecoder::new(stream)
-                .is_ok_and(|decoder| decoder.take(size as u64).read_to_end(&mut bytes).is_ok()),
-        };
-        (has_ended && bytes.len() == size).then_some(bytes.into())
+        self.0.expand(codec, section.bytes, section.size as usize).map(Cow::Owned)
     }
 }

@@ -1,5 +1,6 @@
 //! Holds a link against the budgets of its board and its `--stack-file`.
 
+use firmld_analysis::commands::Commands;
 use firmld_analysis::names::grouped;
 use firmld_analysis::report::Report;
 use firmld_analysis::report::budget::check;
@@ -8,6 +9,7 @@ use firmld_boards::{Budget, StackDepth};
 
 use super::report;
 use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
+use crate::emit::output::output_path;
 use crate::layout::Layout;
 use crate::model::board::span_of;
 
@@ -33,19 +35,29 @@ pub(crate) fn enforce(layout: &Layout, elf: impl FnOnce() -> Result<Vec<u8>>, lo
     }
     let (report, mut errors) = (report(layout), Vec::new());
     for file in &files {
-        for finding in check(file.budget, &report) {
+        for finding in check(file.budget, &report, &Commands::of_link(options.report.as_deref())) {
             let place = span_of(file.first_source, finding.origin);
             let diagnostic = Diagnostic::error("budget", finding.message).at(place).help(finding.help);
             if finding.is_error { errors.push(diagnostic) } else { log.warn(diagnostic) }
         }
     }
     if checks_stack {
-        errors.extend(stack_errors(&files, &elf()?, &report));
+        errors.extend(stack_errors(&files, &elf()?, &report, &stack_command(layout)));
     }
     Failure::unless_empty(errors)
 }
 
-fn stack_errors(files: &[Limits], elf: &[u8], report: &Report) -> Vec<Diagnostic> {
+/// The command that shows the same analysis. It reads the image, which a failed link does not leave.
+fn stack_command(layout: &Layout) -> String {
+    let options = layout.program.options;
+    let board = options.loaded_board.iter().filter_map(|own| own.board.sources.first()?.path.as_ref());
+    let files = board.chain(&options.stack_file).map(|path| format!("--stack-file={}", path.display()));
+    let words = Vec::from_iter(["stack".to_owned()].into_iter().chain(files));
+    let commands = Commands::of_link(Some(output_path(options, layout.plan)));
+    format!("after a link with --no-stack-check, {}", commands.spell(&Vec::from_iter(words.iter().map(String::as_str))))
+}
+
+fn stack_errors(files: &[Limits], elf: &[u8], report: &Report, command: &str) -> Vec<Diagnostic> {
     let declarations = Declarations::of(files.iter().map(|file| file.stack_depth));
     let analysis = match stack::analyse(elf, report, &declarations) {
         Ok(analysis) => analysis,
@@ -53,7 +65,7 @@ fn stack_errors(files: &[Limits], elf: &[u8], report: &Report) -> Vec<Diagnostic
     };
     let limits = files.iter().filter_map(|file| Some((file.budget.stack.as_ref()?, file.first_source)));
     let Some((limit, first_source)) = limits.min_by_key(|(limit, _)| limit.0) else { return Vec::new() };
-    let faults = Summary::of(&analysis).faults(limit.0, &declarations, "[stack-depth]");
+    let faults = Summary::of(&analysis).faults(limit.0, &declarations, "[stack-depth]", command);
     let mut errors: Vec<_> = (faults.into_iter())
         .map(|fault| {
             Diagnostic::error("budget", fault.message).at(span_of(first_source, limit.origin)).help(fault.help)
@@ -61,7 +73,6 @@ fn stack_errors(files: &[Limits], elf: &[u8], report: &Report) -> Vec<Diagnostic
         .collect();
     if let Some(first) = errors.first_mut() {
         first.notes.extend((analysis.total > limit.0).then(|| largest_frames(&analysis)));
-        first.notes.push("--no-stack-check writes the image all the same, for `cargo link stack` to read".to_owned());
     }
     errors
 }

@@ -129,7 +129,7 @@ impl<'a> SectionGraph<'a> {
                 let (largest, size) = (&mut self.nodes[part as usize].symbol, symbol.size);
                 *largest = largest.filter(|other| other.1 > size).or(Some((name, size)));
                 let (name, function) = (text(name).into_owned(), kind == elf::STT_FUNC);
-                self.symbols.push(Symbol { name, address, size, part, function });
+                self.symbols.push(Symbol { name, address, size, part, function, ..Symbol::default() });
             } else if logs.is_some() && layout.output_of[section] == logs {
                 self.log_strings.push(name);
             }

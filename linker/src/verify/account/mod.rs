@@ -12,7 +12,7 @@ use firmld_analysis::report::{
 use foldhash::HashMap;
 
 use self::graph::SectionGraph;
-pub(crate) use self::overflow::explain_overflow;
+pub(crate) use self::overflow::{explain_overflow, note_optimized};
 use super::check::VectorTable;
 use crate::base::ids::{IndexVec, OutputId, RegionId, index_vec};
 use crate::base::names::text;

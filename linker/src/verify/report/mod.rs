@@ -20,6 +20,8 @@ use crate::layout::Layout;
 pub(crate) struct Measured {
     pub update: Option<Update>,
     pub rehearsal: Option<RehearsalOutcome>,
+    /// If a region overflows, the use of each under `--optimize-size`.
+    pub optimized: Vec<u64>,
 }
 
 /// Writes the reports that the options ask for. They help most when the image does not fit.
@@ -46,17 +48,18 @@ pub(crate) fn write_all(layout: &Layout, measured: Measured, store: &FileStore, 
 
 fn json_report(
     layout: &Layout,
-    Measured { update, rehearsal }: Measured,
+    Measured { update, rehearsal, optimized }: Measured,
     store: &FileStore,
     log: &Log,
 ) -> Result<Vec<u8>> {
-    let report = Report {
+    let mut report = Report {
         image: output_path(layout.program.options, layout.plan).to_owned(),
         warnings: log.warnings().iter().map(|warning| warning.render(store, false)).collect(),
         update,
         rehearsal,
         ..account::report(layout)
     };
+    account::note_optimized(&mut report, &optimized);
     Ok(serde_json::to_vec(&report)
         .map_err(|error| Diagnostic::error("output", format!("cannot write the report: {error}")))?)
 }

@@ -14,7 +14,7 @@ use firmld_boards::conventions::{MIXED_SECTIONS, NAMELESS_PREFIXES};
 use firmld_isa::Machine;
 
 use super::Given;
-use crate::report::Report;
+use crate::report::{LITERAL_POOL, Report};
 use crate::stack::code::Code;
 use crate::stack::flow::{PARAMETERS, SAVED_REGISTERS};
 
@@ -73,7 +73,10 @@ impl<'a> Memory<'a> {
         let (vectors, reset) = (given.vectors.clone(), given.reset);
         let mut memory = Self { code, blocks: Vec::new(), next_space: FIRST_SPACE, vectors, reset };
         let mut pointers = memory.scan();
-        pointers.retain(|pointer| !memory.vectors.contains(&pointer.0));
+        // Like a function's own literals, those that the linker has pooled are only loaded by the code that names them.
+        let pools = report.parts.iter().filter(|part| part.name == LITERAL_POOL);
+        let pools = merged(pools.map(|part| part.address..part.address.saturating_add(part.size)));
+        pointers.retain(|pointer| !memory.vectors.contains(&pointer.0) && holder(&pools, pointer.0).is_none());
         drop_numbers(report, &mut pointers);
         named.extend(pointers.iter().map(|pointer| pointer.1));
         // A report that was worked out from the ELF has only guesses for input sections.

@@ -23,7 +23,7 @@ use crate::passes::Sections;
 use crate::passes::synthetic::Synthesized;
 
 /// The name of each pool's section.
-pub(super) const NAME: &[u8] = b".text.literals";
+pub(super) const NAME: &[u8] = firmld_analysis::report::LITERAL_POOL.as_bytes();
 /// The most instructions that a compiler is expected to put between the two halves.
 const LONGEST_GAP: usize = 12;
 /// The size of a literal, and more than the padding before a pool.
