@@ -139,6 +139,7 @@ fn async_tasks_belong_to_the_application() {
     agrees_with_llvm(&folder, &report);
     assert!(flash(&report, |owner, _, _| owner == "stm32_net") > 1000);
     let text = firmld(&folder, &["report", "a.json"]);
-    assert!(text.contains("task stm32_net::net_task") && !text.contains("TaskStorage"), "{text}");
-    assert!(firmld(&folder, &["why", "task stm32_net::net_task", "a.json"]).contains("would go"));
+    assert!(text.contains("task stm32_net::__embassy_main") && !text.contains("TaskStorage"), "{text}");
+    assert!(text.split_once("What to cut").unwrap().1.contains("task stm32_net::network"), "{text}");
+    assert!(firmld(&folder, &["why", "task stm32_net::network", "a.json"]).contains("would go"));
 }

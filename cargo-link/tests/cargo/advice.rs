@@ -51,10 +51,10 @@ fn an_overflow_in_c_says_what_to_cut() {
     report.shows("The image does not fit").shows("What to cut").shows("Costly library code").shows("would still be");
 
     // The forecast is exact: with that much more flash the option fits, and with a word less it does not.
-    let needed = 20_000 + number_before(&failed.err, " bytes too small");
+    let needed = 20_000 + number_before(failed.err.split_once("still be").unwrap().1, " bytes too small");
     link_c(&project, needed, "", 1).says("--optimize-size would make it fit, with 0 bytes").says("--report=link.json");
     link_c(&project, needed, "-Xlinker,--optimize-size", 0);
-    link_c(&project, needed - 4, "-Xlinker,--optimize-size", 1);
+    link_c(&project, needed - 4, "-Xlinker,--optimize-size", 1).says("FLASH is 4 bytes too small");
 }
 
 #[test]
@@ -73,6 +73,9 @@ fn the_reports_need_no_cargo() {
         let printed = run(command).shows(expected).out.clone() + &run(&format!("{command} --help")).out;
         assert!(!printed.to_lowercase().contains("cargo"), "{printed}");
     }
+    // The stack and the heap share the rest of RAM, and neither counts as used.
+    let report = Printed::by(project.command(FIRMLD).args(["report", "a.json"]), 0);
+    assert!(number_before(&report.out, " of RAM") < 4096, "{}", report.out);
     Printed::by(project.command(FIRMLD).arg("report"), 1).says("FILE");
 
     project.write("stack.toml", "budget.stack = 8");

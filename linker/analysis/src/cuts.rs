@@ -16,7 +16,7 @@ const REMOVALS: usize = 3;
 /// The symbols whose removal would free most of one kind of memory, with those bytes. None goes with another.
 ///
 /// Removing `main` would free the most and help nobody. So the trunk of the program is passed over: the roots, the
-/// way to `main`, and from there the program's own functions and tasks while they hold more than half of the memory.
+/// way to `main` and to the tasks, and from there the same owner's functions while they hold more than half of the memory.
 pub fn removals<'a>(report: &'a Report, dominators: &Dominators, memory: Memory) -> Vec<(&'a Symbol, u64)> {
     let mut largest = vec![None::<&Symbol>; report.parts.len()];
     let mut is_trunk = vec![false; report.parts.len()];
@@ -24,8 +24,14 @@ pub fn removals<'a>(report: &'a Report, dominators: &Dominators, memory: Memory)
         let known = &mut largest[symbol.part as usize];
         *known = known.filter(|known| known.size >= symbol.size).or(Some(symbol));
     }
-    for main in report.symbols.iter().filter(|symbol| symbol.function && is_main(&symbol.name)) {
-        let way = std::iter::successors(Some(main.part), |&part| dominators.keepers[part as usize]);
+    let functions = || report.symbols.iter().filter(|symbol| symbol.function);
+    let tasks =
+        Vec::from_iter(functions().filter(|own| polls_task(&demangle(own.name.as_bytes()))).map(|own| own.part));
+    // An only task is the whole program.
+    let above_tasks =
+        tasks.iter().map(|&task| if tasks.len() == 1 { Some(task) } else { dominators.keepers[task as usize] });
+    for start in functions().filter(|symbol| is_main(&symbol.name)).map(|main| Some(main.part)).chain(above_tasks) {
+        let way = std::iter::successors(start, |&part| dominators.keepers[part as usize]);
         way.for_each(|part| is_trunk[part as usize] = true);
     }
     let (half, mut removals) = (Cost::of_image(report).of_kind(memory) / 2, Vec::new());
@@ -35,14 +41,12 @@ pub fn removals<'a>(report: &'a Report, dominators: &Dominators, memory: Memory)
             continue;
         }
         let freed = dominators.costs[part].of_kind(memory);
-        let is_own = |symbol: &Symbol| {
-            keeper.is_some_and(|keeper| report.parts[keeper].owner == report.parts[part].owner)
-                || polls_task(&demangle(symbol.name.as_bytes()))
-        };
+        let is_own = keeper.is_some_and(|keeper| report.parts[keeper].owner == report.parts[part].owner)
+            && !tasks.contains(&(part as Index));
         // Without `--gc-sections` everything is a root, and can only be removed by itself.
         let holds_others = report.parts[part].root && freed > report.parts[part].size;
         match largest[part] {
-            Some(symbol) if !(is_trunk[part] || holds_others || freed > half && symbol.function && is_own(symbol)) => {
+            Some(symbol) if !(is_trunk[part] || holds_others || freed > half && symbol.function && is_own) => {
                 removals.extend((freed != 0).then_some((symbol, freed)));
             }
             _ => is_trunk[part] = true,

@@ -161,6 +161,11 @@ impl Diagnostic {
 pub struct Failure(pub Vec<Diagnostic>);
 
 impl Failure {
+    /// Whether a region is too small.
+    pub(crate) fn is_overflow(&self) -> bool {
+        self.0.iter().any(|error| matches!(error.cause, Some(Cause::Overflow(_))))
+    }
+
     /// Fails if there are errors.
     pub fn unless_empty(errors: Vec<Diagnostic>) -> Result<()> {
         if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }

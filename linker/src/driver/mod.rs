@@ -8,7 +8,7 @@ mod trial;
 
 use self::ceiling::FlashUse;
 pub use self::retry::link;
-use crate::base::diagnostic::{Cause, Diagnostic, Failure, Log, Result};
+use crate::base::diagnostic::{Diagnostic, Failure, Log, Result};
 use crate::base::output_file::OutputFile;
 use crate::base::store::FileStore;
 use crate::config::board::{BoardStartUp, Packing};
@@ -133,7 +133,7 @@ impl<'a> Attempt<'a> {
         let Self { options, store, log, .. } = self;
         let mut measured = Measured::default();
         let mut explain = |failure: Failure| {
-            if failure.0.iter().any(|error| matches!(error.cause, Some(Cause::Overflow(_)))) {
+            if failure.is_overflow() {
                 measured.optimized = trial::use_if_optimized(self);
             }
             mcuboot::explain_overflow(&layout, account::explain_overflow(&layout, &measured.optimized, failure))

@@ -55,9 +55,8 @@ fn compare(attempt: Attempt, done: &dyn Fn()) -> Result<()> {
     let Some(options) = ceiling::plain_options(attempt.options) else { return vouch(attempt, done) };
     let plain = Attempt { options: &options, ..attempt };
     let ceiling = ceiling::measure(plain);
-    let is_too_large = |error: &Diagnostic| matches!(error.cause, Some(Cause::Grown | Cause::Overflow(_)));
     match vouch(Attempt { ceiling, ..attempt }, done) {
-        Err(failure) if ceiling.is_some() && failure.0.iter().any(is_too_large) => {
+        Err(failure) if ceiling.is_some() && (failure.is_overflow() || failure.caused_by(Cause::Grown).is_some()) => {
             attempt.log.clear();
             vouch(plain, done)
         }
@@ -79,8 +78,9 @@ fn pack(mut attempt: Attempt, done: &dyn Fn()) -> Result<()> {
         attempt.packing = match (attempt.run(done), attempt.packing) {
             (Ok(Outcome::Linked(())), _) => return Ok(()),
             (Ok(Outcome::Repack(packing)), _) => packing,
-            (Err(_), Packing::Into { .. }) => Packing::Never,
-            (Err(failure), Packing::Untried | Packing::Never) => return Err(failure),
+            // Without compression, an overflow would only look larger than it is.
+            (Err(failure), Packing::Into { .. }) if !failure.is_overflow() => Packing::Never,
+            (Err(failure), _) => return Err(failure),
         };
         attempt.log.clear();
     }

@@ -73,6 +73,7 @@ function percent(part, whole) {
  * @param {string} name
  */
 function shortName(name) {
+  if (/^(anon\.|\.rodata)/.test(name)) return "a constant";
   if (name.startsWith("task ")) return `task ${name.split("::").pop()}`;
   let plain = name.replace(/^<[&]*(?:\w+::)*(\w+).*>::(?=[\w{])/, "$1::");
   for (let last = ""; last !== plain; ) [last, plain] = [plain, plain.replace(/(?:::)?<[^<>]*>/g, "")];

@@ -9,6 +9,7 @@ use firmld_analysis::report::owners::Owners;
 use firmld_analysis::report::{
     Index, Ledger, Memory, Part, RegionUse, Report, Saving, SectionUse, Symbol, VERSION, Vector, logs,
 };
+use firmld_boards::Room;
 use foldhash::HashMap;
 
 use self::graph::SectionGraph;
@@ -75,7 +76,10 @@ pub(crate) fn report(layout: &Layout) -> Report {
         }
     }
     for (id, section) in indices.iter_enumerated().filter_map(|(id, index)| Some((id, (*index)?))) {
-        let name = &*report.sections[section as usize].name;
+        // The ledger finds one filler in a region by itself, but a board may share the rest between stack and heap.
+        let own = &mut report.sections[section as usize];
+        own.filler = own.size != 0 && filler(layout, own.name.as_bytes(), own.size) >= own.size;
+        let name = &*own.name;
         if layout.is_added(id) && (name == mcuboot::HEADER_SECTION || name == mcuboot::TLV_SECTION) {
             ledger.whole_sections.push((section, "(mcuboot)"));
         }
@@ -85,6 +89,21 @@ pub(crate) fn report(layout: &Layout) -> Report {
     );
     ledger.settle(&mut report);
     report
+}
+
+/// The bytes of a stack or heap that only fill its region, since firmld gave it whatever was left.
+pub(crate) fn filler(layout: &Layout, name: &[u8], size: u64) -> u64 {
+    let options = layout.program.options;
+    let Some(board) = options.loaded_board.as_deref().map(|loaded| &loaded.board) else {
+        return if options.stack_guard && name == b".stack" { size } else { 0 };
+    };
+    let heap = || layout.symbol_named("__heap_end")?.checked_sub(layout.symbol_named("__heap_start")?);
+    let (size, stated) = match name {
+        b".stack" => (size, &board.stack.size),
+        b".heap" => (heap().unwrap_or(0), &board.heap.size),
+        _ => return 0,
+    };
+    if let Some(Room::Bytes(bytes)) = stated.as_deref() { size.saturating_sub(*bytes) } else { size }
 }
 
 /// Returns the index of each output section in the report.

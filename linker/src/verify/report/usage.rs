@@ -1,23 +1,7 @@
 //! How full each region is.
 
-use firmld_boards::Room;
-
 use crate::layout::Layout;
-
-/// The bytes of a stack or heap that only fill its region, since firmld gave it whatever was left.
-fn filler(layout: &Layout, name: &[u8], size: u64) -> u64 {
-    let options = layout.program.options;
-    let Some(board) = options.loaded_board.as_deref().map(|loaded| &loaded.board) else {
-        return if options.stack_guard && name == b".stack" { size } else { 0 };
-    };
-    let heap = || layout.symbol_named("__heap_end")?.checked_sub(layout.symbol_named("__heap_start")?);
-    let (size, stated) = match name {
-        b".stack" => (size, &board.stack.size),
-        b".heap" => (heap().unwrap_or(0), &board.heap.size),
-        _ => return 0,
-    };
-    if let Some(Room::Bytes(bytes)) = stated.as_deref() { size.saturating_sub(*bytes) } else { size }
-}
+use crate::verify::account::filler;
 
 /// Each region's use, from its start to the end of the last thing in it, however that was placed, less its filler.
 fn bytes_used(layout: &Layout) -> Vec<u64> {
