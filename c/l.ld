@@ -1,1 +1,0 @@
-SECTIONS{.text 0:{KEEP(*(.vectors)) *(.text*) *(.rodata*)} .data 0x20000000:{data_start=.;data_end=.;data_load=.;} .bss:{bss_start=.;bss_end=.;*(.bss*)} stack_top=.+4096; /DISCARD/:{*(.eh_frame .ARM.exidx*)}}
