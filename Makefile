@@ -1,17 +1,18 @@
 # Each target does its own set-up. docs/testing.md describes them.
-.PHONY: demo test test-workloads bench lint lint-fuzz
+.PHONY: demo test test-workloads bench dist test-dist test-windows lint lint-fuzz lint-workflows
 
 DEMO_TARGETS := thumbv7m-none-eabi
 TEST_TARGETS := $(DEMO_TARGETS) thumbv6m-none-eabi thumbv7em-none-eabihf thumbv8m.main-none-eabihf \
 	riscv32imac-unknown-none-elf
 ALL_TARGETS := $(TEST_TARGETS) riscv32imc-unknown-none-elf
+DIST_TARGETS := x86_64-unknown-linux-gnu x86_64-pc-windows-gnu
 MAP := cargo-link/src/inspect/html
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET_DIR)/debug
 
 demo:
 	scripts/setup $(DEMO_TARGETS)
-	cargo build --locked -p cargo-link
+	cargo build --locked -p firmld
 	cd examples/rust-hello && PATH="$(BIN):$$PATH" cargo link run
 
 test:
@@ -21,11 +22,29 @@ test:
 test-workloads:
 	scripts/setup $(ALL_TARGETS)
 	cargo test --locked -p firmld-tests --test large-workloads
-	cargo test --locked -p cargo-link --test sources --test stack -- --ignored
+	cargo test --locked -p firmld --test sources --test stack -- --ignored
 
 bench:
 	scripts/setup $(ALL_TARGETS)
-	cargo run --locked -p firmld-tests --bin bench -- --all $(JOBS)
+	cargo run --locked -p firmld-tests --bin bench -- --all --pause 3 --growth $(JOBS)
+
+dist:
+	scripts/dist $(DIST_TARGETS)
+
+# Debian has no actionlint, so this takes conda-forge's.
+lint-workflows:
+	micromamba create -y -q -p "$(TARGET_DIR)/actionlint" -c conda-forge actionlint
+	"$(TARGET_DIR)/actionlint/bin/actionlint"
+
+test-dist:
+	scripts/setup
+	scripts/dist x86_64-unknown-linux-gnu
+	cargo test --locked -p firmld --test dist linux
+
+test-windows:
+	EXTRA_PACKAGES="wine wine64 gcc-mingw-w64-x86-64" scripts/setup
+	scripts/dist x86_64-pc-windows-gnu
+	cargo test --locked -p firmld --test dist windows
 
 lint:
 	scripts/setup

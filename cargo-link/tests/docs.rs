@@ -7,7 +7,7 @@ use std::process::Command;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 /// Options of other programs that the manual names on their own.
-const FOREIGN: &[&str] = &["--ld-path", "--unit-graph"];
+const FOREIGN: &[&str] = &["--ld-path", "--nocapture", "--unit-graph"];
 
 /// What a Markdown file holds, apart from its prose.
 #[derive(Default)]
@@ -116,7 +116,6 @@ struct Tools<'a> {
     folder: &'a Path,
     /// Each subcommand of `cargo link` with its help. The first has no name.
     helps: Vec<(String, String)>,
-    merge_help: String,
 }
 
 impl<'a> Tools<'a> {
@@ -129,9 +128,7 @@ impl<'a> Tools<'a> {
         let (_, main) = help("");
         let rows = main.lines().skip_while(|line| *line != "Commands:").skip(1);
         let names = rows.map_while(|row| row.split_whitespace().next());
-        let merge = Command::new(env!("CARGO_BIN_EXE_firmld")).args(["merge", "--help"]).output().unwrap();
-        let merge_help = String::from_utf8(merge.stdout).unwrap();
-        Self { folder, helps: [""].into_iter().chain(names).map(help).collect(), merge_help }
+        Self { folder, helps: [""].into_iter().chain(names).map(help).collect() }
     }
 
     fn check(&self, code: &str) -> Result<(), String> {
@@ -145,7 +142,12 @@ impl<'a> Tools<'a> {
             ["cargo-link", "->", ..] => Ok(()),
             ["cargo-link", ref rest @ ..] => self.cargo_link(rest),
             ["firmld", "ar" | "ranlib", ..] => Ok(()),
-            ["firmld", "merge", ref rest @ ..] => lists_all(&self.merge_help, rest),
+            // The package, after `cargo test -p`.
+            ["firmld", "--test", ..] => Ok(()),
+            ["firmld", tool @ ("merge" | "report" | "why" | "diff" | "stack" | "boards"), ref rest @ ..] => {
+                let help = Command::new(env!("CARGO_BIN_EXE_firmld")).args([tool, "--help"]).output().unwrap();
+                lists_all(&String::from_utf8_lossy(&help.stdout), rest)
+            }
             ["firmld", ref rest @ ..] => self.firmld(rest),
             [option, ..] if option.starts_with("--") && option != "--" && !FOREIGN.contains(&name(option)) => {
                 if self.helps.iter().any(|(_, help)| lists(help, option)) { Ok(()) } else { self.firmld(&[option]) }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use firmld_analysis::report::{Cost, Report};
 use firmld_boards::conventions::is_standard_library;
@@ -26,6 +27,9 @@ fn firmld(folder: &Folder, arguments: &[&str]) -> String {
 
 /// Links a workload into `a.elf`, with its report in `a.json`.
 fn linked(name: &str) -> Folder {
+    // Building a workload again replaces the objects that another test may be linking.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let mut all = workload::small().into_iter().chain(workload::large());
     let (job, folder) = (all.find(|workload| workload.name == name).unwrap().job().unwrap(), Folder::new().unwrap());
     folder.tool(job.firmld(&folder.join("a.elf")).arg("--report=a.json")).unwrap();

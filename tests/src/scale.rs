@@ -17,6 +17,18 @@ const OBJECTS_PER_ARCHIVE: usize = 25;
 /// The script has a rule for each module's sections of each kind.
 const MODULES: usize = 96;
 
+/// It ends at `main`, as real start-up code does, so that the rehearsal has its usual work.
+const START_UP: &str = "
+extern volatile int load[], start[], end[], zeros_end[];
+int mod0_fn0(void);
+__attribute__((noinline)) int main(void) { return mod0_fn0(); }
+void _start(void) {
+    volatile int *to = start;
+    for (volatile int *from = load; to < end;) *to++ = *from++;
+    while (to < zeros_end) *to++ = 0;
+    for (;;) main();
+}";
+
 /// Writes the job for a firmware of `objects` times 100 functions.
 pub fn job(arch: Arch, objects: usize) -> Result<Job> {
     let count = objects * FUNCTIONS_PER_OBJECT;
@@ -25,6 +37,10 @@ pub fn job(arch: Arch, objects: usize) -> Result<Job> {
     let script_path = path("link.ld".to_owned());
     fs::write(&script_path, script())?;
     let mut arguments = vec!["--gc-sections".to_owned(), "-T".to_owned(), script_path];
+
+    fs::write(path("start.c".to_owned()), START_UP)?;
+    arguments.push(path("start.o".to_owned()));
+    tool(arch.compiler("gcc").args(["-Os", "-c", "start.c"]).current_dir(&folder))?;
 
     let (mut rng, mut members) = (Rng::with_seed(0), Vec::new());
     for unit in 0..objects {
@@ -83,7 +99,7 @@ fn script() -> String {
         format!("{{\n{modules}    *(.{kind} .{kind}.*)\n  }}")
     });
     format!(
-        "ENTRY({entry})
+        "ENTRY(_start)
 MEMORY {{
   FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 128M
   RAM (rwx) : ORIGIN = 0x20000000, LENGTH = 64M
@@ -92,11 +108,11 @@ SECTIONS {{
   .text : {text} > FLASH
   .rodata : ALIGN(4) {rodata} > FLASH
   .commands : ALIGN(4) {{ KEEP(*(.commands)) }} > FLASH
-  .ramfunc : ALIGN(4) {{ *(.ramfunc.*) }} > RAM AT> FLASH
+  .ramfunc : ALIGN(4) {{ start = .; *(.ramfunc.*) . = ALIGN(4); }} > RAM AT> FLASH
   .data : ALIGN(4) {data} > RAM AT> FLASH
-  .bss (NOLOAD) : ALIGN(4) {{ *(.bss .bss.*) *(COMMON) }} > RAM
+  .bss (NOLOAD) : ALIGN(4) {{ end = .; *(.bss .bss.*) *(COMMON) zeros_end = .; }} > RAM
+  load = LOADADDR(.ramfunc);
 }}
-",
-        entry = name(0)
+"
     )
 }

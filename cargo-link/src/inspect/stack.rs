@@ -79,14 +79,12 @@ fn open_questions(analysis: &Analysis, declarations: &Declarations, table: &str)
     if !summary.assumptions.is_empty() {
         text += &format!("{BOLD}assumed:{BOLD:#}\n");
         for (kind, sentence) in &summary.assumptions {
-            text +=
-                &format!("  {kind}{}: {}\n", if is_accepted(kind) { " (accepted)" } else { "" }, printable(sentence));
+            text += &format!("  {kind}{}: {}\n", if is_accepted(kind) { " (accepted)" } else { "" }, whole(sentence));
         }
         text += "\n";
     }
     let acceptance = summary.assumptions.iter().any(|(kind, _)| !is_accepted(kind)).then(|| summary.acceptance());
-    let lines: String =
-        summary.remedies.iter().chain(&acceptance).map(|line| format!("  {}\n", printable(line))).collect();
+    let lines: String = summary.remedies.iter().chain(&acceptance).map(|line| format!("  {}\n", whole(line))).collect();
     if !lines.is_empty() {
         let place = if table == MANIFEST_TABLE { "Cargo.toml" } else { "a board or a --stack-file" };
         text += &format!("{BOLD}to settle that,{BOLD:#} write in {place}:\n  {table}\n{lines}\n");
@@ -185,4 +183,9 @@ fn some_of(names: &[String], separator: &str) -> String {
 /// A name must not steer the terminal.
 fn printable(name: &str) -> String {
     Cell::name(name).visible()
+}
+
+/// The same for a sentence or a line to copy, which is never shortened as a name is.
+fn whole(text: &str) -> String {
+    Cell::text(text).visible()
 }

@@ -82,7 +82,8 @@ impl Subject {
 
     /// The ELF's bytes, unless another link has replaced them.
     fn own_elf(&self) -> Result<Vec<u8>> {
-        let path = self.elf.as_ref().context("the ELF is missing")?;
+        let path =
+            self.elf.as_ref().with_context(|| format!("{} is missing", terminal::relative(&self.report.image)))?;
         let bytes = fs::read(path)?;
         let file = object::File::parse(&*bytes)?;
         let extents: Vec<_> = file.sections().map(|section| (section.address(), section.size())).collect();

@@ -148,5 +148,6 @@ fn a_budget_needs_its_assumptions_accepted() {
     firmware.refuses("budget.stack = '8K'", &[], acceptance);
     firmware.refuses("budget.stack = '8K'\nstack-depth.accept = 'panic'", &[], acceptance);
     firmware.accepts(&format!("budget.stack = '8K'\n[stack-depth]\n{acceptance}"), &[]);
-    assert!(firmware.stack("out.elf --stack-file stack.toml").contains("pointer-cycle (accepted): "));
+    let text = firmware.stack("out.elf --stack-file stack.toml");
+    assert!(text.contains("pointer-cycle (accepted): ") && !text.contains('…'), "{text}");
 }

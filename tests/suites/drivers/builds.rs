@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use firmld_tests::arch::Arch;
-use firmld_tests::linker::firmld;
+use firmld_tests::linker::{firmld, gcc_dir};
 use firmld_tests::trial;
 use libtest_mimic::Trial;
 
@@ -17,17 +17,28 @@ fn is_by_firmld(project: &Project, image: &str) -> Result<()> {
     Ok(())
 }
 
+/// As in the projects that STM32CubeMX generates, the toolchain file sets the link flags outright.
 fn cmake() -> Result<()> {
-    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app main.c)";
-    let project = Project::new(Arch::Thumbv7m, &[MAIN, ("CMakeLists.txt", lists)])?;
-    let configure = format!(
-        "-B build -DCMAKE_SYSTEM_NAME=Generic -DCMAKE_C_COMPILER=arm-none-eabi-gcc \
-         '-DCMAKE_C_FLAGS=-mthumb -mcpu=cortex-m3 -nostdlib -e _start' -DCMAKE_EXE_LINKER_FLAGS={}",
-        project.switch()?
-    );
-    project.run(Command::new("cmake"), &configure)?.success()?;
-    project.run(Command::new("cmake"), "--build build")?.success()?;
-    is_by_firmld(&project, "build/app")
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(outer NONE)\nproject(app C)\nproject(again C)\n\
+                 add_executable(app main.c)";
+    let toolchain = "set(CMAKE_SYSTEM_NAME Generic)\nset(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\n\
+                     set(CMAKE_C_FLAGS \"-mthumb -mcpu=cortex-m3\")\nset(CMAKE_EXE_LINKER_FLAGS \"-nostdlib -e _start\")";
+    let project = Project::new(Arch::Thumbv7m, &[MAIN, ("CMakeLists.txt", lists), ("arm.cmake", toolchain)])?;
+    let folder = gcc_dir(&project.folder)?;
+    for (build, compiler) in
+        [("gcc", "arm-none-eabi-gcc"), ("clang", "clang-19 -DCMAKE_C_COMPILER_TARGET=arm-none-eabi")]
+    {
+        let module = format!("-DCMAKE_PROJECT_INCLUDE={folder}firmld.cmake");
+        let configure = format!("-B {build} --toolchain arm.cmake {module} -DCMAKE_C_COMPILER={compiler}");
+        project.run(Command::new("cmake"), &configure)?.success()?;
+        project.run(Command::new("cmake"), &format!("--build {build}"))?.success()?;
+        is_by_firmld(&project, &format!("{build}/app"))?;
+    }
+    // Without firmld in the folder, gcc would call GNU ld and say nothing.
+    std::fs::remove_file(format!("{folder}ld"))?;
+    let outcome = project.run(Command::new("cmake"), "--build gcc --clean-first")?;
+    ensure!(outcome.success().is_err_and(|error| format!("{error:#}").contains("--firmld")), "GNU ld took over");
+    Ok(())
 }
 
 fn meson() -> Result<()> {

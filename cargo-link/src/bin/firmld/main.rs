@@ -24,6 +24,10 @@ fn main() -> ExitCode {
     heap::reserve();
     #[cfg(unix)]
     survive_file_size_limit();
+    #[cfg(not(unix))]
+    if let Some(status) = gcc_dir::copies::defer_to_original() {
+        return status;
+    }
     if let Some(status) = subcommands::run_if_requested() {
         return status;
     }

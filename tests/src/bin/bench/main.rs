@@ -1,5 +1,8 @@
 //! Prints the time, peak memory and flash bytes of firmld beside GNU ld's and rust-lld's.
 
+mod growth;
+mod timing;
+
 use anyhow::{Context, Result};
 use clap::Parser;
 use firmld_tests::arch::Arch;
@@ -11,9 +14,11 @@ use firmld_tests::{process, scale, workload};
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::timing::{median, milliseconds};
 
 /// Replays link jobs with firmld, GNU ld and rust-lld in turn.
 #[derive(Parser)]
@@ -24,14 +29,20 @@ struct Arguments {
     /// Timed runs of each linker, of which the median counts
     #[arg(long, default_value = "11")]
     runs: NonZeroUsize,
-    /// Seconds to wait before each link. A build's link meets cold caches and fresh memory, as it does after a pause
-    #[arg(long, default_value = "0")]
-    pause: u64,
+    /// Also time each link after so many idle seconds. A build's link meets cold caches and fresh memory, as it does then
+    #[arg(long)]
+    pause: Option<u64>,
+    /// Probe how the time grows with each kind of input
+    #[arg(long)]
+    growth: bool,
     /// Job folders
-    #[arg(required_unless_present = "all")]
+    #[arg(required_unless_present_any = ["all", "growth"])]
     jobs: Vec<PathBuf>,
 }
 
+/// Pauses take long, so only links of so many milliseconds get them, and fewer runs.
+const SLOW_LINK: f64 = 40.0;
+const PAUSED_RUNS: usize = 7;
 const LINKERS: [&str; 3] = ["firmld", "GNU ld", "lld"];
 /// Each measure's title and its number of decimals.
 const MEASURES: [(&str, usize); 3] = [("time (ms)", 1), ("peak memory (MiB)", 1), ("flash (bytes)", 0)];
@@ -41,17 +52,30 @@ type Figures = Result<[f64; 3]>;
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    linker::firmld_built_with(&["--release", "--package", "cargo-link"]);
+    linker::firmld_built_with(&["--release", "--package", "firmld"]);
     let mut jobs = if arguments.all { own_jobs()? } else { Vec::new() };
     for folder in &arguments.jobs {
         jobs.push(Job::open(folder)?);
     }
 
+    if !jobs.is_empty() {
+        let slow = print_races(&jobs, arguments.runs.get(), Duration::ZERO)?;
+        if let Some(seconds) = arguments.pause {
+            println!("\nAfter {seconds} idle seconds, where the faster incumbent takes {SLOW_LINK} ms or more:");
+            print_races(&slow, arguments.runs.get().min(PAUSED_RUNS), Duration::from_secs(seconds))?;
+        }
+        print_sizes(&jobs)?;
+    }
+    if arguments.growth { growth::print() } else { Ok(()) }
+}
+
+/// Returns the jobs that are slow enough for a user to notice.
+fn print_races(jobs: &[Job], runs: usize, pause: Duration) -> Result<Vec<Job>> {
     print_row("", MEASURES.map(|(title, _)| format!("{title:^35}")));
     print_row("job", MEASURES.map(|_| cells(LINKERS.map(String::from), "ratio")));
     let mut rows = Vec::new();
-    for job in &jobs {
-        let row = race(job, arguments.runs.get(), Duration::from_secs(arguments.pause))?;
+    for job in jobs {
+        let row = race(job, runs, pause)?;
         print_row(&job.name(), [0, 1, 2].map(|measure| measure_cells(&row, measure)));
         rows.push(row);
     }
@@ -67,7 +91,8 @@ fn main() -> Result<()> {
         }
     }
     anyhow::ensure!(rows.iter().all(|row| row[0].is_ok()), "firmld does not link every job");
-    print_sizes(&jobs)
+    let is_slow = |row| [1, 2].into_iter().filter_map(|linker| figure(row, linker, 0)).all(|time| time >= SLOW_LINK);
+    Ok(jobs.iter().zip(&rows).filter(|(_, row)| is_slow(row)).map(|(job, _)| job.clone()).collect())
 }
 
 fn print_sizes(jobs: &[Job]) -> Result<()> {
@@ -125,8 +150,6 @@ fn race(job: &Job, runs: usize, pause: Duration) -> Result<[Figures; 3]> {
     let output = folder.join("out.elf");
     let incumbent = |dialect: Dialect| job.replay(dialect.oracle(job.arch), &output);
     let mut commands = [job.firmld(&output), incumbent(Dialect::Gnu), incumbent(Dialect::Lld)];
-    // `cargo run` sets it, and each linker would then search those folders for its libraries.
-    commands.iter_mut().for_each(|command| _ = command.env_remove("LD_LIBRARY_PATH"));
     // Replacing a file that another linker has just written would mean waiting for the disk.
     let map = folder.join("out.map");
     if job.has_map()? {
@@ -145,17 +168,13 @@ fn race(job: &Job, runs: usize, pause: Duration) -> Result<[Figures; 3]> {
         for linker in (0..LINKERS.len()).filter(|&linker| sizes[linker].is_ok()) {
             [&output, &map].into_iter().filter(|old| old.exists()).try_for_each(fs::remove_file)?;
             thread::sleep(pause);
-            let start = Instant::now();
-            let status = commands[linker].stdout(Stdio::null()).stderr(Stdio::null()).status()?;
-            times[linker].push(start.elapsed().as_secs_f64() * 1000.0);
-            anyhow::ensure!(status.success(), "{} gave {status} on a repeat", LINKERS[linker]);
+            times[linker].push(milliseconds(&mut commands[linker])?);
         }
     }
     let mut times = times.into_iter();
     Ok(sizes.map(|sizes| {
-        let mut times = times.next().unwrap_or_default();
-        times.sort_by(f64::total_cmp);
-        sizes.map(|(memory, flash)| [times[runs / 2], memory, flash])
+        let times = times.next().unwrap_or_default();
+        sizes.map(|(memory, flash)| [median(times), memory, flash])
     }))
 }
 
