@@ -32,8 +32,10 @@ pub(crate) fn wanted(layout: &Layout) -> Vec<Addition> {
     let loaded = layout.program.options.stamping().filter(|_| layout::validate(layout).is_ok());
     let Some((loaded, extent)) = loaded.zip(Extent::of(layout).ok().flatten()) else { return Vec::new() };
     let slot = loaded.board.slot();
-    let covered =
-        slot.map_or_else(|| stamps::covered(layout, loaded, &extent), |_| Vec::from_iter([extent.start..extent.end]));
+    let covered = slot.map_or_else(
+        || stamps::covered(layout, loaded, &extent),
+        |_| Vec::from_iter(std::iter::once(extent.start..extent.end)),
+    );
     let (mut additions, (mut neighbour, first)) = (Vec::new(), extent.sections[0].clone());
     let mut add = |name: String, range: Range<u64>, neighbour, is_before| {
         additions.extend((!range.is_empty()).then_some(Addition { name, range, neighbour, is_before }));

@@ -127,7 +127,7 @@ mod tests {
             let (mut runs, mut address) = (Vec::new(), 0);
             for _ in 0..random.usize(1..5) {
                 // Each run starts near a multiple of 64 KiB, where the address records change.
-                address = (address + (1 << random.u32(16..30)) | 0xffff) - random.u64(0..100);
+                address = ((address + (1 << random.u32(16..30))) | 0xffff) - random.u64(0..100);
                 runs.push((address, (0..random.usize(1..200)).map(|_| random.u8(..)).collect::<Vec<_>>()));
                 address += 200;
             }

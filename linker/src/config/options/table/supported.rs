@@ -386,7 +386,7 @@ pub(super) const GENERAL: &[Row] = rows! {
     "--no-threads" => "Use one thread",
         |p, _| p.options.threads = Some(1);
     "--firmld" => "Make sure of the linker: every other one refuses this",
-        |_, _| ();
+        |_, _| {};
     "--gcc-dir" => "Print a folder for gcc's -B, and stop",
         |p, _| p.request = Some(Request::GccDir);
     "-v" "-V" => "Print the version, then link any inputs",
