@@ -2,9 +2,10 @@
 //! holds, its name and its attributes.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::{Layout, PlacedOutput};
-use crate::base::ids::{RegionId, SectionId};
+use crate::base::ids::{IndexVec, RegionId, SectionId};
 use crate::base::names::is_in_family;
 
 /// A kind of memory.
@@ -15,6 +16,10 @@ pub(crate) enum Kind {
     /// It loses its contents without power.
     Ram,
 }
+
+/// Each region's kind outside the architecture's addresses for RAM, and inside them. It is found on first use, which
+/// must follow the last change of an address.
+pub(super) type RegionKinds = OnceLock<IndexVec<RegionId, [Option<Kind>; 2]>>;
 
 /// The smallest region that holds an address.
 pub(crate) fn region_at(layout: &Layout, address: u64) -> Option<RegionId> {
@@ -34,9 +39,19 @@ pub(crate) fn first_unmapped(layout: &Layout, range: Range<u64>) -> Option<u64> 
     None
 }
 
-/// The kind of memory at an address, or `None` if nothing indicates it. The strongest evidence is tested first.
+/// The kind of memory at an address, or `None` if nothing indicates it.
 pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
     let id = region_at(layout, address)?;
+    // Checks ask this for each section, and the answer takes a look at every section.
+    let kinds = layout.region_kinds.get_or_init(|| {
+        let kinds = |id| [false, true].map(|is_sram_address| kind_of(layout, id, is_sram_address));
+        layout.addresses.regions.indices().map(kinds).collect()
+    });
+    kinds[id][usize::from(layout.program.arch.abi().ram_addresses.contains(&address))]
+}
+
+/// The strongest evidence is tested first.
+fn kind_of(layout: &Layout, id: RegionId, is_sram_address: bool) -> Option<Kind> {
     let declared = layout.plan.regions[id].declared;
     let name = declared.name.text.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
@@ -61,7 +76,6 @@ pub(crate) fn kind_at(layout: &Layout, address: u64) -> Option<Kind> {
             region.contains(half(placed)) && region.contains(placed.address) != region.contains(placed.load_address)
         })
     };
-    let is_sram_address = layout.program.arch.abi().ram_addresses.contains(&address);
     // RRAM, MRAM and FRAM keep their contents as flash does.
     let has_flash_name =
         named(&["flash", "rom", "rram", "mram", "fram", "nvm"]) && !named(&["ccmram", "tcmram", "frame"]);

@@ -87,6 +87,7 @@ pub struct Layout<'a> {
     /// The output section whose contents are stored compressed in another one. It is written as `SHT_NOBITS`.
     pub packed: Option<OutputId>,
     thread_block: Option<ThreadBlock>,
+    region_kinds: memory::RegionKinds,
 }
 
 /// The room that a section takes.
@@ -131,6 +132,7 @@ impl<'a> Layout<'a> {
             addresses: Addresses::new(plan, program),
             packed: None,
             thread_block: None,
+            region_kinds: Default::default(),
         }
     }
 
@@ -165,6 +167,7 @@ impl<'a> Layout<'a> {
             }
         }
         self.thread_block = self.find_thread_block();
+        self.region_kinds.take();
         Ok(())
     }
 }

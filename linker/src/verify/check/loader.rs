@@ -5,6 +5,8 @@
 
 use firmld_boards::conventions::RESOURCE_TABLE;
 
+use std::ops::Range;
+
 use super::Subject;
 use crate::base::ids::OutputId;
 use crate::layout::PlacedOutput;
@@ -45,6 +47,12 @@ impl Subject<'_> {
         let is_in_flash = |placed: PlacedOutput| kind_at(self.layout, placed.address) == Some(Kind::Flash);
         self.entry_output().is_some_and(is_in_flash)
             && self.entry_shift().is_none_or(|shift| shift.is_multiple_of(ALIAS_STEP))
+    }
+
+    /// Whether the image boots from flash and stores nothing in RAM, so that nothing suggests a loader.
+    pub(super) fn has_no_loader(&self) -> bool {
+        let is_in_ram = |(_, stored): (_, Range<u64>)| kind_at(self.layout, stored.start) == Some(Kind::Ram);
+        *self.has_no_loader.get_or_init(|| self.boots_from_flash() && !self.stored().any(is_in_ram))
     }
 
     /// Whether a host processor puts this section in its place.

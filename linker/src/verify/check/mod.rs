@@ -46,6 +46,7 @@ struct Subject<'a> {
     /// The same, if input sections of the usual names hold it. A board's script has assertions for its own table.
     vector_table: Option<VectorTable>,
     is_referenced: OnceCell<IndexVec<SectionId, bool>>,
+    has_no_loader: OnceCell<bool>,
 }
 
 type Findings = Vec<Diagnostic>;
@@ -60,8 +61,16 @@ pub(crate) fn run(
 ) -> (Result<()>, Option<RehearsalOutcome>) {
     let any_vector_table = VectorTable::find(layout, Some(image));
     let vector_table = any_vector_table.clone().filter(|table| !table.sections.is_empty());
-    let subject =
-        Subject { layout, image, matches, store, any_vector_table, vector_table, is_referenced: OnceCell::new() };
+    let subject = Subject {
+        layout,
+        image,
+        matches,
+        store,
+        any_vector_table,
+        vector_table,
+        is_referenced: OnceCell::new(),
+        has_no_loader: OnceCell::new(),
+    };
     if layout.contents.data_decoder.is_some() && !rehearsal::unpacked::holds_initial_values(&subject) {
         // Nobody reads this. A failure makes the link run again, with the plain copy.
         let doubt = Diagnostic::error("never-copied", "the rehearsal does not show that `.data` is expanded");

@@ -60,6 +60,15 @@ const PROBES: &[Probe] = &[
         script: "SECTIONS { .text 0x1000 : { *(.text*) } .far 0x20000000 : { *(.far) } }",
         ..PLAIN
     },
+    Probe {
+        name: "orphans in RAM",
+        source: ".globl _start, main; .thumb_func; _start: bl main; .thumb_func; main: b main
+                 «.word v#; .pushsection .bss.v#; v#: .word 0; .popsection\n»",
+        script: "MEMORY { FLASH : ORIGIN = 0, LENGTH = 1M RAM : ORIGIN = 0x20000000, LENGTH = 1M }
+                 SECTIONS { .text : { *(.text) } > FLASH .bss : { *(.bss) } > RAM }",
+        arguments: "--noinhibit-exec",
+        ..PLAIN
+    },
     Probe { name: "relaxed calls", arch: Arch::Rv32, source: "«f#: call f~\n»", ..PLAIN },
     Probe {
         name: "functions in a section",

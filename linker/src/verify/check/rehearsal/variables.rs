@@ -14,7 +14,7 @@ use super::scene::{Fault, Scene};
 use crate::base::ids::{OutputId, SectionId};
 use crate::base::names::{is_in_family, text};
 use crate::layout::PlacedOutput;
-use crate::layout::memory::{Kind, kind_at, region_at};
+use crate::layout::memory::region_at;
 use crate::verify::check::dropped_values::is_meant_to_keep;
 use crate::verify::check::loader::ALIAS_STEP;
 use crate::verify::check::{Subject, finding};
@@ -237,11 +237,7 @@ fn omission(scene: &Scene, Suspect { output, member, range, room, .. }: &Suspect
     let has_own_bound = bounds.last_used(placed.address..=placed.end() - 1).is_some();
     let is_tried = sweep.is_some_and(|sweep| sweep.is_loop) || has_own_bound || has_bytes && limit.is_some();
     // An image that does none of this work leaves it to a loader, unless the core itself starts it.
-    let is_stored_in_ram = |id: OutputId| {
-        layout.shape_of(id).has_bytes() && kind_at(layout, layout.addresses.outputs[id].load_address) == Some(Kind::Ram)
-    };
-    let is_on_its_own = subject.boots_from_flash() && !subject.outputs().any(is_stored_in_ram)
-        || has_bytes && subject.any_vector_table.is_some();
+    let is_on_its_own = subject.has_no_loader() || has_bytes && subject.any_vector_table.is_some();
     if !is_tried && !is_on_its_own {
         return None;
     }
