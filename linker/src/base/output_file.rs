@@ -4,17 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tempfile::TempPath;
 
 use super::diagnostic::Diagnostic;
-
-/// A file up to this size is gathered in memory. One write then takes half the time of a write for each section.
-const LARGEST_GATHERED: u64 = 384 << 10;
-/// Writes are split at multiples of this. Linux caches longer ones in huge pages, which are slow to get in a virtual
-/// machine.
-const LONGEST_WRITE: usize = 512 << 10;
 
 /// An output that is being written. Dropping it leaves the old file as it was.
 pub(crate) struct OutputFile {
@@ -23,8 +16,6 @@ pub(crate) struct OutputFile {
     draft: Draft,
     /// Whether there is an old file.
     replaces: bool,
-    /// The bytes of a small file, until it is complete. The first write settles whether they are gathered.
-    whole: OnceLock<Option<Mutex<Vec<u8>>>>,
 }
 
 /// Where the bytes are until they are complete.
@@ -147,7 +138,7 @@ impl OutputFile {
         }
         .map_err(unwritable(path))?;
         let path = target.unwrap_or_else(|| path.to_owned());
-        Ok(Self { path, file, draft, replaces: existing.is_ok(), whole: OnceLock::new() })
+        Ok(Self { path, file, draft, replaces: existing.is_ok() })
     }
 
     /// A file with these bytes, which has yet to take this path.
@@ -162,25 +153,14 @@ impl OutputFile {
     pub(crate) fn scratch() -> Result<Self, Diagnostic> {
         let path = std::env::temp_dir();
         let file = tempfile::tempfile().map_err(unwritable(&path))?;
-        Ok(Self { path, file, draft: Draft::ForDevice, replaces: false, whole: OnceLock::new() })
+        Ok(Self { path, file, draft: Draft::ForDevice, replaces: false })
     }
 
     /// All that was written to a scratch file.
     pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>, Diagnostic> {
-        if let Some(whole) = self.whole.take().flatten() {
-            return Ok(whole.into_inner().unwrap_or_else(PoisonError::into_inner));
-        }
         let mut bytes = Vec::new();
         self.file.rewind().and_then(|()| self.file.read_to_end(&mut bytes)).map_err(unwritable(&self.path))?;
         Ok(bytes)
-    }
-
-    /// Announces the size of a file that will be written in many pieces.
-    pub(crate) fn expect_pieces(&self, size: u64) {
-        let whole = self.whole.get_or_init(|| (size <= LARGEST_GATHERED).then(|| vec![0; size as usize].into()));
-        if whole.is_none() || self.replaces {
-            self.reserve(0..size);
-        }
     }
 
     /// Preallocates a part of the file. Linux's file systems then skip their bookkeeping for each block, and ext4 does
@@ -195,21 +175,6 @@ impl OutputFile {
 
     /// Writes bytes at an offset, from any thread. What is never written reads as zeros.
     pub(crate) fn put(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
-        if let Some(whole) = self.whole.get_or_init(|| None) {
-            whole.lock().unwrap_or_else(PoisonError::into_inner)[offset as usize..][..bytes.len()]
-                .copy_from_slice(bytes);
-            return Ok(());
-        }
-        let (first, rest) = bytes.split_at(bytes.len().min(LONGEST_WRITE - offset as usize % LONGEST_WRITE));
-        let mut offset = offset;
-        for part in [first].into_iter().chain(rest.chunks(LONGEST_WRITE)) {
-            self.write_at(offset, part)?;
-            offset += part.len() as u64;
-        }
-        Ok(())
-    }
-
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         #[cfg(unix)]
         let written = std::os::unix::fs::FileExt::write_all_at(&self.file, bytes, offset);
         #[cfg(windows)]
@@ -219,8 +184,7 @@ impl OutputFile {
     }
 
     /// Gives the file its name.
-    pub(crate) fn finish(mut self) -> Result<(), Diagnostic> {
-        self.flush()?;
+    pub(crate) fn finish(self) -> Result<(), Diagnostic> {
         #[cfg(target_os = "linux")]
         if matches!(self.draft, Draft::Unnamed { .. })
             && !self.replaces
@@ -243,14 +207,8 @@ impl OutputFile {
         complete.into_iter().flatten().try_for_each(Complete::rename)
     }
 
-    fn flush(&mut self) -> Result<(), Diagnostic> {
-        let whole = self.whole.take().flatten();
-        whole.map_or(Ok(()), |whole| self.put(0, &whole.into_inner().unwrap_or_else(PoisonError::into_inner)))
-    }
-
     /// Does all but the rename. A device needs none, and gets its bytes now.
-    fn complete(mut self) -> Result<Option<Complete>, Diagnostic> {
-        self.flush()?;
+    fn complete(self) -> Result<Option<Complete>, Diagnostic> {
         let (mut file, path) = (self.file, self.path);
         let draft = match self.draft {
             // Only a rename replaces a file in one step, so it needs another name first.

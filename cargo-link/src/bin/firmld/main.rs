@@ -3,8 +3,6 @@
 mod archiver;
 mod console;
 mod gcc_dir;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
 mod merge;
 mod reproduce;
 mod subcommands;
@@ -20,8 +18,6 @@ use crate::console::print_line;
 use crate::reproduce::Pack;
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    heap::reserve();
     #[cfg(unix)]
     survive_file_size_limit();
     #[cfg(not(unix))]

@@ -151,23 +151,6 @@ impl<'j> Relocator<'j> {
 
     /// Translates the words at these offsets from positions in the input strings to offsets in the merged section.
     fn look_up(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("popcnt") {
-            // SAFETY: the processor has the feature.
-            #[expect(unsafe_code, reason = "counting bits is half of this loop without the instruction")]
-            return unsafe { self.look_up_with_popcnt(words, bytes, tombstone) };
-        }
-        self.look_up_portably(words, bytes, tombstone)
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "popcnt")]
-    fn look_up_with_popcnt(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
-        self.look_up_portably(words, bytes, tombstone)
-    }
-
-    #[inline(always)]
-    fn look_up_portably(&self, words: &[u32], bytes: &mut [u8], tombstone: u64) {
         for &offset in words {
             let word = bytes[offset as usize..].first_chunk_mut::<4>().expect("it has been written once");
             let value = self.strings.translate(u32::from_le_bytes(*word).into());

@@ -116,7 +116,7 @@ impl<'t> SectionTable<'t> {
         bytes.resize((e_shoff - start) as usize, 0);
         encoder.null_section_header(&mut bytes, &layout);
         self.headers.iter().for_each(|header| encoder.section_header(&mut bytes, header));
-        file.expect_pieces(self.end);
+        file.reserve(0..self.end);
         self.held.iter().try_for_each(|(offset, bytes)| file.put(*offset, bytes))?;
         file.put(start, &bytes)?;
 

@@ -16,7 +16,7 @@ mod scan;
 mod used;
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use foldhash::HashSet;
 
@@ -44,10 +44,6 @@ pub(crate) struct StringInputs<'a> {
     /// Each output section's range of the pieces.
     outputs: Vec<(OutputId, Range<usize>)>,
     threads: usize,
-    /// The empty result and an empty table for each output section, which the merging thread takes. They are allocated
-    /// on the main thread because that is faster: Linux keeps the huge pages that a process frees at exit on that
-    /// thread's core, where the next link finds them, while a worker's core would need fresh ones.
-    preallocated: Mutex<(DebugStrings<'a>, Vec<Table<'a>>)>,
     merged: OnceLock<DebugStrings<'a>>,
 }
 
@@ -97,10 +93,7 @@ impl<'a> StringInputs<'a> {
     }
 
     fn new(pieces: Vec<Piece<'a>>, outputs: Vec<(OutputId, Range<usize>)>, threads: usize) -> Self {
-        let size = |pieces: &[Piece]| pieces.iter().map(|piece| piece.range.len()).sum::<usize>();
-        let merged = DebugStrings::with_room_for(&pieces);
-        let tables = outputs.iter().map(|(_, range)| Table::for_bytes(size(&pieces[range.clone()]))).collect();
-        Self { pieces, outputs, threads, preallocated: Mutex::new((merged, tables)), merged: OnceLock::new() }
+        Self { pieces, outputs, threads, merged: OnceLock::new() }
     }
 
     /// Runs `work`, while a second thread merges the strings if there are enough of them.
@@ -125,10 +118,9 @@ impl<'a> StringInputs<'a> {
         &self,
         prepare: &dyn Fn(&[Piece<'a>]) -> Result<(), Diagnostic>,
     ) -> Result<DebugStrings<'a>, Diagnostic> {
-        let (mut merged, tables) =
-            std::mem::take(&mut *self.preallocated.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut scan = Scan::default();
-        for ((output, range), mut table) in self.outputs.iter().zip(tables) {
+        let (mut merged, mut scan) = (DebugStrings::with_room_for(&self.pieces), Scan::default());
+        for (output, range) in &self.outputs {
+            let mut table = Table::for_bytes(self.pieces[range.clone()].iter().map(|piece| piece.range.len()).sum());
             for batch in self.pieces[range.clone()].chunks(BATCH) {
                 prepare(batch)?;
                 for piece in batch {
