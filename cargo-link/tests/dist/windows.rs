@@ -14,7 +14,7 @@ use crate::{MAIN, distributed, is_by_firmld};
 const NATIVE: &str = env!("CARGO_BIN_EXE_firmld");
 const FIRMLD: &str = "Program Files/bin/firmld.exe";
 
-/// Rust's standard library imports this from Windows 10, and Wine before 8.15 lacks it.
+/// Rust's standard library imports this from Windows 10, and Wine 8.0 lacks it.
 const RANDOM_BYTES: &str = "#include <windows.h>\n#include <ntsecapi.h>
     __declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *bytes, SIZE_T count) { return RtlGenRandom(bytes, count); }";
 
@@ -101,10 +101,15 @@ fn takes_spaces_and_backslashes(wine: &Wine) {
     wine.0
         .write(
             "my sources/link.ld",
-            "INCLUDE memory.ld\r\nSECTIONS { .text : { *libmain.a:*(.text .rodata) } > ROM }\r\n",
+            "INCLUDE memory.ld\r\nSECTIONS { .text : { *libmain.a:*(.text .rodata) } > ROM .bss : { *(.bss) } > RAM }\r\n",
         )
         .unwrap();
-    wine.0.write("my sources/memory.ld", "MEMORY { ROM : ORIGIN = 0x8000, LENGTH = 4K }\r\n").unwrap();
+    wine.0
+        .write(
+            "my sources/memory.ld",
+            "MEMORY { ROM : ORIGIN = 0x8000, LENGTH = 4K RAM : ORIGIN = 512M, LENGTH = 4K }\r\n",
+        )
+        .unwrap();
     // As gcc writes a response file: backslashes and spaces are escaped.
     wine.0.write("arguments", r"-L .\\my\ sources -T my\ sources\\link.ld -u _start -lmain").unwrap();
     wine.output(
@@ -112,7 +117,8 @@ fn takes_spaces_and_backslashes(wine: &Wine) {
         &["@arguments", "-o", r"my sources\out.elf", r"--report=my sources\out.json", "--dependency-file=out.d"],
     );
     assert!(is_by_firmld(&wine.0, "my sources/out.elf"));
-    assert!(wine.output(FIRMLD, &["report", r"my sources\out.json", "--by", "source"]).contains("main é.c"));
+    let sources = wine.output(FIRMLD, &["report", r"my sources\out.json", "--by", "source"]);
+    assert!(sources.contains("main é.c"), "{sources}");
     let failed = wine.run(FIRMLD, &[r"my sources\absent.o"]);
     assert!(failed.status.code() == Some(1) && failed.stderr.contains(r"my sources\absent.o"), "{failed}");
 }

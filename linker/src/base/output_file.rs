@@ -15,6 +15,7 @@ pub(crate) struct OutputFile {
     file: File,
     draft: Draft,
     /// Whether there is an old file.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has drafts with no name"))]
     replaces: bool,
 }
 
