@@ -41,7 +41,7 @@ struct Arguments {
 }
 
 /// Pauses take long, so only links of so many milliseconds get them, and fewer runs.
-const SLOW_LINK: f64 = 40.0;
+const SLOW_LINK: f64 = 50.0;
 const PAUSED_RUNS: usize = 7;
 const LINKERS: [&str; 3] = ["firmld", "GNU ld", "lld"];
 /// Each measure's title and its number of decimals.
